@@ -1,0 +1,81 @@
+"""What a worker reports about an attempt."""
+
+from pydantic import Field
+
+from flows.cases import Try
+from flows.presence import Presence
+from flows.record import Record
+from flows.spec import Artifact
+from flows.status import Reason, Status
+
+
+class ErrorLine(Record):
+    """A line of the log that says why a step failed."""
+
+    text: str
+    line: int | None = None
+    """In the attempt's log, from 1."""
+    offset: int | None = None
+    """The byte of that log at which the line starts."""
+    specific: bool = True
+    """False for a line, such as `exit code 1`, that unrelated failures share."""
+
+
+class StepResult(Record):
+    index: int | None = None
+    """Its place among the job's steps; None for the worker's own, such as the checkout."""
+    kind: str
+    """A step kind, or `checkout`, `download`, `device` or `upload`."""
+    name: str
+    status: Status
+    reason: Reason | None = None
+    message: str = ""
+    exit_code: int | None = None
+    start: float = 0
+    """Seconds since the claim: a worker's own clock is never trusted."""
+    duration: float = 0
+    log_offset: int = 0
+    log_line: int = 1
+    errors: tuple[ErrorLine, ...] = ()
+    executed: dict[str, int] = {}
+    """Executed tests in each part that must not be empty: a binary by name, or the step as ''.
+
+    A shard may be empty, so the orchestrator adds these up and decides `no-tests`.
+    """
+    unnamed_passed: int = Field(default=0, ge=0, lt=2**31)
+    unnamed_skipped: int = Field(default=0, ge=0, lt=2**31)
+    """Tests that a log counts without naming them."""
+
+
+class Progress(Record):
+    """The steps so far, the running one last."""
+
+    steps: tuple[StepResult, ...]
+
+
+class TryBatch(Record):
+    first: int = Field(default=0, ge=0, lt=2**31)
+    """How many tries of the attempt came before these, which makes a repeated batch harmless."""
+    tries: tuple[Try, ...] = ()
+
+
+class LogPiece(Record):
+    offset: int = Field(default=0, ge=0)
+    text: str = ""
+
+
+class Outcome(Record):
+    status: Status
+    """`failed` for the code's fault, `error` for the worker's or device's; `passed`, `cancelled`."""
+    reason: Reason | None = None
+    message: str = ""
+    steps: tuple[StepResult, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    metrics: dict[str, tuple[float, ...]] = {}
+    summary: str = ""
+    log: LogPiece = LogPiece()
+    """The log's unsent end. Its offset must be reached, so a finished log has no gap."""
+    tries: TryBatch = TryBatch()
+    """The last batch, likewise."""
+    presence: Presence | None = None
+    """Sent when the device's state has changed, so that nothing is placed on a dead one."""

@@ -1,0 +1,158 @@
+"""The report of a run: the JSON that the API serves, and the source of every other form."""
+
+from datetime import datetime
+
+from flows.cases import CaseStatus, Counts
+from flows.outcome import ErrorLine, StepResult
+from flows.record import Record
+from flows.status import Event, Reason, Status, Verdict
+
+
+class Failure(Record):
+    """A failed test or step, with its verdict and the evidence for it."""
+
+    test: str | None
+    verdict: Verdict
+    blocking: bool
+    message: str = ""
+    evidence: str = ""
+    step: str | None = None
+    metric: str | None = None
+    file: str | None = None
+    line: int | None = None
+    attempt: int | None = None
+    log_offset: int | None = None
+    errors: tuple[ErrorLine, ...] = ()
+    fixed_in: str | None = None
+    """For `broken-trunk`, a later commit of the target branch on which the test passes."""
+    reproduce: str = ""
+    """A shell command, quoted."""
+
+
+class MetricChange(Record):
+    name: str
+    value: float | None
+    """The median; None where a declared metric was never written."""
+    base: float | None = None
+    better: str | None = None
+    regressed: bool = False
+
+
+class GroupCounts(Record):
+    """The tests of one binary, Bazel target or test file."""
+
+    name: str
+    tests: Counts
+    duration: float = 0
+    may_be_empty: bool = True
+    """False if executing nothing here fails the job."""
+
+
+class Findings(Record):
+    """What is known about a job's tests once it has been judged."""
+
+    tests: Counts = Counts()
+    groups: tuple[GroupCounts, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    metrics: tuple[MetricChange, ...] = ()
+    removed_tests: tuple[str, ...] = ()
+    newly_skipped_tests: tuple[str, ...] = ()
+
+
+class AttemptReport(Record):
+    id: int
+    shard: int
+    worker: str
+    device: str | None
+    soc: str | None
+    virtual: bool
+    status: Status
+    reason: Reason | None
+    message: str
+    placed: datetime
+    started: datetime | None
+    finished: datetime | None
+    steps: tuple[StepResult, ...]
+    summary: str
+    """Markdown that the job's steps wrote; not to be trusted."""
+
+
+class JobReport(Findings):
+    id: int
+    name: str
+    url: str
+    status: Status
+    reason: Reason | None
+    message: str
+    """The reason in words."""
+    blocking: bool
+    cached: bool
+    """Its result and attempts are an earlier job's."""
+    unstable: bool
+    needs: tuple[str, ...]
+    soc: str | None
+    virtual: bool
+    shards: int
+    waiting_for: str
+    queued: datetime | None
+    finished: datetime | None
+    attempts: tuple[AttemptReport, ...]
+
+
+class RunSummary(Record):
+    id: int
+    url: str
+    repo: str
+    flow: str
+    event: Event
+    commit: str
+    base: str | None
+    """The merge base that failures are compared with."""
+    status: Status
+    blocking: bool
+    reason: Reason | None
+    message: str
+    """Why the run has no jobs, or no base."""
+    title: str
+    """The commit's subject."""
+    branch: str | None
+    base_branch: str | None
+    tag: str | None
+    pr: int | None
+    fork: bool
+    actor: str
+    inputs: dict[str, str]
+    partial: bool
+    """Started for chosen jobs, tests, devices or inputs, so it does not vouch for the commit."""
+    rerun_of: int | None
+    created: datetime
+    finished: datetime | None
+    revision: int
+    """Grows with every change to the run."""
+
+
+class RunReport(RunSummary):
+    jobs: tuple[JobReport, ...]
+
+
+class CaseReport(Record):
+    """One test of a job, over all its tries."""
+
+    id: str
+    group: str
+    status: CaseStatus
+    duration: float | None
+    message: str
+    file: str | None
+    line: int | None
+    tries: int
+
+
+class ArtifactReport(Record):
+    job: str
+    job_id: int
+    path: str
+    sha256: str
+    size: int
+    mode: int
+    url: str

@@ -1,0 +1,1 @@
+"""The server: it plans runs, places jobs, keeps results and reports them."""

@@ -1,0 +1,1 @@
+"""One report of a run, and the forms drawn from it."""

@@ -1,0 +1,1 @@
+"""From a request for a run to attempts on workers, and back to a result."""

@@ -1,0 +1,1 @@
+"""Distributed CI for software that must be proved on hardware."""

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.repos import Repo
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """Keep tests away from the user's runs, farm, git settings and phones."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("RIGCI_URL", "RIGCI_TOKEN", "ADB_SERVER_SOCKET", "ANDROID_SERIAL"):
+            patch.delenv(name, raising=False)
+        patch.setenv("RIGCI_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("ADB_MDNS", "0")
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "Test")
+            patch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
+        yield
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "project")

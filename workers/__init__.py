@@ -1,0 +1,1 @@
+"""The worker: it claims attempts, runs their steps and reports what happened."""
