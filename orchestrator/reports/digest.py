@@ -1,0 +1,113 @@
+"""What some runs add up to: the headline, and the facts that each form of report sets out."""
+
+from collections.abc import Iterator, Sequence
+
+from flows.cases import Counts
+from flows.report import Failure, JobReport, MetricChange, RunReport
+from flows.status import Status, Verdict
+from orchestrator.reports.wording import plural
+
+Found = tuple[RunReport, JobReport, Failure]
+
+
+def failures(runs: Sequence[RunReport]) -> list[Found]:
+    """Every failure, those that block first."""
+    found = [(run, job, failure) for run, job in jobs(runs) for failure in job.failures]
+    return sorted(found, key=lambda item: (not item[2].blocking, _rank(item[2].verdict)))
+
+
+def jobs(runs: Sequence[RunReport]) -> Iterator[tuple[RunReport, JobReport]]:
+    return ((run, job) for run in runs for job in run.jobs)
+
+
+def untested(job: JobReport) -> bool:
+    """It has ended and blocks, and no failure of its own says why."""
+    explained = any(failure.blocking for failure in job.failures)
+    return job.status.finished and job.blocking and not explained
+
+
+def headline(runs: Sequence[RunReport]) -> str:
+    """Such as `2 new failures, 1 unrelated`. It says `passed` only if nothing blocks."""
+    found = [failure for _, _, failure in failures(runs)]
+    blocking = [failure.verdict for failure in found if failure.blocking]
+    every_job = [job for _, job in jobs(runs)]
+    started = [job for run, job in jobs(runs) if run.status != Status.AWAITING_APPROVAL]
+    parts = [
+        plural(blocking.count(verdict), _NOUNS[verdict])
+        for verdict in Verdict
+        if verdict in blocking
+    ]
+    if not_tested := sum(map(untested, every_job)):
+        parts.append(f"{plural(not_tested, 'job')} not fully tested")
+    if empty := sum(run.status.finished and run.blocking and not run.jobs for run in runs):
+        parts.append(f"{plural(empty, 'flow')} could not run")
+    if waiting := sum(run.status == Status.AWAITING_APPROVAL for run in runs):
+        parts.append(f"{plural(waiting, 'flow')} awaiting approval")
+    if pending := sum(not job.status.finished for job in started):
+        parts.append(f"{plural(pending, 'job')} pending")
+    unrelated = len(found) - len(blocking)
+    if parts:
+        return ", ".join([*parts, f"{unrelated:,} unrelated"] if unrelated else parts)
+    if not all(run.status.finished for run in runs):
+        return "Triage pending"
+    if any(run.blocking for run in runs):
+        return "Not fully tested"
+    if unrelated:
+        return f"Nothing blocks, {plural(unrelated, 'unrelated failure')}"
+    if not every_job:
+        return "No jobs to run"
+    if all(job.status == Status.PASSED for job in every_job):
+        return "1 job passed" if len(every_job) == 1 else f"All {len(every_job):,} jobs passed"
+    return "Nothing blocks"
+
+
+def target(job: JobReport) -> str:
+    """Where a job's tests ran: `SM8650`, `SM8650 (virtual)` or `host`."""
+    devices = (attempt.device for attempt in reversed(job.attempts) if attempt.device)
+    name = job.soc or next(devices, "host")
+    return f"{name} (virtual)" if job.virtual else name
+
+
+def tests_by_target(runs: Sequence[RunReport]) -> dict[str, Counts]:
+    totals: dict[str, Counts] = {}
+    for _, job in jobs(runs):
+        if job.tests.total:
+            totals[target(job)] = totals.get(target(job), Counts()) + job.tests
+    return dict(sorted(totals.items()))
+
+
+def subject(failure: Failure) -> str:
+    """What failed: a test, a metric or a step."""
+    return failure.test or failure.metric or failure.step or "the job"
+
+
+def explanation(failure: Failure) -> str:
+    """The failure's message, then the lines of the log that say why."""
+    lines = [error.text for error in failure.errors if error.text not in failure.message]
+    return "\n".join([failure.message, *lines]).strip("\n")
+
+
+def metric_change(metric: MetricChange) -> str:
+    """Such as `12.5 (base 10, +25.0%), regressed`."""
+    if metric.value is None:
+        return "missing"
+    text = f"{metric.value:g}"
+    if metric.base:
+        text += f" (base {metric.base:g}, {(metric.value - metric.base) / abs(metric.base):+.1%})"
+    elif metric.base is not None:
+        text += " (base 0)"
+    return f"{text}, regressed" if metric.regressed else text
+
+
+def _rank(verdict: Verdict) -> int:
+    return list(Verdict).index(verdict)
+
+
+_NOUNS = {
+    Verdict.NEW: "new failure",
+    Verdict.UNCLASSIFIED: "unclassified failure",
+    Verdict.BROKEN_TRUNK: "trunk failure",
+    Verdict.FLAKY: "flaky test",
+    Verdict.INFRA: "infrastructure failure",
+    Verdict.UNSTABLE: "unstable failure",
+}

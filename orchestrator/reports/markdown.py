@@ -1,0 +1,168 @@
+"""A run as Markdown. Each section takes several runs, so that a pull request's comment shares it.
+
+A section with nothing to say is the empty string. `limit` bounds its entries.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from flows.report import JobReport, RunReport
+from flows.status import Status, Verdict
+from orchestrator.reports import digest
+from orchestrator.reports.markup import block, code, details, link, quoted, table, text
+from orchestrator.reports.wording import counts, first_lines, shorten
+
+LIMIT = 200
+_TITLES = {
+    Verdict.NEW: "New failures",
+    Verdict.UNCLASSIFIED: "Unclassified failures",
+    Verdict.BROKEN_TRUNK: "Broken on trunk",
+    Verdict.FLAKY: "Flaky tests",
+    Verdict.INFRA: "Infrastructure",
+    Verdict.UNSTABLE: "Unstable",
+}
+
+
+def render(report: RunReport) -> str:
+    runs = [report]
+    base = f", compared with {code(report.base[:10])}" if report.base else ""
+    sections = [
+        f"## {text(report.flow)}: {digest.headline(runs)}",
+        f"{link(f'Run {report.id}', report.url)} of {code(report.repo)} at "
+        f"{code(report.commit[:10])}{base}: **{report.status}**",
+        block(report.message) if report.message else "",
+        *(failure_section(runs, verdict) for verdict in Verdict),
+        untested_section(runs),
+        _job_table(report),
+        soc_table(runs),
+        metrics_table(runs),
+        lost_tests_section(runs),
+        summaries_section(runs),
+    ]
+    return join(sections) + "\n"
+
+
+def join(sections: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, sections))
+
+
+def failure_section(runs: Sequence[RunReport], verdict: Verdict, limit: int = LIMIT) -> str:
+    """The failures with one verdict, each with its evidence. It is folded if none blocks."""
+    found = [item for item in digest.failures(runs) if item[2].verdict == verdict]
+    if not found:
+        return ""
+    body = join([*map(_failure, found[:limit]), _more(len(found), limit)])
+    title = f"{_TITLES[verdict]} ({len(found):,})"
+    if any(failure.blocking for _, _, failure in found):
+        return f"### {title}\n\n{body}"
+    return details(f"{title}, not blocking", body)
+
+
+def untested_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    """Jobs that block with no failure to show, such as cancelled ones."""
+    entries = [
+        f"{_job(run, job)}: {job.status}, {_brief(job.message or job.reason or 'no result')}"
+        for run, job in digest.jobs(runs)
+        if digest.untested(job)
+    ]
+    return _listed(f"### Not fully tested ({len(entries):,})", entries, limit)
+
+
+def pending_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    entries = [
+        f"{_job(run, job)}: {_brief(job.waiting_for or job.status)}"
+        for run, job in digest.jobs(runs)
+        if not job.status.finished and run.status != Status.AWAITING_APPROVAL
+    ]
+    return details(f"Pending ({len(entries):,})", _listed("", entries, limit)) if entries else ""
+
+
+def soc_table(runs: Sequence[RunReport]) -> str:
+    rows = [
+        [text(target), tests.passed, tests.failed, tests.flaky, tests.skipped]
+        for target, tests in digest.tests_by_target(runs).items()
+    ]
+    return table(["Tested on", "Passed", "Failed", "Flaky", "Skipped"], rows) if rows else ""
+
+
+def metrics_table(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    """Regressed and missing metrics first."""
+    found = [(run, job, metric) for run, job in digest.jobs(runs) for metric in job.metrics]
+    found.sort(key=lambda item: not (item[2].regressed or item[2].value is None))
+    rows = [
+        [code(shorten(metric.name, 200)), _job(run, job), digest.metric_change(metric)]
+        for run, job, metric in found[:limit]
+    ]
+    return join(
+        [table(["Metric", "Job", "Median"], rows) if rows else "", _more(len(found), limit)]
+    )
+
+
+def lost_tests_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    """Tests that ran on the base and did not run here."""
+    entries = [
+        f"{code(shorten(test, 300))} in {_job(run, job)}: {what}"
+        for run, job in digest.jobs(runs)
+        for what, tests in (("removed", job.removed_tests), ("skipped", job.newly_skipped_tests))
+        for test in tests
+    ]
+    return _listed(f"### Removed or newly skipped tests ({len(entries):,})", entries, limit)
+
+
+def summaries_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    """What steps wrote to `RIGCI_SUMMARY`, from the last attempt of each shard."""
+    entries = [
+        details(f"{run.flow} / {job.name}", quoted(shorten(attempt.summary, 4000)))
+        for run, job in digest.jobs(runs)
+        for attempt in {attempt.shard: attempt for attempt in job.attempts}.values()
+        if attempt.summary.strip()
+    ]
+    return join(["### Summaries", *entries[:limit], _more(len(entries), limit)]) if entries else ""
+
+
+def _failure(found: digest.Found) -> str:
+    run, job, failure = found
+    parts = [f"{code(shorten(digest.subject(failure), 300))} in {_job(run, job)}"]
+    if failure.evidence:
+        parts[0] += f": {_brief(failure.evidence)}"
+    if failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
+        parts.append(f"Rebase onto {code(failure.fixed_in[:10])} or later, where it passes.")
+    elif failure.verdict == Verdict.BROKEN_TRUNK:
+        parts.append("No fix is known yet; rebase once the target branch has one.")
+    if lines := first_lines(digest.explanation(failure), 8):
+        parts.append(block("\n".join(lines)))
+    if failure.reproduce:
+        parts.append(block(failure.reproduce, "sh"))
+    return "- " + join(parts).replace("\n", "\n  ")
+
+
+def _job_table(report: RunReport) -> str:
+    rows = [
+        [
+            link(text(job.name), job.url),
+            job.status + (" (cached)" if job.cached else ""),
+            text(digest.target(job)),
+            counts(job.tests),
+        ]
+        for job in report.jobs
+    ]
+    return table(["Job", "Status", "On", "Tests"], rows) if rows else ""
+
+
+def _job(run: RunReport, job: JobReport) -> str:
+    name = link(text(shorten(f"{run.flow} / {job.name}", 200)), job.url)
+    return f"{name} (virtual device)" if job.virtual else name
+
+
+def _brief(sentence: str) -> str:
+    return text(shorten(sentence, 400))
+
+
+def _listed(title: str, entries: Sequence[str], limit: int) -> str:
+    if not entries:
+        return ""
+    items = "\n".join(f"- {entry}" for entry in entries[:limit])
+    return join([title, items, _more(len(entries), limit)])
+
+
+def _more(count: int, limit: int) -> str:
+    return f"… and {count - limit:,} more, in the full report." if count > limit else ""

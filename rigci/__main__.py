@@ -1,0 +1,5 @@
+import sys
+
+from rigci.cli import main
+
+sys.exit(main())

@@ -1,0 +1,151 @@
+"""The `rigci` command: finds the module of a subcommand, and turns errors into exit statuses."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from flows import VERSION
+from flows.errors import InputError, RigciError
+from rigci.output import note
+
+BAD_INPUT = 2
+COULD_NOT = 3
+CLOSED_PIPE = 141
+
+# By heading of `rigci --help`: each command, and its module in rigci.commands.
+HEADINGS = {
+    "On one machine": {
+        "demo": "demo",
+        "init": "init",
+        "lint": "lint",
+        "schema": "lint",
+        "run": "start",
+        "results": "results",
+    },
+    "Runs": {
+        "trigger": "start",
+        "runs": "look",
+        "show": "look",
+        "wait": "look",
+        "logs": "logs",
+        "artifacts": "artifacts",
+        "report": "look",
+        "cancel": "act",
+        "rerun": "act",
+        "approve": "act",
+    },
+    "History": {"tests": "tests", "bisect": "bisect", "green": "bisect"},
+    "The lab": {
+        "devices": "devices",
+        "workers": "workers",
+        "queue": "workers",
+        "schedules": "schedules",
+        "incidents": "incidents",
+    },
+    "Operating a farm": {
+        "serve": "serve",
+        "worker": "worker",
+        "token": "token",
+        "doctor": "operate",
+        "backup": "operate",
+        "restore": "operate",
+        "audit": "operate",
+    },
+}
+MODULES = {name: module for commands in HEADINGS.values() for name, module in commands.items()}
+
+
+class Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for name in MODULES if name in self.commands]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in HEADINGS.items():
+            for name in names.keys() & self.commands.keys():
+                self.commands[name].rich_help_panel = heading  # type: ignore[attr-defined]
+        super().format_help(ctx, formatter)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # Typer would exit 1, which here means that something blocks.
+            raise SystemExit(CLOSED_PIPE) from None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = CLOSED_PIPE
+    except RigciError as error:
+        note(f"error: {error}")
+        status = BAD_INPUT if isinstance(error, InputError) else COULD_NOT
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        note(f"error: {place}{error.strerror or error}")
+        status = COULD_NOT
+    except Exception:
+        # Python's own status for a crash is 1, which a script would read as a failed test.
+        traceback.print_exc()
+        note("error: this is a fault in rigci; please report it with the lines above")
+        status = COULD_NOT
+    _drop_unwritable_output()
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    app = typer.Typer(
+        cls=Commands,
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    wanted = MODULES.get(arguments[0]) if arguments else None
+    for module in [wanted] if wanted else dict.fromkeys(MODULES.values()):
+        if find_spec(f"rigci.commands.{module}"):
+            app.add_typer(import_module(f"rigci.commands.{module}").app)
+    try:
+        typer.main.get_command(app).main(arguments, prog_name="rigci")
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rigci {VERSION}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """CI for software that must be proved on hardware. New here? Try `rigci demo`."""
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes again as it exits, and would complain of a closed pipe or a full disk."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,224 @@
+"""`rigci.Client`, the project's only public Python name."""
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+from flows import errors
+from flows.status import Status
+from rigci import downloads
+from rigci.transport import Transport, patiently
+
+Json = dict[str, Any]
+
+# How long the server holds a request open while nothing changes.
+POLL_SECONDS = 20
+
+
+class Client:
+    """A rigci server's HTTP API. Results are the plain dicts and lists that `--json` prints.
+
+    `url` and `token` default to `RIGCI_URL` and `RIGCI_TOKEN`. Once `wait`, `watch` or a followed
+    `log` has had an answer, it rides out an outage of up to `patience` seconds.
+    """
+
+    Error = errors.RigciError
+    NotAllowedError = errors.NotAllowedError
+    InputError = errors.InputError
+    NotFoundError = errors.NotFoundError
+    ConflictError = errors.ConflictError
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, patience: float = 300
+    ) -> None:
+        url = url or os.environ.get("RIGCI_URL")
+        if not url:
+            raise errors.InputError("no server is named; set RIGCI_URL to its address")
+        self._http = Transport(url, os.environ.get("RIGCI_TOKEN") if token is None else token)
+        self._patience = patience
+        self.url = self._http.url
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, object] | None = None,
+        body: object = None,
+    ) -> Any:
+        """Call any JSON route under `/api/v1`. Parameters that are None are left out."""
+        with self._http.open(method, path, params=params, body=body) as response:
+            return response.json() if response.content else None
+
+    def trigger(
+        self,
+        repo: str,
+        flow: str,
+        *,
+        ref: str | None = None,
+        base: str | None = None,
+        inputs: Mapping[str, str] | None = None,
+        jobs: Sequence[str] = (),
+        device: str | None = None,
+        tests: Sequence[str] = (),
+        repeat: int = 1,
+    ) -> Json:
+        """Start a run, and return it at once."""
+        body = {
+            "repo": repo,
+            "flow": flow,
+            "ref": ref,
+            "base": base,
+            "inputs": dict(inputs or {}),
+            "jobs": [jobs] if isinstance(jobs, str) else list(jobs),
+            "device": device,
+            "tests": [tests] if isinstance(tests, str) else list(tests),
+            "repeat": repeat,
+        }
+        return self._post("/runs", body)
+
+    def runs(
+        self,
+        *,
+        repo: str | None = None,
+        flow: str | None = None,
+        branch: str | None = None,
+        status: str | None = None,
+        pr: int | None = None,
+        limit: int = 20,
+        before: int | None = None,
+    ) -> list[Json]:
+        """Runs, newest first. For the next page, pass the last one's id as `before`."""
+        filters = {"repo": repo, "flow": flow, "branch": branch, "status": status, "pr": pr}
+        return self._list("/runs", {**filters, "limit": limit, "before": before})
+
+    def run(self, run_id: int) -> Json:
+        return dict(self.request("GET", f"/runs/{run_id}"))
+
+    def watch(self, run_id: int, *, timeout: float | None = None) -> Iterator[Json]:
+        """Yield the run now and after changes, the finished run last. Raises `TimeoutError`."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        run = self.run(run_id)
+        yield run
+        while not Status(run["status"]).finished:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise TimeoutError(f"run {run_id} is still {run['status']} after {timeout:g} s")
+            seen = run["revision"]
+            ask = partial(self._run_after, run_id, seen, min(POLL_SECONDS, left))
+            run = patiently(ask, min(self._patience, left))
+            if run["revision"] != seen:
+                yield run
+
+    def wait(self, run_id: int, *, timeout: float | None = None) -> Json:
+        """The run, once it and its triage have finished. Raises `TimeoutError`."""
+        for run in self.watch(run_id, timeout=timeout):
+            last = run
+        return last
+
+    def cancel(self, run_id: int) -> Json:
+        return self._post(f"/runs/{run_id}/cancel")
+
+    def rerun(self, run_id: int, *, failed: bool = False) -> Json:
+        """Start a new run of the same commit; with `failed`, of the jobs that did not pass."""
+        return self._post(f"/runs/{run_id}/rerun", {"failed": failed})
+
+    def approve(self, run_id: int) -> Json:
+        """Let a fork's commit run."""
+        return self._post(f"/runs/{run_id}/approve")
+
+    def report(self, run_id: int, format: str = "text") -> str:
+        """The run as `text`, `markdown`, `junit` or `html`."""
+        with self._http.open("GET", f"/runs/{run_id}/report", params={"format": format}) as answer:
+            return answer.content.decode(errors="replace")
+
+    def cases(self, job_id: int) -> list[Json]:
+        """Every test of a job, with its status over all tries."""
+        return self._list(f"/jobs/{job_id}/cases")
+
+    def log(self, attempt_id: int, *, offset: int = 0, follow: bool = False) -> Iterator[bytes]:
+        """Yield an attempt's log in pieces; with `follow`, until the attempt ends."""
+        piece, size, complete = self._log_piece(attempt_id, offset, 0)
+        while True:
+            if piece:
+                yield piece
+            offset += len(piece)
+            if offset >= size and (complete or not follow):
+                return
+            ask = partial(self._log_piece, attempt_id, offset, POLL_SECONDS if follow else 0)
+            piece, size, complete = patiently(ask, self._patience if follow else 0)
+
+    def artifacts(self, run_id: int) -> list[Json]:
+        return self._list(f"/runs/{run_id}/artifacts")
+
+    def download(self, artifact: Json, to: str | os.PathLike[str]) -> None:
+        """Save one of `artifacts()` as the file `to`, with its mode, if its hash is right."""
+        path = f"/jobs/{artifact['job_id']}/artifacts/{quote(artifact['path'])}"
+        with self._http.open("GET", path) as response:
+            chunks = response.iter_content(1 << 20)
+            downloads.save(chunks, Path(to), artifact["sha256"], artifact["mode"])
+
+    def workers(self) -> list[Json]:
+        return self._list("/workers")
+
+    def drain(self, worker: str) -> None:
+        """Give a worker no more jobs; those that it has will finish."""
+        self.request("POST", f"/workers/{quote(worker, safe='')}/drain")
+
+    def resume(self, worker: str) -> None:
+        self.request("POST", f"/workers/{quote(worker, safe='')}/resume")
+
+    def queue(self) -> list[Json]:
+        """The jobs that wait, and what for."""
+        return self._list("/queue")
+
+    def devices(self) -> list[Json]:
+        return self._list("/devices")
+
+    def reserve(
+        self, *, seconds: float, soc: str | None = None, serial: str | None = None, note: str = ""
+    ) -> Json:
+        """Keep jobs off one device for a time, and return that device."""
+        body = {"soc": soc, "serial": serial, "seconds": seconds, "note": note}
+        return self._post("/devices/reserve", body)
+
+    def release(self, serial: str) -> Json:
+        return self._post(f"/devices/{quote(serial, safe='')}/release")
+
+    def quarantine(self, serial: str, reason: str) -> Json:
+        return self._post(f"/devices/{quote(serial, safe='')}/quarantine", {"reason": reason})
+
+    def restore(self, serial: str) -> Json:
+        return self._post(f"/devices/{quote(serial, safe='')}/restore")
+
+    def _list(self, path: str, params: Mapping[str, object] | None = None) -> list[Json]:
+        return list(self.request("GET", path, params=params))
+
+    def _post(self, path: str, body: object = None) -> Json:
+        return dict(self.request("POST", path, body=body))
+
+    def _run_after(self, run_id: int, revision: int, wait: float) -> Json:
+        params = {"after": revision, "wait": wait}
+        with self._http.open("GET", f"/runs/{run_id}", params=params, timeout=wait + 30) as answer:
+            return dict(answer.json())
+
+    def _log_piece(self, attempt_id: int, offset: int, wait: float) -> tuple[bytes, int, bool]:
+        path, params = f"/attempts/{attempt_id}/log", {"offset": offset, "wait": wait}
+        with self._http.open("GET", path, params=params, timeout=wait + 30) as answer:
+            size = int(answer.headers["X-Rigci-Size"])
+            piece = b"".join(answer.iter_content(1 << 20))
+            return piece, size, answer.headers["X-Rigci-Complete"] == "true"
