@@ -1,0 +1,59 @@
+"""The variables that a step sees."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from flows.assignment import Assignment
+from workers import system
+
+_PRIVATE = re.compile(r"RIGCI_(?!URL$|HOME$).*|CELERY_BROKER_.*|INPUT_.*|MATRIX_.*")
+"""The worker's credentials, and what an enclosing job was told about itself."""
+
+
+def inherited(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[str, str]:
+    """The worker's environment, less every variable that holds its token or broker address."""
+    hidden = [credential for credential in credentials if credential]
+    return {
+        name: value
+        for name, value in environ.items()
+        if not _PRIVATE.fullmatch(name) and not any(credential in value for credential in hidden)
+    }
+
+
+def for_forks(environ: Mapping[str, str], allowed: Iterable[str]) -> dict[str, str]:
+    patterns = (*system.BASIC_VARIABLES, *allowed)
+    return {name: environ[name] for name in environ if any(fnmatchcase(name, p) for p in patterns)}
+
+
+def job_variables(assignment: Assignment) -> dict[str, str]:
+    """What the flow sets. `RIGCI_ENV` and a step's `env` may replace these."""
+    spec = assignment.spec
+    return {
+        "CI": "true",
+        **{_name("INPUT", name): value for name, value in spec.inputs.items()},
+        **{_name("MATRIX", name): value for name, value in spec.job.matrix.items()},
+        **spec.job.env,
+        **assignment.secrets,
+    }
+
+
+def run_variables(assignment: Assignment) -> dict[str, str]:
+    """Facts about the run. One that does not apply is empty, so that `set -u` accepts it."""
+    return {
+        "RIGCI_COMMIT": assignment.commit,
+        "RIGCI_BRANCH": assignment.branch or "",
+        "RIGCI_BASE_BRANCH": assignment.base_branch or "",
+        "RIGCI_TAG": assignment.tag or "",
+        "RIGCI_EVENT": assignment.event.value,
+        "RIGCI_PR": str(assignment.spec.trust.pull or ""),
+        "RIGCI_RUN": str(assignment.run),
+        "RIGCI_JOB": assignment.spec.job.name,
+        "RIGCI_SHARD": str(assignment.shard),
+        "RIGCI_SHARDS": str(assignment.shards),
+        "RIGCI_ARTIFACTS_URL": assignment.artifacts_url,
+    }
+
+
+def _name(prefix: str, name: str) -> str:
+    return f"{prefix}_{re.sub(r'[^A-Za-z0-9]', '_', name).upper()}"

@@ -1,0 +1,175 @@
+"""An attempt's log and test results on the worker's disk, masked, until the server has them."""
+
+import dataclasses
+import functools
+import math
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import TypeAdapter
+
+from flows.cases import Try
+from flows.outcome import TryBatch
+from workers.masking import Masker, Secrets
+from workers.processes import Sink
+
+ID_CHARACTERS = 2000
+MESSAGE_CHARACTERS = 8000
+_BATCH_TRIES = 2000
+_BATCH_BYTES = 4 << 20
+_LIMIT_NOTE = b"\nrigci: the log has reached its size limit; the rest is dropped\n"
+
+
+class SpoolFile:
+    """A file that one thread appends to while another reads. `size` counts whole appends only."""
+
+    def __init__(self, path: Path) -> None:
+        self.size = 0
+        self.fault: OSError | None = None
+        """Why an append failed. Later ones are dropped, so that what is there has no gap."""
+        self._path = path
+        self._file: BinaryIO | None = None
+        self._lock = threading.Lock()
+
+    def append(self, data: bytes) -> bool:
+        with self._lock:
+            if self.fault:
+                return False
+            try:
+                self._file = self._file or self._path.open("w+b", buffering=0)
+                self._file.seek(self.size)
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError as error:
+                self.fault = error
+                return False
+            self.size += len(data)
+            return True
+
+    def read(self, offset: int, limit: int) -> bytes:
+        with self._lock:
+            if self._file is None or offset >= self.size:
+                return b""
+            self._file.seek(offset)
+            return self._file.read(min(limit, self.size - offset))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._path.unlink(missing_ok=True)
+
+
+class Log:
+    def __init__(self, path: Path, secrets: Secrets, limit: int) -> None:
+        self.file = SpoolFile(path)
+        self.line = 1
+        """The number of the line being written."""
+        self._secrets = secrets
+        self._masker = Masker(secrets)
+        self._room = max(limit - len(_LIMIT_NOTE), 0)
+        self._full = limit < len(_LIMIT_NOTE)
+        self._line_open = False
+        self._lock = threading.Lock()
+
+    @property
+    def size(self) -> int:
+        return self.file.size
+
+    def write(self, data: bytes) -> None:
+        self._append(self._masker.feed(data))
+
+    def side_stream(self) -> Sink:
+        """A sink for output that mingles with the steps', and so must be masked apart from it."""
+        masker = Masker(self._secrets)
+        return lambda data: self._append(masker.feed(data))
+
+    def end_line(self) -> None:
+        self._append(self._masker.feed(b"", last=True))
+        if self._line_open:
+            self._append(b"\n")
+
+    def say(self, text: str) -> None:
+        """Write a line of rigci's own."""
+        self.end_line()
+        self._append(self._secrets.mask(text).encode() + b"\n")
+
+    def chunks(self, offset: int) -> Iterator[bytes]:
+        end = self.size
+        while data := self.file.read(offset, min(1 << 20, end - offset)):
+            offset += len(data)
+            yield data
+
+    def _append(self, data: bytes) -> None:
+        with self._lock:
+            if not data or self._full:
+                return
+            if len(data) > self._room:
+                data, self._full = data[: self._room] + _LIMIT_NOTE, True
+            if self.file.append(data):
+                self._room -= len(data)
+                self.line += data.count(b"\n")
+                self._line_open = not data.endswith(b"\n")
+
+
+class Tries:
+    """Test results, one line of JSON each."""
+
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        self.file = SpoolFile(path)
+        self.count = 0
+        self._secrets = secrets
+        self._starts = {0: 0}
+        """The offset of each try at which a batch has ended."""
+
+    def record(self, tries: Iterable[Try]) -> None:
+        for one in tries:
+            if self.file.append(_adapter().dump_json(self._fit(one)) + b"\n"):
+                self.count += 1
+
+    def batch(self, first: int) -> TryBatch:
+        """As many tries from the `first` on as one request may carry."""
+        index = max(known for known in self._starts if known <= first)
+        while True:
+            lines = self.file.read(self._starts[index], _BATCH_BYTES).split(b"\n")[:-1]
+            lines = lines[: first - index if index < first else _BATCH_TRIES]
+            self._starts[index + len(lines)] = self._starts[index] + sum(len(x) + 1 for x in lines)
+            if index == first or not lines:
+                tries = tuple(_adapter().validate_json(line) for line in lines)
+                return TryBatch(first=first, tries=tries)
+            index += len(lines)
+
+    def _fit(self, one: Try) -> Try:
+        case, mask = one.case, self._secrets.mask
+        timed = case.duration is not None and math.isfinite(case.duration)
+        case = dataclasses.replace(
+            case,
+            id=mask(case.id, ID_CHARACTERS),
+            message=case.message and mask(case.message, MESSAGE_CHARACTERS),
+            file=case.file and mask(case.file, ID_CHARACTERS),
+            group=case.group and mask(case.group, ID_CHARACTERS),
+            duration=case.duration if timed else None,
+        )
+        return dataclasses.replace(one, case=case)
+
+
+@functools.cache
+def _adapter() -> TypeAdapter[Try]:
+    return TypeAdapter(Try)
+
+
+class Spool:
+    def __init__(self, stem: Path, secrets: Secrets, log_limit: int) -> None:
+        self.secrets = secrets
+        self.log = Log(stem.with_suffix(".log"), secrets, log_limit)
+        self.tries = Tries(stem.with_suffix(".tries"), secrets)
+
+    @property
+    def fault(self) -> OSError | None:
+        return self.log.file.fault or self.tries.file.fault
+
+    def close(self) -> None:
+        self.log.file.close()
+        self.tries.file.close()

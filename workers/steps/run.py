@@ -1,0 +1,11 @@
+"""`run`: a shell command."""
+
+from flows.status import Reason, Status
+from workers.steps.context import StepContext, StepEnd
+
+
+def run(context: StepContext) -> StepEnd:
+    ended = context.shell(context.step.command)
+    if ended.ok:
+        return StepEnd(Status.PASSED, exit_code=0)
+    return StepEnd(Status.FAILED, Reason.STEP_FAILED, ended.describe(), ended.code)

@@ -1,0 +1,129 @@
+"""Everything that depends on the operating system. Only the Linux branches have been run."""
+
+import contextlib
+import os
+import platform
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    NAME = "windows"
+    DEFAULT_SHELL = "pwsh"
+    # A process group of its own keeps the terminal's Ctrl-C away from a child.
+    DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    BASIC_VARIABLES = ("PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR")
+    HOME_VARIABLES = ("USERPROFILE", "TEMP", "TMP")
+else:
+    import resource
+    import select
+
+    NAME = "macos" if sys.platform == "darwin" else "linux"
+    DEFAULT_SHELL = "bash"
+    DETACHED: dict[str, Any] = {"start_new_session": True}
+    BASIC_VARIABLES = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
+    HOME_VARIABLES = ("HOME", "TMPDIR")
+
+LARGEST_PIPE = 1 << 20
+_RLIMIT_LOCKS = 10
+
+
+def labels() -> tuple[str, str]:
+    """The labels that every worker has by itself."""
+    machine = platform.machine().lower()
+    return NAME, {"amd64": "x86_64", "aarch64": "arm64"}.get(machine, machine)
+
+
+def stamp(pid: int, mark: int) -> None:
+    """Give a process a number that its descendants inherit even if they drop their environment.
+
+    Linux has ignored the limit on file locks since 2.4, which leaves it free to carry one.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, ValueError):
+            resource.prlimit(pid, _RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+
+
+def stamp_of(pid: int) -> int | None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    return None
+
+
+def session_of(pid: int) -> int | None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            return os.getsid(pid)
+    return None
+
+
+def exit_descriptor(pid: int) -> int | None:
+    """A descriptor that becomes readable when the process ends, where the system has them."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, AttributeError):
+            return os.pidfd_open(pid)
+    return None
+
+
+if sys.platform == "win32":
+
+    def _has_data(descriptor: int) -> bool:
+        try:
+            return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0])
+        except OSError:
+            return True  # Closed at the other end, which the read will report.
+
+    def readable(descriptors: Collection[int], timeout: float) -> list[int]:
+        end = time.monotonic() + timeout
+        while not (ready := list(filter(_has_data, descriptors))) and time.monotonic() < end:
+            time.sleep(0.005)
+        return ready
+
+else:
+
+    def readable(descriptors: Collection[int], timeout: float) -> list[int]:
+        """The pipes that can be read without blocking, as soon as there is one."""
+        poller = select.poll()
+        for descriptor in descriptors:
+            poller.register(descriptor, select.POLLIN)
+        return [descriptor for descriptor, _ in poller.poll(timeout * 1000)]
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder if it is there, also one that a job made read-only."""
+    try:
+        if not stat.S_ISDIR(path.lstat().st_mode):
+            path.unlink()
+            return
+        shutil.rmtree(path)
+    except FileNotFoundError:
+        return
+    except PermissionError:
+        _make_writable(path)
+        shutil.rmtree(path)
+
+
+def _make_writable(top: Path) -> None:
+    top.chmod(stat.S_IRWXU)
+    for folder, folders, files in os.walk(top):
+        # Windows refuses to delete a read-only file; elsewhere only its folder's mode counts.
+        for name in folders + files if sys.platform == "win32" else folders:
+            if not (path := Path(folder, name)).is_symlink():
+                path.chmod(stat.S_IRWXU)
