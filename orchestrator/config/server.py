@@ -1,0 +1,137 @@
+"""The keys of the server's config file."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from flows.fields import ConfigPath, Duration, Size, Strings
+from flows.yamlfile import FileModel, load_file
+from orchestrator.config.forge import ForgeConfig, LinkRule, MergeChecks
+
+DAY = 86400.0
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _check_listen(text: str) -> str:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise ValueError("expected HOST:PORT, such as 127.0.0.1:8700")
+    return text
+
+
+RepoName = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name of letters, digits, '.', '_', '-'")]
+WebAddress = Annotated[str, _matching(r"https?://\S+", "an address that starts with http(s)://")]
+Broker = Annotated[str, _matching(r"(rediss?|memory)://\S*", "redis://HOST:PORT/NUMBER")]
+DatabaseUrl = Annotated[
+    str, _matching(r"(postgres(ql)?|sqlite)(\+\w+)?://\S*", "postgresql://USER@HOST/NAME")
+]
+
+
+class SecretConfig(FileModel):
+    value_env: str
+    branches: Strings = ()
+    tags: Strings = ()
+    """With neither list, every run of the repository's own code is granted the secret."""
+
+
+class GreenConfig(FileModel):
+    flows: Strings = ()
+    branch: str | None = None
+
+
+class NotifyConfig(FileModel):
+    url_env: str
+
+
+class RepoConfig(FileModel):
+    clone: str
+    default_branch: str = "main"
+    poll: Duration | None = None
+    green: GreenConfig = GreenConfig()
+    public: bool = False
+    secrets: dict[str, SecretConfig] = Field(default_factory=dict)
+    forge: ForgeConfig | None = None
+    checks: MergeChecks = MergeChecks()
+    links: tuple[LinkRule, ...] = ()
+    notify: NotifyConfig | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(re.match(r"[^/\\]{2,}:", self.clone))
+
+    @property
+    def origin(self) -> str:
+        """The address without the credentials that it may hold."""
+        address = urlsplit(self.clone)
+        if address.scheme not in ("http", "https"):
+            return self.clone
+        return address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
+
+    @property
+    def folder(self) -> str:
+        """What `git clone` would name the checkout."""
+        path = self.clone.replace("\\", "/").rstrip("/").removesuffix(".git").rstrip("/")
+        return re.split("[/:]", path)[-1]
+
+
+class LimitsConfig(FileModel):
+    log: Size = 2 << 30
+    artifacts: Size = 16 << 30
+
+
+class ServerConfig(FileModel):
+    listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:8700"
+    url: WebAddress | None = None
+    data: ConfigPath = Path("data")
+    database: DatabaseUrl | None = None
+    database_env: str | None = None
+    broker: Broker = "redis://127.0.0.1:6379/0"
+    broker_env: str | None = None
+    lease: Annotated[Duration, Field(ge=1)] = 60
+    limits: LimitsConfig = LimitsConfig()
+    repos: dict[RepoName, RepoConfig] = Field(default_factory=dict)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+def load_config(path: Path) -> ServerConfig:
+    config = load_file(path, ServerConfig)
+    folder = path.absolute().parent
+    repos = {
+        name: repo
+        if repo.is_remote
+        else repo.model_copy(
+            update={"clone": str((folder / Path(repo.clone).expanduser()).resolve())}
+        )
+        for name, repo in config.repos.items()
+    }
+    return config.model_copy(update={"repos": repos, "data": folder / config.data})
+
+
+def local_config(
+    home: Path, repos: Mapping[str, Path], listen: str = "127.0.0.1:0"
+) -> ServerConfig:
+    """Single-process mode: SQLite under `home`, the in-memory broker, and checkouts as repositories."""
+    return ServerConfig().model_copy(
+        update={
+            "listen": listen,
+            "data": home,
+            "broker": "memory://",
+            "repos": {name: RepoConfig(clone=str(path)) for name, path in repos.items()},
+        }
+    )

@@ -1,0 +1,30 @@
+"""The trail of who decided what."""
+
+from datetime import datetime
+
+from sqlalchemy import select
+
+from flows.record import Record
+from orchestrator.store.database import Db
+from orchestrator.store.tables.service import audit
+
+
+class AuditEntry(Record):
+    id: int
+    time: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: str
+
+
+def record(db: Db, now: datetime, actor: str, action: str, subject: str, detail: str = "") -> None:
+    values = {"time": now, "actor": actor, "action": action, "subject": subject, "detail": detail}
+    db.execute(audit.insert(), values)
+
+
+def newest(db: Db, limit: int, before: int | None = None) -> list[AuditEntry]:
+    query = select(audit).order_by(audit.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(audit.c.id < before)
+    return [AuditEntry(**row) for row in db.execute(query).mappings()]

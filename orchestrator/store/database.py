@@ -1,0 +1,165 @@
+"""Transactions, on SQLite or PostgreSQL."""
+
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Engine, create_engine, event, exc, func, make_url, select
+
+from flows.errors import InputError, RigciError
+from orchestrator.store.signals import Signals
+
+Db = Connection
+"""An open transaction, which every query takes first."""
+
+_WRITE_LOCK = 0x7269676369
+_CHANNEL = "rigci"
+
+
+class DatabaseError(RigciError):
+    """The database is down, full or locked; the same call may work later."""
+
+
+def signal(db: Db, *topics: str) -> None:
+    """Wake those who listen for the topics, on every server, once this transaction commits."""
+    db.info["topics"].update(topics)
+
+
+def after_commit(db: Db, action: Callable[[], None]) -> None:
+    db.info["actions"].append(action)
+
+
+class Database:
+    """Write transactions take turns, so each sees all before it and needs no row locks."""
+
+    def __init__(self, url: str) -> None:
+        self.engine = _engine(url)
+        self.signals = Signals()
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self._turn = threading.Lock()
+        self._sender = secrets.token_hex(4)
+        self._skew = 0.0
+        if self.is_sqlite:
+            self._begin_read, self._begin_write = "BEGIN", "BEGIN IMMEDIATE"
+        else:
+            self._begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            # The timeout takes the turn away from a server that froze in the middle of it.
+            self._begin_write = (
+                "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '20s';"
+                f" SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+            )
+
+    def __str__(self) -> str:
+        return self.engine.url.render_as_string().replace("+psycopg", "")
+
+    def read(self) -> AbstractContextManager[Db]:
+        """A consistent view."""
+        return self._transaction(self._begin_read)
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        """Keep it short, and call neither git nor the network inside. It does not nest."""
+        topics: set[str] = set()
+        actions: list[Callable[[], None]] = []
+        with self._turn, self._transaction(self._begin_write) as db:
+            db.info.update(topics=topics, actions=actions)
+            yield db
+            if topics and not self.is_sqlite:
+                db.execute(select(func.pg_notify(_CHANNEL, " ".join([self._sender, *topics]))))
+        for action in actions:
+            action()
+        self.signals.send(topics)
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Db]:
+        try:
+            with self.engine.connect() as db:
+                try:
+                    db.exec_driver_sql(begin)
+                except exc.DBAPIError as error:
+                    if not error.connection_invalidated:
+                        raise
+                    # The database has restarted since this pooled connection was last used.
+                    db.rollback()
+                    db.exec_driver_sql(begin)
+                yield db
+                db.commit()
+        except exc.TimeoutError as error:
+            raise DatabaseError(f"the database {self} is too busy") from error
+        except exc.DBAPIError as error:
+            if isinstance(error, exc.IntegrityError | exc.ProgrammingError | exc.DataError):
+                raise
+            cause = str(error.orig).partition("\n")[0]
+            raise DatabaseError(f"cannot use the database {self}: {cause}") from error
+
+    def now(self) -> datetime:
+        """The database's time, on which all servers agree whatever their own clocks say."""
+        return datetime.fromtimestamp(time.time() + self._skew, UTC)
+
+    def set_clock(self) -> None:
+        if not self.is_sqlite:
+            with self.read() as db:
+                theirs = db.execute(select(func.clock_timestamp())).scalar_one()
+                self._skew = theirs.timestamp() - time.time()
+
+    def relay_signals(self, stop: threading.Event) -> None:
+        """Pass on what other servers signal, until told to stop or the connection breaks."""
+        import psycopg
+
+        url = self.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        try:
+            with psycopg.connect(url, autocommit=True, connect_timeout=5) as connection:
+                connection.execute(f"LISTEN {_CHANNEL}")
+                while not stop.is_set():
+                    for notice in connection.notifies(timeout=0.25):
+                        sender, *topics = notice.payload.split()
+                        if sender != self._sender:
+                            self.signals.send(topics)
+                        if stop.is_set():
+                            break
+        except psycopg.Error as error:
+            raise DatabaseError(f"cannot listen to the database {self}") from error
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _engine(url: str) -> Engine:
+    pool: dict[str, Any] = {"pool_size": 8, "max_overflow": 24, "pool_use_lifo": True}
+    if url.startswith("sqlite"):
+        arguments = {"isolation_level": None, "timeout": 60, "check_same_thread": False}
+        # Not parsed as an address, in which a folder named `a?b` would lose its end.
+        address = make_url("sqlite://").set(database=url.partition(":///")[2])
+        engine = create_engine(address, connect_args=arguments, **pool)
+        event.listen(engine, "connect", _set_up_sqlite)
+        return engine
+    try:
+        address = make_url(url).set(drivername="postgresql+psycopg")
+        return create_engine(
+            address, connect_args={"autocommit": True, "connect_timeout": 5}, **pool
+        )
+    except ImportError:
+        raise InputError(
+            "PostgreSQL needs the extra `postgres`: pip install '.[postgres]'"
+        ) from None
+    except (exc.ArgumentError, ValueError):
+        raise InputError("the database's address must read postgresql://USER@HOST/NAME") from None
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    # Two processes that switch a new file to WAL at once are refused without the usual wait.
+    for retries_left in range(200, -1, -1):
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not retries_left:
+                raise
+            time.sleep(0.05)
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA foreign_keys=ON")

@@ -1,0 +1,122 @@
+"""Queries about jobs, and which need which."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Executable, bindparam, select, text
+
+from flows.errors import NotFoundError
+from orchestrator.store.database import Db, signal
+from orchestrator.store.records import Job, Stage
+from orchestrator.store.signals import SCHEDULE
+from orchestrator.store.tables.runs import jobs, needs, shard_durations
+
+_ID = bindparam("job_id")
+_GET = select(jobs).where(jobs.c.id == _ID)
+_UPDATE = jobs.update().where(jobs.c.id == _ID)
+_IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.run_id == bindparam("run_id"))
+_DIRTY = (
+    select(jobs)
+    .where(text("dirty"), jobs.c.scope == bindparam("scope"))
+    .order_by(jobs.c.id)
+    .limit(bindparam("limit"))
+)
+_needed = select(needs.c.needed_id).where(needs.c.job_id == _ID)
+_NEEDED = select(jobs).where(jobs.c.id.in_(_needed)).order_by(jobs.c.id)
+_PENDING_NEED = select(jobs.c.id).where(jobs.c.id.in_(_needed), jobs.c.stage != Stage.DONE).limit(1)
+_WAKE_DEPENDANTS = (
+    jobs.update()
+    .where(jobs.c.id.in_(select(needs.c.job_id).where(needs.c.needed_id == _ID)))
+    .values(dirty=True)
+)
+_UNFINISHED = (
+    select(jobs.c.id)
+    .where(
+        jobs.c.run_id == bindparam("run_id"),
+        jobs.c.stage.in_([Stage.HELD, Stage.WAITING, Stage.ACTIVE]),
+    )
+    .limit(1)
+)
+
+
+def fetch(db: Db, query: Executable, **parameters: object) -> list[Job]:
+    return [Job(**row) for row in db.execute(query, parameters).mappings()]
+
+
+def insert(db: Db, run_id: int, rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """Add a run's jobs, linked by the `needs` of their specs. Returns their ids by name."""
+    db.execute(jobs.insert(), [{**row, "run_id": run_id} for row in rows])
+    ids = dict(db.execute(_IDS, {"run_id": run_id}).all())
+    links = [
+        {"job_id": ids[row["name"]], "needed_id": ids[name]}
+        for row in rows
+        for name in set(row["spec"].job.needs)
+    ]
+    if links:
+        db.execute(needs.insert(), links)
+    signal(db, SCHEDULE)
+    return ids
+
+
+def get(db: Db, job_id: int) -> Job:
+    found = fetch(db, _GET, job_id=job_id)
+    if not found:
+        raise NotFoundError(f"there is no job {job_id}")
+    return found[0]
+
+
+def get_many(db: Db, ids: Collection[int]) -> dict[int, Job]:
+    return {job.id: job for job in fetch(db, select(jobs).where(jobs.c.id.in_(ids)))}
+
+
+def of_runs(db: Db, run_ids: Iterable[int]) -> list[Job]:
+    return fetch(db, select(jobs).where(jobs.c.run_id.in_(list(run_ids))).order_by(jobs.c.id))
+
+
+def of_run(db: Db, run_id: int) -> list[Job]:
+    return of_runs(db, [run_id])
+
+
+def update(db: Db, job_id: int, **values: Any) -> None:
+    db.execute(_UPDATE, {"job_id": job_id, **values})
+
+
+def wake(db: Db, job_id: int, **values: Any) -> None:
+    """Have the scheduler look at the job again."""
+    update(db, job_id, dirty=True, **values)
+    signal(db, SCHEDULE)
+
+
+def wake_unfinished(db: Db, run_id: int, **values: Any) -> None:
+    query = jobs.update().where(jobs.c.run_id == run_id, jobs.c.stage != Stage.DONE)
+    db.execute(query.values(dirty=True, **values))
+    signal(db, SCHEDULE)
+
+
+def wake_dependants(db: Db, job_id: int) -> None:
+    db.execute(_WAKE_DEPENDANTS, {"job_id": job_id})
+
+
+def dirty(db: Db, scope: str, limit: int) -> list[Job]:
+    return fetch(db, _DIRTY, scope=scope, limit=limit)
+
+
+def finished_needs(db: Db, job_id: int) -> list[Job] | None:
+    """The jobs that it needs, or None while one has yet to end."""
+    if db.scalar(_PENDING_NEED, {"job_id": job_id}) is not None:
+        return None
+    return fetch(db, _NEEDED, job_id=job_id)
+
+
+def all_done(db: Db, run_id: int) -> bool:
+    return db.scalar(_UNFINISHED, {"run_id": run_id}) is None
+
+
+def freeze_durations(db: Db, job_id: int, durations: Mapping[str, float]) -> None:
+    """Shards split the tests by these, so all of a job's attempts must see the same ones."""
+    db.execute(shard_durations.insert(), {"job_id": job_id, "durations": durations})
+
+
+def frozen_durations(db: Db, job_id: int) -> dict[str, float]:
+    query = select(shard_durations.c.durations).where(shard_durations.c.job_id == job_id)
+    return db.scalar(query) or {}

@@ -1,0 +1,109 @@
+"""Queries about the shards that wait for a slot. None reads more of the queue than it returns."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Executable, bindparam, func, select, type_coerce
+
+from orchestrator.store.database import Db
+from orchestrator.store.records import Demand, Entry
+from orchestrator.store.tables.runs import jobs, queue, runs
+
+_IN_SCOPE = queue.c.scope == bindparam("in_scope")
+_IN_LINE = (_IN_SCOPE, queue.c.demand == bindparam("in_line"))
+_OF_JOB = queue.c.job_id == bindparam("of_job")
+_HEAD = (
+    select(queue)
+    .where(*_IN_LINE)
+    .order_by(queue.c.rank, queue.c.job_id, queue.c.shard)
+    .limit(bindparam("limit"))
+)
+_SHARDS = select(queue.c.shard).where(_OF_JOB)
+_REMOVE = queue.delete().where(_OF_JOB, queue.c.shard == bindparam("of_shard"))
+_FIELDS = [field.name for field in fields(Entry)]
+
+# SELECT DISTINCT would read every entry; this hops along the index from one demand to the next.
+_least = func.min(queue.c.demand)
+_hops = select(_least.label("demand")).where(_IN_SCOPE).cte("hops", recursive=True)
+_hops = _hops.union_all(
+    select(
+        select(_least).where(_IN_SCOPE, queue.c.demand > _hops.c.demand).scalar_subquery()
+    ).where(_hops.c.demand.is_not(None))
+)
+_DEMANDS = select(type_coerce(_hops.c.demand, queue.c.demand.type)).where(
+    _hops.c.demand.is_not(None)
+)
+
+
+def _fetch(db: Db, query: Executable, **parameters: object) -> list[Entry]:
+    return [Entry(**row) for row in db.execute(query, parameters).mappings()]
+
+
+def add(db: Db, entries: Sequence[Entry]) -> None:
+    db.execute(queue.insert(), [{name: getattr(e, name) for name in _FIELDS} for e in entries])
+
+
+def remove(db: Db, entry: Entry) -> None:
+    db.execute(_REMOVE, {"of_job": entry.job_id, "of_shard": entry.shard})
+
+
+def remove_job(db: Db, job_id: int) -> None:
+    db.execute(queue.delete().where(queue.c.job_id == job_id))
+
+
+def shards(db: Db, job_id: int) -> set[int]:
+    return set(db.scalars(_SHARDS, {"of_job": job_id}))
+
+
+def demands(db: Db, scope: str) -> list[Demand]:
+    return list(db.scalars(_DEMANDS, {"in_scope": scope}))
+
+
+def head(db: Db, scope: str, demand: Demand, limit: int) -> list[Entry]:
+    return _fetch(db, _HEAD, in_scope=scope, in_line=demand, limit=limit)
+
+
+def of_runs(db: Db, run_ids: Collection[int]) -> list[Entry]:
+    of_those = select(jobs.c.id).where(jobs.c.run_id.in_(run_ids))
+    return _fetch(db, select(queue).where(queue.c.job_id.in_(of_those)))
+
+
+def front(db: Db, limit: int) -> list[tuple[Entry, str, str]]:
+    """The first entries of all lines together, each with its repository and job name."""
+    first = select(queue).order_by(queue.c.rank, queue.c.job_id).limit(limit).subquery()
+    query = (
+        select(first, runs.c.repo, jobs.c.name)
+        .join(jobs, jobs.c.id == first.c.job_id)
+        .join(runs, runs.c.id == first.c.run_id)
+        .order_by(first.c.rank, first.c.job_id)
+    )
+    return [
+        (Entry(**{name: row[name] for name in _FIELDS}), row["repo"], row["name"])
+        for row in db.execute(query).mappings()
+    ]
+
+
+def length(db: Db) -> int:
+    return db.execute(select(func.count()).select_from(queue)).scalar_one()
+
+
+def _update_line(db: Db, scope: str, line: Demand, *conditions: Any, **values: object) -> None:
+    query = queue.update().where(*_IN_LINE, *conditions).values(**values)
+    db.execute(query, {"in_scope": scope, "in_line": line})
+
+
+def replace_demand(db: Db, scope: str, old: Demand, new: Demand) -> None:
+    _update_line(db, scope, old, demand=new)
+
+
+def mark_served(db: Db, scope: str, demand: Demand) -> None:
+    _update_line(db, scope, demand, queue.c.unserved_since.is_not(None), unserved_since=None)
+
+
+def mark_unserved(db: Db, scope: str, demand: Demand, now: datetime) -> list[Entry]:
+    """Start the line's clocks, and return the entries whose patience has run out."""
+    _update_line(db, scope, demand, queue.c.unserved_since.is_(None), unserved_since=now)
+    overdue = queue.c.patience + queue.c.unserved_since <= now.timestamp()
+    return _fetch(db, select(queue).where(*_IN_LINE, overdue), in_scope=scope, in_line=demand)

@@ -1,0 +1,253 @@
+"""Rows as frozen records. Each has the fields of its table."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from flows.outcome import StepResult
+from flows.presence import DeviceReport
+from flows.record import Record
+from flows.report import Findings
+from flows.request import RunOptions
+from flows.spec import JobSpec, Trust
+from flows.status import Event, Reason, Status
+
+FARM = ""
+"""The scope of a farm's runs, workers and devices. Each single-process rigci has its own."""
+
+
+class Purpose(StrEnum):
+    FLOW = "flow"
+    EXPERIMENT = "experiment"
+    """Started by triage or bisection, and left out of lists and checks."""
+
+
+class Priority(StrEnum):
+    PULL = "pull"
+    BRANCH = "branch"
+    SCHEDULE = "schedule"
+    BISECTION = "bisection"
+
+
+class Stage(StrEnum):
+    HELD = "held"
+    """For approval."""
+    WAITING = "waiting"
+    """For the jobs it needs."""
+    ACTIVE = "active"
+    """Its shards are queued or running, or triage waits for evidence."""
+    DONE = "done"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Origin:
+    """Which code a run tests, and on whose behalf."""
+
+    repo: str
+    commit: str
+    actor: str
+    event: Event = Event.MANUAL
+    branch: str | None = None
+    tag: str | None = None
+    pr: int | None = None
+    fork: bool = False
+    base_branch: str | None = None
+    target: str | None = None
+    """The tip of the branch that the change is meant for; its flow says which jobs are unstable."""
+    base: str | None = None
+    """The merge base with the target."""
+    snapshot: bool = False
+    """The commit was made from a working tree, and is on no branch."""
+    purpose: Purpose = Purpose.FLOW
+    priority: Priority = Priority.PULL
+    key: str | None = None
+    """At most one run ever has a given key."""
+    avoid: tuple[str, ...] = ()
+    """Devices to use only if no other could serve."""
+    secrets: bool = True
+    rerun_of: int | None = None
+    message: str = ""
+
+    @property
+    def trust(self) -> Trust:
+        return Trust(pull=self.pr, fork=self.fork)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run(Origin):
+    id: int
+    scope: str
+    flow: str
+    title: str
+    options: RunOptions
+    inputs: dict[str, str]
+    partial: bool
+    status: Status
+    reason: Reason | None
+    blocking: bool
+    cancelled_by: str | None
+    created: datetime
+    finished: datetime | None
+    revision: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Job:
+    id: int
+    run_id: int
+    scope: str
+    name: str
+    spec: JobSpec
+    fingerprint: str | None
+    unstable: bool
+    stage: Stage
+    dirty: bool
+    """Something happened to it that the scheduler has yet to look at."""
+    halt: Reason | None
+    """Why it gets no further attempt."""
+    status: Status
+    reason: Reason | None
+    message: str
+    blocking: bool
+    usable: bool
+    """The jobs that need it may run."""
+    source_id: int | None
+    """The earlier job whose attempts and artifacts stand for this one's."""
+    findings: Findings
+    queued: datetime | None
+    finished: datetime | None
+
+    @property
+    def result_id(self) -> int:
+        """The job that holds its attempts."""
+        return self.source_id or self.id
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Judgement:
+    """How a job ends."""
+
+    status: Status
+    reason: Reason | None = None
+    message: str = ""
+    blocking: bool = True
+    usable: bool = False
+    findings: Findings = Findings()  # noqa: RUF009 - a frozen record
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Attempt:
+    id: int
+    job_id: int
+    run_id: int
+    scope: str
+    shard: int
+    worker: str
+    device: str | None
+    soc: str | None
+    virtual: bool
+    live: bool
+    """It holds a slot, and its device."""
+    status: Status
+    reason: Reason | None
+    message: str
+    nonce: str | None
+    """Proves the claim. It is cleared when the lease is lost, which shuts the worker out."""
+    stopping: bool
+    placed: datetime
+    started: datetime | None
+    finished: datetime | None
+    lease_until: datetime
+    steps: tuple[StepResult, ...]
+    metrics: dict[str, tuple[float, ...]]
+    summary: str
+    tries: int
+
+
+class Demand(Record):
+    """What a shard asks of a worker and a device. Shards that ask the same form one line."""
+
+    labels: tuple[str, ...] = ()
+    fork: bool = False
+    device: bool = False
+    soc: str | None = None
+    serial: str | None = None
+    device_labels: tuple[str, ...] = ()
+    allow_virtual: bool = False
+    avoid_workers: tuple[str, ...] = ()
+    avoid_devices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Entry:
+    """A shard in the queue."""
+
+    job_id: int
+    shard: int
+    run_id: int
+    scope: str
+    demand: Demand
+    rank: datetime
+    """The lowest goes first."""
+    since: datetime
+    patience: float
+    """Seconds that it waits while nothing could serve it."""
+    unserved_since: datetime | None = None
+    files: tuple[str, ...] = ()
+    """Digests of the large artifacts that it will probably deploy."""
+    kin: str = ""
+    """The same for all runs of one job, which probably deploy the same files."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Worker:
+    scope: str
+    name: str
+    instance: str
+    replaced: str | None = None
+    """The instance from which this one took the name."""
+    sequence: int = 0
+    version: str = ""
+    slots: int
+    labels: tuple[str, ...] = ()
+    forks: bool = False
+    online: bool = True
+    draining: bool = False
+    drained_by: str | None = None
+    trouble: str = ""
+    seen: datetime
+
+    @property
+    def in_service(self) -> bool:
+        return self.online and not (self.draining or self.drained_by or self.trouble)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Device:
+    scope: str
+    serial: str
+    worker: str
+    report: DeviceReport
+    present: bool = True
+    healthy: bool = True
+    """Its host reports it ready."""
+    unchecked: int | None = None
+    """The attempt that lost its lease on it, until the host has cleaned up after that."""
+    quarantine: str | None = None
+    """Why a person or triage took it out of service; only a person puts it back."""
+    reserved_by: str | None = None
+    reserved_until: datetime | None = None
+    note: str = ""
+    last_kin: str = ""
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    USER = "user"
+    WORKER = "worker"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Caller:
+    name: str
+    role: Role

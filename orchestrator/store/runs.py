@@ -1,0 +1,93 @@
+"""Queries about runs."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Select, bindparam, case, func, select
+
+from flows.errors import NotFoundError
+from flows.status import Status
+from orchestrator.store.database import Db, signal
+from orchestrator.store.records import Purpose, Run
+from orchestrator.store.signals import RUN_CHANGED
+from orchestrator.store.tables.runs import runs
+
+_GET = select(runs).where(runs.c.id == bindparam("id"))
+_INSERT = runs.insert().returning(runs.c.id)
+_others = runs.alias()
+_latest = select(func.max(_others.c.revision)).scalar_subquery()
+_floor = bindparam("floor", type_=runs.c.revision.type)
+_UPDATE = (
+    runs.update()
+    .where(runs.c.id == bindparam("run_id"))
+    .values(revision=case((_latest >= _floor, _latest + 1), else_=_floor))
+)
+
+
+def fetch(db: Db, query: Select[Any]) -> list[Run]:
+    return [Run(**row) for row in db.execute(query).mappings()]
+
+
+def insert(db: Db, **values: Any) -> int:
+    run_id: int = db.execute(_INSERT, values).scalar_one()
+    update(db, run_id, values["created"])
+    return run_id
+
+
+def update(db: Db, run_id: int, now: datetime, **values: Any) -> None:
+    """Store the values, if any, and tell followers that the run's report has changed.
+
+    The revision grows over all runs, in commit order. It is at least the time in milliseconds,
+    so that it keeps growing after the run with the highest one is deleted.
+    """
+    db.execute(_UPDATE, {"run_id": run_id, "floor": int(now.timestamp() * 1000), **values})
+    signal(db, RUN_CHANGED)
+
+
+def get(db: Db, run_id: int) -> Run:
+    row = db.execute(_GET, {"id": run_id}).mappings().first()
+    if row is None:
+        raise NotFoundError(f"there is no run {run_id}; `rigci runs` lists them")
+    return Run(**row)
+
+
+def get_many(db: Db, ids: Collection[int]) -> dict[int, Run]:
+    return {run.id: run for run in fetch(db, select(runs).where(runs.c.id.in_(ids)))}
+
+
+def with_key(db: Db, key: str) -> int | None:
+    return db.scalar(select(runs.c.id).where(runs.c.key == key))
+
+
+def search(
+    db: Db,
+    *,
+    repos: Collection[str] | None = None,
+    before: int | None = None,
+    limit: int = 50,
+    **equal: str | int | Status | None,
+) -> list[Run]:
+    """The newest runs of flows whose columns have the given values; None matches any."""
+    query = select(runs).where(runs.c.purpose == Purpose.FLOW)
+    query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    if repos is not None:
+        query = query.where(runs.c.repo.in_(repos))
+    if before is not None:
+        query = query.where(runs.c.id < before)
+    return fetch(db, query.order_by(runs.c.id.desc()).limit(limit))
+
+
+def unfinished(db: Db, **equal: str | int | Status) -> list[Run]:
+    query = select(runs).where(runs.c.finished.is_(None)).filter_by(**equal)
+    return sorted(fetch(db, query), key=lambda run: run.id)
+
+
+def busy_scopes(db: Db) -> set[str]:
+    return set(db.scalars(select(runs.c.scope).where(runs.c.finished.is_(None)).distinct()))
+
+
+def changed_since(db: Db, revision: int, limit: int = 200) -> list[Run]:
+    """In the order of their last change."""
+    query = select(runs).where(runs.c.revision > revision).order_by(runs.c.revision)
+    return fetch(db, query.limit(limit))

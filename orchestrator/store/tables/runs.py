@@ -1,0 +1,190 @@
+"""Runs, their jobs and attempts, and what the attempts produced."""
+
+from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
+
+from flows.cases import CaseStatus
+from flows.outcome import StepResult
+from flows.report import Findings
+from flows.request import RunOptions
+from flows.spec import JobSpec
+from flows.status import Event, Reason, Status
+from orchestrator.store.records import Demand, Priority, Purpose, Stage
+from orchestrator.store.tables.columns import (
+    Choice,
+    Id,
+    Json,
+    Time,
+    Words,
+    key,
+    metadata,
+    numbered,
+    optional,
+    owner,
+    partial_index,
+    required,
+)
+
+runs = numbered(
+    "runs",
+    required("scope", Words),
+    required("repo", Words),
+    required("flow", Words),
+    required("commit", Words),
+    required("title", Words),
+    required("actor", Words),
+    required("event", Choice(Event)),
+    optional("branch", Words),
+    optional("tag", Words),
+    optional("pr", BigInteger),
+    required("fork", Boolean),
+    optional("base_branch", Words),
+    optional("target", Words),
+    optional("base", Words),
+    required("snapshot", Boolean),
+    required("purpose", Choice(Purpose)),
+    required("priority", Choice(Priority)),
+    optional("key", Words),
+    required("avoid", Json(tuple[str, ...])),
+    required("secrets", Boolean),
+    optional("rerun_of", Id),
+    required("options", Json(RunOptions)),
+    required("inputs", Json(dict[str, str])),
+    required("partial", Boolean),
+    required("status", Choice(Status)),
+    optional("reason", Choice(Reason)),
+    required("message", Words),
+    required("blocking", Boolean, default=True),
+    optional("cancelled_by", Words),
+    required("created", Time),
+    optional("finished", Time),
+    required("revision", BigInteger, default=0),
+    Index("one_run_per_key", "key", unique=True),
+    Index("runs_by_revision", "revision"),
+    Index("runs_by_commit", "repo", "commit"),
+    Index("runs_by_flow", "repo", "flow", "id"),
+    Index("runs_by_branch", "repo", "branch", "id"),
+    Index("runs_by_pull", "repo", "pr", "id"),
+    partial_index("unfinished_runs", "scope", where="finished IS NULL"),
+)
+
+jobs = numbered(
+    "jobs",
+    owner("run_id", "runs"),
+    required("scope", Words),
+    required("name", Words),
+    required("spec", Json(JobSpec)),
+    optional("fingerprint", Words),
+    required("unstable", Boolean),
+    required("stage", Choice(Stage)),
+    required("dirty", Boolean),
+    optional("halt", Choice(Reason)),
+    required("status", Choice(Status)),
+    optional("reason", Choice(Reason)),
+    required("message", Words, default=""),
+    required("blocking", Boolean),
+    required("usable", Boolean, default=False),
+    optional("source_id", Id),
+    required("findings", Json(Findings), default=Findings()),
+    optional("queued", Time),
+    optional("finished", Time),
+    Index("jobs_by_run", "run_id", "stage"),
+    Index("jobs_by_fingerprint", "fingerprint"),
+    partial_index("dirty_jobs", "scope", "id", where="dirty"),
+)
+
+needs = Table(
+    "needs",
+    metadata,
+    owner("job_id", "jobs", primary_key=True),
+    owner("needed_id", "jobs", primary_key=True),
+    Index("needs_by_needed", "needed_id"),
+)
+
+shard_durations = Table(
+    "shard_durations",
+    metadata,
+    owner("job_id", "jobs", primary_key=True),
+    required("durations", Json(dict[str, float])),
+)
+
+queue = Table(
+    "queue",
+    metadata,
+    owner("job_id", "jobs", primary_key=True),
+    key("shard", Integer),
+    required("run_id", Id),
+    required("scope", Words),
+    required("demand", Json(Demand)),
+    required("rank", Time),
+    required("since", Time),
+    required("patience", Double),
+    optional("unserved_since", Time),
+    required("files", Json(tuple[str, ...])),
+    required("kin", Words),
+    Index("queue_lines", "scope", "demand", "rank", "job_id", "shard"),
+    partial_index("unserved_entries", "scope", "demand", where="unserved_since IS NOT NULL"),
+)
+
+attempts = numbered(
+    "attempts",
+    owner("job_id", "jobs"),
+    required("run_id", Id),
+    required("scope", Words),
+    required("shard", Integer),
+    required("worker", Words),
+    optional("device", Words),
+    optional("soc", Words),
+    required("virtual", Boolean),
+    required("live", Boolean, default=True),
+    required("status", Choice(Status), default=Status.QUEUED),
+    optional("reason", Choice(Reason)),
+    required("message", Words, default=""),
+    optional("nonce", Words),
+    required("stopping", Boolean, default=False),
+    required("placed", Time),
+    optional("started", Time),
+    optional("finished", Time),
+    required("lease_until", Time),
+    required("steps", Json(tuple[StepResult, ...]), default=()),
+    required("metrics", Json(dict[str, tuple[float, ...]]), default={}),
+    required("summary", Words, default=""),
+    required("tries", Integer, default=0),
+    Index("attempts_by_job", "job_id"),
+    Index("attempts_by_device", "device", "id"),
+    Index("attempts_by_end", "finished"),
+    partial_index("one_live_attempt_per_shard", "job_id", "shard", where="live", unique=True),
+    partial_index("one_live_attempt_per_device", "scope", "device", where="live", unique=True),
+    partial_index("live_attempts_by_worker", "scope", "worker", where="live"),
+)
+
+results = Table(
+    "results",
+    metadata,
+    owner("attempt_id", "attempts", primary_key=True),
+    key("position", Integer),
+    required("test", Words),
+    required("test_key", BigInteger),
+    required("group", Words),
+    required("step", BigInteger),
+    required("number", BigInteger),
+    required("alone", Boolean),
+    required("status", Choice(CaseStatus)),
+    optional("duration", Double),
+    required("message", Words),
+    optional("file", Words),
+    optional("line", BigInteger),
+    optional("log_offset", BigInteger),
+    Index("results_by_test", "test_key", "attempt_id"),
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    owner("attempt_id", "attempts", primary_key=True),
+    key("position", Integer),
+    required("path", Words),
+    required("sha256", Words),
+    required("size", BigInteger),
+    required("mode", Integer),
+    Index("artifacts_by_content", "sha256"),
+)
