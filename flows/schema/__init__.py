@@ -1,0 +1,1 @@
+"""The keys of a flow file, and what each may hold."""

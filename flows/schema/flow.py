@@ -1,0 +1,63 @@
+"""The top level of a flow file."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from flows.expressions import check_distinct
+from flows.schema import github
+from flows.schema.events import On, Triggers
+from flows.schema.job import JobHead
+from flows.schema.values import BARE, Environment, Line, Many, Name, Text, also, spelled
+from flows.yamlfile import BadValueError, FileModel, describe
+
+JobKey = Annotated[
+    str, spelled(r"\w[\w.-]{0,99}", "a job's name; use up to 100 letters, digits, _ . and -")
+]
+_PLAIN = spelled(r"(?s)(?!.*\$\{\{).*", "plain text; expressions work in jobs and in `env`")
+
+
+class Input(FileModel):
+    advice = github.INPUT
+    may_be_bare = frozenset({"default"})
+
+    default: Annotated[Text, _PLAIN] | None = None
+    description: Text = ""
+    required: bool = Field(False, description="Without a default, a run must give a value.")
+    options: Many[Text] = Field((), description="The only values allowed.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_bare_default(cls, data: Any) -> Any:
+        if data and isinstance(data, str) and type(data) is str:
+            raise BadValueError(f"an input has keys; write {{default: {describe(data)}}}")
+        return data
+
+    @model_validator(mode="after")
+    def _default_is_an_option(self) -> Self:
+        if self.options and self.default is not None and self.default not in self.options:
+            raise BadValueError("the default is not among `options`; add it there", "default")
+        return self
+
+
+class FlowFile(FileModel):
+    advice = github.FLOW
+
+    name: Annotated[Line, _PLAIN] | None = Field(None, description="By default, the file's stem.")
+    on: On = Field(Triggers.model_construct(), description="What starts the flow, besides people.")
+    inputs: dict[Name, Annotated[Input, also(BARE)]] = Field({}, description="Values for a run.")
+    env: Environment = Field({}, description="Variables for every job.")
+    jobs: Mapping[JobKey, JobHead] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _inputs_can_be_filled(self) -> Self:
+        check_distinct("inputs", self.inputs, "inputs")
+        if self.on.pull_request or self.on.push or self.on.schedule:
+            for name, declared in self.inputs.items():
+                if declared.required and declared.default is None:
+                    raise BadValueError(
+                        "nobody can fill this in when `on:` starts the flow; give it a `default`",
+                        *("inputs", name),
+                    )
+        return self

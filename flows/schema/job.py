@@ -1,0 +1,171 @@
+"""A job as the file has it."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from flows.schema import github
+from flows.schema.step import Globs, Step
+from flows.schema.values import (
+    OR_EXPRESSION,
+    Duration,
+    Environment,
+    Filled,
+    Flag,
+    InnerPath,
+    Line,
+    Many,
+    Name,
+    Retries,
+    Text,
+    Variable,
+    also,
+    spelled,
+)
+from flows.status import Event
+from flows.yamlfile import BadValueError, FileModel, describe
+
+MAX_SHARDS = 256
+MAX_STEPS = 200
+
+Events = Annotated[Many[Event], Field(min_length=1)]
+MatrixValue = Annotated[
+    Text,
+    spelled(r"(?s)(?!.*\$\{\{).*", "a plain value; matrix values hold no expressions"),
+    spelled(r"[^\x00-\x1f\x7f]{0,200}", "one line of up to 200 characters"),
+]
+_FLAG = also({"type": ["boolean", "string"]})
+
+
+def _flag(key: str) -> BeforeValidator:
+    """Reads `true` and `false` where the long form is a mapping: as no options, and as None."""
+
+    def read(value: Any) -> Any:
+        if isinstance(value, dict):
+            return value
+        word = str(value).lower()
+        if word in ("true", "yes", "on"):
+            return {}
+        if word in ("false", "no", "off"):
+            return None
+        raise BadValueError(f"expected true, false or {{{key}: ...}}, found {describe(value)}")
+
+    return BeforeValidator(read)
+
+
+def _device(value: Any) -> Any:
+    if isinstance(value, str):
+        raise BadValueError("say what to match, as in `device: {soc: SM8650}`")
+    return value
+
+
+class Include(FileModel):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Name, MatrixValue] = Field(init=False)
+
+    only: Events = tuple(Event)
+
+    @property
+    def values(self) -> dict[str, str]:
+        return self.__pydantic_extra__
+
+
+class Matrix(FileModel):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Name, Annotated[Many[MatrixValue], Field(min_length=1)]] = Field(
+        init=False
+    )
+
+    include: tuple[Include, ...] = ()
+    exclude: tuple[Annotated[dict[Name, MatrixValue], Field(min_length=1)], ...] = ()
+
+    @property
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        return self.__pydantic_extra__
+
+
+class Device(FileModel):
+    soc: Line | None = None
+    serial: Line | None = None
+    labels: Many[Line] = ()
+    allow_virtual: Flag = False
+
+
+class Checkout(FileModel):
+    submodules: Flag = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _always_recursive(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return {**data, "submodules": True} if data.get("submodules") == "recursive" else data
+
+
+class Reuse(FileModel):
+    unless_changed: Globs | None = None
+
+
+class Metric(FileModel):
+    better: Annotated[Literal["lower", "higher"], OR_EXPRESSION]
+    tolerance: Annotated[
+        Filled,
+        spelled(
+            r"([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE]-?[0-9]{1,2})? ?%?",
+            "a tolerance; write a percentage such as 5%, or a number in the metric's unit",
+        ),
+    ] = "0%"
+
+
+class JobHead(FileModel):
+    """The keys that decide which combinations exist. The rest is checked for each of them."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    matrix: Matrix | None = Field(None, description="One job for each combination of values.")
+    only: Events = Field(tuple(Event), description="The events for which the job exists.")
+
+
+class Job(JobHead):
+    model_config = ConfigDict(extra="forbid")
+    advice = github.JOB
+
+    steps: tuple[Step, ...] = Field(min_length=1, max_length=MAX_STEPS)
+    runs_on: Many[Line] = Field((), description="Labels that the worker must have.")
+    needs: Many[Filled] = Field((), description="Jobs to wait for and take artifacts from.")
+    device: Annotated[Device | None, BeforeValidator(_device)] = Field(
+        None, description="Lease one device that matches."
+    )
+    shards: Annotated[int, Field(ge=1, le=MAX_SHARDS), OR_EXPRESSION] = Field(
+        1, description="Split the job over this many slots or devices."
+    )
+    timeout: Duration | None = Field(None, description="Running time; 2h by default.")
+    queue_timeout: Duration | None = Field(
+        None, description="How long to wait while nothing could serve the job; 1h by default."
+    )
+    retries: Retries | None = Field(None, description="Further tries of failed tests.")
+    flaky: Annotated[Literal["allow", "block"], OR_EXPRESSION] = "allow"
+    checkout: Annotated[Checkout | None, _flag("submodules"), _FLAG] = Checkout.model_construct()
+    env: Environment = Field({}, description="Variables for every step.")
+    secrets: Many[Variable] = Field((), description="Secrets to pass as variables.")
+    artifacts: Many[InnerPath] = Field((), description="Files to keep, also after a failure.")
+    reuse: Annotated[Reuse | None, _flag("unless-changed"), _FLAG] = Field(
+        None, description="Take an earlier clean pass instead of running."
+    )
+    unstable: Flag = Field(False, description="Its failures do not block.")
+    metrics: dict[str, Metric] = Field({}, description="Figures to compare with the base's.")
+
+    @model_validator(mode="after")
+    def _can_work(self) -> Self:
+        for index, step in enumerate(self.steps):
+            if self.device is None and (step.on_device or step.deploy or step.pull):
+                key = "on-device" if step.on_device else step.kind.value
+                raise BadValueError(
+                    f"`{key}` needs a device; give the job one, as in `device: {{soc: SM8650}}`",
+                    *("steps", index, key),
+                )
+        for name in self.metrics:
+            if not re.fullmatch(r"\S{1,200}", name):
+                raise BadValueError(
+                    "a metric's name is one word; use _ for spaces", "metrics", name
+                )
+        return self

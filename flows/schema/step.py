@@ -1,0 +1,117 @@
+"""A step as the file has it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from flows.definition import StepKind
+from flows.schema import github
+from flows.schema.values import (
+    OR_EXPRESSION,
+    Duration,
+    Environment,
+    Filled,
+    Flag,
+    InnerPath,
+    Line,
+    Many,
+    Retries,
+    Text,
+    Variable,
+    also,
+    spelled,
+)
+from flows.yamlfile import BadValueError, FileModel
+
+COMMAND_KEYS = ("run", "test", "pytest", "shell")
+"""The keys whose text a shell reads."""
+
+KEYS_OF_ANY_STEP = ("name", "env", "timeout", "always")
+_FOR_TESTS = ("working-directory", "retries", "allow-empty")
+KEYS_BY_KIND = {
+    StepKind.RUN: ("on-device", "shell", "working-directory"),
+    StepKind.TEST: ("on-device", "shell", "report", "format", *_FOR_TESTS),
+    StepKind.GTEST: ("on-device", "args", "test-timeout", *_FOR_TESTS),
+    StepKind.PYTEST: ("shell", "test-timeout", *_FOR_TESTS),
+    StepKind.DEPLOY: ("to",),
+    StepKind.PULL: (),
+    StepKind.LOCATE: ("fallback",),
+}
+
+Globs = Annotated[Many[InnerPath], Field(min_length=1)]
+Format = Annotated[Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap"], OR_EXPRESSION]
+Shell = Annotated[
+    str,
+    spelled(
+        r"bash|sh|pwsh|powershell|cmd|python|.+\{0\}.*",
+        "a shell; use bash, sh, pwsh, powershell, cmd, python, or a command with {0} in it",
+    ),
+]
+
+
+def _flag_as_globs(value: Any) -> Any:
+    word = value.lower() if isinstance(value, str) else None
+    if word in ("true", "yes", "on"):
+        return None
+    return () if word in ("false", "no", "off") else value
+
+
+class Step(FileModel):
+    advice = github.STEP
+
+    run: Filled | None = Field(None, description="A shell command.")
+    test: Filled | None = Field(None, description="A shell command whose test results are read.")
+    gtest: Globs | None = Field(None, description="googletest binaries to list, shard and run.")
+    pytest: Filled | None = Field(None, description="A pytest command line to shard and run.")
+    deploy: Globs | None = Field(None, description="Files or folders to copy to the device.")
+    pull: Globs | None = Field(None, description="Files to copy from the device.")
+    locate: Variable | None = Field(None, description="A variable to set to an executable's path.")
+
+    name: Line | None = None
+    env: Environment = Field({}, description="Variables for this step.")
+    timeout: Duration | None = None
+    always: Flag = Field(False, description="Run even after a step has failed.")
+    on_device: Flag = Field(False, description="Run in the job's folder on its device.")
+    shell: Shell | None = None
+    working_directory: InnerPath | None = None
+    report: Many[InnerPath] = Field((), description="Report files; without them, the output.")
+    format: Format | None = Field(None, description="Overrides detection of the report's format.")
+    args: Many[Text] = Field((), description="Arguments for each binary.")
+    retries: Retries | None = Field(None, description="Replaces the job's `retries`.")
+    test_timeout: Duration | None = Field(None, description="The time that one test may take.")
+    allow_empty: Annotated[
+        Many[Filled] | None, BeforeValidator(_flag_as_globs), also({"type": "boolean"})
+    ] = Field((), description="true, or the binaries in which no test has to execute.")
+    """None stands for `true`."""
+    to: InnerPath | None = Field(None, description="A folder inside the job's own on the device.")
+    fallback: Filled | None = Field(None, description="The path to use if the variable is unset.")
+
+    @property
+    def kind(self) -> StepKind:
+        return next(kind for kind in KEYS_BY_KIND if kind in self.model_fields_set)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_bare_command(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise BadValueError("a step has a kind; write `- run: COMMAND`")
+        return data
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        kinds = [kind for kind in KEYS_BY_KIND if kind in self.model_fields_set]
+        if not kinds:
+            raise BadValueError(f"this step does nothing; give it one of {', '.join(StepKind)}")
+        kind = kinds[0]
+        if kinds[1:]:
+            raise BadValueError(
+                f"one step has both `{kind}` and `{kinds[1]}`; start each step with its own `-`"
+            )
+        for field in sorted(self.model_fields_set):
+            key = field.replace("_", "-")
+            if key != kind and key not in KEYS_OF_ANY_STEP and key not in KEYS_BY_KIND[kind]:
+                takers = ", ".join(other for other, keys in KEYS_BY_KIND.items() if key in keys)
+                raise BadValueError(f"a `{kind}` step takes no `{key}`; it is for {takers}", key)
+        if self.on_device and self.shell not in (None, "sh"):
+            raise BadValueError("a device runs commands with `sh`; remove `shell`", "shell")
+        return self

@@ -1,0 +1,87 @@
+"""The kinds of value in a flow file, each with its check and its JSON Schema."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, WithJsonSchema
+
+from flows import fields
+from flows.yamlfile import BadValueError, describe
+
+T = TypeVar("T")
+
+_EXPRESSION = {"type": "string", "pattern": r"\$\{\{.+\}\}"}
+
+
+def also(*others: dict[str, Any]) -> GetPydanticSchema:
+    """Adds to the JSON Schema the other spellings that a validator accepts."""
+    return GetPydanticSchema(
+        get_pydantic_json_schema=lambda schema, handler: {"anyOf": [handler(schema), *others]}
+    )
+
+
+def spelled(pattern: str, rule: str) -> AfterValidator:
+    compiled = re.compile(pattern)
+
+    def check(text: str) -> str:
+        if not compiled.fullmatch(text):
+            raise BadValueError(f"{describe(text)} is not {rule}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise BadValueError("this is empty; give it a value")
+    return text
+
+
+def _inside(path: str) -> str:
+    plain = path.removeprefix("!")
+    if re.match(r"[/\\]|[A-Za-z]:[/\\]|~/", plain) or ".." in re.split(r"[/\\]", plain):
+        raise BadValueError(
+            f"{describe(path)} leads out of the job's folder; use a relative path without '..'"
+        )
+    if re.match(r"\$\{?[A-Za-z_]", plain):
+        raise BadValueError(
+            f"variables are not expanded in {describe(path)}; "
+            "use ${{ inputs.NAME }}, or copy the files into the workspace in a `run` step"
+        )
+    return path
+
+
+def _list_schema(schema: Any, handler: Any) -> dict[str, Any]:
+    array = handler(schema)
+    return {"anyOf": [array, array["items"]]}
+
+
+BARE = {"type": "null"}
+OR_EXPRESSION = also(_EXPRESSION)
+
+# Other YAML readers, such as an editor's, see numbers and booleans where rigci sees text.
+Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
+Filled = Annotated[
+    str, AfterValidator(_not_blank), WithJsonSchema({"type": ["string", "number", "boolean"]})
+]
+Line = Annotated[Filled, spelled(r"[^\x00-\x1f\x7f]{1,200}", "one line of up to 200 characters")]
+InnerPath = Annotated[Filled, AfterValidator(_inside)]
+Variable = Annotated[
+    str, spelled(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name; use letters, digits and _")
+]
+Name = Annotated[
+    str, spelled(r"[A-Za-z_][A-Za-z0-9_-]{0,99}", "a name; use up to 100 letters, digits, _ and -")
+]
+Flag = Annotated[bool, also(_EXPRESSION, {"enum": ["true", "false", "yes", "no", "on", "off"]})]
+Duration = Annotated[
+    fields.Duration,
+    WithJsonSchema({"type": "string", "pattern": f"^{fields.DURATION_PATTERN}$"}),
+    OR_EXPRESSION,
+]
+Retries = Annotated[int, Field(ge=0, le=100), OR_EXPRESSION]
+Many = Annotated[
+    tuple[T, ...],
+    BeforeValidator(fields.one_or_more),
+    GetPydanticSchema(get_pydantic_json_schema=_list_schema),
+]
+Environment = dict[Variable, Text]
