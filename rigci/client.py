@@ -175,12 +175,12 @@ class Client:
     def workers(self) -> list[Json]:
         return self._list("/workers")
 
-    def drain(self, worker: str) -> None:
+    def drain(self, worker: str) -> Json:
         """Give a worker no more jobs; those that it has will finish."""
-        self.request("POST", f"/workers/{quote(worker, safe='')}/drain")
+        return self._post(f"/workers/{quote(worker, safe='')}/drain")
 
-    def resume(self, worker: str) -> None:
-        self.request("POST", f"/workers/{quote(worker, safe='')}/resume")
+    def resume(self, worker: str) -> Json:
+        return self._post(f"/workers/{quote(worker, safe='')}/resume")
 
     def queue(self) -> list[Json]:
         """The jobs that wait, and what for."""

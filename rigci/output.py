@@ -15,13 +15,20 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on stand
 
 # Cells that are exactly one of these words are coloured on a terminal.
 COLOURS = {
-    **dict.fromkeys(("passed", "ready", "online", "free"), "green"),
-    **dict.fromkeys(("failed", "new", "unclassified", "quarantined", "offline"), "red"),
+    **dict.fromkeys(("passed", "ready", "online"), "green"),
+    **dict.fromkeys(("failed", "new", "unclassified", "quarantined", "offline", "troubled"), "red"),
     **dict.fromkeys(("error", "infra"), "magenta"),
-    **dict.fromkeys(("running", "busy", "leased"), "cyan"),
+    **dict.fromkeys(("running", "busy"), "cyan"),
     **dict.fromkeys(("flaky", "broken-trunk", "unstable", "cancelled"), "yellow"),
     **dict.fromkeys(("awaiting-approval", "draining", "reserved", "resting"), "yellow"),
 }
+
+
+def handed_on(context: typer.Context, json: bool) -> bool:
+    """Whether a listing command has a subcommand, which then gets a `--json` given before it."""
+    if context.invoked_subcommand and json:
+        context.default_map = {context.invoked_subcommand: {"json": True}}
+    return context.invoked_subcommand is not None
 
 
 def say(text: str = "") -> None:

@@ -1,4 +1,4 @@
-"""A run as JUnit XML, a suite for each job. Whatever did not pass shows as a failure or an error."""
+"""A run as JUnit XML, a suite for each job. What did not pass is a failure or an error."""
 
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

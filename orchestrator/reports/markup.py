@@ -9,8 +9,8 @@ from orchestrator.reports.wording import one_line, printable
 # Forges look for mentions and references after they have read the Markdown, so a backslash does
 # not stop them. A space of no width does.
 _GAP = "\u200b"
-_REFERENCE = re.compile(r"@|[#!](?=\d)|\bGH(?=\\?-\d)", re.IGNORECASE)
-_AUTOLINK = re.compile(r":(?=\S)|\bwww(?=\.)", re.IGNORECASE)
+_REFERENCE = re.compile(r"@|[#!](?=\d)|GH(?=\\?-\d)", re.IGNORECASE)
+_AUTOLINK = re.compile(r":(?=\S)|www(?=\.)", re.IGNORECASE)
 _SPECIAL = re.compile(r"[\\`*_\[\]~$]|^[#+=-]|#$|(?<=\d)[.)](?=\s|$)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 

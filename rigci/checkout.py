@@ -1,0 +1,91 @@
+"""The user's git checkout, which is only ever read."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from flows.errors import InputError, NotFoundError, RigciError
+
+# Git sets these for hooks and `rebase --exec`; they would point every command at one repository.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+# Each of these could otherwise write in the user's .git.
+_SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false")
+
+
+class GitError(InputError):
+    """Git refused, in its own words."""
+
+
+def git(
+    folder: Path, *args: str, env: Mapping[str, str] | None = None, stdin: bytes = b""
+) -> bytes:
+    inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    try:
+        done = subprocess.run(
+            ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
+            cwd=folder,
+            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **(env or {})},
+            input=stdin,
+            capture_output=True,
+        )
+    except FileNotFoundError as error:
+        raise RigciError(f"cannot run git in {folder}; check that git is installed") from error
+    if done.returncode:
+        raise GitError(f"git {args[0]}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def line(output: bytes) -> str:
+    return os.fsdecode(output).removesuffix("\n")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+    common: Path
+    """The .git folder that all of the repository's worktrees share."""
+    index: Path
+
+    @classmethod
+    def find(cls, folder: Path) -> "Checkout":
+        """The checkout that holds `folder`."""
+        asked = ("--show-toplevel", "--git-common-dir", "--git-path", "index")
+        try:
+            answers = line(git(folder, "rev-parse", *asked)).split("\n")
+        except GitError as error:
+            if "not a git repository" not in str(error):
+                raise
+            raise InputError(
+                f"{folder} is not in a git repository; "
+                "run rigci in your project's checkout, or make one with `git init`"
+            ) from error
+        return cls(*((folder / answer).resolve() for answer in answers))
+
+    @property
+    def name(self) -> str:
+        """The folder of the main worktree, so that all worktrees share their history."""
+        return (self.common.parent if self.common.name == ".git" else self.root).name
+
+    def branch(self) -> str | None:
+        return line(git(self.root, "branch", "--show-current")) or None
+
+    def head(self) -> str | None:
+        """None before the first commit."""
+        return self._commit("HEAD")
+
+    def resolve(self, ref: str) -> str:
+        if commit := self._commit(ref):
+            return commit
+        raise NotFoundError(
+            f"{self.root} has no branch, tag or commit {ref!r}; "
+            "check the name, or get it with `git fetch`"
+        )
+
+    def _commit(self, ref: str) -> str | None:
+        try:
+            found = git(self.root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        except GitError:
+            return None
+        return line(found)

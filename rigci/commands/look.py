@@ -1,0 +1,121 @@
+"""`rigci runs`, `show`, `wait` and `report`."""
+
+import sys
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flows.status import Status
+from orchestrator.reports.wording import duration, shorten
+from rigci.connect import connect
+from rigci.output import JsonFlag, ago, print_json, print_table
+
+if TYPE_CHECKING:
+    from rigci.client import Client, Json
+
+app = typer.Typer()
+
+RunId = Annotated[
+    int, typer.Argument(metavar="RUN", min=1, help="A run's number, as `rigci runs` lists it.")
+]
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+    HTML = "html"
+
+
+@app.command()
+def runs(
+    repo: Annotated[str | None, typer.Option(help="Only this repository's.")] = None,
+    flow: Annotated[str | None, typer.Option(help="Only this flow's.")] = None,
+    branch: Annotated[str | None, typer.Option(help="Only this branch's.")] = None,
+    status: Annotated[Status | None, typer.Option(help="Only those with this status.")] = None,
+    pr: Annotated[int | None, typer.Option(min=1, help="Only this pull request's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
+    before: Annotated[int | None, typer.Option(min=1, help="Only those before this run.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List runs, newest first."""
+    with connect() as client:
+        found = client.runs(
+            repo=repo, flow=flow, branch=branch, status=status, pr=pr, limit=limit, before=before
+        )
+    if json:
+        print_json(found)
+        return
+    columns = ["run", "status", "repo", "flow", "ref", "commit", "started", "took", "title"]
+    filtered = any((repo, flow, branch, status, pr, before))
+    empty = "No run matches." if filtered else "No runs yet. `rigci run` or `trigger` starts one."
+    print_table(columns, map(_row, found), empty)
+
+
+@app.command()
+def show(run: RunId, json: JsonFlag = False) -> None:
+    """Show a run's jobs, and what failed."""
+    with connect() as client:
+        print_run(client.run(run), json)
+
+
+@app.command()
+def wait(run: RunId, json: JsonFlag = False) -> None:
+    """Follow a run to its end. Exits 1 if something blocks."""
+    with connect() as client:
+        finish(client, run, json)
+
+
+@app.command()
+def report(
+    run: RunId,
+    format: Annotated[Format, typer.Option(help="The report's form.")] = Format.TEXT,
+    json: JsonFlag = False,
+) -> None:
+    """Print a report to paste or to hand on."""
+    with connect() as client:
+        if json:
+            print_json(client.run(run))
+        else:
+            # The XML and HTML forms declare UTF-8, whatever the locale says.
+            sys.stdout.buffer.write(client.report(run, format).encode())
+
+
+def print_run(run: "Json", json: bool) -> None:
+    if json:
+        print_json(run)
+    else:
+        from rigci import display
+
+        display.show(run)
+
+
+def finish(client: "Client", run_id: int, json: bool) -> None:
+    """Follow a run to its end, and exit 1 if it blocks."""
+    if json:
+        run = client.wait(run_id)
+        print_json(run)
+    else:
+        from rigci import display
+
+        run = display.follow(client, run_id)
+    if run["blocking"]:
+        raise typer.Exit(1)
+
+
+def _row(run: "Json") -> list[object]:
+    took = ""
+    if run["finished"]:
+        span = datetime.fromisoformat(run["finished"]) - datetime.fromisoformat(run["created"])
+        took = duration(span.total_seconds())
+    ref = f"#{run['pr']}" if run["pr"] else run["tag"] or run["branch"]
+    return [
+        *(run[key] for key in ("id", "status", "repo", "flow")),
+        ref,
+        run["commit"][:10],
+        ago(run["created"]),
+        took,
+        shorten(run["title"], 50),
+    ]

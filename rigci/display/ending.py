@@ -1,0 +1,103 @@
+"""The end of a run: what failed, whose fault it is, and where to look next."""
+
+import shlex
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from flows.report import Failure, JobReport, RunReport
+from flows.status import Status, Verdict
+from orchestrator.reports import digest
+from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
+from rigci.connect import farm_url
+from rigci.display.facts import MARKS
+from rigci.output import COLOURS
+
+SHOWN_FAILURES = 20
+MESSAGE_LINES = 12
+
+
+def ending(report: RunReport) -> Iterator[Text]:
+    found = digest.failures([report])
+    for _, job, failure in found[:SHOWN_FAILURES]:
+        yield Text()
+        yield from _failure(job, failure)
+    if len(found) > SHOWN_FAILURES:
+        yield Text()
+        more = plural(len(found) - SHOWN_FAILURES, "more failure")
+        yield Text(f"… and {more}; `rigci report {report.id}` lists them all")
+    for job in report.jobs:
+        # A skipped or cancelled job has said all there is to say in its own row.
+        if digest.untested(job) and job.status in (Status.FAILED, Status.ERROR):
+            yield Text()
+            yield Text.assemble((f"{MARKS[job.status]} ", "red"), (one_line(job.name), "bold"))
+            yield from _quoted(job.message or job.status)
+    if notes := list(_notes(report)):
+        yield Text()
+        yield from notes
+    yield Text()
+    yield from _summary(report)
+
+
+def _failure(job: JobReport, failure: Failure) -> Iterator[Text]:
+    colour = "red" if failure.blocking else COLOURS[failure.verdict]
+    yield Text.assemble(
+        ("✗ " if failure.blocking else "~ ", colour),
+        (one_line(digest.subject(failure)), "bold"),
+        one_line(f" in {job.name}"),
+        (
+            one_line(f"  {failure.file}:{failure.line}") if failure.file and failure.line else "",
+            "dim",
+        ),
+    )
+    weight = "blocks" if failure.blocking else "does not block"
+    yield Text.assemble(
+        (f"  {failure.verdict}, {weight}", colour),
+        one_line(f": {failure.evidence}") if failure.evidence else "",
+    )
+    yield from _quoted(digest.explanation(failure), MESSAGE_LINES if failure.blocking else 3)
+    if failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
+        yield Text(f"  rebase onto {failure.fixed_in[:10]} or later, where it passes")
+    if failure.blocking and failure.reproduce:
+        yield Text.assemble(("  reproduce: ", "dim"), one_line(failure.reproduce))
+
+
+def _quoted(text: str, limit: int = MESSAGE_LINES) -> Iterator[Text]:
+    for line in first_lines(text, limit):
+        yield Text.assemble(("  │ ", "dim"), line)
+
+
+def _notes(report: RunReport) -> Iterator[Text]:
+    yield from map(Text, first_lines(report.message, MESSAGE_LINES))
+    for job in report.jobs:
+        for metric in job.metrics:
+            yield Text(one_line(f"{job.name}: {metric.name} {digest.metric_change(metric)}"))
+        for what, tests in (("removed", job.removed_tests), ("skipped", job.newly_skipped_tests)):
+            if tests:
+                names = ", ".join(tests[:3]) + (", …" if len(tests) > 3 else "")
+                count = plural(len(tests), "test")
+                yield Text(one_line(f"{job.name}: this change {what} {count}: {names}"), "yellow")
+
+
+def _summary(report: RunReport) -> Iterator[Text]:
+    colour = COLOURS.get(report.status, "default")
+    if report.status.finished and report.status != Status.PASSED and not report.blocking:
+        colour = "yellow"
+    seconds = (report.finished - report.created).total_seconds() if report.finished else None
+    time = "" if seconds is None else f" in {duration(seconds)}"
+    headline = digest.headline([report])
+    yield Text.assemble(
+        (f"{MARKS[report.status]} {headline}", f"bold {colour}"),
+        (f"  run {report.id} {report.status}{time}", "dim"),
+    )
+    for target, tests in digest.tests_by_target([report]).items():
+        yield Text(one_line(f"  tests on {target}: {counts(tests)}"))
+    if report.status == Status.AWAITING_APPROVAL:
+        yield Text.assemble(("  approve: ", "dim"), f"rigci approve {report.id}")
+    ran = [job for job in report.jobs if job.attempts]
+    if ran:
+        culprit = [job.name for job in ran if job.blocking and job.status.finished][:1]
+        command = shlex.join(["rigci", "logs", str(report.id), *culprit])
+        yield Text.assemble(("  logs: ", "dim"), one_line(command))
+    if report.url and farm_url():
+        yield Text.assemble(("  pages: ", "dim"), one_line(report.url))
