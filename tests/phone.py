@@ -1,0 +1,410 @@
+"""Loopback phones for the real adb client, which can drop, freeze, refuse and fill up.
+
+A phone speaks adb's wire protocol on 127.0.0.1 and runs commands with Android's own shell and
+tools, mksh and toybox. Its /data/local/tmp is a folder on this machine.
+"""
+
+import contextlib
+import errno
+import os
+import queue
+import shlex
+import socket
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+import psutil
+
+from tests.programs import need
+from tests.waiting import accepts, free_port, until
+
+HEADER = struct.Struct("<4sIIIII")
+PAYLOAD = 256 << 10
+# Of the tools that Android 8 has.
+TOOLS = """basename cat chmod cmp cp cut date df dirname du echo env false find grep head id kill ln
+ls mkdir mkfifo mktemp mv nohup od printenv printf ps pwd readlink rm rmdir sed seq setsid sha256sum
+sleep sort stat tail tar tee test timeout touch true truncate uname wc which xargs yes"""
+
+
+class Lab:
+    """An adb server of its own, and the phones plugged into it."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        """For a device's `adb-server`."""
+        self.env = {"ANDROID_ADB_SERVER_PORT": str(self.port), "ADB_MDNS": "0"}
+        """Makes this server the default of any adb client."""
+        self.phones = []
+
+    def __enter__(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # It must not look for emulators, or take the machine's real phones.
+        alone = {"ADB_LOCAL_TRANSPORT_MAX_PORT": "0", "ADB_EMU": "0", "ADB_USB": "0"}
+        self._server = subprocess.Popen(
+            [need("adb"), "nodaemon", "server"],
+            env={**os.environ, **self.env, **alone, "HOME": str(self.folder)},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        until(lambda: accepts(self.port), what="the adb server")
+        return self
+
+    def __exit__(self, *_):
+        self.clear()
+        self._server.kill()
+        self._server.wait()
+
+    def adb(self, *words):
+        argv = [need("adb"), "-H", "127.0.0.1", "-P", str(self.port), *words]
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+    def phone(self, *, connect=True, **traits):
+        """Plug in a new phone. `traits` are those of Phone."""
+        phone = Phone(self.folder / f"phone-{free_port()}", **traits)
+        self.phones.append(phone)
+        if connect:
+            self.adb("connect", phone.serial)
+        return phone
+
+    def clear(self):
+        while self.phones:
+            self.phones.pop().close()
+        self.adb("disconnect")
+
+
+class Phone:
+    def __init__(self, folder, *, soc="SM8650", shell_v2=True, authorised=True, capacity=None):
+        self.folder = Path(folder).resolve()
+        self.tmp = self.folder / "tmp"
+        """Its /data/local/tmp."""
+        self.shell_v2 = shell_v2
+        self.authorised = authorised
+        self.received = 0
+        """Bytes pushed to it."""
+        self.damage = 0
+        """How many of the next large pushes arrive with a wrong byte."""
+        self.commands = []
+        self.reboots = 0
+        self.awake = threading.Event()
+        self.awake.set()
+        self._connections = []
+        self._listener = None
+        self._port = 0
+        self._furnish(soc)
+        self.set_battery()
+        self.set_capacity(capacity)
+        self.plug()
+        self.serial = f"127.0.0.1:{self._port}"
+
+    def plug(self):
+        self._listener = socket.create_server(("127.0.0.1", self._port))
+        self._port = self._listener.getsockname()[1]
+        spawn(self._accept, self._listener)
+
+    def unplug(self):
+        """Drop, and stay away. What runs on it keeps running."""
+        if self._listener:
+            hang_up(self._listener)
+            self._listener = None
+        self.drop()
+
+    def drop(self):
+        """Break the connection, but accept a new one."""
+        while self._connections:
+            hang_up(self._connections.pop())
+
+    def freeze(self):
+        self.awake.clear()
+
+    def thaw(self):
+        self.awake.set()
+
+    def reboot(self):
+        self.reboots += 1
+        self.drop()
+        self._kill_all()
+        (self.folder / "wedged").unlink(missing_ok=True)
+
+    def wedge(self):
+        """Fail every shell command until it is rebooted."""
+        (self.folder / "wedged").touch()
+
+    def set_battery(self, level=90, celsius=30):
+        text = f"  present: true\n  level: {level}\n  temperature: {celsius * 10}\n"
+        self._set("battery", f"Current Battery Service state:\n{text}")
+
+    def set_capacity(self, size):
+        self.capacity = size
+        self._set("capacity", "" if size is None else str(size // 1024))
+
+    def free(self):
+        files = (path for path in self.tmp.rglob("*") if path.is_file())
+        return self.capacity - sum(path.stat().st_size for path in files)
+
+    def jobs(self):
+        return list(self.tmp.glob("rigci/jobs/*"))
+
+    def processes(self, *words):
+        """What runs on it; with `words`, only what has that command line."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                ours = process.environ().get("TMPDIR") == str(self.tmp)
+                if ours and (not words or process.cmdline() == list(words)):
+                    found.append(process)
+        return found
+
+    def close(self):
+        self.unplug()
+        self.thaw()
+        self._kill_all()
+
+    def local(self, text):
+        return text.replace("/data/local/tmp", str(self.tmp))
+
+    def start(self, command, errors):
+        self.commands.append(command)
+        if (self.folder / "wedged").exists():
+            command = "echo 'fork failed: Out of memory'; exit 1"
+        return subprocess.Popen(
+            [self.folder / "bin/sh", "-c", self.local(command)],
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd=self.folder,
+            env={"PATH": str(self.folder / "bin"), "TMPDIR": str(self.tmp)},
+            start_new_session=True,
+        )
+
+    def _set(self, name, text):
+        (self.folder / "next").write_text(text)
+        (self.folder / "next").replace(self.folder / name)
+
+    def _furnish(self, soc):
+        tools = self.folder / "bin"
+        tools.mkdir(parents=True)
+        self.tmp.mkdir()
+        toybox, here = need("toybox"), shlex.quote(str(self.folder))
+        (tools / "sh").symlink_to(need("mksh"))
+        scripts = {
+            "getprop": f'[ "$1" = ro.soc.model ] && echo {shlex.quote(soc)} || echo',
+            "dumpsys": f"cat {here}/battery",
+            "logcat": "echo '12-01 10:00:00.000   612   612 I adsprpc : session opened'",
+            "df": f"""read size <{here}/capacity; [ -n "$size" ] || exec {toybox} df "$@"
+                set -- $(du -sk {here}/tmp); free=$((size > $1 ? size - $1 : 0))
+                echo 'Filesystem 1024-blocks Used Available Capacity Mounted on'
+                echo "/dev/block/dm-9 $size $1 $free 50% /data" """,
+        }
+        for name, text in scripts.items():
+            (tools / name).write_text(f"#!{need('mksh')}\n{text}\n")
+            (tools / name).chmod(0o755)
+        for name in set(TOOLS.split()) - set(scripts):
+            (tools / name).symlink_to(toybox)
+
+    def _accept(self, listener):
+        with contextlib.suppress(OSError):
+            while True:
+                connection = listener.accept()[0]
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._connections.append(connection)
+                spawn(Cable(self, connection).serve)
+
+    def _kill_all(self):
+        while found := self.processes():
+            for process in found:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+
+class Cable:
+    """One connection from an adb server, which carries many streams."""
+
+    def __init__(self, phone, connection):
+        self.phone = phone
+        self._socket = connection
+        self._sending = threading.Lock()
+        self._streams = {}
+
+    def send(self, kind, first, second, data=b""):
+        self.phone.awake.wait()
+        magic = int.from_bytes(kind, "little") ^ 0xFFFFFFFF
+        with self._sending:
+            self._socket.sendall(HEADER.pack(kind, first, second, len(data), 0, magic) + data)
+
+    def serve(self):
+        with contextlib.suppress(OSError), self._socket.makefile("rb") as incoming:
+            while len(header := incoming.read(HEADER.size)) == HEADER.size:
+                kind, theirs, ours, length, _, _ = HEADER.unpack(header)
+                data = incoming.read(length)
+                self.phone.awake.wait()
+                self._handle(kind, theirs, ours, data)
+        for stream in self._streams.values():
+            stream.end()
+
+    def _handle(self, kind, theirs, ours, data):
+        if kind == b"CNXN" and self.phone.authorised:
+            features = b"shell_v2,cmd" if self.phone.shell_v2 else b""
+            banner = b"device::ro.product.model=Loopback;features=" + features
+            self.send(b"CNXN", 0x01000001, PAYLOAD, banner)
+        elif kind == b"CNXN" or (kind == b"AUTH" and theirs == 2):
+            # Rejecting each signature makes the server offer its key, which nobody accepts.
+            self.send(b"AUTH", 1, 0, os.urandom(20))
+        elif kind == b"OPEN":
+            stream = self._streams[theirs] = Stream(self, theirs)
+            self.send(b"OKAY", theirs, theirs)
+            spawn(stream.serve, data.rstrip(b"\0").decode(errors="surrogateescape"))
+        elif stream := self._streams.get(ours):
+            if kind == b"WRTE":
+                stream.inbox.put(data)
+                self.send(b"OKAY", ours, theirs)
+            elif kind == b"OKAY":
+                stream.acknowledged.release()
+            elif kind == b"CLSE":
+                self._streams.pop(ours).end()
+
+
+class Stream:
+    def __init__(self, cable, number):
+        self.inbox = queue.SimpleQueue()
+        self.acknowledged = threading.Semaphore(0)
+        self._cable = cable
+        self._phone = cable.phone
+        self._number = number
+        self._unread = bytearray()
+        self._writing = threading.Lock()
+        self._ended = False
+
+    def end(self):
+        self._ended = True
+        self.inbox.put(None)
+        self.acknowledged.release()
+
+    def serve(self, request):
+        service, _, argument = request.partition(":")
+        with contextlib.suppress(OSError):
+            if service == "sync":
+                self._sync()
+            elif service.startswith(("shell", "exec")):
+                self._shell(argument, service)
+            self._cable.send(b"CLSE", self._number, self._number)
+            if service == "reboot":
+                self._phone.reboot()
+
+    def _write(self, data):
+        with self._writing:
+            if self._ended:
+                raise ConnectionError
+            self._cable.send(b"WRTE", self._number, self._number, data)
+            self.acknowledged.acquire()
+
+    def _read(self, count):
+        while len(self._unread) < count:
+            if (data := self.inbox.get()) is None:
+                raise ConnectionError
+            self._unread += data
+        data = bytes(self._unread[:count])
+        del self._unread[:count]
+        return data
+
+    def _shell(self, command, service):
+        framed = ",v2" in service
+        process = self._phone.start(command, subprocess.PIPE if framed else subprocess.STDOUT)
+
+        def forward(pipe, channel):
+            with pipe, contextlib.suppress(OSError):
+                while data := pipe.read(32 << 10):
+                    if framed:
+                        data = struct.pack("<BI", channel, len(data)) + data
+                    elif service == "shell":
+                        data = data.replace(b"\n", b"\r\r\n")
+                    self._write(data)
+
+        errors = spawn(forward, process.stderr, 2) if framed else None
+        forward(process.stdout, 1)
+        status = process.wait()
+        if errors:
+            errors.join()
+            self._write(struct.pack("<BIB", 3, 1, status if status >= 0 else 128 - status))
+
+    def _sync(self):
+        requests = {
+            b"STAT": self._stat,
+            b"LIST": self._list,
+            b"SEND": self._put,
+            b"RECV": self._get,
+        }
+        while True:
+            kind, length = struct.unpack("<4sI", self._read(8))
+            if kind not in requests:
+                return
+            try:
+                requests[kind](self._phone.local(os.fsdecode(self._read(length))))
+            except ConnectionError:
+                raise
+            except OSError as error:
+                message = f"{error.strerror}".encode()
+                self._write(struct.pack("<4sI", b"FAIL", len(message)) + message)
+
+    def _stat(self, path):
+        self._write(b"STAT" + describe(path))
+
+    def _list(self, path):
+        for name in map(os.fsencode, os.listdir(path)):
+            entry = describe(os.path.join(os.fsencode(path), name))
+            self._write(b"DENT" + entry + struct.pack("<I", len(name)) + name)
+        self._write(b"DONE" + bytes(16))
+
+    def _put(self, request):
+        name, _, mode = request.rpartition(",")
+        path, phone = Path(name), self._phone
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        room = float("inf") if phone.capacity is None else phone.free()
+        size = 0
+        with path.open("wb") as file:
+            while (header := struct.unpack("<4sI", self._read(8)))[0] == b"DATA":
+                data = self._read(header[1])
+                size += len(data)
+                phone.received += len(data)
+                if size <= room:
+                    file.write(data)
+            if phone.damage and size > 100_000:
+                phone.damage -= 1
+                file.seek(0)
+                file.write(b"damage")
+        if size > room:
+            path.unlink()
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        path.chmod(int(mode) & 0o777)
+        self._write(b"OKAY" + bytes(4))
+
+    def _get(self, path):
+        with open(path, "rb") as file:
+            while data := file.read(64 << 10):
+                self._write(struct.pack("<4sI", b"DATA", len(data)) + data)
+        self._write(b"DONE" + bytes(4))
+
+
+def describe(path):
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return bytes(12)
+    return struct.pack("<III", status.st_mode, status.st_size % 2**32, int(status.st_mtime))
+
+
+def spawn(function, *arguments):
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def hang_up(connection):
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()

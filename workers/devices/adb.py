@@ -1,0 +1,124 @@
+"""Android phones, through the adb client."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from workers.devices.config import AdbConfig
+from workers.devices.device import Hosting, client_environment, one_line, run_client
+from workers.devices.errors import DeviceLostError, DeviceRefusedError
+from workers.processes import Sink, Stop, deadline
+
+_REFUSALS = {
+    "unauthorized": "it is unauthorized: unlock it and allow USB debugging from this host",
+    "insufficient permissions": "this user may not open its USB port: add a udev rule for it",
+}
+
+
+class AdbServer:
+    """The adb server that a config names, or else the user's own."""
+
+    def __init__(self, config: AdbConfig) -> None:
+        self._config = config
+
+    def argv(self, *words: str) -> list[str]:
+        program = self._config.adb
+        if "/" in program:
+            program = str(self._config.working_directory / program)
+        if not shutil.which(program):
+            raise DeviceRefusedError(
+                f"{program} is not installed, or not on the worker's PATH: install Android's "
+                "platform tools, or give the device an `adb:` path"
+            )
+        address = self._config.adb_server
+        return [program, *(["-L", f"tcp:{address}"] if address else []), *words]
+
+    def ask(self, *words: str) -> str:
+        # Not under the process guard, which would end the server that this call may start.
+        name = f"the adb server at {self._config.adb_server or 'localhost'}"
+        try:
+            answer = subprocess.run(
+                self.argv(*words),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=client_environment(),
+                timeout=self._config.health.timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise DeviceLostError(f"{name} did not answer in time") from None
+        if answer.returncode:
+            raise DeviceLostError(f"{name} failed: {one_line(answer.stderr)}")
+        return answer.stdout.decode(errors="replace")
+
+    def attached(self) -> dict[str, str]:
+        """The state of each phone by its serial."""
+        return dict(re.findall(r"^(\S+)\t(\w+)", self.ask("devices"), re.MULTILINE))
+
+
+class AdbDevice:
+    root = "/data/local/tmp/rigci"
+    platform = "android"
+
+    def __init__(self, config: AdbConfig, serial: str) -> None:
+        self._config = config
+        self._serial = serial
+        self._server = AdbServer(config)
+        self.identity = _identity(serial, config.adb_server)
+        env = {"ANDROID_SERIAL": serial}
+        if config.adb_server:
+            env["RIGCI_ADB_HOST"] = config.adb_server.rpartition(":")[0]
+            env["ADB_SERVER_SOCKET"] = f"tcp:{config.adb_server}"
+        self.env = env
+
+    def run(self, line: str, output: Sink, stop: Stop, hosting: Hosting | None = None) -> str:
+        complaint = run_client(self._argv("shell", line), output, stop)
+        for sign, remedy in _REFUSALS.items():
+            if sign in complaint:
+                raise DeviceRefusedError(remedy)
+        if re.search(r"device '.*' not found", complaint):
+            return "adb does not list it: check the serial and the cable with `adb devices`"
+        return complaint
+
+    def push(self, local: Path, remote: str, stop: Stop) -> None:
+        self._copy(self._argv("push", str(local.absolute()), f"{self.root}/{remote}"), stop)
+
+    def pull(self, remote: str, local: Path, stop: Stop) -> None:
+        self._copy(self._argv("pull", f"{self.root}/{remote}", str(local.absolute())), stop)
+
+    def connect(self, *, afresh: bool) -> None:
+        known = self._serial in self._server.attached()
+        on_network = re.search(r":\d+$", self._serial)
+        if known and afresh:
+            drop = ("disconnect", self._serial) if on_network else ("-s", self._serial, "reconnect")
+            self._server.ask(*drop)
+        if on_network and (afresh or not known):
+            # Its exit status says nothing; the check that follows does.
+            self._server.ask("connect", self._serial)
+
+    def reboot(self) -> bool:
+        if not self._config.reboot:
+            return False
+        stop = deadline(self._config.health.timeout)
+        return not run_client(self._argv("reboot"), lambda _: None, stop)
+
+    def close(self) -> None:
+        """The adb server is the user's, and stays."""
+
+    def _argv(self, *words: str) -> list[str]:
+        return self._server.argv("-s", self._serial, *words)
+
+    def _copy(self, argv: list[str], stop: Stop) -> None:
+        # adb prints the errors of a transfer on standard output.
+        printed = bytearray()
+        if complaint := run_client(argv, printed.extend, stop):
+            raise DeviceLostError(one_line(printed) or complaint)
+
+
+def _identity(serial: str, server: str | None) -> str:
+    """A hardware serial is the same everywhere; a loopback address depends on the server's host."""
+    serial = serial.replace("localhost:", "127.0.0.1:")
+    host = server.rpartition(":")[0] if server else "localhost"
+    if serial.startswith(("127.", "emulator-")) and host not in ("localhost", "127.0.0.1"):
+        return f"adb-{host}-{serial}"
+    return f"adb-{serial}"

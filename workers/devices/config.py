@@ -1,0 +1,101 @@
+"""The `devices` list of a worker's config file."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from flows.fields import ConfigPath, Duration, Size, Strings
+from flows.yamlfile import FileModel
+
+ADB_PORT = 5037
+AUTO = ("auto",)
+"""As an `emulator`: qemu for programs of another architecture, where it is installed."""
+
+
+def _one_word(text: str) -> str:
+    if not re.fullmatch(r"[^\s-]\S*", text):
+        raise ValueError(f"{text!r} must be one word that does not start with '-'")
+    return text
+
+
+def _with_port(server: str) -> str:
+    found = re.fullmatch(r"(?:tcp:)?(\[[0-9a-fA-F:]+\]|\w[\w.-]*)(?::(\d+))?", server)
+    if not found or not 0 < int(found[2] or ADB_PORT) < 65536:
+        raise ValueError(f"{server!r} is no address; write HOST or HOST:PORT")
+    return f"{found[1]}:{found[2] or ADB_PORT}"
+
+
+def _split(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+Word = Annotated[str, AfterValidator(_one_word)]
+Pause = Annotated[Duration, Field(gt=0)]
+
+
+class HealthRules(FileModel):
+    """When a device is fit for a job, and how long rigci waits for it."""
+
+    timeout: Pause = 10
+    """A device that is silent for this long is frozen."""
+    interval: Pause = 30
+    """Between checks of an idle device."""
+    recheck: Pause = 3
+    """Between checks of one that is not ready."""
+    boot: Pause = 120
+    """For `recover` to end, and for a device to come back after that or a reboot."""
+    min_free: Size = 200_000_000
+    min_battery: float = Field(default=15, ge=0, le=100)
+    max_temperature: float | None = None
+    """In degrees Celsius. The default depends on which sensor the device reports."""
+
+
+class CommonConfig(FileModel):
+    soc: str | None = None
+    labels: Strings = ()
+    recover: str | None = None
+    """A shell command on the host."""
+    working_directory: ConfigPath = Field(default=Path(), validate_default=True)
+    """Where `recover` runs: by default, beside the config file."""
+    store_size: Size = 8_000_000_000
+    health: HealthRules = HealthRules()
+
+
+class AdbConfig(CommonConfig):
+    kind: Literal["adb"] = "adb"
+    serial: Word | None = None
+    discover: bool = False
+    adb_server: Annotated[str, AfterValidator(_with_port)] | None = None
+    adb: str = "adb"
+    reboot: bool = True
+
+    @model_validator(mode="after")
+    def _names_its_phones(self) -> Self:
+        if self.discover == (self.serial is not None):
+            raise ValueError("an adb device takes either `serial` or `discover: true`")
+        return self
+
+
+class SshConfig(CommonConfig):
+    kind: Literal["ssh"] = "ssh"
+    serial: Word
+    host: Word
+    port: int | None = Field(default=None, ge=1, le=65535)
+    user: Word | None = None
+    identity_file: ConfigPath | None = None
+    options: Strings = ()
+    folder: str | None = None
+    reboot: str | None = None
+    """Off by default, since whatever answers ssh may be more than a test board."""
+
+
+class VirtualConfig(CommonConfig):
+    kind: Literal["virtual"] = "virtual"
+    serial: Word
+    emulator: Annotated[tuple[str, ...], BeforeValidator(_split)] = ()
+
+
+DeviceConfig = Annotated[AdbConfig | SshConfig | VirtualConfig, Field(discriminator="kind")]

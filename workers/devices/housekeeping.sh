@@ -1,0 +1,190 @@
+# rigci's chores on a device. This file is copied there once, and read in rigci's folder:
+#
+#   store/SHA256       a large file, kept for later jobs
+#   altered/SHA256     a job has changed that file before, so it is no longer lent
+#   jobs/JOB/work      the job's own folder
+#   jobs/JOB/own       its scripts, which hold secrets
+#   jobs/JOB/loans     the store's files that were moved into its folder
+#
+# It must run in mksh with toybox (Android 8 and later), in busybox and in dash. Hence no awk,
+# no hard links, which Android forbids, and no sums, since mksh counts in 32 bits.
+
+# --- Health. Answers are `name=value` lines.
+
+health() {
+    echo "root=$(pwd -P)"
+    echo "machine=$(uname -m)"
+    df -Pk . 2>/dev/null
+    ls -lnt store
+    "sensors_$1" 2>/dev/null
+    return 0
+}
+
+sensors_android() {
+    echo "soc=$(getprop ro.soc.model)"
+    echo "animation=$(getprop init.svc.bootanim)"
+    dumpsys battery
+}
+
+sensors_linux() {
+    read -r value </sys/devices/soc0/machine && echo "soc=$value"
+    for supply in /sys/class/power_supply/*; do
+        read -r value <"$supply/type" && [ "$value" = Battery ] || continue
+        read -r value <"$supply/capacity" && echo "capacity=$value"
+    done
+    for zone in /sys/class/thermal/thermal_zone*/temp; do
+        read -r value <"$zone" && echo "thermal=$value"
+    done
+}
+
+sensors_virtual() { :; }
+
+log_android() { logcat -d -v threadtime -t 5000; }
+log_linux() { dmesg | tail -n 2000; }
+log_virtual() { :; }
+
+# --- Processes. All that rigci starts carry RIGCI_MARK, which begins with the job's name.
+
+# kill_marked PREFIX. A group is killed too, for the children that cleared their environment.
+kill_marked() {
+    for round in 1 2 3 4 5; do
+        marked=$(grep -l "RIGCI_MARK=$1" /proc/[0-9]*/environ 2>/dev/null)
+        [ -n "$marked" ] || return 0
+        for entry in $marked; do
+            entry=${entry#/proc/}
+            kill -9 "-${entry%/*}" "${entry%/*}" 2>/dev/null
+        done
+    done
+    return 0
+}
+
+# Sets $born to the start time of process $1.
+read_stat() {
+    read -r fields <"/proc/$1/stat" || return
+    set -- ${fields##*) }
+    born=${20}
+}
+
+# kill_strays JOB FOLDER: what a harness on the host started by itself, known by being younger
+# than the job and by running in or from FOLDER.
+kill_strays() {
+    read -r since <"jobs/$1/born" || return 0
+    here=$(pwd -P)
+    ls -ld /proc/[0-9]*/cwd /proc/[0-9]*/exe | grep -F -- "-> $2" | while read -r line; do
+        case ${line#* -> } in
+        "$here") continue ;;
+        "$2" | "$2"/* | "$2 (deleted)") ;;
+        *) continue ;;
+        esac
+        pid=${line%% -> *}
+        pid=${pid##* /proc/}
+        read_stat "${pid%/*}" || continue
+        # Compared as text, which unlike a number cannot overflow.
+        if [ ${#born} -gt ${#since} ] || { [ ${#born} = ${#since} ] && [ ! "$born" \< "$since" ]; }
+        then kill -9 "${pid%/*}"
+        fi
+    done
+}
+
+# --- A job's life.
+
+# watch JOB HOST: makes the job's folders, then beats until its connection or its folder is gone.
+watch() {
+    job="$(pwd -P)/jobs/$1"
+    mkdir -p "$job/work" "$job/loans" && mkdir -m 700 "$job/own" || return
+    echo "$$ $2" >"$job/owner"
+    read_stat $$ 2>/dev/null && echo "$born" >"$job/born"
+    trap 'echo "beat $$"' USR1
+    while [ -d "$job/own" ] && echo "beat $$"; do
+        sleep 1 >/dev/null 2>&1 &
+        wait
+    done
+    echo "its folder was removed"
+}
+
+# sweep PLATFORM HOST: ends and removes every job, but for one that another host is running.
+sweep() {
+    for job in jobs/*; do
+        [ -d "$job" ] || continue
+        name=${job#jobs/}
+        if read -r pid host 2>/dev/null <"$job/owner" && [ "$host" != "$2" ] &&
+            grep -q "RIGCI_MARK=$name" "/proc/$pid/environ" 2>/dev/null; then
+            echo "holder=$host"
+            continue
+        fi
+        kill_marked "$name"
+        here=$(pwd -P)
+        reach="$here/$job"
+        [ "$1" = android ] && reach=${here%/*}
+        kill_strays "$name" "$reach" 2>/dev/null
+        for loan in "$job"/loans/*; do
+            [ -f "$loan" ] && take_back mv "$loan"
+        done
+        rm -rf "$job" 2>/dev/null || { chmod -R u+rwx "$job"; rm -rf "$job"; } || return
+    done
+}
+
+# --- The store.
+
+digest() { sha256sum <"$1"; }
+
+stamp() { stat -c '%i %s %y %z' "$1" 2>/dev/null; }
+
+# admit FILE SHA256: into the store, if it arrived whole. Status 3 if it did not.
+admit() {
+    case $(digest "$1") in
+    "$2"*) chmod 400 "$1" && mv -f "$1" "store/$2" ;;
+    *) rm -f "$1" && return 3 ;;
+    esac
+}
+
+# unpack ARCHIVE SHA256 FOLDER. Status 3 as for admit.
+unpack() {
+    case $(digest "$1") in
+    "$2"*) mkdir -p "$3" && (umask 0 && cd "$3" && tar -xf -) <"$1" && rm -f "$1" ;;
+    *) rm -f "$1" && return 3 ;;
+    esac
+}
+
+# copy SHA256 MODE TARGET
+copy() {
+    touch "store/$1" && rm -f "$3" && cp "store/$1" "$3" && chmod "$2" "$3"
+}
+
+# lend SHA256 MODE TARGET JOB: a move costs neither time nor space. The old date makes any
+# write show in the stamp, however coarse the clock.
+lend() {
+    if [ -e "altered/$1" ]; then
+        copy "$@"
+        return
+    fi
+    rm -f "$3" && mv "store/$1" "$3" && chmod "$2" "$3" && touch -t 200001010000 "$3" &&
+        { echo "$(stamp "$3")" && printf %s "$3"; } >"jobs/$4/loans/$1"
+}
+
+# take_back mv|cp LOAN: returns a lent file to the store if it is as it was.
+take_back() {
+    sha=${2##*/}
+    { read -r before && path=$(cat); } <"$2"
+    rm -f "$2"
+    if [ -f "$path" ] && [ ! -L "$path" ] && intact "$path" "$before" "$sha"; then
+        "$1" "$path" store/.part && chmod 400 store/.part && touch store/.part &&
+            mv -f store/.part "store/$sha"
+        rm -f store/.part
+    else
+        : >"altered/$sha"
+    fi
+    return 0
+}
+
+# intact FILE STAMP SHA256
+intact() {
+    [ -n "$2" ] && [ "$(stamp "$1")" = "$2" ] && return
+    case $(digest "$1") in "$3"*) return 0 ;; esac
+    return 1
+}
+
+# restock JOB SHA256: for a job that deploys a file again while it has it on loan.
+restock() {
+    [ ! -f "jobs/$1/loans/$2" ] || take_back cp "jobs/$1/loans/$2"
+}

@@ -1,0 +1,276 @@
+"""The care of one device: checks, rest, recovery, and handing it to one job at a time."""
+
+import logging
+import shlex
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from flows.presence import DeviceReport, DeviceState
+from workers.devices.config import DeviceConfig
+from workers.devices.device import Device, client_environment, one_line
+from workers.devices.errors import DeviceLostError, DeviceRefusedError, DeviceUnavailableError
+from workers.devices.health import Health, judge, read_health
+from workers.devices.hostlock import HostLock
+from workers.devices.lease import Lease
+from workers.devices.shell import HOST, DeviceShell
+from workers.devices.store import evictions, removal
+from workers.processes import Stop, deadline, run_process
+
+log = logging.getLogger(__name__)
+
+_HELD = "another rigci process on this host is using it"
+# Long enough to outlast another process's idle check, too short to hold up a slot.
+_LOCK_PATIENCE = 2
+_SLOW_CLEANING = 600
+_MOST_HOLDS = 100
+_TICK = 0.5
+_NEWS = ("state", "detail", "soc", "holds")
+
+
+class Keeper:
+    """Whatever touches the device holds `_turn`, against this process, and the host lock."""
+
+    def __init__(
+        self,
+        config: DeviceConfig,
+        serial: str,
+        device: Device,
+        lock: HostLock,
+        changed: Callable[[], None],
+    ) -> None:
+        self._config = config
+        self._rules = config.health
+        self._device = device
+        self._shell = DeviceShell(device, config.health.timeout)
+        self._lock = lock
+        self._changed = changed
+        self._turn = threading.Lock()
+        self._stopping = threading.Event()
+        self._due = 0.0
+        self._tried = ""
+        self._checked = threading.Event()
+        self._thread = threading.Thread(target=self._keep, name=f"device-{serial}", daemon=True)
+        self.report = DeviceReport(
+            serial=serial,
+            kind=config.kind,
+            soc=config.soc,
+            labels=config.labels,
+            virtual=config.kind == "virtual",
+            state=DeviceState.CHECKING,
+            detail="it has not been checked yet",
+        )
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def await_first_check(self) -> None:
+        self._checked.wait()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def join(self) -> None:
+        self._thread.join()
+        self._device.close()
+
+    def wake(self) -> None:
+        """Check it now: it was just plugged in, or pulled out."""
+        self._due = 0
+
+    @contextmanager
+    def lease(self, name: str, wrapper: Sequence[str]) -> Iterator[Lease]:
+        with ExitStack() as held:
+            try:
+                health = self._claim(held)
+                lease = Lease(self._shell, self._config, self.report, health, name, wrapper)
+                held.callback(self._take_back, lease)
+                lease.open()
+            except DeviceLostError as error:
+                self._set(DeviceState.CHECKING, str(error))
+                raise self._unavailable(str(error)) from None
+            yield lease
+
+    def _claim(self, held: ExitStack) -> Health:
+        if self.report.state != DeviceState.READY:
+            raise self._unavailable(self.report.detail)
+        if not self._turn.acquire(timeout=_LOCK_PATIENCE):
+            raise self._unavailable("it is in use")
+        held.callback(self._turn.release)
+        if not self._lock.acquire(_LOCK_PATIENCE):
+            self._set(DeviceState.LOCKED, _HELD)
+            raise self._unavailable(_HELD)
+        held.callback(self._lock.release)
+        health = self._inspect(self._rules.timeout)
+        if self.report.state != DeviceState.READY:
+            raise self._unavailable(self.report.detail)
+        return health
+
+    def _unavailable(self, cause: str) -> DeviceUnavailableError:
+        return DeviceUnavailableError(f"device {self.report.serial} is unavailable: {cause}")
+
+    def _take_back(self, lease: Lease) -> None:
+        try:
+            if cause := lease.retire():
+                raise DeviceLostError(cause)
+            self._inspect(self._rules.timeout)
+        except DeviceLostError as error:
+            self._set(DeviceState.CHECKING, str(error))
+        finally:
+            lease.close()
+
+    def _inspect(self, patience: float) -> Health:
+        """Clean up after earlier jobs, check the device, and report what was found."""
+        platform = self._device.platform
+        line = f"sweep {platform} {shlex.quote(HOST)} && health {platform}"
+        health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
+        shortfall = 0 if health.free is None else self._rules.min_free - health.free
+        surplus = evictions(health.store, self._config.store_size, shortfall)
+        if surplus and not health.holder:
+            health = read_health(self._shell.ask(f"{removal(surplus)} && health {platform}"))
+        state, detail = judge(health, self._rules, resting=self.report.state == DeviceState.RESTING)
+        largest = sorted(health.store, key=lambda digest: (-health.store[digest], digest))
+        self._set(
+            state,
+            detail,
+            soc=self._config.soc or health.soc,
+            battery=health.battery,
+            temperature=health.temperature,
+            free_bytes=health.free,
+            holds=tuple(largest[:_MOST_HOLDS]),
+        )
+        return health
+
+    def _keep(self) -> None:
+        while True:
+            if self._turn.acquire(blocking=False):
+                try:
+                    self._tend()
+                except Exception as error:
+                    # The host may be out of memory or disk. This thread has to outlive that.
+                    log.exception("could not check device %s", self.report.serial)
+                    self._set(DeviceState.QUARANTINED, f"the worker could not check it: {error}")
+                finally:
+                    self._turn.release()
+            self._checked.set()
+            if self._stopping.wait(min(_TICK, self._rules.recheck)):
+                return
+
+    def _tend(self) -> None:
+        try:
+            if not self._lock.acquire():
+                self._note_other_holder()
+                return
+        except DeviceRefusedError as error:
+            self._set(DeviceState.QUARANTINED, str(error))
+            return
+        try:
+            if self.report.detail == _HELD or time.monotonic() >= self._due:
+                self._examine()
+        finally:
+            self._lock.release()
+
+    def _note_other_holder(self) -> None:
+        if self._lock.acquire(_TICK):
+            # It was only another process's keeper, looking.
+            self._lock.release()
+            self._tend()
+            return
+        self._set(DeviceState.LOCKED, _HELD)
+        if self.report.soc is None:
+            # Jobs for its SoC should wait for it. Reading disturbs nobody.
+            with suppress(DeviceLostError):
+                self._device.connect(afresh=False)
+                answer = self._shell.ask(f"health {self._device.platform}")
+                self._set(DeviceState.LOCKED, _HELD, soc=read_health(answer).soc)
+
+    def _examine(self) -> None:
+        try:
+            self._check()
+        except DeviceLostError as error:
+            if self._stopping.is_set():
+                return
+            given_up = self.report.state == DeviceState.QUARANTINED
+            if given_up or isinstance(error, DeviceRefusedError):
+                self._set(DeviceState.QUARANTINED, f"{error}{self._tried}")
+            else:
+                self._recover(str(error))
+        else:
+            self._tried = ""
+
+    def _check(self) -> None:
+        self._device.connect(afresh=False)
+        # Cleaning may rightly take long, so first see that it answers at all.
+        self._shell.ask(":", install=True, stop=self._within(self._rules.timeout))
+        self._inspect(_SLOW_CLEANING)
+
+    def _recover(self, cause: str) -> None:
+        remedies = (
+            ("reconnect", self._reconnect, self._rules.recheck),
+            ("reboot", self._device.reboot, self._rules.boot),
+            ("recover", self._run_recover, self._rules.boot),
+        )
+        tried = []
+        for name, remedy, patience in remedies:
+            if self._stopping.is_set():
+                return
+            self._set(DeviceState.CHECKING, f"{cause}; trying {name}")
+            self._checked.set()
+            try:
+                if not remedy():
+                    continue
+            except DeviceLostError as error:
+                tried.append(f"{name} failed: {error}")
+                continue
+            if self._comes_back(patience):
+                return
+            tried.append(f"{name} did not help")
+        self._tried = f" ({'; '.join(tried)})"
+        self._set(DeviceState.QUARANTINED, f"{cause}{self._tried}")
+
+    def _reconnect(self) -> bool:
+        self._device.connect(afresh=True)
+        return True
+
+    def _run_recover(self) -> bool:
+        if not self._config.recover:
+            return False
+        output = bytearray()
+        end = run_process(
+            ["sh", "-c", self._config.recover],
+            output=output.extend,
+            stop=self._within(self._rules.boot),
+            env={**client_environment(), **self._device.env, "RIGCI_SERIAL": self.report.serial},
+            cwd=self._config.working_directory,
+        )
+        if not end.ok:
+            raise DeviceLostError(f"{end.describe()} {one_line(output)}".strip())
+        return True
+
+    def _comes_back(self, patience: float) -> bool:
+        expired = self._within(patience)
+        while not self._stopping.wait(min(self._rules.recheck, 1)):
+            with suppress(DeviceLostError):
+                self._check()
+                return True
+            if expired():
+                break
+        return False
+
+    def _within(self, seconds: float) -> Stop:
+        expired = deadline(seconds)
+        # A job's device is cleaned even while the worker stops; the keeper's own work is dropped.
+        own = threading.current_thread() is self._thread
+        return lambda: expired() or (own and self._stopping.is_set())
+
+    def _set(self, state: DeviceState, detail: str, **readings: object) -> None:
+        before = self.report
+        self.report = before.model_copy(update={"state": state, "detail": detail, **readings})
+        pause = self._rules.interval if state == DeviceState.READY else self._rules.recheck
+        self._due = time.monotonic() + pause
+        if state != before.state:
+            log.info("device %s is %s%s", before.serial, state, f": {detail}" if detail else "")
+        # Sensor readings alone can wait for the next heartbeat.
+        if any(getattr(before, key) != getattr(self.report, key) for key in _NEWS):
+            self._changed()

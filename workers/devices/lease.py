@@ -1,0 +1,277 @@
+"""A device in the hands of one job."""
+
+import posixpath
+import re
+import secrets
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from flows.errors import InputError
+from flows.presence import DeviceReport, DeviceState
+from workers.devices import programs
+from workers.devices.config import DeviceConfig, VirtualConfig
+from workers.devices.device import Hosting, one_line
+from workers.devices.errors import DeviceLostError
+from workers.devices.health import Health, judge, read_health
+from workers.devices.listing import select
+from workers.devices.shell import DeviceShell
+from workers.devices.watchdog import Watchdog
+from workers.processes import Background, Exit, Sink, Stop, deadline
+
+_SLOWEST_CABLE = 200_000
+"""Bytes a second. A freeze is the watchdog's to notice, so a transfer's deadline can be lax."""
+_SLOW_CHORE = 1800
+_TAIL = 4096
+
+
+class Lease:
+    """Any method may raise DeviceLostError, unless it says otherwise."""
+
+    def __init__(
+        self,
+        shell: DeviceShell,
+        config: DeviceConfig,
+        report: DeviceReport,
+        health: Health,
+        name: str,
+        wrapper: Sequence[str],
+    ) -> None:
+        self._shell = shell
+        self._device = shell.device
+        self._hosting = Hosting(wrapper, Background(lambda: lambda _: None))
+        self._root = health.root
+        self._count = 0
+        self.config = config
+        self.serial = report.serial
+        self.soc = report.soc
+        self.virtual = report.virtual
+        self.emulator = config.emulator if isinstance(config, VirtualConfig) else ()
+        self.machine = programs.normal_machine(health.machine)
+        self.programs: dict[str, str] = {}
+        """The architecture of each deployed program, by its file name."""
+        self.lent: set[str] = set()
+        """The hashes of the files that the job has on loan from the store."""
+        self.job = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-{secrets.token_hex(4)}".lstrip("-")
+        self.folder = f"{self._root}/jobs/{self.job}/work"
+        self.env = {
+            **self._device.env,
+            "RIGCI_SERIAL": self.serial,
+            "RIGCI_SOC": self.soc or "",
+            "RIGCI_DEVICE_DIR": self.folder,
+        }
+        self._watchdog = Watchdog(shell, self.job)
+
+    def open(self) -> None:
+        self._watchdog.start()
+        if cause := self._watchdog.lost:
+            raise DeviceLostError(cause)
+
+    def retire(self) -> str | None:
+        """End the job's use of it. Returns why it was lost, if it was."""
+        cause = self._watchdog.retire()
+        self._hosting.background.end()
+        return cause
+
+    def close(self) -> None:
+        self._watchdog.stop()
+
+    @property
+    def lost(self) -> str | None:
+        """Why the device is lost, as far as is known without asking it."""
+        cause = self._watchdog.lost
+        return cause and f"device {self.serial} was lost: {cause}"
+
+    def dropped(self) -> str | None:
+        """Why the device was lost at any time up to now, if it was. Raises nothing."""
+        self._watchdog.confirm()
+        return self.lost
+
+    def fault(self) -> str | None:
+        """What is wrong with the device that could explain a failure. Raises nothing."""
+        if self.dropped():
+            return self.lost
+        try:
+            state, detail = judge(self.health(), self.config.health)
+        except DeviceLostError as error:
+            return str(error)
+        return None if state == DeviceState.READY else f"device {self.serial} is unfit: {detail}"
+
+    def health(self) -> Health:
+        line = f"health {self._device.platform}"
+        with self._talking():
+            return read_health(self._shell.ask(line, stop=self._within(self._shell.timeout)))
+
+    def device_log(self) -> bytes:
+        """The end of logcat or dmesg, if the device can still give it. Raises nothing."""
+        output = bytearray()
+        if not self._watchdog.frozen and not self.virtual:
+            with suppress(DeviceLostError):
+                line = f"log_{self._device.platform}"
+                self._shell.run(line, output.extend, deadline(self._shell.timeout))
+        return bytes(output)
+
+    def shell(
+        self,
+        command: str,
+        *,
+        env: Mapping[str, str],
+        cwd: str | None = None,
+        output: Sink,
+        stop: Stop,
+    ) -> Exit:
+        """Run a command line in `sh -e`, in the job's folder or in `cwd` under it."""
+        # As a file, it may be of any length, and its secrets show on no command line.
+        script = self._write_script(self._prologue(env, cwd) + command)
+        mark = f"{self.job}.{self._count}."
+        tail = bytearray()
+
+        def listen(data: bytes) -> None:
+            tail[:] = (tail + data)[-_TAIL:]
+            output(data)
+
+        with self._talking():
+            status = self._shell.run(
+                f"exec sh -e {script}",
+                listen,
+                lambda: stop() or self.lost is not None,
+                mark=mark,
+                hosting=self._hosting,
+            )
+            if status is None:
+                self._kill(mark)
+                return Exit(stopped=True)
+        if status:
+            self._explain_foreign_program(bytes(tail))
+        # All that a shell tells of a signal is this convention.
+        return Exit(signal=status - 128) if 128 < status <= 128 + 64 else Exit(code=status)
+
+    def execute(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: str | None = None,
+        output: Sink,
+        stop: Stop,
+    ) -> Exit:
+        return self.shell(f"exec {shlex.join(argv)}", env=env, cwd=cwd, output=output, stop=stop)
+
+    def glob(self, patterns: Sequence[str], cwd: str | None = None) -> list[str]:
+        """The files that match, relative to the job's folder or to `cwd` under it."""
+        return select(self.files(cwd), patterns)
+
+    def files(self, cwd: str | None = None) -> list[str]:
+        folder = shlex.quote(posixpath.join(self.folder, cwd or ""))
+        line = f"if cd {folder} 2>/dev/null; then find . ! -type d -print0 2>/dev/null || :; fi"
+        with self._talking():
+            listing = self._shell.ask(line, stop=self._within(_SLOW_CHORE))
+        names = (name.removeprefix("./") for name in listing.split("\0")[:-1])
+        return sorted(name for name in names if not programs.is_hidden(name))
+
+    def write(self, name: str, data: bytes) -> str:
+        """Put a file beside the job's folder, and return its absolute path."""
+        with tempfile.NamedTemporaryFile(prefix="rigci-") as file:
+            file.write(data)
+            file.flush()
+            return self.send(Path(file.name), name, lambda: False)
+
+    def read(self, path: str) -> bytes | None:
+        """A small text file, or None if there is none. A relative path is in the job's folder."""
+        quoted = shlex.quote(posixpath.join(self.folder, path))
+        with self._talking():
+            line = f"[ ! -f {quoted} ] || {{ echo; cat {quoted}; }}"
+            answer = self._shell.ask(line, stop=self._within(_SLOW_CHORE))
+        return answer[1:].encode(errors="surrogateescape") if answer else None
+
+    def send(self, local: Path, name: str, stop: Stop) -> str:
+        """As `write`, from a file. If `stop` ends it early, the copy is incomplete."""
+        remote = f"jobs/{self.job}/own/{name}"
+        with self._transferring(local.stat().st_size, stop) as over:
+            self._device.push(local, remote, over)
+        return f"{self._root}/{remote}"
+
+    def receive(self, name: str, size: int, local: Path, stop: Stop) -> None:
+        """The reverse of `send`."""
+        with self._transferring(size, stop) as over:
+            self._device.pull(f"jobs/{self.job}/own/{name}", local, over)
+
+    def chore(self, lines: Sequence[str], stop: Stop) -> tuple[int | None, bytes]:
+        """Run lines of housekeeping.sh until one fails. No status means that `stop` ended it."""
+        script = self._write_script("".join(f"{line} || exit\n" for line in lines))
+        mark = f"{self.job}.{self._count}."
+        output = bytearray()
+        over = self._within(_SLOW_CHORE)
+        with self._talking():
+            status = self._shell.run(
+                f". {script}", output.extend, lambda: stop() or over(), mark=mark
+            )
+            if status is None:
+                self._kill(mark)
+                if not stop():
+                    raise DeviceLostError("it did not answer in time")
+        if status and b"No space left" in output:
+            raise DeviceLostError(f"device {self.serial} is full: {one_line(output)}")
+        return status, bytes(output)
+
+    def _prologue(self, env: Mapping[str, str], cwd: str | None) -> str:
+        for name, value in env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+                raise InputError(f"the variable {name!r} cannot be set in a device's shell")
+        variables = {**env, "RIGCI_DEVICE_DIR": self.folder}
+        exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+        return f"cd {shlex.quote(posixpath.join(self.folder, cwd or ''))}; export {exports}; "
+
+    def _write_script(self, text: str) -> str:
+        self._count += 1
+        name = f"step-{self._count}.sh"
+        self.write(name, f"{text}\n".encode(errors="surrogateescape"))
+        return f"./jobs/{self.job}/own/{name}"
+
+    def _kill(self, mark: str) -> None:
+        """Ending the client leaves the command running on the device."""
+        if cause := self._watchdog.lost:
+            raise DeviceLostError(cause)
+        self._shell.ask(f"kill_marked {mark}", stop=self._within(self._shell.timeout))
+
+    def _explain_foreign_program(self, output: bytes) -> None:
+        emulated = re.search(r"qemu-([a-z0-9_]+)", " ".join(self.emulator[:1]))
+        machine = emulated[1] if emulated else self.machine
+        if foreign := programs.refused(self.programs, machine, output):
+            name, built_for = foreign
+            remedy = f"build it for {machine}"
+            if self.virtual:
+                remedy += f", or install qemu-{built_for} and make it the device's `emulator`"
+            raise InputError(
+                f"wrong architecture: {name} is built for {built_for}, "
+                f"but device {self.serial} runs {machine}; {remedy}"
+            )
+
+    def _within(self, seconds: float) -> Stop:
+        expired = deadline(seconds)
+        return lambda: expired() or self.lost is not None
+
+    @contextmanager
+    def _transferring(self, size: int, stop: Stop) -> Iterator[Stop]:
+        over = self._within(2 * self._shell.timeout + size / _SLOWEST_CABLE)
+        with self._talking():
+            try:
+                yield lambda: stop() or over()
+            except DeviceLostError as error:
+                if "No space left" in str(error):
+                    raise DeviceLostError(f"it is full: {error}") from None
+                if not stop():
+                    raise
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        """One failed exchange loses the device for the rest of the job."""
+        try:
+            if cause := self._watchdog.lost:
+                raise DeviceLostError(cause)
+            yield
+        except DeviceLostError as error:
+            self._watchdog.give_up(str(error))
+            raise DeviceLostError(self.lost) from None

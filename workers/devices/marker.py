@@ -1,0 +1,53 @@
+"""The exit marker: the only proof that a command on a device ran to its end."""
+
+import math
+import re
+import secrets
+import shlex
+import time
+
+from workers.processes import Sink
+
+_LINE_END = re.compile(rb"\r+\n")
+
+
+class MarkedOutput:
+    """Passes a command's output on with plain line ends, and takes its exit status out of it."""
+
+    def __init__(self, output: Sink) -> None:
+        self.status: int | None = None
+        self.seen = math.inf
+        """When the marker arrived, by the monotonic clock."""
+        self._output = output
+        self._word = secrets.token_hex(8)
+        self._marker = f"\x1e{self._word}:".encode()
+        self._held = b""
+
+    def wrap(self, line: str) -> str:
+        """A line for `sh -c` that runs `line` and then prints the marker."""
+        # The trap lets the marker be printed after a script's `kill 0`.
+        ending = shlex.quote(f"\\036{self._word}:%d;")
+        inner = f"sh -c {shlex.quote(line)}"
+        return f"exec 2>&1 </dev/null; trap : TERM INT; {inner}; printf {ending} $?"
+
+    def feed(self, data: bytes) -> None:
+        if self.status is not None:
+            return
+        text, marker, rest = (self._held + data).partition(self._marker)
+        if marker:
+            self._held = marker + rest
+            if found := re.match(rb"(\d+);", rest):
+                self.status, self.seen = int(found[1]), time.monotonic()
+        else:
+            start = text.rfind(self._marker[:1])
+            cut = start if start >= 0 and self._marker.startswith(text[start:]) else len(text)
+            cut = max(len(text[:cut].rstrip(b"\r")), cut - 8)
+            text, self._held = text[:cut], text[cut:]
+        if text:
+            self._output(_LINE_END.sub(b"\n", text))
+
+    def finish(self) -> None:
+        """Pass on what was held back in case a marker or a line end followed."""
+        if self._held and not self._held.startswith(self._marker):
+            self._output(self._held)
+        self._held = b""

@@ -1,0 +1,142 @@
+"""All the devices of one worker."""
+
+import logging
+import shutil
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from flows.errors import InputError
+from flows.presence import DeviceReport, DeviceState
+from workers.devices.adb import AdbDevice, AdbServer
+from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
+from workers.devices.device import Device
+from workers.devices.errors import DeviceLostError, DeviceUnavailableError
+from workers.devices.hostlock import HostLock
+from workers.devices.keeper import Keeper
+from workers.devices.lease import Lease
+from workers.devices.shell import HOST
+from workers.devices.ssh import SshDevice
+from workers.devices.virtual import VirtualDevice
+
+log = logging.getLogger(__name__)
+
+
+class Rack:
+    def __init__(
+        self, configs: Sequence[DeviceConfig], workdir: Path, changed: Callable[[], None]
+    ) -> None:
+        serials = Counter(config.serial for config in configs if config.serial)
+        if twice := [serial for serial, count in serials.items() if count > 1]:
+            raise InputError(f"two devices have the serial {twice[0]}; give each its own")
+        self._configs = configs
+        self._workdir = workdir
+        self._changed = changed
+        self._keepers: dict[str, Keeper] = {}
+        self._adding = threading.Lock()
+        self._blind: dict[str, DeviceReport] = {}
+        """Stands in for the phones of an adb server that cannot be asked, to show why."""
+        self._stopping = threading.Event()
+        self._finders: list[threading.Thread] = []
+
+    def start(self) -> None:
+        """Return once every device has had its first check."""
+        for config in self._configs:
+            if config.serial:
+                self._add(config, config.serial)
+        for config in self._configs:
+            if isinstance(config, AdbConfig) and config.discover:
+                seen = self._discover(config, {})
+                finder = threading.Thread(target=self._find, args=(config, seen), daemon=True)
+                self._finders.append(finder)
+                finder.start()
+        for keeper in list(self._keepers.values()):
+            keeper.await_first_check()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for finder in self._finders:
+            finder.join()
+        for keeper in self._keepers.values():
+            keeper.stop()
+        for keeper in self._keepers.values():
+            keeper.join()
+
+    def reports(self) -> tuple[DeviceReport, ...]:
+        keepers = list(self._keepers.values())
+        return (*(keeper.report for keeper in keepers), *list(self._blind.values()))
+
+    def lease(
+        self, serial: str, name: str, wrapper: Sequence[str] = ()
+    ) -> AbstractContextManager[Lease]:
+        """Lock and check a device, or raise DeviceUnavailableError. On exit it is cleaned."""
+        if serial not in self._keepers:
+            known = ", ".join(self._keepers) or "none"
+            raise DeviceUnavailableError(f"this worker has no device {serial}; it has: {known}")
+        return self._keepers[serial].lease(name, wrapper)
+
+    def _add(self, config: DeviceConfig, serial: str) -> None:
+        with self._adding:
+            if serial in self._keepers:
+                return
+            device = _device(config, serial, self._workdir)
+            # Nobody else can have a virtual device's folder, so its lock needs no shared place.
+            folder = Path(device.root).parent / ".locks" if config.kind == "virtual" else None
+            keeper = Keeper(
+                config, serial, device, HostLock(device.identity, folder), self._changed
+            )
+            self._keepers[serial] = keeper
+        keeper.start()
+
+    def _find(self, config: AdbConfig, seen: dict[str, str]) -> None:
+        while not self._stopping.wait(config.health.recheck):
+            try:
+                seen = self._discover(config, seen)
+            except OSError:
+                log.exception("could not look for phones")
+
+    def _discover(self, config: AdbConfig, before: dict[str, str]) -> dict[str, str]:
+        name = f"adb@{config.adb_server or HOST}"
+        was_blind = name in self._blind
+        try:
+            attached = AdbServer(config).attached()
+            self._blind.pop(name, None)
+        except DeviceLostError as error:
+            attached = {}
+            self._blind[name] = DeviceReport(
+                serial=name, kind="adb", state=DeviceState.QUARANTINED, detail=str(error)
+            )
+        if was_blind != (name in self._blind):
+            self._changed()
+        for serial in attached.keys() - before.keys():
+            self._add(config, serial)
+        for serial in before:
+            if attached.get(serial) != before[serial]:
+                self._keepers[serial].wake()
+        return attached
+
+
+def local_devices(socs: Sequence[str]) -> tuple[DeviceConfig, ...]:
+    """The devices of `rigci run`: a virtual one for each SoC given, or else attached phones."""
+    if not socs:
+        # A developer's own phone is never rebooted.
+        return (AdbConfig(discover=True, reboot=False),) if shutil.which("adb") else ()
+    seen: Counter[str] = Counter()
+    devices = []
+    for soc in socs:
+        seen[soc] += 1
+        serial = f"virtual-{'-'.join(soc.split())}-{seen[soc]}"
+        devices.append(VirtualConfig(serial=serial, soc=soc, emulator=AUTO))
+    return tuple(devices)
+
+
+def _device(config: DeviceConfig, serial: str, workdir: Path) -> Device:
+    match config:
+        case AdbConfig():
+            return AdbDevice(config, serial)
+        case SshConfig():
+            return SshDevice(config, serial)
+        case VirtualConfig():
+            return VirtualDevice(config, serial, workdir)

@@ -1,0 +1,91 @@
+"""Commands on any kind of device, each with a deadline and an exit marker."""
+
+import hashlib
+import shlex
+import socket
+import time
+from pathlib import Path
+
+from workers.devices.device import Device, Hosting, one_line
+from workers.devices.errors import DeviceLostError
+from workers.devices.marker import MarkedOutput
+from workers.processes import Sink, Stop, deadline
+
+HOST = socket.gethostname()
+_CHORES = Path(__file__).with_name("housekeeping.sh")
+_CHORES_NAME = f"chores-{hashlib.sha256(_CHORES.read_bytes()).hexdigest()[:12]}.sh"
+_NOT_INSTALLED = 97
+_LINGER = 0.3
+
+
+class DeviceShell:
+    """Lines run in the device's root folder, with the functions of housekeeping.sh."""
+
+    def __init__(self, device: Device, timeout: float) -> None:
+        self.device = device
+        self.timeout = timeout
+
+    def run(
+        self, line: str, output: Sink, stop: Stop, *, mark: str = "", hosting: Hosting | None = None
+    ) -> int | None:
+        """The exit status, or None if it was stopped. `kill_marked MARK` ends what it started."""
+        root = shlex.quote(self.device.root)
+        enter = f"cd {root} && [ -f {_CHORES_NAME} ] || exit {_NOT_INSTALLED}; . ./{_CHORES_NAME}"
+        return self._run(f"{enter}; {line}", output, stop, mark, hosting)
+
+    def ask(self, line: str, *, install: bool = False, stop: Stop | None = None) -> str:
+        """The output of a chore that only a faulty device fails.
+
+        With `install` the root folder is set up if need be; otherwise its absence is a fault.
+        """
+        output = bytearray()
+        status = self.run(line, output.extend, stop or deadline(self.timeout))
+        if status == _NOT_INSTALLED and install:
+            self._install()
+            return self.ask(line, stop=stop)
+        if status == _NOT_INSTALLED:
+            raise DeviceLostError("its folder was removed")
+        self._expect_success(status, output)
+        return output.decode(errors="surrogateescape")
+
+    def _install(self) -> None:
+        root = shlex.quote(self.device.root)
+        self._run_bare(f"mkdir -p {root} && cd {root} && mkdir -p jobs store altered")
+        self.device.push(_CHORES, "chores.part", deadline(self.timeout))
+        self._run_bare(f"cd {root} && mv -f chores.part {_CHORES_NAME}")
+
+    def _run_bare(self, line: str) -> None:
+        output = bytearray()
+        self._expect_success(self._run(line, output.extend, deadline(self.timeout)), output)
+
+    def _expect_success(self, status: int | None, output: bytearray) -> None:
+        if status is None:
+            raise DeviceLostError("it did not answer in time")
+        if status:
+            raise DeviceLostError(one_line(output) or f"a chore ended with status {status}")
+
+    def _run(
+        self, line: str, output: Sink, stop: Stop, mark: str = "", hosting: Hosting | None = None
+    ) -> int | None:
+        marked = MarkedOutput(output)
+        command = marked.wrap(line)
+        if mark:
+            # Only the environment that a process started with shows in /proc.
+            command = f"export RIGCI_MARK={mark}; exec sh -c {shlex.quote(command)}"
+
+        stopped = False
+
+        def over() -> bool:
+            nonlocal stopped
+            if marked.status is None:
+                stopped = stop()
+            # A child left in the background may hold the connection open for ever.
+            return stopped or time.monotonic() > marked.seen + _LINGER
+
+        complaint = self.device.run(command, marked.feed, over, hosting)
+        marked.finish()
+        if stopped:
+            return None
+        if marked.status is None:
+            raise DeviceLostError(complaint or "the connection dropped in the middle of a command")
+        return marked.status

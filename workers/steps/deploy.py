@@ -1,0 +1,51 @@
+"""The `deploy` step: copy files and folders, by base name, to the job's device."""
+
+import os
+from pathlib import Path
+
+from flows.status import Reason, Status
+from workers import globs
+from workers.devices.deployment import deploy
+from workers.devices.health import megabytes
+from workers.steps.context import StepContext, StepEnd, StepError
+
+
+def run(context: StepContext) -> StepEnd:
+    if context.lease is None:
+        raise StepError("`deploy` needs a device; give its job a `device`")
+    done = deploy(context.lease, _by_name(context), context.step.to, context.stop)
+    if done is None:
+        return StepEnd(Status.FAILED, Reason.STEP_FAILED, "the deploy was stopped")
+    files = "1 file" if done.files == 1 else f"{done.files} files"
+    context.say(
+        f"Deployed {files} to {context.lease.serial}:{done.folder} "
+        f"({megabytes(done.sent)} sent, {megabytes(done.held)} already there)"
+    )
+    return StepEnd(Status.PASSED)
+
+
+def _by_name(context: StepContext) -> dict[str, Path]:
+    """What to copy, by its path on the device."""
+    wanted = [pattern for pattern in context.step.globs if not pattern.startswith("!")]
+    for pattern in wanted:
+        if not globs.expand(context.cwd, [pattern]):
+            raise StepError(
+                f"nothing in the workspace matches {pattern!r}; build it in an earlier step, "
+                "or list it in the `artifacts` of a job that this one needs"
+            )
+    kept = set(globs.files(context.glob(context.step.globs)))
+    if not kept:
+        raise StepError(f"no file to deploy: {', '.join(context.step.globs)} matches none")
+    named: dict[str, Path] = {}
+    for match in globs.expand(context.cwd, wanted):
+        for path in filter(kept.__contains__, globs.files([match])):
+            name = path.relative_to(match.parent).as_posix()
+            if not named.setdefault(name, path).samefile(path):
+                first, second = (os.path.relpath(each, context.cwd) for each in (named[name], path))
+                raise StepError(
+                    f"{first} and {second} would both become {name} on the device; "
+                    "deploy one of them in a step of its own, with `to:`"
+                )
+        if match.is_dir() and not any(match.iterdir()):
+            named.setdefault(match.name, match)
+    return named
