@@ -1,0 +1,156 @@
+"""All that is known about one suspect, and what a rule may answer about it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import ceil, log
+
+from flows.spec import Selection
+from flows.status import Verdict
+from orchestrator.triage.facts import (
+    Experiment,
+    Facts,
+    History,
+    Lineup,
+    Observation,
+    Purpose,
+    Result,
+    Suspect,
+    Unavailable,
+)
+
+CHANCE = 0.001
+"""How rarely a flaky test may fail so often in a row that it is taken for a broken one."""
+_WITH_COMPANY = (Purpose.COMPANY, Purpose.COMPANY_AGAIN, Purpose.BASE_COMPANY, Purpose.BASE_AGAIN)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Verdict
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Need:
+    """Tries of a suspect that a rule wants. Equal needs share one experiment."""
+
+    purpose: Purpose
+    repeat: int = 1
+    retries: int | None = None
+    on: str | None = None
+    avoid: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    suspect: Suspect
+    head: tuple[Observation, ...]
+    """Its own tries, then those of experiments."""
+    base: tuple[Observation, ...]
+    asked: frozenset[Purpose]
+    history: History
+    absent_on_base: bool
+    base_trouble: Unavailable | None
+
+    @property
+    def tries_needed(self) -> int:
+        """How many failures in a row are no longer bad luck, for a test that can flake."""
+        # A few runs say little about a rate, so assume a high one.
+        rate = min(max(self.history.flakes / (self.history.runs + 2), 0.3), 0.7)
+        return ceil(log(CHANCE) / log(rate))
+
+
+def gather(suspect: Suspect, facts: Facts) -> Evidence:
+    head = list(suspect.tries)
+    base = [seen for result in facts.stored for seen in tries_on_base(suspect, result)]
+    complete = any(result.complete for result in facts.stored)
+    asked = set()
+    trouble = None
+    for experiment, answer in facts.answers.items():
+        on_base = experiment.purpose.side == "base"
+        if suspect.key not in experiment.subjects and experiment.purpose is not Purpose.BASE_WHOLE:
+            continue
+        asked.add(experiment.purpose)
+        if isinstance(answer, Unavailable):
+            trouble = answer if on_base else trouble
+        elif on_base:
+            base += _placed(tries_on_base(suspect, answer), suspect, experiment, answer)
+            complete = complete or answer.complete
+        else:
+            head += _placed(tries_on_head(suspect, answer), suspect, experiment, answer)
+    return Evidence(
+        suspect=suspect,
+        head=tuple(head),
+        base=tuple(base),
+        asked=frozenset(asked),
+        history=facts.history.get(suspect.case.id, History()),
+        absent_on_base=complete and not base,
+        base_trouble=trouble,
+    )
+
+
+def tries_on_head(suspect: Suspect, result: Result) -> list[Observation]:
+    """Two steps may run one id under different settings: a pass in one says nothing of the other."""
+    return [seen for seen in result.tests.get(suspect.case.id, ()) if seen.step == suspect.step]
+
+
+def tries_on_base(suspect: Suspect, result: Result) -> list[Observation]:
+    """As on the head, unless the change renamed the step."""
+    if any(step.name == suspect.step for step in result.steps):
+        return tries_on_head(suspect, result)
+    return list(result.tests.get(suspect.case.id, ()))
+
+
+def _placed(
+    tries: list[Observation], suspect: Suspect, experiment: Experiment, result: Result
+) -> list[Observation]:
+    """A worker knows only the company within an experiment; the original one is what counts."""
+    if result.whole or _reach(suspect.lineup, experiment.selected) >= suspect.position:
+        return tries
+    return [replace(seen, alone=True) for seen in tries]
+
+
+@lru_cache(maxsize=64)
+def _reach(lineup: Lineup, selected: frozenset[str]) -> int:
+    """How many tests from the lineup's start are all selected."""
+    gaps = (place for place, test in enumerate(lineup.tests) if test not in selected)
+    return next(gaps, len(lineup.tests))
+
+
+def experiments(needs: Iterable[tuple[Suspect, Need]]) -> list[Experiment]:
+    """One experiment for each need, and for each attempt where its company matters."""
+    groups: dict[tuple[Need, int | None], list[Suspect]] = {}
+    for suspect, need in needs:
+        attempt = suspect.attempt if need.purpose in _WITH_COMPANY else None
+        groups.setdefault((need, attempt), []).append(suspect)
+    return [_experiment(need, suspects) for (need, _), suspects in groups.items()]
+
+
+def _experiment(need: Need, suspects: Sequence[Suspect]) -> Experiment:
+    if need.purpose is Purpose.BASE_WHOLE:
+        return Experiment(purpose=need.purpose)
+    tests = {suspect.case.id for suspect in suspects}
+    if need.purpose in _WITH_COMPANY:
+        last = {s.lineup: s.position for s in sorted(suspects, key=lambda s: s.position)}
+        for lineup, position in last.items():
+            tests.update(lineup.tests[:position])
+    return Experiment(
+        purpose=need.purpose,
+        selection=Selection(tests=tuple(sorted(tests)), repeat=need.repeat, retries=need.retries),
+        on=need.on,
+        avoid=need.avoid,
+        subjects=frozenset(suspect.key for suspect in suspects),
+    )
+
+
+def away_from(tries: Iterable[Observation], facts: Facts) -> tuple[str, ...]:
+    """The devices on which these tries failed, as far as that leaves another to run on."""
+    avoid: list[str] = []
+    for device in dict.fromkeys(seen.device for seen in tries if seen.failed):
+        if device is not None and facts.devices - {*avoid, device}:
+            avoid.append(device)
+    return tuple(sorted(avoid))
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")

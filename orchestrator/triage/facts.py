@@ -1,0 +1,202 @@
+"""Everything that triage may know about one job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Literal
+
+from flows.cases import Case, CaseStatus
+from flows.definition import MetricRule
+from flows.outcome import ErrorLine
+from flows.spec import Selection
+from flows.status import Reason, Status
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Observation:
+    """One try of one test."""
+
+    step: str
+    status: CaseStatus
+    message: str = ""
+    alone: bool = False
+    device: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status is CaseStatus.FAILED
+
+    @property
+    def passed(self) -> bool:
+        return self.status in (CaseStatus.PASSED, CaseStatus.FLAKY)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """How one step of one attempt ended."""
+
+    name: str
+    """Unique within its job."""
+    status: Status
+    reason: Reason | None = None
+    message: str = ""
+    errors: tuple[ErrorLine, ...] = ()
+    checks: bool = True
+    """False for a step that only moves files or sets a variable."""
+    attempt: int | None = None
+    device: str | None = None
+    log_offset: int | None = None
+
+    @property
+    def broke(self) -> bool:
+        """It failed, and its failed tests are not the whole reason."""
+        return self.status is Status.FAILED and self.reason is not Reason.TESTS_FAILED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What one run of the job showed, over all its shards."""
+
+    steps: tuple[Step, ...] = ()
+    tests: Mapping[str, tuple[Observation, ...]] = field(default_factory=dict)
+    """At least every test under suspicion that it ran."""
+    metrics: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    devices: frozenset[str] = frozenset()
+    whole: bool = True
+    """It ran all tests: none were selected, or its command ignored the selection."""
+
+    @property
+    def complete(self) -> bool:
+        """A test that was asked for and is not here does not exist."""
+        return bool(self.steps) and not any(
+            step.broke or (step.checks and step.status not in (Status.PASSED, Status.FAILED))
+            for step in self.steps
+        )
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """An experiment that could not be run."""
+
+    why: str
+    absent: bool = False
+    """The commit has no such flow or job."""
+
+
+class Purpose(StrEnum):
+    """Each is asked at most once for a test, step or metric, which is why triage ends."""
+
+    PEER = "peer"
+    CONTROL_HERE = "control-here"
+    CONTROL_PEER = "control-peer"
+    MORE_TRIES = "more-tries"
+    COMPANY = "company"
+    COMPANY_AGAIN = "company-again"
+    BASE = "base"
+    BASE_COMPANY = "base-company"
+    BASE_AGAIN = "base-again"
+    BASE_WHOLE = "base-whole"
+    STEP_PEER = "step-peer"
+    STEP_HERE = "step-here"
+    BASE_METRICS = "base-metrics"
+    METRICS_AGAIN = "metrics-again"
+    BASE_METRICS_AGAIN = "base-metrics-again"
+
+    @property
+    def side(self) -> Literal["head", "base"]:
+        return "base" if self.startswith("base") else "head"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """This job once more, on the head or the base."""
+
+    purpose: Purpose
+    selection: Selection = Selection()
+    on: str | None = None
+    avoid: tuple[str, ...] = ()
+    subjects: frozenset[tuple[int, str, str]] = frozenset()
+    """The keys of the suspects that it is run for."""
+    turn: int = 1
+    """Tells apart repetitions of an experiment on a whole job."""
+
+    @cached_property
+    def selected(self) -> frozenset[str]:
+        return frozenset(self.selection.tests)
+
+
+Answer = Result | Unavailable
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """The tests of one process, in the order of their first tries."""
+
+    tests: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suspect:
+    """A test that failed at least once in one step of one of the job's own attempts."""
+
+    case: Case
+    """Its first failure."""
+    attempt: int
+    tries: tuple[Observation, ...]
+    lineup: Lineup
+    position: int
+    """The tests before this place in the lineup are its company."""
+    log_offset: int | None = None
+
+    @property
+    def step(self) -> str:
+        return self.tries[0].step
+
+    @property
+    def device(self) -> str | None:
+        return self.tries[0].device
+
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return (self.attempt, self.step, self.case.id)
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """What the repository's own branches have seen of a test."""
+
+    runs: int = 0
+    flakes: int = 0
+    symptoms: frozenset[str] = frozenset()
+    """The `messages.symptom` of its flakes."""
+    fixed_in: str | None = None
+    """A commit after the base on which it passes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    head: Result
+    suspects: tuple[Suspect, ...] = ()
+    base: str | None = None
+    """The merge base."""
+    no_base: str = "there is no base to compare with"
+    stored: tuple[Result, ...] = ()
+    """Earlier results of the whole job on the base."""
+    answers: Mapping[Experiment, Answer] = field(default_factory=dict)
+    history: Mapping[str, History] = field(default_factory=dict)
+    devices: frozenset[str] = frozenset()
+    """The devices in service that are of the class that the job ran on."""
+    muted: Mapping[str, str] = field(default_factory=dict)
+    """The words of each waiver, by test id."""
+    unstable: bool = False
+    """As the target branch has it."""
+    flaky_blocks: bool = False
+    metrics: Mapping[str, MetricRule] = field(default_factory=dict)
+
+    @property
+    def base_name(self) -> str:
+        return (self.base or "")[:7]
+
+    def has_peer(self, device: str | None) -> bool:
+        return device is not None and bool(self.devices - {device})

@@ -1,0 +1,91 @@
+"""Failures that name no test: a build that breaks, a timeout, a report that is cut off."""
+
+from dataclasses import dataclass
+
+from flows.status import Reason, Status, Verdict
+from orchestrator.triage.evidence import Ruling, times
+from orchestrator.triage.facts import Experiment, Facts, Purpose, Result, Step, Unavailable
+from orchestrator.triage.messages import headline, same_errors
+
+TURNS = 3
+"""A step gives one try for each run of the job, so the devices take turns this often."""
+
+
+@dataclass(frozen=True)
+class BadDevice:
+    serial: str
+    why: str
+
+
+def examine_step(step: Step, facts: Facts) -> Ruling | Experiment | BadDevice:
+    # A timeout is not confirmed on a peer: that could hold two devices for hours.
+    if step.device and facts.has_peer(step.device) and step.reason is Reason.STEP_FAILED:
+        outcome = _across_devices(step, step.device, facts)
+        if outcome:
+            return outcome
+    return _against_base(step, facts)
+
+
+def _across_devices(
+    step: Step, device: str, facts: Facts
+) -> Ruling | Experiment | BadDevice | None:
+    for turn in range(1, TURNS + 1):
+        there = Experiment(purpose=Purpose.STEP_PEER, avoid=(device,), turn=turn)
+        here = Experiment(purpose=Purpose.STEP_HERE, on=device, turn=turn)
+        for experiment, expected in ((there, Status.PASSED), (here, Status.FAILED)):
+            answer = facts.answers.get(experiment)
+            if answer is None:
+                return experiment
+            if _status(step, answer) is expected:
+                continue
+            if experiment is there and turn == 1:
+                return None
+            return Ruling(Verdict.FLAKY, "the step passed when the job ran again on this commit")
+    return BadDevice(
+        device,
+        f"{step.name} failed {times(TURNS + 1)} on {device} "
+        f"and passed {times(TURNS)} on other devices",
+    )
+
+
+def _status(step: Step, answer: Result | Unavailable) -> Status | None:
+    """How the step ended in all shards, if they agree."""
+    if isinstance(answer, Unavailable):
+        return None
+    statuses = {other.status for other in answer.steps if other.name == step.name}
+    return statuses.pop() if len(statuses) == 1 else None
+
+
+def _against_base(step: Step, facts: Facts) -> Ruling | Experiment:
+    if facts.base is None:
+        return Ruling(Verdict.UNCLASSIFIED, facts.no_base)
+    if facts.stored:
+        return _compare(step, facts.stored, facts.base_name)
+    whole = Experiment(purpose=Purpose.BASE_WHOLE)
+    answer = facts.answers.get(whole)
+    if answer is None:
+        return whole
+    if isinstance(answer, Unavailable):
+        return Ruling(Verdict.UNCLASSIFIED, answer.why)
+    return _compare(step, (answer,), facts.base_name)
+
+
+def _compare(step: Step, results: tuple[Result, ...], base: str) -> Ruling:
+    if any(_status(step, result) is Status.PASSED for result in results):
+        return Ruling(Verdict.NEW, f"the step passed on {base}")
+    theirs = [other for result in results for other in result.steps if other.name == step.name]
+    if not theirs and any(result.complete for result in results):
+        return Ruling(Verdict.NEW, f"the job has no such step on {base}, and ran to its end there")
+    failed = [other for other in theirs if other.status is Status.FAILED]
+    if not failed:
+        return Ruling(Verdict.UNCLASSIFIED, f"the job did not get as far as this step on {base}")
+    if any(o.reason is step.reason and same_errors(step.errors, o.errors) for o in failed):
+        return Ruling(Verdict.BROKEN_TRUNK, f"the step failed with the same errors on {base}")
+    if not any(line.specific for line in step.errors):
+        vague = f"the step fails on {base} too, but no error line shows that the cause is the same"
+        return Ruling(Verdict.UNCLASSIFIED, vague)
+    lines = [line.text for line in failed[0].errors if line.specific]
+    other = headline(lines[0] if lines else failed[0].message)
+    return Ruling(
+        Verdict.UNCLASSIFIED, f"the step fails on {base} too, but in another way: {other}"
+    )
