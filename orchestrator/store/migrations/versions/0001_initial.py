@@ -36,6 +36,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "deliveries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("repo", sa.Text, nullable=False),
+        sa.Column("delivery", sa.Text, nullable=False),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Column("hint", sa.Text, nullable=False),
+        sa.Column("received", sa.Double, nullable=False),
+        sa.Column("pending", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("one_row_per_delivery", "deliveries", ["repo", "delivery"], unique=True)
+    op.create_index(
+        "pending_deliveries",
+        "deliveries",
+        ["repo"],
+        sqlite_where=sa.text("pending"),
+        postgresql_where=sa.text("pending"),
+    )
+    op.create_table(
         "devices",
         sa.Column("scope", sa.Text, autoincrement=False, nullable=False),
         sa.Column("serial", sa.Text, autoincrement=False, nullable=False),
@@ -64,11 +84,85 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repo", "flow", "event"),
     )
     op.create_table(
+        "incidents",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("repo", sa.Text),
+        sa.Column("title", sa.Text, nullable=False),
+        sa.Column("url", sa.Text),
+        sa.Column("blocking", sa.Boolean, nullable=False),
+        sa.Column("opened", sa.Double, nullable=False),
+        sa.Column("opened_by", sa.Text, nullable=False),
+        sa.Column("closed", sa.Double),
+        sa.Column("closed_by", sa.Text),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "leases",
         sa.Column("name", sa.Text, autoincrement=False, nullable=False),
         sa.Column("holder", sa.Text, nullable=False),
         sa.Column("until", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("repo", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("post", sa.Text, nullable=False),
+        sa.Column("urgency", sa.Integer, nullable=False),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("due", sa.Double),
+        sa.Column("sent", sa.Double),
+        sa.Column("pace", sa.Text),
+        sa.Column("remote_id", sa.BigInteger),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("error", sa.Text, nullable=False),
+        sa.Column("changed", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("one_post_per_key", "outbox", ["repo", "key"], unique=True)
+    op.create_index(
+        "unsent_posts",
+        "outbox",
+        ["repo", "urgency", "due"],
+        sqlite_where=sa.text("due IS NOT NULL"),
+        postgresql_where=sa.text("due IS NOT NULL"),
+    )
+    op.create_table(
+        "pulls",
+        sa.Column("repo", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("number", sa.BigInteger, autoincrement=False, nullable=False),
+        sa.Column("queue", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("head", sa.Text, nullable=False),
+        sa.Column("open", sa.Boolean, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("looked", sa.Double, nullable=False),
+        sa.Column("changes", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "queue"),
+    )
+    op.create_index(
+        "changed_pulls",
+        "pulls",
+        ["repo"],
+        sqlite_where=sa.text("changes > 0"),
+        postgresql_where=sa.text("changes > 0"),
+    )
+    op.create_index(
+        "open_pulls",
+        "pulls",
+        ["repo"],
+        sqlite_where=sa.text("open"),
+        postgresql_where=sa.text("open"),
+    )
+    op.create_index("pulls_by_head", "pulls", ["repo", "head"])
+    op.create_table(
+        "refs",
+        sa.Column("repo", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("ref", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("commit", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("repo", "ref"),
     )
     op.create_table(
         "runs",
