@@ -1,0 +1,32 @@
+"""From a repository's settings to its forge."""
+
+from flows.errors import InputError
+from orchestrator.config.credentials import from_environment
+from orchestrator.config.forge import AppConfig, ForgeConfig
+from orchestrator.forges.gitea import Gitea
+from orchestrator.forges.github import GitHub
+from orchestrator.forges.protocol import Forge
+
+_KINDS: dict[str, type[GitHub | Gitea]] = {"github": GitHub, "gitea": Gitea}
+
+
+def connect(config: ForgeConfig) -> Forge:
+    """Reads the credentials, and makes no request."""
+    if config.app:
+        # Signing needs the cryptography package, which is slow to import.
+        from orchestrator.forges.github_app import GitHubApp
+
+        return GitHubApp(config, config.app.id, _private_key(config.app))
+    token = from_environment(config.token_env or "", "token-env").strip()
+    if not token.isascii() or len(token.split()) != 1:
+        raise InputError(f"${config.token_env} is not a token: it holds spaces or odd characters")
+    return _KINDS[config.kind](config, lambda: token)
+
+
+def _private_key(app: AppConfig) -> str:
+    if app.key_file is None:
+        return from_environment(app.key_env or "", "key-env")
+    try:
+        return app.key_file.read_text(errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot read the App's key {app.key_file}: {error.strerror}") from error

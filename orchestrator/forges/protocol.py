@@ -1,0 +1,135 @@
+"""What rigci reads from a forge and writes to it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Protocol
+
+from flows.errors import RigciError
+from flows.record import Record
+
+COMMENT_BYTES = 65_000
+"""GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary."""
+
+
+class ForgeError(RigciError):
+    pass
+
+
+class ForgeUnavailableError(ForgeError):
+    """The forge is down or rate-limiting, so every call would fail."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+        """The seconds of silence that the forge asks for."""
+
+
+class ForgeRefusedError(ForgeError):
+    """The forge refused this one call."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Pull(Record):
+    number: int
+    url: str
+    title: str
+    body: str
+    author: str
+    open: bool
+    head: str
+    branch: str
+    base_branch: str
+    fork: bool
+    labels: tuple[str, ...]
+    updated: datetime
+
+
+class Comment(Record):
+    id: int
+    author: str
+    body: str
+    created: datetime
+
+
+class Stance(StrEnum):
+    APPROVES = "approves"
+    OBJECTS = "objects"
+    WITHDRAWN = "withdrawn"
+
+
+class Review(Record):
+    author: str
+    stance: Stance
+
+
+class State(StrEnum):
+    SUCCESS = "success"
+    PENDING = "pending"
+    ERROR = "error"
+    FAILURE = "failure"
+
+
+class Annotation(Record):
+    path: str
+    line: int
+    title: str
+    message: str
+    blocking: bool
+
+
+class Check(Record):
+    """A commit status, or for a GitHub App a check run, which alone shows the last two fields."""
+
+    commit: str
+    name: str
+    state: State
+    description: str
+    url: str
+    summary: str = ""
+    annotations: tuple[Annotation, ...] = ()
+
+
+class Forge(Protocol):
+    """One repository on a forge. Every method may raise a `ForgeError`."""
+
+    def open_pulls(self) -> list[Pull]: ...
+
+    def pull(self, number: int) -> Pull: ...
+
+    def comments(self, number: int) -> list[Comment]:
+        """Oldest first."""
+
+    def reviews(self, number: int) -> list[Review]:
+        """Oldest first, without those that only comment."""
+
+    def logins(self, number: int) -> dict[str, str]:
+        """The accounts of a pull request's commit authors, by lower-case e-mail address."""
+
+    def labels(self) -> list[str]: ...
+
+    def can_write(self, login: str) -> bool: ...
+
+    def state_of(self, commit: str, name: str) -> State | None:
+        """What another service has said about a commit."""
+
+    def put_comment(self, number: int, body: str, known: int | None) -> int:
+        """Edit rigci's comment that has the same first line, or else add one. Returns its id."""
+
+    def put_check(self, check: Check, known: int | None) -> int | None:
+        """Returns what to pass as `known` when the same check changes."""
+
+    def add_label(self, number: int, label: str) -> None: ...
+
+    def git_authorization(self) -> str:
+        """The `Authorization` header with which git may fetch and push over HTTP."""
+
+
+def cut(text: str, limit: int) -> str:
+    """At most `limit` bytes of UTF-8."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return data.decode()
+    return data[: limit - 3].decode(errors="ignore") + "…"

@@ -1,0 +1,97 @@
+"""Pull requests, merge groups and refs as they were last seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, select, text
+
+from orchestrator.store.database import Db, signal
+from orchestrator.store.tables.pulls import pulls, refs
+
+PULL_CHANGED = "pull-changed"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PullRow:
+    repo: str
+    number: int
+    queue: str
+    """The branch of a merge group that ends with this pull request; empty for the request."""
+    head: str
+    open: bool
+    state: str
+    """A `PullState`, as JSON."""
+    looked: datetime
+    changes: int = 0
+    """How many changes have not been drawn yet."""
+
+
+def _fetch(db: Db, *conditions: ColumnElement[bool], **equal: object) -> list[PullRow]:
+    query = select(pulls).where(*conditions).filter_by(**equal).order_by(pulls.c.looked)
+    return [PullRow(**row) for row in db.execute(query).mappings()]
+
+
+def get(db: Db, repo: str, number: int, queue: str = "") -> PullRow | None:
+    return next(iter(_fetch(db, repo=repo, number=number, queue=queue)), None)
+
+
+def open_ones(db: Db, repo: str, **equal: str | int) -> list[PullRow]:
+    """Those that were looked at longest ago come first."""
+    return _fetch(db, pulls.c.open, repo=repo, **equal)
+
+
+def with_head(db: Db, repo: str, head: str) -> list[PullRow]:
+    return _fetch(db, repo=repo, head=head)
+
+
+def changed(db: Db, repo: str) -> list[PullRow]:
+    query = select(pulls).where(pulls.c.repo == repo, text("changes > 0"))
+    return [PullRow(**row) for row in db.execute(query).mappings()]
+
+
+def _is(row: PullRow) -> Sequence[ColumnElement[bool]]:
+    return pulls.c.repo == row.repo, pulls.c.number == row.number, pulls.c.queue == row.queue
+
+
+def save(db: Db, row: PullRow) -> None:
+    before = get(db, row.repo, row.number, row.queue)
+    values = {"head": row.head, "open": row.open, "state": row.state, "looked": row.looked}
+    if before is None:
+        db.execute(
+            pulls.insert(), {"repo": row.repo, "number": row.number, "queue": row.queue} | values
+        )
+    else:
+        db.execute(pulls.update().where(*_is(row)).values(values))
+    if before is None or before.state != row.state:
+        _touch(db, *_is(row))
+    if before and before.head != row.head:
+        # Another pull request may have shared that commit, and so its status.
+        touch_open(db, repo=row.repo, head=before.head)
+
+
+def touch_open(db: Db, **equal: str) -> None:
+    """Have open pull requests drawn again."""
+    _touch(db, pulls.c.open, *(pulls.c[name] == value for name, value in equal.items()))
+
+
+def _touch(db: Db, *conditions: ColumnElement[bool]) -> None:
+    db.execute(pulls.update().where(*conditions).values(changes=pulls.c.changes + 1))
+    signal(db, PULL_CHANGED)
+
+
+def mark_drawn(db: Db, row: PullRow) -> None:
+    """A change since the row was read leaves it to be drawn again."""
+    unchanged = pulls.c.changes == row.changes
+    db.execute(pulls.update().where(*_is(row), unchanged).values(changes=0))
+
+
+def seen_refs(db: Db, repo: str) -> dict[str, str]:
+    rows = db.execute(select(refs.c.ref, refs.c.commit).where(refs.c.repo == repo))
+    return {row.ref: row.commit for row in rows}
+
+
+def set_ref(db: Db, repo: str, ref: str, commit: str | None) -> None:
+    db.execute(refs.delete().where(refs.c.repo == repo, refs.c.ref == ref))
+    if commit:
+        db.execute(refs.insert(), {"repo": repo, "ref": ref, "commit": commit})
