@@ -1,0 +1,139 @@
+"""The console output of `bazel test`. Each target is a case."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from flows.cases import Case, CaseStatus, Counts
+from workers.results.limits import Message
+from workers.results.reading import Reading
+
+_LABEL = r"(?:@[\w@.~+-]*+)?//[^\s:]*+:\S++"
+_RESULT = re.compile(
+    rf"\s*+({_LABEL})\s++(?:\((?:\d+/\d+ )?cached\) )?([A-Z]++(?: [A-Z]++)*+)((?:,| in | \(|\s*$).*)"
+)
+_TIME = re.compile(r" in (\d{1,9}(?:\.\d{1,9})?)s")
+_TESTING = re.compile(
+    r"INFO: Found (?:\d+ targets? and )?\d+ test target|WARNING: Streamed test output"
+    rf"|(?:FAIL|TIMEOUT|FLAKY): {_LABEL} |INFO: From Testing |\[[\d,]+ / [\d,]+\] Testing "
+)
+_OUTPUT = re.compile(rf"={{20}} Test output for ({_LABEL})")
+_OUTPUT_END = "=" * 80
+_CLOSING = re.compile(r"Executed \d+ out of (\d{1,9}) tests?: (.*)")
+_TALLY = re.compile(r"\b(\d{1,9}) (?:tests? )?(pass|fail)")
+_NOTHING = "ERROR: No test targets were found"
+_STATUSES = {
+    "PASSED": CaseStatus.PASSED,
+    "FLAKY": CaseStatus.FLAKY,
+    "SKIPPED": CaseStatus.SKIPPED,
+    "FAILED": CaseStatus.FAILED,
+    "TIMEOUT": CaseStatus.FAILED,
+    "FAILED TO BUILD": CaseStatus.FAILED,
+}
+_RUN_FOLDER = re.compile(r"(?:shard|run)_\d+_of_\d+\w*|test_attempts")
+
+
+def target_of(report: Path) -> str:
+    """The label of the target whose report this is, if it lies among Bazel's test logs."""
+    folders = report.absolute().parent.parts
+    roots = [n for n, name in enumerate(folders) if name in ("bazel-testlogs", "testlogs")]
+    inside = folders[roots[0] + 1 :] if roots else ()
+    names = [name for name in inside if not _RUN_FOLDER.fullmatch(name)]
+    if not names or not re.fullmatch(r"test\.xml|attempt_\d+\.xml", report.name):
+        return ""
+    return f"//{'/'.join(names[:-1])}:{names[-1]}"
+
+
+@dataclass
+class _Run:
+    cases: list[Case] = field(default_factory=list)
+    outputs: dict[str, Message] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+    unnamed: Counts = field(default_factory=Counts)
+    build_failed: bool = False
+
+
+class Bazel:
+    MARKERS: ClassVar[tuple[str, ...]] = (
+        *("\n//", " //", "\n@", " @", " test target", "Streamed test", "\nExecuted "),
+    )
+
+    def __init__(self) -> None:
+        self.running = False
+        self.named = 0
+        self._readings: list[Reading] = []
+        self._run = _Run()
+        self._output: Message | None = None
+
+    def read(self, line: str) -> None:
+        if self._output:
+            if line == _OUTPUT_END:
+                self._output = None
+            else:
+                self._output.add_line(line)
+        elif output := _OUTPUT.match(line):
+            self.running = True
+            self._output = self._run.outputs.setdefault(output[1].removesuffix(":"), Message())
+        elif result := _RESULT.match(line):
+            self._result(result[1], result[2], result[3].rstrip())
+        elif closing := _CLOSING.match(line):
+            self._add_totals(int(closing[1]), closing[2])
+            self._close()
+        elif line.startswith(_NOTHING):
+            self._close()
+        elif _TESTING.match(line):
+            self.running = True
+        elif self.running and "Build did NOT complete successfully" in line:
+            self._run.build_failed = True
+
+    def finish(self) -> list[Reading]:
+        # People paste the result lines alone, so only a log with Bazel's start needs its end.
+        if self.running:
+            self._run.gaps.append("the output lacks Bazel's closing `Executed ... tests` line")
+        if self._run.cases or self._run.gaps:
+            self._close()
+        return self._readings
+
+    def _result(self, label: str, word: str, rest: str) -> None:
+        self.named += 1
+        status = _STATUSES.get(word)
+        if status is None:
+            self._run.gaps.append(f"{label} has no result: {word}")
+            return
+        message = ""
+        if status is not CaseStatus.PASSED:
+            message = f"{word}{rest}\n{self._run.outputs.get(label, '')}".strip()
+        time = _TIME.search(rest)
+        duration = float(time[1]) if time else None
+        self._run.cases.append(Case(id=label, status=status, duration=duration, message=message))
+
+    def _add_totals(self, total: int, tally: str) -> None:
+        claimed: Counter[str] = Counter()
+        for count, word in _TALLY.findall(tally):
+            claimed[word] += int(count)
+        run = self._run
+        named = Counts.of(case.status for case in run.cases)
+        run.unnamed = Counts(
+            passed=max(claimed["pass"] - named.passed - named.flaky, 0),
+            failed=max(claimed["fail"] - named.failed - len(run.gaps), 0),
+        )
+        missing = total - named.total - run.unnamed.total
+        if missing > 0 and not run.gaps:
+            run.gaps.append(f"{missing} of {total} targets have no result")
+
+    def _close(self) -> None:
+        run, self._run, self.running = self._run, _Run(), False
+        problems = list(run.gaps)
+        if run.build_failed and all(case.status is not CaseStatus.FAILED for case in run.cases):
+            problems.append("Bazel's build did not complete")
+        self._readings.append(
+            Reading(
+                format="bazel",
+                cases=run.cases,
+                unnamed=run.unnamed,
+                complete=not run.gaps,
+                problems=tuple(problems),
+            )
+        )

@@ -1,0 +1,240 @@
+"""The console output of googletest binaries: full, brief, or only the closing totals."""
+
+import re
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from flows.cases import Case, CaseStatus, Counts
+from workers.results.limits import Message
+from workers.results.reading import Reading
+
+# None is anchored: a marker follows on the same line whatever a test printed without a newline.
+_MARK = re.compile(r"\[(={10}| RUN {6}| {7}OK |  (?:FAILED|SKIPPED|PASSED) {1,2})\] ")
+_BANNER = re.compile(r"Running (\d{1,9}) tests? from ")
+_RAN = re.compile(r"(\d{1,9}) tests? from \d+ test \w+ ran\.")
+_TOTAL = re.compile(r"(\d{1,9}) tests?[.,]")
+_TIME = re.compile(r" \((\d{1,12}) ms\)")
+_FAILURE = re.compile(r"(?:(.+):(\d{1,9})|unknown file): Failure$|(.+)\((\d{1,9})\): error: ")
+_PLACE_CHARACTERS = 1000
+_BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")
+_OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")
+_STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
+
+
+@dataclass
+class _Run:
+    """One execution of one binary."""
+
+    label: str
+    announced: int | None = None
+    ran: int | None = None
+    totals: dict[str, int] = field(default_factory=dict)
+    cases: list[Case] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+    test: str = ""
+    """The test that has started and not ended."""
+    output: Message = field(default_factory=Message)
+    place: re.Match[str] | None = None
+    """The first failed assertion in `output`."""
+    problems: list[str] = field(default_factory=list)
+
+
+class Gtest:
+    MARKERS: ClassVar[tuple[str, ...]] = (
+        "[==========] ",
+        "[ RUN  ",
+        " OK ] ",
+        "[  FAILED",
+        "[  PASS",
+    )
+
+    def __init__(self) -> None:
+        self.running = False
+        self.named = 0
+        self._runs: list[_Run] = []
+        self._recent: deque[str] = deque(maxlen=6)
+        self._suspended: dict[str, int] = {}
+        """Tests that other runs began inside, with their run. They crashed, unless they end."""
+
+    def read(self, line: str) -> None:
+        mark = _MARK.search(line) if "] " in line else None
+        if not mark:
+            self._output(line)
+            return
+        if before := line[: mark.start()]:
+            self._output(before)
+        kind, rest = mark[1].strip(), line[mark.end() :].strip()
+        if kind == "RUN":
+            self._begin(rest)
+        elif kind.startswith("="):
+            self._banner(rest)
+        elif total := _TOTAL.match(rest):
+            self._total(kind, int(total[1]))
+        elif kind in _STATUSES and rest:
+            self._result(_STATUSES[kind], rest)
+        self._recent.clear()
+        if self._runs:
+            run = self._runs[-1]
+            self.running = bool(run.test) or (run.announced is not None and run.ran is None)
+
+    def finish(self) -> list[Reading]:
+        uses: Counter[str] = Counter()
+        readings = []
+        for number, run in enumerate(self._runs, 1):
+            uses[run.label] += 1
+            if not run.label:
+                name = f"binary {number}" if len(self._runs) > 1 else ""
+            else:
+                name = run.label + (f" ({uses[run.label]})" if uses[run.label] > 1 else "")
+            readings.append(_reading(run, name))
+        return readings
+
+    def _output(self, line: str) -> None:
+        self._recent.append(line)
+        if not self.running:
+            return
+        run = self._runs[-1]
+        if run.test:
+            run.output.add_line(line)
+        if not run.place and ("Failure" in line or "): error: " in line):
+            run.place = _FAILURE.match(line[-_PLACE_CHARACTERS:])
+
+    def _new_run(self) -> _Run:
+        if self._runs and self._runs[-1].test:
+            self._suspended[self._runs[-1].test] = len(self._runs) - 1
+        self._runs.append(_Run(_label(self._recent)))
+        return self._runs[-1]
+
+    def _open_run(self) -> _Run:
+        """The run that is under way. Brief output and cut logs have no banner to start one."""
+        return self._runs[-1] if self._runs and self._runs[-1].ran is None else self._new_run()
+
+    def _banner(self, rest: str) -> None:
+        if banner := _BANNER.match(rest):
+            self._new_run().announced = int(banner[1])
+        elif (ran := _RAN.match(rest)) and not (run := self._open_run()).test:
+            _note_stray_failure(run)
+            run.ran = int(ran[1])
+
+    def _begin(self, name: str) -> None:
+        run = self._open_run()
+        if run.test:
+            run = self._new_run()
+        _note_stray_failure(run)
+        run.test, run.output = name, Message()
+
+    def _total(self, kind: str, count: int) -> None:
+        if not self._runs or kind in self._runs[-1].totals:
+            self._new_run()
+        if not self._runs[-1].test:
+            self._runs[-1].totals[kind] = count
+
+    def _result(self, status: CaseStatus, rest: str) -> None:
+        time = _TIME.search(rest, max(rest.rfind(" ("), 0))
+        name = (rest[: time.start()] if time else rest).partition(", where ")[0]
+        run = self._runs[-1] if self._runs else None
+        if time and name in self._suspended and run and run.test != name:
+            run = self._resume(name)
+        if run and run.test and run.test != name:
+            return
+        if name.endswith("SetUpTestSuite or TearDownTestSuite"):
+            if run and not run.problems:
+                run.problems.append(f"{name} failed")
+            return
+        if run and run.test:
+            self._add(run, _end_test(run, status, int(time[1]) / 1000 if time else None))
+        elif "." in name and (time or (run and run.totals)):
+            run = run if run and not time else self._open_run()
+            if time or name not in run.names:
+                self._add(run, self._unannounced(name, status, time))
+
+    def _resume(self, name: str) -> _Run:
+        """The test did not crash: the runs since it began were its own output."""
+        index = self._suspended.pop(name)
+        for quoted in self._runs[index + 1 :]:
+            self._suspended.pop(quoted.test, None)
+        del self._runs[index + 1 :]
+        return self._runs[-1]
+
+    def _unannounced(self, name: str, status: CaseStatus, time: re.Match[str] | None) -> Case:
+        if not time:
+            return Case(id=name, status=status)
+        run = self._runs[-1]
+        run.test, run.output, run.place = name, Message(), None
+        for line in self._recent:
+            run.output.add_line(line)
+            run.place = run.place or _FAILURE.match(line[-_PLACE_CHARACTERS:])
+        return _end_test(run, status, int(time[1]) / 1000)
+
+    def _add(self, run: _Run, case: Case) -> None:
+        self.named += 1
+        run.cases.append(case)
+        if case.status is not CaseStatus.PASSED:
+            run.names.add(case.id)
+
+
+def _label(lines: deque[str]) -> str:
+    """googletest never prints its binary's name, but scripts do, just before they run it."""
+    before = [line for line in lines if line.strip() and not line.startswith(_OWN_PREAMBLE)]
+    words = before[-1][:_PLACE_CHARACTERS].split() if before else []
+    for word in words:
+        word = word.strip("'\":,").removesuffix("...")
+        if _BINARY.fullmatch(word) and not word.startswith("-"):
+            return re.split(r"[/:\\]", word)[-1]
+    return ""
+
+
+def _note_stray_failure(run: _Run) -> None:
+    if run.place and not run.problems:
+        run.problems.append(f"a failure outside any test: {run.place[0]}")
+    run.place = None
+
+
+def _end_test(run: _Run, status: CaseStatus, duration: float | None) -> Case:
+    place = run.place if status is CaseStatus.FAILED else None
+    line = place and (place[2] or place[4])
+    case = Case(
+        id=run.test,
+        status=status,
+        duration=duration,
+        message="" if status is CaseStatus.PASSED else str(run.output),
+        file=(place[1] or place[3]) if place else None,
+        line=int(line) if line else None,
+        group=run.label,
+    )
+    run.test, run.place = "", None
+    return case
+
+
+def _reading(run: _Run, name: str) -> Reading:
+    if run.test:
+        crashed = _end_test(run, CaseStatus.FAILED, None)
+        message = f"The output ends while this test is running.\n{crashed.message}".strip()
+        run.cases.append(replace(crashed, message=message))
+    named = Counts.of(case.status for case in run.cases)
+    unnamed = Counts(
+        passed=max(run.totals.get("PASSED", 0) - named.passed, 0),
+        failed=max(run.totals.get("FAILED", 0) - named.failed, 0),
+        skipped=max(run.totals.get("SKIPPED", 0) - named.skipped, 0),
+    )
+    counts = named + unnamed
+    missing = max(run.ran or 0, run.announced or 0) - counts.total
+    gap = ""
+    if run.ran is None or "PASSED" not in run.totals:
+        gap = "the output lacks googletest's closing totals"
+    elif missing > 0 and counts.executed:
+        gap = f"{missing} of {missing + counts.total} tests have no result"
+    elif missing > 0:
+        unnamed += Counts(skipped=missing)
+    if "FAILED" in run.totals and not counts.failed and not run.problems:
+        run.problems.append("googletest reports a failure outside any test")
+    problems = [gap, *run.problems] if gap else run.problems
+    return Reading(
+        format="gtest",
+        cases=[case if case.group == name else replace(case, group=name) for case in run.cases],
+        unnamed=unnamed,
+        groups={name: named + unnamed} if name else {},
+        complete=not gap,
+        problems=tuple(f"{name}: {text}" if name else text for text in problems),
+    )

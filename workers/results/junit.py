@@ -1,0 +1,242 @@
+"""JUnit XML, as pytest, googletest, Bazel, CTest, Surefire, jest, nextest and Catch2 write it."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from sys import intern
+
+from flows.cases import Case, CaseStatus, Counts
+from workers.results import limits
+from workers.results.limits import Message, shorten
+from workers.results.reading import Reading
+from workers.results.safexml import XmlError, XmlStream
+
+_SUITES = {"testsuites", "testsuite"}
+_ELEMENTS = {
+    "failure": CaseStatus.FAILED,
+    "error": CaseStatus.FAILED,
+    "rerunFailure": CaseStatus.FAILED,
+    "rerunError": CaseStatus.FAILED,
+    "flakyFailure": CaseStatus.FLAKY,
+    "flakyError": CaseStatus.FLAKY,
+    "skipped": CaseStatus.SKIPPED,
+}
+_ATTRIBUTES = {
+    **dict.fromkeys(("fail", "failed", "failure", "error", "errored"), CaseStatus.FAILED),
+    **dict.fromkeys(
+        ("timeout", "crashed", "aborted", "interrupted", "cancelled"), CaseStatus.FAILED
+    ),
+    **dict.fromkeys(("skip", "skipped", "notrun", "disabled", "ignored"), CaseStatus.SKIPPED),
+    **dict.fromkeys(("suppressed", "filtered", "pending"), CaseStatus.SKIPPED),
+}
+_RANK = [CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.SKIPPED, CaseStatus.FAILED]
+# CTest fails for these, and yet writes them as skips.
+_CTEST_NOT_RUN = {
+    "Unable to find executable",
+    "Required Files Missing",
+    "Fixture dependency failed",
+}
+_PLACE = re.compile(r"^([^\s:]{1,500}\.\w{1,4}):(\d{1,9})(?::|$)", re.MULTILINE)
+_MOST_PROBLEMS = 100
+
+
+@dataclass(slots=True)
+class _Suite:
+    name: str
+    claimed_failures: int
+    first_case: int
+    failures: int = 0
+    """Failures found inside it, or already reported as missing."""
+
+
+@dataclass(slots=True)
+class _OpenCase:
+    attributes: dict[str, str]
+    depth: int
+    status: CaseStatus = CaseStatus.PASSED
+    failures: int = 0
+    explained: bool = False
+    """Some result element had text, so the test's output is not needed as its message."""
+    messages: list[str] = field(default_factory=list)
+    output: str = ""
+
+
+class JunitReader:
+    """`head` is the start of the document. A Bazel `target` prefixes the ids."""
+
+    def __init__(self, head: bytes, target: str = "") -> None:
+        self.fault = ""
+        self._stream = XmlStream(head, self._start, self._end, self._text)
+        self._target = target
+        self._cases: list[Case] = []
+        self._problems: list[str] = []
+        self._suites: list[_Suite] = []
+        self._case: _OpenCase | None = None
+        self._recognised = False
+        self._depth = 0
+        self._body: Message | None = None
+        self._body_depth = 0
+        self._body_attributes: dict[str, str] = {}
+
+    def feed(self, data: bytes, *, final: bool = False) -> None:
+        if self.fault:
+            return
+        try:
+            self._stream.feed(data, final=final)
+        except XmlError as error:
+            self.fault = str(error)
+
+    def finish(self) -> Reading | None:
+        self.feed(b"", final=True)
+        if not self._recognised:
+            return None
+        if self._case and self._case.status is CaseStatus.FAILED:
+            self._cases.append(self._close_case(self._case))
+        counts = Counts.of(case.status for case in self._cases)
+        problems = [self.fault] if self.fault else []
+        return Reading(
+            format="junit",
+            cases=self._cases,
+            groups={self._target: counts} if self._target else {},
+            complete=not self.fault,
+            problems=(*problems, *self._problems[:_MOST_PROBLEMS]),
+        )
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = tag.rpartition(":")[2]
+        self._depth += 1
+        if self._depth > limits.XML_DEPTH:
+            raise XmlError(f"elements are nested over {limits.XML_DEPTH} deep")
+        if self._depth == 1 and tag not in _SUITES:
+            raise XmlError(f"its root is <{tag[:80]}>, not <testsuites> or <testsuite>")
+        self._recognised = True
+        if self._body:
+            return
+        if tag in _ELEMENTS or tag in ("system-out", "system-err"):
+            self._body, self._body_depth = Message(), self._depth
+            self._body_attributes = attributes
+            if self._case and tag in _ELEMENTS:
+                _note_result(self._case, _ELEMENTS[tag], attributes)
+        elif self._case:
+            return
+        elif tag == "testcase":
+            self._open_case(attributes)
+        elif tag in _SUITES:
+            claimed = sum(_whole(attributes.get(key)) or 0 for key in ("failures", "errors"))
+            self._suites.append(_Suite(attributes.get("name", ""), claimed, len(self._cases)))
+
+    def _text(self, text: str) -> None:
+        if self._body:
+            self._body.add(text)
+
+    def _end(self, tag: str) -> None:
+        tag = tag.rpartition(":")[2]
+        if self._body:
+            if self._depth == self._body_depth:
+                self._close_body(tag, str(self._body))
+                self._body = None
+        elif self._case:
+            if self._depth == self._case.depth:
+                self._cases.append(self._close_case(self._case))
+                self._case = None
+        elif tag in _SUITES:
+            self._close_suite()
+        self._depth -= 1
+
+    def _open_case(self, attributes: dict[str, str]) -> None:
+        if len(self._cases) >= limits.REPORT_CASES:
+            raise XmlError(f"it has over {limits.REPORT_CASES:,} cases; the rest was not read")
+        case = self._case = _OpenCase(attributes, self._depth)
+        for key in ("status", "result"):
+            if key in attributes and (status := _ATTRIBUTES.get(attributes[key].lower())):
+                case.status = max(case.status, status, key=_RANK.index)
+        if attributes.get("skipped") == "true" and case.status is CaseStatus.PASSED:
+            case.status = CaseStatus.SKIPPED
+
+    def _close_body(self, tag: str, body: str) -> None:
+        headline = self._body_attributes.get("message", "").strip()
+        message = body if headline[:200] in body else f"{headline}\n{body}".strip()
+        suite = self._suites[-1]
+        if self._case and tag in _ELEMENTS:
+            self._case.explained |= bool(body)
+            if len(self._case.messages) < _MOST_PROBLEMS:
+                self._case.messages.append(message)
+        elif self._case:
+            self._case.output = shorten(f"{self._case.output}\n{body}".strip())
+        elif _ELEMENTS.get(tag) is CaseStatus.FAILED:
+            suite.failures += 1
+            self._problems.append(f"suite {suite.name!r} failed outside any test: {message[:500]}")
+        elif tag == "system-out" and len(self._cases) == suite.first_case + 1:
+            # For a test that wrote no XML, Bazel makes one case and puts the log beside it.
+            only = self._cases[-1]
+            if only.status is CaseStatus.FAILED and "\n" not in only.message:
+                self._cases[-1] = replace(only, message=shorten(f"{only.message}\n{body}".strip()))
+
+    def _close_case(self, case: _OpenCase) -> Case:
+        attributes = case.attributes
+        file, line = attributes.get("file"), _whole(attributes.get("line"))
+        message = "\n\n".join(case.messages)
+        if case.status is CaseStatus.FAILED:
+            self._suites[-1].failures += max(case.failures, 1)
+            if not case.explained:
+                message = f"{message}\n{case.output}"
+            if not file and (place := _PLACE.search(message)):
+                file, line = place[1], int(place[2])
+        return Case(
+            id=self._id(attributes),
+            status=case.status,
+            duration=_seconds(attributes.get("time")),
+            message=shorten(message.strip()),
+            file=intern(file) if file else None,
+            line=line,
+            group=self._target,
+        )
+
+    def _id(self, attributes: dict[str, str]) -> str:
+        name = attributes.get("name", "").strip()
+        owner = attributes.get("classname", "").strip()
+        if not owner and self._suites[-1].name != "pytest":
+            owner = self._suites[-1].name.strip()
+        if not name or name == owner or not owner or name.startswith(f"{owner}."):
+            name = name or owner or "(unnamed)"
+        else:
+            name = f"{owner}.{name}"
+        if not self._target:
+            return name
+        whole_target = name.partition("_shard_")[0] == self._target.lstrip("/:").replace(":", "/")
+        return self._target if whole_target else f"{self._target}::{name}"
+
+    def _close_suite(self) -> None:
+        suite = self._suites.pop()
+        if suite.claimed_failures > suite.failures:
+            self._problems.append(
+                f"the header of {suite.name or 'the report'} counts {suite.claimed_failures} "
+                f"failed, but its cases show {suite.failures}"
+            )
+        if self._suites:
+            self._suites[-1].failures += max(suite.failures, suite.claimed_failures)
+
+
+def _note_result(case: _OpenCase, status: CaseStatus, attributes: dict[str, str]) -> None:
+    if case.attributes.get("status") == "notrun" and attributes.get("message") in _CTEST_NOT_RUN:
+        status = CaseStatus.FAILED
+    case.status = max(case.status, status, key=_RANK.index)
+    case.failures += status is CaseStatus.FAILED
+    if "file" in attributes and "file" not in case.attributes:
+        case.attributes.update(file=attributes["file"], line=attributes.get("line", ""))
+
+
+def _whole(text: str | None) -> int | None:
+    digits = (text or "").strip()
+    return min(int(digits[:18]), 2**31 - 1) if digits.isdecimal() else None
+
+
+def _seconds(text: str | None) -> float | None:
+    if not text:
+        return None
+    # Surefire groups thousands with commas; some locales write a decimal comma.
+    try:
+        seconds = float(text.replace(",", "" if "." in text else "."))
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None

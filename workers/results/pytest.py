@@ -1,0 +1,193 @@
+"""The console output of pytest: quiet, plain or verbose, with xdist, subtests and reruns."""
+
+import re
+from typing import ClassVar
+
+from workers.results.pytest_session import Session
+from workers.results.reading import Reading
+
+_WORD = r"(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN|SUB(?:PASS|FAIL|SKIP|XFAIL)(?:ED|PED)?)"
+_PERCENT = re.compile(r" \[ *(?:\d+%|\d+ ?/ ?\d+)\]$| \d[\d.]*[mu]?s$")
+_SECTION = re.compile(r"=+ (.+) =+$")
+_TITLE = re.compile(r"_+ (.*[^_ ].*) _+$")
+_TOTALS = re.compile(r"(no tests ran|\d[\w ,/()]*|no tests collected.*) in [\d.]+(?:s| seconds)")
+_TALLY = re.compile(r"(?:^|, )(\d{1,9}) ([a-z]+(?: [a-z]+)?)")
+_OWN_TALLIES = {
+    "passed",
+    "failed",
+    "error",
+    "errors",
+    "skipped",
+    "xfailed",
+    "xpassed",
+    "deselected",
+}
+_NODE = re.compile(r"[^\s:\[][^:\[]{0,500}?\.\w++::[^\s\[]++")
+_PARAMETERS_END = re.compile(rf"\](?= {_WORD}| <- | - |$)")
+_RESULT = re.compile(rf"(?:<- \S+ )?{_WORD}(?: \((.*)\)?$)?")
+_LATE_RESULT = re.compile(rf"{_WORD}(?: \((.*))?$|^(PASSED)")
+_XDIST = re.compile(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_WORD}(.*)")
+_SUMMARY = re.compile(rf"(?:[\[(].*? )?{_WORD}(.*)")
+_DOTS = re.compile(r"(?:\S+\.\w+ )?([.FEsxXRu,-]+)")
+_DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
+_STOPPED = re.compile(r"!{3,} (.+) !{3,}$|(INTERNALERROR)>")
+_REPORTS = ("FAILURES", "ERRORS")
+_SHORT_SUMMARY = "short test summary info"
+_LONGEST = 2000
+
+
+class Pytest:
+    MARKERS: ClassVar[tuple[str, ...]] = (
+        *("= test session starts", "= FAILURES", "= ERRORS", _SHORT_SUMMARY, "%]\n"),
+        *(" passed", " failed", " skipped", " deselected", " error", "no tests ran"),
+        *(" xfailed", " xpassed"),
+    )
+
+    def __init__(self) -> None:
+        self.running = False
+        self.named = 0
+        self._readings: list[Reading] = []
+        self._session = Session()
+        self._section = ""
+        self._framed = False
+        """The session began with a banner, so its totals are framed by `=` too."""
+        self._quoted_sessions = 0
+
+    def read(self, line: str) -> None:
+        line = line[:_LONGEST].rstrip()
+        section = _SECTION.match(line)
+        title = section[1] if section else ""
+        totals = _totals(title or line) if section or not self._framed else None
+        if title == "test session starts":
+            self._start()
+        elif self._quoted_sessions:
+            self._quoted_sessions -= totals is not None
+            self._session.add_detail(line)
+        elif totals is not None:
+            self._close(totals)
+        elif title in (*_REPORTS, _SHORT_SUMMARY) or self._is_later_section(title):
+            self._section, self.running = title, True
+            self._session.end_report()
+        elif self.running and (stopped := _STOPPED.match(line)):
+            self._session.stopped = stopped[1] or stopped[2]
+        elif self._section:
+            self._after_tests(line)
+        else:
+            self._progress(line)
+
+    def finish(self) -> list[Reading]:
+        if self.running:
+            self._close(None)
+        return self._readings
+
+    def _is_later_section(self, title: str) -> bool:
+        known = title in ("PASSES", "XFAILURES", "XPASSES") or title.endswith("durations")
+        return self.running and (known or title.startswith("warnings summary"))
+
+    def _start(self) -> None:
+        if self._section in (*_REPORTS, "PASSES"):
+            self._quoted_sessions += 1
+            return
+        if self.running:
+            self._close(None)
+        self.running = self._framed = True
+
+    def _close(self, totals: dict[str, int] | None) -> None:
+        self._readings.append(self._session.reading(totals))
+        self._session, self._section = Session(), ""
+        self.running = self._framed = False
+
+    def _progress(self, line: str) -> None:
+        percent = _PERCENT.search(line)
+        certain = bool(percent and percent[0].endswith("%]"))
+        if not self.running and not certain:
+            return
+        text = line[: percent.start()].rstrip() if percent else line
+        if xdist := _XDIST.match(line):
+            if id := _find_node(xdist[2])[0]:
+                self._result(id, xdist[1])
+        elif "::" in text and (node := _split_node(text))[0]:
+            self._verbose(*node)
+        elif dots := _DOTS.fullmatch(text):
+            self._session.dots.update(dots[1])
+            self.running = True
+        else:
+            self._late_result(text)
+
+    def _verbose(self, id: str, rest: str) -> None:
+        if result := _RESULT.match(rest) or _SUMMARY.match(rest):
+            self._result(id, result[1], _reason(result[2]))
+        elif self.running and " " not in id.partition("::")[0]:
+            self._session.begin(id)
+            self._late_result(rest)
+
+    def _late_result(self, text: str) -> None:
+        """Without capture, a test's own output comes between its id and its result."""
+        if not self._session.current:
+            return
+        if result := _LATE_RESULT.search(text):
+            self._session.guess(result[1] or result[3], _reason(result[2]))
+        else:
+            self._session.add_output(text)
+
+    def _result(self, id: str, word: str, reason: str = "") -> None:
+        self._session.result(id, word, reason)
+        self.named += 1
+        self.running = True
+
+    def _after_tests(self, line: str) -> None:
+        if self._section == _SHORT_SUMMARY:
+            self._summary(line)
+        elif self._section in _REPORTS:
+            if title := _TITLE.match(line):
+                self._session.begin_report(title[1])
+            else:
+                self._session.add_detail(line)
+        elif duration := _DURATION.match(line):
+            self._session.add_duration(duration[2], float(duration[1]))
+
+    def _summary(self, line: str) -> None:
+        summary = _SUMMARY.match(line)
+        if not summary or summary[2].startswith(" ["):
+            return
+        id, rest = _find_node(summary[2]) if summary[1].startswith("SUB") else ("", "")
+        if not id:
+            id, rest = _split_node(summary[2].strip())
+        if not id and summary[1] == "ERROR":
+            id, _, rest = summary[2].strip().partition(" - ")
+        if id:
+            self._session.listed(id, summary[1], rest.removeprefix("- "))
+            self.named += 1
+
+
+def _totals(text: str) -> dict[str, int] | None:
+    totals = _TOTALS.match(text)
+    if not totals:
+        return None
+    tally = {word: int(count) for count, word in _TALLY.findall(totals[1])}
+    own = tally.keys() & _OWN_TALLIES or totals[1].startswith("no tests") or "collected" in text
+    return tally if own else None
+
+
+def _reason(text: str | None) -> str:
+    return (text or "").removesuffix(")")
+
+
+def _split_node(text: str) -> tuple[str, str]:
+    """The node id that starts the text, and the rest. Parameters may hold spaces and brackets."""
+    node = _NODE.match(text)
+    if not node:
+        return "", ""
+    end = node.end()
+    if text.startswith("[", end):
+        closing = _PARAMETERS_END.search(text, end)
+        end = closing.end() if closing else text.find("] ", end) + 1 or len(text)
+    return text[:end], text[end:].strip()
+
+
+def _find_node(text: str) -> tuple[str, str]:
+    """Likewise, after a subtest's description."""
+    if text.startswith(" ") and not text.startswith((" [", " (")):
+        return _split_node(text.strip())
+    before = text.partition(".py::")[0]
+    return _split_node(text[before.rfind(" ") + 1 :])

@@ -1,0 +1,53 @@
+"""What a report says, and whether that is enough for a pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from flows.cases import Case, Counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    format: str
+    cases: Sequence[Case] = ()
+    """In the report's order. An id may repeat."""
+    unnamed: Counts = field(default_factory=Counts)
+    """Tests that the report counts without naming them."""
+    groups: Mapping[str, Counts] = field(default_factory=dict)
+    """Each binary within the report, where it tells them apart."""
+    complete: bool = True
+    problems: tuple[str, ...] = ()
+    """Why it is incomplete, and failures that belong to no test."""
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts.of(case.status for case in self.cases) + self.unnamed
+
+    @property
+    def empty_groups(self) -> list[str]:
+        return [name for name, counts in self.groups.items() if not counts.executed]
+
+    @property
+    def green(self) -> bool:
+        sound = self.complete and not self.problems and not self.counts.failed
+        return sound and self.counts.executed > 0 and not self.empty_groups
+
+
+def merge(readings: Sequence[Reading]) -> Reading:
+    """One reading for several. Its format is theirs, or `mixed`."""
+    if len(readings) == 1:
+        return readings[0]
+    formats = {reading.format for reading in readings}
+    groups: dict[str, Counts] = {}
+    for reading in readings:
+        for name, counts in reading.groups.items():
+            groups[name] = groups.get(name, Counts()) + counts
+    return Reading(
+        format=formats.pop() if len(formats) == 1 else "mixed",
+        cases=[case for reading in readings for case in reading.cases],
+        unnamed=sum((reading.unnamed for reading in readings), Counts()),
+        groups=groups,
+        complete=all(reading.complete for reading in readings),
+        problems=tuple(problem for reading in readings for problem in reading.problems),
+    )

@@ -1,0 +1,228 @@
+"""The console output of Python's unittest, verbose or not. Subtests fold into their test."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from flows.cases import Case, CaseStatus, Counts
+from workers.results.limits import Message
+from workers.results.reading import Reading
+
+_OWNER = r"\(([^\W\d][\w.<>-]*+)\)"
+# Before Python 3.11 a test with a failed subtest ends no line, so several can start on one.
+_START = re.compile(rf"(?<![\w.])([\w.]++) {_OWNER}(?: \.\.\.(?: |$)|$)")
+_SUBTEST = re.compile(rf"  ([\w.]++) {_OWNER} [(\[]")
+_RESULT = re.compile(r"(ok|FAIL|ERROR|expected failure|unexpected success)$|skipped u?['\"](.*)")
+_HEADING = re.compile(
+    rf"(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (.+?)(?: {_OWNER}(.*))?$"
+)
+_FRAME = re.compile(r'  File "(.+)", line (\d{1,9}), in (\S+)')
+_RAN = re.compile(r"Ran (\d{1,9}) tests? in [\d.]+s")
+_VERDICT = re.compile(r"(OK|FAILED|NO TESTS RAN)(?: \(([\w =,]*)\))?$")
+_TALLY = re.compile(r"(?:^|, )([a-z ]+)=(\d{1,9})")
+_DOTS = re.compile(r"[.sxuFE]+")
+_FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
+_THICK_RULE, _THIN_RULE = "=" * 70, "-" * 70
+_LONGEST = 2000
+_STATUSES = {"ok": CaseStatus.PASSED, "expected failure": CaseStatus.SKIPPED}
+
+
+@dataclass(slots=True)
+class _Test:
+    id: str
+    status: CaseStatus | None = None
+    settled: bool = False
+    """Its result was on its own line, so what follows belongs to something else."""
+    listed: bool = False
+    """It is among the failures at the end, which its own output cannot imitate."""
+    message: Message | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass
+class _Run:
+    tests: list[_Test] = field(default_factory=list)
+    by_id: dict[str, _Test] = field(default_factory=dict)
+    verbose: bool = False
+    listed_failures: int = 0
+    subtest_skips: int = 0
+    """Skips that the totals count beyond one for each skipped test."""
+    dots: str = ""
+    ran: int | None = None
+
+
+class Unittest:
+    MARKERS: ClassVar[tuple[str, ...]] = (") ...", "\ntest", _THICK_RULE, "\nRan ")
+
+    def __init__(self) -> None:
+        self.running = False
+        self.named = 0
+        self._readings: list[Reading] = []
+        self._run = _Run()
+        self._current: _Test | None = None
+        self._previous = ""
+
+    def read(self, line: str) -> None:
+        line = line.rstrip()
+        previous, self._previous = self._previous, line
+        run = self._run
+        if run.ran is not None and (verdict := _VERDICT.match(line)):
+            self._close(verdict)
+        elif ran := _RAN.match(line):
+            if run.ran is not None:
+                self._close(None)
+            self._run.ran, self._current, self.running = int(ran[1]), None, True
+        elif previous == _THICK_RULE and (heading := _HEADING.match(line[:_LONGEST])):
+            self._failure(heading)
+        elif self._current and self._current.listed:
+            _add_detail(self._current, line)
+        elif line:
+            self._progress(line)
+
+    def finish(self) -> list[Reading]:
+        if self.running:
+            self._close(None)
+        return self._readings
+
+    def _progress(self, line: str) -> None:
+        if self._current and _SUBTEST.match(line):
+            self._subtest(self._current, line)
+            return
+        rest, started = line, False
+        for start in _START.finditer(line) if " (" in line else ():
+            if _is_test(start):
+                if self._run.ran is not None:
+                    self._close(None)
+                self._current = self._add(_id(start[1], start[2]))
+                self._run.verbose = True
+                rest, started = line[start.end() :], True
+        if self._current and not self._current.settled:
+            _note_result(self._current, rest, on_own_line=started)
+        elif _DOTS.fullmatch(line):
+            self._run.dots = line
+
+    def _subtest(self, test: _Test, line: str) -> None:
+        if " ... skipped " in line:
+            self._run.subtest_skips += test.status is not None
+            test.status = test.status or CaseStatus.SKIPPED
+        elif line.endswith(("FAIL", "ERROR")):
+            self._run.subtest_skips += test.status is CaseStatus.SKIPPED
+            test.status = CaseStatus.FAILED
+        test.settled = test.status is not None
+
+    def _add(self, id: str) -> _Test:
+        test = self._run.by_id[id] = _Test(id)
+        self._run.tests.append(test)
+        self.named += 1
+        self.running = True
+        return test
+
+    def _failure(self, heading: re.Match[str]) -> None:
+        id = _id(heading[1], heading[2]) if heading[2] else heading[1]
+        test = self._current = self._run.by_id.get(id) or self._add(id)
+        if not test.listed:
+            test.status, test.listed, test.message = CaseStatus.FAILED, True, None
+        if heading[0].startswith("UNEXPECTED"):
+            _add_detail(test, "unexpected success")
+        _add_detail(test, (heading[3] or "").strip())
+        self._run.listed_failures += 1
+
+    def _close(self, verdict: re.Match[str] | None) -> None:
+        run, self._run, self._current, self.running = self._run, _Run(), None, False
+        self._readings.append(_reading(run, verdict))
+
+
+def _is_test(start: re.Match[str]) -> bool:
+    """Other programs print `name (word) ...` too."""
+    name, owner = start[1], start[2]
+    if name in _FIXTURES or owner.endswith(f".{name}") or owner.endswith("._FailedTest"):
+        return True
+    return "." in owner and name.startswith(("test", "runTest"))
+
+
+def _id(name: str, owner: str) -> str:
+    return owner if owner.endswith(f".{name}") else f"{owner}.{name}"
+
+
+def _note_result(test: _Test, text: str, *, on_own_line: bool) -> None:
+    result = _RESULT.search(text[-_LONGEST:])
+    if not result:
+        if text:
+            _add_detail(test, text)
+        return
+    test.settled = on_own_line and result.start() == 0 and result[1] not in ("ok", "FAIL", "ERROR")
+    if result[1] is None:
+        test.status, test.message = CaseStatus.SKIPPED, None
+        _add_detail(test, result[2][:-1])
+    elif test.status is not CaseStatus.PASSED or result[1] != "ERROR":
+        # An ERROR after a pass is that of the next class's fixture; the list at the end tells.
+        test.status = _STATUSES.get(result[1], CaseStatus.FAILED)
+        if test.status is CaseStatus.PASSED:
+            test.message = None
+
+
+def _add_detail(test: _Test, line: str) -> None:
+    if line in (_THICK_RULE, _THIN_RULE):
+        return
+    test.message = test.message or Message()
+    test.message.add_line(line)
+    frame = _FRAME.match(line[:_LONGEST]) if test.listed else None
+    if frame and (test.file is None or test.id.endswith(f".{frame[3]}")):
+        test.file, test.line = frame[1], int(frame[2])
+
+
+def _reading(run: _Run, verdict: re.Match[str] | None) -> Reading:
+    if verdict is None or run.ran is None:
+        return _incomplete(run, "the output lacks unittest's closing `Ran ...` and verdict")
+    tally = Counter({word: int(n) for word, n in _TALLY.findall(verdict[2] or "")})
+    failures = tally["failures"] + tally["errors"] + tally["unexpected successes"]
+    skips = tally["skipped"] + tally["expected failures"]
+    counted = [test for test in run.tests if not test.id.endswith(_FIXTURES)]
+    # Python 3.12.1 leaves skipped tests out of `Ran`.
+    if len(counted) > run.ran + skips:
+        return _incomplete(run, f"{len(counted)} tests started, but unittest counts {run.ran}")
+    dots = run.dots if len(run.dots) >= run.ran and not run.verbose else ""
+    skips = max(skips, dots.count("s") + dots.count("x")) - run.subtest_skips
+    skips -= sum(test.status is CaseStatus.SKIPPED for test in run.tests)
+    failures, skips = _settle(run.tests, failures - run.listed_failures, skips)
+    # A skipped class or subtest is a skip that `Ran` does not count, but dots are exact.
+    passed = max(run.ran - len(counted) - failures - skips, dots.count("."))
+    cases = [_case(test) for test in run.tests]
+    silent = verdict[1] == "FAILED" and not failures
+    silent = silent and all(case.status is not CaseStatus.FAILED for case in cases)
+    return Reading(
+        format="unittest",
+        cases=cases,
+        unnamed=Counts(passed=passed, failed=failures, skipped=skips),
+        problems=("unittest says FAILED, but names no failure",) if silent else (),
+    )
+
+
+def _settle(tests: list[_Test], failures: int, skips: int) -> tuple[int, int]:
+    """Decide the tests whose own output blurred their result; return what stays unexplained."""
+    for test in tests:
+        if test.listed or test.status in (CaseStatus.PASSED, CaseStatus.SKIPPED):
+            continue
+        if test.status is CaseStatus.FAILED and failures > 0:
+            failures -= 1
+        elif skips > 0:
+            test.status = CaseStatus.SKIPPED
+            skips -= 1
+        else:
+            test.status = CaseStatus.PASSED
+    return max(failures, 0), max(skips, 0)
+
+
+def _incomplete(run: _Run, why: str) -> Reading:
+    cases = [_case(test) for test in run.tests]
+    return Reading(format="unittest", cases=cases, complete=False, problems=(why,))
+
+
+def _case(test: _Test) -> Case:
+    message = "" if test.status is CaseStatus.PASSED else str(test.message or "")
+    if test.status is None:
+        message = f"This test started and has no result.\n{message}".strip()
+    status = test.status or CaseStatus.FAILED
+    return Case(id=test.id, status=status, message=message, file=test.file, line=test.line)
