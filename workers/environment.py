@@ -5,10 +5,18 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from flows.assignment import Assignment
+from flows.expressions import variable_name
 from workers import system
 
-_PRIVATE = re.compile(r"RIGCI_(?!URL$|HOME$).*|CELERY_BROKER_.*|INPUT_.*|MATRIX_.*")
-"""The worker's credentials, and what an enclosing job was told about itself."""
+_WITHHELD = re.compile(
+    r"""
+    RIGCI_(?!URL$|HOME$).* | INPUT_.* | MATRIX_.*  # the token, and the facts of an enclosing job
+    | CELERY_BROKER_.*
+    # Under a git hook, these would point git at the user's own checkout.
+    | GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES)
+    """,
+    re.VERBOSE,
+)
 
 
 def inherited(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[str, str]:
@@ -17,7 +25,7 @@ def inherited(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[st
     return {
         name: value
         for name, value in environ.items()
-        if not _PRIVATE.fullmatch(name) and not any(credential in value for credential in hidden)
+        if not _WITHHELD.fullmatch(name) and not any(credential in value for credential in hidden)
     }
 
 
@@ -31,8 +39,8 @@ def job_variables(assignment: Assignment) -> dict[str, str]:
     spec = assignment.spec
     return {
         "CI": "true",
-        **{_name("INPUT", name): value for name, value in spec.inputs.items()},
-        **{_name("MATRIX", name): value for name, value in spec.job.matrix.items()},
+        **{variable_name("inputs", name): value for name, value in spec.inputs.items()},
+        **{variable_name("matrix", name): value for name, value in spec.job.matrix.items()},
         **spec.job.env,
         **assignment.secrets,
     }
@@ -53,7 +61,3 @@ def run_variables(assignment: Assignment) -> dict[str, str]:
         "RIGCI_SHARDS": str(assignment.shards),
         "RIGCI_ARTIFACTS_URL": assignment.artifacts_url,
     }
-
-
-def _name(prefix: str, name: str) -> str:
-    return f"{prefix}_{re.sub(r'[^A-Za-z0-9]', '_', name).upper()}"

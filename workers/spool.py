@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import math
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from pydantic import TypeAdapter
 
@@ -23,14 +24,17 @@ _LIMIT_NOTE = b"\nrigci: the log has reached its size limit; the rest is dropped
 
 
 class SpoolFile:
-    """A file that one thread appends to while another reads. `size` counts whole appends only."""
+    """A file that one thread appends to while another reads. `size` counts whole appends only.
 
-    def __init__(self, path: Path) -> None:
+    It has no name, so a killed worker leaves nothing behind.
+    """
+
+    def __init__(self, folder: Path) -> None:
         self.size = 0
         self.fault: OSError | None = None
         """Why an append failed. Later ones are dropped, so that what is there has no gap."""
-        self._path = path
-        self._file: BinaryIO | None = None
+        self._folder = folder
+        self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     def append(self, data: bytes) -> bool:
@@ -38,7 +42,8 @@ class SpoolFile:
             if self.fault:
                 return False
             try:
-                self._file = self._file or self._path.open("w+b", buffering=0)
+                if self._file is None:
+                    self._file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
                 self._file.seek(self.size)
                 rest = memoryview(data)
                 while rest:
@@ -59,12 +64,11 @@ class SpoolFile:
     def close(self) -> None:
         if self._file:
             self._file.close()
-            self._path.unlink(missing_ok=True)
 
 
 class Log:
-    def __init__(self, path: Path, secrets: Secrets, limit: int) -> None:
-        self.file = SpoolFile(path)
+    def __init__(self, folder: Path, secrets: Secrets, limit: int) -> None:
+        self.file = SpoolFile(folder)
         self.line = 1
         """The number of the line being written."""
         self._secrets = secrets
@@ -117,8 +121,8 @@ class Log:
 class Tries:
     """Test results, one line of JSON each."""
 
-    def __init__(self, path: Path, secrets: Secrets) -> None:
-        self.file = SpoolFile(path)
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self.file = SpoolFile(folder)
         self.count = 0
         self._secrets = secrets
         self._starts = {0: 0}
@@ -161,10 +165,10 @@ def _adapter() -> TypeAdapter[Try]:
 
 
 class Spool:
-    def __init__(self, stem: Path, secrets: Secrets, log_limit: int) -> None:
+    def __init__(self, folder: Path, secrets: Secrets, log_limit: int) -> None:
         self.secrets = secrets
-        self.log = Log(stem.with_suffix(".log"), secrets, log_limit)
-        self.tries = Tries(stem.with_suffix(".tries"), secrets)
+        self.log = Log(folder, secrets, log_limit)
+        self.tries = Tries(folder, secrets)
 
     @property
     def fault(self) -> OSError | None:

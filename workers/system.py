@@ -23,6 +23,7 @@ if sys.platform == "win32":
     DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     BASIC_VARIABLES = ("PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR")
     HOME_VARIABLES = ("USERPROFILE", "TEMP", "TMP")
+    GIT_CORE_SETTINGS = ["filemode = false", "ignorecase = true", "longpaths = true"]
 else:
     import resource
     import select
@@ -32,6 +33,7 @@ else:
     DETACHED: dict[str, Any] = {"start_new_session": True}
     BASIC_VARIABLES = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
     HOME_VARIABLES = ("HOME", "TMPDIR")
+    GIT_CORE_SETTINGS = ["ignorecase = true"] if sys.platform == "darwin" else []
 
 LARGEST_PIPE = 1 << 20
 _RLIMIT_LOCKS = 10

@@ -47,7 +47,7 @@ class Bench:
     def run(self, definition, *, stop=lambda: False, wrapper=(), **fields):
         """Other keywords go to `assignment`: selection, shard, shards, durations, secrets."""
         given = assignment(definition, **fields)
-        spool = Spool(self.folder / "spool", Secrets(given.secrets.values()), given.limits.log)
+        spool = Spool(self.folder, Secrets(given.secrets.values()), given.limits.log)
         job = JobContext(
             assignment=given,
             reach=Reach(workspace=self.workspace),

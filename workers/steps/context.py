@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from workers.devices.lease import Lease
 
 STEP_FILES = {"RIGCI_ENV": "env", "RIGCI_METRICS": "metrics", "RIGCI_SUMMARY": "summary"}
+DEVICE_FILES = {variable: f".rigci-{file}" for variable, file in STEP_FILES.items()}
 _NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
 
 
@@ -83,7 +84,7 @@ class StepContext:
     def device_env(self) -> dict[str, str]:
         """What a command on the device gets on top of the device's own environment."""
         folder = self._device().folder
-        files = {name: f"{folder}/.rigci-{file}" for name, file in STEP_FILES.items()}
+        files = {name: f"{folder}/{file}" for name, file in DEVICE_FILES.items()}
         # A step that extends the host's PATH must not cost the device its own.
         exports = {name: value for name, value in self._job.exports.items() if name != "PATH"}
         return {**self._variables(exports), **files}

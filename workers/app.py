@@ -1,0 +1,200 @@
+"""A worker: its queue, its heartbeat, its devices and the attempts that it holds."""
+
+import itertools
+import logging
+import secrets
+import threading
+import time
+
+from flows import VERSION
+from flows.errors import InputError, RigciError
+from flows.presence import DeviceState, Orders, Presence
+from workers import retention, system
+from workers.attempt import Attempt
+from workers.config import WorkerConfig
+from workers.consumer import Listener
+from workers.devices.rack import Rack
+from workers.heartbeat import Heartbeat
+from workers.host import Host
+from workers.timeline import describe
+from workers.uplink import Uplink
+from workers.workdir import Workdir
+
+STOP_SECONDS = 15.0
+"""How long stopped jobs get to end and to report, before the server is left to notice."""
+_SWEEP_SECONDS = 3600.0
+_log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, config: WorkerConfig, token: str, *, local: bool = False) -> None:
+        self._config = config
+        self._uplink = Uplink(config.server, token)
+        self._heartbeat = Heartbeat(self._uplink, self._presence, self._obey, self._give_up)
+        self._listener = Listener(config, self._take, self._heartbeat.soon)
+        workdir = Workdir(config.workdir)
+        self._host = Host(
+            config=config,
+            token=token,
+            local=local,
+            workdir=workdir,
+            rack=Rack(config.devices, workdir.path, self._heartbeat.soon),
+            slots=threading.Semaphore(config.slots),
+        )
+        self._instance = secrets.token_hex(8)
+        self._sequence = itertools.count()
+        self._attempts: dict[int, Attempt] = {}
+        self._changed = threading.Condition()
+        self._draining = False
+        self._stopping = False
+        self._failure: RigciError | None = None
+        self._sweep_wanted = threading.Event()
+        self._disk_trouble = ""
+        self._closing = threading.Lock()
+        self._closed = False
+
+    def start(self) -> None:
+        """Return once the worker takes jobs, or has been told to leave."""
+        try:
+            self._host.workdir.free_bytes()
+        except OSError as error:
+            raise InputError(f"cannot use the `workdir`: {describe(error)}") from error
+        self._listener.start()
+        self._host.rack.start()
+        while not (self._listener.tried.wait(0.05) or self._draining):
+            pass
+        self._heartbeat.start()
+        while not (self._heartbeat.accepted.wait(0.05) or self._draining):
+            pass
+        if self._failure:
+            self.wait()
+        threading.Thread(target=self._sweep, name="rigci-retention", daemon=True).start()
+
+    @property
+    def ready(self) -> bool:
+        return self._heartbeat.accepted.is_set() and not (self._listener.trouble or self._draining)
+
+    def drain(self) -> None:
+        """Take no new job. `wait` returns when the running ones have ended."""
+        with self._changed:
+            self._draining = True
+            self._changed.notify_all()
+            if self._attempts:
+                self._heartbeat.soon()
+
+    def stop(self) -> None:
+        """End the running jobs, so that the server has them redone, and leave."""
+        with self._changed:
+            self._stopping = True
+            self.drain()
+            for attempt in self._attempts.values():
+                attempt.interrupt()
+            if not self._changed.wait_for(lambda: not self._attempts, STOP_SECONDS):
+                for attempt in self._attempts.values():
+                    attempt.drop()
+                self._changed.wait_for(lambda: not self._attempts, STOP_SECONDS)
+        self._close()
+
+    def wait(self) -> None:
+        """Block until the worker has left. Raises RigciError if the server turned it away."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or (self._draining and not self._attempts))
+        self._close()
+        if self._failure:
+            raise self._failure
+
+    def _close(self) -> None:
+        with self._closing:
+            if self._closed:
+                return
+            self._listener.closed.set()
+            self._sweep_wanted.set()
+            self._heartbeat.end()
+            self._host.rack.stop()
+            self._uplink.close()
+            with self._changed:
+                self._closed = True
+                self._changed.notify_all()
+
+    def _take(self, number: int) -> None:
+        """The attempt task. A message may come twice, or long after it was meant."""
+        with self._changed:
+            leaving = self._stopping or (self._draining and not self._attempts)
+            if leaving or number in self._attempts:
+                return
+            attempt = self._attempts[number] = Attempt(number, self._host, self._uplink)
+        reported = False
+        try:
+            reported = attempt.run(self._news_of)
+        finally:
+            with self._changed:
+                del self._attempts[number]
+                self._changed.notify_all()
+            if not reported:
+                # The server keeps its slot and device out of service until it is off the list.
+                self._heartbeat.soon()
+
+    def _obey(self, orders: Orders) -> None:
+        with self._changed:
+            for number in self._attempts.keys() & set(orders.cancel):
+                self._attempts[number].cancel()
+            for number in self._attempts.keys() & set(orders.lost):
+                self._attempts[number].drop()
+
+    def _give_up(self, failure: RigciError) -> None:
+        with self._changed:
+            self._failure = failure
+            self._stopping = True
+            for attempt in self._attempts.values():
+                attempt.drop()
+            self.drain()
+
+    def _presence(self) -> Presence:
+        trouble = self._check_disk() or self._listener.trouble
+        with self._changed:
+            return Presence(
+                name=self._config.name,
+                version=VERSION,
+                instance=self._instance,
+                sequence=next(self._sequence),
+                slots=self._config.slots,
+                labels=tuple(dict.fromkeys((*system.labels(), *self._config.labels))),
+                forks=self._config.forks,
+                draining=self._draining,
+                trouble=trouble,
+                devices=self._host.rack.reports(),
+                attempts=tuple(self._attempts),
+            )
+
+    def _news_of(self, serial: str | None) -> Presence | None:
+        """A heartbeat to go with an outcome, if the next job must not come to the same place."""
+        reports = self._host.rack.reports() if serial else ()
+        ready = [report.serial for report in reports if report.state is DeviceState.READY]
+        if (serial and serial not in ready) or self._check_disk():
+            return self._presence()
+        return None
+
+    def _check_disk(self) -> str:
+        try:
+            free = self._host.workdir.free_bytes()
+            trouble = f"its disk is nearly full, with {free // 10**6} MB free (see `min-free`)"
+            trouble = trouble if free < self._config.min_free else ""
+        except OSError as error:
+            trouble = f"cannot use its workdir: {describe(error)}"
+        if trouble and not self._disk_trouble:
+            _log.warning("the worker takes no job: %s", trouble)
+            self._sweep_wanted.set()
+        self._disk_trouble = trouble
+        return trouble
+
+    def _sweep(self) -> None:
+        config = self._config
+        while not self._listener.closed.is_set():
+            try:
+                retention.sweep(self._host.workdir, config.keep, config.min_free, time.time())
+            except OSError as error:
+                _log.warning("cannot clear out old workspaces: %s", describe(error))
+            if self._disk_trouble:
+                self._heartbeat.soon()
+            self._sweep_wanted.wait(10 if self._disk_trouble else _SWEEP_SECONDS)
+            self._sweep_wanted.clear()

@@ -1,0 +1,175 @@
+"""Artifacts into and out of a workspace. Transfers resume, and both ends check the hash."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from flows.errors import InputError, RigciError
+from flows.spec import Artifact
+from workers import globs, system
+from workers.devices import digests
+from workers.processes import Stop
+from workers.uplink import (
+    CHUNK_BYTES,
+    SLOW_ANSWER,
+    Channel,
+    RefusedError,
+    StoppedError,
+    UnreachableError,
+)
+
+MAX_FILES = 10_000
+_DIGESTS_PER_REQUEST = 1000
+
+
+class Transfers:
+    def __init__(self, channel: Channel, stop: Stop) -> None:
+        self._channel = channel
+        self._stop = stop
+
+    def download(self, artifact: Artifact, workspace: Path) -> None:
+        target = _place(artifact.path, workspace)
+        with target.open("xb") as file:
+            digest = hashlib.sha256()
+
+            def resume() -> None:
+                for chunk in self._fetch(artifact, file.tell()):
+                    file.write(chunk)
+                    digest.update(chunk)
+
+            self._channel.patiently(resume, self._stop)
+        if digest.hexdigest() != artifact.sha256:
+            raise RigciError(f"the artifact {artifact.path} is damaged; rerun the job that made it")
+        target.chmod(artifact.mode)
+        digests.remember(target, artifact.sha256)
+
+    def upload(self, files: dict[str, Path], limit: int) -> tuple[Artifact, ...]:
+        """Send the files whose content the server lacks. They are given by their artifact paths."""
+        total = sum(file.stat().st_size for file in files.values())
+        if len(files) > MAX_FILES or total > limit:
+            raise InputError(
+                f"the artifacts are {len(files):,} files of {total:,} bytes, and the limits are "
+                f"{MAX_FILES:,} files and {limit:,} bytes; keep fewer, or pack them in an archive"
+            )
+        artifacts = tuple(self._describe(name, file) for name, file in files.items())
+        distinct = list({artifact.sha256: artifact for artifact in artifacts}.values())
+        for start in range(0, len(distinct), _DIGESTS_PER_REQUEST):
+            batch = distinct[start : start + _DIGESTS_PER_REQUEST]
+            missing = self._channel.patiently(partial(self._missing, batch), self._stop)
+            for artifact in batch:
+                if artifact.sha256 in missing:
+                    self._send(artifact, files[artifact.path], missing[artifact.sha256])
+        return artifacts
+
+    def _fetch(self, artifact: Artifact, offset: int) -> Iterator[bytes]:
+        if offset >= artifact.size:
+            return
+        headers = {"Range": f"bytes={offset}-"} if offset else {}
+        path = f"/blobs/{artifact.sha256}"
+        with self._channel.send("GET", path, headers=headers, stream=True) as response:
+            position = offset if response.status_code == 206 else 0
+            for chunk in response.iter_content(CHUNK_BYTES):
+                if self._stop():
+                    raise StoppedError
+                yield chunk[max(offset - position, 0) :]
+                position += len(chunk)
+                if position > artifact.size:
+                    return
+
+    def _describe(self, name: str, path: Path) -> Artifact:
+        digest = hashlib.sha256()
+        with _open(name, path) as file:
+            status = os.fstat(file.fileno())
+            for chunk in _Body(file, status.st_size, self._stop):
+                digest.update(chunk)
+        mode = stat.S_IMODE(status.st_mode) & 0o777
+        return Artifact(path=name, sha256=digest.hexdigest(), size=status.st_size, mode=mode)
+
+    def _missing(self, artifacts: Sequence[Artifact]) -> dict[str, int]:
+        asked = {"digests": [artifact.sha256 for artifact in artifacts]}
+        return dict(self._channel.send("POST", "/blobs", asked).json()["missing"])
+
+    def _send(self, artifact: Artifact, path: Path, held: int) -> None:
+        offsets = [held]
+
+        def resume() -> None:
+            # Only the first try knows the offset; after a break the server is asked again.
+            offset = offsets.pop() if offsets else self._missing([artifact]).get(artifact.sha256)
+            if offset is None:
+                return
+            offset = min(offset, artifact.size)
+            file.seek(offset)
+            address = f"/blobs/{artifact.sha256}?offset={offset}&size={artifact.size}"
+            body = _Body(file, artifact.size - offset, self._stop)
+            try:
+                self._channel.send("PUT", address, body or b"", timeout=SLOW_ANSWER)
+            except RefusedError as refusal:
+                if refusal.status == 409:
+                    raise UnreachableError(str(refusal)) from refusal
+                raise
+
+        with _open(artifact.path, path) as file:
+            self._channel.patiently(resume, self._stop)
+
+
+class _Body:
+    """The next bytes of a file, with a length, which lets requests stream them unchunked."""
+
+    def __init__(self, file: BinaryIO, size: int, stop: Stop) -> None:
+        self._file, self._size, self._stop = file, size, stop
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[bytes]:
+        left = self._size
+        while left:
+            if self._stop():
+                raise StoppedError
+            if not (chunk := self._file.read(min(left, CHUNK_BYTES))):
+                raise InputError(f"{self._file.name} shrank while it was being kept")
+            left -= len(chunk)
+            yield chunk
+
+
+def collect(reach: globs.Reach, patterns: Sequence[str]) -> dict[str, Path]:
+    """The files that a job's `artifacts` name, by their paths in the workspace."""
+    found = globs.files(globs.expand(reach.workspace, patterns))
+    reach.check(found)
+    files = {file.relative_to(reach.workspace).as_posix(): file for file in found}
+    for name in files:
+        _check_name(name)
+    return files
+
+
+def _check_name(name: str) -> None:
+    parts = PurePosixPath(name).parts
+    if not parts or not globs.is_relative(name) or ".git" in map(str.lower, parts):
+        raise InputError(f"the artifact {name!r} must be within the workspace, and not in `.git`")
+    if not name.isprintable():
+        raise InputError(f"the artifact {name!r} has a name that is not printable text; rename it")
+
+
+def _place(name: str, workspace: Path) -> Path:
+    """Clear the way for an artifact. It replaces a file or link, and never goes through one out."""
+    _check_name(name)
+    target = workspace / name
+    try:
+        if not target.parent.resolve().is_relative_to(workspace.resolve()):
+            raise InputError(f"the artifact {name} would be written through a link that leads out")
+        target.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, RuntimeError) as error:
+        raise InputError(f"the artifact {name} needs a folder where there is a file") from error
+    system.remove(target)
+    return target
+
+
+def _open(name: str, path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except PermissionError as error:
+        raise InputError(f"the worker may not read the artifact {name}; change its mode") from error

@@ -1,0 +1,105 @@
+"""A worker's config file."""
+
+import os
+import re
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from flows.errors import InputError
+from flows.fields import ConfigPath, Duration, Size, Strings
+from flows.yamlfile import BadValueError, FileModel, load_file
+from workers.devices.config import DeviceConfig
+
+_DAY = 86400.0
+
+
+class Keep(FileModel):
+    """How long unused workspaces, mirrors and caches stay, and how large one cache may grow."""
+
+    branches: Duration = 30 * _DAY
+    pulls: Duration = 3 * _DAY
+    cache_size: Size = 20 * 10**9
+
+
+class WorkerConfig(FileModel):
+    name: str
+    server: str
+    broker: str = "redis://127.0.0.1:6379/0"
+    broker_env: str | None = None
+    workdir: ConfigPath = Field(default=Path("scratch"), validate_default=True)
+    slots: int = Field(default=1, ge=1, le=1000)
+    labels: Strings = ()
+    forks: bool = False
+    fork_env: Strings = ()
+    """Names or globs of the worker's variables that a fork's steps see too."""
+    wrapper: Strings = ()
+    link_roots: tuple[ConfigPath, ...] = ()
+    min_free: Size = 500 * 10**6
+    keep: Keep = Keep()
+    devices: tuple[DeviceConfig, ...] = ()
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w.@-]{0,99}", name):
+            raise BadValueError("a name has letters, digits, `.`, `_` and `-`, as in lab-1")
+        return name
+
+    @field_validator("server")
+    @classmethod
+    def _is_http(cls, server: str) -> str:
+        _check_address(server, ("http", "https"), "https://ci.example.org")
+        return server.rstrip("/")
+
+    @field_validator("broker")
+    @classmethod
+    def _is_redis(cls, broker: str) -> str:
+        _check_broker(broker)
+        return broker
+
+    @field_validator("link_roots", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, roots: object) -> object:
+        return (roots,) if isinstance(roots, str) else roots
+
+    @model_validator(mode="after")
+    def _serials_differ(self) -> Self:
+        serials = [device.serial for device in self.devices]
+        for index, serial in enumerate(serials):
+            if serial and serial in serials[:index]:
+                message = f"the device {serial} is listed twice; remove one"
+                raise BadValueError(message, "devices", index)
+        return self
+
+
+def load_worker_config(path: Path) -> WorkerConfig:
+    """The file's settings, with `broker` taken from the variable that `broker-env` names."""
+    config = load_file(path, WorkerConfig)
+    if not config.broker_env:
+        return config
+    broker = os.environ.get(config.broker_env, "").strip()
+    try:
+        _check_broker(broker)
+    except BadValueError as error:
+        cause = f"and {error}" if broker else "which is not set"
+        raise InputError(f"{path}: `broker-env` names {config.broker_env}, {cause}") from None
+    return config.model_copy(update={"broker": broker})
+
+
+def _check_broker(broker: str) -> None:
+    if broker != "memory://":
+        _check_address(broker, ("redis", "rediss"), "redis://127.0.0.1:6379/0")
+
+
+def _check_address(address: str, schemes: tuple[str, ...], example: str) -> None:
+    try:
+        parts = urlsplit(address)
+        valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or any(map(str.isspace, address)):
+        # The value is not repeated, since it may hold a password.
+        raise BadValueError(f"this is not a valid address; write it as in {example}")

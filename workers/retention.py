@@ -1,0 +1,48 @@
+"""Deleting the workspaces, mirrors and caches that are old, too large, or in a full disk's way."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from workers import system
+from workers.config import Keep
+from workers.workdir import BRANCH_AREA, Workdir, try_lock
+
+
+def sweep(workdir: Workdir, keep: Keep, min_free: int, now: float) -> None:
+    """Never touches an area in which a job runs, in this process or another."""
+    _empty_trash(workdir)
+    used = {area: area.stat().st_mtime for area in workdir.repos.glob("*/*")}
+    # Pull requests go before branches, and the longest unused first.
+    for area in sorted(used, key=lambda area: (area.name == BRANCH_AREA, used[area])):
+        lifetime = keep.branches if area.name == BRANCH_AREA else keep.pulls
+        if now - used[area] > lifetime or workdir.free_bytes() < min_free:
+            _discard(workdir, area, area)
+        elif _size(area / "cache") > keep.cache_size:
+            _discard(workdir, area, area / "cache")
+
+
+def _discard(workdir: Workdir, area: Path, folder: Path) -> None:
+    with workdir.entrance():
+        for path in area.glob("slot-*.lock"):
+            if not (lock := try_lock(path)):
+                return
+            lock.release()
+        # Renaming is quick, needs no free space, and leaves nothing half deleted in use.
+        folder.rename(workdir.path / f".rigci-trash-{os.urandom(8).hex()}")
+    _empty_trash(workdir)
+
+
+def _empty_trash(workdir: Workdir) -> None:
+    for trash in workdir.path.glob(".rigci-trash-*"):
+        with contextlib.suppress(OSError):
+            system.remove(trash)
+
+
+def _size(top: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(top):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += os.lstat(os.path.join(folder, name)).st_size
+    return total

@@ -1,0 +1,176 @@
+"""HTTP to the orchestrator: one pool of connections, and patience with an outage."""
+
+import json
+import logging
+import random
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from flows import VERSION
+from flows.errors import RigciError
+from flows.record import Record
+from workers.processes import Stop
+
+T = TypeVar("T")
+Body = Record | dict[str, list[str]] | bytes | Iterable[bytes] | None
+
+CHUNK_BYTES = 1 << 20
+SLOW_ANSWER = 600.0
+"""Seconds that the server may take to pack a repository or to check a large file."""
+_CONNECT_SECONDS = 5.0
+_LONGEST_PAUSE = 2.0
+_log = logging.getLogger(__name__)
+
+
+class UnreachableError(RigciError):
+    """The server did not answer, or cannot serve just now."""
+
+
+class StoppedError(Exception):
+    """The work was given up, because the attempt is cancelled, lost or out of time."""
+
+
+class RefusedError(RigciError):
+    """The server answered that the request is wrong, so repeating it is no use."""
+
+    def __init__(self, response: requests.Response) -> None:
+        super().__init__(_detail(response))
+        self.status = response.status_code
+        self._response = response
+
+    def held(self, key: str) -> int | None:
+        """How much the server has, where it refuses an upload that would leave a gap."""
+        try:
+            return int(self._response.json()[key]) if self.status == 409 else None
+        except (ValueError, LookupError, TypeError):
+            return None
+
+
+class Uplink:
+    def __init__(self, server: str, token: str) -> None:
+        self.server = server
+        self._session = requests.Session()
+        self._session.mount(server, HTTPAdapter(pool_maxsize=64))
+        self._session.headers.update(
+            {"Authorization": f"Bearer {token}", "X-Rigci-Version": VERSION}
+        )
+        # Reading proxies and certificates from the environment takes longer than a request.
+        found = self._session.merge_environment_settings(server, {}, None, None, None)
+        self._session.trust_env = False
+        self._session.verify = found["verify"]
+        if urlsplit(server).hostname not in ("127.0.0.1", "localhost", "::1"):
+            self._session.proxies = dict(found["proxies"])
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Body = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 30,
+        stream: bool = False,
+    ) -> requests.Response:
+        """One try. Raises UnreachableError or RefusedError for anything but success."""
+        kind = "application/json" if isinstance(body, Record | dict) else "application/octet-stream"
+        data: bytes | Iterable[bytes] | None
+        if isinstance(body, Record):
+            data = body.model_dump_json().encode()
+        else:
+            data = json.dumps(body).encode() if isinstance(body, dict) else body
+        try:
+            response = self._session.request(
+                method,
+                f"{self.server}/api/v1/worker{path}",
+                data=data,
+                headers={"Content-Type": kind, **(headers or {})},
+                timeout=(min(timeout, _CONNECT_SECONDS), timeout),
+                stream=stream,
+                allow_redirects=False,
+            )
+            if response.status_code >= 500 or response.status_code in (408, 429):
+                raise UnreachableError(_detail(response))
+            if response.status_code >= 300:
+                raise RefusedError(response)
+        except requests.RequestException as error:
+            raise UnreachableError(cause(error)) from error
+        return response
+
+    def close(self) -> None:
+        self._session.close()
+
+
+class Channel:
+    """The routes of one attempt, under the nonce of its claim."""
+
+    def __init__(self, uplink: Uplink, attempt: int) -> None:
+        self.gone = threading.Event()
+        """Set once nothing more may be written for the attempt."""
+        self._uplink = uplink
+        self._attempt = attempt
+        self._nonce = secrets.token_hex(16)
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Body = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 30,
+        stream: bool = False,
+    ) -> requests.Response:
+        if self.gone.is_set():
+            raise StoppedError
+        try:
+            return self._uplink.send(
+                method,
+                f"/attempts/{self._attempt}{path}",
+                body,
+                headers={"X-Rigci-Nonce": self._nonce, **(headers or {})},
+                timeout=timeout,
+                stream=stream,
+            )
+        except RefusedError as refusal:
+            if refusal.status != 410:
+                raise
+            self.gone.set()
+            raise StoppedError from refusal
+
+    def patiently(self, action: Callable[[], T], stop: Stop = lambda: False) -> T:
+        """Repeat `action` for as long as the server is unreachable and the work is wanted."""
+        pause, told = 0.05, False
+        while not (self.gone.is_set() or stop()):
+            try:
+                return action()
+            except (UnreachableError, requests.RequestException) as error:
+                if pause == _LONGEST_PAUSE and not told:
+                    _log.warning("attempt %d waits for the server: %s", self._attempt, cause(error))
+                    told = True
+            end = time.monotonic() + pause * random.uniform(0.5, 1)
+            while time.monotonic() < end and not stop() and not self.gone.wait(0.05):
+                pass
+            pause = min(pause * 2, _LONGEST_PAUSE)
+        raise StoppedError
+
+
+def cause(error: BaseException) -> str:
+    """The innermost reason for a network error, without the libraries' wrapping."""
+    while not isinstance(error, RigciError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _detail(response: requests.Response) -> str:
+    try:
+        return str(response.json()["detail"])[:1000]
+    except (ValueError, LookupError, TypeError):
+        moved = f" to {response.headers['Location']}" if response.is_redirect else ""
+        return f"HTTP {response.status_code} {response.reason}{moved}"
