@@ -28,6 +28,9 @@ def celery_settings(broker: str) -> dict[str, object]:
     }
     return {
         "broker_url": broker,
+        # Unlike `broker_url`, these are not overridden by a stray CELERY_BROKER_URL.
+        "broker_read_url": broker,
+        "broker_write_url": broker,
         "broker_transport_options": {"polling_interval": 0.01} if in_memory else redis_options,
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,

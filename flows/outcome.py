@@ -42,6 +42,8 @@ class StepResult(Record):
 
     A shard may be empty, so the orchestrator adds these up and decides `no-tests`.
     """
+    listing: str = ""
+    """A digest of the tests that a shard listed. If shards differ, tests fell between them."""
     unnamed_passed: int = Field(default=0, ge=0, lt=2**31)
     unnamed_skipped: int = Field(default=0, ge=0, lt=2**31)
     """Tests that a log counts without naming them."""

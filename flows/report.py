@@ -25,6 +25,8 @@ class Failure(Record):
     errors: tuple[ErrorLine, ...] = ()
     fixed_in: str | None = None
     """For `broken-trunk`, a later commit of the target branch on which the test passes."""
+    needs_company: bool = False
+    """The test passes when run alone."""
     reproduce: str = ""
     """A shell command, quoted."""
 

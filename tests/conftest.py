@@ -34,3 +34,19 @@ def own_environment(tmp_path_factory):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    """A new, empty database of each kind; None is the SQLite file in the data folder."""
+    return (
+        request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    )

@@ -124,12 +124,17 @@ def load_config(path: Path) -> ServerConfig:
 
 
 def local_config(
-    home: Path, repos: Mapping[str, Path], listen: str = "127.0.0.1:0"
+    home: Path, repos: Mapping[str, Path | str], listen: str | None = None
 ) -> ServerConfig:
-    """Single-process mode: SQLite under `home`, the in-memory broker, and checkouts as repositories."""
-    return ServerConfig().model_copy(
+    """Single-process mode: SQLite under `home`, the in-memory broker, checkouts as repositories.
+
+    Without `listen` it takes a free port, and its links lead to where `rigci serve` would be.
+    """
+    defaults = ServerConfig()
+    return defaults.model_copy(
         update={
-            "listen": listen,
+            "listen": listen or "127.0.0.1:0",
+            "url": None if listen else f"http://{defaults.listen}",
             "data": home,
             "broker": "memory://",
             "repos": {name: RepoConfig(clone=str(path)) for name, path in repos.items()},

@@ -23,7 +23,7 @@ _OF_JOB = select(attempts).where(attempts.c.job_id == bindparam("job_id")).order
 _LIVE = select(attempts).where(LIVE, attempts.c.scope == bindparam("scope"))
 _OF_WORKER = _LIVE.where(attempts.c.worker == bindparam("worker"))
 _EXPIRED = _LIVE.where(attempts.c.lease_until < bindparam("now"))
-_UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None))
+_UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None) | attempts.c.stopping)
 
 
 def fetch(db: Db, query: Executable, **parameters: object) -> list[Attempt]:
@@ -74,6 +74,12 @@ def of_jobs(db: Db, job_ids: Iterable[int]) -> list[Attempt]:
     return fetch(db, query.order_by(attempts.c.id))
 
 
+def of_runs(db: Db, run_ids: Iterable[int], and_jobs: Iterable[int]) -> list[Attempt]:
+    own = select(jobs.c.id).where(jobs.c.run_id.in_(list(run_ids)))
+    chosen = attempts.c.job_id.in_(own) | attempts.c.job_id.in_(list(and_jobs))
+    return fetch(db, select(attempts).where(chosen).order_by(attempts.c.id))
+
+
 def latest_by_shard(of_one_job: Sequence[Attempt]) -> dict[int, Attempt]:
     """The attempts that make a job's result: each earlier one was lost or withdrawn."""
     return {attempt.shard: attempt for attempt in of_one_job}
@@ -91,7 +97,7 @@ def expired(db: Db, scope: str, now: datetime) -> list[Attempt]:
     return fetch(db, _EXPIRED, scope=scope, now=now)
 
 
-def unclaimed(db: Db, scope: str) -> list[Attempt]:
+def unclaimed_or_stopping(db: Db, scope: str) -> list[Attempt]:
     return fetch(db, _UNCLAIMED, scope=scope)
 
 

@@ -25,6 +25,12 @@ class DatabaseError(RigciError):
     """The database is down, full or locked; the same call may work later."""
 
 
+def is_outage(error: BaseException) -> bool:
+    """Whether an error inside a transaction is the database's fault, and not the query's."""
+    wrong_query = exc.IntegrityError | exc.ProgrammingError | exc.DataError
+    return isinstance(error, exc.DBAPIError) and not isinstance(error, wrong_query)
+
+
 def signal(db: Db, *topics: str) -> None:
     """Wake those who listen for the topics, on every server, once this transaction commits."""
     db.info["topics"].update(topics)
@@ -92,7 +98,7 @@ class Database:
         except exc.TimeoutError as error:
             raise DatabaseError(f"the database {self} is too busy") from error
         except exc.DBAPIError as error:
-            if isinstance(error, exc.IntegrityError | exc.ProgrammingError | exc.DataError):
+            if not is_outage(error):
                 raise
             cause = str(error.orig).partition("\n")[0]
             raise DatabaseError(f"cannot use the database {self}: {cause}") from error

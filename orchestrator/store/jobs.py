@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Executable, bindparam, select, text
 
 from flows.errors import NotFoundError
+from flows.status import Status
 from orchestrator.store.database import Db, signal
 from orchestrator.store.records import Job, Stage
 from orchestrator.store.signals import SCHEDULE
@@ -110,6 +111,12 @@ def finished_needs(db: Db, job_id: int) -> list[Job] | None:
 
 def all_done(db: Db, run_id: int) -> bool:
     return db.scalar(_UNFINISHED, {"run_id": run_id}) is None
+
+
+def outcomes(db: Db, run_id: int) -> set[tuple[Status, bool]]:
+    """The pairs of status and `blocking` among a run's jobs."""
+    query = select(jobs.c.status, jobs.c.blocking).where(jobs.c.run_id == run_id).distinct()
+    return {(status, blocking) for status, blocking in db.execute(query)}
 
 
 def freeze_durations(db: Db, job_id: int, durations: Mapping[str, float]) -> None:

@@ -53,6 +53,11 @@ def remove_job(db: Db, job_id: int) -> None:
     db.execute(queue.delete().where(queue.c.job_id == job_id))
 
 
+def remove_run(db: Db, run_id: int) -> None:
+    of_run = select(jobs.c.id).where(jobs.c.run_id == run_id)
+    db.execute(queue.delete().where(queue.c.job_id.in_(of_run)))
+
+
 def shards(db: Db, job_id: int) -> set[int]:
     return set(db.scalars(_SHARDS, {"of_job": job_id}))
 

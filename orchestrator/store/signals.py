@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 SCHEDULE = "schedule"
 """A job is dirty, or a slot or device has come free."""
+STOPPING = "stopping"
+"""A worker must be told to stop an attempt."""
 RUN_CHANGED = "run-changed"
 RUN_FINISHED = "run-finished"
 

@@ -1,0 +1,52 @@
+"""How errors become responses."""
+
+import errno
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
+from orchestrator.api.access import SignInError
+from orchestrator.scheduling.claims import LeaseLostError
+from orchestrator.scheduling.recording import TooLargeError
+from orchestrator.store.blobs import CorruptUploadError
+from orchestrator.store.uploads import GapError
+
+_STATUSES: dict[type[Exception], int] = {
+    ClientDisconnect: 400,
+    InputError: 400,
+    SignInError: 401,
+    NotAllowedError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    LeaseLostError: 410,
+    TooLargeError: 413,
+    CorruptUploadError: 422,
+    RigciError: 503,
+}
+HANDLED = (*_STATUSES, OSError, HTTPException, RequestValidationError)
+
+
+def describe(error: Exception) -> tuple[int, str]:
+    """The HTTP status and the message of any error in `HANDLED`."""
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        problems = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:5]]
+        return 422, "; ".join(problems)
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return 507 if full else 503, f"the server cannot use its data folder: {error.strerror}"
+    return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
+
+
+async def as_json(_: Request, error: Exception) -> JSONResponse:
+    status, message = describe(error)
+    body: dict[str, object] = {"detail": message.encode(errors="replace").decode()}
+    if isinstance(error, GapError):
+        body |= error.held
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else getattr(error, "headers", None)
+    return JSONResponse(body, status, headers)

@@ -1,0 +1,102 @@
+"""Reading logs, artifacts and source."""
+
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse, StreamingResponse
+
+from flows.errors import NotFoundError
+from flows.report import ArtifactReport
+from orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
+from orchestrator.api.polling import Wait, wait_until
+from orchestrator.farm import Farm
+from orchestrator.reports.building import artifact_reports
+from orchestrator.store import attempts, jobs, runs
+from orchestrator.store.records import Caller, Run
+from orchestrator.store.signals import RUN_FINISHED
+
+router = APIRouter(tags=["files"])
+
+BYTES = "application/octet-stream"
+INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
+"""For what a job wrote, so that a browser never runs it as one of this server's pages."""
+
+
+class BlobResponse(FileResponse):
+    chunk_size = 1 << 20
+
+
+def blob_file(farm: Farm, digest: str, name: str) -> Path:
+    path = farm.blobs.path(digest)
+    if not path.exists():
+        raise NotFoundError(f"the artifact {name} is no longer kept")
+    return path
+
+
+def artifact_file(farm: Farm, reader: Caller | None, job_id: int, path: str) -> Path:
+    with farm.read() as db:
+        job = jobs.get(db, job_id)
+        may_read(farm, reader, job.spec.repo)
+        found = artifact_reports(farm, db, [job], path=path)
+    if not found:
+        raise NotFoundError(f"the job {job.name} has no artifact {path}")
+    return blob_file(farm, found[0].sha256, path)
+
+
+def source_response(farm: Farm, run: Run, commits: list[str], have: list[str]) -> Response:
+    mirror = farm.mirror(run.repo)
+    headers = {
+        "X-Rigci-Shallow": " ".join(mirror.shallow()),
+        "X-Rigci-Origin": quote(mirror.config.origin if mirror.config else ""),
+    }
+    return StreamingResponse(mirror.pack(commits, have), media_type=BYTES, headers=headers)
+
+
+@router.get("/runs/{run_id}/artifacts")
+def list_artifacts(farm: TheFarm, reader: Reader, run_id: RowId) -> list[ArtifactReport]:
+    with farm.read() as db:
+        may_read(farm, reader, runs.get(db, run_id).repo)
+        return artifact_reports(farm, db, jobs.of_run(db, run_id))
+
+
+@router.get("/jobs/{job_id}/artifacts/{path:path}", response_class=Response)
+def get_artifact(farm: TheFarm, reader: Reader, job_id: RowId, path: str) -> Response:
+    file = artifact_file(farm, reader, job_id, path)
+    return BlobResponse(file, media_type=BYTES, filename=PurePosixPath(path).name, headers=INERT)
+
+
+@router.get("/attempts/{attempt_id}/log", response_class=Response)
+async def get_log(
+    farm: TheFarm,
+    reader: Reader,
+    attempt_id: RowId,
+    offset: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+    limit: Annotated[int, Query(ge=0, le=16 << 20)] = 4 << 20,
+    wait: Wait = 0,
+) -> Response:
+    """A piece of the log. `X-Rigci-Size` is its size so far; `X-Rigci-Complete` says if it is final."""
+    log, complete = farm.log(attempt_id), False
+
+    def has_news() -> bool:
+        nonlocal complete
+        with farm.read() as db:
+            attempt = attempts.get(db, attempt_id)
+            may_read(farm, reader, runs.get(db, attempt.run_id).repo)
+        complete = not attempt.live
+        return complete or log.size > offset
+
+    await wait_until(farm, has_news, wait, RUN_FINISHED, every=0.1)
+    data = await run_in_threadpool(log.read, offset, limit)
+    headers = {"X-Rigci-Size": str(log.size), "X-Rigci-Complete": str(complete).lower(), **INERT}
+    return Response(data, media_type="text/plain", headers=headers)
+
+
+@router.get("/runs/{run_id}/source", response_class=Response)
+def get_source(farm: TheFarm, _: User, run_id: RowId) -> Response:
+    """A git pack of the run's commit and its base."""
+    with farm.read() as db:
+        run = runs.get(db, run_id)
+    return source_response(farm, run, [sha for sha in (run.commit, run.base) if sha], [])

@@ -1,0 +1,123 @@
+"""Starting, reading and acting on runs."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from flows.report import CaseReport, RunReport
+from flows.request import RunRequest
+from flows.status import Status
+from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
+from orchestrator.api.polling import Wait, wait_until
+from orchestrator.farm import Farm
+from orchestrator.reports.building import case_reports, run_report, run_reports
+from orchestrator.reports.forms import FORMS, render
+from orchestrator.scheduling import ending, starting
+from orchestrator.store import jobs, runs
+from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
+
+router = APIRouter(tags=["runs"])
+
+Number = Annotated[int | None, Query(ge=0, lt=2**53)]
+
+
+def _report(farm: Farm, run_id: int) -> RunReport:
+    with farm.read() as db:
+        return run_report(farm, db, run_id)
+
+
+@router.post("/runs", status_code=201)
+def start_run(farm: TheFarm, user: User, request: RunRequest) -> RunReport:
+    return _report(farm, starting.trigger(farm, request, user.name))
+
+
+@router.get("/runs")
+def list_runs(
+    farm: TheFarm,
+    reader: Reader,
+    repo: str | None = None,
+    flow: str | None = None,
+    branch: str | None = None,
+    commit: str | None = None,
+    status: Status | None = None,
+    pr: Number = None,
+    before: Number = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+) -> list[RunReport]:
+    """Newest first. For the next page, pass the last id as `before`."""
+    with farm.read() as db:
+        found = runs.search(
+            db,
+            repos=readable_repos(farm, reader),
+            before=before,
+            limit=limit,
+            repo=repo,
+            flow=flow,
+            branch=branch,
+            commit=commit,
+            status=status,
+            pr=pr,
+        )
+        return run_reports(farm, db, found)
+
+
+@router.get("/runs/{run_id}")
+async def get_run(
+    farm: TheFarm, reader: Reader, run_id: RowId, wait: Wait = 0, after: Number = None
+) -> RunReport:
+    """With `wait`, answers once the run has ended or its revision is past `after`."""
+
+    def has_news() -> bool:
+        with farm.read() as db:
+            run = runs.get(db, run_id)
+        may_read(farm, reader, run.repo)
+        return run.status.finished or (after is not None and run.revision > after)
+
+    if after is None:
+        await wait_until(farm, has_news, wait, RUN_FINISHED)
+    else:
+        await wait_until(farm, has_news, wait, RUN_CHANGED, pause=0.02)
+    return await run_in_threadpool(_report, farm, run_id)
+
+
+@router.get("/runs/{run_id}/report", response_class=Response)
+def get_report(
+    farm: TheFarm,
+    reader: Reader,
+    run_id: RowId,
+    format: Literal["text", "markdown", "junit", "html"] = "text",
+) -> Response:
+    with farm.read() as db:
+        may_read(farm, reader, runs.get(db, run_id).repo)
+        text = render(farm, db, run_id, format)
+    return Response(text, media_type=FORMS[format], headers={"X-Content-Type-Options": "nosniff"})
+
+
+@router.get("/jobs/{job_id}/cases")
+def list_cases(farm: TheFarm, reader: Reader, job_id: RowId) -> list[CaseReport]:
+    with farm.read() as db:
+        job = jobs.get(db, job_id)
+        may_read(farm, reader, job.spec.repo)
+        return case_reports(db, job)
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel_run(farm: TheFarm, user: User, run_id: RowId) -> RunReport:
+    ending.cancel_run(farm, run_id, user.name)
+    return _report(farm, run_id)
+
+
+@router.post("/runs/{run_id}/rerun", status_code=201)
+def rerun(
+    farm: TheFarm, user: User, run_id: RowId, failed: Annotated[bool, Body(embed=True)] = False
+) -> RunReport:
+    """Starts a new run of the same jobs; with `failed`, those that passed keep their result."""
+    return _report(farm, starting.rerun(farm, run_id, user.name, failed_only=failed))
+
+
+@router.post("/runs/{run_id}/approve")
+def approve_run(farm: TheFarm, admin: Admin, run_id: RowId) -> RunReport:
+    """Lets the run's commit, which is a fork's, run in this and every other flow."""
+    starting.approve_run(farm, run_id, admin.name)
+    return _report(farm, run_id)

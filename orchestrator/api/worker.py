@@ -1,0 +1,158 @@
+"""The routes that workers call. They are between the parts of one release, and may change."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from flows import VERSION
+from flows.assignment import Assignment
+from flows.errors import InputError, NotAllowedError, NotFoundError
+from flows.outcome import Outcome, Progress, TryBatch
+from flows.presence import Orders, Presence
+from flows.spec import Digest
+from orchestrator.api.access import RowId, identify, require
+from orchestrator.api.files import BYTES, BlobResponse, blob_file, source_response
+from orchestrator.farm import Farm
+from orchestrator.scheduling import claims, leases, recording
+from orchestrator.scheduling.recording import TooLargeError
+from orchestrator.store import jobs, runs
+from orchestrator.store.blobs import Upload
+from orchestrator.store.database import Db
+from orchestrator.store.records import Attempt, Role
+
+router = APIRouter(prefix="/worker", include_in_schema=False)
+
+Offset = Annotated[int, Query(ge=0, lt=2**53)]
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+_BUFFER = 4 << 20
+
+
+@dataclass(frozen=True)
+class _Visitor:
+    farm: Farm
+    name: str
+    nonce: str
+
+    def holds(self, db: Db, attempt_id: int) -> Attempt:
+        return claims.held(db, attempt_id, self.name, self.nonce)
+
+    def check(self, attempt_id: int) -> None:
+        with self.farm.read() as db:
+            self.holds(db, attempt_id)
+
+
+def _visitor(request: Request) -> _Visitor:
+    farm: Farm = request.app.state.farm
+    token = request.headers.get("authorization", "").removeprefix("Bearer ")
+    worker = require(identify(farm, token) if token else None, Role.WORKER)
+    if (theirs := request.headers.get("x-rigci-version", "unknown")) != VERSION:
+        message = (
+            f"this worker is rigci {theirs} and the server is {VERSION}; install {VERSION} here"
+        )
+        raise HTTPException(426, message)
+    return _Visitor(farm, worker.name, request.headers.get("x-rigci-nonce", ""))
+
+
+Visitor = Annotated[_Visitor, Depends(_visitor)]
+
+
+@router.post("/attempts/{attempt_id}/claim")
+def claim(worker: Visitor, attempt_id: RowId) -> Assignment:
+    if not worker.nonce:
+        raise InputError("a claim needs the header X-Rigci-Nonce")
+    return claims.claim(worker.farm, attempt_id, worker.name, worker.nonce)
+
+
+@router.post("/attempts/{attempt_id}/finish", status_code=204)
+def finish(worker: Visitor, attempt_id: RowId, outcome: Outcome) -> None:
+    recording.finish(worker.farm, attempt_id, worker.name, worker.nonce, outcome)
+
+
+@router.post("/heartbeat")
+def heartbeat(worker: Visitor, presence: Presence) -> Orders:
+    if presence.name != worker.name:
+        raise NotAllowedError(f"the token is for the worker {worker.name}, not {presence.name}")
+    with worker.farm.write() as db:
+        return leases.heartbeat(worker.farm, db, presence)
+
+
+@router.put("/attempts/{attempt_id}/log")
+async def append_log(
+    worker: Visitor, attempt_id: RowId, offset: Offset, request: Request
+) -> dict[str, int]:
+    def append(data: bytes) -> int:
+        worker.check(attempt_id)
+        return recording.append_log(worker.farm, attempt_id, offset, data)
+
+    return {"size": await run_in_threadpool(append, await request.body())}
+
+
+@router.post("/attempts/{attempt_id}/progress", status_code=204)
+def report_progress(worker: Visitor, attempt_id: RowId, progress: Progress) -> None:
+    with worker.farm.write() as db:
+        recording.record_progress(worker.farm, db, worker.holds(db, attempt_id), progress)
+
+
+@router.post("/attempts/{attempt_id}/tries")
+def add_tries(worker: Visitor, attempt_id: RowId, batch: TryBatch) -> dict[str, int]:
+    with worker.farm.write() as db:
+        return {"size": recording.record_tries(db, worker.holds(db, attempt_id), batch)}
+
+
+@router.post("/attempts/{attempt_id}/source")
+def get_source(
+    worker: Visitor,
+    attempt_id: RowId,
+    have: Annotated[list[Sha], Body(embed=True, max_length=1000)],
+) -> Response:
+    with worker.farm.read() as db:
+        run = runs.get(db, worker.holds(db, attempt_id).run_id)
+    return source_response(worker.farm, run, [run.commit], have)
+
+
+@router.get("/attempts/{attempt_id}/blobs/{digest}")
+def get_blob(worker: Visitor, attempt_id: RowId, digest: Digest) -> Response:
+    with worker.farm.read() as db:
+        needed = jobs.get(db, worker.holds(db, attempt_id).job_id).spec.artifacts
+    for file in needed:
+        if file.sha256 == digest:
+            return BlobResponse(blob_file(worker.farm, digest, file.path), media_type=BYTES)
+    raise NotFoundError("this attempt needs no such artifact")
+
+
+@router.post("/attempts/{attempt_id}/blobs")
+def find_missing_blobs(
+    worker: Visitor, attempt_id: RowId, digests: Annotated[list[Digest], Body(embed=True)]
+) -> dict[str, dict[str, int]]:
+    worker.check(attempt_id)
+    blobs = worker.farm.blobs
+    return {"missing": {d: blobs.received(attempt_id, d) for d in digests if not blobs.keep(d)}}
+
+
+@router.put("/attempts/{attempt_id}/blobs/{digest}")
+async def put_blob(
+    worker: Visitor,
+    attempt_id: RowId,
+    digest: Digest,
+    offset: Offset,
+    size: Offset,
+    request: Request,
+) -> dict[str, int]:
+    await run_in_threadpool(worker.check, attempt_id)
+    if size > (limit := worker.farm.config.limits.artifacts):
+        raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
+    with Upload(worker.farm.blobs, attempt_id, digest, offset) as upload:
+        chunks, received = [], offset
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (received := received + len(chunk)) > size:
+                raise TooLargeError(f"the upload is longer than the {size} bytes announced")
+            if not chunk or received - upload.end >= _BUFFER:
+                await run_in_threadpool(upload.write, b"".join(chunks))
+                chunks.clear()
+        if upload.end == size:
+            await run_in_threadpool(upload.complete)
+    return {"size": upload.end}

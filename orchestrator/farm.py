@@ -1,0 +1,82 @@
+"""What every part of a server works on: its config, database, files and mirrors."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from flows.errors import NotFoundError, RigciError
+from orchestrator.config.credentials import database_url
+from orchestrator.config.server import RepoConfig, ServerConfig
+from orchestrator.mirrors import Mirror
+from orchestrator.store.blobs import Blobs
+from orchestrator.store.database import Database
+from orchestrator.store.logs import Log
+from orchestrator.store.migrations import migrate
+from orchestrator.store.records import FARM, Caller
+
+
+class Farm:
+    def __init__(self, config: ServerConfig, scope: str = FARM) -> None:
+        self.config = config
+        self.scope = scope
+        self.url = (config.url or f"http://{config.listen}").rstrip("/")
+        self.lease = timedelta(seconds=config.lease)
+        try:
+            config.data.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RigciError(
+                f"cannot make the data folder {config.data}: {error.strerror}"
+            ) from None
+        self.database = Database(database_url(config))
+        migrate(self.database)
+        self.database.set_clock()
+        self.read, self.write = self.database.read, self.database.write
+        self.now: Callable[[], datetime] = self.database.now
+        self.blobs = Blobs(config.data / "artifacts")
+        self.guests: dict[str, Caller] = {}
+        """By digest, tokens that last only as long as this process."""
+        self.broker_trouble = ""
+        self._mirrors: dict[str, Mirror] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def local(self) -> bool:
+        """Whether this is single-process mode."""
+        return self.scope != FARM
+
+    def log(self, attempt_id: int) -> Log:
+        return Log(self.config.data / "logs", attempt_id)
+
+    def repo(self, name: str) -> RepoConfig:
+        if name not in self.config.repos:
+            known = ", ".join(self.config.repos) or "none"
+            raise NotFoundError(f"there is no repository {name!r}; this server has: {known}")
+        return self.config.repos[name]
+
+    def mirror(self, repo: str) -> Mirror:
+        """The mirror of a configured repository, or of one that a stored run names."""
+        with self._lock:
+            if repo not in self._mirrors:
+                path = self.config.data / "mirrors" / f"{repo}.git"
+                self._mirrors[repo] = Mirror(path, self.config.repos.get(repo))
+            return self._mirrors[repo]
+
+    def close(self) -> None:
+        self.database.close()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duty:
+    """Work that the scheduling server repeats on a thread of its own.
+
+    A step may be cut short at any point, or briefly run on two servers, and must be safe then.
+    """
+
+    name: str
+    step: Callable[[], object]
+    every: float
+    """Seconds between steps when no topic is signalled."""
+    topics: tuple[str, ...] = ()
+    pause: float = 0
+    """The least time between steps, so that a burst of signals is dealt with at once."""

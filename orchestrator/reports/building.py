@@ -1,0 +1,157 @@
+"""Building reports from the store, with a fixed number of queries however large the runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from flows.cases import CaseStatus, Try, overall
+from flows.report import (
+    ArtifactReport,
+    AttemptReport,
+    CaseReport,
+    JobReport,
+    RunReport,
+    RunSummary,
+)
+from flows.status import Status
+from orchestrator.farm import Farm
+from orchestrator.reports.lab import Waits
+from orchestrator.reports.reproduce import reproduce_command
+from orchestrator.store import attempts, jobs, queue, results, runs
+from orchestrator.store.database import Db
+from orchestrator.store.records import Attempt, Entry, Job, Run, Stage
+
+_RUN_FIELDS = [name for name in RunSummary.model_fields if name != "url"]
+_ATTEMPT_FIELDS = list(AttemptReport.model_fields)
+
+
+def run_summary(farm: Farm, run: Run) -> RunSummary:
+    return RunSummary(url=f"{farm.url}/runs/{run.id}", **{f: getattr(run, f) for f in _RUN_FIELDS})
+
+
+def run_report(farm: Farm, db: Db, run_id: int) -> RunReport:
+    return run_reports(farm, db, [runs.get(db, run_id)])[0]
+
+
+def run_reports(farm: Farm, db: Db, chosen: Sequence[Run]) -> list[RunReport]:
+    by_id = {run.id: run for run in chosen}
+    all_jobs = jobs.of_runs(db, by_id)
+    attempts_of: dict[int, list[Attempt]] = defaultdict(list)
+    for attempt in attempts.of_runs(
+        db, by_id, [job.source_id for job in all_jobs if job.source_id]
+    ):
+        attempts_of[attempt.job_id].append(attempt)
+    queued = {
+        e.job_id: e for e in queue.of_runs(db, [run.id for run in chosen if not run.finished])
+    }
+    unfinished = {(job.run_id, job.name) for job in all_jobs if job.stage != Stage.DONE}
+    waits = Waits(db)
+    reports: dict[int, list[JobReport]] = defaultdict(list)
+    for job in all_jobs:
+        own = attempts_of[job.result_id if job.stage == Stage.DONE else job.id]
+        pending = [name for name in job.spec.job.needs if (job.run_id, name) in unfinished]
+        waiting = _waiting_for(farm, job, own, pending, queued.get(job.id), waits)
+        reports[job.run_id].append(_job_report(farm, by_id[job.run_id], job, own, waiting))
+    return [
+        RunReport(**dict(run_summary(farm, run)), jobs=tuple(reports[run.id])) for run in chosen
+    ]
+
+
+def _waiting_for(
+    farm: Farm, job: Job, own: list[Attempt], pending: list[str], entry: Entry | None, waits: Waits
+) -> str:
+    if job.stage == Stage.DONE:
+        return ""
+    if job.stage == Stage.HELD:
+        return "a maintainer's approval"
+    if job.stage == Stage.WAITING:
+        return ", ".join(pending)
+    if entry:
+        return waits.explain(entry)
+    live = [attempt for attempt in own if attempt.live]
+    if any(attempt.stopping for attempt in live):
+        return "its worker to stop it"
+    if farm.broker_trouble and any(attempt.nonce is None for attempt in live):
+        return f"its worker to hear of it: {farm.broker_trouble}"
+    return "" if live or job.dirty or not own else "triage, which is running what it needs to know"
+
+
+def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str) -> JobReport:
+    final = list(attempts.latest_by_shard(own).values())
+    need = job.spec.job.device
+    socs = {attempt.soc for attempt in final if attempt.soc}
+    virtual = any(attempt.virtual for attempt in final)
+    soc = ", ".join(sorted(socs)) or (need.soc if need else None)
+    failures = tuple(
+        failure.model_copy(
+            update={"reproduce": reproduce_command(run, job, failure, soc if virtual else None)}
+        )
+        for failure in job.findings.failures
+    )
+    return JobReport(
+        **dict(job.findings) | {"failures": failures},
+        id=job.id,
+        name=job.name,
+        url=f"{farm.url}/jobs/{job.id}",
+        status=job.status,
+        reason=job.reason,
+        message=job.message,
+        blocking=job.blocking,
+        cached=job.source_id is not None and job.status == Status.PASSED,
+        unstable=job.unstable,
+        needs=job.spec.job.needs,
+        soc=soc,
+        virtual=virtual,
+        shards=job.spec.job.shards,
+        waiting_for=waiting,
+        queued=job.queued,
+        finished=job.finished,
+        attempts=tuple(AttemptReport(**{f: getattr(a, f) for f in _ATTEMPT_FIELDS}) for a in own),
+    )
+
+
+def case_reports(db: Db, job: Job) -> list[CaseReport]:
+    """Every test of the attempts that make the job's result, in running order."""
+    tries: dict[tuple[int, str], list[Try]] = defaultdict(list)
+    for attempt in attempts.latest_by_shard(attempts.of_job(db, job.result_id)).values():
+        for one in results.tries(db, attempt.id):
+            tries[one.step, one.case.id].append(one)
+    return [_case_report(own) for own in tries.values()]
+
+
+def _case_report(tries: list[Try]) -> CaseReport:
+    failed = [one for one in tries if one.case.status == CaseStatus.FAILED]
+    shown = (failed or tries)[0].case
+    # A pass with the number of a failure is no retry, but another test with the same id.
+    counted = [one for one in tries if one in failed or all(one.number != f.number for f in failed)]
+    return CaseReport(
+        id=shown.id,
+        group=shown.group,
+        status=overall(one.case.status for one in counted),
+        duration=shown.duration,
+        message=shown.message,
+        file=shown.file,
+        line=shown.line,
+        tries=len(tries),
+    )
+
+
+def artifact_reports(
+    farm: Farm, db: Db, of_jobs: Sequence[Job], **equal: str
+) -> list[ArtifactReport]:
+    """One file for each job and path: the last attempt's, or else what a lost attempt left."""
+    by_result: dict[int, list[Job]] = defaultdict(list)
+    for job in of_jobs:
+        by_result[job.result_id].append(job)
+    makers = {attempt.id: attempt.job_id for attempt in attempts.of_jobs(db, by_result)}
+    files = {
+        (job.id, file.path): ArtifactReport(
+            job=job.name,
+            job_id=job.id,
+            url=f"{farm.url}/jobs/{job.id}/artifacts/{quote(file.path)}",
+            **dict(file),
+        )
+        for attempt_id, file in results.artifacts_of(db, makers, **equal)
+        for job in by_result[makers[attempt_id]]
+    }
+    return [files[key] for key in sorted(files)]

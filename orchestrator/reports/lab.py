@@ -1,0 +1,102 @@
+"""Reports of workers, devices and the queue."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from flows.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
+from orchestrator.scheduling.waits import explain
+from orchestrator.store import attempts, lab, queue
+from orchestrator.store.database import Db
+from orchestrator.store.records import Demand, Device, Entry, Worker
+
+
+class Waits:
+    """Says what entries wait for. It reads the lab once, and only if asked."""
+
+    def __init__(self, db: Db) -> None:
+        self._db = db
+        self._known: dict[tuple[str, Demand], str] = {}
+
+    @cached_property
+    def _lab(self) -> tuple[list[Worker], list[Device]]:
+        return lab.all_workers(self._db), lab.all_devices(self._db)
+
+    def explain(self, entry: Entry) -> str:
+        line = (entry.scope, entry.demand)
+        if line not in self._known:
+            workers = [worker for worker in self._lab[0] if worker.scope == entry.scope]
+            devices = [device for device in self._lab[1] if device.scope == entry.scope]
+            self._known[line] = explain(entry.demand, workers, devices).words
+        return self._known[line]
+
+
+def queued_jobs(db: Db, limit: int) -> list[QueuedJob]:
+    waits = Waits(db)
+    return [
+        QueuedJob(
+            run=entry.run_id,
+            repo=repo,
+            job_id=entry.job_id,
+            job=name,
+            shard=entry.shard,
+            since=entry.since,
+            waiting_for=waits.explain(entry),
+        )
+        for entry, repo, name in queue.front(db, limit)
+    ]
+
+
+def worker_infos(db: Db) -> list[WorkerInfo]:
+    holders: dict[tuple[str, str], list[Holder]] = defaultdict(list)
+    for row in attempts.holders(db):
+        holders[row["scope"], row["worker"]].append(Holder(**row))
+    return [_worker_info(w, holders[w.scope, w.name]) for w in lab.all_workers(db)]
+
+
+def _worker_info(worker: Worker, holders: list[Holder]) -> WorkerInfo:
+    state, detail = "online", ""
+    if not worker.online:
+        state = "offline"
+    elif worker.trouble:
+        state, detail = "troubled", worker.trouble
+    elif worker.draining or worker.drained_by:
+        state, detail = "draining", f"by {worker.drained_by or 'a signal'}"
+    facts = {
+        name: getattr(worker, name) for name in ("name", "version", "slots", "labels", "forks")
+    }
+    return WorkerInfo.model_validate(
+        facts
+        | {"state": state, "detail": detail, "seen": worker.seen}
+        | {"busy": len(holders), "holders": holders}
+    )
+
+
+def device_infos(db: Db, **equal: str) -> list[DeviceInfo]:
+    holders = {(row["scope"], row["device"]): Holder(**row) for row in attempts.holders(db)}
+    online = {(worker.scope, worker.name) for worker in lab.all_workers(db) if worker.online}
+    infos = []
+    for device in lab.all_devices(db, **equal):
+        holder = holders.get((device.scope, device.serial))
+        state, detail = _device_state(device, holder, (device.scope, device.worker) in online)
+        facts = dict(device.report) | {"state": state, "detail": detail, "holder": holder}
+        facts |= {
+            name: getattr(device, name) for name in ("worker", "reserved_by", "reserved_until")
+        }
+        infos.append(DeviceInfo.model_validate(facts))
+    return infos
+
+
+def _device_state(device: Device, holder: Holder | None, hosted: bool) -> tuple[str, str]:
+    if device.quarantine is not None:
+        return "quarantined", device.quarantine
+    if not hosted:
+        return "offline", f"its worker {device.worker} is offline"
+    if not device.present:
+        return "offline", "detached"
+    if holder:
+        return "busy", ""
+    if device.reserved_by:
+        return "reserved", device.note
+    if device.report.state == "ready" and (device.unchecked or not device.healthy):
+        return "checking", "its worker has yet to clean and check it"
+    return device.report.state, device.report.detail

@@ -1,0 +1,85 @@
+"""A worker takes an attempt, and is told what to run."""
+
+import os
+
+from flows.assignment import Assignment, Limits
+from flows.errors import RigciError
+from flows.patterns import matches
+from flows.status import Status
+from orchestrator.config.server import SecretConfig
+from orchestrator.farm import Farm
+from orchestrator.store import attempts, jobs, runs
+from orchestrator.store.database import Db
+from orchestrator.store.records import Attempt, Job, Run
+
+
+class LeaseLostError(RigciError):
+    """The attempt is over, or was never this worker's."""
+
+    def __init__(self, attempt_id: int) -> None:
+        super().__init__(f"attempt {attempt_id} is not leased to this worker")
+
+
+def held(db: Db, attempt_id: int, worker: str, nonce: str, *, or_reported: bool = False) -> Attempt:
+    """The attempt, if this claim of this worker holds it. Every request of a worker starts here."""
+    attempt = attempts.find(db, attempt_id)
+    if attempt is None or (attempt.worker, attempt.nonce) != (worker, nonce):
+        raise LeaseLostError(attempt_id)
+    if not (attempt.live or or_reported):
+        raise LeaseLostError(attempt_id)
+    return attempt
+
+
+def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
+    with farm.write() as db:
+        now = farm.now()
+        fresh = attempts.claim(db, attempt_id, nonce, now, now + farm.lease)
+        attempt = held(db, attempt_id, worker, nonce)
+        job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
+        if fresh:
+            jobs.update(db, job.id, status=Status.RUNNING)
+            runs.update(db, run.id, now, status=Status.RUNNING)
+        durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
+    repo = farm.config.repos.get(run.repo)
+    secrets = granted_secrets(farm, run, job)
+    return Assignment(
+        attempt=attempt.id,
+        run=run.id,
+        spec=job.spec,
+        commit=run.commit,
+        event=run.event,
+        branch=run.branch,
+        base_branch=run.base_branch,
+        tag=run.tag,
+        shard=attempt.shard,
+        shards=job.spec.job.shards,
+        device=attempt.device,
+        folder=repo.folder if repo and farm.local else run.repo,
+        origin=repo.origin if repo else "",
+        secrets=secrets,
+        withheld_secrets=tuple(name for name in job.spec.job.secrets if name not in secrets),
+        durations=durations,
+        artifacts_url=f"{farm.url}/jobs/{job.id}/artifacts",
+        limits=Limits(log=farm.config.limits.log, artifact=farm.config.limits.artifacts),
+    )
+
+
+def granted_secrets(farm: Farm, run: Run, job: Job) -> dict[str, str]:
+    repo = farm.config.repos.get(run.repo)
+    if run.fork or not run.secrets or repo is None:
+        return {}
+    return {
+        name: value
+        for name in job.spec.job.secrets
+        if (secret := repo.secrets.get(name))
+        and _is_granted(secret, run)
+        and (value := os.environ.get(secret.value_env))
+    }
+
+
+def _is_granted(secret: SecretConfig, run: Run) -> bool:
+    if not (secret.branches or secret.tags):
+        return True
+    if run.tag:
+        return bool(secret.tags) and matches(secret.tags, run.tag)
+    return bool(secret.branches and run.branch and matches(secret.branches, run.branch))

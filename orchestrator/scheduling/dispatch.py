@@ -1,0 +1,88 @@
+"""Telling workers about their attempts, through Celery."""
+
+import logging
+import queue
+import re
+import threading
+
+from celery import Celery
+
+from flows.assignment import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
+from orchestrator.config.credentials import broker_url
+from orchestrator.farm import Farm
+
+logger = logging.getLogger(__name__)
+
+Message = tuple[str, int | None]
+"""A worker's name, and an attempt's id or None for a poke."""
+
+
+class Dispatcher:
+    """Publishes on a thread of its own, so that a frozen broker stalls nothing else.
+
+    A message that cannot be sent is dropped: the sweep sends again whatever is unclaimed.
+    """
+
+    def __init__(self, farm: Farm) -> None:
+        self._farm = farm
+        self._url = broker_url(farm.config)
+        self._app = Celery("rigci", set_as_current=False, fixups=[])
+        self._app.conf.update(celery_settings(self._url))
+        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="dispatch", daemon=True)
+        self.reached = threading.Event()
+        """Set once the broker has answered."""
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._outbox.put(None)
+        self._thread.join(timeout=1)
+
+    def send(self, worker: str, attempt_id: int | None) -> None:
+        self._outbox.put((worker, attempt_id))
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._publish_until_stopped()
+                return
+            except Exception as error:  # Each transport raises its own kinds.
+                self._note(f"the broker {re.sub('//.*@', '//', self._url)} is unreachable: {error}")
+            if self._discard_backlog():
+                return
+
+    def _publish_until_stopped(self) -> None:
+        with self._app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+            producer = self._app.amqp.Producer(connection, auto_declare=False)
+            self._note("")
+            self.reached.set()
+            while message := self._outbox.get():
+                worker, attempt_id = message
+                self._app.send_task(
+                    POKE_TASK if attempt_id is None else ATTEMPT_TASK,
+                    args=() if attempt_id is None else (attempt_id,),
+                    queue=queue_name(worker),
+                    producer=producer,
+                    retry=False,
+                    ignore_result=True,
+                )
+
+    def _discard_backlog(self) -> bool:
+        """Pause before the next connection. Returns whether the dispatcher was told to stop."""
+        try:
+            while self._outbox.get(timeout=0.25):
+                if self._outbox.empty():
+                    return False
+        except queue.Empty:
+            return False
+        return True
+
+    def _note(self, trouble: str) -> None:
+        if trouble and not self._farm.broker_trouble:
+            logger.error("%s Jobs wait until it answers.", trouble.rstrip(".") + ".")
+        elif self._farm.broker_trouble and not trouble:
+            logger.warning("the broker answers again")
+        self._farm.broker_trouble = trouble

@@ -1,0 +1,101 @@
+"""Storing what a worker reports about an attempt that it holds."""
+
+from pathlib import PurePosixPath, PureWindowsPath
+
+from flows.errors import InputError
+from flows.outcome import Outcome, Progress, TryBatch
+from flows.spec import Artifact
+from flows.status import Reason, Status
+from orchestrator.farm import Farm
+from orchestrator.scheduling import leases
+from orchestrator.scheduling.claims import held
+from orchestrator.store import attempts, jobs, lab, results, runs
+from orchestrator.store.database import Db
+from orchestrator.store.records import Attempt
+from orchestrator.store.uploads import GapError, size_of
+
+
+class TooLargeError(InputError):
+    """A transfer is over one of the server's limits."""
+
+
+def append_log(farm: Farm, attempt_id: int, offset: int, data: bytes) -> int:
+    """The caller has checked that the attempt is held."""
+    # The slack is for the worker's own lines, which say that the log was cut.
+    if offset + len(data) > farm.config.limits.log + (1 << 20):
+        raise TooLargeError(f"a log may have {farm.config.limits.log} bytes (`limits.log`)")
+    return farm.log(attempt_id).append(offset, data)
+
+
+def record_progress(farm: Farm, db: Db, attempt: Attempt, progress: Progress) -> None:
+    attempts.update(db, attempt.id, steps=progress.steps)
+    runs.update(db, attempt.run_id, farm.now())
+
+
+def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
+    """Returns how many tries of the attempt are stored."""
+    if batch.first > attempt.tries:
+        raise GapError(size=attempt.tries)
+    if new := batch.tries[attempt.tries - batch.first :]:
+        results.add_tries(db, attempt.id, attempt.tries, new)
+        attempts.update(db, attempt.id, tries=attempt.tries + len(new))
+    return attempt.tries + len(new)
+
+
+def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> None:
+    """Accept the outcome once the log, tries and artifacts before it are all safely stored."""
+    with farm.read() as db:
+        attempt = held(db, attempt_id, worker, nonce, or_reported=True)
+    if not attempt.live:
+        return
+    _check(farm, outcome)
+    log = farm.log(attempt_id)
+    if outcome.log.offset > log.size or outcome.tries.first > attempt.tries:
+        raise GapError(log=log.size, tries=attempt.tries)
+    if append_log(farm, attempt_id, outcome.log.offset, outcome.log.text.encode()):
+        log.close()
+    with farm.write() as db:
+        attempt = held(db, attempt_id, worker, nonce, or_reported=True)
+        if attempt.live:
+            _record_outcome(farm, db, attempt, outcome)
+    if outcome.artifacts:
+        farm.blobs.discard_uploads(attempt_id)
+
+
+def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> None:
+    if outcome.presence and outcome.presence.name == attempt.worker:
+        leases.heartbeat(farm, db, outcome.presence.model_copy(update={"leaving": False}))
+    if outcome.reason == Reason.DEVICE_UNAVAILABLE and attempt.device:
+        # Until the next heartbeat, or the shard would go straight back to the same device.
+        lab.update_device(db, attempt.scope, attempt.device, healthy=False)
+        leases.take_back(farm, db, attempt)
+        return
+    record_tries(db, attempt, outcome.tries)
+    if outcome.artifacts:
+        results.add_artifacts(db, attempt.id, outcome.artifacts)
+    ending = outcome.model_dump(include={"status", "reason", "message", "metrics", "summary"})
+    if outcome.status == Status.CANCELLED and not attempt.stopping:
+        ending |= {"status": Status.ERROR, "reason": Reason.WORKER_LOST}
+    attempts.update(db, attempt.id, live=False, steps=outcome.steps, finished=farm.now(), **ending)
+    jobs.wake(db, attempt.job_id)
+
+
+def _check(farm: Farm, outcome: Outcome) -> None:
+    if not outcome.status.finished or outcome.status == Status.SKIPPED:
+        raise InputError(f"an attempt cannot end as {outcome.status}")
+    if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
+        limit = farm.config.limits.artifacts
+        raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
+    for file in outcome.artifacts:
+        if not _stays_inside(file):
+            raise InputError(f"the artifact path {file.path!r} leads out of the workspace")
+        stored = farm.blobs.keep(file.sha256)
+        if not stored or size_of(farm.blobs.path(file.sha256)) != file.size:
+            raise InputError(f"the artifact {file.path} has not been uploaded")
+
+
+def _stays_inside(file: Artifact) -> bool:
+    readings = (PurePosixPath(file.path), PureWindowsPath(file.path))
+    return "\0" not in file.path and all(
+        path.parts and not path.anchor and ".." not in path.parts for path in readings
+    )

@@ -1,0 +1,59 @@
+"""uvicorn on a thread, starting and stopping without its usual pauses."""
+
+import asyncio
+import socket
+import threading
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from flows.errors import RigciError
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listening = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (")[0]
+        raise RigciError(f"cannot listen on {host}:{port}: {cause}") from None
+    # Accepted sockets inherit it; asyncio sets it only on sockets that it made itself.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
+
+
+class Listener(uvicorn.Server):
+    def __init__(self, app: ASGIApp, listening: socket.socket) -> None:
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=1,
+        )
+        super().__init__(config)
+        self._loop = asyncio.new_event_loop()
+        self._stopping = asyncio.Event()
+        self._thread = threading.Thread(
+            target=self._run, args=[listening], name="http", daemon=True
+        )
+
+    def _run(self, listening: socket.socket) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self.serve([listening]))
+
+    async def main_loop(self) -> None:
+        await self.on_tick(0)
+        await self._stopping.wait()
+
+    def start(self) -> None:
+        """Connections queue on the bound socket, so there is nothing to wait for."""
+        self._thread.start()
+
+    def stop(self, *, wait: bool) -> None:
+        self._loop.call_soon_threadsafe(self._stopping.set)
+        if wait:
+            self._thread.join()

@@ -1,0 +1,123 @@
+"""Putting a server together, starting it and stopping it."""
+
+import threading
+from contextlib import suppress
+from functools import partial
+from types import TracebackType
+from typing import Self
+
+from fastapi.responses import JSONResponse
+
+from flows import VERSION
+from orchestrator.api.app import create_app
+from orchestrator.config.server import ServerConfig
+from orchestrator.farm import Duty, Farm
+from orchestrator.scheduling.dispatch import Dispatcher
+from orchestrator.scheduling.scheduler import Scheduler
+from orchestrator.server import leadership, parts
+from orchestrator.server.listener import Listener, bind
+from orchestrator.server.loops import Loop
+from orchestrator.store import tokens
+from orchestrator.store.database import DatabaseError
+from orchestrator.store.records import FARM, Caller, Role
+
+
+class Server:
+    def __init__(
+        self, config: ServerConfig, *, scope: str = FARM, open_to_owner: bool = False
+    ) -> None:
+        """With `open_to_owner`, requests at the loopback address need no token."""
+        self.farm = farm = Farm(config, scope)
+        self._dispatcher = Dispatcher(farm)
+        self.app = create_app(farm, open_to_owner=open_to_owner)
+        self.app.add_api_route("/healthz", self._health, include_in_schema=False)
+        duties = [
+            *Scheduler(farm, self._dispatcher.send).duties(),
+            *parts.add(farm, self.app, pages=open_to_owner or not farm.local),
+        ]
+        host, port = config.address
+        listening = bind(host, port)
+        port = listening.getsockname()[1]
+        host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
+            host, f"[{host}]" if ":" in host else host
+        )
+        self.url = f"http://{host}:{port}"
+        """Where it listens. Links use `farm.url`."""
+        farm.url = (config.url or self.url).rstrip("/")
+        self._listener = Listener(self.app, listening)
+        self._stopped = threading.Event()
+        self._election = leadership.Election(farm, port, self._wake_duties)
+        self._scope_lock = leadership.scope_lock(farm, scope)
+        signals = farm.database.signals
+        self._loops = [Loop(duty, signals, self.schedules) for duty in duties]
+        self._loops += [Loop(duty, signals, lambda: True) for duty in self._own_duties()]
+
+    def _own_duties(self) -> list[Duty]:
+        """What every server does, whether it schedules or not."""
+        farm = self.farm
+        if farm.local:
+            return [Duty(name="scopes", step=partial(leadership.close_dead_scopes, farm), every=2)]
+        duties = [Duty(name="election", step=self._election.stand, every=farm.config.lease / 8)]
+        if not farm.database.is_sqlite:
+            relay = partial(farm.database.relay_signals, self._stopped)
+            duties.append(Duty(name="signals", step=relay, every=0))
+        return duties
+
+    def schedules(self) -> bool:
+        return self.farm.local or self._election.leading()
+
+    def token(self, name: str, role: Role) -> str:
+        """A token that is not stored, and ends with this process."""
+        token = tokens.generate()
+        self.farm.guests[tokens.digest(token)] = Caller(name=name, role=role)
+        return token
+
+    def start(self) -> None:
+        if self.farm.local:
+            self._scope_lock.acquire()
+            leadership.close_dead_scopes(self.farm)
+        self._listener.start()
+        self._dispatcher.start()
+        for loop in self._loops:
+            loop.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for loop in self._loops:
+            loop.stop()
+        self._listener.stop(wait=not self.farm.local)
+        self._dispatcher.stop()
+        for loop in self._loops:
+            loop.join(seconds=5)
+        with suppress(DatabaseError):
+            if self.farm.local:
+                leadership.close_scope(self.farm, self.farm.scope, self._scope_lock)
+            else:
+                self._election.resign()
+        self.farm.close()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
+    ) -> None:
+        self.stop()
+
+    def _wake_duties(self) -> None:
+        for loop in self._loops:
+            loop.wake()
+
+    def _health(self) -> JSONResponse:
+        """A broker that fails later leaves it ready, since running jobs still need the server."""
+        with self.farm.read():
+            ready = self._dispatcher.reached.is_set()
+        broker = "ok" if ready and not self.farm.broker_trouble else "unreachable"
+        facts = {
+            "ready": ready,
+            "version": VERSION,
+            "schedules": self.schedules(),
+            "broker": broker,
+        }
+        return JSONResponse(facts, 200 if ready else 503)
