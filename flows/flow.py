@@ -36,3 +36,8 @@ class Flow:
 
     def has_jobs_for(self, event: Event) -> bool:
         return any(job.combinations[event] for job in self.jobs.values())
+
+    def job_names(self) -> list[str]:
+        """Of every combination, for any event."""
+        groups = (group for job in self.jobs.values() for group in job.combinations.values())
+        return list(dict.fromkeys(each.name for group in groups for each in group))

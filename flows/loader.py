@@ -68,8 +68,6 @@ def is_flow_path(path: str) -> bool:
 def load_flows(files: Mapping[str, bytes]) -> FlowSet:
     found = FlowSet({}, {}, {})
     for path in sorted(files):
-        if not path.endswith(SUFFIXES):
-            continue
         flow = _load_once(files[path], path)
         if isinstance(flow, str):
             found.errors[path] = flow

@@ -30,7 +30,8 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _REMEDIES = (
     (r"^(<{7}|={7}|>{7})", "this is a merge conflict marker: resolve the conflict"),
     (r"^[ -]*\t", "indent with spaces, not tabs"),
-    ("^ *\u00a0", "indent with ordinary spaces, not no-break spaces"),
+    ("\u00a0", "this line has a no-break space; use an ordinary one"),
+    ("^```", "remove the Markdown fence"),
     (r"[\[{,:]\s*[^\"']*\$\{\{.*\}\}.*[\]}]", "inside [ ] or { }, put quotes around ${{ }}"),
     (r"(:|-|\[|,)\s*[*!@`%]", "put quotes around a value that starts with * ! @ ` or %"),
     (r"\w: .*: ", "put quotes around a value that contains ': ', or write it under `|`"),

@@ -8,7 +8,10 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from flows.schema import github
 from flows.schema.step import Globs, Step
 from flows.schema.values import (
+    NO,
     OR_EXPRESSION,
+    OR_FLAG,
+    YES,
     Duration,
     Environment,
     Filled,
@@ -20,7 +23,6 @@ from flows.schema.values import (
     Retries,
     Text,
     Variable,
-    also,
     spelled,
 )
 from flows.status import Event
@@ -35,7 +37,6 @@ MatrixValue = Annotated[
     spelled(r"(?s)(?!.*\$\{\{).*", "a plain value; matrix values hold no expressions"),
     spelled(r"[^\x00-\x1f\x7f]{0,200}", "one line of up to 200 characters"),
 ]
-_FLAG = also({"type": ["boolean", "string"]})
 
 
 def _flag(key: str) -> BeforeValidator:
@@ -45,9 +46,9 @@ def _flag(key: str) -> BeforeValidator:
         if isinstance(value, dict):
             return value
         word = str(value).lower()
-        if word in ("true", "yes", "on"):
+        if word in YES:
             return {}
-        if word in ("false", "no", "off"):
+        if word in NO:
             return None
         raise BadValueError(f"expected true, false or {{{key}: ...}}, found {describe(value)}")
 
@@ -144,11 +145,11 @@ class Job(JobHead):
     )
     retries: Retries | None = Field(None, description="Further tries of failed tests.")
     flaky: Annotated[Literal["allow", "block"], OR_EXPRESSION] = "allow"
-    checkout: Annotated[Checkout | None, _flag("submodules"), _FLAG] = Checkout.model_construct()
+    checkout: Annotated[Checkout | None, _flag("submodules"), OR_FLAG] = Checkout.model_construct()
     env: Environment = Field({}, description="Variables for every step.")
     secrets: Many[Variable] = Field((), description="Secrets to pass as variables.")
     artifacts: Many[InnerPath] = Field((), description="Files to keep, also after a failure.")
-    reuse: Annotated[Reuse | None, _flag("unless-changed"), _FLAG] = Field(
+    reuse: Annotated[Reuse | None, _flag("unless-changed"), OR_FLAG] = Field(
         None, description="Take an earlier clean pass instead of running."
     )
     unstable: Flag = Field(False, description="Its failures do not block.")

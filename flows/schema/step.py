@@ -7,7 +7,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from flows.definition import StepKind
 from flows.schema import github
 from flows.schema.values import (
+    NO,
     OR_EXPRESSION,
+    YES,
     Duration,
     Environment,
     Filled,
@@ -51,9 +53,9 @@ Shell = Annotated[
 
 def _flag_as_globs(value: Any) -> Any:
     word = value.lower() if isinstance(value, str) else None
-    if word in ("true", "yes", "on"):
+    if word in YES:
         return None
-    return () if word in ("false", "no", "off") else value
+    return () if word in NO else value
 
 
 class Step(FileModel):

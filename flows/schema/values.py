@@ -10,6 +10,7 @@ from flows.yamlfile import BadValueError, describe
 
 T = TypeVar("T")
 
+YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 _EXPRESSION = {"type": "string", "pattern": r"\$\{\{.+\}\}"}
 
 
@@ -58,6 +59,7 @@ def _list_schema(schema: Any, handler: Any) -> dict[str, Any]:
 
 BARE = {"type": "null"}
 OR_EXPRESSION = also(_EXPRESSION)
+OR_FLAG = also({"type": "boolean"}, {"enum": [*YES, *NO]}, _EXPRESSION)
 
 # Other YAML readers, such as an editor's, see numbers and booleans where rigci sees text.
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
@@ -72,7 +74,7 @@ Variable = Annotated[
 Name = Annotated[
     str, spelled(r"[A-Za-z_][A-Za-z0-9_-]{0,99}", "a name; use up to 100 letters, digits, _ and -")
 ]
-Flag = Annotated[bool, also(_EXPRESSION, {"enum": ["true", "false", "yes", "no", "on", "off"]})]
+Flag = Annotated[bool, also({"enum": [*YES, *NO]}, _EXPRESSION)]
 Duration = Annotated[
     fields.Duration,
     WithJsonSchema({"type": "string", "pattern": f"^{fields.DURATION_PATTERN}$"}),

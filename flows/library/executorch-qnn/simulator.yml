@@ -1,0 +1,76 @@
+# The delegate's tests and the backend suite, compiled offline, on the x86 HTP simulator.
+name: simulator
+
+on:
+  pull_request:
+    paths: ["backends/qualcomm/**", "examples/qualcomm/**", ".rigci/**"]
+    labels: [ciflow/qnn]
+  schedule: [{cron: "0 2 * * *"}]
+
+inputs:
+  soc: {default: SM8650}
+
+jobs:
+  build:
+    runs-on: [linux, x86_64, qnn-sdk]
+    checkout: {submodules: true}
+    steps:
+      - name: Build for x86
+        run: |
+          . .rigci/executorch-qnn/env.sh
+          ./backends/qualcomm/scripts/build.sh --release --skip_linux_android
+    artifacts:
+      - backends/qualcomm/python
+      - exir/_serialize/*.fbs
+      - build-x86/lib/*.so
+      - build-x86/examples/qualcomm/executor_runner/qnn_executor_runner
+
+  test:
+    runs-on: [linux, x86_64, qnn-sdk]
+    checkout: {submodules: true}
+    needs: build
+    matrix:
+      class: [TestQNNFloatingPointOperator, TestQNNQuantizedOperator]
+      include:
+        - {class: TestQNNFloatingPointModel, only: schedule}
+        - {class: TestQNNQuantizedModel, only: schedule}
+    retries: 1
+    steps:
+      - locate: QNN_EXECUTOR_RUNNER
+        fallback: build-x86/examples/qualcomm/executor_runner/qnn_executor_runner
+      - name: ${{ matrix.class }}
+        test: |
+          . .rigci/executorch-qnn/env.sh
+          python -m backends.qualcomm.tests.test_qnn_delegate $(selected "$MATRIX_CLASS") \
+            --soc_model "$INPUT_SOC" --executorch_root . \
+            --build_folder build-x86 --enable_x86_64 --verbose
+        format: unittest
+
+  suite:
+    runs-on: [linux, x86_64, qnn-sdk]
+    checkout: {submodules: true}
+    needs: build
+    matrix:
+      suite: [models, operators]
+      flow: [qnn]
+    steps: &suite-steps
+      - name: Install ExecuTorch with the QNN back end
+        run: |
+          . .rigci/executorch-qnn/env.sh
+          python -m venv --system-site-packages .venv
+          . .venv/bin/activate
+          export CMAKE_ARGS="-DEXECUTORCH_BUILD_QNN=ON -DEXECUTORCH_BUILD_EXTENSION_TENSOR=ON -DQNN_SDK_ROOT=$QNN_SDK_ROOT"
+          ./install_executorch.sh --editable
+          printf '%s\n' "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" >> "$RIGCI_ENV"
+      - pytest: python -m pytest backends/test/suite/${{ matrix.suite }} -m flow_${{ matrix.flow }}
+        test-timeout: 20m
+
+  quantised-suite:
+    only: schedule
+    runs-on: [linux, x86_64, qnn-sdk]
+    checkout: {submodules: true}
+    needs: build
+    matrix:
+      suite: [models, operators]
+      flow: [qnn_16a16w, qnn_16a8w, qnn_16a4w, qnn_16a4w_block, qnn_8a8w]
+    steps: *suite-steps

@@ -1,0 +1,54 @@
+"""Runs each model of a bundle. Writes NAME.npz with its outputs, or NAME.error with the reason."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import backends
+import numpy as np
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("outputs", type=Path)
+    args = parser.parse_args()
+
+    manifest = json.loads((args.bundle / "manifest.json").read_text())
+    backend, soc = manifest["backend"], manifest["soc"]
+    # A context that was compiled for another SoC loads without complaint.
+    if (leased := os.environ.get("RIGCI_SOC", soc)).upper() != soc.upper():
+        sys.exit(f"error: the bundle is for {soc}, but this device is a {leased}")
+    description = f"Ran for {soc} on {backends.DESCRIPTIONS[backend]}."
+    print(description, flush=True)
+    append("RIGCI_SUMMARY", description)
+
+    args.outputs.mkdir(parents=True, exist_ok=True)
+    for name in manifest["models"]:
+        try:
+            session = backends.open_model(args.bundle / f"{name}.onnx", backend, soc)
+            inputs = dict(np.load(args.bundle / f"{name}.npz"))
+            start = time.perf_counter()
+            outputs = session.run(None, inputs)
+            milliseconds = (time.perf_counter() - start) * 1000
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            (args.outputs / f"{name}.error").write_text(str(error))
+            print(f"{name}: {error}", flush=True)
+            continue
+        names = [output.name for output in session.get_outputs()]
+        np.savez(args.outputs / f"{name}.npz", **dict(zip(names, outputs, strict=True)))
+        print(f"{name}: {milliseconds:.2f} ms", flush=True)
+        append("RIGCI_METRICS", f"{'_'.join(name.split())}_ms {milliseconds:.3f}")
+
+
+def append(variable: str, line: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a") as file:
+            print(line, file=file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+# Compiles each model ahead of time, and runs the result on the host.
+name: simulator
+
+on:
+  pull_request:
+  push: {branches: [main]}
+  schedule: [{cron: "0 2 * * *"}]
+
+inputs:
+  backend:
+    description: ONNX Runtime's CPU provider, or Qualcomm's HTP through onnxruntime-qnn
+    options: [cpu, qnn]
+    default: cpu
+  soc: {default: SM8650}
+  build_folder: {default: build}
+
+env:
+  TOOLS: .rigci/onnx-qnn
+
+jobs:
+  build:
+    steps:
+      - name: Compile the models
+        run: $TOOLS/python.sh $TOOLS/build.py "$INPUT_BACKEND" "$INPUT_SOC" "$INPUT_BUILD_FOLDER"
+    artifacts: ["${{ inputs.build_folder }}"]
+
+  test:
+    needs: build
+    timeout: 20m
+    steps:
+      - locate: QNN_EXECUTOR_RUNNER
+        fallback: ${{ inputs.build_folder }}/bundle/qnn_executor_runner
+      - name: Run the models
+        run: |
+          "$QNN_EXECUTOR_RUNNER" "$INPUT_BUILD_FOLDER/bundle" outputs
+      - name: Compare with the reference
+        test: $TOOLS/python.sh $TOOLS/compare.py "$INPUT_BUILD_FOLDER/reference" outputs report.xml
+        report: report.xml
+    artifacts: [outputs]

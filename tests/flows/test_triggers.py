@@ -1,0 +1,108 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flows.loader import load_flow
+from flows.patterns import matches
+from flows.triggers import Match, match_pull, match_push
+
+
+@pytest.mark.parametrize(
+    ("pattern", "yes", "no"),
+    [
+        ("release/*", ["release/1.0", "release/"], ["release/1/rc", "release"]),
+        ("docs/**", ["docs/a", "docs/a/b.md"], ["docs", "x/docs/a"]),
+        ("**/README.md", ["README.md", "a/b/README.md"], ["aREADME.md", "READMExmd"]),
+        ("docs/**/*.md", ["docs/a.md", "docs/a/b/c.md"], ["docs/a.txt"]),
+        ("**.js", ["a.js", "a/b.js"], ["a.jsx"]),
+        ("*.jsx?", ["a.js", "a.jsx"], ["a.jsxx", "a.jsy", "a/b.js"]),
+        ("v[12].[0-9]+", ["v1.0", "v2.10"], ["v3.0", "v1."]),
+        (r"c\+\+/\*", ["c++/*"], ["c++/a", "cc/*"]),
+        ("(a|b)$", ["(a|b)$"], ["a"]),
+        ("main", ["main"], ["Main", "main\n", "mains"]),
+    ],
+)
+def test_patterns(pattern, yes, no):
+    assert [text for text in yes + no if matches([pattern], text)] == yes
+
+
+def test_the_last_match_wins():
+    patterns = ["*.md", "!README*", "README.md"]
+    files = ["a.md", "README-2.md", "README.md", "a.c"]
+    assert [file for file in files if matches(patterns, file)] == ["a.md", "README.md"]
+
+
+def test_a_pattern_that_would_stall_a_backtracking_matcher():
+    assert not matches(["*a" * 100 + "b"], "a" * 1000)
+
+
+REGEX = {"a": "a", "/": "/", "*b": "[^/]*b", "**b": ".*b", "a?": "a?", "b+": "b+", "[a-b]": "[ab]"}
+
+
+@given(st.lists(st.sampled_from(list(REGEX)), min_size=1, max_size=4), st.data())
+def test_patterns_agree_with_regular_expressions(parts, data):
+    regex = "".join(REGEX[part] for part in parts)
+    for text in data.draw(st.lists(st.text("ab/", max_size=5), min_size=20, max_size=20)):
+        assert matches(["".join(parts)], text) == bool(re.fullmatch(regex, text))
+
+
+def flow(on, job=""):
+    return load_flow(f"on: {on}\njobs: {{a: {{{job} steps: [run: x]}}}}".encode(), "f.yml")
+
+
+@pytest.mark.parametrize(
+    ("on", "started"),
+    [
+        ("", []),
+        ("pull_request", []),
+        ("[push, pull_request]", ["main", "topic", "v1", "nightly"]),
+        ("{push: }", ["main", "topic", "v1", "nightly"]),
+        ("{push: {branches: main}}", ["main"]),
+        ("{push: {branches-ignore: main}}", ["topic"]),
+        ("{push: {tags: 'v*'}}", ["v1"]),
+        ("{push: {branches: main, tags-ignore: 'v*'}}", ["main", "nightly"]),
+        ("{push: {paths: 'src/**'}}", ["v1", "nightly"]),
+    ],
+)
+def test_which_pushes_start_a_flow(on, started):
+    refs = [("main", None), ("topic", None), (None, "v1"), (None, "nightly")]
+    assert started == [
+        branch or tag
+        for branch, tag in refs
+        if match_push(flow(on), branch=branch, tag=tag, changed=["README.md"])
+    ]
+
+
+def test_paths_pass_when_the_changes_are_unknown_but_not_when_there_are_none():
+    filtered = flow("{push: {paths: 'src/**'}}")
+    assert match_push(filtered, branch="main", tag=None, changed=None) == Match()
+    assert match_push(filtered, branch="main", tag=None, changed=[]) is None
+
+
+@pytest.mark.parametrize(
+    ("filters", "labels", "expected"),
+    [
+        ("", [], Match()),
+        ("{paths: 'src/**'}", [], Match(files=("src/a.c",))),
+        ("{paths: 'lib/**'}", ["qnn"], None),
+        ("{paths-ignore: '**.md'}", [], Match(files=("src/a.c",))),
+        ("{paths-ignore: ['**.md', '**.c']}", [], None),
+        ("{paths: 'lib/**', labels: qnn}", ["QNN"], Match(label="qnn")),
+        ("{paths: 'src/**', labels: qnn}", [], Match(files=("src/a.c",))),
+        ("{labels: qnn}", ["other"], None),
+        ("{labels: qnn}", ["qnn"], Match(label="qnn")),
+        ("{labels: qnn, branches: 'release/*'}", ["qnn"], None),
+    ],
+)
+def test_what_starts_a_flow_for_a_pull_request(filters, labels, expected):
+    loaded = flow(f"{{pull_request: {filters}}}")
+    changed = ["README.md", "src/a.c"]
+    assert match_pull(loaded, base_branch="main", labels=labels, changed=changed) == expected
+
+
+def test_a_flow_without_a_job_for_the_event_does_not_start():
+    loaded = flow("[push, pull_request]", "only: schedule,")
+    assert match_push(loaded, branch="main", tag=None, changed=None) is None
+    assert match_pull(loaded, base_branch="main", labels=[], changed=None) is None
