@@ -19,7 +19,7 @@ def device_needs(
     device: str, cases: Sequence[Evidence], facts: Facts
 ) -> list[tuple[Suspect, Need]]:
     """`cases` are the suspects that failed on this device."""
-    if not facts.has_peer(device):
+    if not facts.peers(device):
         return []
     stubborn = [case for case in cases if not any(seen.passed for seen in case.suspect.tries)]
     unconfirmed = [

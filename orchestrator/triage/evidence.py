@@ -10,6 +10,7 @@ from flows.status import Verdict
 from orchestrator.triage.facts import (
     Experiment,
     Facts,
+    Hardware,
     History,
     Lineup,
     Observation,
@@ -80,8 +81,8 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
             head += _placed(tries_on_head(suspect, answer), suspect, experiment, answer)
     return Evidence(
         suspect=suspect,
-        head=tuple(head),
-        base=tuple(base),
+        head=tuple(seen for seen in head if seen.hardware == suspect.hardware),
+        base=tuple(seen for seen in base if seen.hardware == suspect.hardware),
         asked=frozenset(asked),
         history=facts.history.get(suspect.case.id, History()),
         absent_on_base=complete and not base,
@@ -90,7 +91,7 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
 
 
 def tries_on_head(suspect: Suspect, result: Result) -> list[Observation]:
-    """Two steps may run one id under different settings: a pass in one says nothing of the other."""
+    """Two steps may run one id with different settings, so a pass in one proves nothing."""
     return [seen for seen in result.tests.get(suspect.case.id, ()) if seen.step == suspect.step]
 
 
@@ -105,25 +106,28 @@ def _placed(
     tries: list[Observation], suspect: Suspect, experiment: Experiment, result: Result
 ) -> list[Observation]:
     """A worker knows only the company within an experiment; the original one is what counts."""
-    if result.whole or _reach(suspect.lineup, experiment.selected) >= suspect.position:
+    if not experiment.selected:
+        return tries
+    if _reach(suspect.lineup, experiment.selected, result.unasked) >= suspect.position:
         return tries
     return [replace(seen, alone=True) for seen in tries]
 
 
 @lru_cache(maxsize=64)
-def _reach(lineup: Lineup, selected: frozenset[str]) -> int:
-    """How many tests from the lineup's start are all selected."""
-    gaps = (place for place, test in enumerate(lineup.tests) if test not in selected)
+def _reach(lineup: Lineup, selected: frozenset[str], unasked: frozenset[str]) -> int:
+    """How many tests from the lineup's start all ran."""
+    ran = selected | unasked
+    gaps = (place for place, test in enumerate(lineup.tests) if test not in ran)
     return next(gaps, len(lineup.tests))
 
 
 def experiments(needs: Iterable[tuple[Suspect, Need]]) -> list[Experiment]:
     """One experiment for each need, and for each attempt where its company matters."""
-    groups: dict[tuple[Need, int | None], list[Suspect]] = {}
+    groups: dict[tuple[Need, Hardware, int | None], list[Suspect]] = {}
     for suspect, need in needs:
         attempt = suspect.attempt if need.purpose in _WITH_COMPANY else None
-        groups.setdefault((need, attempt), []).append(suspect)
-    return [_experiment(need, suspects) for (need, _), suspects in groups.items()]
+        groups.setdefault((need, suspect.hardware, attempt), []).append(suspect)
+    return [_experiment(need, suspects) for (need, _, _), suspects in groups.items()]
 
 
 def _experiment(need: Need, suspects: Sequence[Suspect]) -> Experiment:
@@ -147,7 +151,7 @@ def away_from(tries: Iterable[Observation], facts: Facts) -> tuple[str, ...]:
     """The devices on which these tries failed, as far as that leaves another to run on."""
     avoid: list[str] = []
     for device in dict.fromkeys(seen.device for seen in tries if seen.failed):
-        if device is not None and facts.devices - {*avoid, device}:
+        if device is not None and facts.peers(device) - set(avoid):
             avoid.append(device)
     return tuple(sorted(avoid))
 

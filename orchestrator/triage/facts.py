@@ -4,13 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from flows.cases import Case, CaseStatus
 from flows.definition import MetricRule
 from flows.outcome import ErrorLine
 from flows.spec import Selection
 from flows.status import Reason, Status
+
+
+class Hardware(NamedTuple):
+    """A class of devices. A result on one class says nothing about another."""
+
+    soc: str = ""
+    virtual: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -22,6 +29,7 @@ class Observation:
     message: str = ""
     alone: bool = False
     device: str | None = None
+    hardware: Hardware = Hardware()  # noqa: RUF009 - a tuple
 
     @property
     def failed(self) -> bool:
@@ -63,8 +71,8 @@ class Result:
     """At least every test under suspicion that it ran."""
     metrics: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     devices: frozenset[str] = frozenset()
-    whole: bool = True
-    """It ran all tests: none were selected, or its command ignored the selection."""
+    unasked: frozenset[str] = frozenset()
+    """The tests that it ran although others were selected, as a `test` step may."""
 
     @property
     def complete(self) -> bool:
@@ -158,6 +166,10 @@ class Suspect:
         return self.tries[0].device
 
     @property
+    def hardware(self) -> Hardware:
+        return self.tries[0].hardware
+
+    @property
     def key(self) -> tuple[int, str, str]:
         return (self.attempt, self.step, self.case.id)
 
@@ -185,8 +197,8 @@ class Facts:
     """Earlier results of the whole job on the base."""
     answers: Mapping[Experiment, Answer] = field(default_factory=dict)
     history: Mapping[str, History] = field(default_factory=dict)
-    devices: frozenset[str] = frozenset()
-    """The devices in service that are of the class that the job ran on."""
+    devices: Mapping[str, Hardware] = field(default_factory=dict)
+    """The devices that the job ran on, and those that it could run on now."""
     muted: Mapping[str, str] = field(default_factory=dict)
     """The words of each waiver, by test id."""
     unstable: bool = False
@@ -198,5 +210,6 @@ class Facts:
     def base_name(self) -> str:
         return (self.base or "")[:7]
 
-    def has_peer(self, device: str | None) -> bool:
-        return device is not None and bool(self.devices - {device})
+    def peers(self, device: str | None) -> set[str]:
+        own = self.devices.get(device or "")
+        return {serial for serial, kind in self.devices.items() if kind == own} - {device or ""}

@@ -32,7 +32,7 @@ def flake_need(evidence: Evidence, facts: Facts) -> Need | None:
     avoid = away_from(evidence.head, facts)
     if can_flake and not passed_alone and Purpose.MORE_TRIES not in evidence.asked:
         return Need(Purpose.MORE_TRIES, repeat=evidence.tries_needed, avoid=avoid)
-    if not passed_alone:
+    if not passed_alone and not _may_need_company(evidence):
         return None
     # Most flakes pass at once, and the company may be long, so one try comes first.
     if Purpose.COMPANY not in evidence.asked:
@@ -40,6 +40,13 @@ def flake_need(evidence: Evidence, facts: Facts) -> Need | None:
     if Purpose.COMPANY_AGAIN not in evidence.asked:
         return Need(Purpose.COMPANY_AGAIN, repeat=COMPANY_TRIES - 1, avoid=avoid)
     return None
+
+
+def _may_need_company(evidence: Evidence) -> bool:
+    """A test that depends on an earlier one always fails alone, which hides that it can pass."""
+    alone = {symptom(seen.message) for seen in evidence.head if seen.failed and seen.alone}
+    first = symptom(evidence.suspect.case.message)
+    return bool(alone) and (first not in alone or _flakes_like_this(evidence))
 
 
 def _flakes_like_this(evidence: Evidence) -> bool:

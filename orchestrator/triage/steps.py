@@ -19,7 +19,7 @@ class BadDevice:
 
 def examine_step(step: Step, facts: Facts) -> Ruling | Experiment | BadDevice:
     # A timeout is not confirmed on a peer: that could hold two devices for hours.
-    if step.device and facts.has_peer(step.device) and step.reason is Reason.STEP_FAILED:
+    if step.device and facts.peers(step.device) and step.reason is Reason.STEP_FAILED:
         outcome = _across_devices(step, step.device, facts)
         if outcome:
             return outcome

@@ -35,7 +35,10 @@ def _compare(evidence: Evidence, facts: Facts) -> Ruling | Need:
         also = f", where it also failed {times(failures)}" if failures else ""
         return Ruling(Verdict.NEW, f"passed on {base}{also}")
     if evidence.absent_on_base:
-        return Ruling(Verdict.NEW, f"the test does not exist on {base}")
+        case = evidence.suspect.case
+        # A file that cannot be collected is a case only where it fails.
+        absent = "the file has no such error" if case.id == case.file else "the test does not exist"
+        return Ruling(Verdict.NEW, f"{absent} on {base}")
     if evidence.base and all(seen.status is CaseStatus.SKIPPED for seen in evidence.base):
         return Ruling(Verdict.UNCLASSIFIED, f"the test was skipped on {base}")
     if evidence.base_trouble:

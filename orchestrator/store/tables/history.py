@@ -1,0 +1,109 @@
+"""Triage at work, and what is remembered about tests."""
+
+from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
+
+from orchestrator.store.tables.columns import (
+    Id,
+    Json,
+    Time,
+    Words,
+    key,
+    metadata,
+    numbered,
+    optional,
+    owner,
+    partial_index,
+    required,
+)
+from orchestrator.triage.bisect import Mark
+from orchestrator.triage.facts import Experiment, Unavailable
+
+inquiries = Table(
+    "inquiries",
+    metadata,
+    owner("job_id", "jobs", primary_key=True),
+    required("scope", Words),
+)
+
+experiments = numbered(
+    "experiments",
+    owner("job_id", "jobs"),
+    required("experiment", Json(Experiment)),
+    optional("run_id", Id),
+    optional("trouble", Json(Unavailable)),
+    required("deadline", Time),
+    Index("experiments_by_job", "job_id"),
+    Index("experiments_by_run", "run_id"),
+)
+
+bisections = Table(
+    "bisections",
+    metadata,
+    owner("run_id", "runs", primary_key=True),
+    required("scope", Words),
+    required("job_id", Id),
+    required("tests", Json(tuple[str, ...])),
+    required("in_company", Boolean),
+    required("marks", Json(dict[str, Mark])),
+    optional("probe", Id),
+    optional("deadline", Time),
+    required("finished", Boolean),
+    required("candidates", Json(tuple[str, ...])),
+    required("title", Words),
+    required("message", Words),
+    partial_index("open_bisections", "scope", where="NOT finished"),
+)
+
+series = Table(
+    "series",
+    metadata,
+    key("variant", BigInteger),
+    key("test_key", BigInteger),
+    required("repo", Words),
+    required("flow", Words),
+    required("job", Words),
+    required("inputs", Json(dict[str, str])),
+    optional("soc", Words),
+    required("virtual", Boolean),
+    required("test", Words),
+    required("runs", Integer),
+    required("flakes", Integer),
+    required("branch_runs", Integer),
+    required("failures", Integer),
+    optional("duration", Double),
+    optional("failing_since", Words),
+    optional("failing_since_run", Id),
+    required("branch_run", Id),
+    required("last_seen", Time),
+    Index("series_by_test", "test_key"),
+)
+
+flakes = numbered(
+    "flakes",
+    required("variant", BigInteger),
+    required("test_key", BigInteger),
+    required("on_branch", Boolean),
+    required("symptom", Words),
+    optional("device", Words),
+    required("time", Time),
+    Index("flakes_by_test", "variant", "test_key"),
+)
+
+withdrawals = Table(
+    "withdrawals",
+    metadata,
+    key("serial", Words),
+    required("time", Time),
+    required("reason", Words),
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    key("repo", Words),
+    key("test_key", BigInteger),
+    required("test", Words),
+    required("until", Time),
+    required("actor", Words),
+    required("reason", Words),
+)
