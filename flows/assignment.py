@@ -16,7 +16,8 @@ def queue_name(worker: str) -> str:
 
 def celery_settings(broker: str) -> dict[str, object]:
     """Messages are hints that may be lost or repeated, so Celery's own guarantees are all off."""
-    in_memory = broker.startswith("memory:")
+    if in_memory := broker.startswith("memory:"):
+        broker = "memory://localhost"  # kombu warns of an address without a host.
     redis_options = {
         # With emulation, a worker that holds a message exits when Redis drops.
         "ack_emulation": False,

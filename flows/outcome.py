@@ -68,7 +68,7 @@ class LogPiece(Record):
 
 class Outcome(Record):
     status: Status
-    """`failed` for the code's fault, `error` for the worker's or device's; `passed`, `cancelled`."""
+    """`failed` is the code's fault; `error` is the worker's or the device's."""
     reason: Reason | None = None
     message: str = ""
     steps: tuple[StepResult, ...] = ()

@@ -4,6 +4,6 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
-    """Frozen and keyword-only. Its validator is built on first use, to keep imports quick."""
+    """Frozen and keyword-only."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)

@@ -44,7 +44,7 @@ def identify(farm: Farm, token: str) -> Caller:
 
 
 def machine_owner(request: Request) -> Caller | None:
-    """On a server without sign-in, the person at this machine; never a site open in their browser."""
+    """Without sign-in: the person at this machine, but never a site open in their browser."""
     if not request.app.state.open:
         return None
     host, origin = request.headers.get("host", ""), request.headers.get("origin")

@@ -3,11 +3,18 @@
 from fastapi import APIRouter, FastAPI
 
 from flows import VERSION
-from orchestrator.api import errors, files, lab, runs, worker
+from orchestrator.api import errors, files, history, hooks, lab, pulls, runs, worker
 from orchestrator.farm import Farm
 
 PREFIX = "/api/v1"
-ROUTERS: list[APIRouter] = [worker.router, runs.router, files.router, lab.router]
+ROUTERS: list[APIRouter] = [
+    worker.router,
+    runs.router,
+    files.router,
+    lab.router,
+    history.router,
+    pulls.router,
+]
 
 
 def create_app(farm: Farm, *, open_to_owner: bool = False) -> FastAPI:
@@ -25,4 +32,5 @@ def create_app(farm: Farm, *, open_to_owner: bool = False) -> FastAPI:
         app.add_exception_handler(kind, errors.as_json)
     for router in ROUTERS:
         app.include_router(router, prefix=PREFIX)
+    app.include_router(hooks.router)
     return app

@@ -77,7 +77,7 @@ async def get_log(
     limit: Annotated[int, Query(ge=0, le=16 << 20)] = 4 << 20,
     wait: Wait = 0,
 ) -> Response:
-    """A piece of the log. `X-Rigci-Size` is its size so far; `X-Rigci-Complete` says if it is final."""
+    """A piece of the log. `X-Rigci-Size` is its size, final once `X-Rigci-Complete` is true."""
     log, complete = farm.log(attempt_id), False
 
     def has_news() -> bool:

@@ -97,9 +97,7 @@ def _tree(mirror: Mirror, commit: str, job: JobDefinition) -> str:
     files = mirror.files(commit)
     for glob in job.unless_changed:
         if not glob.startswith("!") and not any(matches([glob], path) for path in files):
-            raise InputError(
-                f"job {job.name}: `unless-changed: {glob}` matches no tracked file; mend or remove it"
-            )
+            raise InputError(f"job {job.name}: `unless-changed: {glob}` matches no tracked file")
     watched = [
         f"{path}\0{about}" for path, about in files.items() if matches(job.unless_changed, path)
     ]

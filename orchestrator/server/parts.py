@@ -3,8 +3,13 @@
 from fastapi import FastAPI
 
 from orchestrator.farm import Duty, Farm
+from orchestrator.pulls import duties as pulls
+from orchestrator.scheduling import experiments
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     """Add their routes to the application, and return their duties."""
-    return []
+    duties = experiments.duties(farm)
+    if not farm.local:
+        duties += pulls.duties(farm)
+    return duties

@@ -21,7 +21,7 @@ class Blobs:
         return self.folder / digest[:2] / digest
 
     def keep(self, digest: str) -> bool:
-        """Whether it is stored. If so it counts as new, and retention leaves it for its new user."""
+        """Whether it is stored. If so it counts as new, so that retention spares it."""
         try:
             os.utime(self.path(digest))
         except FileNotFoundError:
