@@ -73,6 +73,19 @@ def upgrade() -> None:
     )
     op.create_index("devices_by_worker", "devices", ["scope", "worker"])
     op.create_table(
+        "flakes",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("variant", sa.BigInteger, nullable=False),
+        sa.Column("test_key", sa.BigInteger, nullable=False),
+        sa.Column("on_branch", sa.Boolean, nullable=False),
+        sa.Column("symptom", sa.Text, nullable=False),
+        sa.Column("device", sa.Text),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("flakes_by_test", "flakes", ["variant", "test_key"])
+    op.create_table(
         "flow_health",
         sa.Column("repo", sa.Text, autoincrement=False, nullable=False),
         sa.Column("flow", sa.Text, autoincrement=False, nullable=False),
@@ -103,6 +116,16 @@ def upgrade() -> None:
         sa.Column("holder", sa.Text, nullable=False),
         sa.Column("until", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "mutes",
+        sa.Column("repo", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("test_key", sa.BigInteger, autoincrement=False, nullable=False),
+        sa.Column("test", sa.Text, nullable=False),
+        sa.Column("until", sa.Double, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("repo", "test_key"),
     )
     op.create_table(
         "outbox",
@@ -234,6 +257,29 @@ def upgrade() -> None:
         "one_row_per_schedule", "schedules", ["repo", "flow", "cron", "timezone"], unique=True
     )
     op.create_table(
+        "series",
+        sa.Column("variant", sa.BigInteger, autoincrement=False, nullable=False),
+        sa.Column("test_key", sa.BigInteger, autoincrement=False, nullable=False),
+        sa.Column("repo", sa.Text, nullable=False),
+        sa.Column("flow", sa.Text, nullable=False),
+        sa.Column("job", sa.Text, nullable=False),
+        sa.Column("inputs", sa.Text, nullable=False),
+        sa.Column("soc", sa.Text),
+        sa.Column("virtual", sa.Boolean, nullable=False),
+        sa.Column("test", sa.Text, nullable=False),
+        sa.Column("runs", sa.Integer, nullable=False),
+        sa.Column("flakes", sa.Integer, nullable=False),
+        sa.Column("branch_runs", sa.Integer, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("duration", sa.Double),
+        sa.Column("failing_since", sa.Text),
+        sa.Column("failing_since_run", ID),
+        sa.Column("branch_run", ID, nullable=False),
+        sa.Column("last_seen", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("variant", "test_key"),
+    )
+    op.create_index("series_by_test", "series", ["test_key"])
+    op.create_table(
         "tokens",
         sa.Column("id", ID, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
@@ -254,6 +300,13 @@ def upgrade() -> None:
     )
     op.create_index("tokens_by_digest", "tokens", ["digest"], unique=True)
     op.create_table(
+        "withdrawals",
+        sa.Column("serial", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("serial"),
+    )
+    op.create_table(
         "workers",
         sa.Column("scope", sa.Text, autoincrement=False, nullable=False),
         sa.Column("name", sa.Text, autoincrement=False, nullable=False),
@@ -270,6 +323,30 @@ def upgrade() -> None:
         sa.Column("trouble", sa.Text, nullable=False),
         sa.Column("seen", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("scope", "name"),
+    )
+    op.create_table(
+        "bisections",
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("scope", sa.Text, nullable=False),
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("tests", sa.Text, nullable=False),
+        sa.Column("in_company", sa.Boolean, nullable=False),
+        sa.Column("marks", sa.Text, nullable=False),
+        sa.Column("probe", ID),
+        sa.Column("deadline", sa.Double),
+        sa.Column("finished", sa.Boolean, nullable=False),
+        sa.Column("candidates", sa.Text, nullable=False),
+        sa.Column("title", sa.Text, nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_index(
+        "open_bisections",
+        "bisections",
+        ["scope"],
+        sqlite_where=sa.text("NOT finished"),
+        postgresql_where=sa.text("NOT finished"),
     )
     op.create_table(
         "jobs",
@@ -359,6 +436,27 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=sa.text("live"),
         postgresql_where=sa.text("live"),
+    )
+    op.create_table(
+        "experiments",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("experiment", sa.Text, nullable=False),
+        sa.Column("run_id", ID),
+        sa.Column("trouble", sa.Text),
+        sa.Column("deadline", sa.Double, nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("experiments_by_job", "experiments", ["job_id"])
+    op.create_index("experiments_by_run", "experiments", ["run_id"])
+    op.create_table(
+        "inquiries",
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("scope", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id"),
     )
     op.create_table(
         "needs",
