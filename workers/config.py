@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -35,7 +36,7 @@ class WorkerConfig(FileModel):
     forks: bool = False
     fork_env: Strings = ()
     """Names or globs of the worker's variables that a fork's steps see too."""
-    wrapper: Strings = ()
+    wrapper: tuple[str, ...] = ()
     link_roots: tuple[ConfigPath, ...] = ()
     min_free: Size = 500 * 10**6
     keep: Keep = Keep()
@@ -76,17 +77,34 @@ class WorkerConfig(FileModel):
 
 
 def load_worker_config(path: Path) -> WorkerConfig:
-    """The file's settings, with `broker` taken from the variable that `broker-env` names."""
+    """The file's settings, with the broker and the wrapper's program looked up."""
     config = load_file(path, WorkerConfig)
+    return config.model_copy(
+        update={"broker": _broker(config, path), "wrapper": _wrapper(config, path)}
+    )
+
+
+def _wrapper(config: WorkerConfig, path: Path) -> tuple[str, ...]:
+    if not config.wrapper:
+        return ()
+    name, *arguments = config.wrapper
+    # Left relative, it would be looked for in the workspace, where a job can put anything.
+    program = shutil.which(path.absolute().parent / name if os.path.dirname(name) else name)
+    if program is None:
+        raise InputError(f"{path}: the wrapper's program {name} is missing or not executable")
+    return (os.path.abspath(program), *arguments)
+
+
+def _broker(config: WorkerConfig, path: Path) -> str:
     if not config.broker_env:
-        return config
+        return config.broker
     broker = os.environ.get(config.broker_env, "").strip()
     try:
         _check_broker(broker)
     except BadValueError as error:
         cause = f"and {error}" if broker else "which is not set"
         raise InputError(f"{path}: `broker-env` names {config.broker_env}, {cause}") from None
-    return config.model_copy(update={"broker": broker})
+    return broker
 
 
 def _check_broker(broker: str) -> None:

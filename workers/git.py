@@ -56,7 +56,7 @@ class Git:
 
 def make_repository(folder: Path, commit: str, *, bare: bool, origin: str = "") -> None:
     """Write an empty repository for ids like `commit`, in a tenth of the time of `git init`."""
-    for part in ("objects/info", "objects/pack", "refs/heads"):
+    for part in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     lines = ["[core]", "repositoryformatversion = 1", f"bare = {str(bare).lower()}"]
     lines += system.GIT_CORE_SETTINGS

@@ -22,7 +22,7 @@ MAX_BYTES = 1 << 20
 _LONGEST_VALUE = 100_000
 """Linux starts no program that has a variable over 128 KiB."""
 _ASSIGNMENT = re.compile(r"\s*(?:export +)?([A-Za-z_][A-Za-z0-9_]*)(=|<<)(.*)", re.DOTALL)
-_METRIC = re.compile(r"(\S.{0,199}?)(?:\s*[=:]\s*|\s+)(\S+)")
+_METRIC = re.compile(r"(\S{1,200}?)(?:\s*[=:]\s*|\s+)(\S+)")
 
 
 def create(scratch: Path) -> None:

@@ -163,9 +163,12 @@ class Channel:
 
 def cause(error: BaseException) -> str:
     """The innermost reason for a network error, without the libraries' wrapping."""
-    while not isinstance(error, RigciError) and (inner := error.__cause__ or error.__context__):
-        error = inner
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    reason = error
+    inner: BaseException | None = error
+    while inner and not isinstance(inner, RigciError):
+        reason = inner if isinstance(inner, OSError) else reason
+        inner = inner.__cause__ or inner.__context__
+    return (getattr(reason, "strerror", None) or str(reason) or type(reason).__name__).rstrip(".")
 
 
 def _detail(response: requests.Response) -> str:

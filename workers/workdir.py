@@ -82,6 +82,7 @@ class Workdir:
     def slot(self, assignment: Assignment) -> Iterator[Slot]:
         """The first free slot of the job's area, which is also the likeliest to be warm."""
         area = self.repos / _folder_name(assignment.spec.repo) / assignment.spec.trust.key
+        self.path.mkdir(parents=True, exist_ok=True)
         with self.entrance():
             area.mkdir(parents=True, exist_ok=True)
             os.utime(area)

@@ -1,18 +1,26 @@
 """Running single steps through the real StepContext, with no server."""
 
 import os
+import threading
+
+import psutil
 
 from flows.assignment import Assignment
 from flows.definition import JobDefinition, StepDefinition
 from flows.errors import InputError
 from flows.spec import JobSpec, Selection, Trust
 from flows.status import Event, Reason, Status
+from workers.config import WorkerConfig
+from workers.devices.rack import Rack
 from workers.globs import Reach
+from workers.host import Host
+from workers.job import Job
 from workers.masking import Secrets
 from workers.processes import Background
 from workers.spool import Spool
 from workers.steps import runner
 from workers.steps.context import JobContext, StepContext, StepEnd
+from workers.workdir import Workdir
 
 
 def step(kind, command="", **fields):
@@ -72,3 +80,49 @@ class Bench:
             while batch := spool.tries.batch(len(self.tries)).tries:
                 self.tries += batch
             spool.close()
+
+
+class Rig:
+    """Whole jobs that need no server: those with no checkout and no artifacts."""
+
+    def __init__(self, folder, *, local=False, token="token-of-the-test-worker", **settings):
+        config = WorkerConfig(name="w", server="http://127.0.0.1:1", workdir=folder, **settings)
+        workdir = Workdir(folder)
+        workdir.free_bytes()
+        self.rack = Rack(config.devices, workdir.path, lambda: None)
+        self.host = Host(
+            config=config,
+            token=token,
+            local=local,
+            workdir=workdir,
+            rack=self.rack,
+            slots=threading.Semaphore(config.slots),
+        )
+        self.order = None
+
+    def run(self, *steps, job=None, **fields):
+        """A step given as text is a `run` step. Returns the outcome, and sets `.log`."""
+        steps = [step("run", one) if isinstance(one, str) else one for one in steps]
+        given = self.host.admit(
+            assignment(*steps, job={"checkout": False, **(job or {})}, **fields)
+        )
+        self.spool = Spool(self.host.workdir.path, self.host.secrets(given), given.limits.log)
+        try:
+            return Job(self.host, given, None, self.spool, lambda: self.order).run()
+        finally:
+            self.log = self.text()
+            self.spool.close()
+
+    def text(self):
+        return b"".join(self.spool.log.chunks(0)).decode(errors="replace")
+
+    def printed(self):
+        """The lines of the log that are not rigci's own."""
+        return [line for line in self.log.splitlines() if not line.startswith("==> ")]
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,138 @@
+import shutil
+
+import pytest
+
+from flows.spec import Trust
+from tests.repos import Repo
+from tests.workers.bench import assignment
+from tests.workers.pair import Pair
+from workers.checkout import Checkout
+from workers.git import Git, GitError
+from workers.mirror import Mirror
+from workers.workdir import Workdir
+
+STATE = "git status --porcelain --ignored; git ls-files -s -- ':!.rigci' | cut -c1-6,50-"
+
+
+@pytest.fixture
+def pair(tmp_path):
+    with Pair(tmp_path) as pair:
+        pair.worker()
+        yield pair
+
+
+def test_a_workspace_is_a_git_checkout_with_history(pair):
+    pair.repo.commit(message="First")
+    lines = pair.output('test "$(git rev-parse HEAD)" = $RIGCI_COMMIT', "git log --format=%s; pwd")
+    assert lines[:2] == ["Change", "First"]
+    assert lines[2].endswith("/project")
+
+
+def test_whatever_a_job_did_the_next_starts_clean(pair):
+    files = {".gitignore": "build\n", "a": "one\n", "b": "two\n", "dir/c": "three\n", "d": "4\n"}
+    marker = pair.folder / "hook-ran"
+    clean = pair.output(STATE, files=files)
+    pair.output(
+        f"""
+        echo ONE > a; chmod +x d; rm -r b dir; ln -s /nowhere dir
+        mkdir -p build/locked; touch build/locked/x new; chmod 500 build/locked
+        git init -q nested; git add new; git update-index --skip-worktree a
+        git config core.fsmonitor 'touch {marker}'; git config filter.x.smudge 'touch {marker}'
+        echo '* filter=x' > .git/info/attributes; touch .git/index.lock
+        """
+    )
+    assert pair.output(STATE, "cat a b dir/c") == [*clean, "one", "two", "three"]
+    assert not marker.exists()
+
+
+def test_only_changed_files_are_written_and_only_new_commits_are_fetched(pair):
+    look = "stat -c '%i %y' same; cat changed"
+    first = pair.output(look, files={"same": "x" * 10, "changed": "1\n"})
+    assert pair.output("ls -A", checkout=False) == []
+    assert pair.output(look, files={"changed": "2\n"}) == [first[0], "2"]
+    assert pair.client.wait(pair.client.trigger("project", "flow")["id"])["status"] == "passed"
+    assert sum("/source" in request for request in pair.proxy.requests) == 2
+
+
+def test_a_damaged_mirror_is_fetched_again(pair):
+    pair.output("true", files={"a": "kept\n"})
+    for pack in pair.folder.glob("work/repos/*/*/mirror/objects/pack/*.pack"):
+        pack.unlink()
+    job = pair.job("cat a")
+    assert (pair.printed(job), len(job["attempts"])) == (["kept"], 1)
+
+
+def test_a_broken_download_of_source_is_repeated(pair):
+    pair.proxy.break_once("/source", after=5000)
+    big = "".join(f"{n * n * n}\n" for n in range(30_000))
+    assert pair.output("wc -l < big", files={"big": big}) == ["30000"]
+    assert not pair.proxy.armed
+
+
+def test_many_packs_are_joined(pair, monkeypatch):
+    monkeypatch.setattr("workers.mirror._MOST_PACKS", 1)
+    for number in "123":
+        assert pair.output("cat n", files={"n": number}) == [number]
+    assert len(list(pair.folder.glob("work/repos/*/*/mirror/objects/pack/*.pack"))) == 1
+
+
+def test_a_shallow_repository(tmp_path):
+    deep = Repo(tmp_path / "deep")
+    deep.commit()
+    deep.commit()
+    deep.git("clone", "-q", "--depth=1", f"file://{deep.path}", str(tmp_path / "project"))
+    with Pair(tmp_path) as pair:
+        pair.worker()
+        assert pair.output("git rev-list --count HEAD") == ["2"]
+
+
+def add_submodule(repo, url, path):
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", url, path)
+    repo.commit()
+
+
+def test_submodules(pair):
+    inner, outer = Repo(pair.folder / "inner"), Repo(pair.folder / "outer")
+    inner.commit({"f": "inner\n"})
+    outer.commit({"f": "outer\n"})
+    add_submodule(outer, "../inner", "in")
+    add_submodule(pair.repo, "../outer", "third party/out")
+    look = (
+        "cd third*/out; cat f in/f; git status --porcelain; echo x | tee f in/f in/new >/dev/null"
+    )
+    for _ in range(2):
+        assert pair.output(look, checkout={"submodules": True}) == ["outer", "inner"]
+    assert pair.output("ls -A third*/out") == []
+
+    unpushed = Repo(pair.repo.path / "third party/out")
+    unpushed.commit({"f": "unpushed\n"})
+    assert pair.output(look, checkout={"submodules": True}) == ["unpushed", "inner"]
+
+    unpushed.commit({"f": "lost\n"})
+    pair.repo.commit()
+    shutil.rmtree(pair.repo.path / ".git/modules")
+    (unpushed.path / ".git").unlink()
+    job = pair.job("true", checkout={"submodules": True})
+    assert job["status"] == "error"
+    assert "for the submodule third party/out" in job["message"]
+
+
+def test_a_fork_starts_from_the_branch_mirror_and_cannot_name_a_local_submodule(tmp_path):
+    private, project = Repo(tmp_path / "private"), Repo(tmp_path / "project")
+    private.commit({"key": "private"})
+    add_submodule(project, str(private.path), "stolen")
+    commit = project.commit({"own": "text"})
+    workdir, git = Workdir(tmp_path / "work"), Git({"PATH": "/usr/bin:/bin"}, lambda: False)
+    fork = assignment(
+        commit=commit,
+        origin=str(project.path),
+        trust=Trust(pull=1, fork=True),
+        job={"submodules": True},
+    )
+    with workdir.slot(fork) as slot:
+        slot.prepare(checkout=True)
+        Mirror(slot.branch_mirror, git).fetch_from(commit, [str(project.path)], [])
+        with pytest.raises(GitError, match="transport 'file' not allowed"):
+            Checkout(fork, slot, None, git).run()
+    assert (slot.workspace / "own").exists()
+    assert not (slot.workspace / "stolen/key").exists()

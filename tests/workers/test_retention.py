@@ -1,0 +1,63 @@
+import time
+
+import pytest
+
+from flows.spec import Trust
+from tests.workers.bench import assignment
+from workers.config import Keep
+from workers.retention import sweep
+from workers.workdir import Workdir
+
+DAY = 86400
+
+
+@pytest.fixture
+def workdir(tmp_path):
+    workdir = Workdir(tmp_path)
+    for trust in (Trust(), Trust(pull=1)):
+        with workdir.slot(assignment(trust=trust)) as slot:
+            slot.prepare(checkout=False)
+            (slot.cache / "file").write_bytes(bytes(100))
+    return workdir
+
+
+def areas(workdir):
+    return sorted(area.name for area in workdir.repos.glob("*/*"))
+
+
+@pytest.mark.parametrize(("days", "kept"), [(1, ["branch", "pull-1"]), (4, ["branch"]), (31, [])])
+def test_unused_areas_go(workdir, days, kept):
+    sweep(workdir, Keep(), 0, time.time() + days * DAY)
+    assert areas(workdir) == kept
+    assert not list(workdir.path.glob(".rigci-trash-*"))
+
+
+def test_an_area_in_use_stays(workdir):
+    with Workdir(workdir.path).slot(assignment(trust=Trust(pull=1))):
+        sweep(workdir, Keep(), 2**62, time.time() + 99 * DAY)
+    assert areas(workdir) == ["pull-1"]
+
+
+def test_a_full_disk_costs_pull_requests_first(workdir, monkeypatch):
+    monkeypatch.setattr(workdir, "free_bytes", lambda: 1000 // len(areas(workdir)))
+    sweep(workdir, Keep(), 600, time.time())
+    assert areas(workdir) == ["branch"]
+
+
+@pytest.mark.parametrize(("limit", "files"), [(100, 2), (99, 0)])
+def test_a_cache_over_its_size_is_emptied(workdir, limit, files):
+    sweep(workdir, Keep(cache_size=limit), 0, time.time())
+    assert (len(list(workdir.repos.glob("*/*/cache/file"))), len(areas(workdir))) == (files, 2)
+
+
+def test_two_workers_in_one_folder_never_share_a_slot(workdir):
+    with workdir.slot(assignment()) as first, Workdir(workdir.path).slot(assignment()) as second:
+        assert first.workspace != second.workspace
+    with workdir.slot(assignment()) as again:
+        assert again == first
+
+
+@pytest.mark.parametrize("name", ["..", "../../x", "/etc"])
+def test_a_name_cannot_lead_out_of_the_folder(workdir, name):
+    with workdir.slot(assignment(spec={"repo": name}, folder=name)) as slot:
+        assert len(slot.workspace.resolve().relative_to(workdir.repos).parts) == 5

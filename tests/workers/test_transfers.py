@@ -1,0 +1,151 @@
+"""Artifacts, logs and results on their way between a worker and the server."""
+
+import pytest
+
+from flows.errors import InputError
+from flows.spec import Artifact
+from tests.waiting import until
+from tests.workers.pair import Pair
+from workers.artifacts import Transfers
+
+MEGABYTES = 12
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    limits = {"log": "20MB", "artifacts": "20MB"}
+    with Pair(tmp_path_factory.mktemp("pair"), limits=limits) as pair:
+        pair.worker(slots=2)
+        yield pair
+
+
+def hand_over(pair, make, artifacts, use):
+    jobs = {
+        "make": {"steps": [make], "artifacts": artifacts},
+        "use": {"steps": [use], "needs": "make", "checkout": False},
+    }
+    return pair.run(jobs)["jobs"]
+
+
+def test_a_job_that_does_nothing_costs_two_requests(pair, monkeypatch):
+    monkeypatch.setattr("workers.delivery._INTERVAL", 60)
+    pair.proxy.requests.clear()
+    assert pair.output("echo é", checkout=False) == ["é"]
+    routes = [line.rpartition("/")[2] for line in pair.proxy.requests if "/attempts/" in line]
+    assert routes == ["claim", "finish"]
+
+
+def test_artifacts_keep_their_paths_and_modes(pair):
+    outside = pair.folder / "bazel-output"
+    make = f"""
+        mkdir -p out/deep {outside}; ln -s {outside} bazel-bin; echo tool > bazel-bin/tool
+        touch out/empty 'out/deep/a b é' out/skip.tmp; ln -s empty out/link
+        chmod 755 bazel-bin/tool; chmod 400 out/empty; chmod 644 out/deep/*
+    """
+    globs = ["out", "!**/*.tmp", "bazel-bin/*", "nothing/*"]
+    made, used = hand_over(pair, make, globs, "find . ! -type d -printf '%y %m %s %P\\n' | sort")
+    assert pair.printed(made) == ["rigci: no file matches the artifacts glob nothing/*"]
+    assert pair.printed(used) == [
+        "f 400 0 out/empty",
+        "f 400 0 out/link",
+        "f 644 0 out/deep/a b é",
+        "f 755 5 bazel-bin/tool",
+    ]
+
+
+@pytest.mark.parametrize("ending", ["false", "sleep 600"])
+def test_artifacts_are_kept_when_the_job_fails(pair, ending):
+    steps = ["touch core", {"run": ending, "timeout": "200ms"}]
+    run = pair.run({"job": {"steps": steps, "artifacts": "core"}})
+    assert run["status"] == "failed"
+    assert [file["path"] for file in pair.client.artifacts(run["id"])] == ["core"]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        ("ln -s {private}/server.yml out/x", "out/x leads out of the workspace"),
+        ("ln -s {private}/project/.rigci out/x", "out/x/flow.yml leads out of the workspace"),
+        ("truncate -s 21MB out/x", "21,000,000 bytes"),
+        ("touch out/$'\\xff'", "not printable"),
+    ],
+)
+def test_artifacts_that_are_refused(pair, make, message):
+    run = pair.run(
+        {"job": {"steps": ["mkdir out", make.format(private=pair.folder)], "artifacts": "out"}}
+    )
+    assert (run["status"], pair.client.artifacts(run["id"])) == ("failed", [])
+    assert message in run["jobs"][0]["attempts"][0]["message"]
+
+
+@pytest.mark.parametrize("path", ["../x", "/x", "link/x", ".git/config", "file/x", "."])
+def test_an_artifact_is_never_written_outside_the_workspace(tmp_path, path):
+    workspace = tmp_path / "workspace"
+    workspace.mkdir()
+    (workspace / "link").symlink_to(tmp_path)
+    (workspace / "file").touch()
+    with pytest.raises(InputError, match="the artifact"):
+        Transfers(None, bool).download(Artifact(path=path, sha256="0" * 64, size=0), workspace)
+    assert list(tmp_path.iterdir()) == [workspace]
+
+
+def test_broken_transfers_resume_where_they_stopped(pair):
+    before = pair.proxy.carried
+    pair.proxy.break_once("PUT .*/blobs/", after=11_000_000)
+    pair.proxy.break_once("GET .*/blobs/", after=11_000_000)
+    make = f"head -c {MEGABYTES}000000 /dev/urandom > model; sha256sum model"
+    made, used = hand_over(pair, make, "model", "sha256sum model")
+    assert pair.printed(used) == pair.printed(made)
+    assert not pair.proxy.armed
+    assert pair.proxy.carried - before < 35_000_000
+
+
+def test_content_that_the_server_has_is_not_sent_again(pair):
+    for _ in range(2):
+        pair.proxy.requests.clear()
+        pair.output("echo same | tee a b", artifacts=["a", "b"])
+    assert not [line for line in pair.proxy.requests if "/blobs/" in line]
+
+
+def test_a_damaged_artifact_is_never_used(pair):
+    damage = (
+        f"for f in $(grep -rlx 'sound model' {pair.folder}/data); do echo 'wrong model' > $f; done"
+    )
+    jobs = {
+        "make": {"steps": ["printf 'sound %s\\n' model > model"], "artifacts": "model"},
+        "damage": {"steps": [damage], "needs": "make"},
+        "use": {"steps": ["true"], "needs": ["make", "damage"]},
+    }
+    used = pair.run(jobs)["jobs"][2]
+    assert used["status"] == "error"
+    assert "the artifact model is damaged" in used["message"]
+
+
+def test_a_lost_answer_to_any_request_repeats_nothing(pair):
+    for route in ("/claim", "/log", "/tries", "/blobs$", "PUT .*/blobs/", "/finish"):
+        pair.proxy.break_once(route)
+    tap = "echo 1..2500; seq 2500 | sed 's/.*/ok & - t&/'"
+    job = pair.job("seq 300000 | tee numbers", {"test": tap}, artifacts="numbers")
+    assert (job["status"], len(job["attempts"]), job["tests"]["passed"]) == ("passed", 1, 2500)
+    assert pair.printed(job)[:300001] == [*map(str, range(1, 300001)), "1..2500"]
+    assert not pair.proxy.armed
+
+
+def test_a_log_is_bytes(pair):
+    assert b"\n\xff\0\xc3\n" in pair.log(pair.job("printf '\\xff\\0\\xc3'"))
+
+
+def test_a_log_over_the_limit_is_cut_and_the_job_goes_on(pair):
+    job = pair.job("head -c 21MB /dev/zero", "true")
+    assert (job["status"], len(pair.log(job))) == ("passed", 20_000_000)
+
+
+def test_a_log_is_live_and_what_the_server_lost_is_sent_again(pair):
+    gate = pair.folder / "gate"
+    run = pair.start({"job": {"steps": [f"echo early; until [ -f {gate} ]; do sleep 0.02; done"]}})
+    attempt = until(lambda: pair.client.run(run)["jobs"][0]["attempts"])[0]["id"]
+    until(lambda: b"\nearly\n" in b"".join(pair.client.log(attempt)))
+    until(lambda: "running" in str(pair.client.run(run)["jobs"][0]["attempts"][0]["steps"]))
+    pair.server.farm.log(attempt).path.write_bytes(b"==> ")
+    gate.touch()
+    assert pair.printed(pair.client.wait(run)["jobs"][0]) == ["early"]

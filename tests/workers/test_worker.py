@@ -1,0 +1,139 @@
+"""A worker's dealings with the server and the broker."""
+
+import threading
+
+import pytest
+from celery import Celery
+
+from flows.assignment import ATTEMPT_TASK, celery_settings, queue_name
+from flows.errors import InputError, NotAllowedError, RigciError
+from orchestrator.store.records import Role
+from tests.waiting import free_port, until
+from tests.workers.bench import is_gone
+from tests.workers.pair import Pair
+
+
+@pytest.fixture
+def pair(tmp_path):
+    with Pair(tmp_path) as pair:
+        yield pair
+
+
+def start_held_job(pair):
+    """Returns the run, and the id of its shell, which waits for the file `gate`."""
+    starts = pair.folder / "starts"
+    command = f"echo $$ >> {starts}; until [ -f {pair.folder}/gate ]; do sleep 0.02; done"
+    run = pair.start({"job": {"steps": [command], "checkout": False}})
+    return run, until(lambda: starts.exists() and starts.read_text())
+
+
+def attempts(pair, run):
+    return pair.client.run(run)["jobs"][0]["attempts"]
+
+
+def test_a_worker_has_the_labels_of_its_system(pair):
+    pair.worker(labels=["ndk"])
+    assert pair.output("true", **{"runs-on": ["linux", "ndk"]}) == []
+
+
+def test_a_poke_gets_through_while_every_slot_is_busy(tmp_path, monkeypatch):
+    monkeypatch.setattr("workers.heartbeat._LONGEST_INTERVAL", 600)
+    with Pair(tmp_path, lease="1h") as pair:
+        pair.worker(slots=1)
+        run, pid = start_held_job(pair)
+        pair.client.cancel(run)
+        assert pair.client.wait(run, timeout=90)["status"] == "cancelled"
+    assert is_gone(pid)
+
+
+def test_a_repeated_or_stale_message_runs_nothing(pair):
+    pair.worker(slots=2)
+    run, pid = start_held_job(pair)
+    number = attempts(pair, run)[0]["id"]
+    with Celery(set_as_current=False) as app:
+        app.conf.update(celery_settings("memory://"))
+        for attempt in (number, number, 999):
+            app.send_task(ATTEMPT_TASK, args=[attempt], queue=queue_name(pair.name))
+    until(lambda: any("/999/claim" in line for line in pair.proxy.requests))
+    (pair.folder / "gate").touch()
+    assert pair.client.wait(run)["status"] == "passed"
+    assert (pair.folder / "starts").read_text() == pid
+    assert sum(f"/{number}/claim" in line for line in pair.proxy.requests) == 1
+
+
+def test_a_draining_worker_finishes_its_job_and_takes_no_other(pair):
+    worker = pair.worker(slots=2)
+    run, _ = start_held_job(pair)
+    worker.drain()
+    until(lambda: pair.client.workers()[0]["state"] == "draining")
+    later = pair.start({"job": {"steps": ["true"]}})
+    (pair.folder / "gate").touch()
+    worker.wait()
+    assert pair.client.wait(run)["status"] == "passed"
+    assert (attempts(pair, later), pair.client.workers()[0]["state"]) == ([], "offline")
+
+
+def test_a_stopped_worker_s_job_is_redone(pair):
+    worker = pair.worker()
+    run, pid = start_held_job(pair)
+    worker.stop()
+    assert is_gone(pid)
+    (pair.folder / "gate").touch()
+    pair.worker(name=pair.name + "-2")
+    assert pair.client.wait(run)["status"] == "passed"
+    assert [one["reason"] for one in attempts(pair, run)] == ["worker-lost", None]
+
+
+def test_a_wrong_token(pair):
+    with pytest.raises(NotAllowedError, match="refuses the token in RIGCI_TOKEN"):
+        pair.worker(token="wrong")
+
+
+def test_another_worker_s_token(pair):
+    with pytest.raises(NotAllowedError, match="the token is for the worker other"):
+        pair.worker(token=pair.server.token("other", Role.WORKER))
+
+
+def test_another_version(pair, monkeypatch):
+    monkeypatch.setattr("workers.uplink.VERSION", "0.0.1")
+    with pytest.raises(RigciError, match=r"this worker is rigci 0\.0\.1 and the server is"):
+        pair.worker()
+
+
+def test_an_address_that_is_not_the_server_s(pair):
+    with pytest.raises(RigciError, match="check `server` in the worker's config"):
+        pair.worker(server=f"{pair.proxy.url}/elsewhere")
+
+
+def test_a_workdir_that_cannot_be_made(pair):
+    with pytest.raises(InputError, match="cannot use the `workdir`"):
+        pair.worker(workdir=pair.folder / "server.yml/work")
+
+
+def test_an_unreachable_server_is_named_once_and_waited_for(pair, caplog, monkeypatch):
+    pair.proxy.cut()
+    worker = pair.worker(start=False)
+    tries = []
+    reports = worker._host.rack.reports
+    monkeypatch.setattr(worker._host.rack, "reports", lambda: tries.append(1) or reports())
+    starting = threading.Thread(target=worker.start)
+    starting.start()
+    until(lambda: len(tries) > 2)
+    pair.proxy.heal()
+    starting.join()
+    assert pair.output("true") == []
+    assert caplog.text.count(f"cannot reach the server at {pair.proxy.url}") == 1
+
+
+def test_an_unreachable_broker_is_named_without_its_password(pair, caplog):
+    port = free_port()
+    pair.worker(broker=f"redis://:hunter22@127.0.0.1:{port}/0")
+    shown = str(pair.client.workers())
+    assert "cannot use the broker at redis://" in shown
+    assert f"127.0.0.1:{port}/0: Connection refused" in caplog.text
+    assert "hunter22" not in caplog.text + shown
+
+
+def test_a_worker_short_of_disk_takes_no_job_and_says_why(pair):
+    pair.worker(min_free=2**61)
+    assert "its disk is nearly full" in str(pair.client.workers())
