@@ -13,7 +13,7 @@ from tests.programs import need
 from tests.waiting import accepts, free_port, until
 
 TOOLS = "cat chmod cp df find grep head ln ls mkdir mv od rm setsid sh sha256sum sleep stat tail"
-TOOLS += " tar touch uname wc env"
+TOOLS += " tar touch uname wc which env"
 
 
 class Board:

@@ -12,6 +12,7 @@ import shlex
 import socket
 import struct
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
@@ -64,16 +65,20 @@ class Lab:
 
     def phone(self, *, connect=True, **traits):
         """Plug in a new phone. `traits` are those of Phone."""
-        phone = Phone(self.folder / f"phone-{free_port()}", **traits)
+        phone = Phone(tempfile.mkdtemp(prefix="phone-", dir=self.folder), **traits)
         self.phones.append(phone)
         if connect:
             self.adb("connect", phone.serial)
         return phone
 
+    def remove(self, phone):
+        self.phones.remove(phone)
+        phone.close()
+        self.adb("disconnect", phone.serial)
+
     def clear(self):
         while self.phones:
-            self.phones.pop().close()
-        self.adb("disconnect")
+            self.remove(self.phones[0])
 
 
 class Phone:

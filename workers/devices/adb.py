@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from workers.devices.config import AdbConfig
@@ -87,14 +88,17 @@ class AdbDevice:
         self._copy(self._argv("pull", f"{self.root}/{remote}", str(local.absolute())), stop)
 
     def connect(self, *, afresh: bool) -> None:
-        known = self._serial in self._server.attached()
-        on_network = re.search(r":\d+$", self._serial)
-        if known and afresh:
-            drop = ("disconnect", self._serial) if on_network else ("-s", self._serial, "reconnect")
-            self._server.ask(*drop)
-        if on_network and (afresh or not known):
-            # Its exit status says nothing; the check that follows does.
-            self._server.ask("connect", self._serial)
+        state = self._server.attached().get(self._serial)
+        if not re.search(r":\d+$", self._serial):
+            if state and afresh:
+                which = ["offline"] if state == "offline" else []
+                self._server.ask("-s", self._serial, "reconnect", *which)
+        elif afresh or state in (None, "offline"):
+            if state:
+                self._server.ask("disconnect", self._serial)
+            # A phone that is frozen makes this wait. Either way, the check that follows decides.
+            with suppress(DeviceLostError):
+                self._server.ask("connect", self._serial)
 
     def reboot(self) -> bool:
         if not self._config.reboot:

@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from flows.errors import InputError
 from workers.devices import digests, programs
@@ -111,7 +111,10 @@ class _Deployment:
         # The archive of small files lies beside them while it is unpacked.
         need = sum(missing.values()) + copies + 2 * small
         shortfall = 0 if health.free is None else need + lease.config.health.min_free - health.free
-        evicted = evictions(health.store | missing, lease.config.store_size, shortfall, keep=sizes)
+        limit = lease.config.store_size
+        # A file that could never fit only passes through, and should not push the others out.
+        staying = {name: size for name, size in missing.items() if size <= limit}
+        evicted = evictions(health.store | staying, limit, shortfall, keep=sizes)
         room = (health.free or 0) + sum(health.store[digest] for digest in evicted)
         if health.free is not None and need > room:
             raise DeviceLostError(
@@ -134,10 +137,12 @@ class _Deployment:
         return lines
 
     def _send_archive(self, files: Sequence[_File], folders: Sequence[str]) -> None:
+        names = [*folders, *self._launchers, *(file.name for file in files)]
+        parents = {str(parent) for name in names for parent in PurePosixPath(name).parents}
         with tempfile.TemporaryDirectory(prefix="rigci-") as scratch:
             archive = Path(scratch, "files.tar")
             with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
-                for name in folders:
+                for name in sorted({*folders, *parents} - {"."}):
                     tar.addfile(_member(name, 0, 0o755, kind=tarfile.DIRTYPE))
                 for name, text in self._launchers.items():
                     tar.addfile(_member(name, len(text), 0o755), io.BytesIO(text))

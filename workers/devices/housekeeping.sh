@@ -102,6 +102,19 @@ watch() {
     echo "its folder was removed"
 }
 
+# take FOLDER DIVIDER NAME...: prints and removes the files that exist.
+take() {
+    folder=$1 divider=$2
+    shift 2
+    for name; do
+        [ -f "$folder/$name" ] || continue
+        printf %s "$divider$name$divider"
+        cat "$folder/$name" 2>/dev/null
+        rm -f "$folder/$name"
+    done
+    return 0
+}
+
 # sweep PLATFORM HOST: ends and removes every job, but for one that another host is running.
 sweep() {
     for job in jobs/*; do

@@ -50,6 +50,7 @@ class Keeper:
         self._stopping = threading.Event()
         self._due = 0.0
         self._tried = ""
+        """The remedies that failed. They are not repeated until it has worked again."""
         self._checked = threading.Event()
         self._thread = threading.Thread(target=self._keep, name=f"device-{serial}", daemon=True)
         self.report = DeviceReport(
@@ -191,8 +192,7 @@ class Keeper:
         except DeviceLostError as error:
             if self._stopping.is_set():
                 return
-            given_up = self.report.state == DeviceState.QUARANTINED
-            if given_up or isinstance(error, DeviceRefusedError):
+            if self._tried or isinstance(error, DeviceRefusedError):
                 self._set(DeviceState.QUARANTINED, f"{error}{self._tried}")
             else:
                 self._recover(str(error))

@@ -186,6 +186,15 @@ class Lease:
             answer = self._shell.ask(line, stop=self._within(_SLOW_CHORE))
         return answer[1:].encode(errors="surrogateescape") if answer else None
 
+    def take(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Read and remove those of some small text files in the job's folder that exist."""
+        divider = secrets.token_hex(8)
+        line = shlex.join(["take", self.folder, divider, *names])
+        with self._talking():
+            parts = self._shell.ask(line, stop=self._within(_SLOW_CHORE)).split(divider)
+        texts = (part.encode(errors="surrogateescape") for part in parts[2::2])
+        return dict(zip(parts[1::2], texts, strict=True))
+
     def send(self, local: Path, name: str, stop: Stop) -> str:
         """As `write`, from a file. If `stop` ends it early, the copy is incomplete."""
         remote = f"jobs/{self.job}/own/{name}"

@@ -21,18 +21,28 @@ class MarkedOutput:
         self._output = output
         self._word = secrets.token_hex(8)
         self._marker = f"\x1e{self._word}:".encode()
+        self._opening = f"\x1e{self._word}>".encode()
+        self._opened = False
         self._held = b""
 
     def wrap(self, line: str) -> str:
         """A line for `sh -c` that runs `line` and then prints the marker."""
         # The trap lets the marker be printed after a script's `kill 0`.
-        ending = shlex.quote(f"\\036{self._word}:%d;")
-        inner = f"sh -c {shlex.quote(line)}"
-        return f"exec 2>&1 </dev/null; trap : TERM INT; {inner}; printf {ending} $?"
+        return (
+            f'exec 2>&1 </dev/null; trap : TERM INT; printf "\\036{self._word}>"; '
+            f'sh -c {shlex.quote(line)}; printf "\\036{self._word}:%d;" $?'
+        )
 
     def feed(self, data: bytes) -> None:
         if self.status is not None:
             return
+        if not self._opened:
+            # What comes before the opening is the chatter of a login script.
+            self._held += data
+            _, opening, data = self._held.partition(self._opening)
+            if not opening:
+                return
+            self._opened, self._held = True, b""
         text, marker, rest = (self._held + data).partition(self._marker)
         if marker:
             self._held = marker + rest
@@ -48,6 +58,6 @@ class MarkedOutput:
 
     def finish(self) -> None:
         """Pass on what was held back in case a marker or a line end followed."""
-        if self._held and not self._held.startswith(self._marker):
+        if self._opened and self._held and not self._held.startswith(self._marker):
             self._output(self._held)
         self._held = b""

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ _NAMES_PER_ARCHIVE = 1000
 def retrieve(lease: Lease, names: Sequence[str], target: Path, limit: int, stop: Stop) -> int:
     """Copy files to the same paths under `target`, and return their bytes. `stop` cuts it short."""
     total = 0
+    target.mkdir(parents=True, exist_ok=True)
     for start in range(0, len(names), _NAMES_PER_ARCHIVE):
         packed = _pack(lease, names[start : start + _NAMES_PER_ARCHIVE], stop)
         if packed is None:
@@ -38,7 +40,7 @@ def retrieve(lease: Lease, names: Sequence[str], target: Path, limit: int, stop:
                 break
             if digests.compute(archive) != digest:
                 raise DeviceLostError(f"files from device {lease.serial} arrived damaged")
-            total += _unpack(archive, target)
+            total += _unpack(archive, target.resolve())
     return total
 
 
@@ -62,20 +64,32 @@ def _pack(lease: Lease, names: Sequence[str], stop: Stop) -> tuple[str, int] | N
 
 
 def _unpack(archive: Path, target: Path) -> int:
-    total = 0
     with tarfile.open(archive) as tar:
         for member in tar:
-            name = os.path.normpath(member.name)
             try:
-                tarfile.data_filter(member, str(target))
-                # The workspace's own file may be read-only, or a link to another.
-                (target / name).unlink(missing_ok=True)
-                tar.extract(member, target, filter="data")
-            except tarfile.SpecialFileError:
-                raise InputError(f"cannot pull {name}: it is not a regular file") from None
-            except tarfile.FilterError:
-                raise InputError(f"cannot pull {name}: it leads out of the workspace") from None
+                _extract(tar, member, target)
             except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as bad:
-                raise InputError(f"cannot pull {name} to the workspace: {bad.strerror}") from None
-            total += member.size
-    return total
+                raise _refusal(member, f"the workspace has no place for it: {bad}") from None
+        return sum(member.size for member in tar)
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, target: Path) -> None:
+    path = Path(os.path.normpath(target / member.name))
+    reached = [path.parent, path.parent / member.linkname] if member.issym() else [path.parent]
+    if not all(Path(os.path.realpath(each)).is_relative_to(target) for each in reached):
+        raise _refusal(member, "it leads out of the workspace")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The workspace's own file may be read-only, or a link to another.
+    path.unlink(missing_ok=True)
+    if member.issym():
+        path.symlink_to(member.linkname)
+    elif content := tar.extractfile(member):
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file, 1 << 20)
+        path.chmod(member.mode & 0o777)
+    else:
+        raise _refusal(member, "it is not a regular file")
+
+
+def _refusal(member: tarfile.TarInfo, cause: str) -> InputError:
+    return InputError(f"cannot pull {member.name.removeprefix('./')}: {cause}")

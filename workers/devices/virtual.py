@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
@@ -26,7 +27,7 @@ class VirtualDevice:
         self._folder, self._claim = _claim_folder(workdir.resolve() / "devices", serial)
         self.root = str(self._folder)
         self.identity = f"virtual-{self.root}"
-        self.env = {"RIGCI_VIRTUAL_ROOT": self.root}
+        self.env = {"RIGCI_VIRTUAL_ROOT": self.root, "RIGCI_PYTHON": sys.executable}
 
     def run(self, line: str, output: Sink, stop: Stop, hosting: Hosting | None = None) -> str:
         if self._emulator not in ((), AUTO) and not shutil.which(self._emulator[0]):

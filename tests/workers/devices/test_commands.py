@@ -1,0 +1,120 @@
+"""What holds for every kind of device."""
+
+import contextlib
+import secrets
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from flows.errors import InputError
+from tests.waiting import until
+from tests.workers.devices.rig import sh
+from workers.devices.errors import DeviceUnavailableError
+
+AWKWARD = """two  words 'single' "double" $HOME `id` \\n * ; é\nsecond line"""
+
+
+def running(word):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if any(word in part for part in process.cmdline()):
+                found.append(process)
+    return found
+
+
+def long_time():
+    return str(10**6 + secrets.randbelow(10**8))
+
+
+def test_a_command_gives_its_output_and_status(rig):
+    with rig.job() as lease:
+        end, output = sh(lease, "echo out; echo err >&2; printf 'no line end'; exit 7")
+        assert (end.code, output) == (7, "out\nerr\nno line end")
+        assert sh(lease, "false\necho went on") == (type(end)(code=1), "")
+        assert sh(lease, "kill -SEGV $$")[0].signal == signal.SIGSEGV
+        assert sh(lease, "kill 0")[0].signal == signal.SIGTERM
+        assert sh(lease, "cat")[0].ok
+        assert lease.fault() is None
+
+
+def test_arguments_and_variables_arrive_unchanged_at_any_length(rig):
+    with rig.job() as lease:
+        output = bytearray()
+        argv = ["sh", "-c", 'printf "%s|%s|%s" "$1" "$TEXT" ${#LONG}', "-", AWKWARD]
+        env = {"TEXT": AWKWARD, "LONG": "x" * 100_000}
+        assert lease.execute(argv, env=env, output=output.extend, stop=lambda: False).ok
+        assert output.decode() == f"{AWKWARD}|{AWKWARD}|100000"
+        with pytest.raises(InputError, match="variable 'a;b' cannot be set"):
+            sh(lease, "true", env={"a;b": "1"})
+
+
+def test_a_secret_is_on_no_command_line_and_the_token_stays_behind(rig, monkeypatch):
+    monkeypatch.setenv("RIGCI_TOKEN", "the-workers-own")
+    secret, time, showing = secrets.token_hex(), long_time(), []
+
+    def look():
+        started = any(each.name() == "sleep" for each in running(time))
+        showing.extend(running(secret))
+        return started
+
+    with rig.job() as lease:
+        _, output = sh(lease, f"env; sleep {time}", env={"KEY": secret}, stop=look)
+    assert secret in output
+    assert "the-workers-own" not in output
+    assert showing == []
+
+
+def test_a_stop_ends_the_command_and_all_it_started_on_the_device(rig):
+    time = long_time()
+    # By its path, or toybox would run it within its own process.
+    command = f'set -- "$(which sleep)" {time}; setsid "$@" & env -i "$@" & "$@"'
+
+    def all_started():
+        return sum(each.name() == "sleep" for each in running(time)) == 3
+
+    with rig.job() as lease:
+        assert sh(lease, command, stop=all_started)[0].stopped
+        until(lambda: not running(time))
+        assert lease.dropped() is None
+
+
+def test_a_background_process_and_the_folder_last_as_long_as_the_job(rig):
+    time = long_time()
+    with rig.job() as lease:
+        end, output = sh(lease, f"mkdir -p a/b; touch a/b/c; chmod 0 a; sleep {time} & pwd")
+        assert end.ok
+        assert output == f"{lease.env['RIGCI_DEVICE_DIR']}\n"
+        assert until(lambda: running(time))
+        assert sh(lease, "true")[0].ok
+        assert running(time)
+    until(lambda: not running(time))
+    assert not Path(lease.folder).parent.exists()
+    assert lease.lost is None
+    assert rig.report.state == "ready"
+
+
+def test_small_files_are_written_listed_and_read(rig):
+    with rig.job() as lease:
+        path = lease.write("ids", b"a\nb")
+        sh(
+            lease,
+            'mkdir "x y"; cp "$IDS" "x y/a_test"; : >empty; : >"it\'s_test"',
+            env={"IDS": path},
+        )
+        assert lease.glob(["**/*_test"]) == ["it's_test", "x y/a_test"]
+        assert lease.glob(["*"], cwd="x y") == ["a_test"]
+        assert lease.glob(["*"], cwd="absent") == []
+        assert [lease.read(name) for name in ("x y/a_test", "empty", "no")] == [b"a\nb", b"", None]
+        assert lease.take(["empty", "no", "x y/a_test"]) == {"empty": b"", "x y/a_test": b"a\nb"}
+        assert lease.files() == ["it's_test"]
+        assert not sh(lease, "echo ran", cwd="absent")[0].ok
+
+
+def test_an_unknown_serial_is_named(rig):
+    with pytest.raises(
+        DeviceUnavailableError, match=f"no device nope; it has: {rig.report.serial}"
+    ):
+        rig.lease("nope", "job")
