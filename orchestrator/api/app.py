@@ -3,7 +3,7 @@
 from fastapi import APIRouter, FastAPI
 
 from flows import VERSION
-from orchestrator.api import errors, files, history, hooks, lab, pulls, runs, worker
+from orchestrator.api import errors, files, history, hooks, lab, pulls, runs, schedules, worker
 from orchestrator.farm import Farm
 
 PREFIX = "/api/v1"
@@ -14,6 +14,7 @@ ROUTERS: list[APIRouter] = [
     lab.router,
     history.router,
     pulls.router,
+    schedules.router,
 ]
 
 

@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from orchestrator.farm import Duty, Farm
 from orchestrator.pulls import duties as pulls
 from orchestrator.scheduling import experiments
+from orchestrator.scheduling.cron import Cron
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
@@ -12,4 +13,5 @@ def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     duties = experiments.duties(farm)
     if not farm.local:
         duties += pulls.duties(farm)
+        duties += [Cron(farm, repo).duty() for repo in farm.config.repos]
     return duties

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# QNN=1 adds Qualcomm's HTP simulator, whose proprietary licence is accepted by use.
+QNN_EXTRA := $(if $(filter 1,$(QNN)),qnn,demo)
+
+.PHONY: demo test lint tools bench clean
+
+demo: $(VENV)/run-$(QNN_EXTRA)
+	$(BIN)/rigci demo $(if $(filter 1,$(QNN)),--qnn)
+
+test: tools lint
+	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadgroup $(ARGS)
+
+lint: $(VENV)/dev-$(QNN_EXTRA)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools:
+	@scripts/install-tools.sh
+
+bench: tools $(VENV)/dev-$(QNN_EXTRA)
+	$(BIN)/python -m benchmarks.overhead $(ARGS)
+
+clean:
+	rm -rf $(VENV) .tools
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rigci needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/run-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[$*]'
+	@touch $@
+
+$(VENV)/dev-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev,postgres,$*]'
+	@touch $@

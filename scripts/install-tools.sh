@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests run. What it cannot install it names: the tests that need
+# it are then skipped, or under CI=true fail.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+DEBIAN=(
+  adb bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
+  libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server toybox
+)
+GITHUB_SPEC=(@octokit/openapi@24.0.0 @octokit/webhooks-schemas@7.6.1)
+missing=()
+
+has() { command -v "$1" >/dev/null; }
+
+install_debian() {
+  local wanted=() package as_root=()
+  if ! has dpkg-query; then
+    echo "Not Debian or Ubuntu. The tests use what these packages hold: ${DEBIAN[*]}" >&2
+    return
+  fi
+  has npm || DEBIAN+=(npm)
+  for package in "${DEBIAN[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      wanted+=("$package")
+  done
+  ((${#wanted[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo --non-interactive)
+  echo "Installing ${wanted[*]}"
+  { "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --no-install-recommends "${wanted[@]}"; } >/dev/null ||
+    missing+=("Debian packages: sudo apt-get install ${wanted[*]}")
+}
+
+# Debian has neither Gitea nor a current Compose.
+install_conda() {
+  local program=$1 version=$2 manager
+  if has "$program" || [[ -x .tools/$program/bin/$program ]]; then return; fi
+  for manager in micromamba mamba conda; do
+    if has $manager; then
+      echo "Installing $program"
+      $manager create --yes --quiet --prefix "$PWD/.tools/$program" \
+        --override-channels --channel conda-forge "$program=$version" >/dev/null && return
+    fi
+  done
+  missing+=("$program $version: put it on PATH, or install micromamba to get it from conda-forge")
+}
+
+install_github_spec() {
+  [[ -d .tools/github/node_modules/@octokit/openapi ]] && return
+  echo "Installing ${GITHUB_SPEC[*]}"
+  mkdir -p .tools/github
+  npm install --silent --prefix .tools/github --no-package-lock --no-save --no-audit --no-fund \
+    "${GITHUB_SPEC[@]}" || missing+=("GitHub's API description, which needs npm")
+}
+
+install_debian
+install_conda gitea 1.25
+install_conda docker-compose 5
+install_github_spec
+
+if ((${#missing[@]})); then
+  printf 'Missing: %s\n' "${missing[@]}" >&2
+  [[ ${CI:-} != true ]]
+fi

@@ -1,0 +1,80 @@
+"""The gate for forks' code, and who is granted secrets."""
+
+from contextlib import closing
+
+import pytest
+
+from flows.errors import InputError
+from orchestrator.scheduling import ending, starting
+from orchestrator.store import audit
+from tests.orchestrator.harness import Rig
+
+FLOW = "jobs: {a: {secrets: [ANY, MAIN, TAGS, UNKNOWN], unstable: true, steps: [{run: make}]}}"
+SECRETS = {
+    "ANY": {"value-env": "THE_SECRET"},
+    "MAIN": {"value-env": "THE_SECRET", "branches": ["main"]},
+    "TAGS": {"value-env": "THE_SECRET", "tags": ["v*"]},
+    "UNASKED": {"value-env": "THE_SECRET"},
+}
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setenv("THE_SECRET", "hunter2")
+    with closing(Rig(tmp_path, repo_config={"secrets": SECRETS})) as rig:
+        rig.repo.commit({".rigci/ci.yml": FLOW})
+        rig.worker("closed")
+        rig.worker("open", forks=True, slots=1)
+        yield rig
+
+
+def push_to_fork(rig):
+    commit = rig.repo.git("commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", f"Fork {rig.time}")
+    rig.repo.git("update-ref", "refs/pull/7/head", commit)
+    rig.wait(1)
+    return commit
+
+
+def test_a_fork_runs_only_once_approved_and_only_that_commit(rig):
+    commit = push_to_fork(rig)
+    by_ref, by_hash = rig.trigger(ref="refs/pull/7/head"), rig.trigger(ref=commit)
+    ending.cancel_run(rig.farm, by_hash, "ann")
+    rig.settle()
+    again = starting.rerun(rig.farm, by_hash, "ann")
+    assert rig.play() == []
+    assert {rig.report(run).status for run in (by_ref, again)} == {"awaiting-approval"}
+    assert rig.job(by_ref).blocking, "a fork cannot mark its own job unstable"
+    starting.approve_run(rig.farm, by_ref, "ann")
+    assert [(one.run, one.secrets) for one in rig.play()] == [(by_ref, {}), (again, {})]
+    assert [attempt.worker for attempt in rig.job(by_ref).attempts] == ["open"]
+    with rig.farm.read() as db:
+        assert [(e.actor, e.subject) for e in audit.newest(db, 9)] == [("ann", f"project@{commit}")]
+    push_to_fork(rig)
+    assert rig.report(rig.trigger(ref="refs/pull/7/head")).status == "awaiting-approval"
+
+
+def test_a_forks_commit_cannot_run_as_a_base(rig):
+    push_to_fork(rig)
+    with pytest.raises(InputError, match="on no branch or tag"):
+        rig.trigger(base="refs/pull/7/head")
+
+
+@pytest.mark.parametrize(
+    ("ref", "granted"),
+    [
+        ("main", {"ANY", "MAIN"}),
+        ("topic", {"ANY"}),
+        ("v1", {"ANY", "TAGS"}),
+        ("refs/tags/main", {"ANY"}),
+        ("main~0", {"ANY"}),
+    ],
+)
+def test_secrets_are_granted_by_branch_and_tag(rig, ref, granted):
+    rig.repo.git("branch", "topic")
+    rig.repo.git("tag", "-a", "v1", "-m", "One")
+    if ref == "refs/tags/main":
+        rig.repo.git("tag", "main")
+    rig.trigger(ref=ref)
+    assignment = rig.claim()
+    assert assignment.secrets == dict.fromkeys(granted, "hunter2")
+    assert set(assignment.withheld_secrets) == {"ANY", "MAIN", "TAGS", "UNKNOWN"} - granted

@@ -1,0 +1,44 @@
+import hashlib
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.store import logs
+from orchestrator.store.blobs import Blobs, CorruptUploadError, Upload
+from orchestrator.store.uploads import GapError
+
+
+@given(st.lists(st.tuples(st.text("ab\n", max_size=30), st.integers(0, 9)), max_size=8))
+def test_a_log_finds_its_lines_however_its_pieces_overlapped(pieces):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(logs, "_BLOCK", 8):
+        log, whole = logs.Log(Path(folder), 1), b""
+        for text, overlap in pieces:
+            offset, whole = max(0, len(whole) - overlap), whole + text.encode()
+            assert log.append(offset, whole[offset:]) == len(whole)
+        assert log.read(0, 999) == whole
+        starts = [0, *(n + 1 for n, byte in enumerate(whole) if byte == ord("\n"))]
+        assert [log.offset_of(n + 1) for n in range(len(starts) + 1)] == [*starts, len(whole)]
+        assert [log.line_at(start) for start in starts] == list(range(1, len(starts) + 1))
+
+
+def test_an_upload_resumes_and_is_checked(tmp_path):
+    blobs, digest = Blobs(tmp_path), hashlib.sha256(b"abcdef").hexdigest()
+
+    def send(offset, data, *, last=False):
+        with Upload(blobs, 1, digest, offset) as upload:
+            upload.write(data)
+            if last:
+                upload.complete()
+
+    with pytest.raises(CorruptUploadError):
+        send(0, b"abcdeX", last=True)
+    send(0, b"abc")
+    with pytest.raises(GapError):
+        send(4, b"ef")
+    assert (blobs.keep(digest), blobs.received(1, digest)) == (False, 3)
+    send(2, b"cdef", last=True)
+    assert blobs.path(digest).read_bytes() == b"abcdef"
