@@ -12,7 +12,8 @@ from workers.results.reading import Reading
 
 _LABEL = r"(?:@[\w@.~+-]*+)?//[^\s:]*+:\S++"
 _RESULT = re.compile(
-    rf"\s*+({_LABEL})\s++(?:\((?:\d+/\d+ )?cached\) )?([A-Z]++(?: [A-Z]++)*+)((?:,| in | \(|\s*$).*)"
+    rf"\s*+({_LABEL})\s++(?:\((?:\d+/\d+ )?cached\) )?"
+    r"([A-Z]++(?: [A-Z]++)*+)((?:,| in | \(|\s*$).*)"
 )
 _TIME = re.compile(r" in (\d{1,9}(?:\.\d{1,9})?)s")
 _TESTING = re.compile(

@@ -52,10 +52,12 @@ _SPECIFIC = re.compile(
             r"Assertion .* failed|Check failed: |^ +what\(\): |Abort message: |' panicked at ",
             r"^adb: (?!warning)|INSTALL_FAILED_",
             # Shells, and binaries for another machine.
-            r": (?:command |inaccessible or )?not found$|: (?:No such file or directory|Permission denied)$",
+            r": (?:command |inaccessible or )?not found$",
+            r": (?:No such file or directory|Permission denied)$",
             r"Exec format error|cannot execute|not executable: |wrong ELF class|Invalid ELF image",
-            r"file in wrong format|is incompatible with |No space left on device|: unbound variable$",
-            r"syntax error|^\S*python[\d.]*: (?:No module named|can't open file)",
+            r"file in wrong format|is incompatible with |No space left on device",
+            r": unbound variable$|syntax error",
+            r"^\S*python[\d.]*: (?:No module named|can't open file)",
         )
     )
 )
@@ -194,5 +196,5 @@ def _digest(text: str) -> str:
 
 
 def _lettered(digest: str) -> str:
-    """Triage ignores numbers and addresses when it compares lines, so a digest must look like none."""
+    """Numbers and addresses are ignored when failures are compared, so a digest has none."""
     return digest.translate(str.maketrans("0123456789abcdef", "ghijklmnopqrstuv"))

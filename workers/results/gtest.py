@@ -12,7 +12,8 @@ from workers.results.reading import Reading
 # None is anchored: a marker follows on the same line whatever a test printed without a newline.
 _MARK = re.compile(r"\[(={10}| RUN {6}| {7}OK |  (?:FAILED|SKIPPED|PASSED) {1,2})\] ")
 _BANNER = re.compile(r"Running (\d{1,9}) tests? from ")
-_RAN = re.compile(r"(\d{1,9}) tests? from \d+ test \w+ ran\.")
+_RAN = re.compile(r"(\d{1,9}) tests? (?:from \d+ test \w+ )?ran\.")
+_UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
 _TOTAL = re.compile(r"(\d{1,9}) tests?[.,]")
 _TIME = re.compile(r" \((\d{1,12}) ms\)")
 _FAILURE = re.compile(r"(?:(.+):(\d{1,9})|unknown file): Failure$|(.+)\((\d{1,9})\): error: ")
@@ -93,12 +94,20 @@ class Gtest:
     def _output(self, line: str) -> None:
         self._recent.append(line)
         if not self.running:
+            if _UNITTEST_END.match(line) and self._runs:
+                self._drop_imitation()
             return
         run = self._runs[-1]
         if run.test:
             run.output.add_line(line)
         if not run.place and ("Failure" in line or "): error: " in line):
             run.place = _FAILURE.match(line[-_PLACE_CHARACTERS:])
+
+    def _drop_imitation(self) -> None:
+        """absltest prints googletest's lines for each test, and then unittest's full ending."""
+        run = self._runs[-1]
+        if run.announced is None and run.ran is None and not run.totals and not self._suspended:
+            self._runs.pop()
 
     def _new_run(self) -> _Run:
         if self._runs and self._runs[-1].test:

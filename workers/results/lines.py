@@ -17,7 +17,8 @@ _UTF16 = {
     "utf-16-be": re.compile(rb"\xfe\xff|(?:\0[^\0]){8}"),
 }
 _ESCAPE = re.compile(
-    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\a\x1b\r\n]{0,2048}(?:\a|\x1b\\)|[()][0-9A-Z]|[=>78M])?"
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"
+    r"|\][^\a\x1b\r\n]{0,2048}(?:\a|\x1b\\)|[()][0-9A-Z]|[=>78M])?"
 )
 _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|\d\d-\d\d |[A-Z][a-z]{2} [ \d]\d )"
 _TIME = rf"{_DATE}?\d\d:\d\d:\d\d(?:[.,]\d{{1,9}})?(?:Z| UTC| ?[+-]\d\d:?\d\d)?"
@@ -42,6 +43,8 @@ def clean(text: str) -> str:
     if "\r" in text:
         text = _RETURNS.sub("\n", text)
     text = "\n" + text.replace("\0", "").replace("\ufeff", "")
+    # A log that was copied from a web page has no-break spaces.
+    text = text.replace("\xa0", " ")
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
     if "\ufffd" in text:

@@ -1,6 +1,7 @@
 """The console output of pytest: quiet, plain or verbose, with xdist, subtests and reruns."""
 
 import re
+from dataclasses import replace
 from typing import ClassVar
 
 from workers.results.pytest_session import Session
@@ -9,7 +10,7 @@ from workers.results.reading import Reading
 _WORD = r"(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN|SUB(?:PASS|FAIL|SKIP|XFAIL)(?:ED|PED)?)"
 _PERCENT = re.compile(r" \[ *(?:\d+%|\d+ ?/ ?\d+)\]$| \d[\d.]*[mu]?s$")
 _SECTION = re.compile(r"=+ (.+) =+$")
-_TITLE = re.compile(r"_+ (.*[^_ ].*) _+$")
+_TITLE = re.compile(r"_+ (?!_ _ )(.+) _+$")
 _TOTALS = re.compile(r"(no tests ran|\d[\w ,/()]*|no tests collected.*) in [\d.]+(?:s| seconds)")
 _TALLY = re.compile(r"(?:^|, )(\d{1,9}) ([a-z]+(?: [a-z]+)?)")
 _OWN_TALLIES = {
@@ -30,7 +31,9 @@ _XDIST = re.compile(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_WORD}(.*)")
 _SUMMARY = re.compile(rf"(?:[\[(].*? )?{_WORD}(.*)")
 _DOTS = re.compile(r"(?:\S+\.\w+ )?([.FEsxXRu,-]+)")
 _DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
-_STOPPED = re.compile(r"!{3,} (.+) !{3,}$|(INTERNALERROR)>")
+_STOPPED = re.compile(
+    r"!+ ((?:\S*Interrupt|stopping after|_pytest\.|session-timeout).*) !+$|(INTERNALERROR)>"
+)
 _REPORTS = ("FAILURES", "ERRORS")
 _SHORT_SUMMARY = "short test summary info"
 _LONGEST = 2000
@@ -68,8 +71,8 @@ class Pytest:
         elif title in (*_REPORTS, _SHORT_SUMMARY) or self._is_later_section(title):
             self._section, self.running = title, True
             self._session.end_report()
-        elif self.running and (stopped := _STOPPED.match(line)):
-            self._session.stopped = stopped[1] or stopped[2]
+        elif stopped := _STOPPED.match(line):
+            self._stop(stopped[1] or stopped[2])
         elif self._section:
             self._after_tests(line)
         else:
@@ -91,6 +94,14 @@ class Pytest:
         if self.running:
             self._close(None)
         self.running = self._framed = True
+
+    def _stop(self, why: str) -> None:
+        problem = f"pytest stopped early: {why}"
+        if self.running:
+            self._session.stopped = problem
+        elif self._readings and why.startswith("_pytest.outcomes.Exit"):
+            # With a status of its own, `pytest.exit` is reported after the totals.
+            self._readings[-1] = replace(self._readings[-1], complete=False, problems=(problem,))
 
     def _close(self, totals: dict[str, int] | None) -> None:
         self._readings.append(self._session.reading(totals))

@@ -108,7 +108,7 @@ class Session:
         if totals is None:
             problems.append("the output lacks pytest's closing totals")
         elif self.stopped:
-            problems.append(f"pytest stopped early: {self.stopped}")
+            problems.append(self.stopped)
         elif had_reports and not titles and not unnamed.failed:
             problems.append("pytest prints a failure that its totals do not count")
         return Reading(

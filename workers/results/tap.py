@@ -33,7 +33,7 @@ class _Run:
 
 
 class Tap:
-    MARKERS: ClassVar[tuple[str, ...]] = ("\nok", "\nnot ok", "\n1..", "TAP version", "Bail out!")
+    MARKERS: ClassVar[tuple[str, ...]] = ("\nok", "not ok", "\n1..", "TAP version", "Bail out!")
 
     def __init__(self) -> None:
         self.running = False
@@ -82,7 +82,7 @@ class Tap:
             self._yaml_indent = indent
         elif text.startswith("Bail out!"):
             self._bail_out(text)
-        elif (point := _POINT.match(text)) and not run.ended:
+        elif point := _POINT.match(text):
             self._attach_notes()
             status = _status(point)
             run.subtests.add(status)
@@ -105,7 +105,7 @@ class Tap:
         if full and not (point[1] or point[2]):
             return
         if self._run.ended or (point[2] == "1" and (full or not self._run.certain)):
-            self._close(keep_failures=True)
+            self._next_run()
         run = self._run
         run.certain |= bool(point[2])
         number = int(point[2] or len(run.cases) + 1)
@@ -122,7 +122,7 @@ class Tap:
         self._attach_notes()
         run = self._run
         if run.plan is not None or (not run.certain and len(run.cases) != count):
-            self._close(keep_failures=True)
+            self._next_run()
             run = self._run
         run.plan, run.certain = count, True
         run.ended = bool(run.cases) or count == 0
@@ -147,12 +147,19 @@ class Tap:
             line=int(number) if number else None,
         )
 
-    def _close(self, *, keep_failures: bool = False) -> None:
-        """With `keep_failures`, doubtful lines are kept if dropping them would hide a failure."""
+    def _next_run(self) -> None:
+        """Start again without a version line. Stray `ok` lines are dropped, failures are not."""
+        last = self._run
+        last.certain |= any(case.status is CaseStatus.FAILED for case in last.cases)
+        following = _Run(subtests=last.subtests, subtest_output=last.subtest_output)
+        last.subtests = set()
+        self._close()
+        self._run = following
+
+    def _close(self) -> None:
         self._attach_notes()
         run, self._run, self.running = self._run, _Run(), False
-        failed = any(case.status is CaseStatus.FAILED for case in run.cases)
-        if not run.certain and not (keep_failures and failed):
+        if not run.certain:
             return
         if run.plan is None:
             run.gaps.append("the TAP output has no plan (`1..N`)")
@@ -160,7 +167,7 @@ class Tap:
             run.gaps.append(f"the plan is {run.plan} tests, but {len(run.cases)} are reported")
         elif run.numbers != set(range(1, run.plan + 1)):
             run.gaps.append(f"the tests are not numbered 1 to {run.plan}")
-        if CaseStatus.FAILED in run.subtests:
+        if CaseStatus.FAILED in run.subtests and not run.ended:
             run.gaps.append("a subtest failed, and its parent has no result")
         self._readings.append(
             Reading(format="tap", cases=run.cases, complete=not run.gaps, problems=tuple(run.gaps))

@@ -137,7 +137,7 @@ class Unittest:
 def _is_test(start: re.Match[str]) -> bool:
     """Other programs print `name (word) ...` too."""
     name, owner = start[1], start[2]
-    if name in _FIXTURES or owner.endswith(f".{name}") or owner.endswith("._FailedTest"):
+    if name in _FIXTURES or owner.endswith((f".{name}", "._FailedTest")):
         return True
     return "." in owner and name.startswith(("test", "runTest"))
 

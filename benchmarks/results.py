@@ -1,0 +1,88 @@
+"""Reading a report of 1,000,000 cases and a console log of 1 GB: linear time, bounded memory."""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from workers.results import read_file
+
+LOG_MEMORY_MB = 200
+# A size is compared with a quarter of it, so quadratic time would give 4.
+MOST_SLOWDOWN = 1.5
+NOISE = "I0102 03:04:05.678901 4242 graph.cc:117] prepared node conv2d_17, 4096 bytes of VTCM\n"
+BYTES_PER_TEST = 20_000
+
+
+def write_report(path: Path, cases: int) -> int:
+    with path.open("w") as file:
+        file.write('<testsuites><testsuite name="ops">\n')
+        for n in range(cases):
+            failure = "" if n % 100 else '<failure message="unequal">ops.cc:7\n1 != 2</failure>'
+            file.write(f'<testcase classname="Op" name="t{n}" time="0.01">{failure}</testcase>\n')
+        file.write("</testsuite></testsuites>\n")
+    return cases
+
+
+def write_log(path: Path, megabytes: int) -> int:
+    """Half of it is build noise, and half a googletest run whose tests print a lot."""
+    tests = megabytes * 10**6 // 2 // BYTES_PER_TEST
+    noise = NOISE * (BYTES_PER_TEST // len(NOISE))
+    with path.open("w") as file:
+        file.writelines(noise for _ in range(tests))
+        file.write(f"[==========] Running {tests} tests from 1 test suite.\n")
+        for n in range(tests):
+            file.write(f"[ RUN      ] Op.t{n}\n{noise}[       OK ] Op.t{n} (1 ms)\n")
+        file.write(f"[==========] {tests} tests from 1 test suite ran. (1 ms total)\n")
+        file.write(f"[  PASSED  ] {tests} tests.\n")
+    return tests
+
+
+def read(path: Path, cases: int) -> tuple[float, float]:
+    """CPU seconds, and the process's peak memory in MB."""
+    start = time.process_time()
+    reading = read_file(path)
+    seconds = time.process_time() - start
+    if not reading.complete or reading.counts.total != cases:
+        raise RuntimeError(f"wrote {cases} cases, but read {reading.counts}")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak / (10**6 if sys.platform == "darwin" else 10**3)
+
+
+def measure(write: Callable[[Path, int], int], size: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "input")
+        cases = write(path, size)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(read, (path, cases))
+
+
+def show(name: str, figure: float, target: float) -> None:
+    print(
+        f"  {name}: {figure:.2f}, target under {target}: {'met' if figure < target else 'missed'}"
+    )
+
+
+def scale(name: str, write: Callable[[Path, int], int], size: int) -> float:
+    quarter, _ = measure(write, size // 4)
+    seconds, memory = measure(write, size)
+    print(f"{name.format(size)}: {seconds:.1f} CPU s, {memory:.0f} MB")
+    show("time per unit against a quarter of the size", seconds / quarter / 4, MOST_SLOWDOWN)
+    return memory
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a tenth of the size")
+    divisor = 10 if parser.parse_args().quick else 1
+    scale("JUnit report of {:,} cases", write_report, 1_000_000 // divisor)
+    memory = scale("Console log of {:,} MB", write_log, 1000 // divisor)
+    show("peak memory in MB", memory, LOG_MEMORY_MB)
+
+
+if __name__ == "__main__":
+    main()

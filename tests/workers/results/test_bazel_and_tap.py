@@ -1,0 +1,98 @@
+import pytest
+
+from flows.cases import Counts
+from tests.workers.results.samples import FAILING, ONE_EACH, case, read, statuses
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ("(cached) PASSED in 0.1s", "passed"),
+        ("(1/3 cached) PASSED in 0.1s", "passed"),
+        ("FLAKY, failed in 1 out of 2 in 0.1s", "flaky"),
+        ("TIMEOUT in 300.0s", "failed"),
+        ("FAILED in 2 out of 3 in 0.1s", "failed"),
+        ("FAILED TO BUILD", "failed"),
+        ("SKIPPED", "skipped"),
+    ],
+)
+def test_bazel_status(result, status):
+    reading = read(f"@@dep+//ops:relu_test      {result}\n")
+    assert (statuses(reading), reading.complete) == ({"@@dep+//ops:relu_test": status}, True)
+
+
+def test_bazel_no_status_is_incomplete():
+    reading = read("//a:a_test   PASSED in 0.1s\n//a:b_test   NO STATUS\n")
+    assert (reading.complete, reading.counts) == (False, Counts(passed=1))
+    assert reading.problems == ("//a:b_test has no result: NO STATUS",)
+
+
+def test_bazel_timeout_wins_over_the_targets_own_passing_output():
+    passing = "[==========] 1 test from 1 test suite ran. (0 ms total)\n[  PASSED  ] 1 test.\n"
+    quoted = f"{'=' * 20} Test output for //ops:relu_test:\n{passing}{'=' * 80}\n"
+    reading = read(quoted + FAILING["bazel"].replace("FAILED", "TIMEOUT"))
+    assert (reading.format, reading.counts) == ("bazel", ONE_EACH)
+    assert "[  PASSED  ] 1 test." in case(reading, "//ops:relu_test").message
+    assert case(reading, "//ops:relu_test").duration == 0.2
+
+
+def test_bazel_streamed_output_is_not_counted_twice():
+    log = "WARNING: Streamed test output requested.\n" + FAILING["gtest"] + FAILING["bazel"]
+    assert read(log) == read(FAILING["bazel"])
+
+
+def test_bazel_totals_fill_in_for_targets_that_are_not_listed():
+    assert read("Executed 1 out of 9 tests: 9 tests pass.\n").counts == Counts(passed=9)
+    assert not read("Executed 1 out of 9 tests: 1 test passes and 8 were skipped.\n").complete
+
+
+def test_bazel_build_failure_beside_passing_tests():
+    log = "INFO: Found 3 targets and 1 test target...\nERROR: Build did NOT complete successfully\n"
+    reading = read(log + "//a:a_test PASSED in 0.1s\nExecuted 1 out of 1 test: 1 test passes.\n")
+    assert reading.problems == ("Bazel's build did not complete",)
+
+
+def test_tap_directives_and_names():
+    reading = read(
+        "1..6\nok\nok 2 a \\# skip b\nok 3 - c # SKIP no DSP\nnot ok 4 - d # TODO\n"
+        "ok 5 - e # time=20ms\nnot ok 6 - f # skip\n"
+    )
+    assert statuses(reading) == {
+        "test 1": "passed",
+        "a # skip b": "passed",
+        "c": "skipped",
+        "d": "skipped",
+        "e": "passed",
+        "f": "failed",
+    }
+    assert (case(reading, "c").message, case(reading, "e").duration) == ("no DSP", 0.02)
+
+
+def test_tap_diagnostics_are_not_results():
+    yaml = "  ---\n  at:\n    file: a.js\n    line: 8\n  out: |\n    not ok 9\n  ...\n"
+    reading = read(f"not ok 1 - a\n{yaml}ok 2 - b\n{yaml}1..2\n")
+    assert (reading.counts, reading.complete) == (ONE_EACH, True)
+    assert (reading.cases[0].file, reading.cases[0].line) == ("a.js", 8)
+
+
+def test_tap_subtest_fails_a_parent_that_prints_a_pass():
+    reading = read("# Subtest: a\n    not ok 1 - inner\n    1..1\nok 1 - a\nok 2 - b\n1..2\n")
+    assert statuses(reading) == {"a": "failed", "b": "passed"}
+    assert "inner" in reading.cases[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("ok 1\n", "no plan"),
+        ("1..2\nok 1\n", "the plan is 2"),
+        ("1..1\nok 1\nok 2\n", "the plan is 1"),
+        ("1..3\nok 1\nok 2\nok 2\n", "not numbered"),
+        ("1..1\nok 1\nBail out! no device\n", "no device"),
+        ("1..1\nok 1\n1..4\n", "the plan is 4"),
+    ],
+)
+def test_incomplete_tap(text, problem):
+    reading = read(text)
+    assert not reading.complete
+    assert problem in reading.problems[0]

@@ -1,0 +1,97 @@
+"""Output of real googletest binaries."""
+
+import subprocess
+
+import pytest
+
+from flows.cases import Counts
+from tests.googletest import build
+from tests.workers.results.samples import assert_no_cut_is_green, case, read, statuses
+from workers.results import read_file
+
+SOURCE = r"""
+    #include <csignal>
+    TEST(Relu, Chatty) { printf("no newline"); }
+    TEST(Relu, Clamps) { EXPECT_EQ(1, 2); }
+    TEST(Relu, Skips) { GTEST_SKIP() << "no DSP"; }
+    TEST(Relu, DISABLED_Off) {}
+    struct Sizes : testing::TestWithParam<int> {};
+    TEST_P(Sizes, Odd) { EXPECT_EQ(GetParam() % 2, 1); }
+    INSTANTIATE_TEST_SUITE_P(All, Sizes, testing::Values(3, 4));
+    struct Teardown : testing::Test { static void TearDownTestSuite() { FAIL(); } };
+    TEST_F(Teardown, Fine) {}
+    TEST(Crash, Dies) { puts("last words"); fflush(stdout); raise(SIGSEGV); }
+"""
+USUAL = "--gtest_filter=Relu.*:All/*"
+EXPECTED = {
+    "Relu.Chatty": "passed",
+    "Relu.Clamps": "failed",
+    "Relu.Skips": "skipped",
+    "All/Sizes.Odd/0": "passed",
+    "All/Sizes.Odd/1": "failed",
+}
+COUNTS = Counts(passed=2, failed=2, skipped=1)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    binary = build(SOURCE, tmp_path_factory.mktemp("gtest") / "relu_test")
+    return lambda *flags: subprocess.run([binary, *flags], capture_output=True).stdout
+
+
+@pytest.mark.parametrize("flag", ["--gtest_color=no", "--gtest_color=yes", "--gtest_print_time=0"])
+def test_cases(run, flag):
+    reading = read(run(USUAL, flag))
+    assert statuses(reading) == EXPECTED
+    assert (reading.counts, reading.complete, reading.problems) == (COUNTS, True, ())
+    failed = case(reading, "Relu.Clamps")
+    assert (failed.file, failed.line) == ("<stdin>", 5)
+    assert "Expected equality" in failed.message
+    assert "no DSP" in case(reading, "Relu.Skips").message
+
+
+def test_xml_gives_the_same_ids(run, tmp_path):
+    run(USUAL, f"--gtest_output=xml:{tmp_path}/out.xml")
+    assert statuses(read_file(tmp_path / "out.xml")) == EXPECTED | {"Relu.DISABLED_Off": "skipped"}
+
+
+def test_brief_output_and_bare_totals_name_the_failures(run):
+    brief = read(run(USUAL, "--gtest_brief=1"))
+    assert "Expected equality" in case(brief, "Relu.Clamps").message
+    full = run(USUAL)
+    for reading in (brief, read(full[full.rindex(b"[====") :])):
+        assert (reading.counts, reading.complete) == (COUNTS, True)
+        assert statuses(reading)["All/Sizes.Odd/1"] == "failed"
+
+
+def test_a_crash_fails_the_running_test_and_later_binaries_still_count(run):
+    reading = read(run("--gtest_filter=Crash.*") + run(USUAL))
+    assert statuses(reading) == {"Crash.Dies": "failed"} | EXPECTED
+    assert "last words" in case(reading, "Crash.Dies").message
+    assert not reading.complete
+
+
+@pytest.mark.parametrize("filter", ["Relu.Skips", "Nothing"])
+def test_a_binary_that_executed_nothing_is_named(run, filter):
+    log = b"+ ./out/relu_test\n" + run("--gtest_filter=Relu.Chatty")
+    log += b"SM8650: //backends:dsp_test\n" + run(f"--gtest_filter={filter}")
+    reading = read(log)
+    assert reading.groups["relu_test"] == Counts(passed=1)
+    assert (reading.empty_groups, reading.complete, reading.green) == (["dsp_test"], True, False)
+
+
+def test_a_suite_level_failure_is_not_green(run):
+    log = run("--gtest_filter=Teardown.*")
+    assert "outside any test" in read(log).problems[0]
+    assert_no_cut_is_green(log)
+
+
+def test_no_cut_is_green(run):
+    log = run(USUAL)
+    assert_no_cut_is_green(log)
+    assert_no_cut_is_green(log[log.rindex(b"[====") :])
+
+
+def test_totals_in_which_none_passed_or_failed():
+    reading = read("[==========] 10 tests from 2 test suites ran.\n[  PASSED  ] 0 tests.\n")
+    assert (reading.counts, reading.complete, reading.green) == (Counts(skipped=10), True, False)
