@@ -89,7 +89,7 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
         for failure in job.findings.failures
     )
     return JobReport(
-        **dict(job.findings) | {"failures": failures},
+        **dict(job.findings.model_copy(update={"failures": failures})),
         id=job.id,
         name=job.name,
         url=f"{farm.url}/jobs/{job.id}",

@@ -11,7 +11,7 @@ from orchestrator.store.tables.service import approvals
 
 def approver(db: Db, repo: str, commit: str) -> str | None:
     query = select(approvals.c.actor).where(approvals.c.repo == repo, approvals.c.commit == commit)
-    return db.scalar(query)
+    return db.scalars(query).first()
 
 
 def add(db: Db, repo: str, commit: str, actor: str, now: datetime) -> None:

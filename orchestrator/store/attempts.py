@@ -14,7 +14,7 @@ from orchestrator.store.tables.runs import attempts, jobs, runs
 
 LIVE = text("live")
 
-_ID = bindparam("attempt_id")
+_ID = bindparam("attempt_id", type_=attempts.c.id.type)
 _GET = select(attempts).where(attempts.c.id == _ID)
 _INSERT = attempts.insert().returning(attempts.c.id)
 _UPDATE = attempts.update().where(attempts.c.id == _ID)
@@ -108,7 +108,7 @@ def holders(db: Db) -> list[dict[str, Any]]:
             attempts.c.id.label("attempt"),
             attempts.c.run_id.label("run"),
             attempts.c.placed.label("since"),
-            attempts.c["scope", "worker", "device", "job_id"],
+            *attempts.c["scope", "worker", "device", "job_id"],
             select(jobs.c.name).where(jobs.c.id == attempts.c.job_id).label("job"),
             select(runs.c.repo).where(runs.c.id == attempts.c.run_id).label("repo"),
         )

@@ -12,7 +12,7 @@ from orchestrator.store.records import Job, Stage
 from orchestrator.store.signals import SCHEDULE
 from orchestrator.store.tables.runs import jobs, needs, shard_durations
 
-_ID = bindparam("job_id")
+_ID = bindparam("job_id", type_=jobs.c.id.type)
 _GET = select(jobs).where(jobs.c.id == _ID)
 _UPDATE = jobs.update().where(jobs.c.id == _ID)
 _IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.run_id == bindparam("run_id"))

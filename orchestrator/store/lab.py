@@ -13,7 +13,7 @@ from orchestrator.store.records import Device, Worker
 from orchestrator.store.tables.lab import devices, workers
 from orchestrator.store.tables.runs import attempts
 
-_SCOPE = bindparam("in_scope")
+_SCOPE = bindparam("in_scope", type_=workers.c.scope.type)
 _THE_WORKER = (workers.c.scope == _SCOPE, workers.c.name == bindparam("named"))
 _THE_DEVICE = (devices.c.scope == _SCOPE, devices.c.serial == bindparam("named"))
 _GET_WORKER = select(workers).where(*_THE_WORKER)

@@ -57,7 +57,7 @@ def get_many(db: Db, ids: Collection[int]) -> dict[int, Run]:
 
 
 def with_key(db: Db, key: str) -> int | None:
-    return db.scalar(select(runs.c.id).where(runs.c.key == key))
+    return db.scalars(select(runs.c.id).where(runs.c.key == key)).first()
 
 
 def search(

@@ -55,7 +55,7 @@ def revoke(db: Db, name: str, *, actor: str, now: datetime) -> None:
 
 
 def listing(db: Db) -> list[TokenInfo]:
-    query = select(tokens.c["name", "role", "created", "revoked"]).order_by(tokens.c.id)
+    query = select(*tokens.c["name", "role", "created", "revoked"]).order_by(tokens.c.id)
     return [TokenInfo(**row) for row in db.execute(query).mappings()]
 
 

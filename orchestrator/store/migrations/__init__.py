@@ -19,7 +19,7 @@ def revisions() -> list[str]:
 def stored_revision(db: Db) -> str | None:
     if not inspect(db).has_table("alembic_version"):
         return None
-    return db.scalar(text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+    return db.scalars(text("SELECT version_num FROM alembic_version")).first()
 
 
 def migrate(database: Database) -> None:

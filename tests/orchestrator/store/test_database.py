@@ -41,7 +41,17 @@ def test_the_database_refuses_a_second_live_attempt(any_rig, other):
     any_rig.worker("w", phone("p1"))
     any_rig.trigger()
     (first,) = any_rig.live()
-    copied = ["job_id", "run_id", "scope", "shard", "worker", "device", "virtual", "placed", "lease_until"]
+    copied = [
+        "job_id",
+        "run_id",
+        "scope",
+        "shard",
+        "worker",
+        "device",
+        "virtual",
+        "placed",
+        "lease_until",
+    ]
     with pytest.raises(IntegrityError), any_rig.farm.write() as db:
         attempts.insert(db, **{name: getattr(first, name) for name in copied} | other)
 

@@ -1,0 +1,112 @@
+"""Runs the contenders one after another, and prints medians and ratios."""
+
+import argparse
+import itertools
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.overhead import floor, with_buildbot, with_rigci, work
+from tests.repos import Repo
+
+# For each work: its title, rounds, Buildbot's rounds, and how many times quicker rigci should be.
+RACES = {
+    "many": (f"{work.JOBS} no-op jobs", 5, 1, 20),
+    "first_command": ("trigger to first command", 21, 21, 5),
+    "chain": (f"chain of {work.CHAIN} jobs", 9, 5, 10),
+    "log": ("100 MB log", 5, 1, 20),
+}
+FILES = 20_000
+ARTIFACT_MEGABYTES = 1000
+
+
+def verdict(met):
+    return "met" if met else "MISSED"
+
+
+def race(contender, *, slow=False):
+    contender.first_command()
+    return {
+        name: work.median_of(few if slow else rounds, getattr(contender, name), warm_up=not slow)
+        for name, (_, rounds, few, _) in RACES.items()
+    }
+
+
+def large_repository(folder):
+    """Returns its path, and two commits that differ in 20 files."""
+    repo = Repo(folder / "large")
+    repo.git("config", "gc.auto", "0")
+    files = {f"src/{n // 100}/{n}.txt": f"file {n}\n" * 20 for n in range(FILES)}
+    first = repo.commit(files | with_rigci.flows(checkout={"j": {"steps": [{"run": work.NO_OP}]}}))
+    return repo, [first, repo.commit(dict.fromkeys(list(files)[:: FILES // 20], "changed\n"))]
+
+
+def fresh(file):
+    """New content each round, or the store would already hold it; and nothing left to write back."""
+    file.unlink(missing_ok=True)
+    with file.open("wb") as data:
+        for _ in range(ARTIFACT_MEGABYTES // 10):
+            data.write(os.urandom(10_000) * 1000)
+    os.sync()
+    return file
+
+
+def against_floor(title, ours, bare, target):
+    ratio = ours / bare
+    figures = f"rigci {ours:7.3f} s   floor {bare:7.3f} s   {ratio:4.2f} times the floor"
+    print(f"{title:28} {figures}, target {target}: {verdict(ratio <= target)}", flush=True)
+
+
+def measure_rigci(folder):
+    large, commits = large_repository(folder)
+    with with_rigci.running(folder, large.path) as rigci:
+        rigci.many()
+        before = rigci.peak_megabytes()
+        times = race(rigci)
+        for name, old, new in zip(
+            ("server", "worker"), before, rigci.peak_megabytes(), strict=True
+        ):
+            print(f"peak memory of the {name}: {old:.0f} MB before the logs, {new:.0f} MB after")
+        ours, theirs = itertools.cycle(commits), itertools.cycle(commits)
+        against_floor(
+            f"warm checkout, {FILES:,} files",
+            work.median_of(9, lambda: rigci.checkout(next(ours))),
+            work.median_of(9, lambda: floor.checkout(large.path, next(theirs))),
+            1.5,
+        )
+        rigci.farm.add_worker("two", labels=["receiver"])
+        file = folder / "artifact"
+        against_floor(
+            "1 GB artifact",
+            work.median_of(3, lambda: rigci.artifact(fresh(file)), warm_up=False),
+            work.median_of(3, lambda: floor.copy_and_hash(fresh(file)), warm_up=False),
+            3,
+        )
+    run, imports = with_rigci.local_run(folder)
+    against_floor("rigci run, one step", work.median_of(9, run), work.median_of(9, imports), 1.5)
+    return times
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="leave out Buildbot")
+    quick = parser.parse_args().quick
+    with tempfile.TemporaryDirectory(prefix="rigci-bench-") as name:
+        folder = Path(name)
+        with floor.running(folder / "floor") as celery:
+            bare = race(celery)
+        theirs = {}
+        if not quick:
+            with with_buildbot.running(folder / "buildbot") as buildbot:
+                theirs = race(buildbot, slow=True)
+        ours = measure_rigci(folder)
+    for name, (title, _, _, target) in RACES.items():
+        line = f"{title:28} rigci {ours[name]:7.3f} s   floor {bare[name]:7.3f} s"
+        if theirs:
+            ratio = theirs[name] / ours[name]
+            line += f"   Buildbot {theirs[name]:7.3f} s   {ratio:4.1f} times quicker"
+            line += f", target {target}: {verdict(ratio >= target)}"
+        print(line)
+
+
+main()

@@ -1,0 +1,104 @@
+"""rigci: real Redis, a server on SQLite and a worker, all with their defaults."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from benchmarks.overhead import work
+from tests.e2e.farm import Farm
+from tests.repos import Repo
+
+# Every library that `rigci run` imports, as it imports them.
+LIBRARIES = (
+    "celery.app.amqp, celery.worker, celery.worker.consumer, fastapi, filelock, httptools, "
+    "kombu.transport.memory, platformdirs, psutil, pydantic, requests, rich.console, sqlalchemy, "
+    "sqlalchemy.dialects.sqlite, typer, uvicorn, yaml"
+)
+
+
+def job(command, **keys):
+    return {"checkout": False, "steps": [{"run": command}], **keys}
+
+
+def flows(**by_name):
+    return {f".rigci/{name}.yml": json.dumps({"jobs": jobs}) for name, jobs in by_name.items()}
+
+
+class Rigci:
+    def __init__(self, farm, stamp):
+        self.farm, self.client, self.stamp = farm, farm.client, stamp
+
+    def start(self, flow, repo="small", **options):
+        return self.client.trigger(repo, flow, **options)["id"]
+
+    def finish(self, run_id):
+        run = self.client.wait(run_id)
+        assert run["status"] == "passed", self.client.report(run_id)
+        return run
+
+    def many(self):
+        return work.timed(lambda: self.finish(self.start("many")))
+
+    def first_command(self):
+        return work.seconds_to_stamp(lambda: self.start("stamp"), self.stamp, self.finish)
+
+    def chain(self):
+        return work.timed(lambda: self.finish(self.start("chain")))
+
+    def log(self):
+        def store_and_read_the_end():
+            attempt = self.finish(self.start("log"))["jobs"][0]["attempts"][0]["id"]
+            assert b"x" * 99 in b"".join(self.client.log(attempt, offset=work.LOG_BYTES - 1000))
+
+        return work.timed(store_and_read_the_end)
+
+    def peak_megabytes(self):
+        return [
+            work.peak_megabytes(one.pid) for one in (self.farm.server, self.farm.workers["one"])
+        ]
+
+    def checkout(self, commit):
+        attempt = self.finish(self.start("checkout", "large", ref=commit))["jobs"][0]["attempts"][0]
+        return next(step["duration"] for step in attempt["steps"] if step["kind"] == "checkout")
+
+    def artifact(self, file):
+        """The whole run: one worker links the file into its workspace, the other receives it."""
+        return work.timed(lambda: self.finish(self.start("artifact", inputs={"file": str(file)})))
+
+
+@contextmanager
+def running(folder, large):
+    small, stamp = Repo(folder / "small"), folder / "stamp"
+    chain = {f"j{n}": job(work.NO_OP, needs=[f"j{n - 1}"] * bool(n)) for n in range(work.CHAIN)}
+    send = job('ln "$INPUT_FILE" big', artifacts=["big"], **{"runs-on": "sender"})
+    receive = job("test -s big", needs=["send"], **{"runs-on": "receiver"})
+    artifact = {"inputs": {"file": {}}, "jobs": {"send": send, "receive": receive}}
+    small.commit(
+        flows(
+            many={"j": job(work.NO_OP, matrix={"n": list(range(work.JOBS))})},
+            stamp={"j": job(work.stamp_command(stamp))},
+            chain=chain,
+            log={"j": job(work.PRINT)},
+        )
+        | {".rigci/artifact.yml": json.dumps(artifact)}
+    )
+    with Farm(folder / "farm", {"small": small.path, "large": large}, lease="60s") as farm:
+        farm.add_worker("one", slots=work.SLOTS, labels=["sender"])
+        yield Rigci(farm, stamp)
+
+
+def local_run(folder):
+    """Two commands to time: a whole `rigci run`, and the import of its libraries."""
+    repo = Repo(folder / "local")
+    repo.commit(flows(one={"j": {"steps": [{"run": work.NO_OP}]}}))
+    env = {**os.environ, "RIGCI_HOME": str(folder / "home")}
+
+    def python(*args):
+        command = [sys.executable, *args]
+        return lambda: work.timed(
+            lambda: subprocess.run(command, cwd=repo.path, env=env, check=True, capture_output=True)
+        )
+
+    return python("-m", "rigci", "run", "one"), python("-c", f"import {LIBRARIES}")
