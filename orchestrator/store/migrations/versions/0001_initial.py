@@ -77,7 +77,7 @@ def upgrade() -> None:
         sa.Column("id", ID, nullable=False),
         sa.Column("variant", sa.BigInteger, nullable=False),
         sa.Column("test_key", sa.BigInteger, nullable=False),
-        sa.Column("on_branch", sa.Boolean, nullable=False),
+        sa.Column("branch_runs", sa.Integer),
         sa.Column("symptom", sa.Text, nullable=False),
         sa.Column("device", sa.Text),
         sa.Column("time", sa.Double, nullable=False),
