@@ -1,3 +1,63 @@
-from fastapi import APIRouter
+"""Webhooks: verified, stored and answered at once. The scheduling server then acts on them."""
+
+import hashlib
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.responses import JSONResponse
+
+from flows.errors import NotAllowedError
+from orchestrator.api.access import TheFarm
+from orchestrator.config.credentials import from_environment
+from orchestrator.forges.webhooks import BODY_BYTES, is_signed, read_hint
+from orchestrator.store import deliveries
 
 router = APIRouter()
+_SIGNATURE = "X-Hub-Signature-256"
+
+
+async def _secret(farm: TheFarm, request: Request, repo: str) -> str:
+    """Refuses what cannot be verified before any of its body is read."""
+    config = farm.config.repos.get(repo)
+    if not (config and config.forge and config.forge.webhook_secret_env):
+        raise HTTPException(404, "no repository of that name has a `forge.webhook-secret-env`")
+    if not request.headers.get(_SIGNATURE):
+        raise NotAllowedError("the webhook is not signed; give it a secret on the forge")
+    return from_environment(config.forge.webhook_secret_env, "webhook-secret-env")
+
+
+async def _body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"a webhook may have {BODY_BYTES >> 20} MB at most")
+    if int(request.headers.get("Content-Length", 0)) > BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_BYTES:
+            raise too_large
+    return bytes(body)
+
+
+@router.post("/hooks/{repo}", include_in_schema=False)
+def receive(
+    farm: TheFarm,
+    request: Request,
+    repo: str,
+    secret: Annotated[str, Depends(_secret)],
+    body: Annotated[bytes, Depends(_body)],
+) -> JSONResponse:
+    """Gitea sends GitHub's headers beside its own."""
+    if not is_signed(body, request.headers[_SIGNATURE], secret):
+        raise NotAllowedError("the signature is wrong; the forge and rigci need the same secret")
+    config, event = farm.repo(repo), request.headers.get("X-GitHub-Event", "")[:100]
+    assert config.forge is not None
+    watched_status = config.checks.cla.status if config.checks.cla else None
+    hint = read_hint(event, body, config.forge.repo, watched_status)
+    if hint is None:
+        return JSONResponse({"result": "ignored"})
+    delivery = (
+        request.headers.get("X-GitHub-Delivery", "")[:100] or hashlib.sha256(body).hexdigest()
+    )
+    with farm.write() as db:
+        is_new = deliveries.add(db, repo, delivery, event, hint.model_dump_json(), farm.now())
+    return JSONResponse({"result": "accepted" if is_new else "repeated"}, 202)

@@ -2,13 +2,17 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Protocol
+from typing import Annotated, Protocol
+
+from pydantic import Field
 
 from flows.errors import RigciError
 from flows.record import Record
 
 COMMENT_BYTES = 65_000
 """GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary."""
+
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 
 
 class ForgeError(RigciError):
@@ -39,7 +43,7 @@ class Pull(Record):
     body: str
     author: str
     open: bool
-    head: str
+    head: Sha
     branch: str
     base_branch: str
     fork: bool

@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from flows.errors import InputError
 from flows.record import Record
+from orchestrator.forges.protocol import Sha
 
 BODY_BYTES = 25 * 2**20
 """GitHub sends no more than this."""
@@ -21,7 +22,7 @@ class Hint(Record):
     refs: bool = False
     """A branch or tag has moved."""
     pull: Annotated[int, Field(gt=0, lt=2**31)] | None = None
-    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    commit: Sha | None = None
     """Concerns the pull requests whose head this is."""
     rerun_by: str | None = None
     """Who pressed GitHub's "Re-run" button."""

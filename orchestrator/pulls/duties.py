@@ -1,5 +1,70 @@
+"""The threads that keep repositories and forges in step with the farm.
+
+Each repository is read and written on threads of its own, so a slow forge holds up no other.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from urllib.parse import urlsplit
+
+from orchestrator.config.credentials import from_environment
+from orchestrator.config.forge import ForgeConfig
 from orchestrator.farm import Duty, Farm
+from orchestrator.forges.connect import connect
+from orchestrator.forges.protocol import Forge
+from orchestrator.pulls.green_branch import move_green_branch
+from orchestrator.pulls.outbox import Sender
+from orchestrator.pulls.pacing import Allowance
+from orchestrator.pulls.publishing import publish
+from orchestrator.pulls.watching import Watcher, poll_interval
+from orchestrator.store import deliveries, outbox
+from orchestrator.store.pulls import PULL_CHANGED
+from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
+
+KEPT = timedelta(days=30)
 
 
-def duties(farm: Farm) -> list[Duty]:
-    return []
+def duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty]:
+    found: list[Duty] = []
+    allowances: dict[object, Allowance] = defaultdict(Allowance)
+    for repo, config in farm.config.repos.items():
+        forge = None
+        if settings := config.forge:
+            forge = _connect(farm, repo, settings)
+            allowance = allowances[settings.api, settings.token_env, settings.app]
+            send = Sender(farm, repo, forge, allowance, clock).step
+            topics = (outbox.topic(repo),)
+            found.append(Duty(name=f"post to {repo}", step=send, every=0.5, topics=topics))
+        if interval := poll_interval(config):
+            watch = Watcher(farm, repo, forge, interval, clock).step
+            topics, every = (deliveries.topic(repo),), min(interval, 0.5)
+            found.append(Duty(name=f"watch {repo}", step=watch, every=every, topics=topics))
+        if branch := config.green.branch:
+            move = partial(move_green_branch, farm, repo, branch)
+            name = f"move {branch} of {repo}"
+            found.append(Duty(name=name, step=move, every=300, topics=(RUN_FINISHED,), pause=2))
+    if allowances:
+        draw, changes = partial(publish, farm), (RUN_CHANGED, PULL_CHANGED)
+        found.append(Duty(name="publish", step=draw, every=5, topics=changes, pause=0.5))
+        found.append(Duty(name="forget old posts", step=partial(_forget, farm), every=3600))
+    return found
+
+
+def _connect(farm: Farm, repo: str, settings: ForgeConfig) -> Forge:
+    if settings.webhook_secret_env:
+        from_environment(settings.webhook_secret_env, "webhook-secret-env")
+    forge = connect(settings)
+    # The forge's credential goes to no other host, and does not replace one in the address.
+    clone, api = urlsplit(farm.repo(repo).clone), urlsplit(settings.api)
+    if clone.scheme == api.scheme and api.netloc in (clone.netloc, f"api.{clone.netloc}"):
+        farm.mirror(repo).authorization = forge.git_authorization
+    return forge
+
+
+def _forget(farm: Farm) -> None:
+    with farm.write() as db:
+        deliveries.forget_before(db, farm.now() - KEPT)
+        outbox.forget_before(db, farm.now() - KEPT)

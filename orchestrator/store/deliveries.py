@@ -33,5 +33,5 @@ def mark_handled(db: Db, ids: Collection[int]) -> None:
     db.execute(deliveries.update().where(deliveries.c.id.in_(ids)).values(pending=False))
 
 
-def forget_before(db: Db, repo: str, time: datetime) -> None:
-    db.execute(deliveries.delete().filter_by(repo=repo).where(deliveries.c.received < time))
+def forget_before(db: Db, time: datetime) -> None:
+    db.execute(deliveries.delete().where(deliveries.c.received < time))

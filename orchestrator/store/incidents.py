@@ -70,6 +70,6 @@ def close(db: Db, now: datetime, actor: str, incident_id: int) -> Incident:
 def _announce(db: Db, now: datetime, actor: str, action: str, incident: Incident) -> None:
     audit.record(db, now, actor, action, f"incident {incident.id}", incident.title)
     if incident.repo:
-        pulls.touch_open(db, repo=incident.repo)
+        pulls.touch(db, repo=incident.repo, open=True)
     else:
-        pulls.touch_open(db)
+        pulls.touch(db, open=True)

@@ -72,5 +72,5 @@ def mark_failed(db: Db, entry: Entry, error: str, retry: datetime) -> None:
     db.execute(outbox.update().where(outbox.c.id == entry.id).values(values))
 
 
-def forget_before(db: Db, repo: str, time: datetime) -> None:
-    db.execute(outbox.delete().where(outbox.c.repo == repo, outbox.c.changed < time))
+def forget_before(db: Db, time: datetime) -> None:
+    db.execute(outbox.delete().where(outbox.c.changed < time))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, select, text
+from sqlalchemy import ColumnElement, func, select, text
 
 from orchestrator.store.database import Db, signal
 from orchestrator.store.tables.pulls import pulls, refs
+from orchestrator.store.tables.runs import artifacts
 
 PULL_CHANGED = "pull-changed"
 
@@ -41,10 +42,6 @@ def open_ones(db: Db, repo: str, **equal: str | int) -> list[PullRow]:
     return _fetch(db, pulls.c.open, repo=repo, **equal)
 
 
-def with_head(db: Db, repo: str, head: str) -> list[PullRow]:
-    return _fetch(db, repo=repo, head=head)
-
-
 def changed(db: Db, repo: str) -> list[PullRow]:
     query = select(pulls).where(pulls.c.repo == repo, text("changes > 0"))
     return [PullRow(**row) for row in db.execute(query).mappings()]
@@ -64,19 +61,15 @@ def save(db: Db, row: PullRow) -> None:
     else:
         db.execute(pulls.update().where(*_is(row)).values(values))
     if before is None or before.state != row.state:
-        _touch(db, *_is(row))
+        touch(db, repo=row.repo, number=row.number, queue=row.queue)
     if before and before.head != row.head:
         # Another pull request may have shared that commit, and so its status.
-        touch_open(db, repo=row.repo, head=before.head)
+        touch(db, repo=row.repo, head=before.head, open=True)
 
 
-def touch_open(db: Db, **equal: str) -> None:
-    """Have open pull requests drawn again."""
-    _touch(db, pulls.c.open, *(pulls.c[name] == value for name, value in equal.items()))
-
-
-def _touch(db: Db, *conditions: ColumnElement[bool]) -> None:
-    db.execute(pulls.update().where(*conditions).values(changes=pulls.c.changes + 1))
+def touch(db: Db, **equal: str | int | bool) -> None:
+    """Have these pull requests drawn again."""
+    db.execute(pulls.update().filter_by(**equal).values(changes=pulls.c.changes + 1))
     signal(db, PULL_CHANGED)
 
 
@@ -84,6 +77,20 @@ def mark_drawn(db: Db, row: PullRow) -> None:
     """A change since the row was read leaves it to be drawn again."""
     unchanged = pulls.c.changes == row.changes
     db.execute(pulls.update().where(*_is(row), unchanged).values(changes=0))
+
+
+def html_artifacts(db: Db, attempt_ids: Sequence[int]) -> dict[int, str]:
+    """For each attempt that kept HTML, the page that is most likely its front page."""
+    path = artifacts.c.path
+    query = select(artifacts.c.attempt_id, path).where(
+        artifacts.c.attempt_id.in_(attempt_ids), path.like("%.html")
+    )
+    best_last = query.order_by(path.like("%index.html"), func.length(path).desc(), path.desc())
+    return {row.attempt_id: row.path for row in db.execute(best_last)}
+
+
+def seen_ref(db: Db, repo: str, ref: str) -> str | None:
+    return db.scalar(select(refs.c.commit).filter_by(repo=repo, ref=ref))
 
 
 def seen_refs(db: Db, repo: str) -> dict[str, str]:

@@ -1,0 +1,83 @@
+"""The merge checks. Each takes facts, and says in plain text what is missing."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from orchestrator.config.forge import ClaCheck
+from orchestrator.forges.protocol import Review, Stance, State
+from orchestrator.pulls.commands import has_prefix
+from orchestrator.pulls.state import MergeCheck
+from orchestrator.reports.wording import plural, shorten
+
+LABEL = "Label"
+CLA = "CLA"
+REVIEWS = "Reviews"
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    email: str
+
+
+def label_check(prefixes: Sequence[str], labels: Iterable[str]) -> MergeCheck:
+    if label := next((label for label in labels if has_prefix(label, prefixes)), None):
+        return MergeCheck(name=LABEL, state=State.SUCCESS, text=label)
+    wanted = " or ".join(f'"{prefix}"' for prefix in prefixes)
+    text = f"add a label that starts with {wanted}"
+    return MergeCheck(name=LABEL, state=State.FAILURE, text=text)
+
+
+def signers_check(
+    rule: ClaCheck, signers: bytes | None, authors: Iterable[Author], logins: Mapping[str, str]
+) -> MergeCheck:
+    """`logins` maps lower-case e-mail addresses to accounts."""
+    if signers is None:
+        text = f"the target branch has no signers file {rule.signers}"
+        return MergeCheck(name=CLA, state=State.ERROR, text=text)
+    signed = read_signers(signers)
+    missing = {
+        logins.get(author.email.lower()) or author.name or author.email
+        for author in authors
+        if author.email.lower() not in signed
+        and logins.get(author.email.lower(), "").lower() not in signed
+    }
+    if not missing:
+        return MergeCheck(name=CLA, state=State.SUCCESS, text="every commit author has signed")
+    text = f"not signed by {shorten(', '.join(sorted(missing)), 500)}"
+    return MergeCheck(name=CLA, state=State.FAILURE, text=text, url=rule.url)
+
+
+def read_signers(data: bytes) -> set[str]:
+    """A line holds a login, an address or `Name <address>`; `#` starts a comment."""
+    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    signers = set()
+    for line in data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").splitlines():
+        entry = line.partition("#")[0].rpartition("<")[2].partition(">")[0]
+        signers.add(entry.strip().removeprefix("@").lower())
+    return signers - {""}
+
+
+def status_check(rule: ClaCheck, state: State | None) -> MergeCheck:
+    if state is State.SUCCESS:
+        return MergeCheck(name=CLA, state=state, text=f"{rule.status} has passed")
+    if state in (None, State.PENDING):
+        text = f"waiting for {rule.status}"
+        return MergeCheck(name=CLA, state=State.PENDING, text=text, url=rule.url)
+    return MergeCheck(name=CLA, state=State.FAILURE, text=f"{rule.status} has failed", url=rule.url)
+
+
+def reviews_check(
+    required: int, reviews: Iterable[Review], maintainers: Collection[str]
+) -> MergeCheck:
+    """Only a person's last review counts, so a withdrawn approval does not revive an older one."""
+    stances = {review.author: review.stance for review in reviews if review.author in maintainers}
+    objecting = sorted(name for name, stance in stances.items() if stance is Stance.OBJECTS)
+    approving = sorted(name for name, stance in stances.items() if stance is Stance.APPROVES)
+    if objecting:
+        text = f"changes requested by {', '.join(objecting)}"
+        return MergeCheck(name=REVIEWS, state=State.FAILURE, text=text)
+    if len(approving) < required:
+        text = f"needs {plural(required, 'approving review')}, and has {len(approving)}"
+        return MergeCheck(name=REVIEWS, state=State.PENDING, text=text)
+    return MergeCheck(name=REVIEWS, state=State.SUCCESS, text=f"approved by {', '.join(approving)}")

@@ -1,0 +1,118 @@
+"""Every write to a forge: kept in SQL until it is sent, coalesced, paced and retried."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+
+from flows.record import Record
+from orchestrator.farm import Farm
+from orchestrator.forges.protocol import Check, Forge, ForgeRefusedError, ForgeUnavailableError
+from orchestrator.forges.webhooks import Hint
+from orchestrator.pulls import pacing
+from orchestrator.pulls.pacing import Allowance, Gist, Pace, Urgency
+from orchestrator.store import deliveries, outbox
+from orchestrator.store.database import Db
+
+log = logging.getLogger(__name__)
+POSTS_PER_STEP = 20
+LONGEST_OUTAGE_WAIT = 60
+LONGEST_REFUSAL_WAIT = 3600
+
+
+class CommentText(Record):
+    number: int
+    body: str
+
+
+class NewLabel(Record):
+    number: int
+    label: str
+
+
+Content = Check | CommentText | NewLabel
+
+
+class Post(Record):
+    content: Content
+    gist: Gist
+
+
+def put(
+    farm: Farm, db: Db, repo: str, key: str, post: Post, urgency: Urgency | None = None
+) -> None:
+    """Have the forge show this under the key. What it shows already costs nothing."""
+    text, now = post.model_dump_json(), farm.now()
+    entry = outbox.get(db, repo, key)
+    if entry and entry.post == text:
+        return
+    pace = _pace(entry) if entry else None
+    due = now
+    if entry and entry.sent:
+        due = max(now, entry.sent + timedelta(seconds=pacing.gap(pace, post.gist)))
+    if urgency is None:
+        urgency = pacing.urgency(pace, post.gist)
+    if entry and entry.due:
+        # The version that this replaces may be on its way, and must then be corrected as quickly.
+        due, urgency = min(due, entry.due), min(urgency, Urgency(entry.urgency))
+    outbox.put(db, repo, key, text, urgency=urgency, due=due, now=now)
+
+
+def _pace(entry: outbox.Entry) -> Pace | None:
+    return Pace.model_validate_json(entry.pace) if entry.pace else None
+
+
+class Sender:
+    """Sends one repository's posts. Repositories with one credential share an `Allowance`."""
+
+    def __init__(
+        self, farm: Farm, repo: str, forge: Forge, allowance: Allowance, clock: Callable[[], float]
+    ) -> None:
+        self._farm = farm
+        self._repo = repo
+        self._forge = forge
+        self._allowance = allowance
+        self._clock = clock
+        self._outages = 0
+        self._silent_until = 0.0
+
+    def step(self) -> None:
+        for _ in range(POSTS_PER_STEP):
+            if self._clock() < self._silent_until:
+                return
+            with self._farm.read() as db:
+                entry = outbox.next_due(db, self._repo, self._farm.now())
+            if entry is None or not self._allowance.take(Urgency(entry.urgency), self._clock()):
+                return
+            try:
+                self._send(entry)
+                self._outages = 0
+            except ForgeUnavailableError as error:
+                wait = error.wait or min(2**self._outages, LONGEST_OUTAGE_WAIT)
+                self._outages += 1
+                self._silent_until = self._clock() + wait
+                # It goes to the back, in case it is this very post that the forge chokes on.
+                self._postpone(entry, error, wait * 2)
+            except ForgeRefusedError as error:
+                self._postpone(entry, error, min(5 * 2**entry.failures, LONGEST_REFUSAL_WAIT))
+
+    def _send(self, entry: outbox.Entry) -> None:
+        post = Post.model_validate_json(entry.post)
+        content, remote_id = post.content, None
+        if isinstance(content, Check):
+            remote_id = self._forge.put_check(content, entry.remote_id)
+        elif isinstance(content, CommentText):
+            remote_id = self._forge.put_comment(content.number, content.body, entry.remote_id)
+        else:
+            self._forge.add_label(content.number, content.label)
+        pace = pacing.after_sending(_pace(entry), post.gist)
+        with self._farm.write() as db:
+            now = self._farm.now()
+            outbox.mark_sent(db, entry, now, pace.model_dump_json(), remote_id)
+            if isinstance(content, NewLabel):
+                hint = Hint(pull=content.number).model_dump_json()
+                deliveries.add(db, self._repo, entry.key, "own label", hint, now)
+
+    def _postpone(self, entry: outbox.Entry, error: Exception, seconds: float) -> None:
+        log.warning("%s: cannot post %s yet: %s", self._repo, entry.key, error)
+        with self._farm.write() as db:
+            outbox.mark_failed(db, entry, str(error), self._farm.now() + timedelta(seconds=seconds))

@@ -1,0 +1,141 @@
+"""Following runs and pull requests, and putting what has changed into the outbox."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import timedelta
+from urllib.parse import quote
+
+from flows.status import Event, Status
+from orchestrator.farm import Farm
+from orchestrator.forges.protocol import Check, State
+from orchestrator.pulls import comment, outbox, statuses
+from orchestrator.pulls.outbox import CommentText, Post
+from orchestrator.pulls.pacing import Gist, Urgency
+from orchestrator.pulls.view import PullView, view_of
+from orchestrator.reports import digest
+from orchestrator.reports.building import run_report
+from orchestrator.store import duties, pulls, runs
+from orchestrator.store.database import Db
+from orchestrator.store.records import Purpose, Run
+
+FOLLOWER = "forges"
+OLDEST_RESULT = timedelta(days=7)
+"""A forge that is added to a repository is not told of all its past."""
+MOST_PREVIEWS = 10
+
+
+def publish(farm: Farm) -> None:
+    repos = [name for name, repo in farm.config.repos.items() if repo.forge]
+    while _follow_runs(farm, repos):
+        pass
+    for repo in repos:
+        with farm.read() as db:
+            changed = pulls.changed(db, repo)
+        for row in changed:
+            _publish_pull(farm, row)
+
+
+def _follow_runs(farm: Farm, repos: list[str]) -> bool:
+    """Returns whether more changes may be waiting."""
+    batch = 200
+    with farm.read() as db:
+        changed = runs.changed_since(db, duties.cursor(db, FOLLOWER), batch)
+        shown = [run for run in changed if run.repo in repos and _is_shown(farm, run)]
+        checks = [(run, _flow_check(farm, db, run)) for run in shown if _has_status(db, run)]
+    if not changed:
+        return False
+    with farm.write() as db:
+        for run, check in checks:
+            # A cancelled run is nearly always of a commit that nobody looks at any more.
+            urgency = Urgency.NEWS if run.status is Status.CANCELLED else None
+            _put_check(farm, db, run.repo, check, urgency)
+        for run in shown:
+            if run.pr:
+                pulls.touch(db, repo=run.repo, number=run.pr, head=run.commit)
+        duties.set_cursor(db, FOLLOWER, changed[-1].revision)
+    return len(changed) == batch
+
+
+def _is_shown(farm: Farm, run: Run) -> bool:
+    is_old = run.finished and run.finished < farm.now() - OLDEST_RESULT
+    return run.purpose is Purpose.FLOW and run.scope == farm.scope and not (run.partial or is_old)
+
+
+def _has_status(db: Db, run: Run) -> bool:
+    if run.event not in (Event.PULL_REQUEST, Event.PUSH):
+        return False
+    alike = runs.search(db, repo=run.repo, commit=run.commit, flow=run.flow, event=run.event)
+    return not any(other.id > run.id and bool(other.tag) == bool(run.tag) for other in alike)
+
+
+def _flow_check(farm: Farm, db: Db, run: Run) -> Check:
+    report = run_report(farm, db, run.id)
+    check = statuses.flow_check(report)
+    forge = farm.repo(run.repo).forge
+    if not (forge and forge.app and check.state is not State.PENDING and digest.failures([report])):
+        return check
+    tracked = list(farm.mirror(run.repo).files(run.commit))
+    return check.model_copy(update={"annotations": statuses.annotations(report, tracked)})
+
+
+def _publish_pull(farm: Farm, row: pulls.PullRow) -> None:
+    with farm.read() as db:
+        view = view_of(farm, db, row)
+        previews = list(_previews(farm, db, view))[:MOST_PREVIEWS]
+        sharing = [
+            view
+            if (other.number, other.queue) == (row.number, row.queue)
+            else view_of(farm, db, other)
+            for other in pulls.open_ones(db, row.repo, head=row.head)
+        ]
+    check = statuses.aggregate_check(sharing or [view])
+    summary = CommentText(number=row.number, body=comment.draw(view, previews))
+    with farm.write() as db:
+        _put_check(farm, db, row.repo, check)
+        if not row.queue:
+            post = Post(content=summary, gist=_gist(view))
+            outbox.put(farm, db, row.repo, f"summary of #{row.number}", post)
+        pulls.mark_drawn(db, row)
+
+
+def _put_check(farm: Farm, db: Db, repo: str, check: Check, urgency: Urgency | None = None) -> None:
+    post = Post(content=check, gist=Gist(result=_digest(check.state, check.description, check.url)))
+    outbox.put(farm, db, repo, f"{check.name} on {check.commit}", post, urgency)
+
+
+def _previews(farm: Farm, db: Db, view: PullView) -> Iterator[comment.Preview]:
+    jobs = {
+        job.attempts[-1].id: job
+        for _, job in digest.jobs(view.runs)
+        if job.attempts and job.status.finished
+    }
+    for attempt, path in sorted(pulls.html_artifacts(db, list(jobs)).items()):
+        job = jobs[attempt]
+        url = f"{farm.url}/jobs/{job.id}/preview/{quote(path)}"
+        yield comment.Preview(f"{job.name}: {path}", url)
+
+
+def _gist(view: PullView) -> Gist:
+    stages = [
+        (run.id, run.status is Status.AWAITING_APPROVAL, run.finished, run.blocking)
+        for run in view.runs
+    ]
+    failures = [
+        (job.id, job.failures, digest.untested(job))
+        for _, job in digest.jobs(view.runs)
+        if job.failures or digest.untested(job)
+    ]
+    state = view.state
+    found = (
+        state.pull.head,
+        state.starts,
+        state.problems,
+        view.omissions,
+        state.checks,
+        state.links,
+    )
+    return Gist(result=_digest(found, stages), news=_digest(failures, view.incidents))
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -1,0 +1,63 @@
+"""What the last look at a pull request found. With its runs, this decides all that is posted."""
+
+from flows.record import Record
+from orchestrator.forges.protocol import Pull, State
+
+QUEUE_PREFIX = "gh-readonly-queue/"
+"""GitHub's merge queue tests each group of pull requests on such a branch."""
+
+
+class Start(Record):
+    """A flow that applies, and why."""
+
+    flow: str
+    files: tuple[str, ...] = ()
+    """The first few changed files that its path filter let through."""
+    file_count: int = 0
+    label: str | None = None
+
+
+class Omission(Record):
+    """Jobs that the target branch would run for this change, and the change itself would not."""
+
+    flow: str
+    jobs: tuple[str, ...]
+    behind: bool
+    """The target branch gained them after the merge base, so a rebase brings them in."""
+
+
+class Waiver(Record):
+    by: str
+    omissions: tuple[Omission, ...]
+
+
+class MergeCheck(Record):
+    name: str
+    state: State
+    text: str
+    url: str | None = None
+
+
+class Link(Record):
+    keyword: str
+    text: str
+    url: str
+
+
+class PullState(Record):
+    pull: Pull
+    """For a merge group, the pull request with the group's commit and branch as its own."""
+    heads: tuple[str, ...] = ()
+    """Every commit that has been seen as its head."""
+    target: str | None = None
+    base: str | None = None
+    starts: tuple[Start, ...] = ()
+    problems: tuple[str, ...] = ()
+    """Why flows cannot run, such as a flow file's error with its line."""
+    omissions: tuple[Omission, ...] = ()
+    waiver: Waiver | None = None
+    checks: tuple[MergeCheck, ...] = ()
+    links: tuple[Link, ...] = ()
+    answered: tuple[int, ...] = ()
+    """The comments whose commands have been dealt with."""
+    replies_to_readers: int = 0

@@ -1,0 +1,97 @@
+"""Everything that is shown about a pull request, for its comment, its statuses and its page."""
+
+from collections.abc import Iterable, Sequence
+
+from flows.errors import NotFoundError
+from flows.record import Record
+from flows.report import RunReport
+from flows.status import Event, Status
+from orchestrator.farm import Farm
+from orchestrator.pulls.state import Omission, PullState
+from orchestrator.reports.building import run_reports
+from orchestrator.store import incidents, pulls, runs
+from orchestrator.store.database import Db
+from orchestrator.store.incidents import Incident
+from orchestrator.store.records import Run
+
+MOST_RUNS = 2000
+
+
+class PullView(Record):
+    repo: str
+    url: str
+    """Of its page on this server."""
+    state: PullState
+    runs: tuple[RunReport, ...]
+    """The run that stands for each flow on the head commit."""
+    incidents: tuple[Incident, ...]
+
+    @property
+    def unstarted(self) -> list[str]:
+        """Flows that apply and have no run, as when an old one has been deleted."""
+        present = {run.flow for run in self.runs if run.event is Event.PULL_REQUEST}
+        return [start.flow for start in self.state.starts if start.flow not in present]
+
+    @property
+    def omissions(self) -> list[Omission]:
+        """The target branch's jobs that neither run nor have been waived."""
+        covered = {
+            (run.flow, job.name)
+            for run in self.runs
+            if run.event is Event.PULL_REQUEST
+            for job in run.jobs
+        }
+        for waived in self.state.waiver.omissions if self.state.waiver else ():
+            covered |= {(waived.flow, job) for job in waived.jobs}
+        return [
+            omission.model_copy(update={"jobs": jobs})
+            for omission in self.state.omissions
+            if (jobs := tuple(j for j in omission.jobs if (omission.flow, j) not in covered))
+        ]
+
+
+def pull_view(farm: Farm, db: Db, repo: str, number: int) -> PullView:
+    row = pulls.get(db, repo, number)
+    if row is None:
+        raise NotFoundError(f"rigci has not seen a pull request {number} in {repo}")
+    return view_of(farm, db, row)
+
+
+def view_of(farm: Farm, db: Db, row: pulls.PullRow) -> PullView:
+    state = PullState.model_validate_json(row.state)
+    return PullView(
+        repo=row.repo,
+        url=f"{farm.url}/repos/{row.repo}/pulls/{row.number}",
+        state=state,
+        runs=tuple(run_reports(farm, db, standing_runs(db, row.repo, state))),
+        incidents=tuple(incidents.search(db, row.repo)) if row.open else (),
+    )
+
+
+def other_runs(db: Db, view: PullView, limit: int = 100) -> list[Run]:
+    """Newest first: runs of earlier commits and of merge groups, and replaced or partial ones."""
+    standing = {run.id for run in view.runs}
+    found = runs.search(db, repo=view.repo, pr=view.state.pull.number, limit=limit)
+    return [run for run in found if run.id not in standing]
+
+
+def standing_runs(db: Db, repo: str, state: PullState) -> list[Run]:
+    pull = state.pull
+    on_head = runs.search(db, repo=repo, pr=pull.number, commit=pull.head, limit=MOST_RUNS)
+    comparable = [run for run in on_head if run.base_branch == pull.base_branch]
+    return _standing(comparable, [start.flow for start in state.starts])
+
+
+def _standing(candidates: Iterable[Run], required: Sequence[str]) -> list[Run]:
+    """Each flow's newest whole run. One by hand may have other jobs, so it replaces no other.
+
+    A flow that does not apply counts once it has been run, unless that run was cancelled.
+    """
+    whole = [run for run in candidates if not run.partial]
+    ranked = sorted(whole, key=lambda run: (run.event is Event.PULL_REQUEST, run.id))
+    newest = {run.flow: run for run in ranked}
+    return [
+        run
+        for flow, run in sorted(newest.items())
+        if flow in required or run.status is not Status.CANCELLED
+    ]
