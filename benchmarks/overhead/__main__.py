@@ -42,7 +42,7 @@ def large_repository(folder):
 
 
 def fresh(file):
-    """New content each round, or the store would already hold it; and nothing left to write back."""
+    """New content each round, or the store would already hold it. It is on disk before timing."""
     file.unlink(missing_ok=True)
     with file.open("wb") as data:
         for _ in range(ARTIFACT_MEGABYTES // 10):
