@@ -1,0 +1,1 @@
+"""What the `test`, `gtest` and `pytest` steps are made of."""

@@ -1,0 +1,107 @@
+"""A step's files, wherever it runs: in the workspace, or in the job's folder on its device."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from workers.globs import expand
+from workers.processes import deadline
+from workers.steps.context import StepContext, StepError
+
+_STAT_SECONDS = 300
+
+
+class Files(Protocol):
+    """Paths are relative to the step's working directory, with forward slashes."""
+
+    place: str
+
+    def find(self, globs: Sequence[str]) -> list[str]: ...
+
+    def program(self, path: str) -> str:
+        """The path as the first word of a command."""
+
+    def write(self, name: str, text: str) -> str:
+        """Make a file that no glob finds, and return its absolute path."""
+
+    def stamps(self, paths: Sequence[str], *, before: bool) -> dict[str, object]:
+        """For each file, a value that changes when the file is written."""
+
+    def fetch(self, path: str) -> Path:
+        """The file on this host, valid until the next call."""
+
+
+def files_of(context: StepContext) -> Files:
+    return DeviceFiles(context) if context.step.on_device else HostFiles(context)
+
+
+def unmatched(files: Files, globs: Sequence[str]) -> list[str]:
+    return [glob for glob in globs if not glob.startswith("!") and not files.find([glob])]
+
+
+class HostFiles:
+    def __init__(self, context: StepContext) -> None:
+        self.place = context.step.working_directory or "the workspace"
+        self._context = context
+
+    def find(self, globs: Sequence[str]) -> list[str]:
+        cwd = self._context.cwd
+        return [path.relative_to(cwd).as_posix() for path in expand(cwd, globs) if path.is_file()]
+
+    def program(self, path: str) -> str:
+        return str(self._context.cwd / path)
+
+    def write(self, name: str, text: str) -> str:
+        path = self._context.scratch / name
+        path.write_bytes(text.encode(errors="surrogateescape"))
+        return str(path)
+
+    def stamps(self, paths: Sequence[str], *, before: bool) -> dict[str, object]:
+        found = {path: (self._context.cwd / path).stat() for path in paths}
+        return {path: (stat.st_ino, stat.st_size, stat.st_mtime_ns) for path, stat in found.items()}
+
+    def fetch(self, path: str) -> Path:
+        self._context.check_links([self._context.cwd / path])
+        return self._context.cwd / path
+
+
+class DeviceFiles:
+    def __init__(self, context: StepContext) -> None:
+        if context.lease is None:
+            raise StepError("this step needs a device; give its job a `device`")
+        self.place = "the job's folder on the device"
+        self._context = context
+        self._lease = context.lease
+        self._cwd = context.step.working_directory
+
+    def find(self, globs: Sequence[str]) -> list[str]:
+        return self._lease.glob(globs, self._cwd)
+
+    def program(self, path: str) -> str:
+        return f"./{path}"
+
+    def write(self, name: str, text: str) -> str:
+        return self._lease.write(name, text.encode(errors="surrogateescape"))
+
+    def stamps(self, paths: Sequence[str], *, before: bool) -> dict[str, object]:
+        if not paths:
+            return {}
+        # A device's `stat` may tell only whole seconds, so old files are first dated back.
+        age = 'touch -t 200001010000 "$file"; ' if before else ""
+        names = shlex.join(map(self.program, paths))
+        line = f'for file in {names}; do {age}stat -L -c "%i,%s,%Y" "$file"; done'
+        answer = bytearray()
+        # Not under the step's own stop: what a timed-out command wrote is still wanted.
+        stop = deadline(_STAT_SECONDS)
+        ended = self._lease.shell(line, env={}, cwd=self._cwd, output=answer.extend, stop=stop)
+        stamps = answer.split()
+        if not ended.ok or len(stamps) != len(paths):
+            said = answer.decode(errors="replace").strip() or ended.describe()
+            raise StepError(f"cannot tell which reports on the device are new: {said}")
+        return dict(zip(paths, stamps, strict=True))
+
+    def fetch(self, path: str) -> Path:
+        copy = self._context.scratch / "device-report"
+        copy.write_bytes(self._lease.read(f"{self._cwd or '.'}/{path}") or b"")
+        return copy
