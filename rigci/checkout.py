@@ -1,10 +1,12 @@
 """The user's git checkout, which is only ever read."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from flows.errors import InputError, NotFoundError, RigciError
 
@@ -19,7 +21,7 @@ class GitError(InputError):
 
 
 def git(
-    folder: Path, *args: str, env: Mapping[str, str] | None = None, stdin: bytes = b""
+    folder: Path, *args: str, env: Mapping[str, str] | None = None, stdin: bytes | IO[bytes] = b""
 ) -> bytes:
     inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     try:
@@ -27,7 +29,8 @@ def git(
             ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
             cwd=folder,
             env={**inherited, "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **(env or {})},
-            input=stdin,
+            input=stdin if isinstance(stdin, bytes) else None,
+            stdin=None if isinstance(stdin, bytes) else stdin,
             capture_output=True,
         )
     except FileNotFoundError as error:
@@ -64,12 +67,18 @@ class Checkout:
         return cls(*((folder / answer).resolve() for answer in answers))
 
     @property
-    def name(self) -> str:
-        """The folder of the main worktree, so that all worktrees share their history."""
-        return (self.common.parent if self.common.name == ".git" else self.root).name
+    def main(self) -> Path:
+        """The main worktree, which names the repository, so that all share their history."""
+        return self.common.parent if self.common.name == ".git" else self.root
 
     def branch(self) -> str | None:
         return line(git(self.root, "branch", "--show-current")) or None
+
+    def branch_named(self, ref: str) -> str | None:
+        """`main` for `main` or `origin/main`; None for a tag or a commit."""
+        full = line(git(self.root, "rev-parse", "--symbolic-full-name", ref))
+        found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", full)
+        return found[1] if found else None
 
     def head(self) -> str | None:
         """None before the first commit."""

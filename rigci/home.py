@@ -1,5 +1,6 @@
-"""Where local runs are kept."""
+"""Where local runs are kept, and whose they are."""
 
+import getpass
 import os
 import tempfile
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from flows.errors import RigciError
+from orchestrator.reports.wording import printable
 
 
 def home() -> Path:
@@ -22,3 +24,11 @@ def home() -> Path:
             "set RIGCI_HOME to a folder that you can write"
         ) from error
     return folder
+
+
+def user() -> str:
+    """Who is at this machine, for runs and the audit trail."""
+    try:
+        return printable(getpass.getuser())
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "local"

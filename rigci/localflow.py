@@ -16,7 +16,7 @@ class LocalFlow:
     """What a snapshot must hold or lack for this flow to be in it, even if git ignores it."""
 
 
-def find_flow(checkout: Checkout, name_or_path: str) -> LocalFlow:
+def find_flow(checkout: Checkout, name_or_path: str | None) -> LocalFlow:
     folder = checkout.root / FLOW_FOLDER
     files = {
         f"{FLOW_FOLDER}/{file.name}": file
@@ -25,6 +25,9 @@ def find_flow(checkout: Checkout, name_or_path: str) -> LocalFlow:
     }
     known = load_flows({path: _read(file) for path, file in files.items()})
 
+    if not name_or_path:
+        names = ", ".join([*known.flows, *known.errors]) or "none yet; see `rigci init`"
+        raise InputError(f"name the flow to run; {checkout.root.name} has: {names}")
     given = Path(name_or_path)
     looks_like_path = given.suffix in SUFFIXES or len(given.parts) > 1
     if name_or_path in known.flows or not (looks_like_path and given.exists()):

@@ -60,7 +60,7 @@ def _rerun_here(run: int, failed: bool, json: bool) -> None:
     from rigci.local import local_farm
 
     with local_farm() as local:
-        local.start_worker_for(local.client.run(run))
+        local.start_worker_for(run)
         again = local.client.rerun(run, failed=failed)["id"]
         with local.cancelling(again), suppress(typer.Exit):
             finish(local.client, again, json)

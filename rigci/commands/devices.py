@@ -1,15 +1,16 @@
 """`rigci devices`."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import InputError
+from flows.errors import InputError, RigciError
 from rigci.connect import connect
-from rigci.output import JsonFlag, ago, handed_on, print_json, print_table, say
+from rigci.output import JsonFlag, ago, handed_on, note, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from rigci.client import Json
+    from rigci.client import Client, Json
 
 app = typer.Typer()
 devices = typer.Typer()
@@ -40,7 +41,7 @@ def reserve(
     period: Annotated[
         str, typer.Option("--for", metavar="TIME", help="How long, such as 30m or 2h.")
     ] = "1h",
-    note: Annotated[str, typer.Option(help="Why, for others to read.")] = "",
+    reason: Annotated[str, typer.Option("--note", help="Why, for others to read.")] = "",
     json: JsonFlag = False,
 ) -> None:
     """Keep jobs off a device, to work on it by hand."""
@@ -53,11 +54,15 @@ def reserve(
     except (InputError, ValueError) as error:
         raise InputError(f"--for {period}: {error}") from None
     with connect() as client:
-        device = client.reserve(soc=soc, serial=serial, seconds=seconds, note=note)
+        device = client.reserve(soc=soc, serial=serial, seconds=seconds, note=reason)
+        if holder := device["holder"]:
+            note(
+                f"Waiting for {holder['job']} of run {holder['run']} to leave {device['serial']}; "
+                "the reservation stands if you stop waiting."
+            )
+            device = _once_free(client, device)
     ends = ago(device["reserved_until"])
     text = f"Reserved {device['serial']} on {device['worker']}; the reservation ends {ends}."
-    if holder := device["holder"]:
-        text += f" It is yours once {holder['job']} of run {holder['run']} has finished."
     _answer(device, json, text)
 
 
@@ -88,6 +93,16 @@ def restore(serial: Serial, json: JsonFlag = False) -> None:
         device = client.restore(serial)
     detail = f" ({device['detail']})" if device["detail"] else ""
     _answer(device, json, f"Restored {serial}; it is {device['state']}{detail}.")
+
+
+def _once_free(client: "Client", device: "Json") -> "Json":
+    serial = device["serial"]
+    while device["holder"] and device["reserved_by"]:
+        time.sleep(0.5)
+        device = next((each for each in client.devices() if each["serial"] == serial), device)
+    if not device["reserved_by"]:
+        raise RigciError(f"the reservation of {serial} ended before its job did; reserve it again")
+    return device
 
 
 def _answer(device: "Json", json: bool, text: str) -> None:

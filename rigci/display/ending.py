@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from flows.report import Failure, JobReport, RunReport
-from flows.status import Status, Verdict
+from flows.status import Reason, Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.connect import farm_url
@@ -69,6 +69,12 @@ def _quoted(text: str, limit: int = MESSAGE_LINES) -> Iterator[Text]:
 
 def _notes(report: RunReport) -> Iterator[Text]:
     yield from map(Text, first_lines(report.message, MESSAGE_LINES))
+    lacking = dict.fromkeys(
+        job.soc or "SOC" for job in report.jobs if job.reason == Reason.NO_DEVICE
+    )
+    if lacking and not farm_url():
+        flags = shlex.join(word for soc in lacking for word in ("--virtual", soc))
+        yield Text(one_line(f"Attach a phone that `adb devices` lists, or add: {flags}"), "yellow")
     for job in report.jobs:
         for metric in job.metrics:
             yield Text(one_line(f"{job.name}: {metric.name} {digest.metric_change(metric)}"))

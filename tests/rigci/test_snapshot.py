@@ -87,7 +87,7 @@ def test_a_detached_worktree_belongs_to_its_repository(repo, mirror, tmp_path):
 
     assert files(mirror, take(tmp_path / "other", mirror)) == {"a": "1", "b": "3"}
     other = Checkout.find(tmp_path / "other")
-    assert (other.name, other.branch()) == ("project", None)
+    assert (other.main.name, other.branch()) == ("project", None)
     assert other.common == Checkout.find(repo.path).common
 
 
@@ -173,7 +173,10 @@ def test_checkouts_with_one_folder_name_are_different_repositories(tmp_path):
     def name(folder):
         checkout = Checkout.find(Repo(tmp_path / folder).path)
         return registry.register(
-            tmp_path, identity=str(checkout.common), name=checkout.name, origin=str(checkout.root)
+            tmp_path,
+            identity=str(checkout.common),
+            name=checkout.main.name,
+            origin=str(checkout.root),
         )
 
     folders = ["a/app", "b/app", "a/app", "c/App", "my app?", "…"]

@@ -1,0 +1,157 @@
+"""`rigci run` and `rigci trigger`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flows.errors import InputError
+from flows.status import Event
+from rigci.checkout import Checkout
+from rigci.commands.look import finish
+from rigci.connect import farm_url
+from rigci.output import JsonFlag, print_json, say
+
+if TYPE_CHECKING:
+    from flows.request import RunOptions
+    from rigci.localflow import LocalFlow
+
+app = typer.Typer()
+
+Base = Annotated[
+    str | None,
+    typer.Option(metavar="REF", help="Judge failures against the merge base with this ref."),
+]
+Inputs = Annotated[
+    list[str] | None, typer.Option("--input", metavar="K=V", help="Set an input. Repeats.")
+]
+Jobs = Annotated[
+    list[str] | None,
+    typer.Option("--job", metavar="NAME", help="Only this job and what it needs. Repeats."),
+]
+Device = Annotated[str | None, typer.Option(metavar="SERIAL", help="Use this very device.")]
+Tests = Annotated[
+    list[str] | None, typer.Option("--test", metavar="ID", help="Only this test. Repeats.")
+]
+Repeat = Annotated[
+    int, typer.Option(metavar="N", min=1, max=10_000, help="Run each test N times, with no retry.")
+]
+
+
+@app.command()
+def run(
+    flow: Annotated[
+        str | None, typer.Argument(metavar="FLOW", help="A flow's name, or its file.")
+    ] = None,
+    virtual: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SOC", help="Add a virtual device, in place of adb's. Repeats."),
+    ] = None,
+    slots: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=1000, help="How many jobs run at once.")
+    ] = None,
+    from_run: Annotated[
+        int | None,
+        typer.Option("--from", metavar="RUN", min=1, help="Use that run's commit and inputs."),
+    ] = None,
+    base: Base = None,
+    inputs: Inputs = None,
+    jobs: Jobs = None,
+    device: Device = None,
+    tests: Tests = None,
+    repeat: Repeat = 1,
+    json: JsonFlag = False,
+) -> None:
+    """Run a flow here, on the working tree with its uncommitted changes."""
+    options = _options(inputs, jobs, device, tests, repeat)
+    if not all(soc.strip() for soc in virtual or ()):
+        raise InputError("--virtual needs the name of an SoC, such as SM8650")
+    if from_run is None:
+        checkout = Checkout.find(Path.cwd())
+        chosen = _checked_flow(checkout, flow, options)
+
+    # Only now, so that a mistake in the flow or the flags is reported without this wait.
+    from rigci import sources
+    from rigci.local import local_farm
+
+    with local_farm() as local:
+        farm = local.server.farm
+        if from_run is None:
+            source = sources.working_tree(farm, checkout, chosen, options, base)
+        else:
+            source = sources.earlier_run(farm, local.client, from_run, flow, options, base)
+        run_id = local.start_with_worker(source, virtual or (), slots)
+        with local.cancelling(run_id):
+            finish(local.client, run_id, json)
+
+
+@app.command()
+def trigger(
+    repo: Annotated[str, typer.Argument(help="A repository, as the server's config names it.")],
+    flow: Annotated[str, typer.Argument(help="A flow's name.")],
+    ref: Annotated[
+        str | None, typer.Option(help="A branch, tag or commit; else the default branch.")
+    ] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the run, and exit 1 if something blocks.")
+    ] = False,
+    base: Base = None,
+    inputs: Inputs = None,
+    jobs: Jobs = None,
+    device: Device = None,
+    tests: Tests = None,
+    repeat: Repeat = 1,
+    json: JsonFlag = False,
+) -> None:
+    """Start a run on the farm."""
+    from rigci.client import Client
+
+    options = _options(inputs, jobs, device, tests, repeat)
+    if not farm_url():
+        raise InputError("no farm is named; set RIGCI_URL and RIGCI_TOKEN, or use `rigci run`")
+    with Client() as client:
+        started = client.trigger(repo, flow, ref=ref, base=base, **options.model_dump())
+        if wait:
+            finish(client, started["id"], json)
+        elif json:
+            print_json(started)
+        else:
+            say(f"Started run {started['id']} ({started['status']}): {started['url']}")
+
+
+def _checked_flow(checkout: Checkout, name: str | None, options: "RunOptions") -> "LocalFlow":
+    from flows.plan import plan
+    from rigci.localflow import find_flow
+
+    chosen = find_flow(checkout, name)
+    plan(chosen.flow, Event.MANUAL, options)
+    return chosen
+
+
+def _options(
+    inputs: Sequence[str] | None,
+    jobs: Sequence[str] | None,
+    device: str | None,
+    tests: Sequence[str] | None,
+    repeat: int,
+) -> "RunOptions":
+    from flows.request import RunOptions
+
+    values = {}
+    for pair in inputs or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise InputError(f"--input {pair!r} is not NAME=VALUE")
+        values[name] = value
+    # An unset shell variable must not quietly widen a run to every test or device.
+    for flag, given in (("--job", jobs or ()), ("--test", tests or ()), ("--device", [device])):
+        if "" in given:
+            raise InputError(f"{flag} is empty; give it a value, or leave it out")
+    return RunOptions(
+        inputs=values,
+        jobs=tuple(jobs or ()),
+        device=device,
+        tests=tuple(tests or ()),
+        repeat=repeat,
+    )

@@ -1,0 +1,137 @@
+"""Single-process mode: the farm's own server and worker, on SQLite and an in-memory broker."""
+
+import secrets
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from flows.errors import ConflictError
+from flows.request import RunOptions
+from flows.spec import JobSpec
+from orchestrator.config.server import local_config
+from orchestrator.scheduling import ending, starting
+from orchestrator.scheduling.drafts import draft_run
+from orchestrator.server import Server
+from orchestrator.store import jobs
+from orchestrator.store.records import Role
+from rigci import registry, sources
+from rigci.checkout import Checkout
+from rigci.client import Client
+from rigci.home import home, user
+from rigci.localflow import find_flow
+from rigci.output import note
+from rigci.signals import interrupting, on_signals
+
+if TYPE_CHECKING:
+    from workers.devices.config import DeviceConfig
+
+DEFAULT_SLOTS = 4
+_MIN_FREE = 20_000_000
+
+
+@contextmanager
+def local_farm(
+    checkout: Checkout | None = None, *, listen: str | None = None
+) -> Iterator["LocalFarm"]:
+    """A server on the local runs. With `listen` it also has pages there, with no sign-in."""
+    folder = home()
+    config = local_config(folder, registry.repositories(folder), listen)
+    with ExitStack() as stack:
+        stack.enter_context(interrupting())
+        server = Server(config, scope=f"local-{secrets.token_hex(4)}", open_to_owner=bool(listen))
+        stack.enter_context(server)
+        client = stack.enter_context(Client(server.url, server.token(user(), Role.ADMIN)))
+        yield LocalFarm(server, client, checkout, stack)
+
+
+class LocalFarm:
+    def __init__(
+        self, server: Server, client: Client, checkout: Checkout | None, stack: ExitStack
+    ) -> None:
+        self.server = server
+        self.client = client
+        self._farm = server.farm
+        self._checkout = checkout
+        self._stack = stack
+        self._started: list[int] = []
+
+    def start_worker(
+        self, *, devices: Sequence["DeviceConfig"] = (), slots: int | None = None
+    ) -> None:
+        from workers.app import Worker
+        from workers.config import WorkerConfig
+
+        config = WorkerConfig.model_construct(
+            name=self._farm.scope,
+            server=self.server.url,
+            broker=self._farm.config.broker,
+            workdir=self._farm.config.data / "worker",
+            slots=slots or max(DEFAULT_SLOTS, len(devices)),
+            forks=True,
+            min_free=_MIN_FREE,
+            devices=tuple(devices),
+        )
+        worker = Worker(config, self.server.token(config.name, Role.WORKER), local=True)
+        self._stack.callback(worker.stop)
+        # First, or the server would take the stopped jobs for lost ones and try them again.
+        self._stack.callback(self._cancel_started)
+        worker.start()
+
+    def start_worker_for(self, run_id: int, virtual: Sequence[str] = ()) -> None:
+        """A worker that can redo a stored run; by default with the virtual devices that it had."""
+        with self._farm.read() as db:
+            specs = [job.spec for job in jobs.of_run(db, run_id)]
+        socs = virtual or sources.virtual_socs(self.client.run(run_id))
+        self.start_worker(devices=_devices(specs, socs))
+
+    def start(self, flow: str, options: RunOptions | None = None, base: str | None = None) -> int:
+        """Start a flow on the checkout's working tree as it is now. Returns the run's id."""
+        assert self._checkout is not None
+        chosen = find_flow(self._checkout, flow)
+        source = sources.working_tree(self._farm, self._checkout, chosen, options, base)
+        return self._start(source)
+
+    def start_with_worker(
+        self, source: sources.Source, virtual: Sequence[str], slots: int | None
+    ) -> int:
+        draft = draft_run(self._farm, source.origin, source.flow, source.options)
+        self.start_worker(devices=_devices(draft.specs, virtual or source.virtual), slots=slots)
+        return self._start(source)
+
+    @contextmanager
+    def cancelling(self, run_id: int) -> Iterator[None]:
+        """Meanwhile Ctrl-C or SIGTERM cancels the run. A second one stops waiting for it."""
+        asked = threading.Event()
+
+        def cancel() -> None:
+            note(f"Cancelling run {run_id}; press Ctrl-C again to stop waiting for it.")
+            ending.cancel_run(self._farm, run_id, user())
+
+        def answer() -> None:
+            if asked.is_set():
+                raise KeyboardInterrupt
+            asked.set()
+            # On a thread, since the signal may have come while this one held a lock.
+            threading.Thread(target=cancel, daemon=True).start()
+
+        self._started.append(run_id)
+        with on_signals(answer):
+            yield
+
+    def _start(self, source: sources.Source) -> int:
+        run_id = starting.start_run(self._farm, source.origin, source.flow, source.options)
+        self._started.append(run_id)
+        return run_id
+
+    def _cancel_started(self) -> None:
+        while self._started:
+            with suppress(ConflictError):
+                ending.cancel_run(self._farm, self._started.pop(), user())
+
+
+def _devices(specs: Sequence[JobSpec], virtual: Sequence[str]) -> Sequence["DeviceConfig"]:
+    from workers.devices.rack import local_devices
+
+    # Looking for phones starts an adb server, so it waits until a job wants one.
+    return local_devices(virtual) if any(spec.job.device for spec in specs) else ()
