@@ -35,7 +35,7 @@ class AdbServer:
         address = self._config.adb_server
         return [program, *(["-L", f"tcp:{address}"] if address else []), *words]
 
-    def ask(self, *words: str) -> str:
+    def ask(self, *words: str, timeout: float | None = None) -> str:
         # Not under the process guard, which would end the server that this call may start.
         name = f"the adb server at {self._config.adb_server or 'localhost'}"
         try:
@@ -44,7 +44,7 @@ class AdbServer:
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=client_environment(),
-                timeout=self._config.health.timeout,
+                timeout=timeout or self._config.health.timeout,
             )
         except subprocess.TimeoutExpired:
             raise DeviceLostError(f"{name} did not answer in time") from None
@@ -98,7 +98,7 @@ class AdbDevice:
                 self._server.ask("disconnect", self._serial)
             # A phone that is frozen makes this wait. Either way, the check that follows decides.
             with suppress(DeviceLostError):
-                self._server.ask("connect", self._serial)
+                self._server.ask("connect", self._serial, timeout=self._config.health.timeout / 3)
 
     def reboot(self) -> bool:
         if not self._config.reboot:
