@@ -86,17 +86,6 @@ def upgrade() -> None:
     )
     op.create_index("flakes_by_test", "flakes", ["variant", "test_key"])
     op.create_table(
-        "flow_health",
-        sa.Column("repo", sa.Text, autoincrement=False, nullable=False),
-        sa.Column("flow", sa.Text, autoincrement=False, nullable=False),
-        sa.Column("event", sa.Text, autoincrement=False, nullable=False),
-        sa.Column("run_id", ID, nullable=False),
-        sa.Column("status", sa.Text, nullable=False),
-        sa.Column("broken", sa.Boolean, nullable=False),
-        sa.Column("bisecting", ID),
-        sa.PrimaryKeyConstraint("repo", "flow", "event"),
-    )
-    op.create_table(
         "incidents",
         sa.Column("id", ID, nullable=False),
         sa.Column("repo", sa.Text),
@@ -127,6 +116,18 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("repo", "test_key"),
     )
+    op.create_table(
+        "notices",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("repo", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("created", sa.Double, nullable=False),
+        sa.Column("sent", sa.Double),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("one_notice_per_key", "notices", ["key"], unique=True)
     op.create_table(
         "outbox",
         sa.Column("id", ID, nullable=False),
@@ -299,6 +300,15 @@ def upgrade() -> None:
         postgresql_where=sa.text("revoked IS NULL"),
     )
     op.create_index("tokens_by_digest", "tokens", ["digest"], unique=True)
+    op.create_table(
+        "watched",
+        sa.Column("repo", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("flow", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("event", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("branch", sa.Text, autoincrement=False, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("repo", "flow", "event", "branch"),
+    )
     op.create_table(
         "withdrawals",
         sa.Column("serial", sa.Text, autoincrement=False, nullable=False),
