@@ -6,6 +6,7 @@ from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundErr
 from flows.lab import Reservation
 from orchestrator.farm import Farm
 from orchestrator.scheduling.placement import device_fits, in_service
+from orchestrator.scheduling.withdrawal import withdraw_evidence
 from orchestrator.store import attempts, audit, lab
 from orchestrator.store.database import Db, signal
 from orchestrator.store.records import Caller, Demand, Device, Role
@@ -62,6 +63,7 @@ def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
 def quarantine(farm: Farm, db: Db, serial: str, reason: str, actor: str) -> None:
     _known(farm, db, serial)
     lab.update_device(db, farm.scope, serial, quarantine=reason or f"by {actor}")
+    withdraw_evidence(farm, db, serial, reason)
     audit.record(db, farm.now(), actor, "quarantine", serial, reason)
 
 

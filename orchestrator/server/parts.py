@@ -16,7 +16,9 @@ def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
 
 def _farm_duties(farm: Farm) -> list[Duty]:
     # Imported here, so that a local run does not wait for what it never uses.
+    from orchestrator.alerts import chat, watch
     from orchestrator.pulls import duties as pulls
     from orchestrator.scheduling.cron import Cron
 
-    return [*pulls.duties(farm), *(Cron(farm, repo).duty() for repo in farm.config.repos)]
+    schedules = [Cron(farm, repo).duty() for repo in farm.config.repos]
+    return [*pulls.duties(farm), *schedules, watch.duty(farm), *chat.duties(farm)]

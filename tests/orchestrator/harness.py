@@ -19,7 +19,7 @@ from flows.status import Reason, Status
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.farm import Farm
 from orchestrator.reports.building import run_report
-from orchestrator.scheduling import claims, leases, recording, starting
+from orchestrator.scheduling import claims, experiments, leases, recording, starting
 from orchestrator.scheduling.scheduler import Scheduler
 from orchestrator.store import attempts, jobs
 from orchestrator.store.blobs import Upload
@@ -72,7 +72,7 @@ class Rig:
         self.holding = {}
         """The worker of each claimed attempt."""
         self.sent = []
-        self.duties = []
+        self.duties = [lambda: experiments.step(self.farm)]
         """More steps for `settle` to take."""
         self.farm = Farm(self.config)
         self.farm.now = lambda: self.time

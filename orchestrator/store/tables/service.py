@@ -1,8 +1,7 @@
 """Who may do what, who did what, and where the servers' duties stand."""
 
-from sqlalchemy import BigInteger, Boolean, Index, Table
+from sqlalchemy import BigInteger, Index, Table
 
-from flows.status import Status
 from orchestrator.store.records import Role
 from orchestrator.store.tables.columns import (
     Choice,
@@ -70,14 +69,22 @@ schedules = numbered(
     Index("one_row_per_schedule", "repo", "flow", "cron", "timezone", unique=True),
 )
 
-flow_health = Table(
-    "flow_health",
+watched = Table(
+    "watched",
     metadata,
     key("repo", Words),
     key("flow", Words),
     key("event", Words),
+    key("branch", Words),
     required("run_id", Id),
-    required("status", Choice(Status)),
-    required("broken", Boolean),
-    optional("bisecting", Id),
+)
+
+notices = numbered(
+    "notices",
+    required("repo", Words),
+    required("key", Words),
+    required("text", Words),
+    required("created", Time),
+    optional("sent", Time),
+    Index("one_notice_per_key", "key", unique=True),
 )

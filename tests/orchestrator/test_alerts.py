@@ -1,0 +1,117 @@
+"""A branch breaks, is bisected and recovers, and a chat hears of each once."""
+
+import json
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from flows.errors import RigciError
+from flows.status import Event
+from orchestrator.alerts import chat, watch
+from orchestrator.scheduling import starting
+from orchestrator.store import runs
+from orchestrator.store.records import Origin
+from tests.orchestrator.harness import Rig, ran
+
+ODD = "<!channel> @here"
+
+
+class Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+        if self.server.status == 200:
+            self.server.heard.append(text)
+        self.send_response(self.server.status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hook():
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        server.heard, server.status = [], 200
+        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def rig(tmp_path, database_url):
+    with closing(Rig(tmp_path, database_url, {"notify": {"url-env": "HOOK"}})) as rig:
+        rig.duties.append(lambda: watch.step(rig.farm))
+        rig.repo.commit({".rigci/ci.yml": "jobs: {t: {steps: [{test: check}]}}", "bad": ""})
+        rig.worker("w")
+        yield rig
+
+
+def play(rig):
+    """A commit's file `bad` lists the tests that fail on it."""
+
+    def script(assignment):
+        bad = rig.repo.git("show", f"{assignment.commit}:bad").splitlines()
+        tests = assignment.spec.selection.tests or ("a", ODD)
+        return ran({test: "failed" if test in bad else "passed" for test in tests})
+
+    while rig.play(script):
+        pass
+
+
+def nightly(rig, branch="main", event=Event.SCHEDULE):
+    head = rig.farm.mirror("project").fetch()["refs/heads/main"]
+    origin = Origin(repo="project", commit=head, actor="cron", event=event, branch=branch)
+    run = starting.start_run(rig.farm, origin, "ci")
+    play(rig)
+    return run
+
+
+def news(rig, hook):
+    chat.send(rig.farm, "project", hook.url)
+    heard, hook.heard = hook.heard, []
+    return heard
+
+
+def test_a_break_its_culprit_and_the_recovery_are_each_told_once(rig, hook):
+    nightly(rig)
+    assert news(rig, hook) == []
+    rig.repo.commit()
+    guilty = rig.repo.commit({"bad": "a"}, "Speed up")
+    rig.repo.commit()
+    broken = nightly(rig)
+    broke, culprit = news(rig, hook)
+    assert "`ci` on `project/main` broke" in broke
+    assert "`t: a`" in broke
+    assert f"{guilty} `Speed up`" in culprit
+    with rig.farm.read() as db:
+        assert runs.get(db, broken + 1).priority == "bisection"
+
+    nightly(rig)
+    assert news(rig, hook) == []
+    rig.repo.commit({"bad": f"a\n{ODD}"})
+    nightly(rig)
+    worse = news(rig, hook)[0]
+    assert "has new failures" in worse
+    assert "<!" not in worse
+    assert "@here" not in worse
+
+    rig.repo.commit({"bad": ""})
+    nightly(rig)
+    starting.rerun(rig.farm, broken, "ann")
+    play(rig)
+    (recovered,) = news(rig, hook)
+    assert "recovered" in recovered
+
+
+def test_a_notice_waits_for_a_webhook_that_is_down_and_other_branches_are_not_told(rig, hook):
+    rig.repo.commit({"bad": "a"})
+    nightly(rig, "topic", Event.PUSH)
+    nightly(rig, "main", Event.PUSH)
+    hook.status = 503
+    with pytest.raises(RigciError, match=r"^the `notify` webhook answered 503$"):
+        news(rig, hook)
+    hook.status = 200
+    assert len(news(rig, hook)) == 1
