@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from orchestrator.triage.facts import Answer, Step, Unavailable
+from orchestrator.triage.facts import Result, Step
 from orchestrator.triage.messages import same_errors
 
 
@@ -34,28 +34,25 @@ def next_step(commits: Sequence[str], marks: Mapping[str, Mark]) -> str | Found:
     return commits[min(untried, key=lambda i: abs(i - aim))]
 
 
-def mark_tests(tests: Collection[str], answer: Answer) -> Mark:
-    """Bad if one of the tests never passes in its company; good if each passes or is not there."""
-    if isinstance(answer, Unavailable):
-        return Mark.GOOD if answer.absent else Mark.SKIP
+def mark_tests(tests: Collection[str], result: Result, *, in_company: bool) -> Mark:
+    """Bad if one of the tests never passes; good if each passes or is not there."""
     marks = set()
     for test in tests:
-        tries = answer.tests.get(test, ())
+        tries = result.tests.get(test, ())
         failing = {seen.step for seen in tries if seen.failed}
-        if failing - {seen.step for seen in tries if seen.passed and not seen.alone}:
+        passing = {seen.step for seen in tries if seen.passed and not (in_company and seen.alone)}
+        if failing - passing:
             return Mark.BAD
-        known = any(seen.passed for seen in tries) or (not tries and answer.complete)
+        known = any(seen.passed for seen in tries) or (not tries and result.complete)
         marks.add(Mark.GOOD if known else Mark.SKIP)
     return Mark.SKIP if Mark.SKIP in marks else Mark.GOOD
 
 
-def mark_step(step: Step, answer: Answer) -> Mark:
+def mark_step(step: Step, result: Result) -> Mark:
     """Bad if the step breaks as it does now. A commit that is broken otherwise is stepped over."""
-    if isinstance(answer, Unavailable):
-        return Mark.GOOD if answer.absent else Mark.SKIP
     vague = not any(line.specific for line in step.errors)
-    for other in answer.steps:
+    for other in result.steps:
         alike = same_errors(other.errors, step.errors) or same_errors(step.errors, other.errors)
         if other.broke and other.name == step.name and (vague or alike):
             return Mark.BAD
-    return Mark.GOOD if answer.complete else Mark.SKIP
+    return Mark.GOOD if result.complete else Mark.SKIP

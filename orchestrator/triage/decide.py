@@ -171,6 +171,8 @@ def _test_failure(case: Evidence, ruling: Ruling, facts: Facts) -> Failure:
         line=suspect.case.line,
         attempt=suspect.attempt,
         log_offset=suspect.log_offset,
+        needs_company=ruling.verdict is not Verdict.FLAKY
+        and any(seen.passed for seen in case.head),
         fixed_in=case.history.fixed_in if ruling.verdict is Verdict.BROKEN_TRUNK else None,
     )
 

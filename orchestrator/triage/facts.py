@@ -12,6 +12,9 @@ from flows.outcome import ErrorLine
 from flows.spec import Selection
 from flows.status import Reason, Status
 
+RECENT_RUNS = 50
+"""A flake is recent, and may vouch for a pass alone, for this many runs of its test."""
+
 
 class Hardware(NamedTuple):
     """A class of devices. A result on one class says nothing about another."""
@@ -115,6 +118,10 @@ class Purpose(StrEnum):
     def side(self) -> Literal["head", "base"]:
         return "base" if self.startswith("base") else "head"
 
+    @property
+    def needs_peer(self) -> bool:
+        return self.endswith("peer")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
@@ -156,6 +163,8 @@ class Suspect:
     position: int
     """The tests before this place in the lineup are its company."""
     log_offset: int | None = None
+    after_crash: bool = False
+    """It first ran in a process that was resumed after another test had crashed."""
 
     @property
     def step(self) -> str:
@@ -181,7 +190,7 @@ class History:
     runs: int = 0
     flakes: int = 0
     symptoms: frozenset[str] = frozenset()
-    """The `messages.symptom` of its flakes."""
+    """The `messages.symptom` of its recent flakes."""
     fixed_in: str | None = None
     """A commit after the base on which it passes."""
 

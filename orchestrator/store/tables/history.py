@@ -82,7 +82,7 @@ flakes = numbered(
     "flakes",
     required("variant", BigInteger),
     required("test_key", BigInteger),
-    required("on_branch", Boolean),
+    optional("branch_runs", Integer),
     required("symptom", Words),
     optional("device", Words),
     required("time", Time),

@@ -1,0 +1,163 @@
+"""From triage's decision to a job's judgement, and to what is remembered of its tests."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from flows.cases import CaseStatus, Counts
+from flows.report import Failure, Findings, GroupCounts
+from flows.status import Reason, Status, Verdict, worst
+from orchestrator.scheduling.reading import Reading, Tested, hardware_of
+from orchestrator.store.records import Attempt, Judgement
+from orchestrator.store.rollups import Sample
+from orchestrator.triage.decide import Decision
+from orchestrator.triage.facts import Hardware
+from orchestrator.triage.messages import symptom
+
+_MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
+
+
+def settled(reading: Reading, failures: Sequence[Failure] = ()) -> dict[tuple[int, str], Tested]:
+    """Each test of each step once, with its verdict deciding between failed and flaky."""
+    verdicts = {(failure.step, failure.test): failure.verdict for failure in failures}
+    found: dict[tuple[int, str], Tested] = {}
+    for one in reading.tested:
+        key = (one.first.step, one.first.test)
+        if verdict := verdicts.get((reading.step_name(one.first.step), one.first.test)):
+            status = CaseStatus.FLAKY if verdict is Verdict.FLAKY else CaseStatus.FAILED
+            one = Tested(one.first, status, one.attempt)
+        found[key] = _graver(found.get(key), one)
+    return found
+
+
+def counted(reading: Reading, failures: Sequence[Failure] = ()) -> Findings:
+    members: dict[str, list[Tested]] = defaultdict(list)
+    for one in settled(reading, failures).values():
+        members[one.first.group].append(one)
+    required = {part for _, part in reading.executed if part}
+    groups = [
+        GroupCounts(
+            name=name,
+            tests=Counts.of(one.status for one in members[name]),
+            duration=sum(one.first.duration or 0 for one in members[name]),
+            may_be_empty=name not in required,
+        )
+        for name in sorted({*members, *required})
+    ]
+    steps = [step for attempt in reading.sound for step in attempt.steps]
+    unnamed = Counts(
+        passed=sum(step.unnamed_passed for step in steps),
+        skipped=sum(step.unnamed_skipped for step in steps),
+    )
+    return Findings(
+        tests=sum((group.tests for group in groups), unnamed),
+        groups=tuple(group for group in groups if group.name or len(groups) > 1),
+        failures=tuple(failures),
+    )
+
+
+def judgement(reading: Reading, decision: Decision, base: Reading | None = None) -> Judgement:
+    """A shard that never ran to its end blocks, whatever triage made of the others."""
+    failures = (*decision.failures, *_setbacks(reading, decision.failures))
+    more = {"failures": failures, "metrics": decision.metrics, **_omissions(reading, base)}
+    findings = counted(reading, decision.failures).model_copy(update=more)
+    if reading.whole:
+        return Judgement(
+            status=decision.status,
+            reason=decision.reason,
+            message=decision.message,
+            blocking=decision.blocking,
+            usable=decision.usable,
+            findings=findings,
+        )
+    status, reason, message = _unfinished(reading)
+    if decision.status is Status.FAILED and decision.blocking:
+        status, reason, message = Status.FAILED, decision.reason, decision.message
+    return Judgement(status=status, reason=reason, message=message, findings=findings)
+
+
+def _unfinished(reading: Reading) -> tuple[Status, Reason | None, str]:
+    job = reading.job
+    lost = [attempt for attempt in reading.final if attempt not in reading.sound]
+    if not lost:
+        return Status.ERROR, job.halt or Reason.INCOMPLETE, job.message
+    status = worst(attempt.status for attempt in lost)
+    cause = next(attempt for attempt in lost if attempt.status is status)
+    return status, cause.reason, "; ".join(filter(None, [cause.message, job.halt and job.message]))
+
+
+def _setbacks(reading: Reading, others: Sequence[Failure]) -> list[Failure]:
+    """An `infra` failure for each lost attempt, or for each test that a bad device failed."""
+    judged = {failure.test for failure in others} - {None}
+    redone = {attempt.shard: attempt for attempt in reading.sound}
+    found = []
+    for attempt in reading.history:
+        if attempt.status is not Status.ERROR:
+            continue
+        tests: Iterable[str | None] = [None]
+        if attempt.reason is Reason.DEVICE_FAULT:
+            bad = (CaseStatus.FAILED, CaseStatus.FLAKY)
+            failed = [one.first.test for one in reading.tested_in(attempt) if one.status in bad]
+            tests = (
+                [test for test in dict.fromkeys(failed) if test not in judged] if failed else tests
+            )
+        again = redone.get(attempt.shard)
+        outcome = f"redone on {_place(again)}" if again else "it could not be redone"
+        found += [
+            Failure(
+                test=test,
+                verdict=Verdict.INFRA,
+                blocking=again is None and not reading.job.unstable,
+                message=attempt.message,
+                evidence=f"{attempt.reason} on {_place(attempt)}; {outcome}",
+                attempt=attempt.id,
+            )
+            for test in tests
+        ]
+    return found
+
+
+def _place(attempt: Attempt) -> str:
+    return attempt.device or attempt.worker
+
+
+def _omissions(head: Reading, base: Reading | None) -> Mapping[str, tuple[str, ...]]:
+    """The tests that the base executed and this job did not."""
+    if base is None or head.job.spec.selection.tests or not (head.whole and head.result().complete):
+        return {}
+    before = {one.first.test for one in base.tested if one.status is not CaseStatus.SKIPPED}
+    now = Counter({one.first.test: 0 for one in head.tested})
+    now.update(one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED)
+    # A log that only counts its passing tests does not say which are gone.
+    unnamed = any(step.unnamed_passed for attempt in head.sound for step in attempt.steps)
+    return {
+        "removed_tests": () if unnamed else tuple(sorted(before - now.keys())),
+        "newly_skipped_tests": tuple(sorted(t for t in before if t in now and not now[t])),
+    }
+
+
+def samples(reading: Reading, failures: Sequence[Failure]) -> dict[Hardware, list[Sample]]:
+    """The tests that executed, for the rollups."""
+    symptoms = {f.test: symptom(f.message) for f in failures if f.verdict is Verdict.FLAKY}
+    by_id: dict[tuple[Hardware, str], Tested] = {}
+    for one in settled(reading, failures).values():
+        key = (hardware_of(one.attempt), one.first.test)
+        by_id[key] = _graver(by_id.get(key), one)
+    found: dict[Hardware, list[Sample]] = defaultdict(list)
+    for (hardware, test), one in by_id.items():
+        if one.status is not CaseStatus.SKIPPED:
+            found[hardware].append(
+                Sample(
+                    test=test,
+                    status=one.status,
+                    duration=one.first.duration,
+                    symptom=symptoms.get(test, ""),
+                    device=one.attempt.device,
+                )
+            )
+    return found
+
+
+def _graver(one: Tested | None, other: Tested) -> Tested:
+    if one is None:
+        return other
+    return max(one, other, key=lambda tested: _MILD_TO_GRAVE.index(tested.status))

@@ -1,0 +1,222 @@
+"""Triage at work: facts are read, the experiments that it wants are run, and the job is judged.
+
+Facts are read outside the write lock, so every write first checks that they still hold.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from flows.report import Findings
+from flows.status import Reason, Status, Verdict
+from orchestrator.farm import Farm
+from orchestrator.scheduling import findings, reconciler
+from orchestrator.scheduling.advancing import conclude
+from orchestrator.scheduling.casefile import Casefile, fixes
+from orchestrator.scheduling.counterparts import base_origin, draft_counterpart
+from orchestrator.scheduling.devices import quarantine
+from orchestrator.scheduling.drafts import Draft
+from orchestrator.scheduling.ending import end_if_done
+from orchestrator.scheduling.reading import Reading, hardware_of, step_names
+from orchestrator.scheduling.reconciler import Wish
+from orchestrator.scheduling.withdrawal import redo_withdrawn
+from orchestrator.store import attempts, evidence, inquiries, jobs, rollups, runs
+from orchestrator.store.database import DatabaseError, Db, signal
+from orchestrator.store.records import Job, Judgement, Run, Stage
+from orchestrator.store.signals import SCHEDULE
+from orchestrator.triage.decide import Decision, decide
+from orchestrator.triage.facts import Experiment, Facts, Hardware, History, Purpose, Unavailable
+
+logger = logging.getLogger(__name__)
+
+Action = Callable[[Db], bool]
+"""What to write; True if the inquiry can go on at once."""
+
+
+def advance_all(farm: Farm) -> None:
+    with farm.read() as db:
+        due = inquiries.due(db, farm.scope, farm.now())
+    for job_id in due:
+        try:
+            while _advance(farm, job_id):
+                pass
+        except DatabaseError:
+            raise
+        except Exception as error:
+            _give_up(farm, job_id, error)
+
+
+def _advance(farm: Farm, job_id: int) -> bool:
+    with farm.read() as db:
+        job = jobs.get(db, job_id)
+        head = Reading(db, job)
+        requests = inquiries.requests(db, job_id)
+        action = _Inquiry(farm, runs.get(db, job.run_id), head).next_action(db, requests)
+    with farm.write() as db:
+        now = jobs.get(db, job_id)
+        if now.stage is Stage.DONE:
+            inquiries.close(db, job_id)
+            return False
+        unchanged = (
+            inquiries.is_open(db, job_id)
+            and now.halt == job.halt
+            and attempts.of_job(db, job_id) == head.history
+            and inquiries.requests(db, job_id) == requests
+        )
+        return unchanged and now.halt is not Reason.CANCELLED and action(db)
+
+
+def _give_up(farm: Farm, job_id: int, error: Exception) -> None:
+    """A fault in one inquiry must not hold up the others, nor let its job pass."""
+    logger.error("job %s cannot be triaged", job_id, exc_info=error)
+    message = f"rigci failed to triage this job ({error!r}); the server's log has more"
+    with farm.write() as db:
+        job = jobs.get(db, job_id)
+        inquiries.close(db, job_id)
+        if job.stage is not Stage.DONE:
+            _end(
+                farm,
+                db,
+                job,
+                Judgement(status=Status.ERROR, reason=Reason.INCOMPLETE, message=message),
+            )
+
+
+def _end(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
+    inquiries.close(db, job.id)
+    conclude(farm, db, job, judgement)
+    end_if_done(farm, db, runs.get(db, job.run_id))
+    signal(db, SCHEDULE)
+
+
+class _Inquiry:
+    def __init__(self, farm: Farm, run: Run, head: Reading) -> None:
+        self.farm, self.run, self.head, self.job = farm, run, head, head.job
+        self.base: Draft | Unavailable = Unavailable("there is no base")
+        if run.base and self.job.stage is not Stage.DONE:
+            origin = base_origin(farm, run, self.job, run.base)
+            self.base = draft_counterpart(farm, origin, run, self.job)
+
+    def next_action(self, db: Db, requests: Sequence[inquiries.Request]) -> Action:
+        if self.job.stage is Stage.DONE:
+            return lambda _: False
+        base = self.base if isinstance(self.base, Draft) else None
+        casefile = Casefile(self.farm, db, self.run, self.head, base)
+        facts = casefile.facts(requests)
+        decision = decide(facts)
+        in_doubt = decision.failures or decision.wanted
+        if in_doubt and evidence.withdrawn(db).taint(self.head.sound):
+            return self._redo
+        if casefile.stale:
+            return partial(self._forget, casefile.stale)
+        if decision.bad_devices:
+            return partial(self._quarantine, decision)
+        if decision.wanted:
+            # Authors need not wait for the verdicts to see the counts.
+            return partial(self._ask, decision.wanted, requests, findings.counted(self.head))
+        decision = self._with_fixes(db, facts, decision)
+        judgement = findings.judgement(self.head, decision, next(iter(casefile.stored), None))
+        return partial(self._finish, judgement, findings.samples(self.head, decision.failures))
+
+    def _with_fixes(self, db: Db, facts: Facts, decision: Decision) -> Decision:
+        broken = [f.test for f in decision.failures if f.test and f.verdict is Verdict.BROKEN_TRUNK]
+        fixed = {
+            test: replace(facts.history.get(test, History()), fixed_in=commit)
+            for test, commit in fixes(self.farm, db, self.run, self.head, broken).items()
+        }
+        return decide(replace(facts, history={**facts.history, **fixed})) if fixed else decision
+
+    def _redo(self, db: Db) -> bool:
+        redo_withdrawn(db, self.job.id)
+        return False
+
+    def _forget(self, request_ids: list[int], db: Db) -> bool:
+        inquiries.drop_requests(db, request_ids)
+        return True
+
+    def _quarantine(self, decision: Decision, db: Db) -> bool:
+        for device in decision.bad_devices:
+            quarantine(self.farm, db, device.serial, f"{device.why} (run {self.run.id})", "triage")
+        runs.update(db, self.run.id, self.farm.now())
+        return False
+
+    def _ask(
+        self,
+        wanted: Sequence[Experiment],
+        requests: Sequence[inquiries.Request],
+        counts: Findings,
+        db: Db,
+    ) -> bool:
+        farm = self.farm
+        postponed = {request.experiment: request for request in requests}
+        for experiment in wanted:
+            wish = self._wish(experiment)
+            if experiment.purpose.side == "head":
+                draft, builds = reconciler.draft_again(db, self.run, self.job)
+                state = self._start(db, draft, wish, builds)
+            elif isinstance(self.base, Draft):
+                state = self._start(db, self.base, wish, reconciler.builds_for(farm, db, self.base))
+            else:
+                state = {"trouble": self.base, "deadline": farm.now()}
+            if experiment not in postponed:
+                inquiries.add_request(db, job_id=self.job.id, experiment=experiment, **state)
+            elif "run_id" in state:
+                inquiries.update_request(db, postponed[experiment].id, **state)
+            elif postponed[experiment].deadline <= farm.now():
+                late = Unavailable("the base was not built by the deadline")
+                inquiries.update_request(db, postponed[experiment].id, trouble=late)
+        if inquiries.requests(db, self.job.id) == requests:
+            return False
+        jobs.update(db, self.job.id, findings=counts)
+        runs.update(db, self.run.id, farm.now())
+        return self.job.id in inquiries.due(db, farm.scope, farm.now())
+
+    def _start(
+        self, db: Db, draft: Draft, wish: Wish, builds: dict[str, Job] | None
+    ) -> dict[str, object]:
+        """With no `builds` yet, it is put off until another hidden run has made them."""
+        deadline = {"deadline": self.farm.now() + reconciler.patience(draft, wish)}
+        if builds is None:
+            return {**deadline}
+        return {**deadline, "run_id": reconciler.start(self.farm, db, draft, wish, builds)}
+
+    def _wish(self, experiment: Experiment) -> Wish:
+        definition, sound = self.job.spec.job, self.head.sound
+        concerned = {attempt_id for attempt_id, _, _ in experiment.subjects}
+        places = {experiment.on, *experiment.avoid} - {None}
+        like = max(
+            sound,
+            key=lambda a: (a.id in concerned, a.device in places, a.status is Status.FAILED),
+        )
+        names = {name for _, name, _ in experiment.subjects}
+        steps = {index for index, name in enumerate(step_names(definition)) if name in names}
+        # A second measurement, or another try of the change, must be a new one.
+        shared = (
+            experiment.purpose.side == "base"
+            and experiment.purpose is not Purpose.BASE_METRICS_AGAIN
+        )
+        asker = "" if shared else f"{self.job.id} {[attempt.id for attempt in sound]} {like.id}"
+        return Wish(
+            selection=experiment.selection,
+            hardware=hardware_of(like),
+            serial=experiment.on or (definition.device.serial if definition.device else None),
+            avoid=experiment.avoid,
+            one_shard=not reconciler.splits_itself(definition, steps),
+            label=f"{experiment.purpose} {experiment.turn} {asker}",
+        )
+
+    def _finish(
+        self, judgement: Judgement, samples: dict[Hardware, list[rollups.Sample]], db: Db
+    ) -> bool:
+        farm, run = self.farm, self.run
+        repo = farm.config.repos.get(run.repo)
+        # A change's own flakes must not become the history that excuses it.
+        no_change = run.pr is None and run.base in (None, run.commit)
+        on_branch = no_change and (
+            farm.local or (repo is not None and run.branch == repo.default_branch)
+        )
+        for hardware, own in samples.items() if not run.fork else ():
+            rollups.record(db, run, self.job.spec, hardware, own, farm.now(), on_branch=on_branch)
+        _end(farm, db, self.job, judgement)
+        return False

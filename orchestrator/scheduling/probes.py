@@ -1,0 +1,161 @@
+"""One step of a bisection: mark what is known, and choose the commit to run next."""
+
+from dataclasses import replace
+
+from flows.spec import Selection
+from orchestrator.farm import Farm
+from orchestrator.scheduling import reconciler
+from orchestrator.scheduling.counterparts import draft_counterpart, hidden_origin, stored_readings
+from orchestrator.scheduling.drafts import Draft
+from orchestrator.scheduling.reading import Reading, hardware_of, step_names
+from orchestrator.store import evidence, jobs, runs
+from orchestrator.store.database import Db
+from orchestrator.store.inquiries import Bisection
+from orchestrator.store.records import Priority
+from orchestrator.triage.bisect import Found, Mark, mark_step, mark_tests, next_step
+from orchestrator.triage.facts import Unavailable
+from orchestrator.triage.messages import symptom
+
+DEPTH = 5000
+"""How many commits back it looks."""
+PROBES = 60
+"""Far more than halving needs; it bounds the walk through a long stretch that does not build."""
+
+
+class Prober:
+    def __init__(self, farm: Farm, db: Db, state: Bisection) -> None:
+        self._farm, self._db, self._state = farm, db, state
+        self._run = runs.get(db, state.run_id)
+        self._head = Reading(db, jobs.get(db, state.job_id))
+        self._suspects = [s for s in self._head.suspects() if s.case.id in state.tests]
+        self._broken = next((step for step in self._head.steps if step.broke), None)
+        self._mirror = farm.mirror(self._run.repo)
+
+    def next_probe(self) -> tuple[Bisection, Draft | None]:
+        """The new state, and the commit's job to run unless that state is final."""
+        state, top = self._after_probe(), self._run.commit
+        commits = self._mirror.git("rev-list", "--first-parent", f"-n{DEPTH}", top).split()
+        if not state.marks:
+            # The failure must show again in the form in which other commits will be asked.
+            draft = self._draft(top)
+            if isinstance(draft, Draft):
+                return state, draft
+            return _ended(state, draft.why), None
+        if state.marks[top] is not Mark.BAD:
+            again = "passed" if state.marks[top] is Mark.GOOD else "could not be run"
+            return _ended(state, f"on {top[:7]} itself the job {again} this time"), None
+        marks = dict(state.marks)
+        if len(marks) == 1:
+            marks |= self._known_good(commits[1:])
+        while not isinstance(step := next_step(commits, marks), Found):
+            if len(marks) >= PROBES:
+                return _ended(replace(state, marks=marks), f"gave up after {PROBES} commits"), None
+            draft = self._draft(step)
+            if isinstance(draft, Unavailable):
+                marks[step] = Mark.GOOD if draft.absent else Mark.SKIP
+            elif mark := self._stored_mark(draft):
+                marks[step] = mark
+            else:
+                return replace(state, marks=marks), draft
+        return self._conclusion(replace(state, marks=marks), step, commits), None
+
+    def launch(self, db: Db, state: Bisection, draft: Draft) -> Bisection:
+        builds = reconciler.builds_for(self._farm, db, draft)
+        if builds is None:
+            return state
+        definition, tests = self._head.job.spec.job, set(state.tests)
+        for suspect in self._suspects if state.in_company else ():
+            tests.update(suspect.lineup.tests[: suspect.position])
+        names = {suspect.step for suspect in self._suspects}
+        steps = {index for index, name in enumerate(step_names(definition)) if name in names}
+        failed = {suspect.attempt for suspect in self._suspects} or {
+            self._broken and self._broken.attempt
+        }
+        wish = reconciler.Wish(
+            selection=Selection(tests=tuple(sorted(tests))),
+            hardware=hardware_of(max(self._head.sound, key=lambda one: one.id in failed)),
+            serial=definition.device.serial if definition.device else None,
+            one_shard=not reconciler.splits_itself(definition, steps),
+            label="bisection",
+        )
+        return replace(
+            state,
+            probe=reconciler.start(self._farm, db, draft, wish, builds),
+            deadline=self._farm.now() + reconciler.patience(draft, wish),
+            message=f"trying {draft.origin.commit[:7]}",
+        )
+
+    def _after_probe(self) -> Bisection:
+        state = replace(self._state, probe=None, deadline=None)
+        if self._state.probe is None:
+            return state
+        probe = runs.get(self._db, self._state.probe)
+        outcome = reconciler.outcome(self._db, probe) if probe.finished else None
+        if not isinstance(outcome, Reading):
+            return replace(state, marks=state.marks | {probe.commit: Mark.SKIP})
+        if evidence.withdrawn(self._db).taint(outcome.final):
+            return state
+        mark = self._mark(outcome, in_company=state.in_company)
+        has_company = any(suspect.position for suspect in self._suspects)
+        first_alone = not state.marks and not state.in_company and has_company
+        if first_alone and not self._fails_as_before(outcome):
+            return replace(state, in_company=True)
+        return replace(state, marks=state.marks | {probe.commit: mark})
+
+    def _fails_as_before(self, reading: Reading) -> bool:
+        """Not so for a test with an order bug, nor for one that depends on an earlier test."""
+        tests = reading.result(self._state.tests).tests
+        return all(
+            suspect.case.id in tests
+            and not any(seen.passed for seen in tests[suspect.case.id])
+            and symptom(suspect.case.message)
+            in {symptom(s.message) for s in tests[suspect.case.id]}
+            for suspect in self._suspects
+        )
+
+    def _mark(self, reading: Reading, *, in_company: bool) -> Mark:
+        tests = self._state.tests
+        if tests or self._broken is None:
+            return mark_tests(tests, reading.result(tests, tests), in_company=in_company)
+        return mark_step(self._broken, reading.result())
+
+    def _draft(self, commit: str) -> Draft | Unavailable:
+        origin = replace(hidden_origin(self._run), commit=commit, priority=Priority.BISECTION)
+        return draft_counterpart(self._farm, origin, self._run, self._head.job)
+
+    def _stored_mark(self, draft: Draft) -> Mark | None:
+        """A stored failure may have been a flake that triage excused, so only a pass is taken."""
+        readings = stored_readings(self._db, draft, self._head)
+        return (
+            Mark.GOOD
+            if Mark.GOOD in {self._mark(one, in_company=True) for one in readings}
+            else None
+        )
+
+    def _known_good(self, commits: list[str]) -> dict[str, Mark]:
+        vouching = evidence.vouching_runs(self._db, self._run.repo, commits)
+        tested = {run.commit for run in vouching if run.flow == self._run.flow}
+        for commit in [commit for commit in commits if commit in tested][:PROBES]:
+            draft = self._draft(commit)
+            if isinstance(draft, Draft) and self._stored_mark(draft):
+                return {commit: Mark.GOOD}
+        return {}
+
+    def _conclusion(self, state: Bisection, found: Found, commits: list[str]) -> Bisection:
+        if not found.candidates:
+            shallow = commits[-1] in self._mirror.shallow()
+            why = "; the clone is shallow, so fetch more with `git fetch --unshallow`" * shallow
+            return _ended(state, f"it passes on no commit back to {commits[-1][:7]}{why}")
+        state = replace(state, candidates=found.candidates)
+        if len(found.candidates) > 1:
+            names = ", ".join(commit[:7] for commit in found.candidates)
+            return _ended(state, f"it is one of {names}: all but the first could not be tested")
+        culprit = found.candidates[0]
+        title = self._mirror.commit(culprit).title
+        if self._run.snapshot and culprit == self._run.commit:
+            title = "the uncommitted changes in the working tree"
+        return _ended(replace(state, title=title), f"{culprit[:7]} is the first bad commit")
+
+
+def _ended(state: Bisection, message: str) -> Bisection:
+    return replace(state, finished=True, message=message)

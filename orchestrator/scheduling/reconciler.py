@@ -1,0 +1,154 @@
+"""The reconciler: it answers a wish for a result with a hidden run, once for all who ask."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from flows.definition import JobDefinition, StepKind
+from flows.spec import JobSpec, Selection
+from flows.status import Reason, Status
+from orchestrator.farm import Farm
+from orchestrator.scheduling.advancing import artifacts_of
+from orchestrator.scheduling.counterparts import hidden_origin, same_jobs
+from orchestrator.scheduling.drafts import Draft
+from orchestrator.scheduling.reading import Reading
+from orchestrator.scheduling.starting import create_run
+from orchestrator.store import evidence, jobs, lab, runs
+from orchestrator.store.database import Db
+from orchestrator.store.records import Job, Purpose, Run, Stage
+from orchestrator.triage.facts import Hardware, Unavailable
+from orchestrator.triage.messages import headline
+
+_MANAGED = (StepKind.GTEST, StepKind.PYTEST)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wish:
+    """How a drafted job is to be run."""
+
+    selection: Selection
+    hardware: Hardware
+    serial: str | None = None
+    avoid: tuple[str, ...] = ()
+    one_shard: bool = False
+    label: str
+    """Wishes for one spec share a run only if their labels are equal."""
+
+
+def splits_itself(job: JobDefinition, steps: set[int]) -> bool:
+    """Whether these steps choose their tests by `RIGCI_SHARD`, so that the shards must stay."""
+    return not any(job.steps[index].kind in _MANAGED for index in steps if index < len(job.steps))
+
+
+def draft_again(db: Db, run: Run, job: Job) -> tuple[Draft, dict[str, Job]]:
+    """The job on its own commit, and the needed jobs whose artifacts it had."""
+    needed = {one.name: one for one in jobs.finished_needs(db, job.id) or ()}
+    specs = [_changed(one.spec, needs=()) for one in needed.values()]
+    draft = Draft(
+        origin=hidden_origin(run),
+        flow=run.flow,
+        title=run.title,
+        inputs=run.inputs,
+        partial=True,
+        specs=(*specs, job.spec),
+    )
+    return draft, needed
+
+
+def builds_for(farm: Farm, db: Db, draft: Draft) -> dict[str, Job] | None:
+    """The needed jobs that were already run on that commit. None while a hidden run is at one."""
+    done = {}
+    for spec in draft.specs[:-1]:
+        same = same_jobs(db, draft.origin, spec, farm.scope)
+        kept = (
+            job
+            for job in same
+            if job.stage is Stage.DONE and job.usable
+            if all(farm.blobs.keep(file.sha256) for file in artifacts_of(db, job))
+        )
+        if earlier := next(kept, None):
+            done[spec.job.name] = earlier
+        elif any(_is_under_way(farm, db, job, draft) for job in same):
+            return None
+    return done
+
+
+def _is_under_way(farm: Farm, db: Db, job: Job, draft: Draft) -> bool:
+    if job.stage is Stage.DONE or job.halt or job.scope != farm.scope:
+        return False
+    run = runs.get(db, job.run_id)
+    return run.purpose is Purpose.EXPERIMENT and run.priority is draft.origin.priority
+
+
+def patience(draft: Draft, wish: Wish) -> timedelta:
+    """Time to wait in the queue once, and for each job to run to its timeout."""
+    *needed, last = draft.specs
+    running = sum(spec.job.timeout for spec in needed) + _shaped(last, wish).job.timeout
+    return timedelta(seconds=min(last.job.queue_timeout + running, 7 * 86400))
+
+
+def start(farm: Farm, db: Db, draft: Draft, wish: Wish, carried: dict[str, Job]) -> int:
+    """A run whose last job fulfils the wish: a new one, or one that another job asked for."""
+    spec = _shaped(draft.specs[-1], wish)
+    origin = draft.origin
+    words = [origin.commit, origin.branch, origin.secrets, origin.event, farm.local, wish.label]
+    words += [spec.fingerprint, wish.avoid, wish.hardware]
+    key = "experiment-" + hashlib.sha256(repr(words).encode(errors="replace")).hexdigest()
+    if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared)):
+        runs.update(db, shared, farm.now(), key=None)
+    # A job that allows virtual devices takes real ones too, and the result must be of one class.
+    unlike = [
+        device.serial
+        for device in lab.all_devices(db, scope=farm.scope)
+        if device.report.virtual != wish.hardware.virtual
+    ]
+    origin = replace(origin, key=key, avoid=tuple(sorted({*wish.avoid, *unlike})))
+    draft = replace(draft, origin=origin, specs=(*draft.specs[:-1], spec))
+    return create_run(farm, db, draft, carried)
+
+
+def _can_serve(farm: Farm, db: Db, run: Run) -> bool:
+    if not run.finished:
+        return run.scope == farm.scope and not run.cancelled_by
+    answer = outcome(db, run)
+    return isinstance(answer, Reading) and not evidence.withdrawn(db).taint(answer.final)
+
+
+def outcome(db: Db, run: Run) -> Reading | Unavailable:
+    """What the last job of a finished hidden run found."""
+    *needed, job = jobs.of_run(db, run.id)
+    reading = Reading(db, job)
+    if reading.whole:
+        return reading
+    commit = run.commit[:7]
+    broken = [one for one in needed if not one.usable and one.reason is not Reason.NEEDS_FAILED]
+    cause = broken[0] if broken else job
+    detail = f" ({headline(cause.message)})" if cause.message else ""
+    if cause.status is Status.FAILED and broken:
+        return Unavailable(f"{commit} does not build: the job {cause.name} fails there{detail}")
+    return Unavailable(f"the job could not be run on {commit}{detail}")
+
+
+def _shaped(spec: JobSpec, wish: Wish) -> JobSpec:
+    job = spec.job
+    shards = 1 if wish.one_shard else job.shards
+    longer = wish.selection.repeat * job.shards / shards
+    steps = tuple(
+        step.model_copy(update={"timeout": step.timeout * longer}) if step.timeout else step
+        for step in job.steps
+    )
+    device = job.device and job.device.model_copy(
+        update={
+            "soc": wish.hardware.soc or None,
+            "serial": wish.serial,
+            "allow_virtual": wish.hardware.virtual,
+        }
+    )
+    shaped = _changed(
+        spec, shards=shards, timeout=job.timeout * longer, steps=steps, device=device, reuse=False
+    )
+    return shaped.model_copy(update={"selection": wish.selection})
+
+
+def _changed(spec: JobSpec, **values: object) -> JobSpec:
+    return spec.model_copy(update={"job": spec.job.model_copy(update=values), "artifacts": ()})

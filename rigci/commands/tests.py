@@ -1,0 +1,171 @@
+"""`rigci tests`."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flows.errors import InputError
+from orchestrator.reports.wording import duration, shorten
+from rigci.connect import connect
+from rigci.output import JsonFlag, ago, handed_on, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from rigci.client import Json
+
+app = typer.Typer()
+tests = typer.Typer()
+app.add_typer(tests, name="tests")
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A test's exact id.")]
+Repo = Annotated[str | None, typer.Option(help="Only this repository.")]
+_SHOWN = 20
+
+
+@tests.callback(invoke_without_command=True)
+def listing(
+    context: typer.Context,
+    repo: Repo = None,
+    search: Annotated[str, typer.Option(help="Only tests whose ids hold this text.")] = "",
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="Rows in each list.")] = 10,
+    json: JsonFlag = False,
+) -> None:
+    """List the flakiest, slowest and failing tests; show or mute one."""
+    if handed_on(context, json):
+        return
+    with connect() as client:
+        params = {"repo": repo, "search": search, "limit": limit}
+        found = client.request("GET", "/tests", params=params)
+    if json:
+        print_json(found)
+        return
+    tables = {
+        "Failing": (["since"], [(s, _since(s)) for s in found["failing"]]),
+        "Flakiest": (["flaked"], [(s, _flaked(s)) for s in found["flakiest"]]),
+        "Slowest": (["takes"], [(s, duration(s["duration"])) for s in found["slowest"]]),
+    }
+    if not any(found.values()):
+        say("No test matches." if search else "No tests yet. Run a flow that has a test step.")
+    for title, (columns, rows) in tables.items():
+        if rows:
+            say(title)
+            print_table(["test", *columns, "job"], [(s["test"], x, _where(s)) for s, x in rows])
+            say()
+    if found["muted"]:
+        say("Muted")
+        rows = [(m["test"], _moment(m["until"]), m["actor"], m["reason"]) for m in found["muted"]]
+        print_table(["test", "until", "by", "reason"], rows)
+
+
+@tests.command()
+def show(test: Id, repo: Repo = None, json: JsonFlag = False) -> None:
+    """One test's history, by job and by device."""
+    with connect() as client:
+        found = client.request("GET", "/tests/history", params={"test": test, "repo": repo})
+    if json:
+        print_json(found)
+        return
+    for muted in found["muted"]:
+        say(_muted(muted) + "\n")
+    print_table(
+        ["job", "flaked", "takes", "failing since"],
+        [(_where(s), _flaked(s), _takes(s), _since(s)) for s in found["series"]],
+        "It has not executed in a finished job.",
+    )
+    if not found["executions"]:
+        return
+    say()
+    kinds = ["passed", "failed", "flaky", "skipped"]
+    rows = [(_device(d), d["soc"], *(d["tests"][kind] for kind in kinds)) for d in found["devices"]]
+    print_table(["device", "soc", *kinds], rows)
+    say()
+    columns = ["run", "commit", "job", "device", "status", "when", "message"]
+    print_table(columns, map(_execution, found["executions"][:_SHOWN]))
+
+
+@tests.command()
+def mute(
+    test: Id,
+    until: Annotated[
+        str, typer.Option(metavar="DATE", help="Its last day, a time, or a span such as 7d.")
+    ],
+    reason: Annotated[str, typer.Option(help="Why, for others to read.")] = "",
+    repo: Repo = None,
+    json: JsonFlag = False,
+) -> None:
+    """Keep one test's failures from blocking, for a while. It still runs."""
+    body = {"test": test, "until": _end(until).isoformat(), "reason": reason, "repo": repo}
+    with connect() as client:
+        muted = client.request("POST", "/mutes", body=body)
+    if json:
+        print_json(muted)
+    else:
+        say(_muted(muted))
+
+
+@tests.command()
+def unmute(test: Id, repo: Repo = None, json: JsonFlag = False) -> None:
+    """Let a muted test block again."""
+    with connect() as client:
+        ended = client.request("DELETE", "/mutes", params={"test": test, "repo": repo})
+    if json:
+        print_json(ended)
+    else:
+        say(f"{test} blocks again when it fails.")
+
+
+def _end(text: str) -> datetime:
+    """A day lasts to its end, and a time without a zone is in UTC."""
+    from flows.fields import parse_duration
+
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), time(23, 59, 59), UTC)
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    with suppress(InputError, OverflowError):
+        return datetime.now(UTC) + timedelta(seconds=parse_duration(text))
+    raise InputError(f"--until {text}: expected a date such as 2027-03-01, or a span such as 7d")
+
+
+def _moment(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso):%Y-%m-%d %H:%M} UTC"
+
+
+def _muted(mute: "Json") -> str:
+    why = f": {mute['reason']}" if mute["reason"] else "."
+    who = f"in {mute['repo']} by {mute['actor']}"
+    return f"{mute['test']} is muted {who} until {_moment(mute['until'])}{why}"
+
+
+def _where(series: "Json") -> str:
+    soc = series["soc"] if series["soc"] and series["soc"] not in series["job"] else ""
+    inputs = " ".join(f"{name}={value}" for name, value in series["inputs"].items())
+    details = ", ".join(filter(None, [soc, "virtual" * series["virtual"], shorten(inputs, 60)]))
+    return f"{series['repo']}/{series['flow']}/{series['job']}" + (
+        f" [{details}]" if details else ""
+    )
+
+
+def _flaked(series: "Json") -> str:
+    return f"{series['flakes']} of {series['runs']}"
+
+
+def _takes(series: "Json") -> str:
+    return "" if series["duration"] is None else duration(series["duration"])
+
+
+def _since(series: "Json") -> str:
+    commit = series["failing_since"]
+    return f"{commit[:7]} (run {series['failing_since_run']})" if commit else ""
+
+
+def _device(row: "Json") -> str:
+    return (row["device"] or "host") + " (virtual)" * row["virtual"]
+
+
+def _execution(one: "Json") -> list[object]:
+    status = "infra" if one["withdrawn"] and one["status"] != "passed" else one["status"]
+    what = [one["run"], one["commit"][:7], one["job"], _device(one), status]
+    return [*what, ago(one["time"]), shorten(" ".join(one["message"].split()), 60)]
