@@ -25,7 +25,7 @@ class Settings(FileModel):
     data: ConfigPath | None = None
     strict: bool = False
     parts: tuple[Part, ...] = ()
-    texts: dict[str, str] = {}  # noqa: RUF012
+    texts: dict[str, str] = {}
 
 
 @pytest.fixture(autouse=True, params=["libyaml", "python"])

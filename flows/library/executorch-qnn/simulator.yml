@@ -57,7 +57,7 @@ jobs:
       - name: Install ExecuTorch with the QNN back end
         run: |
           . .rigci/executorch-qnn/env.sh
-          python -m venv --system-site-packages .venv
+          python -m venv .venv
           . .venv/bin/activate
           export CMAKE_ARGS="-DEXECUTORCH_BUILD_QNN=ON -DEXECUTORCH_BUILD_EXTENSION_TENSOR=ON -DQNN_SDK_ROOT=$QNN_SDK_ROOT"
           ./install_executorch.sh --editable

@@ -1,6 +1,7 @@
 """Writes FOLDER/bundle, which is all that a device needs, and FOLDER/reference."""
 
 import argparse
+import hashlib
 import json
 import shutil
 import tempfile
@@ -29,6 +30,7 @@ def main() -> None:
     print(f"Building for {args.soc}, on {backends.DESCRIPTIONS[args.backend]}", flush=True)
 
     cases = models.cases()
+    digests = {}
     for name, case in cases.items():
         target = bundle / f"{name}.onnx"
         if args.online:
@@ -38,12 +40,13 @@ def main() -> None:
                 source = Path(scratch, "model.onnx")
                 onnx.save(case.model, source)
                 backends.open_model(source, args.backend, args.soc, compile_to=target)
+        digests[name] = hashlib.sha256(target.read_bytes()).hexdigest()
         np.savez(bundle / f"{name}.npz", **case.inputs)
         np.savez(reference / f"{name}.npz", **case.expected)
         state = "unprepared" if args.online else "compiled"
         print(f"{name}: {state}, {target.stat().st_size:,} bytes", flush=True)
 
-    manifest = {"backend": args.backend, "soc": args.soc, "models": list(cases)}
+    manifest = {"backend": args.backend, "soc": args.soc, "models": digests}
     (bundle / "manifest.json").write_text(json.dumps(manifest))
     tolerances = {name: case.tolerance for name, case in cases.items()}
     (reference / "tolerances.json").write_text(json.dumps(tolerances))

@@ -1,6 +1,6 @@
 """Compares the runner's outputs with the reference, and writes a JUnit report.
 
-A damaged context gives wrong answers and exit status 0, so only this comparison proves a run.
+A badly compiled model gives wrong answers and exit status 0, so only this comparison proves a run.
 """
 
 import argparse

@@ -39,7 +39,7 @@ def conv_relu() -> Case:
 
 
 def mlp() -> Case:
-    x, first, second = noise(3, 8, 64), noise(4, 64, 128) / 8, noise(5, 128, 32) / 11
+    x, first, second = noise(3, 8, 256), noise(4, 256, 256) / 16, noise(5, 256, 64) / 16
     y = np.tanh(x @ first) @ second
     nodes = [
         helper.make_node("MatMul", ["x", "first"], ["hidden"]),

@@ -1,14 +1,18 @@
 """Runs each model of a bundle. Writes NAME.npz with its outputs, or NAME.error with the reason."""
 
 import argparse
+import hashlib
 import json
 import os
 import sys
-import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import backends
 import numpy as np
+
+TIMINGS = 3
 
 
 def main() -> None:
@@ -27,21 +31,27 @@ def main() -> None:
     append("RIGCI_SUMMARY", description)
 
     args.outputs.mkdir(parents=True, exist_ok=True)
-    for name in manifest["models"]:
+    latencies = []
+    for name, digest in manifest["models"].items():
+        model = args.bundle / f"{name}.onnx"
         try:
-            session = backends.open_model(args.bundle / f"{name}.onnx", backend, soc)
+            # QNN loads a damaged context without complaint, and not all damage shows in one input.
+            if hashlib.sha256(model.read_bytes()).hexdigest() != digest:
+                raise ValueError(f"{model.name} is damaged: it is not the file that was built")
+            session = backends.open_model(model, backend, soc)
             inputs = dict(np.load(args.bundle / f"{name}.npz"))
-            start = time.perf_counter()
             outputs = session.run(None, inputs)
-            milliseconds = (time.perf_counter() - start) * 1000
+            seconds = timeit.repeat(partial(session.run, None, inputs), number=1, repeat=TIMINGS)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             (args.outputs / f"{name}.error").write_text(str(error))
             print(f"{name}: {error}", flush=True)
             continue
         names = [output.name for output in session.get_outputs()]
         np.savez(args.outputs / f"{name}.npz", **dict(zip(names, outputs, strict=True)))
-        print(f"{name}: {milliseconds:.2f} ms", flush=True)
-        append("RIGCI_METRICS", f"{'_'.join(name.split())}_ms {milliseconds:.3f}")
+        latencies.append(min(seconds) * 1000)
+        print(f"{name}: {latencies[-1]:.2f} ms", flush=True)
+    if len(latencies) == len(manifest["models"]):
+        append("RIGCI_METRICS", f"latency_ms {sum(latencies):.3f}")
 
 
 def append(variable: str, line: str) -> None:

@@ -1,0 +1,1 @@
+"""`rigci demo`: a sample project, and a story told with real runs."""
