@@ -2,14 +2,13 @@
 
 from flows.errors import RigciError
 from orchestrator.farm import Farm
+from orchestrator.scheduling.green import last_green
 
 
 def move_green_branch(farm: Farm, repo: str, branch: str) -> None:
     """Only ever forwards: people build on it."""
-    from orchestrator.scheduling.green import last_green
-
     mirror, ref = farm.mirror(repo), f"refs/heads/{branch}"
-    green = last_green(farm, repo)
+    green = last_green(farm, repo).commit
     if green is None or mirror.refs().get(ref) == green:
         return
     present = mirror.fetch().get(ref)

@@ -36,7 +36,7 @@ def look_at_pull(
 
 
 def look_at_merge_group(farm: Farm, repo: str, forge: Forge, branch: str, head: str | None) -> None:
-    """A maintainer has queued all that is in it, so neither approval nor waivers are asked again."""
+    """Maintainers have queued all that is in it, so it needs no approval and no waiver."""
     named = _MERGE_GROUP.fullmatch(branch)
     if not named:
         return

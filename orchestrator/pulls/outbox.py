@@ -53,7 +53,8 @@ def put(
         urgency = pacing.urgency(pace, post.gist)
     if entry and entry.due:
         # The version that this replaces may be on its way, and must then be corrected as quickly.
-        due, urgency = min(due, entry.due), min(urgency, Urgency(entry.urgency))
+        urgency = min(urgency, Urgency(entry.urgency))
+        due = entry.due if entry.failures else min(due, entry.due)
     outbox.put(db, repo, key, text, urgency=urgency, due=due, now=now)
 
 
@@ -91,7 +92,7 @@ class Sender:
                 self._outages += 1
                 self._silent_until = self._clock() + wait
                 # It goes to the back, in case it is this very post that the forge chokes on.
-                self._postpone(entry, error, wait * 2)
+                self._postpone(entry, error, wait + min(2**entry.failures, LONGEST_OUTAGE_WAIT))
             except ForgeRefusedError as error:
                 self._postpone(entry, error, min(5 * 2**entry.failures, LONGEST_REFUSAL_WAIT))
 
