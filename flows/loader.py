@@ -15,9 +15,8 @@ from flows.resolve import resolve
 from flows.schema import github
 from flows.schema.flow import FlowFile
 from flows.schema.job import JobHead
-from flows.schema.step import Step
 from flows.status import Event
-from flows.yamlfile import BadValueError, Document, FileError, describe, keys_of
+from flows.yamlfile import BadValueError, Document, FileError, describe
 
 __all__ = ["FLOW_FOLDER", "Flow", "FlowSet", "is_flow_path", "load_flow", "load_flows"]
 
@@ -131,7 +130,8 @@ def _template(document: Document, file: FlowFile, key: str, head: JobHead) -> Jo
     body = dict(written) if isinstance(written, dict) else {}
     for name in JobHead.model_fields:
         body.pop(name, None)
-    if "strategy" not in body:  # The advice on that key helps more than "matrix.x is unknown".
+    # Such a job is refused later, with advice that helps more than "matrix.x is not declared".
+    if not _has_github_keys(body):
         matrix_keys = matrix.keys(head.matrix) if head.matrix else ()
         _check_expressions(document, ("jobs", key), body, file.inputs, matrix_keys)
     try:
@@ -140,6 +140,12 @@ def _template(document: Document, file: FlowFile, key: str, head: JobHead) -> Jo
         raise document.error(("jobs", key, "matrix", *error.place), str(error)) from None
     inputs = expressions.inputs_in([body, file.env]) & file.inputs.keys() if file.inputs else ()
     return JobTemplate(key, body, frozenset(inputs), combinations)
+
+
+def _has_github_keys(job: Mapping[str, Any]) -> bool:
+    steps = job.get("steps", ())
+    step_keys = {key for step in steps if isinstance(step, dict) for key in step}
+    return bool(job.keys() & github.JOB.keys() or step_keys & github.STEP.keys())
 
 
 def _combinations(key: str, head: JobHead) -> dict[Event, list[Combination]]:
@@ -166,10 +172,6 @@ def _check_expressions(
     matrix_keys: Collection[str],
 ) -> None:
     for place, text in expressions.find(value):
-        # A key from GitHub Actions gets its own advice later, whatever its value.
-        key = place[2] if place[0] == "steps" and place[2:] else place[0]
-        if start != ("env",) and key in github.STEP | github.JOB and key not in keys_of(Step):
-            continue
         try:
             expressions.check(text, place, {"inputs": inputs, "matrix": matrix_keys})
         except BadValueError as error:

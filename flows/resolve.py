@@ -99,7 +99,7 @@ def _step(step: Step, job: Job) -> StepDefinition:
 
 
 def _name(text: str) -> str:
-    line = " ".join(text.replace("\\\n", " ").strip().splitlines()[0].split())
+    line = " ".join(text.replace("\\\n", " ").strip().partition("\n")[0].split())
     return line if len(line) <= _NAME_LENGTH else line[: _NAME_LENGTH - 3] + "..."
 
 

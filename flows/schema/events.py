@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from flows import patterns
 from flows.schema import github
-from flows.schema.values import BARE, Filled, Line, Many, also, spelled
+from flows.schema.values import BARE, Filled, Line, Many, also, spelled, without_expressions
 from flows.yamlfile import BadValueError, FileModel, describe, suggest
 from flows.yamltree import Blank
 
@@ -54,11 +54,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-Pattern = Annotated[
-    Filled,
-    spelled(r"(?s)(?!.*\$\{\{).*", "a plain pattern; filters hold no expressions"),
-    AfterValidator(patterns.check),
-]
+Pattern = Annotated[Filled, without_expressions("filters"), AfterValidator(patterns.check)]
 PathPattern = Annotated[
     Pattern, spelled(r"(?s)(?!!?\.?/).*", "a path from the repository's root; drop the / or ./")
 ]

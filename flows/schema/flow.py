@@ -9,20 +9,29 @@ from flows.expressions import check_distinct
 from flows.schema import github
 from flows.schema.events import On, Triggers
 from flows.schema.job import JobHead
-from flows.schema.values import BARE, Environment, Line, Many, Name, Text, also, spelled
+from flows.schema.values import (
+    BARE,
+    Environment,
+    Line,
+    Many,
+    Name,
+    Text,
+    also,
+    spelled,
+    without_expressions,
+)
 from flows.yamlfile import BadValueError, FileModel, describe
 
 JobKey = Annotated[
     str, spelled(r"\w[\w.-]{0,99}", "a job's name; use up to 100 letters, digits, _ . and -")
 ]
-_PLAIN = spelled(r"(?s)(?!.*\$\{\{).*", "plain text; expressions work in jobs and in `env`")
 
 
 class Input(FileModel):
     advice = github.INPUT
     may_be_bare = frozenset({"default"})
 
-    default: Annotated[Text, _PLAIN] | None = None
+    default: Annotated[Text, without_expressions("defaults")] | None = None
     description: Text = ""
     required: bool = Field(False, description="Without a default, a run must give a value.")
     options: Many[Text] = Field((), description="The only values allowed.")
@@ -44,7 +53,9 @@ class Input(FileModel):
 class FlowFile(FileModel):
     advice = github.FLOW
 
-    name: Annotated[Line, _PLAIN] | None = Field(None, description="By default, the file's stem.")
+    name: Annotated[Line, without_expressions("names of flows")] | None = Field(
+        None, description="By default, the file's stem."
+    )
     on: On = Field(Triggers.model_construct(), description="What starts the flow, besides people.")
     inputs: dict[Name, Annotated[Input, also(BARE)]] = Field({}, description="Values for a run.")
     env: Environment = Field({}, description="Variables for every job.")

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from flows.schema import github
-from flows.schema.step import Globs, Step
+from flows.schema.events import Paths
+from flows.schema.step import Step
 from flows.schema.values import (
     NO,
     OR_EXPRESSION,
@@ -24,6 +25,7 @@ from flows.schema.values import (
     Text,
     Variable,
     spelled,
+    without_expressions,
 )
 from flows.status import Event
 from flows.yamlfile import BadValueError, FileModel, describe
@@ -34,7 +36,7 @@ MAX_STEPS = 200
 Events = Annotated[Many[Event], Field(min_length=1)]
 MatrixValue = Annotated[
     Text,
-    spelled(r"(?s)(?!.*\$\{\{).*", "a plain value; matrix values hold no expressions"),
+    without_expressions("matrix values"),
     spelled(r"[^\x00-\x1f\x7f]{0,200}", "one line of up to 200 characters"),
 ]
 
@@ -103,7 +105,7 @@ class Checkout(FileModel):
 
 
 class Reuse(FileModel):
-    unless_changed: Globs | None = None
+    unless_changed: Paths | None = None
 
 
 class Metric(FileModel):

@@ -32,6 +32,10 @@ def spelled(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def without_expressions(what: str) -> AfterValidator:
+    return spelled(r"(?s)(?!.*\$\{\{).*", f"plain text; {what} hold no expressions")
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise BadValueError("this is empty; give it a value")

@@ -1,7 +1,12 @@
+import itertools
+import re
+
 import pytest
+import yaml
 
 from flows.errors import InputError, NotFoundError
 from flows.loader import load_flow, load_flows
+from flows.schema import github
 
 STEPS = "    steps: [{run: make}]\n"
 JOBS = f"jobs:\n  a:\n{STEPS}"
@@ -66,7 +71,8 @@ def test_a_bad_top_level_key(line, words):
         ("flaky: never", "expected 'allow' or 'block'"),
         ("only: nightly", "'schedule'"),
         ("checkout: shallow", "expected true, false or {submodules: ...}"),
-        ("reuse: {unless-changed: []}", "empty"),
+        ("reuse: {unless-changed: []}", "matches nothing"),
+        ("reuse: {unless-changed: 'src/[z-a]'}", "letters, digits or ranges"),
         ("device: SM8650", "device: {soc: SM8650}"),
         ("device: {chip: SM8650}", "unknown key 'chip'"),
         ("secrets: [A-B]", "not a variable's name"),
@@ -210,3 +216,43 @@ def test_an_unknown_flow_lists_the_others():
         load_flows({".rigci/a.yml": JOBS.encode()}).find("b")
     with pytest.raises(NotFoundError, match="rigci init"):
         load_flows({}).find("b")
+
+
+ODD_VALUES = ["", "x", "-1", "1e999", "true", "[]", "{}", "[[]]", "[{}]", "{a: }", "[x, ~]", "~"]
+ODD_VALUES += ['"\\n"', '"\\\\\\n"', "'${{ inputs.x }}'", "['${{ matrix.soc }}']", "{<<: {}}"]
+WHOLE_FLOW = """
+name: n
+on: {push: {branches: main, tags: v}, pull_request: {labels: a},
+  schedule: [{cron: "0 2 * * *", timezone: UTC}]}
+inputs: {x: {default: a, options: a, required: no}}
+env: {A: b}
+jobs: {
+  a: {steps: [{run: x, shell: sh, name: x, env: {}, timeout: 1m}], only: push},
+  b: {
+    matrix: {soc: [A], include: [{soc: B, only: push}], exclude: [{soc: C}]},
+    needs: [], device: {soc: A, labels: a}, checkout: {submodules: true}, shards: 2,
+    reuse: {unless-changed: a}, metrics: {m: {better: lower, tolerance: 1}},
+    steps: [{gtest: a, args: a, allow-empty: a}, {locate: A, fallback: a}, {test: a}]}}
+"""
+
+
+def test_any_value_in_any_place_loads_or_gives_an_error_with_a_line():
+    load_flow(WHOLE_FLOW.encode(), "f.yml")
+    ends = {}
+    pending = [yaml.compose(WHOLE_FLOW)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, yaml.CollectionNode):
+            values = [each[1] if isinstance(each, tuple) else each for each in node.value]
+            ends |= {each.start_mark.index: each.end_mark.index for each in values}
+            pending += values
+    for (start, end), value in itertools.product(ends.items(), ODD_VALUES):
+        text = WHOLE_FLOW[:start] + value + WHOLE_FLOW[end:]
+        found = load_flows({"f.yml": text.encode()})
+        assert found.flows or re.match(r"f\.yml:\d+: ", found.errors["f.yml"]), text
+
+
+@pytest.mark.parametrize("key", sorted(github.JOB))
+def test_a_github_key_is_refused_whatever_else_the_job_holds(key):
+    text = f"inputs: {{x: }}\njobs:\n  a:\n    {key}:\n    steps: [run: '${{{{ inputs.x }}}}']"
+    assert f"unknown key {key!r}; {github.JOB[key]}" in error(text)
