@@ -6,21 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from flows.cases import Case, CaseStatus, Counts
+from workers.results.gtest_lines import PLACE_CHARACTERS, Place, Result, find_failure, find_mark
 from workers.results.limits import Message
 from workers.results.reading import Reading
 
-# None is anchored: a marker follows on the same line whatever a test printed without a newline.
-_MARK = re.compile(r"\[(={10}| RUN {6}| {7}OK |  (?:FAILED|SKIPPED|PASSED) {1,2})\] ")
-_BANNER = re.compile(r"Running (\d{1,9}) tests? from ")
-_RAN = re.compile(r"(\d{1,9}) tests? (?:from \d+ test \w+ )?ran\.")
 _UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
-_TOTAL = re.compile(r"(\d{1,9}) tests?[.,]")
-_TIME = re.compile(r" \((\d{1,12}) ms\)")
-_FAILURE = re.compile(r"(?:(.+):(\d{1,9})|unknown file): Failure$|(.+)\((\d{1,9})\): error: ")
-_PLACE_CHARACTERS = 1000
 _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")
 _OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")
-_STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
 
 
 @dataclass
@@ -36,7 +28,7 @@ class _Run:
     test: str = ""
     """The test that has started and not ended."""
     output: Message = field(default_factory=Message)
-    place: re.Match[str] | None = None
+    place: Place | None = None
     """The first failed assertion in `output`."""
     problems: list[str] = field(default_factory=list)
 
@@ -59,21 +51,20 @@ class Gtest:
         """Tests that other runs began inside, with their run. They crashed, unless they end."""
 
     def read(self, line: str) -> None:
-        mark = _MARK.search(line) if "] " in line else None
+        mark = find_mark(line)
         if not mark:
             self._output(line)
             return
-        if before := line[: mark.start()]:
-            self._output(before)
-        kind, rest = mark[1].strip(), line[mark.end() :].strip()
-        if kind == "RUN":
-            self._begin(rest)
-        elif kind.startswith("="):
-            self._banner(rest)
-        elif total := _TOTAL.match(rest):
-            self._total(kind, int(total[1]))
-        elif kind in _STATUSES and rest:
-            self._result(_STATUSES[kind], rest)
+        if mark.before:
+            self._output(mark.before)
+        if mark.kind == "RUN":
+            self._begin(mark.rest)
+        elif (total := mark.total) is not None:
+            self._total(mark.kind, total)
+        elif result := mark.result:
+            self._result(result)
+        else:
+            self._banner(mark.announced, mark.ran)
         self._recent.clear()
         if self._runs:
             run = self._runs[-1]
@@ -100,8 +91,7 @@ class Gtest:
         run = self._runs[-1]
         if run.test:
             run.output.add_line(line)
-        if not run.place and ("Failure" in line or "): error: " in line):
-            run.place = _FAILURE.match(line[-_PLACE_CHARACTERS:])
+        run.place = run.place or find_failure(line)
 
     def _drop_imitation(self) -> None:
         """absltest prints googletest's lines for each test, and then unittest's full ending."""
@@ -119,12 +109,12 @@ class Gtest:
         """The run that is under way. Brief output and cut logs have no banner to start one."""
         return self._runs[-1] if self._runs and self._runs[-1].ran is None else self._new_run()
 
-    def _banner(self, rest: str) -> None:
-        if banner := _BANNER.match(rest):
-            self._new_run().announced = int(banner[1])
-        elif (ran := _RAN.match(rest)) and not (run := self._open_run()).test:
+    def _banner(self, announced: int | None, ran: int | None) -> None:
+        if announced is not None:
+            self._new_run().announced = announced
+        elif ran is not None and not (run := self._open_run()).test:
             _note_stray_failure(run)
-            run.ran = int(ran[1])
+            run.ran = ran
 
     def _begin(self, name: str) -> None:
         run = self._open_run()
@@ -139,11 +129,11 @@ class Gtest:
         if not self._runs[-1].test:
             self._runs[-1].totals[kind] = count
 
-    def _result(self, status: CaseStatus, rest: str) -> None:
-        time = _TIME.search(rest, max(rest.rfind(" ("), 0))
-        name = (rest[: time.start()] if time else rest).partition(", where ")[0]
+    def _result(self, result: Result) -> None:
+        name, status, seconds = result
+        timed = seconds is not None
         run = self._runs[-1] if self._runs else None
-        if time and name in self._suspended and run and run.test != name:
+        if timed and name in self._suspended and run and run.test != name:
             run = self._resume(name)
         if run and run.test and run.test != name:
             return
@@ -152,11 +142,11 @@ class Gtest:
                 run.problems.append(f"{name} failed")
             return
         if run and run.test:
-            self._add(run, _end_test(run, status, int(time[1]) / 1000 if time else None))
-        elif "." in name and (time or (run and run.totals)):
-            run = run if run and not time else self._open_run()
-            if time or name not in run.names:
-                self._add(run, self._unannounced(name, status, time))
+            self._add(run, _end_test(run, status, seconds))
+        elif "." in name and (timed or (run and run.totals)):
+            run = run if run and not timed else self._open_run()
+            if timed or name not in run.names:
+                self._add(run, self._unannounced(name, status, seconds))
 
     def _resume(self, name: str) -> _Run:
         """The test did not crash: the runs since it began were its own output."""
@@ -166,15 +156,15 @@ class Gtest:
         del self._runs[index + 1 :]
         return self._runs[-1]
 
-    def _unannounced(self, name: str, status: CaseStatus, time: re.Match[str] | None) -> Case:
-        if not time:
+    def _unannounced(self, name: str, status: CaseStatus, seconds: float | None) -> Case:
+        if seconds is None:
             return Case(id=name, status=status)
         run = self._runs[-1]
         run.test, run.output, run.place = name, Message(), None
         for line in self._recent:
             run.output.add_line(line)
-            run.place = run.place or _FAILURE.match(line[-_PLACE_CHARACTERS:])
-        return _end_test(run, status, int(time[1]) / 1000)
+            run.place = run.place or find_failure(line)
+        return _end_test(run, status, seconds)
 
     def _add(self, run: _Run, case: Case) -> None:
         self.named += 1
@@ -186,7 +176,7 @@ class Gtest:
 def _label(lines: deque[str]) -> str:
     """googletest never prints its binary's name, but scripts do, just before they run it."""
     before = [line for line in lines if line.strip() and not line.startswith(_OWN_PREAMBLE)]
-    words = before[-1][:_PLACE_CHARACTERS].split() if before else []
+    words = before[-1][:PLACE_CHARACTERS].split() if before else []
     for word in words:
         word = word.strip("'\":,").removesuffix("...")
         if _BINARY.fullmatch(word) and not word.startswith("-"):
@@ -196,20 +186,19 @@ def _label(lines: deque[str]) -> str:
 
 def _note_stray_failure(run: _Run) -> None:
     if run.place and not run.problems:
-        run.problems.append(f"a failure outside any test: {run.place[0]}")
+        run.problems.append(f"a failure outside any test: {run.place.text}")
     run.place = None
 
 
 def _end_test(run: _Run, status: CaseStatus, duration: float | None) -> Case:
     place = run.place if status is CaseStatus.FAILED else None
-    line = place and (place[2] or place[4])
     case = Case(
         id=run.test,
         status=status,
         duration=duration,
         message="" if status is CaseStatus.PASSED else str(run.output),
-        file=(place[1] or place[3]) if place else None,
-        line=int(line) if line else None,
+        file=place.file if place else None,
+        line=place.line if place else None,
         group=run.label,
     )
     run.test, run.place = "", None

@@ -4,19 +4,12 @@ import re
 from dataclasses import replace
 
 from flows.cases import Case, CaseStatus
+from workers.results.gtest_lines import Result, find_failure, find_mark, find_suite
 from workers.steps.suites.launch import Launch
 from workers.steps.suites.output import Output
 
 _LISTED_SUITE = re.compile(r"(\S+)\.|(\S.*?)\.  # TypeParam = .*")
 _LISTED_TEST = re.compile(r"  (\S.*?)(?:  # GetParam\(\) = .*)?")
-_BEGIN = "[ RUN      ] "
-_END = re.compile(
-    r"\[(       OK |  FAILED  |  SKIPPED )\] (.+?)(?:, where .*?)?(?: \((\d+) ms\))?$"
-)
-_STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
-_SUITE = re.compile(r"\[-{10}\] \d+ tests? from (.+?)(?:, where TypeParam.*|( \(\d+ ms total\)))?$")
-_SUMMARY = re.compile(r"\[={10}\] \d+ tests? from \d+ test \w+ ran\.")
-_FAILURE = re.compile(r"(?:(.+):(\d+)|unknown file): Failure$|(.+)\((\d+)\): error: ")
 _FAILURE_LINES = 100
 _STRAY_LINES = 4
 
@@ -59,19 +52,24 @@ class Follower:
         self._findings_before = 0
 
     def _follow(self, text: str, offset: int) -> None:
+        mark = find_mark(text)
         # While a test runs only its own end counts, since it may print another binary's output.
         if self._name:
-            self._inside_test(text)
-        elif _BEGIN in text:
-            self._begin(text.partition(_BEGIN)[2].strip(), offset)
-        elif suite := _SUITE.search(text):
-            self.suite = "" if suite[2] else suite[1]
-        elif _SUMMARY.search(text):
+            result = mark and mark.result
+            if result and result.name == self._name:
+                self._end(result)
+            elif len(self._failure) < _FAILURE_LINES and (self._failure or find_failure(text)):
+                self._failure.append(text)
+        elif mark and mark.kind == "RUN":
+            self._begin(mark.rest, offset)
+        elif mark and mark.ran is not None:
             self.complete = True
+        elif (suite := find_suite(text)) is not None:
+            self.suite = suite
         elif self.stray_failure:
             if len(self.stray_failure) < _STRAY_LINES and not text.startswith("["):
                 self.stray_failure.append(text)
-        elif _FAILURE.match(text):
+        elif find_failure(text):
             self.stray_failure.append(text)
 
     def _begin(self, name: str, offset: int) -> None:
@@ -84,23 +82,16 @@ class Follower:
         case = Case(id=f"{self._binary}::{name}", status=CaseStatus.FAILED, group=self._binary)
         self._launch.begin(case, max(offset + self.log_shift, 0))
 
-    def _inside_test(self, text: str) -> None:
-        end = _END.search(text) if self._name in text else None
-        if end and end[2] == self._name:
-            self._end(_STATUSES[end[1].strip()], int(end[3]) / 1000 if end[3] else None)
-        elif len(self._failure) < _FAILURE_LINES and (self._failure or _FAILURE.match(text)):
-            self._failure.append(text)
-
-    def _end(self, status: CaseStatus, duration: float | None) -> None:
-        case = replace(self._launch.running[""].case, status=status, duration=duration)
+    def _end(self, result: Result) -> None:
+        status = result.status
+        case = replace(self._launch.running[""].case, status=status, duration=result.seconds)
         if status is not CaseStatus.PASSED:
             lines = self._failure or self.output.last().splitlines()[:-1]
             case = replace(case, message="\n".join(lines).strip())
         if status is CaseStatus.FAILED:
             del self.output.findings[self._findings_before :]
             self._launch.halted = self._fail_fast
-            if self._failure and (place := _FAILURE.match(self._failure[0])):
-                line = place[2] or place[4]
-                case = replace(case, file=place[1] or place[3], line=int(line) if line else None)
+            if self._failure and (place := find_failure(self._failure[0])):
+                case = replace(case, file=place.file, line=place.line)
         self._launch.end(case)
         self._name = ""

@@ -137,10 +137,10 @@ class Reporter:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
-        # xdist may add "@group" to a node id, and does not when only listing.
-        plain = {item: item.nodeid for item in items}
+        # xdist may add "@group" to a node id, which changes the item's hash too.
+        plain = {id(item): item.nodeid for item in items}
         yield
-        self.ids = {item.nodeid: plain.get(item, item.nodeid) for item in items}
+        self.ids = {item.nodeid: plain.get(id(item), item.nodeid) for item in items}
         if self.wanted is not None:
             others = [item for item in items if self.ids[item.nodeid] not in self.wanted]
             items[:] = [item for item in items if self.ids[item.nodeid] in self.wanted]

@@ -239,3 +239,9 @@ def test_the_plugin_is_python_3_8_and_imports_nothing_of_rigci():
     modules |= {node.names[0].name for node in ast.walk(tree) if isinstance(node, ast.Import)}
     others = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
     assert others == {"pytest", "_pytest"}
+
+
+def test_stopping_at_a_flake_under_xdist_still_runs_everything(run):
+    ran = run({"test_a.py": FLAKY}, f"{PYTEST} -p xdist.plugin -n 1 -x", retries=1)
+    assert ran.end.status == "passed"
+    assert list(ran.statuses.values()) == [["passed"], ["failed", "passed"], ["passed"]]
