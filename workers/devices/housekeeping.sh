@@ -12,7 +12,7 @@
 # --- Health. Answers are `name=value` lines.
 
 health() {
-    echo "root=$(pwd -P)"
+    echo "root=$PWD"
     echo "machine=$(uname -m)"
     df -Pk . 2>/dev/null
     ls -lnt store
@@ -69,10 +69,9 @@ read_stat() {
 # than the job and by running in or from FOLDER.
 kill_strays() {
     read -r since <"jobs/$1/born" || return 0
-    here=$(pwd -P)
     ls -ld /proc/[0-9]*/cwd /proc/[0-9]*/exe | grep -F -- "-> $2" | while read -r line; do
         case ${line#* -> } in
-        "$here") continue ;;
+        "$PWD") continue ;;
         "$2" | "$2"/* | "$2 (deleted)") ;;
         *) continue ;;
         esac
@@ -90,8 +89,8 @@ kill_strays() {
 
 # watch JOB HOST: makes the job's folders, then beats until its connection or its folder is gone.
 watch() {
-    job="$(pwd -P)/jobs/$1"
-    mkdir -p "$job/work" "$job/loans" && mkdir -m 700 "$job/own" || return
+    job="$PWD/jobs/$1"
+    mkdir -m 755 "$job" "$job/work" && mkdir -m 700 "$job/own" "$job/loans" || return
     echo "$$ $2" >"$job/owner"
     read_stat $$ 2>/dev/null && echo "$born" >"$job/born"
     trap 'echo "beat $$"' USR1
@@ -126,9 +125,8 @@ sweep() {
             continue
         fi
         kill_marked "$name"
-        here=$(pwd -P)
-        reach="$here/$job"
-        [ "$1" = android ] && reach=${here%/*}
+        reach="$PWD/$job"
+        [ "$1" = android ] && reach=${PWD%/*}
         kill_strays "$name" "$reach" 2>/dev/null
         for loan in "$job"/loans/*; do
             [ -f "$loan" ] && take_back mv "$loan"

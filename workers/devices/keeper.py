@@ -25,6 +25,8 @@ _HELD = "another rigci process on this host is using it"
 _LOCK_PATIENCE = 2
 _SLOW_CLEANING = 600
 _MOST_HOLDS = 100
+_FRESH = 0.5
+"""For this long, the check after one job serves as the check before the next."""
 _TICK = 0.5
 _NEWS = ("state", "detail", "soc", "holds")
 
@@ -49,6 +51,9 @@ class Keeper:
         self._turn = threading.Lock()
         self._stopping = threading.Event()
         self._due = 0.0
+        self._left: Health | None = None
+        """As the last job left it."""
+        self._left_at = 0.0
         self._tried = ""
         """The remedies that failed. They are not repeated until it has worked again."""
         self._checked = threading.Event()
@@ -103,7 +108,9 @@ class Keeper:
             self._set(DeviceState.LOCKED, _HELD)
             raise self._unavailable(_HELD)
         held.callback(self._lock.release)
-        health = self._inspect(self._rules.timeout)
+        health, self._left = self._left, None
+        if health is None or time.monotonic() > self._left_at + _FRESH:
+            health = self._inspect(self._rules.timeout)
         if self.report.state != DeviceState.READY:
             raise self._unavailable(self.report.detail)
         return health
@@ -115,7 +122,8 @@ class Keeper:
         try:
             if cause := lease.retire():
                 raise DeviceLostError(cause)
-            self._inspect(self._rules.timeout)
+            self._left = self._inspect(self._rules.timeout)
+            self._left_at = time.monotonic()
         except DeviceLostError as error:
             self._set(DeviceState.CHECKING, str(error))
         finally:
@@ -123,6 +131,7 @@ class Keeper:
 
     def _inspect(self, patience: float) -> Health:
         """Clean up after earlier jobs, check the device, and report what was found."""
+        self._left = None
         platform = self._device.platform
         line = f"sweep {platform} {shlex.quote(HOST)} && health {platform}"
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))

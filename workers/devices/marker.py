@@ -3,12 +3,12 @@
 import math
 import re
 import secrets
-import shlex
 import time
 
 from workers.processes import Sink
 
 _LINE_END = re.compile(rb"\r+\n")
+_MOST_RETURNS = 8
 
 
 class MarkedOutput:
@@ -19,31 +19,31 @@ class MarkedOutput:
         self.seen = math.inf
         """When the marker arrived, by the monotonic clock."""
         self._output = output
-        self._word = secrets.token_hex(8)
-        self._marker = f"\x1e{self._word}:".encode()
-        self._opening = f"\x1e{self._word}>".encode()
+        self._word = f"@{secrets.token_hex(8)}"
+        # Neither form is in the command's own text, which `ps` on the device might print.
+        self._opening = re.compile(rf"{self._word}:start\r*\n".encode())
+        self._marker = f"{self._word}:exit=".encode()
         self._opened = False
         self._held = b""
 
     def wrap(self, line: str) -> str:
-        """A line for `sh -c` that runs `line` and then prints the marker."""
+        """A line for `sh -c` that runs `line` between the two markers."""
         # The trap lets the marker be printed after a script's `kill 0`.
         return (
-            f'exec 2>&1 </dev/null; trap : TERM INT; printf "\\036{self._word}>"; '
-            f'sh -c {shlex.quote(line)}; printf "\\036{self._word}:%d;" $?'
+            f"exec 2>&1 </dev/null; trap : TERM INT; m={self._word}; "
+            f'echo $m:start; ({line}); echo "$m:exit=$?;"'
         )
 
     def feed(self, data: bytes) -> None:
         if self.status is not None:
             return
+        self._held += data
         if not self._opened:
             # What comes before the opening is the chatter of a login script.
-            self._held += data
-            _, opening, data = self._held.partition(self._opening)
-            if not opening:
+            if not (opening := self._opening.search(self._held)):
                 return
-            self._opened, self._held = True, b""
-        text, marker, rest = (self._held + data).partition(self._marker)
+            self._opened, self._held = True, self._held[opening.end() :]
+        text, marker, rest = self._held.partition(self._marker)
         if marker:
             self._held = marker + rest
             if found := re.match(rb"(\d+);", rest):
@@ -51,7 +51,7 @@ class MarkedOutput:
         else:
             start = text.rfind(self._marker[:1])
             cut = start if start >= 0 and self._marker.startswith(text[start:]) else len(text)
-            cut = max(len(text[:cut].rstrip(b"\r")), cut - 8)
+            cut = max(len(text[:cut].rstrip(b"\r")), cut - _MOST_RETURNS)
             text, self._held = text[:cut], text[cut:]
         if text:
             self._output(_LINE_END.sub(b"\n", text))

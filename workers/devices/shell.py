@@ -29,9 +29,11 @@ class DeviceShell:
         self, line: str, output: Sink, stop: Stop, *, mark: str = "", hosting: Hosting | None = None
     ) -> int | None:
         """The exit status, or None if it was stopped. `kill_marked MARK` ends what it started."""
-        root = shlex.quote(self.device.root)
-        enter = f"cd {root} && [ -f {_CHORES_NAME} ] || exit {_NOT_INSTALLED}; . ./{_CHORES_NAME}"
-        return self._run(f"{enter}; {line}", output, stop, mark, hosting)
+        return self._run(self._in_root(line), output, stop, mark, hosting)
+
+    def follow(self, line: str, output: Sink, stop: Stop, mark: str) -> None:
+        """Run a line that is not meant to end, and so needs no exit marker."""
+        self.device.run(_marked(f"exec 2>&1; {self._in_root(line)}", mark), output, stop)
 
     def ask(self, line: str, *, install: bool = False, stop: Stop | None = None) -> str:
         """The output of a chore that only a faulty device fails.
@@ -47,6 +49,10 @@ class DeviceShell:
             raise DeviceLostError("its folder was removed")
         self._expect_success(status, output)
         return output.decode(errors="surrogateescape")
+
+    def _in_root(self, line: str) -> str:
+        enter = f"cd -P {shlex.quote(self.device.root)} && [ -f {_CHORES_NAME} ]"
+        return f"{enter} || exit {_NOT_INSTALLED}; . ./{_CHORES_NAME}; {line}"
 
     def _install(self) -> None:
         root = shlex.quote(self.device.root)
@@ -68,11 +74,7 @@ class DeviceShell:
         self, line: str, output: Sink, stop: Stop, mark: str = "", hosting: Hosting | None = None
     ) -> int | None:
         marked = MarkedOutput(output)
-        command = marked.wrap(line)
-        if mark:
-            # Only the environment that a process started with shows in /proc.
-            command = f"export RIGCI_MARK={mark}; exec sh -c {shlex.quote(command)}"
-
+        command = _marked(marked.wrap(line), mark) if mark else marked.wrap(line)
         stopped = False
 
         def over() -> bool:
@@ -89,3 +91,8 @@ class DeviceShell:
         if marked.status is None:
             raise DeviceLostError(complaint or "the connection dropped in the middle of a command")
         return marked.status
+
+
+def _marked(line: str, mark: str) -> str:
+    # Only the environment that a process started with shows in /proc.
+    return f"export RIGCI_MARK={mark}; exec sh -c {shlex.quote(line)}"

@@ -9,7 +9,7 @@ from workers.devices.device import one_line
 from workers.devices.errors import DeviceLostError
 from workers.devices.shell import HOST, DeviceShell
 
-_BEAT = re.compile(rb"beat (\d+)\n")
+_BEAT = re.compile(rb"beat (\d+)\r*\n")
 
 
 class Watchdog:
@@ -83,11 +83,11 @@ class Watchdog:
     def _watch(self) -> None:
         line = f"watch {self._job} {shlex.quote(HOST)}"
         try:
-            self._shell.run(line, self._hear, lambda: self._stopping, mark=f"{self._job}.watch")
-        except DeviceLostError:
-            self.give_up("its connection dropped")
+            self._shell.follow(line, self._hear, lambda: self._stopping, f"{self._job}.watch")
+        except DeviceLostError as error:
+            self.give_up(str(error))
         finally:
-            self.give_up(one_line(self._unread) or "its watchdog was ended")
+            self.give_up(one_line(self._unread) or "its connection dropped")
 
     def _hear(self, data: bytes) -> None:
         with self._changed:
@@ -96,5 +96,6 @@ class Watchdog:
                 self._pid = int(beat[1])
                 self._beats += 1
                 self._heard = time.monotonic()
-            self._unread = _BEAT.sub(b"", self._unread)
+            # What follows the last beat is the device's word on why there is no other.
+            self._unread = _BEAT.split(self._unread)[-1]
             self._changed.notify_all()

@@ -21,8 +21,8 @@ from workers.devices.store import evictions
 def through_marker(body, ending, cuts):
     output = bytearray()
     marked = MarkedOutput(output.extend)
-    word = marked.wrap("true").partition("\\036")[2][:16].encode()
-    stream = b"Welcome!\n\x1e" + word + b">" + body + ending.replace(b"WORD", word)
+    word = marked.wrap("true").partition("m=")[2][:17].encode()
+    stream = b"Welcome!\n" + word + b":start\r\n" + body + ending.replace(b"WORD", word)
     edges = [0, *sorted(cut % (len(stream) + 1) for cut in cuts), len(stream)]
     for start, end in pairwise(edges):
         marked.feed(stream[start:end])
@@ -31,7 +31,7 @@ def through_marker(body, ending, cuts):
 
 
 @given(
-    st.lists(st.sampled_from([b"text", b"\n", b"\x1e", b"\x1e0:0;", b"\0\xff", b"50%\r."])),
+    st.lists(st.sampled_from([b"text", b"\n", b"@", b"@0:exit=0;", b"\0\xff", b"50%\r."])),
     st.sampled_from([b"\n", b"\r\n", b"\r\r\n"]),
     st.lists(st.integers(0, 500), max_size=40),
     st.integers(0, 255),
@@ -39,9 +39,9 @@ def through_marker(body, ending, cuts):
 def test_the_marker_is_found_however_the_output_is_cut(pieces, line_end, cuts, status):
     text = b"".join(pieces)
     body = text.replace(b"\n", line_end)
-    assert through_marker(body, b"\x1eWORD:%d;late" % status, cuts) == (status, text)
+    assert through_marker(body, b"WORD:exit=%d;late" % status, cuts) == (status, text)
     assert through_marker(body, b"", cuts) == (None, text)
-    assert through_marker(body, b"\x1eWORD:1", cuts) == (None, text)
+    assert through_marker(body, b"WORD:exit=1", cuts) == (None, text)
 
 
 PHONE = """root=/data/local/tmp/rigci
