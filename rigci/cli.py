@@ -1,5 +1,7 @@
 """The `rigci` command: finds the module of a subcommand, and turns errors into exit statuses."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -73,20 +75,16 @@ class Commands(TyperGroup):
                 self.commands[name].rich_help_panel = heading  # type: ignore[attr-defined]
         super().format_help(ctx, formatter)
 
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            # Typer would exit 1, which here means that something blocks.
-            raise SystemExit(CLOSED_PIPE) from None
-
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_less_garbage()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        status = _dispatch(list(arguments))
         sys.stdout.flush()
     except BrokenPipeError:
         status = CLOSED_PIPE
@@ -106,6 +104,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+def _collect_less_garbage() -> None:
+    """Searching freshly imported modules for garbage, then again at exit, is a third of a run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def _dispatch(arguments: list[str]) -> int:
     app = typer.Typer(
         cls=Commands,
@@ -122,6 +126,9 @@ def _dispatch(arguments: list[str]) -> int:
     try:
         typer.main.get_command(app).main(arguments, prog_name="rigci")
     except SystemExit as end:
+        # Typer and Rich answer a closed pipe with status 1, which here means that something blocks.
+        if isinstance(end.__context__, BrokenPipeError):
+            return CLOSED_PIPE
         return int(end.code or 0)
     return 0
 

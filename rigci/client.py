@@ -3,10 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from flows import errors
@@ -15,16 +15,18 @@ from rigci import downloads
 from rigci.transport import Transport, patiently
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 # How long the server holds a request open while nothing changes.
 POLL_SECONDS = 20
+_REST_PER_JOB = 0.003
 
 
 class Client:
     """A rigci server's HTTP API. Results are the plain dicts and lists that `--json` prints.
 
-    `url` and `token` default to `RIGCI_URL` and `RIGCI_TOKEN`. Once `wait`, `watch` or a followed
-    `log` has had an answer, it rides out an outage of up to `patience` seconds.
+    `url` and `token` default to `RIGCI_URL` and `RIGCI_TOKEN`. Once the server has answered,
+    `wait`, `watch` and a followed `log` ride out an outage of up to `patience` seconds.
     """
 
     Error = errors.RigciError
@@ -109,26 +111,28 @@ class Client:
     def run(self, run_id: int) -> Json:
         return dict(self.request("GET", f"/runs/{run_id}"))
 
-    def watch(self, run_id: int, *, timeout: float | None = None) -> Iterator[Json]:
-        """Yield the run now and after changes, the finished run last. Raises `TimeoutError`."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    def watch(self, run_id: int) -> Iterator[Json]:
+        """Yield the run now and after changes, the finished run last."""
         run = self.run(run_id)
         yield run
         while not Status(run["status"]).finished:
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise TimeoutError(f"run {run_id} is still {run['status']} after {timeout:g} s")
+            # Changes that come meanwhile are reported together, which spares the server.
+            time.sleep(min(_REST_PER_JOB * len(run["jobs"]), 1))
             seen = run["revision"]
-            ask = partial(self._run_after, run_id, seen, min(POLL_SECONDS, left))
-            run = patiently(ask, min(self._patience, left))
+            run = self._long_poll(partial(self._poll, run_id, seen))
             if run["revision"] != seen:
                 yield run
 
     def wait(self, run_id: int, *, timeout: float | None = None) -> Json:
         """The run, once it and its triage have finished. Raises `TimeoutError`."""
-        for run in self.watch(run_id, timeout=timeout):
-            last = run
-        return last
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            run = self._long_poll(partial(self._poll, run_id, None), left)
+            if Status(run["status"]).finished:
+                return run
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"run {run_id} is still {run['status']} after {timeout:g} s")
 
     def cancel(self, run_id: int) -> Json:
         return self._post(f"/runs/{run_id}/cancel")
@@ -152,15 +156,14 @@ class Client:
 
     def log(self, attempt_id: int, *, offset: int = 0, follow: bool = False) -> Iterator[bytes]:
         """Yield an attempt's log in pieces; with `follow`, until the attempt ends."""
-        piece, size, complete = self._log_piece(attempt_id, offset, 0)
         while True:
+            ask = partial(self._log_piece, attempt_id, offset)
+            piece, size, complete = self._long_poll(ask) if follow else ask(0)
             if piece:
                 yield piece
             offset += len(piece)
             if offset >= size and (complete or not follow):
                 return
-            ask = partial(self._log_piece, attempt_id, offset, POLL_SECONDS if follow else 0)
-            piece, size, complete = patiently(ask, self._patience if follow else 0)
 
     def artifacts(self, run_id: int) -> list[Json]:
         return self._list(f"/runs/{run_id}/artifacts")
@@ -211,8 +214,18 @@ class Client:
     def _post(self, path: str, body: object = None) -> Json:
         return dict(self.request("POST", path, body=body))
 
-    def _run_after(self, run_id: int, revision: int, wait: float) -> Json:
-        params = {"after": revision, "wait": wait}
+    def _long_poll(self, ask: Callable[[float], T], limit: float = math.inf) -> T:
+        """Call `ask` with the seconds for which the server may hold the request.
+
+        Only a server that has answered before is waited for, so a wrong address fails at once.
+        """
+        if not self._http.reached:
+            return ask(0)
+        return patiently(partial(ask, min(POLL_SECONDS, limit)), min(self._patience, limit))
+
+    def _poll(self, run_id: int, after: int | None, wait: float) -> Json:
+        """The run, once it has finished or its revision is past `after`, or in `wait` seconds."""
+        params = {"after": after, "wait": wait}
         with self._http.open("GET", f"/runs/{run_id}", params=params, timeout=wait + 30) as answer:
             return dict(answer.json())
 

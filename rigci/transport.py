@@ -33,6 +33,7 @@ class UnreachableError(RigciError):
 class Transport:
     def __init__(self, url: str, token: str | None) -> None:
         self.url = url.strip().rstrip("/")
+        self.reached = False
         self._token = (token or "").strip()
         if not (self._token.isascii() and self._token.isprintable()):
             raise NotAllowedError("the token holds characters that no token has; check RIGCI_TOKEN")
@@ -70,6 +71,7 @@ class Transport:
             ) as response:
                 if response.status_code >= 300:
                     raise self._refusal(response)
+                self.reached = True
                 yield response
         except requests.JSONDecodeError as error:
             raise RigciError(

@@ -76,6 +76,10 @@ def tests_by_target(runs: Sequence[RunReport]) -> dict[str, Counts]:
     return dict(sorted(totals.items()))
 
 
+def waiting(job: JobReport) -> str:
+    return f"waits for {job.waiting_for}" if job.waiting_for else ""
+
+
 def subject(failure: Failure) -> str:
     """What failed: a test, a metric or a step."""
     return failure.test or failure.metric or failure.step or "the job"

@@ -69,7 +69,7 @@ def untested_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
 
 def pending_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     entries = [
-        f"{_job(run, job)}: {_brief(job.waiting_for or job.status)}"
+        f"{_job(run, job)}: {_brief(digest.waiting(job) or job.status)}"
         for run, job in digest.jobs(runs)
         if not job.status.finished and run.status != Status.AWAITING_APPROVAL
     ]

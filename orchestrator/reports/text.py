@@ -45,7 +45,7 @@ def _job(job: JobReport) -> Iterator[str]:
         str(job.status),
         "cached" if job.cached else "",
         "unstable" if job.unstable else "",
-        job.message or job.reason or job.waiting_for,
+        job.message or job.reason or digest.waiting(job),
     ]
     devices = sorted({attempt.device for attempt in job.attempts if attempt.device})
     place = f" on {', '.join(devices)}" if devices else ""

@@ -8,6 +8,7 @@ import typer
 
 from flows.errors import InputError
 from flows.status import Event
+from orchestrator.reports.wording import printable
 from rigci.checkout import Checkout
 from rigci.commands.look import finish
 from rigci.connect import farm_url
@@ -148,6 +149,8 @@ def _options(
     for flag, given in (("--job", jobs or ()), ("--test", tests or ()), ("--device", [device])):
         if "" in given:
             raise InputError(f"{flag} is empty; give it a value, or leave it out")
+        if any(value and printable(value) != value for value in given):
+            raise InputError(f"{flag} must be UTF-8 text without control characters")
     return RunOptions(
         inputs=values,
         jobs=tuple(jobs or ()),

@@ -17,12 +17,10 @@ if TYPE_CHECKING:
 
 
 class Screen(Console):
+    """A console that prints text as it is."""
+
     def __init__(self) -> None:
         super().__init__(markup=False, emoji=False, highlight=False)
-
-    def on_broken_pipe(self) -> None:
-        # Rich would exit 1, which here means that something blocks.
-        raise BrokenPipeError
 
 
 def follow(client: "Client", run_id: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from rich.text import Text
 from flows.report import AttemptReport, JobReport, RunReport
 from flows.status import Status
 from orchestrator.reports.wording import duration, one_line
-from rigci.display.facts import MARKS, elapsed, latest, place, remarks
+from rigci.display.facts import MARKS, elapsed, latest, place, remarks, step_remark
 from rigci.output import COLOURS
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -102,7 +102,7 @@ def _steps(attempt: AttemptReport, depth: int) -> Iterator[Row]:
         seconds = None if step.status == Status.SKIPPED else step.duration
         if not step.status.finished:
             seconds = _since_start(attempt) - step.start
-        yield Row(depth, step.status, step.name, seconds)
+        yield Row(depth, step.status, step.name, seconds, step_remark(step))
 
 
 def _since_start(attempt: AttemptReport) -> float:

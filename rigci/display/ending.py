@@ -43,6 +43,7 @@ def _failure(job: JobReport, failure: Failure) -> Iterator[Text]:
     colour = "red" if failure.blocking else COLOURS[failure.verdict]
     yield Text.assemble(
         ("✗ " if failure.blocking else "~ ", colour),
+        "step " if digest.subject(failure) == failure.step else "",
         (one_line(digest.subject(failure)), "bold"),
         one_line(f" in {job.name}"),
         (

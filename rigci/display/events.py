@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from flows.report import AttemptReport, JobReport, RunReport
 from flows.status import Status
+from orchestrator.reports.digest import waiting
 from orchestrator.reports.wording import duration, one_line
-from rigci.display.facts import elapsed, place, remarks
+from rigci.display.facts import elapsed, place, remarks, step_remark
 
 Event = tuple[object, str]
 
@@ -29,7 +30,7 @@ def _of_job(job: JobReport) -> Iterator[Event]:
         time = "" if seconds is None else f" in {duration(seconds)}"
         yield job.status, ": ".join(filter(None, [f"{job.status}{time}", remarks(job)]))
     elif job.waiting_for:
-        yield job.waiting_for, f"{job.status}: {job.waiting_for}"
+        yield job.waiting_for, waiting(job)
 
 
 def _of_attempt(attempt: AttemptReport) -> Iterator[Event]:
@@ -39,6 +40,7 @@ def _of_attempt(attempt: AttemptReport) -> Iterator[Event]:
         if step.status == Status.SKIPPED:
             yield number, f"  {step.name}: skipped"
         elif step.status.finished and (step.index is not None or step.status != Status.PASSED):
-            yield number, f"  {step.name}: {step.status} in {duration(step.duration)}"
+            why = f": {step_remark(step)}" if step_remark(step) else ""
+            yield number, f"  {step.name}: {step.status} in {duration(step.duration)}{why}"
     if attempt.status == Status.ERROR:
         yield "error", f"error on {place(attempt)}: {attempt.message or attempt.reason}"

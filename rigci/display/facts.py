@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime
 
+from flows.outcome import StepResult
 from flows.report import AttemptReport, JobReport
-from flows.status import Status
-from orchestrator.reports.wording import counts, one_line
+from flows.status import Reason, Status
+from orchestrator.reports.digest import waiting
+from orchestrator.reports.wording import counts, one_line, shorten
 
 MARKS = {
     Status.AWAITING_APPROVAL: "?",
@@ -41,15 +43,20 @@ def remarks(job: JobReport) -> str:
     """Its tests, why it did not pass or what it waits for, and its devices."""
     tests = counts(job.tests)
     devices = sorted({place(attempt) for attempt in latest(job) if attempt.device})
-    said_by_counts = job.reason == "tests-failed" and tests
+    said_elsewhere = job.reason in (Reason.TESTS_FAILED, Reason.STEP_FAILED) and job.failures
     parts = [
         "cached" if job.cached else "",
         tests,
-        "" if said_by_counts else job.message.partition("\n")[0] or job.reason,
-        job.waiting_for,
+        "" if said_elsewhere else job.message.partition("\n")[0] or job.reason,
+        waiting(job),
         "does not block"
         if job.status in (Status.FAILED, Status.ERROR) and not job.blocking
         else "",
         f"on {', '.join(devices)}" if devices else "",
     ]
     return one_line("; ".join(filter(None, parts)))
+
+
+def step_remark(step: StepResult) -> str:
+    troubled = step.status in (Status.FAILED, Status.ERROR)
+    return shorten(step.message.partition("\n")[0], 200) if troubled else ""

@@ -58,7 +58,7 @@ def farm(request, tmp_path_factory):
     )
     with Farm(folder, {"project": repo.path}, database_url=url, lease="8s") as farm:
         farm.repo = repo
-        device = {"kind": "virtual", "serial": "sim/1", "soc": "SM8650"}
+        device = {"kind": "virtual", "serial": "sim:1", "soc": "SM8650"}
         farm.add_worker("builder", labels=["builder"], wait=False)
         farm.add_worker("lab", devices=[device], wait=False)
         yield farm
@@ -88,7 +88,7 @@ def test_an_artifact_passes_from_one_worker_to_the_other(farm, rigci, tmp_path):
     run = done.json
     assert (done.status, run["status"], run["blocking"]) == (0, "passed", False)
     places = [(each["worker"], each["device"], each["virtual"]) for each in attempts(run)]
-    assert places == [("builder", None, False), ("lab", "sim/1", True)]
+    assert places == [("builder", None, False), ("lab", "sim:1", True)]
     assert f"built from {run['commit']}\n" in rigci("logs", run["id"], "test").out
     assert rigci("artifacts", run["id"], "--out", tmp_path).status == 0
     assert (tmp_path / "out/a tool#1").stat().st_mode & 0o777 == 0o750
@@ -211,11 +211,11 @@ def test_a_reserved_or_quarantined_device_takes_no_job(farm, rigci, held, spawn)
     assert json.load(reserving.stdout)["state"] == "reserved"
     assert "reserved" in rigci("devices").out
     assert [job["run"] for job in rigci("queue", "--json").json] == [second]
-    assert rigci("devices", "quarantine", "sim/1", "--reason", "cracked").status == 0
-    assert rigci("devices", "--json", "release", "sim/1").json["state"] == "quarantined"
+    assert rigci("devices", "quarantine", "sim:1", "--reason", "cracked").status == 0
+    assert rigci("devices", "--json", "release", "sim:1").json["state"] == "quarantined"
     assert "cracked" in rigci("devices").out
     assert farm.client.run(second)["status"] == "queued"
-    assert rigci("devices", "restore", "sim/1").status == 0
+    assert rigci("devices", "restore", "sim:1").status == 0
     assert farm.client.wait(second)["status"] == "passed"
 
 

@@ -1,0 +1,51 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from rigci import display
+from rigci.display.board import Board
+from rigci.display.events import events
+from tests.reports import attempt, failure, job, run, saying
+
+
+def frame(report, width=80, height=24):
+    screen = Console(file=io.StringIO(), width=width, height=height)
+    screen.print(Board(report))
+    return screen.file.getvalue().splitlines()
+
+
+def test_a_waiting_job_says_what_for():
+    report = run(job("test", "queued", waiting_for="build"), status="running")
+    assert frame(report)[-1].split() == ["·", "test", "queued", "waits", "for", "build"]
+    assert [line for _, line in events(report)] == ["[test] waits for build"]
+
+
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (30, 6), (5, 5)])
+def test_a_large_run_fits_the_screen_with_the_busy_job_in_view(width, height):
+    jobs = [job(f"done ({n})" + "長" * 60) for n in range(200)]
+    lines = frame(run(*jobs, job("busy", "running"), status="running"), width, height)
+    assert len(lines) <= height
+    assert width < 30 or "busy" in lines[2]
+
+
+def test_a_redone_job_shows_both_attempts():
+    lost = attempt(device="R5CT1", status="error", message="the phone dropped")
+    text = "\n".join(frame(run(job(attempts=[lost, attempt(id=2, device="R5CT2")])), 120))
+    assert "on R5CT1; the phone dropped" in text
+    assert "attempt 2" in text
+
+
+def test_users_text_is_neither_markup_nor_escape_codes(capsys):
+    display.show(saying("[red]:smile:\x1b[2J\x1b]0;title\x07[/x]").model_dump(mode="json"))
+    out = capsys.readouterr().out
+    assert "✗ [red]:smile:[/x] in [red]:smile:[/x]" in out
+    assert "\x1b" not in out
+
+
+def test_of_many_failures_those_that_block_come_first(capsys):
+    failures = [*(failure(f"old{n}", "broken-trunk") for n in range(30)), failure("mine")]
+    display.show(run(job("a", "failed", failures=failures)).model_dump(mode="json"))
+    out = capsys.readouterr().out
+    assert out.index("✗ mine") < out.index("~ old0")
+    assert "and 11 more failures; `rigci report 7`" in out

@@ -1,0 +1,96 @@
+"""`rigci run` and the commands that read local runs, in this process."""
+
+import pytest
+
+from tests.repos import Repo
+from tests.rigci.commands import runner
+
+SHOW = "jobs: {show: {steps: [{run: 'echo $(basename $PWD): $(cat word)'}]}}"
+ON_DEVICE = "jobs: {test: {device: {soc: SM8650}, steps: [{run: 'true', on-device: true}]}}"
+
+
+@pytest.fixture
+def rigci(capsys, repo, tmp_path, monkeypatch):
+    monkeypatch.chdir(repo.path)
+    monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
+    return runner(capsys)
+
+
+def test_runs_the_working_tree_of_each_checkout(rigci, repo, tmp_path, monkeypatch):
+    head = repo.commit({".rigci/ci.yml": SHOW, "word": "committed", "sub/file": ""})
+    clean = rigci("run", "ci", "--json").json
+    repo.write({"word": "edited"})
+    monkeypatch.chdir(repo.path / "sub")
+    edited = rigci("run", "../.rigci/ci.yml", "--json").json
+    namesake = Repo(tmp_path / "other" / "project")
+    namesake.write({"word": "never committed", "flow.yml": SHOW})
+    monkeypatch.chdir(namesake.path)
+    other = rigci("run", "flow.yml", "--json").json
+
+    assert (clean["commit"], clean["branch"]) == (head, "main")
+    assert edited["commit"] != head
+    assert [run["repo"] for run in rigci("runs", "--json").json] == ["project-2", *["project"] * 2]
+    assert "project: edited\n" in rigci("logs", edited["id"], "show").out
+    assert "project: never committed\n" in rigci("logs", other["id"], "--json").json[0]["log"]
+    again = rigci("run", "--from", edited["id"], "--json").json
+    assert (again["commit"], again["status"]) == (edited["commit"], "passed")
+
+
+def test_ends_with_each_verdict_its_evidence_and_the_lines_that_say_why(rigci, repo):
+    flow = """
+        jobs:
+          unit: {steps: [{test: cat results.tap, format: tap}]}
+          build: {steps: [{name: Compile, run: sh build.sh}]}
+          after: {needs: build, steps: [{run: 'true'}]}
+    """
+    tap = "1..2\nnot ok 1 - old\n{} 2 - mine\n"
+    base = repo.commit({".rigci/ci.yml": flow, "results.tap": tap.format("ok"), "build.sh": ""})
+    repo.write({"results.tap": tap.format("not ok")})
+    repo.write({"build.sh": "echo \"relu.c:3:1: error: expected ';'\"; exit 1"})
+
+    done = rigci("run", "ci", "--base", "main")
+
+    assert (done.status, done.err) == (1, "")
+    assert "\x1b" not in done.out
+    assert "[after] skipped: it needs build" in done.out
+    blocks = {block.partition("\n")[0]: block for block in done.out.split("\n\n")}
+    assert "new, blocks: " in blocks["✗ mine in unit"]
+    assert base[:7] in blocks["✗ mine in unit"]
+    assert "broken-trunk, does not block" in blocks["~ old in unit"]
+    assert "│ relu.c:3:1: error: expected ';'" in blocks["✗ step Compile in build"]
+
+
+def test_a_job_that_nothing_can_serve_ends_at_once(rigci, repo):
+    repo.commit({".rigci/ci.yml": ON_DEVICE})
+    done = rigci("run", "ci", "--virtual", "SM8750")
+    assert done.status == 1
+    assert "add: --virtual SM8650" in done.out
+    assert rigci("show", 1, "--json").json["jobs"][0]["reason"] == "no-device"
+
+
+def test_a_local_rerun_gets_the_same_virtual_device(rigci, repo):
+    repo.commit({".rigci/ci.yml": ON_DEVICE})
+    assert rigci("run", "ci", "--virtual", "SM8650").status == 0
+    again = rigci("rerun", 1, "--json").json
+    assert (again["id"], again["status"], again["jobs"][0]["virtual"]) == (2, "passed", True)
+    assert "SM8650 (virtual)" in rigci("report", 2).out
+
+
+def test_two_jobs_artifacts_do_not_overwrite_each_other(rigci, repo, tmp_path):
+    flow = """
+        jobs:
+          build:
+            matrix: {soc: [A, B]}
+            steps: [{run: 'echo $MATRIX_SOC | tee model'}]
+            artifacts: model
+    """
+    repo.commit({".rigci/ci.yml": flow})
+    rigci("run", "ci")
+
+    assert rigci("artifacts", 1, "--out", tmp_path / "out").status == 0
+
+    saved = {file.parent.name: file.read_text() for file in tmp_path.glob("out/*/model")}
+    assert saved == {"build-A": "A\n", "build-B": "B\n"}
+    assert rigci("logs", 1, "build").out.count("==> build (") == 2
+    unknown = rigci("logs", 1, "test")
+    assert (unknown.status, "build (A), build (B)" in unknown.err) == (2, True)
