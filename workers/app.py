@@ -129,7 +129,8 @@ class Worker:
         finally:
             with self._changed:
                 del self._attempts[number]
-                self._changed.notify_all()
+                if self._draining:
+                    self._changed.notify_all()
             if not reported:
                 # The server keeps its slot and device out of service until it is off the list.
                 self._heartbeat.soon()

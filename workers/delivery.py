@@ -10,8 +10,7 @@ from workers.spool import Spool
 from workers.uplink import Channel, RefusedError, StoppedError
 
 _INTERVAL = 0.25
-_PIECE_BYTES = 1 << 20
-"""Small enough for a reverse proxy's default limit."""
+_PIECE_BYTES = 4 << 20
 _TAIL_BYTES = 64 << 10
 
 

@@ -23,7 +23,7 @@ def sweep(workdir: Workdir, keep: Keep, min_free: int, now: float) -> None:
 
 
 def _discard(workdir: Workdir, area: Path, folder: Path) -> None:
-    with workdir.entrance():
+    with workdir.entrance:
         for path in area.glob("slot-*.lock"):
             if not (lock := try_lock(path)):
                 return

@@ -56,17 +56,14 @@ class RefusedError(RigciError):
 class Uplink:
     def __init__(self, server: str, token: str) -> None:
         self.server = server
-        self._session = requests.Session()
-        self._session.mount(server, HTTPAdapter(pool_maxsize=64))
-        self._session.headers.update(
-            {"Authorization": f"Bearer {token}", "X-Rigci-Version": VERSION}
-        )
-        # Reading proxies and certificates from the environment takes longer than a request.
-        found = self._session.merge_environment_settings(server, {}, None, None, None)
-        self._session.trust_env = False
-        self._session.verify = found["verify"]
-        if urlsplit(server).hostname not in ("127.0.0.1", "localhost", "::1"):
-            self._session.proxies = dict(found["proxies"])
+        self._adapter = HTTPAdapter(pool_maxsize=64)
+        self._headers = {"Authorization": f"Bearer {token}", "X-Rigci-Version": VERSION}
+        # A Session would merge these anew for each request, which takes longer than sending it.
+        with requests.Session() as session:
+            found = session.merge_environment_settings(server, {}, None, None, None)
+        self._verify = found["verify"]
+        direct = urlsplit(server).hostname in ("127.0.0.1", "localhost", "::1")
+        self._proxies = {} if direct else dict(found["proxies"])
 
     def send(
         self,
@@ -86,15 +83,15 @@ class Uplink:
         else:
             data = json.dumps(body).encode() if isinstance(body, dict) else body
         try:
-            response = self._session.request(
-                method,
-                f"{self.server}/api/v1/worker{path}",
-                data=data,
-                headers={"Content-Type": kind, **(headers or {})},
-                timeout=(min(timeout, _CONNECT_SECONDS), timeout),
-                stream=stream,
-                allow_redirects=False,
-            )
+            request = requests.PreparedRequest()
+            request.prepare_method(method)
+            request.prepare_url(f"{self.server}/api/v1/worker{path}", None)
+            request.prepare_headers({**self._headers, "Content-Type": kind, **(headers or {})})
+            request.prepare_body(data, None)
+            waits = (min(timeout, _CONNECT_SECONDS), timeout)
+            response = self._adapter.send(request, True, waits, self._verify, None, self._proxies)
+            if not stream:
+                _ = response.content  # Reading it hands the connection back to the pool.
             if response.status_code >= 500 or response.status_code in (408, 429):
                 raise UnreachableError(_detail(response))
             if response.status_code >= 300:
@@ -104,7 +101,7 @@ class Uplink:
         return response
 
     def close(self) -> None:
-        self._session.close()
+        self._adapter.close()
 
 
 class Channel:

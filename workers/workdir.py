@@ -73,6 +73,8 @@ class Workdir:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.repos = self.path / "repos"
+        self.entrance = FileLock(self.path / "repos.lock", poll_interval=0.002)
+        """Held for a moment by whoever enters an area or takes one away."""
 
     def free_bytes(self) -> int:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -82,8 +84,7 @@ class Workdir:
     def slot(self, assignment: Assignment) -> Iterator[Slot]:
         """The first free slot of the job's area, which is also the likeliest to be warm."""
         area = self.repos / _folder_name(assignment.spec.repo) / assignment.spec.trust.key
-        self.path.mkdir(parents=True, exist_ok=True)
-        with self.entrance():
+        with self.entrance:
             area.mkdir(parents=True, exist_ok=True)
             os.utime(area)
             number = 1
@@ -98,10 +99,6 @@ class Workdir:
             with contextlib.suppress(OSError):
                 system.remove(slot.scratch)
             lock.release()
-
-    def entrance(self) -> FileLock:
-        """Held for a moment by whoever enters an area or takes one away."""
-        return FileLock(self.path / "repos.lock", poll_interval=0.002)
 
 
 def try_lock(path: Path) -> FileLock | None:

@@ -1,0 +1,30 @@
+"""`python -m tests.faults.sabotage SAFEGUARD ARGUMENTS` is rigci with one safeguard taken out."""
+
+import itertools
+import os
+import sys
+
+
+def _no_guard():
+    """Nothing ends a job's processes when its worker dies."""
+    from workers.guard import Guard
+
+    marks = itertools.count(os.getpid() << 32)
+    Guard.new_mark = lambda _: next(marks)
+
+
+def _no_offsets():
+    """The server appends a piece of a log each time that it is sent."""
+    from orchestrator.store.logs import Log
+
+    append = Log.append
+    Log.append = lambda log, _, data: append(log, log.size, data)
+
+
+SAFEGUARDS = {"guard": _no_guard, "log-offsets": _no_offsets}
+
+if __name__ == "__main__":
+    from rigci.cli import main
+
+    SAFEGUARDS[sys.argv[1]]()
+    sys.exit(main(sys.argv[2:]))
