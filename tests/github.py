@@ -16,6 +16,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import jwt
 import requests
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.github_spec import path_pattern, rest_spec, webhook_payload
 
@@ -41,8 +43,11 @@ def route(method, template, status=200):
     return register
 
 
-def timestamp():
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def new_app_key(monkeypatch):
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    text = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    monkeypatch.setenv("GH_APP_KEY", text.decode())
+    return key
 
 
 def signature(body, secret=SECRET):
@@ -50,7 +55,8 @@ def signature(body, secret=SECRET):
 
 
 class GitHub:
-    def __init__(self, origin=None, app_key=None, enterprise=False):
+    def __init__(self, origin=None, app_key=None, enterprise=False, clock=time.time):
+        self.clock = clock
         self.origin = origin
         self.app_key = app_key
         self.prefix = "/api/v3" if enterprise else ""
@@ -84,6 +90,9 @@ class GitHub:
             return settings | {"app": {"id": APP_ID, "key-env": "GH_APP_KEY"}}
         return settings | {"token-env": "GH_TOKEN"}
 
+    def _timestamp(self):
+        return datetime.fromtimestamp(self.clock(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
     # What people do.
 
     def open_pull(self, head, branch="change", author="maintainer", base="main", **fields):
@@ -99,7 +108,7 @@ class GitHub:
             "user": {"login": author},
             "head": {"sha": head, "ref": branch, "repo": {"id": repo_id}},
             "base": {"ref": base, "repo": {"id": 1}},
-            "updated_at": timestamp(),
+            "updated_at": self._timestamp(),
         }
         with self._lock:
             self.pulls[number] = pull | fields
@@ -119,7 +128,7 @@ class GitHub:
                 self.origin.git("update-ref", f"refs/heads/{head['ref']}", head["sha"])
 
     def edit(self, number, **fields):
-        self.pulls[number].update(fields, updated_at=timestamp())
+        self.pulls[number].update(fields, updated_at=self._timestamp())
 
     def set_labels(self, number, *names):
         self.edit(number, labels=[{"name": name} for name in names])
@@ -127,7 +136,7 @@ class GitHub:
     def say(self, number, login, body):
         with self._lock:
             comment = {"id": next(self._ids), "user": {"login": login}, "body": body}
-            self.comments.setdefault(number, []).append(comment | {"created_at": timestamp()})
+            self.comments.setdefault(number, []).append(comment | {"created_at": self._timestamp()})
             self.edit(number)
         return comment
 
@@ -295,7 +304,7 @@ class GitHub:
             self.reads += 1
             self._insist(self.reads + len(self.writes) <= 5000, "API rate limit exceeded")
             return
-        now = time.monotonic()
+        now = self.clock()
         for limit, span in ((80, 60), (500, 3600)):
             if len(self.writes) >= limit and now - self.writes[-limit][0] < span:
                 self.violations.append(f"more than {limit} writes in {span} s")

@@ -11,7 +11,7 @@ from referencing.jsonschema import DRAFT7
 from tests.programs import TOOLS, missing
 
 PACKAGES = TOOLS / "github" / "node_modules" / "@octokit"
-PLAIN_VALUES = {"integer": 1, "number": 1, "boolean": False, "array": [], "null": None}
+PLAIN_VALUES = {"integer": 1, "number": 1, "boolean": False, "array": []}
 FORMATS = {
     "date-time": "2026-01-01T00:00:00Z",
     "uri": "https://github.example/",
@@ -38,15 +38,13 @@ class Schemas:
     def fill(self, schema, given=...):
         """`given`, with a plain value for each field that the schema requires and it lacks."""
         schema = self.resolve(schema)
-        if given is None:
+        if given is None or (given is ... and not self.problems(schema, None)):
             return None
-        if choices := schema.get("anyOf") or schema.get("oneOf"):
-            if "properties" not in schema:
-                filled = [self.fill(choice, given) for choice in choices]
-                fitting = (
-                    v for c, v in zip(choices, filled, strict=True) if not self.problems(c, v)
-                )
-                return next(fitting, filled[0])
+        choices = schema.get("anyOf") or schema.get("oneOf")
+        if choices and "properties" not in schema:
+            filled = [self.fill(choice, given) for choice in choices]
+            fitting = (v for c, v in zip(choices, filled, strict=True) if not self.problems(c, v))
+            return next(fitting, filled[0])
         for part in schema.get("allOf", ()):
             given = self.fill(part, given)
         kinds = schema.get("type", "object")
@@ -120,7 +118,8 @@ def webhook_payload(event, **fields):
     name = f"{event}${fields.get('action', 'event')}"
     schema = {"$ref": f"#/definitions/{name}"}
     payload = webhook_spec().fill(schema, fields)
-    assert not webhook_spec().problems(schema, payload)
+    problems = webhook_spec().problems(schema, payload)
+    assert not problems, problems
     return payload
 
 

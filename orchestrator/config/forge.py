@@ -66,6 +66,13 @@ class LabelCheck(FileModel):
     prefix: Annotated[Strings, Field(min_length=1)]
     """A label must start with one of these."""
 
+    @field_validator("prefix")
+    @classmethod
+    def _says_something(cls, prefixes: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(prefix.strip() for prefix in prefixes):
+            raise ValueError("an empty prefix would let any label through")
+        return prefixes
+
 
 class ClaCheck(FileModel):
     signers: Text | None = None

@@ -10,6 +10,7 @@ from flows.errors import InputError
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.forges.github import GitHub
 from orchestrator.forges.protocol import (
+    ANNOTATIONS,
     COMMENT_BYTES,
     Annotation,
     Check,
@@ -22,7 +23,6 @@ from orchestrator.forges.rest import NAME_BYTES
 from orchestrator.forges.transport import Transport
 
 TOKEN_SECONDS = 50 * 60
-ANNOTATIONS = 50
 
 
 class GitHubApp(GitHub):

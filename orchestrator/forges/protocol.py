@@ -11,6 +11,8 @@ from flows.record import Record
 
 COMMENT_BYTES = 65_000
 """GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary."""
+ANNOTATIONS = 50
+"""In one request for a check run."""
 
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 

@@ -39,16 +39,16 @@ def draw(view: PullView, previews: Sequence[Preview] = ()) -> str:
 
 
 def _headline(view: PullView) -> str:
-    """Failures lead. Without any, it is what stands in the way, or else the good news."""
-    answer = aggregate(view)
+    """The runs lead. Once they are through, it is what else stands in the way, or the good news."""
     if view.state.problems:
-        words = "Flows cannot run"
-    elif any(run.blocking or not run.status.finished for run in view.runs):
-        words = digest.headline(view.runs)
-    else:
-        words = text(shorten(answer.description, 200))
+        return f"{_SIGNS[State.FAILURE]} Flows cannot run"
     failing = any(failure.blocking for _, _, failure in digest.failures(view.runs))
-    return f"{_SIGNS[State.FAILURE if failing else answer.state]} {words}"
+    if failing or any(run.status.finished and run.blocking for run in view.runs):
+        return f"{_SIGNS[State.FAILURE]} {digest.headline(view.runs)}"
+    if not all(run.status.finished for run in view.runs):
+        return f"{_SIGNS[State.PENDING]} {digest.headline(view.runs)}"
+    answer = aggregate(view)
+    return f"{_SIGNS[answer.state]} {text(shorten(answer.description, 200))}"
 
 
 def _top(view: PullView) -> str:
@@ -90,7 +90,7 @@ def _sections(view: PullView, previews: Sequence[Preview], major: int, minor: in
         _titled("Merge checks", [_bullets(_checks(view.state.checks))]),
         markdown.lost_tests_section(runs, max(minor, major // 4)),
         markdown.pending_section(runs, minor),
-        _flows(view),
+        _titled("Flows", [_flows(view)]),
         markdown.soc_table(runs),
         markdown.metrics_table(runs, minor),
         _titled("Previews", [_bullets(link(code(each.name), each.url) for each in previews)]),
@@ -108,16 +108,17 @@ def _incidents(view: PullView, limit: int) -> str:
 
 
 def _approval(view: PullView) -> str:
-    if not any(run.status is Status.AWAITING_APPROVAL for run in view.runs):
+    waiting = next((run for run in view.runs if run.status is Status.AWAITING_APPROVAL), None)
+    if waiting is None:
         return ""
-    waiting = next(run for run in view.runs if run.status is Status.AWAITING_APPROVAL)
     return join(
         [
             "### Awaiting approval",
             "This code comes from a fork. Anyone with write permission on this repository can "
-            f"read it, and then let it run with {code(f'rigci approve {waiting.id}')} or with "
-            "this comment. A new push needs a new approval.",
+            "read it, and then let it run with this comment:",
             block(f"@rigci approve {view.state.pull.head}"),
+            f"An admin of rigci can also run `rigci approve {waiting.id}`. "
+            "A new push needs a new approval.",
         ]
     )
 

@@ -23,8 +23,8 @@ class Author:
 def label_check(prefixes: Sequence[str], labels: Iterable[str]) -> MergeCheck:
     if label := next((label for label in labels if has_prefix(label, prefixes)), None):
         return MergeCheck(name=LABEL, state=State.SUCCESS, text=label)
-    wanted = " or ".join(f'"{prefix}"' for prefix in prefixes)
-    text = f"add a label that starts with {wanted}"
+    wanted = " or ".join(f'"{prefix.strip()} …"' for prefix in prefixes)
+    text = f"add a label of the form {wanted}"
     return MergeCheck(name=LABEL, state=State.FAILURE, text=text)
 
 

@@ -21,6 +21,7 @@ from orchestrator.store.records import Purpose, Run
 FOLLOWER = "forges"
 OLDEST_RESULT = timedelta(days=7)
 """A forge that is added to a repository is not told of all its past."""
+QUIET = timedelta(minutes=30)
 MOST_PREVIEWS = 10
 
 
@@ -90,15 +91,19 @@ def _publish_pull(farm: Farm, row: pulls.PullRow) -> None:
         ]
     check = statuses.aggregate_check(sharing or [view])
     summary = CommentText(number=row.number, body=comment.draw(view, previews))
+    # An incident or a new flow changes every open pull request, and fresh results go first.
+    times = [view.state.pull.updated, *(run.finished or farm.now() for run in view.runs)]
+    is_quiet = max(times) < farm.now() - QUIET
     with farm.write() as db:
-        _put_check(farm, db, row.repo, check)
+        _put_check(farm, db, row.repo, check, Urgency.NEWS if is_quiet else None)
         if not row.queue:
             post = Post(content=summary, gist=_gist(view))
-            outbox.put(farm, db, row.repo, f"summary of #{row.number}", post)
+            key = f"summary of #{row.number}"
+            outbox.put(farm, db, row.repo, key, post, Urgency.PROGRESS if is_quiet else None)
         pulls.mark_drawn(db, row)
 
 
-def _put_check(farm: Farm, db: Db, repo: str, check: Check, urgency: Urgency | None = None) -> None:
+def _put_check(farm: Farm, db: Db, repo: str, check: Check, urgency: Urgency | None) -> None:
     post = Post(content=check, gist=Gist(result=_digest(check.state, check.description, check.url)))
     outbox.put(farm, db, repo, f"{check.name} on {check.commit}", post, urgency)
 

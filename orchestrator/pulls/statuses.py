@@ -1,10 +1,11 @@
 """A status for each flow, and the aggregate one that branch protection requires."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from flows.report import RunReport
+from flows.report import Failure, RunReport
 from flows.status import Event, Status
-from orchestrator.forges.protocol import COMMENT_BYTES, Annotation, Check, State
+from orchestrator.forges.protocol import ANNOTATIONS, COMMENT_BYTES, Annotation, Check, State
 from orchestrator.pulls.aggregate import aggregate, worst
 from orchestrator.pulls.view import PullView
 from orchestrator.reports import digest, markdown
@@ -12,7 +13,7 @@ from orchestrator.reports.markup import link, text
 from orchestrator.reports.wording import printable, shorten
 
 AGGREGATE = "rigci"
-MOST_ANNOTATIONS = 50
+_COMPILER_PLACE = re.compile(r"\s*(\S+?):([1-9]\d{0,8}):")
 
 
 def aggregate_check(views: Sequence[PullView]) -> Check:
@@ -73,10 +74,8 @@ def annotations(run: RunReport, tracked: Sequence[str]) -> tuple[Annotation, ...
     paths = set(tracked)
     found: dict[Annotation, None] = {}
     for _, job, failure in digest.failures([run]):
-        places = [(failure.file, failure.line), *((e.file, e.line) for e in failure.errors)]
-        for file, line in places:
-            path = next((end for end in _endings(file or "") if end in paths), None)
-            if path and line and line > 0:
+        for file, line in _places(failure):
+            if path := next((end for end in _endings(file) if end in paths), None):
                 message = f"{digest.explanation(failure)}\n\n{failure.evidence}".strip()
                 note = Annotation(
                     path=path,
@@ -87,9 +86,17 @@ def annotations(run: RunReport, tracked: Sequence[str]) -> tuple[Annotation, ...
                 )
                 found[note] = None
                 break
-        if len(found) == MOST_ANNOTATIONS:
+        if len(found) == ANNOTATIONS:
             break
     return tuple(found)
+
+
+def _places(failure: Failure) -> Iterator[tuple[str, int]]:
+    if failure.file and failure.line and failure.line > 0:
+        yield failure.file, failure.line
+    for error in failure.errors:
+        if place := _COMPILER_PLACE.match(error.text):
+            yield place[1], int(place[2])
 
 
 def _endings(file: str) -> Iterator[str]:

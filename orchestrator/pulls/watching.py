@@ -22,6 +22,8 @@ IDLE = timedelta(days=7)
 """A pull request that was this long untouched when first seen is left alone until it changes."""
 REFRESHED = 5
 """So many unchanged pull requests are looked at in each poll, for what leaves no mark on them."""
+REFRESHED_AT_START = 100
+"""The config may have changed, and a webhook may have been taken and never acted on."""
 LOOKS_PER_STEP = 20
 LONGEST_WAIT = 60
 
@@ -65,6 +67,7 @@ class Watcher:
         self._next_poll = 0.0
         self._errands: dict[Place, Errand] = {}
         self._lately_changed: set[int] = set()
+        self._has_listed = False
 
     def step(self) -> None:
         if self._clock() >= self._next_poll:
@@ -121,21 +124,27 @@ class Watcher:
             self._errands[place] = errand
 
     def _look_at_refs(self) -> None:
-        moves = pushes.find_moves(self._farm, self._repo)
-        # A merge group needs the forge, which may be down while git is not.
-        for move in sorted(moves, key=lambda move: QUEUE_PREFIX in move.ref):
-            if self._forge and move.branch and move.branch.startswith(QUEUE_PREFIX):
-                looking.look_at_merge_group(
-                    self._farm, self._repo, self._forge, move.branch, move.new
-                )
-                with self._farm.write() as db:
-                    pulls.set_ref(db, self._repo, move.ref, move.new)
-                continue
-            pushes.follow(self._farm, self._repo, move)
-            if self._forge and move.old and self._changes_rules(move):
-                for number, pull in self._open_pulls().items():
-                    if pull.base_branch == move.branch:
-                        self._add_routine(number)
+        """A ref that cannot be dealt with stays unseen, and holds up no other."""
+        errors = []
+        for move in pushes.find_moves(self._farm, self._repo):
+            try:
+                self._follow(move)
+            except RigciError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _follow(self, move: pushes.Move) -> None:
+        if self._forge and move.branch and move.branch.startswith(QUEUE_PREFIX):
+            looking.look_at_merge_group(self._farm, self._repo, self._forge, move.branch, move.new)
+            with self._farm.write() as db:
+                pulls.set_ref(db, self._repo, move.ref, move.new)
+            return
+        pushes.follow(self._farm, self._repo, move)
+        if self._forge and move.old and self._changes_rules(move):
+            for number, pull in self._open_pulls().items():
+                if pull.base_branch == move.branch:
+                    self._add_routine(number)
 
     def _changes_rules(self, move: pushes.Move) -> bool:
         cla = self._farm.repo(self._repo).checks.cla
@@ -152,6 +161,9 @@ class Watcher:
         known = self._open_pulls()
         # Times have whole seconds, so a change just after a look can leave the same mark.
         again, self._lately_changed = self._lately_changed, set()
+        if not self._has_listed:
+            self._has_listed = True
+            again |= set(sorted(known, key=lambda n: known[n].updated)[-REFRESHED_AT_START:])
         new = [
             number
             for number, pull in listed.items()

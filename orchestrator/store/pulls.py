@@ -90,7 +90,8 @@ def html_artifacts(db: Db, attempt_ids: Sequence[int]) -> dict[int, str]:
 
 
 def seen_ref(db: Db, repo: str, ref: str) -> str | None:
-    return db.scalar(select(refs.c.commit).filter_by(repo=repo, ref=ref))
+    commit: str | None = db.scalar(select(refs.c.commit).filter_by(repo=repo, ref=ref))
+    return commit
 
 
 def seen_refs(db: Db, repo: str) -> dict[str, str]:

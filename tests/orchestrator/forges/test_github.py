@@ -2,8 +2,6 @@ import time
 
 import pytest
 import requests
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from flows.errors import InputError
 from orchestrator.config.forge import ForgeConfig
@@ -17,7 +15,7 @@ from orchestrator.forges.protocol import (
     Stance,
     State,
 )
-from tests.github import REPO, TOKEN, RefusalError, running_github
+from tests.github import REPO, TOKEN, RefusalError, new_app_key, running_github
 from tests.waiting import free_port
 
 SHA = "a" * 40
@@ -49,14 +47,7 @@ def github(monkeypatch):
 
 @pytest.fixture
 def app(monkeypatch):
-    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
-    text = key.private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
-    )
-    monkeypatch.setenv("GH_APP_KEY", text.decode())
-    with running_github(app_key=key) as github:
+    with running_github(app_key=new_app_key(monkeypatch)) as github:
         yield github
 
 
@@ -77,7 +68,7 @@ def test_the_stand_in_refuses_what_github_would(github, body):
 
 def test_the_stand_in_limits_writes(github):
     forge = forge_of(github)
-    github.writes = [(time.monotonic(), "POST", "")] * 80
+    github.writes = [(time.time(), "POST", "")] * 80
     with pytest.raises(ForgeUnavailableError, match="secondary rate limit"):
         forge.put_check(check(State.PENDING), None)
     assert github.violations.pop() == "more than 80 writes in 60 s"

@@ -1,0 +1,28 @@
+import pytest
+
+from flows.errors import InputError
+from flows.yamlfile import load_model
+from orchestrator.config.server import RepoConfig
+
+TOKEN = "token-env: T"
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (f"forge: {{kind: gitlab, repo: a/b, {TOKEN}}}", "github"),
+        (f"forge: {{kind: github, repo: runtime, {TOKEN}}}", "OWNER/NAME"),
+        (f"forge: {{kind: github, repo: a/b, api: api.github.com, {TOKEN}}}", "https://"),
+        (f"forge: {{kind: gitea, repo: a/b, {TOKEN}}}", "/api/v1"),
+        ("forge: {kind: github, repo: a/b}", "token-env"),
+        ("forge: {kind: github, repo: a/b, app: {id: 1}}", "key-env"),
+        ("checks: {cla: {url: 'https://example.org'}}", "signers"),
+        ("checks: {label: {prefix: ''}}", "prefix"),
+        ("checks: {reviews: -1}", "reviews"),
+        ("links: [{keyword: Bug, url: 'https://example.org'}]", "{id}"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(text, complaint):
+    with pytest.raises(InputError, match=r"server\.yml:2") as error:
+        load_model(f"clone: x\n{text}\n".encode(), "server.yml", RepoConfig)
+    assert complaint in str(error.value)

@@ -1,0 +1,129 @@
+"""A real Gitea, a real server and a real worker."""
+
+import pytest
+
+from flows.library import stack_files
+from orchestrator.config.forge import ForgeConfig
+from orchestrator.forges.connect import connect
+from orchestrator.forges.protocol import Check, ForgeRefusedError, Stance, State
+from orchestrator.store import runs
+from tests.gitea import running_gitea
+from tests.orchestrator.pulls.serving import server_for, working
+from tests.stacks.backends import need_backend
+from tests.waiting import until
+
+FLOW = """
+on: pull_request
+jobs:
+  unit:
+    steps:
+      - test: sh unit.sh
+        format: tap
+"""
+
+
+def unit(relu):
+    return {"unit.sh": f"echo 1..2; echo '{relu} 1 - relu'; echo 'ok 2 - pool'\n"}
+
+
+@pytest.fixture(scope="module")
+def gitea():
+    with running_gitea() as gitea:
+        yield gitea
+
+
+@pytest.fixture(autouse=True)
+def token(gitea, monkeypatch):
+    monkeypatch.setenv("GITEA_TOKEN", gitea.tokens["bot"])
+
+
+def comment_with(project, number, words):
+    def found():
+        summaries = [c for c in project.bot_comments(number) if "rigci: summary" in c]
+        assert len(summaries) <= 1
+        return summaries and words in summaries[0] and summaries[0]
+
+    return until(found, what=f"a comment with {words!r}")
+
+
+def test_fork_approval_failure_comment_fix_green(gitea, tmp_path):
+    project = gitea.project(tmp_path / "clone", {".rigci/ci.yml": FLOW, **unit("ok")})
+    project.add_label("release notes: npu")
+    repo = {
+        "clone": project.clone,
+        "forge": project.forge_settings() | {"webhook-secret-env": "GH_HOOK_SECRET"},
+        "poll": "1d",
+        "checks": {"label": {"prefix": "release notes:"}, "reviews": 1},
+    }
+    with server_for(tmp_path, repo) as server, working(server, tmp_path):
+        project.add_hook(f"{server.url}/hooks/runtime", "hook-secret")
+        project.fork()
+        bad = project.work.commit(unit("not ok"))
+        number = project.open_pull("faster", "contributor", title="$(id) <b>@reviewer</b>")
+        comment_with(project, number, f"@rigci approve {bad}")
+        project.say(number, "contributor", f"@rigci approve {bad}")
+        until(lambda: "needs write permission" in project.bot_comments(number)[-1])
+        with server.farm.read() as db:
+            assert [run.status for run in runs.search(db)] == ["awaiting-approval"]
+
+        project.say(number, "maintainer", f"@rigci approve {bad[:10]}")
+        assert "`relu`" in comment_with(project, number, "## ❌ 1 new failure\n")
+        until(lambda: project.statuses(bad) == {"rigci": "failure", "rigci/ci": "failure"})
+
+        good = project.work.commit(unit("ok"))
+        project.push("faster", "contributor")
+        comment_with(project, number, f"@rigci approve {good}")
+        project.say(number, "maintainer", f"@rigci approve {good}")
+        project.say(number, "contributor", '@rigci label "release notes: npu"')
+        comment_with(project, number, "## ⏳ Reviews: needs 1 approving review")
+        project.call("reviewer", "POST", f"/pulls/{number}/reviews", event="APPROVED", body="Good")
+        comment_with(project, number, "## ✅ 1 job passed")
+        until(lambda: project.statuses(good) == {"rigci": "success", "rigci/ci": "success"})
+
+
+def test_the_onnx_stack_runs_for_a_pull_request_of_a_private_repository_by_polling(gitea, tmp_path):
+    need_backend("cpu")
+    project = gitea.project(tmp_path / "clone", {"README.md": "Hello"}, private=True)
+    repo = {"clone": project.clone, "forge": project.forge_settings(), "poll": "2s"}
+    devices = [{"kind": "virtual", "serial": soc, "soc": soc} for soc in ("SM8650", "SM8750")]
+    with server_for(tmp_path, repo) as server, working(server, tmp_path, slots=2, devices=devices):
+        stack = {f".rigci/{path}": data.decode() for path, data in stack_files("onnx-qnn").items()}
+        head = project.work.commit(stack)
+        number = project.open_pull("flows")
+        until(lambda: project.statuses(head).get("rigci", "pending") != "pending", timeout=200)
+        comment = comment_with(project, number, "All 8 jobs passed")
+        flows = ("rigci", "rigci/online-prepare", "rigci/simulator", "rigci/on-device")
+        until(lambda: project.statuses(head) == dict.fromkeys(flows, "success"))
+        assert "| SM8750 (virtual) |" in comment
+
+
+def test_where_gitea_differs_from_github(gitea, tmp_path, monkeypatch):
+    project = gitea.project(tmp_path / "clone", {"a": "1"})
+    forge = connect(ForgeConfig.model_validate(project.forge_settings()))
+
+    # Any reader can open a pull request this way, and Gitea then names the repository itself.
+    monkeypatch.setenv("GIT_AUTHOR_EMAIL", "contributor@example.org")
+    head = project.work.commit({"a": "2"})
+    project.push("refs/for/main/topic", "contributor", owner="maintainer")
+    (pull,) = until(forge.open_pulls)
+    assert (pull.fork, pull.head) == (True, head)
+    assert forge.logins(pull.number) == {"contributor@example.org": "contributor"}
+
+    reviews = f"/pulls/{pull.number}/reviews"
+    review = project.call("reviewer", "POST", reviews, event="APPROVED", body="Good")
+    project.call("maintainer", "POST", f"{reviews}/{review['id']}/dismissals", message="No")
+    assert [review.stance for review in forge.reviews(pull.number)] == [Stance.WITHDRAWN]
+
+    for state in (State.PENDING, State.SUCCESS):
+        check = Check(commit=head, name="cla", state=state, description="d", url=gitea.url)
+        forge.put_check(check, None)
+    assert forge.state_of(head, "cla") is State.SUCCESS
+
+    for index in range(51):
+        project.add_label(f"label {index}")
+    assert len(forge.labels()) == 51
+
+    assert [forge.can_write(name) for name in ("maintainer", "nobody-here")] == [True, False]
+    project.call("maintainer", "PUT", "/collaborators/bot", permission="write")
+    with pytest.raises(ForgeRefusedError, match="administrator of the repository"):
+        forge.can_write("maintainer")
