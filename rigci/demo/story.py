@@ -1,5 +1,6 @@
 """The demo's runs, in order, with their narration."""
 
+import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,6 @@ from rich.text import Text
 
 from flows.report import RunReport
 from flows.status import Status
-from orchestrator.reports import digest
 from orchestrator.reports.wording import plural
 from rigci import display
 from rigci.demo import script
@@ -82,7 +82,7 @@ class Story:
             return
         for staged in script.STAGED:
             self._show_verdict(staged, change)
-        self._say((f"\n  {digest.headline([change])}.", "bold"), " Only your own bug blocks.")
+        self._say(("\n  Only your own bug blocks the merge.", "bold"))
 
     def _show_verdict(self, staged: script.Staged, change: RunReport) -> None:
         found = [
@@ -101,7 +101,8 @@ class Story:
             ),
             (f"{failure.test or 'the job'} on {socs}", "bold"),
         )
-        self._say(" " * 18, (failure.evidence, "dim"))
+        for line in textwrap.wrap(failure.evidence, 60):
+            self._say(" " * 18, (line, "dim"))
 
     def _follow(self, run_id: int) -> RunReport:
         """On a terminal, the run's live table is shown until it ends."""

@@ -143,13 +143,13 @@ def test_a_wrong_verdict_is_a_departure_from_the_script(from_a_wheel):
     ]
 
 
-def test_it_exits_1_when_a_flow_fails(capsys, monkeypatch):
+def test_it_exits_1_when_the_runner_succeeds_without_running_anything(capsys, monkeypatch):
     need_backend("cpu")
     monkeypatch.setenv("PATH", os.environ["PATH"])  # Restored afterwards; the demo extends it.
-    monkeypatch.setenv("QNN_EXECUTOR_RUNNER", "/no/such/runner")
+    monkeypatch.setenv("QNN_EXECUTOR_RUNNER", shutil.which("true"))
     done = runner(capsys)("demo")
     assert done.status == 1
-    assert "QNN_EXECUTOR_RUNNER is set to /no/such/runner" in done.out
+    assert "the runner wrote no output" in done.out
     assert "simulator should have passed" in done.err
 
 

@@ -49,12 +49,6 @@ def test_a_missing_simulator_fails_and_the_cpu_is_not_used(project, run):
     assert "the qnn back end is missing" in result["log"]
 
 
-def test_a_runner_from_the_environment_that_does_nothing_is_no_pass(project, run, monkeypatch):
-    monkeypatch.setenv("QNN_EXECUTOR_RUNNER", "/bin/true")
-    test = run("simulator", status=1)["jobs"][-1]
-    assert [each["message"] for each in test["failures"]] == ["the runner wrote no output"] * 3
-
-
 def test_the_users_own_models_are_tested_too(project, run):
     import onnx.parser
 
