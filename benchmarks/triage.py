@@ -180,7 +180,8 @@ def report(tally: Counter[str]) -> None:
             tally["baseline unclassified"],
             0,
         ),
-        ("unclassified: the base fails in another way", tally["rigci another way"], 0, 0),
+        # The verdict table asks for these: a second bug in a test that the trunk has broken.
+        ("unclassified: the base fails in another way", tally["rigci another way"], 0, None),
         ("more test time, %", 100 * tally["extra seconds"] / tally["planned seconds"], 0, 15),
         ("new intermittent failures let through, %", *both(through, "intermittent"), None),
     ]

@@ -26,7 +26,9 @@ def start(farm: Farm, db: Db, run_id: int) -> None:
     known = inquiries.find_bisection(db, run_id)
     if known and (len(known.candidates) == 1 if known.finished else known.scope == farm.scope):
         return
-    if run.purpose is not Purpose.FLOW or not run.finished:
+    if run.purpose is not Purpose.FLOW:
+        raise ConflictError(f"run {run_id} is one of triage's own; `rigci runs` lists the others")
+    if not run.finished:
         raise ConflictError(f"run {run_id} is {run.status}; only a finished run can be bisected")
     if run.fork and not farm.local:
         raise ConflictError(f"run {run_id} is a fork's, whose earlier commits nobody has approved")

@@ -197,8 +197,9 @@ class _Inquiry:
             and experiment.purpose is not Purpose.BASE_METRICS_AGAIN
         )
         asker = "" if shared else f"{self.job.id} {[attempt.id for attempt in sound]} {like.id}"
+        repeats_the_job = experiment.purpose.side == "head" and not experiment.subjects
         return Wish(
-            selection=experiment.selection,
+            selection=self.job.spec.selection if repeats_the_job else experiment.selection,
             hardware=hardware_of(like),
             serial=experiment.on or (definition.device.serial if definition.device else None),
             avoid=experiment.avoid,

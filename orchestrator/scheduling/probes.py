@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from flows.spec import Selection
+from flows.status import Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling import reconciler
 from orchestrator.scheduling.counterparts import draft_counterpart, hidden_origin, stored_readings
@@ -68,9 +69,7 @@ class Prober:
             tests.update(suspect.lineup.tests[: suspect.position])
         names = {suspect.step for suspect in self._suspects}
         steps = {index for index, name in enumerate(step_names(definition)) if name in names}
-        failed = {suspect.attempt for suspect in self._suspects} or {
-            self._broken and self._broken.attempt
-        }
+        failed = {step.attempt for step in self._head.steps if step.status is Status.FAILED}
         wish = reconciler.Wish(
             selection=Selection(tests=tuple(sorted(tests))),
             hardware=hardware_of(max(self._head.sound, key=lambda one: one.id in failed)),

@@ -91,8 +91,8 @@ def start(farm: Farm, db: Db, draft: Draft, wish: Wish, carried: dict[str, Job])
     """A run whose last job fulfils the wish: a new one, or one that another job asked for."""
     spec = _shaped(draft.specs[-1], wish)
     origin = draft.origin
-    words = [origin.commit, origin.branch, origin.secrets, origin.event, farm.local, wish.label]
-    words += [spec.fingerprint, wish.avoid, wish.hardware]
+    place = (origin.commit, origin.branch, origin.secrets, origin.event, farm.local)
+    words = (place, spec.fingerprint, wish.avoid, wish.hardware, wish.label)
     key = "experiment-" + hashlib.sha256(repr(words).encode(errors="replace")).hexdigest()
     if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared)):
         runs.update(db, shared, farm.now(), key=None)

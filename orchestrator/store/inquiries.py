@@ -19,7 +19,7 @@ TRIAGE = "triage"
 """The topic that says that a job awaits its verdicts, or that a bisection was asked for."""
 
 _OPEN = text("NOT finished")
-_SCOPE = bindparam("scope")
+_SCOPE = bindparam("scope", type_=runs.c.scope.type)
 _RUNNING = exists().where(runs.c.id == experiments.c.run_id, runs.c.finished.is_(None))
 _AWAITED = exists().where(
     experiments.c.job_id == inquiries.c.job_id,

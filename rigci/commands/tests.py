@@ -54,8 +54,8 @@ def listing(
             say()
     if found["muted"]:
         say("Muted")
-        rows = [(m["test"], _moment(m["until"]), m["actor"], m["reason"]) for m in found["muted"]]
-        print_table(["test", "until", "by", "reason"], rows)
+        muted = [(m["test"], _moment(m["until"]), m["actor"], m["reason"]) for m in found["muted"]]
+        print_table(["test", "until", "by", "reason"], muted)
 
 
 @tests.command()
@@ -162,7 +162,7 @@ def _since(series: "Json") -> str:
 
 
 def _device(row: "Json") -> str:
-    return (row["device"] or "host") + " (virtual)" * row["virtual"]
+    return f"{row['device'] or 'host'}{' (virtual)' if row['virtual'] else ''}"
 
 
 def _execution(one: "Json") -> list[object]:

@@ -1,0 +1,367 @@
+"""Verdicts against the base, through the scheduler."""
+
+import pytest
+
+from flows.cases import Counts
+from flows.errors import InputError
+from flows.status import Reason
+from orchestrator.scheduling import ending, inquiries
+from tests.orchestrator.harness import failed, phone, ran
+from tests.orchestrator.triage.project import (
+    BUILT,
+    HOST,
+    SKIP,
+    breaks,
+    evidence,
+    fails,
+    fails_after,
+    passes,
+    verdicts,
+)
+
+MAKE = "jobs: {build: {steps: [{run: make, name: make}]}}"
+
+
+def test_a_new_failure_does_not_hide_behind_a_broken_one(any_project):
+    base = any_project.commit({"old": fails(), "fresh": passes}, HOST)
+    any_project.run()
+    any_project.change({"old": fails(), "fresh": fails()})
+    report = any_project.check()
+    assert verdicts(report) == {"old": "broken-trunk", "fresh": "new"}
+    assert report.blocking
+    assert report.jobs[0].failures[1].evidence == f"passed on {base[:7]}"
+    assert not any_project.hidden_runs()
+
+
+def test_a_job_that_never_ran_on_the_base_is_run_there_with_its_builds(any_project):
+    base = any_project.commit({"other": passes, "fresh": passes}, BUILT)
+    any_project.change({"other": passes, "fresh": fails()})
+    report = any_project.check()
+    assert verdicts(report) == {"fresh": "new"}
+    ran_there = [(a.spec.job.name, a.spec.selection.tests) for a in any_project.on(base)]
+    assert ran_there == [("build", ()), ("test", ("fresh",))]
+
+
+def test_all_who_ask_share_one_base_run_and_one_build(project, rig):
+    tests = {"other": passes, "old": fails()}
+    base = project.commit(tests, BUILT)
+    for branch in ("one", "two", "late"):
+        project.change(tests, branch=branch)
+    asking = [rig.trigger(ref=branch, base="main") for branch in ("one", "two")]
+    project.play()
+    for report in [*map(rig.report, asking), project.check("late")]:
+        assert verdicts(report) == {"old": "broken-trunk"}
+        assert (report.status, report.blocking) == ("failed", False)
+    assert len(project.on(base, "build")) == 1
+    assert [a.spec.selection.tests for a in project.on(base, "test")] == [
+        ("old",),
+        ("old", "other"),
+    ]
+
+
+def test_two_jobs_that_need_one_build_on_the_base_wait_for_it(project):
+    base = project.commit({"a": passes}, BUILT + "    matrix: {part: [x, y]}\n")
+    project.change({"a": fails()})
+    report = project.check()
+    assert [f.verdict for job in report.jobs for f in job.failures] == ["new", "new"]
+    assert len(project.on(base, "build")) == 1
+
+
+def test_a_failure_on_another_soc_excuses_nothing(project, rig):
+    rig.worker("lab", phone("a", "SM8650"), phone("b", "SM8750"))
+    flow = HOST + '    matrix: {soc: [SM8650, SM8750]}\n    device: {soc: "${{ matrix.soc }}"}\n'
+    project.commit({"t": lambda turn: "boom" if turn.assignment.device == "b" else None}, flow)
+    project.run()
+    project.change({"t": fails()})
+    report = project.check()
+    assert verdicts(report, "test (SM8650)") == {"t": "new"}
+    assert verdicts(report, "test (SM8750)") == {"t": "broken-trunk"}
+
+
+def test_a_job_that_takes_any_soc_is_compared_on_the_one_it_got(project, rig):
+    rig.worker("lab", phone("b", "SM8750"))
+    flow = HOST + "    device: {labels: []}\n"
+    base = project.commit({"t": lambda t: "boom" if t.assignment.device == "b" else None}, flow)
+    project.run()
+    rig.worker("lab", phone("a", "SM8650"))
+    project.change({"t": fails()})
+    run = rig.trigger(ref="change", base="main")
+    head = rig.claim()
+    rig.worker("lab", phone("b", "SM8750"), phone("a", "SM8650"))
+    rig.finish(head, project.outcome(head))
+    project.play()
+    assert verdicts(rig.report(run)) == {"t": "new"}
+    assert [a.device for a in project.on(base)] == ["b", "a"]
+
+
+def test_a_trunk_failure_that_moves_to_another_shard_is_still_broken_trunk(project):
+    project.commit({"old": fails(), "b": passes}, HOST + "    shards: 2\n")
+    project.run()
+    project.change({"added": passes, "old": fails(), "b": passes})
+    report = project.check()
+    (job,) = report.jobs
+    assert next(a.shard for a in job.attempts if a.id == job.failures[0].attempt) == 2
+    assert (verdicts(report), report.blocking) == ({"old": "broken-trunk"}, False)
+
+
+@pytest.mark.parametrize(
+    ("on_base", "verdict", "words"),
+    [
+        ({"a": passes}, "new", "does not exist"),
+        ({"a": passes, "t": lambda turn: SKIP}, "unclassified", "was skipped"),
+        ({"t": fails("expected 3, got 900")}, "unclassified", "another way: expected 3, got 900"),
+        ({"t": fails("expected 3, got 4 at 0x7ffc11112222")}, "broken-trunk", "the same way"),
+    ],
+)
+@pytest.mark.parametrize("stored", [True, False])
+def test_what_the_base_did_with_the_test(project, on_base, verdict, words, stored):
+    project.commit(on_base, HOST)
+    if stored:
+        project.run()
+    project.change({"t": fails("expected 3, got 4 at 0x7ffc33334444")})
+    report = project.check()
+    assert verdicts(report) == {"t": verdict}
+    assert words in evidence(report)
+    assert report.blocking == (verdict != "broken-trunk")
+
+
+def test_failing_alone_on_the_base_excuses_nothing(project):
+    project.commit({"setup": passes, "t": lambda t: None if t.after else "no fixture"}, HOST)
+    project.change({"setup": passes, "t": fails("no fixture")})
+    assert verdicts(project.check()) == {"t": "new"}
+
+
+def test_a_base_that_was_cut_short_does_not_show_that_a_test_is_new(project):
+    project.commit({"a": passes}, HOST, steps={"tests": breaks(reason=Reason.INCOMPLETE)})
+    project.change({"a": passes, "t": fails()})
+    report = project.check()
+    assert verdicts(report) == {"t": "unclassified"}
+    assert "could not be run" in evidence(report)
+
+
+def test_a_change_that_breaks_a_test_only_through_its_flow_file(project):
+    tests = {"t": lambda turn: "boom" if turn.assignment.spec.job.env.get("FAST") else None}
+    project.commit(tests, HOST)
+    project.change(tests, HOST + "    env: {FAST: 1}\n")
+    assert verdicts(project.check()) == {"t": "new"}
+
+
+def test_the_base_keeps_its_own_defaults_and_gets_the_inputs_that_were_given(project):
+    tests = {"t": lambda turn: "boom" if turn.assignment.spec.inputs["mode"] == "fast" else None}
+    base = project.commit(tests, "inputs: {mode: {default: safe}}" + HOST)
+    project.run()
+    project.change(tests, "inputs: {mode: {default: fast}, extra: {default: x}}" + HOST)
+    assert verdicts(project.check()) == {"t": "new"}
+    assert verdicts(project.check(inputs={"mode": "fast", "extra": "y"})) == {"t": "broken-trunk"}
+    assert project.on(base)[-1].spec.inputs == {"mode": "fast"}
+
+
+def test_a_change_cannot_mark_its_own_job_unstable(project):
+    project.commit({"t": passes}, HOST)
+    project.change({"t": fails()}, HOST + "    unstable: true\n")
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "new"}, True)
+
+
+def test_a_required_job_blocks_although_it_fails_as_an_unstable_one_does(project):
+    project.commit({"t": passes}, HOST + "  trial: {unstable: true, steps: [{gtest: x}]}\n")
+    project.change({"t": fails()})
+    report = project.check()
+    assert verdicts(report, "trial") == {"t": "unstable"}
+    assert {job.name: job.blocking for job in report.jobs} == {"test": True, "trial": False}
+    assert report.blocking
+
+
+@pytest.mark.parametrize(
+    ("on_base", "here", "verdict"),
+    [
+        (None, ["what on earth"], "new"),
+        (None, [], "new"),
+        (["exit code 1"], ["exit code 1"], "unclassified"),
+        (
+            ["a.c:1: error: no x", "exit code 1"],
+            ["b.c:1: error: no y", "exit code 1"],
+            "unclassified",
+        ),
+        (["a.c:1: error: no x"], ["a.c:1: error: no x", "b.c:1: error: no y"], "unclassified"),
+        (["/slot1/a.c:1:2: error: no x"], ["/slot2/a.c:9:2: error: no x"], "broken-trunk"),
+    ],
+)
+def test_a_step_without_tests_is_compared_by_its_specific_lines(project, on_base, here, verdict):
+    project.commit(flow=MAKE, steps=on_base and {"make": breaks(*on_base)})
+    project.change(steps={"make": breaks(*here)})
+    report = project.check()
+    (failure,) = report.jobs[0].failures
+    assert (failure.test, failure.verdict) == (None, verdict)
+    assert report.blocking == (verdict != "broken-trunk")
+
+
+@pytest.mark.parametrize("reason", [Reason.TIMEOUT, Reason.INCOMPLETE])
+def test_a_step_that_is_cut_short_blocks_even_if_it_is_on_the_base(project, reason):
+    steps = {"make": breaks("error: stuck", reason=reason)}
+    project.commit(flow=MAKE, steps=steps)
+    project.change(steps=steps)
+    (job,) = project.check().jobs
+    assert (job.reason, job.blocking, job.failures[0].blocking) == (reason, True, True)
+
+
+def test_no_tests_blocks_even_if_the_base_has_none(project):
+    project.commit({"t": lambda turn: SKIP}, HOST)
+    project.change({"t": lambda turn: SKIP})
+    (job,) = project.check().jobs
+    assert (job.status, job.reason, job.blocking) == ("failed", "no-tests", True)
+
+
+def test_a_broken_trunk_build_blocks_for_the_tests_that_never_ran(project):
+    flow = "jobs: {all: {steps: [{run: make, name: make}, {gtest: x, name: tests}]}}"
+    project.commit({"t": passes}, flow, steps={"make": breaks("error: no x")})
+    project.change({"t": passes}, steps={"make": breaks("error: no x")})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"make": "broken-trunk"}, True)
+    assert "kept tests from running" in report.jobs[0].message
+
+
+def test_a_broken_trunk_build_job_blocks_for_the_jobs_that_it_skips(project):
+    project.commit({"t": passes}, BUILT, steps={"make": breaks("error: no x")})
+    project.change({"t": passes}, steps={"make": breaks("error: no x")})
+    build, test = project.check().jobs
+    assert (build.blocking, test.reason, test.blocking) == (False, "needs-failed", True)
+
+
+def test_a_job_that_failed_only_in_excused_tests_lets_its_dependants_run(project):
+    flow = HOST + "  later: {needs: test, steps: [{run: pack, name: pack}]}\n"
+    project.commit({"t": fails()}, flow)
+    project.change({"t": fails()}, steps={"pack": breaks("error: too big")})
+    assert verdicts(project.check()) == {"t": "broken-trunk", "pack": "new"}
+
+
+def test_broken_trunk_names_the_commit_since_which_the_test_passes(project):
+    project.commit({"t": fails()}, HOST)
+    project.change({"t": fails()})
+    commits = []
+    for behaviour in (passes, fails(), passes, passes):
+        commits.append(project.commit({"t": behaviour}))
+        project.run()
+    (failure,) = project.check().jobs[0].failures
+    assert failure.fixed_in == commits[2]
+    assert f"passes again on {commits[2][:7]}" in failure.evidence
+
+
+def test_removed_and_newly_skipped_tests_are_listed(project):
+    project.commit(dict.fromkeys(["kept", "gone", "dodged"], passes), HOST)
+    project.run()
+    project.change({"kept": passes, "dodged": lambda turn: SKIP})
+    (job,) = project.check().jobs
+    assert (job.removed_tests, job.newly_skipped_tests) == (("gone",), ("dodged",))
+    assert job.tests == Counts(passed=1, skipped=1)
+
+
+def test_an_order_bug_that_the_base_has_too_is_broken_trunk(project):
+    tests = {"a": passes, "t": fails_after("a")}
+    project.commit(tests, HOST)
+    project.run()
+    project.change(tests)
+    assert verdicts(project.check()) == {"t": "broken-trunk"}
+
+
+def test_a_pass_in_one_step_does_not_excuse_a_failure_in_another(project):
+    project.commit(
+        {"t": lambda turn: "boom" if turn.count > 1 else None},
+        "jobs: {j: {steps: [{gtest: x}, {gtest: x}]}}",
+    )
+    report = project.run()
+    assert (verdicts(report), report.blocking) == ({"t": "unclassified"}, True)
+
+
+def test_a_namesake_that_passes_is_no_retry(project, rig):
+    project.commit(flow=HOST)
+    run = rig.trigger()
+    bad, good = ran({"t": "failed"}), ran({"t": "passed"})
+    both = bad.tries.model_copy(update={"tries": bad.tries.tries + good.tries.tries})
+    rig.play(lambda assignment: bad.model_copy(update={"tries": both}))
+    assert (verdicts(rig.report(run)), rig.job(run).tests) == (
+        {"t": "unclassified"},
+        Counts(failed=1),
+    )
+
+
+def test_a_step_that_claims_failed_tests_and_names_none_blocks(project, rig):
+    project.commit(flow=HOST)
+    run = rig.trigger()
+    rig.play(lambda assignment: failed(Reason.TESTS_FAILED))
+    assert (rig.job(run).status, rig.job(run).blocking) == ("failed", True)
+
+
+def test_shards_that_list_different_tests_are_incomplete(project, rig):
+    project.commit(flow=HOST + "    shards: 2\n")
+    run = rig.trigger()
+
+    def outcome(assignment):
+        good = ran({f"t{assignment.shard}": "passed"})
+        step = good.steps[0].model_copy(update={"listing": f"digest {assignment.shard}"})
+        return good.model_copy(update={"steps": (step,)})
+
+    rig.play(outcome)
+    assert (rig.job(run).reason, rig.job(run).blocking) == ("incomplete", True)
+
+
+@pytest.mark.parametrize(
+    ("flow", "steps", "words"),
+    [
+        (None, None, "has no flow ci"),
+        (MAKE, None, "has no job test"),
+        ("jobs: [", None, "invalid on"),
+        (BUILT, {"make": breaks("error: no x")}, "does not build: the job build fails there"),
+    ],
+)
+def test_a_base_that_cannot_be_run_says_why_and_blocks(project, flow, steps, words):
+    project.commit({"t": passes}, flow, steps=steps)
+    project.change({"t": fails()}, BUILT)
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "unclassified"}, True)
+    assert words in evidence(report)
+
+
+def test_an_unknown_or_unrelated_base_is_refused(project, rig):
+    project.commit(flow=HOST)
+    rig.repo.git("checkout", "-q", "--orphan", "island")
+    project.commit(flow=HOST)
+    with pytest.raises(InputError, match="no branch, tag or commit 'nowhere'"):
+        rig.trigger(base="nowhere")
+    with pytest.raises(InputError, match="unrelated"):
+        rig.trigger(base="island")
+
+
+def test_a_base_run_has_a_deadline_and_is_then_stopped(project, rig):
+    project.commit({"t": passes}, HOST + "    timeout: 1m\n    queue-timeout: 1m\n")
+    project.change({"t": fails()})
+    run = rig.trigger(ref="change", base="main")
+    head = rig.claim()
+    rig.finish(head, project.outcome(head))
+    rig.claim()
+    rig.wait(100)
+    assert (rig.report(run).status, rig.job(run).tests) == ("running", Counts(failed=1))
+    rig.wait(30)
+    assert "deadline" in evidence(rig.report(run))
+    assert rig.report(run).blocking
+    assert project.hidden_runs()[0].cancelled_by
+
+
+def test_a_base_run_stops_only_when_nobody_waits_and_can_be_asked_for_again(project, rig):
+    project.commit({"t": passes}, HOST)
+    project.change({"t": fails()})
+    asking = [rig.trigger(ref="change", base="main") for _ in range(2)]
+    for head in [rig.claim(), rig.claim()]:
+        rig.finish(head, project.outcome(head))
+    for run, expected in zip(asking, ["queued", "cancelled"], strict=True):
+        ending.cancel_run(rig.farm, run, "author")
+        rig.settle()
+        assert [hidden.status for hidden in project.hidden_runs()] == [expected]
+    assert verdicts(project.check()) == {"t": "new"}
+
+
+def test_a_fault_in_triage_never_ends_green(project, monkeypatch):
+    project.commit({"t": passes}, HOST)
+    monkeypatch.setattr(inquiries, "decide", lambda facts: 1 / 0)
+    report = project.run()
+    assert (report.status, report.blocking) == ("error", True)
