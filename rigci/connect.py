@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def farm_url() -> str | None:
-    return os.environ.get("RIGCI_URL", "").strip() or None
+    return os.environ.get("RIGCI_URL", "").strip().rstrip("/") or None
 
 
 @contextmanager

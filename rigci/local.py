@@ -105,8 +105,9 @@ class LocalFarm:
         asked = threading.Event()
 
         def cancel() -> None:
-            note(f"Cancelling run {run_id}; press Ctrl-C again to stop waiting for it.")
-            ending.cancel_run(self._farm, run_id, user())
+            with suppress(OSError):  # The terminal may be gone.
+                note(f"Cancelling run {run_id}; press Ctrl-C again to stop waiting for it.")
+            self._cancel(run_id)
 
         def answer() -> None:
             if asked.is_set():
@@ -126,8 +127,11 @@ class LocalFarm:
 
     def _cancel_started(self) -> None:
         while self._started:
-            with suppress(ConflictError):
-                ending.cancel_run(self._farm, self._started.pop(), user())
+            self._cancel(self._started.pop())
+
+    def _cancel(self, run_id: int) -> None:
+        with suppress(ConflictError):  # It has ended.
+            ending.cancel_run(self._farm, run_id, user())
 
 
 def _devices(specs: Sequence[JobSpec], virtual: Sequence[str]) -> Sequence["DeviceConfig"]:

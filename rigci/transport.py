@@ -137,10 +137,7 @@ def _host(url: str) -> str:
 
 def _detail(response: requests.Response) -> str | None:
     try:
-        detail = response.json()["detail"]
-        if isinstance(detail, list):
-            return "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in detail)
-        return str(detail)
+        return str(response.json()["detail"])
     except (ValueError, LookupError, TypeError):
         return None
 

@@ -1,6 +1,7 @@
 """`rigci logs`."""
 
 import codecs
+import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from rigci.client import Client, Json
 
 app = typer.Typer()
+
+# A job may colour a terminal and clear a line, but not move its cursor or set its clipboard.
+_STEERING = re.compile(rb"\x1b(?!\[[0-9;]*[mK])(?:\[[0-?]*[ -/]*[@-~])?")
 
 
 @app.command()
@@ -40,7 +44,7 @@ def logs(
                 _write(f"==> {one_line(_title(owner, attempt))} <==\n".encode())
             piece = b"\n"
             for piece in client.log(attempt["id"], follow=follow):
-                _write(piece)
+                _write(_STEERING.sub(b"", piece) if sys.stdout.isatty() else piece)
             if not piece.endswith(b"\n"):
                 _write(b"\n")
 

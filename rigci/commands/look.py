@@ -9,7 +9,7 @@ import typer
 
 from flows.status import Status
 from orchestrator.reports.wording import duration, shorten
-from rigci.connect import connect
+from rigci.connect import connect, farm_url
 from rigci.output import JsonFlag, ago, print_json, print_table
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def print_run(run: "Json", json: bool) -> None:
     else:
         from rigci import display
 
-        display.show(run)
+        display.show(run, local=not farm_url())
 
 
 def finish(client: "Client", run_id: int, json: bool) -> None:

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.live import Live
 
 from flows.report import RunReport
+from rigci.connect import farm_url
 from rigci.display.board import Board, heading
 from rigci.display.ending import ending
 from rigci.display.events import events
@@ -26,22 +27,22 @@ class Screen(Console):
 def follow(client: "Client", run_id: int) -> dict[str, Any]:
     """Show a run until it ends, then what failed. Returns the finished run."""
     screen = Screen()
-    changes = client.watch(run_id)
+    changes, local = client.watch(run_id), client.url != farm_url()
     if screen.is_interactive:
         run = _follow_live(screen, changes)
-        show(run)
+        show(run, local=local)
     else:
         run = _follow_in_lines(changes)
-        _print_ending(screen, RunReport.model_validate(run))
+        _print_ending(screen, RunReport.model_validate(run), local)
     return run
 
 
-def show(run: dict[str, Any]) -> None:
+def show(run: dict[str, Any], *, local: bool = True) -> None:
     """Print a run as it stands."""
     screen, report = Screen(), RunReport.model_validate(run)
     for line in Board(report).lines(screen.width if screen.is_terminal else None):
         screen.print(line, soft_wrap=True)
-    _print_ending(screen, report)
+    _print_ending(screen, report, local)
 
 
 def _follow_live(screen: Screen, changes: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -62,7 +63,7 @@ def _follow_in_lines(changes: Iterable[dict[str, Any]]) -> dict[str, Any]:
     return run
 
 
-def _print_ending(screen: Screen, report: RunReport) -> None:
-    for line in ending(report):
+def _print_ending(screen: Screen, report: RunReport, local: bool) -> None:
+    for line in ending(report, local):
         # Unwrapped, so that a command or a path can be copied whole.
         screen.print(line, soft_wrap=True)

@@ -14,38 +14,57 @@ from rigci.display.facts import MARKS
 from rigci.output import COLOURS
 
 SHOWN_FAILURES = 20
+SHOWN_JOBS = 4
 MESSAGE_LINES = 12
 
 
-def ending(report: RunReport) -> Iterator[Text]:
-    found = digest.failures([report])
-    for _, job, failure in found[:SHOWN_FAILURES]:
+def ending(report: RunReport, local: bool) -> Iterator[Text]:
+    # With RIGCI_URL set, a bare `rigci logs` would look for a local run on the farm.
+    rigci = "RIGCI_URL= rigci" if local and farm_url() else "rigci"
+    alike = _alike(report)
+    for same in alike[:SHOWN_FAILURES]:
         yield Text()
-        yield from _failure(job, failure)
-    if len(found) > SHOWN_FAILURES:
+        yield from _failure([job for _, job, _ in same], same[0][2])
+    if rest := sum(map(len, alike[SHOWN_FAILURES:])):
         yield Text()
-        more = plural(len(found) - SHOWN_FAILURES, "more failure")
-        yield Text(f"… and {more}; `rigci report {report.id}` lists them all")
+        more = plural(rest, "more failure")
+        yield Text(f"… and {more}; `{rigci} report {report.id}` lists them all")
     for job in report.jobs:
         # A skipped or cancelled job has said all there is to say in its own row.
         if digest.untested(job) and job.status in (Status.FAILED, Status.ERROR):
             yield Text()
             yield Text.assemble((f"{MARKS[job.status]} ", "red"), (one_line(job.name), "bold"))
             yield from _quoted(job.message or job.status)
-    if notes := list(_notes(report)):
+    if notes := list(_notes(report, local)):
         yield Text()
         yield from notes
     yield Text()
     yield from _summary(report)
+    for label, text in _next_steps(report, rigci, local):
+        yield Text.assemble((f"  {label}: ", "dim"), one_line(text))
 
 
-def _failure(job: JobReport, failure: Failure) -> Iterator[Text]:
+def _alike(report: RunReport) -> list[list[digest.Found]]:
+    """The failures, with those together that read the same in several jobs of a matrix."""
+    groups: dict[object, list[digest.Found]] = {}
+    for found in digest.failures([report]):
+        failure = found[2]
+        verdict = (failure.verdict, failure.blocking, failure.evidence, failure.fixed_in)
+        key = (digest.subject(failure), digest.explanation(failure), verdict)
+        groups.setdefault(key, []).append(found)
+    return list(groups.values())
+
+
+def _failure(jobs: list[JobReport], failure: Failure) -> Iterator[Text]:
+    names = ", ".join(job.name for job in jobs[:SHOWN_JOBS])
+    if len(jobs) > SHOWN_JOBS:
+        names += f" and {len(jobs) - SHOWN_JOBS} more"
     colour = "red" if failure.blocking else COLOURS[failure.verdict]
     yield Text.assemble(
         ("✗ " if failure.blocking else "~ ", colour),
         "step " if digest.subject(failure) == failure.step else "",
         (one_line(digest.subject(failure)), "bold"),
-        one_line(f" in {job.name}"),
+        one_line(f" in {names}"),
         (
             one_line(f"  {failure.file}:{failure.line}") if failure.file and failure.line else "",
             "dim",
@@ -68,12 +87,12 @@ def _quoted(text: str, limit: int = MESSAGE_LINES) -> Iterator[Text]:
         yield Text.assemble(("  │ ", "dim"), line)
 
 
-def _notes(report: RunReport) -> Iterator[Text]:
+def _notes(report: RunReport, local: bool) -> Iterator[Text]:
     yield from map(Text, first_lines(report.message, MESSAGE_LINES))
     lacking = dict.fromkeys(
         job.soc or "SOC" for job in report.jobs if job.reason == Reason.NO_DEVICE
     )
-    if lacking and not farm_url():
+    if lacking and local:
         flags = shlex.join(word for soc in lacking for word in ("--virtual", soc))
         yield Text(one_line(f"Attach a phone that `adb devices` lists, or add: {flags}"), "yellow")
     for job in report.jobs:
@@ -99,12 +118,14 @@ def _summary(report: RunReport) -> Iterator[Text]:
     )
     for target, tests in digest.tests_by_target([report]).items():
         yield Text(one_line(f"  tests on {target}: {counts(tests)}"))
+
+
+def _next_steps(report: RunReport, rigci: str, local: bool) -> Iterator[tuple[str, str]]:
     if report.status == Status.AWAITING_APPROVAL:
-        yield Text.assemble(("  approve: ", "dim"), f"rigci approve {report.id}")
-    ran = [job for job in report.jobs if job.attempts]
-    if ran:
-        culprit = [job.name for job in ran if job.blocking and job.status.finished][:1]
-        command = shlex.join(["rigci", "logs", str(report.id), *culprit])
-        yield Text.assemble(("  logs: ", "dim"), one_line(command))
-    if report.url and farm_url():
-        yield Text.assemble(("  pages: ", "dim"), one_line(report.url))
+        yield "approve", f"{rigci} approve {report.id}"
+    if any(job.attempts for job in report.jobs):
+        found = digest.failures([report])
+        first = [job.name for _, job, failure in found if failure.blocking and job.attempts][:1]
+        yield "logs", f"{rigci} {shlex.join(['logs', str(report.id), *first])}"
+    if not local:
+        yield "pages", report.url

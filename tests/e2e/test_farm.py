@@ -195,8 +195,8 @@ def test_a_farms_failure_is_reproduced_here(farm, rigci, tmp_path, monkeypatch):
     assert (same.status, same.json["commit"]) == (1, there["commit"])
     assert [each["test"] for each in same.json["jobs"][0]["failures"]] == ["second"]
     assert mended.status == 0
-    assert farm.url not in mended.out
-    monkeypatch.delenv("RIGCI_URL")
+    assert mended.out.endswith("logs: RIGCI_URL= rigci logs 2\n")
+    monkeypatch.setenv("RIGCI_URL", "")
     assert "# first" in rigci("logs", same.json["id"]).out
 
 

@@ -88,7 +88,7 @@ def test_every_command_is_listed_documented_and_has_help(rigci):
         (["run", "ci", "--base", "other"], "no branch, tag or commit 'other'"),
         (["run", "--from", "999"], "999"),
         (["trigger", "project", "ci"], "RIGCI_URL"),
-        (["show", "seven"], "seven"),
+        (["show", "seven"], "RUN"),
         (["report", "1", "--format", "pdf"], "junit"),
         (["artifacts", "1", "--out", ".rigci/ci.yml"], "is a file"),
         (["devices", "reserve"], "--soc"),

@@ -49,3 +49,12 @@ def test_of_many_failures_those_that_block_come_first(capsys):
     out = capsys.readouterr().out
     assert out.index("✗ mine") < out.index("~ old0")
     assert "and 11 more failures; `rigci report 7`" in out
+
+
+def test_one_failure_in_several_jobs_is_told_once(capsys):
+    failures = {"a": failure(message="1 != 2"), "b": failure(message="1 != 2"), "c": failure()}
+    jobs = [job(name, "failed", failures=[each]) for name, each in failures.items()]
+    display.show(run(*jobs).model_dump(mode="json"))
+    out = capsys.readouterr().out
+    assert "✗ Relu.Clamps in a, b\n" in out
+    assert "✗ Relu.Clamps in c\n" in out

@@ -60,6 +60,15 @@ def test_ends_with_each_verdict_its_evidence_and_the_lines_that_say_why(rigci, r
     assert "│ relu.c:3:1: error: expected ';'" in blocks["✗ step Compile in build"]
 
 
+def test_a_log_reaches_a_pipe_whole_and_a_terminal_with_only_its_colours(rigci, repo, monkeypatch):
+    text = "\x1b[31mred\x1b[2J\x1b]0;title"
+    repo.commit({".rigci/ci.yml": SHOW, "word": text})
+    rigci("run", "ci")
+    assert text in rigci("logs", 1).out
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert "\x1b[31mred]0;title" in rigci("logs", 1).out
+
+
 def test_a_job_that_nothing_can_serve_ends_at_once(rigci, repo):
     repo.commit({".rigci/ci.yml": ON_DEVICE})
     done = rigci("run", "ci", "--virtual", "SM8750")
