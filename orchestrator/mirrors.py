@@ -114,13 +114,13 @@ class Mirror:
         """Bring branches and tags up to date. Returns the commit of each, by full ref name."""
         with self._fetching:
             # Listing is several times quicker than a fetch that finds nothing new.
-            listed = self._fetched and _refs(
-                self.remote("ls-remote", options=["--heads", "--tags"])
-            )
-            if self._fetched is None or listed != self._fetched:
+            if self._fetched is None or self._fetched != self._remote_refs():
                 self._fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
                 self._fetched = self.refs()
             return self._fetched
+
+    def _remote_refs(self) -> dict[str, str]:
+        return _refs(self.remote("ls-remote", options=["--heads", "--tags"]))
 
     def fetch_pull(self, number: int) -> str:
         """Fetch a pull request, and return its head commit."""

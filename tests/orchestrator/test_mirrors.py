@@ -53,3 +53,10 @@ def test_a_failed_fetch_does_not_show_the_password(tmp_path):
     with pytest.raises(GitError) as failure:
         mirror.fetch()
     assert "hunter2" not in f"{failure.value} {mirror.config.origin}"
+
+
+def test_a_repository_that_was_empty_is_fetched_again(repo, tmp_path):
+    mirror = mirror_of(repo.path, tmp_path)
+    assert mirror.fetch() == {}
+    first = repo.commit()
+    assert mirror.fetch() == {"refs/heads/main": first}
