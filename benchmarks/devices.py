@@ -8,6 +8,7 @@ import json
 import os
 import random
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -46,7 +47,11 @@ def lab(repo: Repo, jobs: dict, devices: int, virtual: bool) -> Iterator[Client]
 
 def run(client: Client) -> dict:
     """The report of a new run, which must pass."""
-    report = client.wait(client.trigger("project", "bench")["id"])
+    report = client.trigger("project", "bench")
+    while not report["finished"]:
+        # Following every change of a hundred jobs would take processor time from the phones.
+        time.sleep(2)
+        report = client.run(report["id"])
     if report["status"] != "passed":
         raise RuntimeError(client.report(report["id"]))
     return report
@@ -83,7 +88,7 @@ def busy(repo: Repo, virtual: bool, devices: int, jobs_each: int) -> None:
 
 
 def sharding(repo: Repo, virtual: bool, total: float) -> None:
-    # A long tail: the slowest of 200 tests takes a tenth of the suite.
+    # A long tail: the slowest of 200 tests takes about a ninth of the suite.
     weights = [1 / rank**0.85 for rank in range(1, 201)]
     random.Random(1).shuffle(weights)
     source = "#include <unistd.h>\n" + "".join(

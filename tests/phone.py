@@ -106,15 +106,20 @@ class Phone:
         self.serial = f"127.0.0.1:{self._port}"
 
     def plug(self):
+        if self._listener:
+            hang_up(self._listener)
         self._listener = socket.create_server(("127.0.0.1", self._port))
         self._port = self._listener.getsockname()[1]
         spawn(self._accept, self._listener)
 
     def unplug(self):
         """Drop, and stay away. What runs on it keeps running."""
-        if self._listener:
-            hang_up(self._listener)
-            self._listener = None
+        hang_up(self._listener)
+        # Bound but not listening, so that no other test is given its port.
+        self._listener = socket.socket()
+        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with contextlib.suppress(OSError):
+            self._listener.bind(("127.0.0.1", self._port))
         self.drop()
 
     def drop(self):
@@ -164,7 +169,8 @@ class Phone:
         return found
 
     def close(self):
-        self.unplug()
+        hang_up(self._listener)
+        self.drop()
         self.thaw()
         self._kill_all()
 

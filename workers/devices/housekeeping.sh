@@ -48,6 +48,7 @@ log_virtual() { :; }
 # kill_marked PREFIX. A group is killed too, for the children that cleared their environment.
 kill_marked() {
     for round in 1 2 3 4 5; do
+        # Not with -F, under which busybox stops at the first NUL.
         marked=$(grep -l "RIGCI_MARK=$1" /proc/[0-9]*/environ 2>/dev/null)
         [ -n "$marked" ] || return 0
         for entry in $marked; do
@@ -69,7 +70,7 @@ read_stat() {
 # than the job and by running in or from FOLDER.
 kill_strays() {
     read -r since <"jobs/$1/born" || return 0
-    ls -ld /proc/[0-9]*/cwd /proc/[0-9]*/exe | grep -F -- "-> $2" | while read -r line; do
+    ls -ldn /proc/[0-9]*/cwd /proc/[0-9]*/exe | grep -F -- "-> $2" | while read -r line; do
         case ${line#* -> } in
         "$PWD") continue ;;
         "$2" | "$2"/* | "$2 (deleted)") ;;
@@ -119,12 +120,15 @@ sweep() {
     for job in jobs/*; do
         [ -d "$job" ] || continue
         name=${job#jobs/}
-        if read -r pid host 2>/dev/null <"$job/owner" && [ "$host" != "$2" ] &&
-            grep -q "RIGCI_MARK=$name" "/proc/$pid/environ" 2>/dev/null; then
-            echo "holder=$host"
-            continue
+        if read -r pid host 2>/dev/null <"$job/owner" &&
+            grep -q "RIGCI_MARK=$name.watch" "/proc/$pid/environ" 2>/dev/null; then
+            if [ "$host" != "$2" ]; then
+                echo "holder=$host"
+                continue
+            fi
+            kill -9 "-$pid" "$pid" 2>/dev/null
         fi
-        kill_marked "$name"
+        kill_marked "$name."
         reach="$PWD/$job"
         [ "$1" = android ] && reach=${PWD%/*}
         kill_strays "$name" "$reach" 2>/dev/null

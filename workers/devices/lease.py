@@ -173,10 +173,10 @@ class Lease:
 
     def write(self, name: str, data: bytes) -> str:
         """Put a file beside the job's folder, and return its absolute path."""
-        with tempfile.NamedTemporaryFile(prefix="rigci-") as file:
-            file.write(data)
-            file.flush()
-            return self.send(Path(file.name), name, lambda: False)
+        with tempfile.TemporaryDirectory(prefix="rigci-") as folder:
+            file = Path(folder, "file")
+            file.write_bytes(data)
+            return self.send(file, name, lambda: False)
 
     def read(self, path: str) -> bytes | None:
         """A small text file, or None if there is none. A relative path is in the job's folder."""
