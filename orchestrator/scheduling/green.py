@@ -1,13 +1,16 @@
 """The last green commit."""
 
+from collections.abc import Collection
+
 from flows.errors import InputError
 from flows.history import Green
+from flows.loader import FLOW_FOLDER
 from flows.plan import plan
 from flows.status import Event, Status
 from flows.triggers import match_push
 from orchestrator.farm import Farm
 from orchestrator.mirrors import GitError, Mirror
-from orchestrator.store import evidence, jobs
+from orchestrator.store import evidence, jobs, runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Run
 
@@ -15,30 +18,51 @@ DEPTH = 5000
 _AT_ONCE = 100
 
 
-def last_green(farm: Farm, repo: str) -> Green:
+def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
     """The newest commit of the default branch, as last fetched, that every needed flow passed."""
     config, mirror = farm.repo(repo), farm.mirror(repo)
-    branch = config.default_branch
+    branch, tip = _tip(farm, repo)
     try:
-        walk = mirror.git("rev-list", "--first-parent", f"-n{DEPTH}", f"refs/heads/{branch}", "--")
+        walk = mirror.git("rev-list", "--first-parent", f"-n{depth}", tip, "--")
     except GitError:
         walk = ""  # Nothing has been fetched yet.
     commits = walk.split()
+    # Flow files seldom change, so one commit is read for all that have the same ones.
+    examples: dict[str, str] = {}
     for start in range(0, len(commits), _AT_ONCE):
-        some = commits[start : start + _AT_ONCE]
         with farm.read() as db:
-            latest: dict[str, dict[str, Run]] = {commit: {} for commit in some}
-            for run in evidence.vouching_runs(db, repo, some):
-                latest[run.commit][run.flow] = run
-            for commit, runs in latest.items():
-                passed = {name: run for name, run in runs.items() if _passed(run)}
-                if passed and _covers(db, mirror, commit, passed, config.green.flows, branch):
+            passes = _passes(db, repo, commits[start : start + _AT_ONCE])
+            for commit, folder in zip(passes, _flow_folders(mirror, passes), strict=True):
+                example = examples.setdefault(folder, commit)
+                if _covers(db, mirror, example, passes[commit], config.green.flows, branch):
                     return Green(repo=repo, branch=branch, commit=commit)
     return Green(repo=repo, branch=branch, commit=None)
 
 
-def _passed(run: Run) -> bool:
-    return run.status is Status.PASSED and not run.blocking
+def _tip(farm: Farm, repo: str) -> tuple[str, str]:
+    """The branch, and its end. A local mirror has no branches, so there the runs must tell."""
+    branch = farm.repo(repo).default_branch
+    if farm.local:
+        with farm.read() as db:
+            for name in (branch, "master"):
+                if latest := runs.search(db, repos=[repo], branch=name, limit=1):
+                    return name, latest[0].commit
+    return branch, f"refs/heads/{branch}"
+
+
+def _passes(db: Db, repo: str, commits: list[str]) -> dict[str, dict[str, Run]]:
+    """By commit and flow, the latest runs that passed. Commits without any are left out."""
+    latest = {(run.commit, run.flow): run for run in evidence.vouching_runs(db, repo, commits)}
+    found: dict[str, dict[str, Run]] = {commit: {} for commit in commits}
+    for run in latest.values():
+        if run.status is Status.PASSED and not run.blocking and not run.snapshot:
+            found[run.commit][run.flow] = run
+    return {commit: passed for commit, passed in found.items() if passed}
+
+
+def _flow_folders(mirror: Mirror, commits: Collection[str]) -> list[str]:
+    asked = "".join(f"{commit}:{FLOW_FOLDER}\n" for commit in commits).encode()
+    return mirror.git("cat-file", "--batch-check", stdin=asked).splitlines() if commits else []
 
 
 def _covers(

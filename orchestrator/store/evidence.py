@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, and_, or_, select
+from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from flows.cases import CaseStatus, Try
 from flows.spec import Trust
@@ -19,6 +19,9 @@ from orchestrator.store.results import as_try
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.history import withdrawals
 from orchestrator.store.tables.runs import jobs, results, runs
+
+NO_PULL = func.coalesce(runs.c.pr, 0) == 0
+"""Given `pr IS NULL`, SQLite would walk the index of pull requests through every other run."""
 
 _KEYS_AT_ONCE = 5000
 _NEWEST = 20
@@ -77,7 +80,7 @@ def tries_of(db: Db, attempt_id: int, tests: Collection[str]) -> Iterator[Try]:
 
 def _serves(trust: Trust) -> ColumnElement[bool]:
     """What a pull request made serves only that pull request."""
-    own_code = and_(runs.c.pr.is_(None), ~runs.c.fork)
+    own_code = and_(NO_PULL, ~runs.c.fork)
     if trust.pull is None:
         return own_code
     return or_(own_code, and_(runs.c.pr == trust.pull, runs.c.fork == trust.fork))

@@ -17,6 +17,7 @@ from orchestrator.store import attempts as attempt_queries
 from orchestrator.store import jobs as job_queries
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
+from orchestrator.store.evidence import NO_PULL
 from orchestrator.store.records import Purpose
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.history import mutes, series
@@ -137,7 +138,7 @@ def trends(db: Db, repo: str, flow: str, branch: str | None, limit: int = 50) ->
         runs.c.repo == repo,
         runs.c.flow == flow,
         runs.c.purpose == Purpose.FLOW,
-        runs.c.pr.is_(None),
+        NO_PULL,
         runs.c.status.in_([Status.PASSED, Status.FAILED]),
         ~runs.c.partial,
         true() if branch is None else runs.c.branch == branch,

@@ -1,9 +1,12 @@
 """Verdicts against the base, through the scheduler."""
 
+from dataclasses import replace
+
 import pytest
 
 from flows.cases import Counts
 from flows.errors import InputError
+from flows.outcome import TryBatch
 from flows.status import Reason
 from orchestrator.scheduling import ending, inquiries
 from tests.orchestrator.harness import failed, phone, ran
@@ -365,3 +368,27 @@ def test_a_fault_in_triage_never_ends_green(project, monkeypatch):
     monkeypatch.setattr(inquiries, "decide", lambda facts: 1 / 0)
     report = project.run()
     assert (report.status, report.blocking) == ("error", True)
+
+
+def test_a_plain_pass_is_judged_without_triage(project, rig):
+    rig.duties.clear()
+    project.commit(flow=MAKE)
+    project.change()
+    assert project.check().status == "passed"
+
+
+def test_a_crash_that_the_base_has_too_does_not_spoil_the_tests_after_it(project, rig):
+    """Their first tries are in a resumed process, which the worker reports as alone."""
+    tests = {"crash": fails("SIGSEGV"), "old": fails(), "fresh": passes}
+    project.commit(tests, HOST)
+    project.change(tests | {"fresh": fails()})
+    run = rig.trigger(ref="change", base="main")
+
+    def resumed(assignment):
+        outcome = project.outcome(assignment)
+        tries = [replace(t, alone=t.alone or t.case.id != "crash") for t in outcome.tries.tries]
+        return outcome.model_copy(update={"tries": TryBatch(tries=tries)})
+
+    rig.play(resumed)
+    expected = {"crash": "broken-trunk", "old": "broken-trunk", "fresh": "new"}
+    assert verdicts(rig.report(run)) == expected
