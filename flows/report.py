@@ -59,6 +59,8 @@ class Findings(Record):
     metrics: tuple[MetricChange, ...] = ()
     removed_tests: tuple[str, ...] = ()
     newly_skipped_tests: tuple[str, ...] = ()
+    omissions_since: str | None = None
+    """The commit that those two lists compare with: the merge base, or an ancestor of it."""
 
 
 class AttemptReport(Record):
