@@ -57,7 +57,7 @@ class Checkout:
             self._update(folder, mirror, commit, origin, index)
         except (GitError, OSError):
             # Git gives up on, for one, a folder that the last job made read-only.
-            system.remove(folder)
+            self._slot.workdir.clear(folder)
             system.remove(index)
             self._update(folder, mirror, commit, origin, index)
 
@@ -93,7 +93,7 @@ class Checkout:
                 self._submodule(inner, commit, urls[path], beside=Path(origin, path))
                 self._submodules(inner, urls[path], depth + 1)
             else:
-                system.remove(inner)
+                self._slot.workdir.clear(inner)
                 inner.mkdir()
 
     def _submodule(self, folder: Path, commit: str, url: str, beside: Path) -> None:
@@ -111,7 +111,8 @@ class Checkout:
             mirror.fetch_from(commit, [str(beside), url] if at_hand else [url], settings)
             self._fill(folder, mirror, commit, url)
         except GitError as error:
-            mirror.discard()
+            if not self._is_sound(mirror):
+                mirror.discard()
             name = folder.relative_to(self._slot.workspace)
             raise GitError(f"cannot get {commit[:12]} for the submodule {name}: {error}") from error
 

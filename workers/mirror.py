@@ -77,7 +77,10 @@ class Mirror:
             self._refs.mkdir()
 
     def _copy(self, seed: "Mirror") -> None:
-        """Packs never change, so they are shared as hard links and cost no space."""
+        """Packs never change, so they are shared as hard links and cost no space.
+
+        Submodules are left out: they were fetched with credentials that a fork does not have.
+        """
 
         def link_or_copy(source: str, target: str) -> None:
             (os.link if Path(source).parent.name == "pack" else shutil.copy2)(source, target)
@@ -85,7 +88,12 @@ class Mirror:
         unfinished = self.path.with_suffix(".new")
         with seed._locked(), contextlib.suppress(OSError):
             system.remove(unfinished)
-            shutil.copytree(seed.path, unfinished, copy_function=link_or_copy)
+            shutil.copytree(
+                seed.path,
+                unfinished,
+                copy_function=link_or_copy,
+                ignore=shutil.ignore_patterns("modules"),
+            )
             unfinished.rename(self.path)
 
     def _download(self, channel: Channel, pack: Path) -> list[str]:

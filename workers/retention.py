@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workers import system
 from workers.config import Keep
-from workers.workdir import BRANCH_AREA, Workdir, try_lock
+from workers.workdir import BRANCH_AREA, TRASH, Workdir, try_lock
 
 
 def sweep(workdir: Workdir, keep: Keep, min_free: int, now: float) -> None:
@@ -28,13 +28,12 @@ def _discard(workdir: Workdir, area: Path, folder: Path) -> None:
             if not (lock := try_lock(path)):
                 return
             lock.release()
-        # Renaming is quick, needs no free space, and leaves nothing half deleted in use.
-        folder.rename(workdir.path / f".rigci-trash-{os.urandom(8).hex()}")
+        workdir.throw_away(folder)
     _empty_trash(workdir)
 
 
 def _empty_trash(workdir: Workdir) -> None:
-    for trash in workdir.path.glob(".rigci-trash-*"):
+    for trash in workdir.path.glob(f"{TRASH}*"):
         with contextlib.suppress(OSError):
             system.remove(trash)
 

@@ -118,6 +118,8 @@ def remove(path: Path) -> None:
     except FileNotFoundError:
         return
     except PermissionError:
+        if path.is_symlink() or not path.is_dir():
+            raise
         _make_writable(path)
         shutil.rmtree(path)
 

@@ -26,11 +26,21 @@ SLOW_ANSWER = 600.0
 """Seconds that the server may take to pack a repository or to check a large file."""
 _CONNECT_SECONDS = 5.0
 _LONGEST_PAUSE = 2.0
+_MOST_BREAKS = 100
+"""A request that the server always fails over must not hold its slot for ever."""
 _log = logging.getLogger(__name__)
 
 
 class UnreachableError(RigciError):
     """The server did not answer, or cannot serve just now."""
+
+
+class BrokenError(UnreachableError):
+    """The server failed over this very request, which no outage explains."""
+
+    def __init__(self, response: requests.Response) -> None:
+        super().__init__(_detail(response))
+        self.response = response
 
 
 class StoppedError(Exception):
@@ -92,7 +102,9 @@ class Uplink:
             response = self._adapter.send(request, True, waits, self._verify, None, self._proxies)
             if not stream:
                 _ = response.content  # Reading it hands the connection back to the pool.
-            if response.status_code >= 500 or response.status_code in (408, 429):
+            if response.status_code == 500:
+                raise BrokenError(response)
+            if response.status_code > 500 or response.status_code in (408, 429):
                 raise UnreachableError(_detail(response))
             if response.status_code >= 300:
                 raise RefusedError(response)
@@ -143,11 +155,13 @@ class Channel:
 
     def patiently(self, action: Callable[[], T], stop: Stop = lambda: False) -> T:
         """Repeat `action` for as long as the server is unreachable and the work is wanted."""
-        pause, told = 0.05, False
+        pause, told, broken = 0.05, False, 0
         while not (self.gone.is_set() or stop()):
             try:
                 return action()
             except (UnreachableError, requests.RequestException) as error:
+                if isinstance(error, BrokenError) and (broken := broken + 1) >= _MOST_BREAKS:
+                    raise RefusedError(error.response) from error
                 if pause == _LONGEST_PAUSE and not told:
                     _log.warning("attempt %d waits for the server: %s", self._attempt, cause(error))
                     told = True

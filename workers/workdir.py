@@ -6,6 +6,7 @@ repos/REPO/TRUST/        an area: all that code of one trust may write
 """
 
 import contextlib
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -22,12 +23,15 @@ from workers.processes import Stop
 from workers.uplink import StoppedError
 
 BRANCH_AREA = Trust().key
+TRASH = ".rigci-trash-"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Slot:
     """The folders of one running job."""
 
+    workdir: "Workdir"
     folder: Path
     workspace: Path
 
@@ -58,13 +62,13 @@ class Slot:
         if self.workspace.is_symlink():
             self.workspace.unlink()
         if checkout and parked.exists():
-            system.remove(self.workspace)
+            self.workdir.clear(self.workspace)
             parked.rename(self.workspace)
         elif not checkout:
             if not parked.exists() and os.path.exists(self.workspace / ".git"):
                 self.workspace.rename(parked)
-            system.remove(self.workspace)
-        system.remove(self.scratch)
+            self.workdir.clear(self.workspace)
+        self.workdir.clear(self.scratch)
         for folder in (self.workspace, self.scratch, self.cache):
             folder.mkdir(parents=True, exist_ok=True)
 
@@ -80,6 +84,18 @@ class Workdir:
         self.path.mkdir(parents=True, exist_ok=True)
         return shutil.disk_usage(self.path).free
 
+    def clear(self, folder: Path) -> None:
+        """Free a folder's name, even if a container has left files of root's in it."""
+        try:
+            system.remove(folder)
+        except PermissionError as error:
+            _log.warning("cannot delete %s; moving it to %s*", error.filename, self.path / TRASH)
+            self.throw_away(folder)
+
+    def throw_away(self, folder: Path) -> None:
+        """Renaming is quick, needs no free space, and leaves nothing half deleted in use."""
+        folder.rename(self.path / f"{TRASH}{os.urandom(8).hex()}")
+
     @contextlib.contextmanager
     def slot(self, assignment: Assignment) -> Iterator[Slot]:
         """The first free slot of the job's area, which is also the likeliest to be warm."""
@@ -91,7 +107,7 @@ class Workdir:
             while not (lock := try_lock(area / f"slot-{number}.lock")):
                 number += 1
         folder = area / f"slot-{number}"
-        slot = Slot(folder, folder / "work" / _folder_name(assignment.folder))
+        slot = Slot(self, folder, folder / "work" / _folder_name(assignment.folder))
         try:
             yield slot
         finally:

@@ -15,10 +15,10 @@ from workers.config import WorkerConfig
 
 
 class Pair(contextlib.ExitStack):
-    def __init__(self, folder, repo=None, **settings):
+    def __init__(self, folder, **settings):
         super().__init__()
         self.folder = folder
-        self.repo = repo or Repo(folder / "project")
+        self.repo = Repo(folder / "project")
         # The in-memory broker is one per process, so no two tests may share a queue.
         self.name = f"w-{secrets.token_hex(4)}"
         repos = {"project": {"clone": str(self.repo.path)}}

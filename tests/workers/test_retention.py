@@ -54,7 +54,19 @@ def test_two_workers_in_one_folder_never_share_a_slot(workdir):
     with workdir.slot(assignment()) as first, Workdir(workdir.path).slot(assignment()) as second:
         assert first.workspace != second.workspace
     with workdir.slot(assignment()) as again:
-        assert again == first
+        assert again.workspace == first.workspace
+
+
+def test_files_that_cannot_be_deleted_do_not_block_a_slot(workdir, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", path)
+
+    with workdir.slot(assignment()) as slot:
+        (slot.workspace / "of-root").touch()
+        monkeypatch.setattr("shutil.rmtree", refuse)
+        slot.prepare(checkout=False)
+        assert list(slot.workspace.iterdir()) == []
+        monkeypatch.undo()
 
 
 @pytest.mark.parametrize("name", ["..", "../../x", "/etc"])

@@ -4,6 +4,7 @@ import pytest
 
 from flows.errors import InputError
 from flows.spec import Artifact
+from orchestrator.scheduling import recording
 from tests.waiting import until
 from tests.workers.pair import Pair
 from workers.artifacts import Transfers
@@ -149,3 +150,16 @@ def test_a_log_is_live_and_what_the_server_lost_is_sent_again(pair):
     pair.server.farm.log(attempt).path.write_bytes(b"==> ")
     gate.touch()
     assert pair.printed(pair.client.wait(run)["jobs"][0]) == ["early"]
+
+
+def test_an_outcome_that_the_server_cannot_store_ends_in_an_error(pair, monkeypatch):
+    def finish(farm, attempt, worker, nonce, outcome):
+        assert not outcome.steps, "a fault in the server"
+        real(farm, attempt, worker, nonce, outcome)
+
+    real = recording.finish
+    monkeypatch.setattr(recording, "finish", finish)
+    monkeypatch.setattr("workers.uplink._MOST_BREAKS", 2)
+    job = pair.job("true", checkout=False)
+    assert (job["status"], job["reason"]) == ("error", "worker-fault")
+    assert "the server refused this attempt's results" in job["message"]
