@@ -6,10 +6,20 @@ from orchestrator.reports.building import case_reports, run_report
 from orchestrator.store import jobs
 from orchestrator.store.database import Db
 
-FORMS = {"text": "text/plain", "markdown": "text/markdown", "junit": "application/xml"}
+FORMS = {
+    "text": "text/plain",
+    "markdown": "text/markdown",
+    "junit": "application/xml",
+    "html": "text/html",
+}
 
 
 def render(farm: Farm, db: Db, run_id: int, form: str) -> str:
+    if form == "html":
+        # Imported here, so that a local run does not wait for Jinja.
+        from orchestrator.reports import html
+
+        return html.render(farm, db, run_id)
     report = run_report(farm, db, run_id)
     if form == "junit":
         return junit.render(

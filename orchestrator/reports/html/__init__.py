@@ -1,0 +1,26 @@
+"""A run as one self-contained page. The live pages are built from the same parts."""
+
+import base64
+import hashlib
+
+from markupsafe import Markup
+
+from orchestrator.farm import Farm
+from orchestrator.reports.html.run import run_view
+from orchestrator.reports.html.templating import STYLE, environment
+from orchestrator.store import runs
+from orchestrator.store.database import Db
+
+_MOST_FAILURES = 500
+
+
+def render(farm: Farm, db: Db, run_id: int) -> str:
+    style = STYLE.read_text(encoding="utf-8")
+    template = environment().get_template("report.html")
+    return template.render(
+        view=run_view(farm, db, runs.get(db, run_id), _MOST_FAILURES),
+        root=farm.url,
+        now=None,
+        style=Markup(style),
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    )

@@ -1,0 +1,97 @@
+"""Jinja, set up so that whatever a template prints is text."""
+
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from orchestrator.reports import digest, wording
+
+STYLE = Path(__file__).with_name("report.css")
+
+
+@cache
+def environment(*more_templates: Path) -> Environment:
+    jinja = Environment(
+        loader=FileSystemLoader([*more_templates, Path(__file__).with_name("templates")]),
+        autoescape=True,
+        finalize=_printable,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.filters.update(
+        counts=wording.counts,
+        distance=distance,
+        duration=duration,
+        first_lines=wording.first_lines,
+        number="{:,}".format,
+        plural=wording.plural,
+        quantity=quantity,
+        shorten=wording.shorten,
+        size=size,
+        utc=utc,
+    )
+    jinja.tests.update(untested=digest.untested, web_address=_is_web_address)
+    jinja.globals.update(digest=digest, query=query)
+    return jinja
+
+
+def _printable(value: object) -> object:
+    if value is None:
+        return ""
+    # Markup is a kind of str too, and has been made safe already.
+    return wording.printable(value) if type(value) is str else value
+
+
+def _is_web_address(value: str | None) -> bool:
+    return bool(value and value.startswith(("http://", "https://")))
+
+
+def query(**values: object) -> str:
+    """`?a=1&b=2`, without the values that are None or empty."""
+    given = {name: value for name, value in values.items() if value not in (None, "")}
+    return f"?{urlencode(given, errors='replace')}" if given else ""
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    return wording.duration(seconds)
+
+
+def distance(time: datetime, now: datetime) -> str:
+    """`5 min ago`, or `in 2 h`."""
+    seconds = abs((time - now).total_seconds())
+    if seconds < 60:
+        return "just now" if time <= now else "in under a minute"
+    if seconds < 2 * 3600:
+        amount = f"{seconds // 60:.0f} min"
+    elif seconds < 2 * 86400:
+        amount = f"{seconds // 3600:.0f} h"
+    else:
+        amount = f"{seconds // 86400:.0f} days"
+    return f"{amount} ago" if time < now else f"in {amount}"
+
+
+def utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def quantity(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def size(count: float) -> str:
+    if count < 1000:
+        return f"{count:.0f} B"
+    for unit in ("kB", "MB", "GB"):
+        count /= 1000
+        if count < 999.95:
+            return f"{count:.1f} {unit}"
+    return f"{count / 1000:,.1f} TB"

@@ -1,0 +1,219 @@
+"""Lists for pages. Each is one query, and reads no job's spec or findings, which may be large."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import and_, case, func, select
+
+from flows.cases import CaseStatus, Try
+from flows.errors import NotFoundError
+from flows.status import Status
+from orchestrator.store import runs as run_queries
+from orchestrator.store.database import Db
+from orchestrator.store.records import Purpose, Run
+from orchestrator.store.results import as_try
+from orchestrator.store.tables.history import bisections
+from orchestrator.store.tables.pulls import pulls
+from orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
+
+_PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
+_ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, runs.c.pr.is_(None), ~runs.c.fork)
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    job_id: int
+    job: str
+    path: str
+    size: int
+
+    @property
+    def previewable(self) -> bool:
+        return self.path.lower().endswith(_PREVIEWED)
+
+
+@dataclass(frozen=True)
+class Files:
+    shown: Sequence[File]
+    total: int
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """A job on a commit; or, with no job, a run that has none."""
+
+    commit: str
+    flow: str
+    run_id: int
+    job_id: int | None
+    job: str | None
+    status: Status
+    blocking: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    commit: str
+    title: str
+    author: str
+    time: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Culprit:
+    commit: str
+    title: str
+    run_id: int
+    flow: str
+    tests: tuple[str, ...]
+
+
+def run_of(db: Db, job_id: int) -> int:
+    run_id: int | None = db.scalar(select(jobs.c.run_id).where(jobs.c.id == job_id))
+    if run_id is None:
+        raise NotFoundError(f"there is no job {job_id}")
+    return run_id
+
+
+def files(db: Db, run_id: int, job_id: int | None = None, *, limit: int, skip: int = 0) -> Files:
+    """A run's or one job's artifacts, front pages first. Of two with one path, the later counts."""
+    age = func.row_number().over(
+        partition_by=(jobs.c.id, artifacts.c.path), order_by=attempts.c.id.desc()
+    )
+    every = (
+        select(jobs.c["id", "name"], artifacts.c["path", "size"], age.label("age"))
+        .join_from(jobs, attempts, attempts.c.job_id == func.coalesce(jobs.c.source_id, jobs.c.id))
+        .join(artifacts, artifacts.c.attempt_id == attempts.c.id)
+        .where(jobs.c.run_id == run_id if job_id is None else jobs.c.id == job_id)
+        .subquery()
+    )
+    front = case((every.c.path.like("%index.html"), func.length(every.c.path)))
+    query = (
+        select(every.c["id", "name", "path", "size"], func.count().over())
+        .where(every.c.age == 1)
+        .order_by(front.nulls_last(), every.c.id, every.c.path)
+    )
+    rows = db.execute(query.limit(limit).offset(skip)).all()
+    return Files([File(*row[:-1]) for row in rows], rows[0][-1] if rows else 0)
+
+
+def tries(
+    db: Db,
+    attempt_ids: Collection[int],
+    *,
+    words: str,
+    status: CaseStatus | None,
+    limit: int,
+    skip: int,
+) -> list[tuple[int, Try]]:
+    """In running order, each with its attempt's id."""
+    query = select(results).where(results.c.attempt_id.in_(attempt_ids))
+    if words:
+        query = query.where(results.c.test.icontains(words, autoescape=True))
+    if status:
+        query = query.where(results.c.status == status)
+    query = query.order_by(results.c.attempt_id, results.c.position).limit(limit).offset(skip)
+    return [(row.attempt_id, as_try(row)) for row in db.execute(query)]
+
+
+def job_statuses(db: Db, run_ids: Collection[int]) -> dict[int, Counter[Status]]:
+    query = select(jobs.c.run_id, jobs.c.status, func.count()).where(jobs.c.run_id.in_(run_ids))
+    found: dict[int, Counter[Status]] = defaultdict(Counter)
+    for run_id, status, count in db.execute(query.group_by(jobs.c.run_id, jobs.c.status)):
+        found[run_id][status] = count
+    return found
+
+
+def repos(db: Db) -> list[str]:
+    return sorted(db.scalars(select(runs.c.repo).distinct()))
+
+
+def flows(db: Db, repo: str) -> list[str]:
+    return sorted(db.scalars(select(runs.c.flow).where(runs.c.repo == repo).distinct()))
+
+
+def branches(db: Db, repo: str, limit: int = 30) -> list[str]:
+    """Those of the latest runs, the most recent first."""
+    query = select(runs.c.branch).where(runs.c.repo == repo, _ON_BRANCH, runs.c.branch.is_not(None))
+    recent = db.scalars(query.order_by(runs.c.id.desc()).limit(500))
+    return list(dict.fromkeys(recent))[:limit]
+
+
+def tested_commits(db: Db, repo: str, branch: str, *, limit: int, skip: int) -> list[Change]:
+    """The commits that ran under a branch's name, newest first."""
+    first = func.min(runs.c.created)
+    query = (
+        select(runs.c.commit, func.min(runs.c.title), func.min(runs.c.actor), first)
+        .where(runs.c.repo == repo, runs.c.branch == branch, _ON_BRANCH)
+        .group_by(runs.c.commit)
+        .order_by(first.desc())
+    )
+    return [Change(*row) for row in db.execute(query.limit(limit).offset(skip))]
+
+
+def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
+    """The jobs of each flow's newest whole run on each commit."""
+    newest = (
+        select(func.max(runs.c.id))
+        .where(runs.c.repo == repo, runs.c.commit.in_(commits), _ON_BRANCH, ~runs.c.partial)
+        .group_by(runs.c.commit, runs.c.flow)
+    )
+    chosen = runs.alias()
+    query = (
+        select(
+            chosen.c["commit", "flow", "id"],
+            jobs.c["id", "name"],
+            func.coalesce(jobs.c.status, chosen.c.status),
+            func.coalesce(jobs.c.blocking, chosen.c.blocking),
+        )
+        .join_from(chosen, jobs, jobs.c.run_id == chosen.c.id, isouter=True)
+        .where(chosen.c.id.in_(newest))
+        .order_by(chosen.c.id.desc(), jobs.c.id)
+    )
+    return [Cell(*row) for row in db.execute(query)]
+
+
+def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None:
+    """How the flow's latest whole run ended, a cancelled one aside."""
+    query = select(runs.c.status).where(
+        runs.c.repo == repo,
+        runs.c.flow == flow,
+        runs.c.branch == branch,
+        runs.c.status.in_([Status.PASSED, Status.FAILED, Status.ERROR]),
+        _ON_BRANCH,
+        ~runs.c.partial,
+    )
+    return db.scalar(query.order_by(runs.c.id.desc()).limit(1))
+
+
+def culprits(db: Db, repo: str, limit: int = 50) -> list[Culprit]:
+    """Of the latest bisections that found one."""
+    query = (
+        select(bisections.c["candidates", "title", "run_id", "tests"], runs.c.flow)
+        .join_from(bisections, runs, runs.c.id == bisections.c.run_id)
+        .where(runs.c.repo == repo, bisections.c.finished)
+        .order_by(bisections.c.run_id.desc())
+        .limit(limit)
+    )
+    return [
+        Culprit(row.candidates[0], row.title, row.run_id, row.flow, row.tests)
+        for row in db.execute(query)
+        if len(row.candidates) == 1
+    ]
+
+
+def open_pulls(db: Db, repo: str, *, limit: int, skip: int) -> list[str]:
+    """Their stored states, the newest pull request first."""
+    query = select(pulls.c.state).where(pulls.c.repo == repo, pulls.c.open, pulls.c.queue == "")
+    return list(db.scalars(query.order_by(pulls.c.number.desc()).limit(limit).offset(skip)))
+
+
+def pull_runs(db: Db, repo: str, commits: Collection[str]) -> list[Run]:
+    """Pull requests' whole runs on these commits, oldest first."""
+    query = select(runs).where(
+        runs.c.repo == repo, runs.c.commit.in_(commits), runs.c.purpose == Purpose.FLOW
+    )
+    found = run_queries.fetch(db, query.where(~runs.c.partial))
+    return sorted((run for run in found if run.pr), key=lambda run: run.id)

@@ -1,0 +1,99 @@
+"""Listing, downloading and previewing artifacts.
+
+A preview runs in a sandbox, which has no origin and so is sent no cookie. Its files' addresses
+hold a ticket instead, which opens that one job's artifacts and nothing else.
+"""
+
+from pathlib import PurePosixPath
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from flows.errors import NotAllowedError, NotFoundError
+from orchestrator.api.access import RowId
+from orchestrator.api.files import BYTES, INERT, BlobResponse, artifact_file
+from orchestrator.store import jobs, listings, runs
+from orchestrator.store.records import Caller, Role
+from orchestrator.web.assets import TYPES
+from orchestrator.web.responses import page
+from orchestrator.web.tickets import PREVIEW
+from orchestrator.web.visits import Skip, TheVisit, Visit, holder
+
+router = APIRouter()
+
+_FILES = 200
+_AT_THIS_MACHINE = Caller(name="local", role=Role.USER)
+_SANDBOXED = {
+    "Content-Security-Policy": (
+        "sandbox allow-scripts; default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:;"
+        " form-action 'none'"
+    ),
+    # Modules, fonts and `fetch` count as another site's requests when they come from a sandbox.
+    "Access-Control-Allow-Origin": "*",
+    "Cache-Control": "private, no-cache",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@router.get("/runs/{run_id}/artifacts")
+def list_of_run(visit: TheVisit, run_id: RowId, skip: Skip = 0) -> Response:
+    return _listing(visit, run_id, None, skip)
+
+
+@router.get("/jobs/{job_id}/artifacts")
+def list_of_job(visit: TheVisit, job_id: RowId, skip: Skip = 0) -> Response:
+    with visit.farm.read() as db:
+        run_id = listings.run_of(db, job_id)
+    return _listing(visit, run_id, job_id, skip)
+
+
+def _listing(visit: Visit, run_id: int, job_id: int | None, skip: int) -> Response:
+    with visit.farm.read() as db:
+        run = runs.get(db, run_id)
+        visit.may_read(run.repo)
+        files = listings.files(db, run_id, job_id, limit=_FILES, skip=skip)
+    return page(
+        visit, "artifacts.html", repo=run.repo, run=run, job_id=job_id, files=files, skip=skip
+    )
+
+
+@router.get("/jobs/{job_id}/artifacts/{path:path}")
+def download(visit: TheVisit, job_id: RowId, path: str, skip: Skip = 0) -> Response:
+    if not path:
+        return list_of_job(visit, job_id, skip)
+    file = artifact_file(visit.farm, visit.person, job_id, path)
+    return BlobResponse(file, media_type=BYTES, filename=PurePosixPath(path).name, headers=INERT)
+
+
+@router.get("/jobs/{job_id}/preview/{path:path}")
+def show_preview(visit: TheVisit, job_id: RowId, path: str) -> Response:
+    artifact_file(visit.farm, visit.person, job_id, _with_index(path))
+    with visit.farm.read() as db:
+        job = jobs.get(db, job_id)
+    ticket = visit.tickets.issue(f"preview {job_id}", visit.digest, PREVIEW)
+    return page(
+        visit, "preview.html", repo=job.spec.repo, job=job, path=_with_index(path), ticket=ticket
+    )
+
+
+@router.get("/previews/{job_id}/{ticket}/{path:path}")
+def get_previewed_file(request: Request, job_id: RowId, ticket: str, path: str) -> Response:
+    visit, path = Visit(request), _with_index(path)
+    digest = visit.tickets.digest_in(ticket, f"preview {job_id}")
+    try:
+        if digest is None:
+            raise NotAllowedError("this preview has expired; reload the page around it")
+        viewer = _AT_THIS_MACHINE if request.app.state.open else holder(visit.farm, digest)
+        file = artifact_file(visit.farm, viewer, job_id, path)
+    except (NotAllowedError, NotFoundError) as error:
+        # The server's own error pages refuse to be framed.
+        status = 404 if isinstance(error, NotFoundError) else 403
+        return PlainTextResponse(str(error), status, _SANDBOXED)
+    kind, encoding = TYPES.guess_type(f"/{path}", strict=False)
+    media_type = BYTES if encoding else kind or "text/plain"
+    return BlobResponse(file, media_type=media_type, headers=_SANDBOXED)
+
+
+def _with_index(path: str) -> str:
+    return f"{path}index.html" if path.endswith("/") or not path else path

@@ -1,0 +1,167 @@
+"""A job: its attempts, their logs and its tests."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+
+from flows.cases import CaseStatus
+from flows.errors import NotFoundError
+from flows.report import AttemptReport, JobReport
+from flows.status import Status
+from orchestrator.api.access import RowId
+from orchestrator.api.files import INERT
+from orchestrator.reports.building import run_reports
+from orchestrator.reports.html.failures import cards
+from orchestrator.reports.html.summaries import summaries
+from orchestrator.store import attempts, jobs, listings, runs
+from orchestrator.store.records import Attempt
+from orchestrator.web.logs.excerpts import excerpt, first_error, folds
+from orchestrator.web.logs.search import search
+from orchestrator.web.responses import page
+from orchestrator.web.visits import Number, Skip, TheVisit, Visit
+
+router = APIRouter()
+
+_FAILURES = 10
+_FILES = 8
+_TESTS = 200
+
+Offset = Annotated[int, Query(ge=0, lt=2**53)]
+Words = Annotated[str, Query(max_length=500)]
+
+
+@router.get("/jobs/{job_id}")
+def show_job(
+    visit: TheVisit,
+    job_id: RowId,
+    attempt: Number = None,
+    at: Number = None,
+    line: Number = None,
+    q: Words = "",
+    start: Offset = 0,
+) -> Response:
+    with visit.farm.read() as db:
+        run = runs.get(db, listings.run_of(db, job_id))
+        visit.may_read(run.repo)
+        (report,) = run_reports(visit.farm, db, [run])
+        files = listings.files(db, run.id, job_id, limit=_FILES)
+    job = next(one for one in report.jobs if one.id == job_id)
+    shown = _attempt_to_show(job, attempt)
+    return page(
+        visit,
+        "job.html",
+        repo=run.repo,
+        run=report,
+        job=job,
+        cards=cards([report.model_copy(update={"jobs": (job,)})], _FAILURES),
+        files=files,
+        attempt=shown,
+        **(_log_of(visit, job, shown, at, line, q, start) if shown else {}),
+    )
+
+
+def _attempt_to_show(job: JobReport, asked: int | None) -> AttemptReport | None:
+    """Unless one is asked for, the one with most to say among each shard's latest."""
+    if asked is not None:
+        found = next((one for one in job.attempts if one.id == asked), None)
+        if found is None:
+            raise NotFoundError(f"the job {job.name} has no attempt {asked}")
+        return found
+    blamed = {failure.attempt for failure in job.failures if failure.blocking}
+    return min(
+        {one.shard: one for one in job.attempts}.values(),
+        key=lambda one: (one.id not in blamed, one.status is Status.PASSED, one.shard),
+        default=None,
+    )
+
+
+def _log_of(
+    visit: Visit,
+    job: JobReport,
+    attempt: AttemptReport,
+    at: int | None,
+    line: int | None,
+    words: str,
+    start: int,
+) -> dict[str, object]:
+    log = visit.farm.log(attempt.id)
+    error = first_error(log, attempt, job.failures)
+    asked = log.offset_of(line) if line else at
+    focus = error if asked is None else min(asked, log.size - 1)
+    return {
+        "size": log.size,
+        "error": error,
+        "focus": focus,
+        "folds": folds(log, attempt, focus),
+        "words": words,
+        "found": search(log, words, start) if words else None,
+        "summaries": summaries([(job, attempt)]),
+    }
+
+
+def _readable(visit: Visit, attempt_id: int) -> Attempt:
+    with visit.farm.read() as db:
+        attempt = attempts.get(db, attempt_id)
+        visit.may_read(runs.get(db, attempt.run_id).repo)
+    return attempt
+
+
+@router.get("/attempts/{attempt_id}/lines")
+def get_lines(
+    visit: TheVisit, attempt_id: RowId, start: Offset, end: Offset, at: Offset
+) -> Response:
+    attempt = _readable(visit, attempt_id)
+    found = excerpt(visit.farm.log(attempt_id), start, end, at)
+    return page(visit, "lines.html", attempt=attempt, excerpt=found)
+
+
+@router.get("/attempts/{attempt_id}/matches")
+def get_matches(
+    visit: TheVisit,
+    attempt_id: RowId,
+    q: Annotated[Words, Query(min_length=1)],
+    start: Offset = 0,
+) -> Response:
+    attempt, log = _readable(visit, attempt_id), visit.farm.log(attempt_id)
+    found = search(log, q, start)
+    return page(visit, "matches.html", attempt=attempt, words=q, found=found, size=log.size)
+
+
+@router.get("/attempts/{attempt_id}/log")
+def get_raw_log(visit: TheVisit, attempt_id: RowId) -> Response:
+    _readable(visit, attempt_id)
+    log = visit.farm.log(attempt_id)
+    name = {"Content-Disposition": f'attachment; filename="attempt-{attempt_id}.log"'}
+    return StreamingResponse(log.chunks(0, log.size), headers=INERT | name, media_type="text/plain")
+
+
+@router.get("/attempts/{attempt_id}/summary")
+def get_summary(visit: TheVisit, attempt_id: RowId) -> Response:
+    return PlainTextResponse(_readable(visit, attempt_id).summary, headers=INERT)
+
+
+@router.get("/jobs/{job_id}/tests")
+def list_tests(
+    visit: TheVisit,
+    job_id: RowId,
+    q: Words = "",
+    status: CaseStatus | Literal[""] = "",
+    skip: Skip = 0,
+) -> Response:
+    with visit.farm.read() as db:
+        job = jobs.get(db, job_id)
+        visit.may_read(job.spec.repo)
+        final = attempts.latest_by_shard(attempts.of_job(db, job.result_id)).values()
+        ids = [attempt.id for attempt in final]
+        found = listings.tries(db, ids, words=q, status=status or None, limit=_TESTS + 1, skip=skip)
+    return page(
+        visit,
+        "job_tests.html",
+        repo=job.spec.repo,
+        job=job,
+        tries=found[:_TESTS],
+        later=skip + _TESTS if len(found) > _TESTS else None,
+        words=q,
+        status=status,
+    )

@@ -1,0 +1,37 @@
+"""The lab, and the schedules that keep it busy."""
+
+from fastapi import APIRouter, Response
+
+from orchestrator.api.access import readable_repos
+from orchestrator.reports.lab import device_infos, queued_jobs, worker_infos
+from orchestrator.reports.schedules import schedule_infos
+from orchestrator.store.usage import usage
+from orchestrator.web.responses import page
+from orchestrator.web.visits import TheVisit
+
+router = APIRouter()
+
+_QUEUED = 100
+
+
+@router.get("/lab")
+def show_lab(visit: TheVisit) -> Response:
+    visit.user()
+    with visit.farm.read() as db:
+        queue = queued_jobs(db, _QUEUED + 1)
+        return page(
+            visit,
+            "lab.html",
+            devices=device_infos(db),
+            workers=worker_infos(db),
+            queue=queue[:_QUEUED],
+            more=len(queue) > _QUEUED,
+            usage=usage(db, visit.farm.now()),
+        )
+
+
+@router.get("/schedules")
+def list_schedules(visit: TheVisit) -> Response:
+    with visit.farm.read() as db:
+        found = schedule_infos(visit.farm, db, readable_repos(visit.farm, visit.person))
+    return page(visit, "schedules.html", schedules=found)

@@ -1,0 +1,1 @@
+"""Showing a log of any size, a bounded piece at a time."""

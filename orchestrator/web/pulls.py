@@ -1,0 +1,54 @@
+"""Pull requests."""
+
+from fastapi import APIRouter, Response
+
+from orchestrator.api.access import RowId
+from orchestrator.pulls.aggregate import aggregate
+from orchestrator.pulls.state import PullState
+from orchestrator.pulls.view import other_runs, pull_view
+from orchestrator.reports.html.failures import cards
+from orchestrator.store import listings
+from orchestrator.store.records import Run
+from orchestrator.web.responses import page
+from orchestrator.web.visits import ReadableRepo, Skip, TheVisit
+
+router = APIRouter()
+
+_PULLS = 50
+_FAILURES = 15
+
+
+@router.get("/repos/{repo}/pulls")
+def list_pulls(visit: TheVisit, repo: ReadableRepo, skip: Skip = 0) -> Response:
+    with visit.farm.read() as db:
+        states = listings.open_pulls(db, repo, limit=_PULLS + 1, skip=skip)
+        pulls = [PullState.model_validate_json(state).pull for state in states[:_PULLS]]
+        found = listings.pull_runs(db, repo, [pull.head for pull in pulls])
+    newest = {(run.pr, run.commit, run.flow): run for run in found}
+    return page(
+        visit,
+        "pulls.html",
+        repo=repo,
+        pulls=pulls,
+        runs=list(newest.values()),
+        later=skip + _PULLS if len(states) > _PULLS else None,
+    )
+
+
+@router.get("/repos/{repo}/pulls/{number}")
+def show_pull(visit: TheVisit, repo: ReadableRepo, number: RowId) -> Response:
+    with visit.farm.read() as db:
+        view = pull_view(visit.farm, db, repo, number)
+        others = other_runs(db, view)
+    earlier: dict[str, list[Run]] = {}
+    for run in others:
+        earlier.setdefault(run.commit, []).append(run)
+    return page(
+        visit,
+        "pull.html",
+        repo=repo,
+        view=view,
+        answer=aggregate(view),
+        cards=cards(view.runs, _FAILURES),
+        earlier=earlier,
+    )

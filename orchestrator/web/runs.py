@@ -1,0 +1,89 @@
+"""Lists of runs, and one run."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from flows.status import Status
+from orchestrator.api.access import RowId, readable_repos
+from orchestrator.reports.building import run_reports
+from orchestrator.reports.html.failures import cards
+from orchestrator.reports.html.run import run_view
+from orchestrator.scheduling import bisection
+from orchestrator.store import incidents, listings, runs
+from orchestrator.store.records import Purpose
+from orchestrator.web.responses import page
+from orchestrator.web.visits import Number, ReadableRepo, Skip, TheVisit
+
+router = APIRouter()
+
+_RUNS = 40
+_FIRST_FAILURES = 20
+_MORE_FAILURES = 50
+
+
+@router.get("/")
+def show_home(visit: TheVisit, before: Number = None) -> Response:
+    repos, readable = visit.repos(), readable_repos(visit.farm, visit.person)
+    with visit.farm.read() as db:
+        found = runs.search(db, repos=readable, before=before, limit=_RUNS + 1)
+        return page(
+            visit,
+            "home.html",
+            repos=repos,
+            runs=found[:_RUNS],
+            more=len(found) > _RUNS,
+            statuses=listings.job_statuses(db, [run.id for run in found]),
+            incidents=[one for one in incidents.search(db) if one.repo in (None, *repos)],
+        )
+
+
+@router.get("/repos/{repo}/runs")
+def list_runs(
+    visit: TheVisit,
+    repo: ReadableRepo,
+    flow: str = "",
+    branch: str = "",
+    commit: str = "",
+    status: Status | Literal[""] = "",
+    before: Number = None,
+) -> Response:
+    filters = {"flow": flow, "branch": branch, "commit": commit, "status": status}
+    chosen = {name: value for name, value in filters.items() if value}
+    with visit.farm.read() as db:
+        found = runs.search(db, repos=None, repo=repo, before=before, limit=_RUNS + 1, **chosen)
+        return page(
+            visit,
+            "runs.html",
+            repo=repo,
+            runs=found[:_RUNS],
+            more=len(found) > _RUNS,
+            statuses=listings.job_statuses(db, [run.id for run in found]),
+            filters=filters,
+            flows=listings.flows(db, repo),
+            states=list(Status),
+        )
+
+
+@router.get("/runs/{run_id}")
+def show_run(visit: TheVisit, run_id: RowId) -> Response:
+    with visit.farm.read() as db:
+        run = runs.get(db, run_id)
+        visit.may_read(run.repo)
+        view = run_view(visit.farm, db, run, _FIRST_FAILURES)
+        bisected = bisection.report(db, run_id)
+    experiment = run.purpose is Purpose.EXPERIMENT
+    return page(
+        visit, "run.html", repo=run.repo, view=view, bisection=bisected, experiment=experiment
+    )
+
+
+@router.get("/runs/{run_id}/failures")
+def list_failures(visit: TheVisit, run_id: RowId, skip: Skip = 0, job: Number = None) -> Response:
+    with visit.farm.read() as db:
+        run = runs.get(db, run_id)
+        visit.may_read(run.repo)
+        (report,) = run_reports(visit.farm, db, [run])
+    chosen = tuple(one for one in report.jobs if job in (None, one.id))
+    found = cards([report.model_copy(update={"jobs": chosen})], _MORE_FAILURES, skip)
+    return page(visit, "failures.html", repo=run.repo, run=report, cards=found, skip=skip, job=job)

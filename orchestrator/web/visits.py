@@ -1,0 +1,145 @@
+"""Who asks for a page, and the forms that they send."""
+
+import hmac
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import parse_qsl, urlsplit
+
+from fastapi import Depends, Query, Request
+
+from flows.errors import InputError, NotAllowedError, NotFoundError
+from orchestrator.api import access
+from orchestrator.farm import Farm
+from orchestrator.store import lab, listings, tokens
+from orchestrator.store.records import Caller, Role
+from orchestrator.web.tickets import Tickets
+
+COOKIE = "rigci"
+_FORM_BYTES = 256 << 10
+
+Skip = Annotated[int, Query(ge=0, lt=2**31)]
+Number = Annotated[int | None, Query(ge=0, lt=2**53)]
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    person: Caller | None = None
+    digest: str = ""
+    """Of the person's token; empty without one."""
+
+    @property
+    def farm(self) -> Farm:
+        farm: Farm = self.request.app.state.farm
+        return farm
+
+    @property
+    def tickets(self) -> Tickets:
+        tickets: Tickets = self.request.app.state.tickets
+        return tickets
+
+    @property
+    def root(self) -> str:
+        """The path under which a proxy serves this server; mostly empty."""
+        return urlsplit(self.farm.url).path
+
+    @property
+    def here(self) -> str:
+        """This page's address, without the root."""
+        scope = self.request.scope
+        parts = (scope["raw_path"], scope["query_string"])
+        return b"?".join(filter(None, parts)).decode(errors="replace")
+
+    @property
+    def is_admin(self) -> bool:
+        return self.person is not None and self.person.role is Role.ADMIN
+
+    @property
+    def form_token(self) -> str:
+        return self.tickets.form_token(self.request.cookies.get(COOKIE, ""))
+
+    def user(self) -> Caller:
+        return access.require(self.person, Role.USER, Role.ADMIN)
+
+    def admin(self) -> Caller:
+        return access.require(self.person, Role.ADMIN)
+
+    def may_read(self, repo: str) -> None:
+        access.may_read(self.farm, self.person, repo)
+
+    def may_start(self, repo: str) -> bool:
+        """Whether to offer it. A server that only shows local runs has no worker, and gets none."""
+        if self.person is None or repo not in self.farm.config.repos:
+            return False
+        with self.farm.read() as db:
+            return not self.farm.local or bool(lab.all_workers(db, scope=self.farm.scope))
+
+    def repos(self) -> list[str]:
+        """All that they may read: those of the config, and those that only have runs."""
+        readable = access.readable_repos(self.farm, self.person)
+        if readable is not None:
+            return readable
+        with self.farm.read() as db:
+            return sorted({*self.farm.config.repos, *listings.repos(db)})
+
+
+def holder(farm: Farm, digest: str | None) -> Caller | None:
+    """None once the token has been revoked."""
+    if not digest:
+        return None
+    with farm.read() as db:
+        return farm.guests.get(digest) or tokens.bearer(db, digest)
+
+
+def recognise(request: Request) -> Visit:
+    if owner := access.machine_owner(request):
+        return Visit(request, owner)
+    stranger = Visit(request)
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        person = access.require(access.identify(stranger.farm, token), Role.USER, Role.ADMIN)
+        return Visit(request, person, tokens.digest(token))
+    cookie = request.cookies.get(COOKIE)
+    digest = cookie and stranger.tickets.digest_in(cookie, "session")
+    signed_in = holder(stranger.farm, digest)
+    return Visit(request, signed_in, digest) if signed_in and digest else stranger
+
+
+TheVisit = Annotated[Visit, Depends(recognise)]
+
+
+def _readable_repo(visit: TheVisit, repo: str) -> str:
+    visit.may_read(repo)
+    if repo not in visit.farm.config.repos and repo not in visit.repos():
+        raise NotFoundError(f"there is no repository {repo!r}")
+    return repo
+
+
+ReadableRepo = Annotated[str, Depends(_readable_repo)]
+
+
+async def _form(visit: TheVisit) -> dict[str, str]:
+    body = await _at_most(_FORM_BYTES, visit.request.stream())
+    fields = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+    sent = fields.pop("csrf", "").encode()
+    # Anyone can learn the token for no cookie at all, unless this server is open only to its owner.
+    bound = COOKIE in visit.request.cookies or visit.person
+    if not (bound and hmac.compare_digest(sent, visit.form_token.encode())):
+        raise NotAllowedError(
+            "the form is out of date, or did not come from this site; reload its page and try again"
+        )
+    return fields
+
+
+async def _at_most(limit: int, chunks: AsyncIterator[bytes]) -> bytes:
+    body = b""
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > limit:
+            raise InputError(f"a form may hold {limit >> 10} kB")
+    return body
+
+
+Form = Annotated[dict[str, str], Depends(_form)]
+"""The fields of a form that carried the right token."""
