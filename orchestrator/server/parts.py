@@ -11,6 +11,10 @@ def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     duties = experiments.duties(farm)
     if not farm.local:
         duties += _farm_duties(farm)
+    if pages:
+        from orchestrator import web
+
+        web.mount(app, farm)
     return duties
 
 
