@@ -7,8 +7,8 @@ from flows.report import RunReport
 from flows.status import Event, Status
 from orchestrator.alerts import messages
 from orchestrator.farm import Duty, Farm
+from orchestrator.investigation import bisection
 from orchestrator.reports.building import run_report, run_reports
-from orchestrator.scheduling import bisection
 from orchestrator.store import alerts, duties, runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Purpose, Run

@@ -8,8 +8,8 @@ from flows.errors import NotFoundError
 from flows.history import BisectionReport, CaseHistory, Green, Mute, MuteRequest, Overview
 from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
 from orchestrator.farm import Farm
-from orchestrator.scheduling import bisection, mutes
-from orchestrator.scheduling.green import last_green
+from orchestrator.investigation import bisection, mutes
+from orchestrator.investigation.green import last_green
 from orchestrator.store import history, runs
 from orchestrator.store.records import Caller
 

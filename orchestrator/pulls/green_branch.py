@@ -2,7 +2,7 @@
 
 from flows.errors import RigciError
 from orchestrator.farm import Farm
-from orchestrator.scheduling.green import last_green
+from orchestrator.investigation.green import last_green
 
 
 def move_green_branch(farm: Farm, repo: str, branch: str) -> None:

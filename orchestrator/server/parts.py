@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from orchestrator.farm import Duty, Farm
-from orchestrator.scheduling import experiments
+from orchestrator.investigation import experiments
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:

@@ -15,8 +15,9 @@ from flows.record import Record
 from flows.request import RunRequest
 from flows.yamlfile import BadValueError
 from orchestrator.api.access import RowId
+from orchestrator.investigation import bisection, mutes
 from orchestrator.reports.html.templating import query
-from orchestrator.scheduling import bisection, cron, devices, ending, mutes, starting
+from orchestrator.scheduling import cron, devices, ending, starting
 from orchestrator.web.responses import redirect
 from orchestrator.web.visits import Form, ReadableRepo, TheVisit
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from flows.status import Status
 from orchestrator.farm import Farm
+from orchestrator.investigation.green import last_green
 from orchestrator.mirrors import GitError
-from orchestrator.scheduling.green import last_green
 from orchestrator.store import incidents, listings
 from orchestrator.store.incidents import Incident
 from orchestrator.store.listings import Cell, Change, Culprit

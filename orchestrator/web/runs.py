@@ -6,10 +6,10 @@ from fastapi import APIRouter, Response
 
 from flows.status import Status
 from orchestrator.api.access import RowId, readable_repos
+from orchestrator.investigation import bisection
 from orchestrator.reports.building import run_reports
 from orchestrator.reports.html.failures import cards
 from orchestrator.reports.html.run import run_view
-from orchestrator.scheduling import bisection
 from orchestrator.store import incidents, listings, runs
 from orchestrator.store.records import Purpose
 from orchestrator.web.responses import page

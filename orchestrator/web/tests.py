@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from flows.history import Execution
-from orchestrator.scheduling.mutes import unknown_test
+from orchestrator.investigation.mutes import unknown_test
 from orchestrator.store import history
 from orchestrator.web.charts import duration_charts
 from orchestrator.web.responses import page

@@ -18,8 +18,9 @@ from flows.spec import Artifact
 from flows.status import Reason, Status
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.farm import Farm
+from orchestrator.investigation import experiments
 from orchestrator.reports.building import run_report
-from orchestrator.scheduling import claims, experiments, leases, recording, starting
+from orchestrator.scheduling import claims, leases, recording, starting
 from orchestrator.scheduling.scheduler import Scheduler
 from orchestrator.store import attempts, jobs
 from orchestrator.store.blobs import Upload

@@ -5,8 +5,8 @@ import itertools
 from datetime import UTC, datetime
 
 from orchestrator.forges.webhooks import Hint
+from orchestrator.investigation import experiments
 from orchestrator.pulls.duties import duties
-from orchestrator.scheduling import experiments
 from orchestrator.store import deliveries, runs
 from tests.github import running_github
 from tests.orchestrator.harness import Rig, passed

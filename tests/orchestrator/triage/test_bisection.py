@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flows.errors import ConflictError
-from orchestrator.scheduling import bisection
+from orchestrator.investigation import bisection
 from orchestrator.triage.bisect import Found, Mark, next_step
 from tests.orchestrator.triage.project import (
     BUILT,

@@ -8,7 +8,8 @@ from flows.cases import Counts
 from flows.errors import InputError
 from flows.outcome import TryBatch
 from flows.status import Reason
-from orchestrator.scheduling import ending, inquiries
+from orchestrator.investigation import inquiries
+from orchestrator.scheduling import ending
 from tests.orchestrator.harness import failed, phone, ran
 from tests.orchestrator.triage.project import (
     BUILT,

@@ -8,8 +8,8 @@ import pytest
 from flows.cases import Counts
 from flows.errors import InputError
 from flows.history import MuteRequest
-from orchestrator.scheduling import mutes
-from orchestrator.scheduling.green import last_green
+from orchestrator.investigation import mutes
+from orchestrator.investigation.green import last_green
 from orchestrator.store import audit, history, rollups
 from tests.orchestrator.harness import Rig, phone
 from tests.orchestrator.triage.project import (

@@ -5,8 +5,12 @@ from dataclasses import replace
 from flows.spec import Selection
 from flows.status import Status
 from orchestrator.farm import Farm
-from orchestrator.scheduling import reconciler
-from orchestrator.scheduling.counterparts import draft_counterpart, hidden_origin, stored_readings
+from orchestrator.investigation import reconciler
+from orchestrator.investigation.counterparts import (
+    draft_counterpart,
+    hidden_origin,
+    stored_readings,
+)
 from orchestrator.scheduling.drafts import Draft
 from orchestrator.scheduling.reading import Reading, hardware_of, step_names
 from orchestrator.store import evidence, jobs, runs

@@ -11,15 +11,16 @@ from functools import partial
 from flows.report import Findings
 from flows.status import Reason, Status, Verdict
 from orchestrator.farm import Farm
-from orchestrator.scheduling import findings, reconciler
+from orchestrator.investigation import reconciler
+from orchestrator.investigation.casefile import Casefile, fixes
+from orchestrator.investigation.counterparts import base_origin, draft_counterpart
+from orchestrator.investigation.reconciler import Wish
+from orchestrator.scheduling import findings
 from orchestrator.scheduling.advancing import conclude
-from orchestrator.scheduling.casefile import Casefile, fixes
-from orchestrator.scheduling.counterparts import base_origin, draft_counterpart
 from orchestrator.scheduling.devices import quarantine
 from orchestrator.scheduling.drafts import Draft
 from orchestrator.scheduling.ending import end_if_done
 from orchestrator.scheduling.reading import Reading, hardware_of, step_names
-from orchestrator.scheduling.reconciler import Wish
 from orchestrator.scheduling.withdrawal import redo_withdrawn
 from orchestrator.store import attempts, evidence, inquiries, jobs, rollups, runs
 from orchestrator.store.database import DatabaseError, Db, signal

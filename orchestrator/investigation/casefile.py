@@ -6,12 +6,12 @@ from dataclasses import replace
 from flows.cases import CaseStatus
 from flows.status import Status
 from orchestrator.farm import Farm
-from orchestrator.scheduling.counterparts import stored_readings
+from orchestrator.investigation.counterparts import stored_readings
+from orchestrator.investigation.reconciler import outcome
 from orchestrator.scheduling.drafts import Draft
 from orchestrator.scheduling.placement import could_serve
 from orchestrator.scheduling.queueing import entry_for
 from orchestrator.scheduling.reading import Reading, hardware_of
-from orchestrator.scheduling.reconciler import outcome
 from orchestrator.store import evidence, history, lab, rollups, runs
 from orchestrator.store.database import Db
 from orchestrator.store.inquiries import Request

@@ -7,7 +7,7 @@ from flows.errors import ConflictError, NotFoundError
 from flows.history import BisectionReport
 from flows.status import Status, Verdict
 from orchestrator.farm import Farm
-from orchestrator.scheduling.probes import Prober
+from orchestrator.investigation.probes import Prober
 from orchestrator.scheduling.reading import Reading
 from orchestrator.store import inquiries, jobs, rollups, runs
 from orchestrator.store.database import DatabaseError, Db, signal

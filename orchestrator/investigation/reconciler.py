@@ -8,8 +8,8 @@ from flows.definition import JobDefinition, StepKind
 from flows.spec import JobSpec, Selection
 from flows.status import Reason, Status
 from orchestrator.farm import Farm
+from orchestrator.investigation.counterparts import hidden_origin, same_jobs
 from orchestrator.scheduling.advancing import artifacts_of
-from orchestrator.scheduling.counterparts import hidden_origin, same_jobs
 from orchestrator.scheduling.drafts import Draft
 from orchestrator.scheduling.reading import Reading
 from orchestrator.scheduling.starting import create_run

@@ -3,9 +3,9 @@
 from functools import partial
 
 from orchestrator.farm import Duty, Farm
-from orchestrator.scheduling import bisection
+from orchestrator.investigation import bisection
+from orchestrator.investigation.inquiries import advance_all
 from orchestrator.scheduling.ending import cancel
-from orchestrator.scheduling.inquiries import advance_all
 from orchestrator.store import inquiries
 from orchestrator.store.signals import RUN_FINISHED
 
