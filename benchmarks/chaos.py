@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -17,11 +18,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tests.e2e.farm import healthy
 from tests.faults import kinds
 from tests.faults.lab import Lab
 from tests.faults.sabotage import SAFEGUARDS
 from tests.faults.workload import FILES, JOBS_PER_RUN, Checker
 from tests.postgres import Postgres
+from tests.waiting import until
 
 LEASE = 4
 WORKERS = 4
@@ -106,6 +109,7 @@ class Rain:
                 if time.monotonic() > end:
                     mend.close()
                     del self._active[target]
+            self._lab.supervise()
             time.sleep(0.05)
 
     def end(self) -> None:
@@ -121,6 +125,7 @@ def feed(lab: Lab, runs: int, accepted: list[int], share: Callable[[], float]) -
     """Keep the farm a few runs ahead of the faults, so that there is work until the last."""
     while len(accepted) < runs:
         if len(accepted) < 3 + runs * share():
+            lab.repo.commit({"version": str(len(accepted))})
             accepted.append(lab.patiently(lambda: lab.client.trigger("project", "chaos"))["id"])
         else:
             time.sleep(0.1)
@@ -156,7 +161,8 @@ def storm(
     for fault in draw(seed, faults, lab, choice):
         rain.start(fault)
     rain.end()
-    feeder.join()
+    rain.wait(lambda: not feeder.is_alive())
+    until(lambda: lab.supervise() or all(healthy(server.url) for server in lab.servers))
     await_quiet(lab)
     checker = Checker(lab)
     if len(accepted) < runs:
@@ -176,6 +182,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="100 jobs and 15 faults")
     parser.add_argument("--disable", choices=SAFEGUARDS, help="the check should then fail")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     jobs, faults = (100, 15) if options.quick else (1000, 120)
     folder, started = Path(tempfile.mkdtemp(prefix="rigci-chaos-")), time.monotonic()
     with contextlib.ExitStack() as stack:

@@ -121,6 +121,12 @@ class Lab(contextlib.ExitStack):
         service.command[:0] = self.disks.prefix
         service.env = {**service.env, **env}
 
+    def supervise(self):
+        """A server that starts while its database is down exits 3, and systemd would try again."""
+        for server in self.servers:
+            if server.process.poll() == 3:
+                server.start(wait=False)
+
     def redis(self):
         return redis.Redis("127.0.0.1", self.farm.redis_port)
 
