@@ -55,8 +55,8 @@ def demo(
             note("\n  ".join(["The demo did not go as scripted:", *story.problems]))
             raise typer.Exit(1)
         if serve:
-            say(f"Pages:  {story.runs[-1]['url']}  (Ctrl-C ends the demo)")
             with contextlib.suppress(KeyboardInterrupt):
+                say(f"Pages:  {story.runs[-1]['url']}  (Ctrl-C ends the demo)")
                 threading.Event().wait()
     if not as_json:
         say("Next:   `rigci serve` shows these runs; `rigci init STACK` starts your own project.")
