@@ -1,7 +1,7 @@
 """Who is calling, and what they may do. Pages use the same rules."""
 
+import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -11,9 +11,11 @@ from orchestrator.farm import Farm
 from orchestrator.store import tokens
 from orchestrator.store.records import Caller, Role
 
+PREFIX = "/api/v1"
+WRONG_TOKEN = "the token is wrong or revoked; an admin makes one with `rigci token create`"
 RowId = Annotated[int, Path(ge=1, lt=2**53)]
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _OWNER = Caller(name="local", role=Role.ADMIN)
 _bearer = HTTPBearer(auto_error=False, description="From `rigci token create`.")
 
@@ -37,9 +39,7 @@ def identify(farm: Farm, token: str) -> Caller:
     with farm.read() as db:
         caller = tokens.bearer(db, digest)
     if caller is None:
-        raise SignInError(
-            "the token is wrong or revoked; an admin makes one with `rigci token create`"
-        )
+        raise SignInError(WRONG_TOKEN)
     return caller
 
 
@@ -48,7 +48,7 @@ def machine_owner(request: Request) -> Caller | None:
     if not request.app.state.open:
         return None
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
-    if urlsplit(f"//{host}").hostname not in _LOOPBACK or origin not in (None, f"http://{host}"):
+    if not _LOOPBACK.fullmatch(host) or origin not in (None, f"http://{host}"):
         raise NotAllowedError("without a config, this server answers only at its loopback address")
     return _OWNER
 

@@ -1,12 +1,27 @@
 """The web application, with the API's routes."""
 
-from fastapi import APIRouter, FastAPI
+from collections import Counter
+
+from fastapi import APIRouter, Depends, FastAPI
 
 from flows import VERSION
-from orchestrator.api import errors, files, history, hooks, lab, pulls, runs, schedules, worker
+from orchestrator.api import (
+    errors,
+    files,
+    history,
+    hooks,
+    lab,
+    operations,
+    pulls,
+    runs,
+    schedules,
+    worker,
+)
+from orchestrator.api.access import PREFIX
+from orchestrator.api.gate import Gate
+from orchestrator.api.text import well_formed
 from orchestrator.farm import Farm
 
-PREFIX = "/api/v1"
 ROUTERS: list[APIRouter] = [
     worker.router,
     runs.router,
@@ -15,6 +30,7 @@ ROUTERS: list[APIRouter] = [
     history.router,
     pulls.router,
     schedules.router,
+    operations.router,
 ]
 
 
@@ -29,9 +45,15 @@ def create_app(farm: Farm, *, open_to_owner: bool = False) -> FastAPI:
     )
     app.state.farm = farm
     app.state.open = open_to_owner
+    app.state.responses = responses = Counter[int]()
+    app.add_middleware(Gate, farm=farm, open_to_owner=open_to_owner, responses=responses)
+    app.add_exception_handler(Exception, errors.as_fault)
     for kind in errors.HANDLED:
         app.add_exception_handler(kind, errors.as_json)
     for router in ROUTERS:
-        app.include_router(router, prefix=PREFIX)
+        app.include_router(
+            router, prefix=PREFIX, dependencies=[Depends(well_formed)], responses=errors.DECLARED
+        )
     app.include_router(hooks.router)
+    app.include_router(operations.unprefixed)
     return app

@@ -1,6 +1,7 @@
 """How errors become responses."""
 
 import errno
+from typing import Any
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -9,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
+from flows.record import Record
 from orchestrator.api.access import SignInError
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.scheduling.recording import TooLargeError
@@ -30,6 +32,27 @@ _STATUSES: dict[type[Exception], int] = {
 HANDLED = (*_STATUSES, OSError, HTTPException, RequestValidationError)
 
 
+class Problem(Record):
+    detail: str
+
+
+DECLARED: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": meaning}
+    for status, meaning in {
+        400: "The request is wrong.",
+        401: "The token is missing, wrong or revoked.",
+        403: "The token's role is too small.",
+        404: "There is no such thing.",
+        409: "The request does not fit the present state.",
+        413: "The body is over the limit.",
+        422: "A parameter or the body has the wrong form.",
+        429: "Too many requests; `Retry-After` says how many seconds to wait.",
+        503: "The database, the data folder or a repository cannot be used just now.",
+    }.items()
+}
+"""For the OpenAPI document."""
+
+
 def describe(error: Exception) -> tuple[int, str]:
     """The HTTP status and the message of any error in `HANDLED`."""
     if isinstance(error, HTTPException):
@@ -43,10 +66,22 @@ def describe(error: Exception) -> tuple[int, str]:
     return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
 
 
-async def as_json(_: Request, error: Exception) -> JSONResponse:
+def response_for(error: Exception) -> JSONResponse:
     status, message = describe(error)
     body: dict[str, object] = {"detail": message.encode(errors="replace").decode()}
     if isinstance(error, GapError):
         body |= error.held
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else getattr(error, "headers", None)
     return JSONResponse(body, status, headers)
+
+
+async def as_json(_: Request, error: Exception) -> JSONResponse:
+    return response_for(error)
+
+
+async def as_fault(request: Request, _: Exception) -> JSONResponse:
+    """The error's words may hold anything, so they go only to the server's log."""
+    request.app.state.responses[500] += 1
+    detail = "this is a fault in rigci; the server's log has the details"
+    # uvicorn drops the connection after it has logged the error.
+    return JSONResponse({"detail": detail}, 500, {"Connection": "close"})

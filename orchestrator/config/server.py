@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
@@ -89,6 +89,20 @@ class RepoConfig(FileModel):
 class LimitsConfig(FileModel):
     log: Size = 2 << 30
     artifacts: Size = 16 << 30
+    request: Annotated[Size, Field(ge=1024)] = 1 << 20
+    """The body of a request that is neither a worker's nor a webhook."""
+    token_rate: Annotated[int, Field(ge=1, le=10**9)] = 2000
+    anonymous_rate: Annotated[int, Field(ge=1, le=10**9)] = 100
+    """Requests a second: for each token, and for each address without a valid one."""
+
+
+class KeepConfig(FileModel):
+    logs: Duration = 90 * DAY
+    artifacts: Duration = 30 * DAY
+    runs: Duration = 365 * DAY
+    """With their jobs and test results."""
+    mirrors: Duration = 14 * DAY
+    """For commits that no branch, tag, open pull request or run needs."""
 
 
 class ServerConfig(FileModel):
@@ -101,6 +115,8 @@ class ServerConfig(FileModel):
     broker_env: str | None = None
     lease: Annotated[Duration, Field(ge=1)] = 60
     limits: LimitsConfig = LimitsConfig()
+    keep: KeepConfig = KeepConfig()
+    log_format: Literal["text", "json"] = "text"
     repos: dict[RepoName, RepoConfig] = Field(default_factory=dict)
 
     @property

@@ -1,0 +1,137 @@
+"""What is refused before any route reads a request: too many, too large, or a stranger's body."""
+
+import math
+import re
+import time
+from collections import Counter
+from contextlib import suppress
+
+from fastapi.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from flows.errors import RigciError
+from orchestrator.api.access import PREFIX, WRONG_TOKEN, SignInError, identify, require
+from orchestrator.api.errors import response_for
+from orchestrator.api.rates import Rate
+from orchestrator.config.server import LimitsConfig
+from orchestrator.farm import Farm
+from orchestrator.forges.webhooks import BODY_BYTES
+from orchestrator.store.records import Caller, Role
+
+_WORKERS = f"{PREFIX}/worker/"
+_WORKER_BODY = 16 << 20
+_OUTCOME_BODY = 64 << 20
+_BLOB = re.compile(rf"{_WORKERS}attempts/\d+/blobs/\w+")
+_SKIPPABLE = 64 << 10
+"""An unread body up to this size is skipped, which is cheaper than a new connection."""
+_TRUST_SECONDS = 5
+"""Routes look a token up every time; the gate only needs to know whose it probably is."""
+
+
+def body_limit(limits: LimitsConfig, method: str, path: str) -> int:
+    if not path.startswith(_WORKERS):
+        return BODY_BYTES if path.startswith("/hooks/") else limits.request
+    if method == "PUT" and _BLOB.fullmatch(path):
+        return limits.artifacts
+    return _OUTCOME_BODY if path.endswith("/finish") else _WORKER_BODY
+
+
+class Gate:
+    def __init__(
+        self, app: ASGIApp, *, farm: Farm, open_to_owner: bool, responses: Counter[int]
+    ) -> None:
+        self._app = app
+        self._farm = farm
+        self._open = open_to_owner
+        self._responses = responses
+        self._tokens = Rate(farm.config.limits.token_rate)
+        self._addresses = Rate(farm.config.limits.anonymous_rate)
+        self._known: dict[str, tuple[Caller, float]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        limit = body_limit(self._farm.config.limits, scope["method"], scope["path"])
+        exchange = _Exchange(headers, limit, receive, send, self._responses)
+        scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        try:
+            caller = await self._admit(token, scope["client"][0] if scope.get("client") else "")
+            if exchange.unread:
+                self._check_sender(scope["path"], token, caller)
+            exchange.check(exchange.announced)
+        except (RigciError, HTTPException) as error:
+            await response_for(error)(scope, receive, exchange.send)
+        else:
+            await self._app(scope, exchange.receive, exchange.send)
+
+    async def _admit(self, token: str, address: str) -> Caller | None:
+        """Count the request. A token counts against its address until it has proved valid."""
+        now = time.monotonic()
+        caller, checked = self._known.get(token, (None, -math.inf))
+        rate = self._tokens if caller else self._addresses
+        if wait := rate.spend(token if caller else address, now):
+            key = "token-rate" if caller else "anonymous-rate"
+            message = f"over {rate.per_second} requests a second (`limits.{key}`); slow down"
+            raise HTTPException(429, message, {"Retry-After": str(math.ceil(wait))})
+        if token and now - checked > _TRUST_SECONDS:
+            with suppress(SignInError):
+                caller = await run_in_threadpool(identify, self._farm, token)
+                self._known[token] = (caller, now)
+                return caller
+            self._known.pop(token, None)
+            return None
+        return caller
+
+    def _check_sender(self, path: str, token: str, caller: Caller | None) -> None:
+        """FastAPI reads and parses a body before it asks who sent it."""
+        if path.startswith(_WORKERS):
+            roles = [Role.WORKER]
+        elif path.startswith(f"{PREFIX}/") and not self._open:
+            roles = [Role.USER, Role.ADMIN]
+        else:
+            return
+        if token and caller is None:
+            raise SignInError(WRONG_TOKEN)
+        require(caller, *roles)
+
+
+class _Exchange:
+    """One request's body and response."""
+
+    def __init__(
+        self,
+        headers: dict[bytes, bytes],
+        limit: int,
+        receive: Receive,
+        send: Send,
+        responses: Counter[int],
+    ) -> None:
+        # The HTTP parser has refused a length that is no number.
+        self.announced = int(headers.get(b"content-length", 0))
+        self.unread = math.inf if b"transfer-encoding" in headers else self.announced
+        self._received = 0
+        self._limit = limit
+        self._receive = receive
+        self._send = send
+        self._responses = responses
+
+    def check(self, size: int) -> None:
+        if size > self._limit:
+            raise HTTPException(413, f"the body of this request may have {self._limit} bytes")
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        size = len(message.get("body", b""))
+        self._received += size
+        self.unread = self.unread - size if message.get("more_body") else 0
+        self.check(self._received)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self._responses[message["status"]] += 1
+            if self.unread > _SKIPPABLE:
+                # To keep the connection, uvicorn would read all the rest.
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
+        await self._send(message)

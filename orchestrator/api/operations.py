@@ -1,0 +1,39 @@
+"""For operators: the audit trail, metrics, and what `rigci doctor` asks."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from orchestrator.api.access import Admin, TheFarm, User
+from orchestrator.api.worker import Visitor
+from orchestrator.store import audit
+from orchestrator.store.audit import AuditEntry
+
+router = APIRouter(tags=["operations"])
+unprefixed = APIRouter(include_in_schema=False)
+
+
+@router.get("/audit")
+def list_audit(
+    farm: TheFarm,
+    _: Admin,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    before: Annotated[int | None, Query(ge=0, lt=2**53)] = None,
+) -> list[AuditEntry]:
+    """Newest first. For the next page, pass the last id as `before`."""
+    with farm.read() as db:
+        return audit.newest(db, limit, before)
+
+
+@router.get("/worker/identity", include_in_schema=False)
+def identify_worker(worker: Visitor) -> dict[str, str]:
+    return {"name": worker.name}
+
+
+@unprefixed.get("/metrics")
+def get_metrics(farm: TheFarm, _: User, request: Request) -> Response:
+    """Not public, since it names repositories, workers and devices."""
+    from orchestrator.operations.metrics import exposition
+
+    text = exposition(farm, dict(request.app.state.responses))
+    return Response(text, media_type="text/plain; version=0.0.4")

@@ -1,0 +1,1 @@
+"""Keeping a farm going: retention, backups and metrics."""

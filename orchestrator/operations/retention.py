@@ -1,0 +1,126 @@
+"""Deleting what is older than the config's `keep` allows."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+from pathlib import Path
+
+from orchestrator.farm import Farm
+from orchestrator.store import attempts, duties, expiry, rollups
+
+logger = logging.getLogger(__name__)
+
+LOG_NOTE = b"rigci: this log is no longer kept (the server's `keep.logs`)\n"
+_LOG_CURSOR = "expired-logs"
+_CLOCKS_DIFFER = timedelta(minutes=10)
+"""By how much a shared folder's clock may be behind the database's."""
+
+Deletions = Iterator[str | None]
+"""The kind of each thing deleted, or None for other progress. The work may stop after any."""
+
+
+def sweep(farm: Farm, seconds: float) -> Counter[str]:
+    """Returns how many of each kind were deleted. The next sweep does what time did not allow."""
+    end, deleted = time.monotonic() + seconds, Counter[str]()
+    for kind in chain(_uploads(farm), _runs(farm), _logs(farm), _history(farm), _artifacts(farm)):
+        if kind:
+            deleted[kind] += 1
+        if time.monotonic() > end:
+            break
+    if deleted:
+        logger.info("retention deleted %s", ", ".join(f"{k}: {n}" for k, n in deleted.items()))
+    return deleted
+
+
+def _ago(farm: Farm, seconds: float) -> datetime:
+    return farm.now() - timedelta(seconds=seconds)
+
+
+def _runs(farm: Farm) -> Deletions:
+    while True:
+        with farm.write() as db:
+            retired = expiry.retire_runs(db, _ago(farm, farm.config.keep.runs))
+        if not retired:
+            return
+        for run_id in retired:
+            yield from _delete_run(farm, run_id)
+
+
+def _delete_run(farm: Farm, run_id: int) -> Deletions:
+    with farm.read() as db:
+        own = attempts.of_runs(db, [run_id], [])
+    for attempt in own:
+        farm.log(attempt.id).delete()
+    for batch in expiry.try_batches(own):
+        with farm.write() as db:
+            expiry.delete_tries(db, batch)
+        # Locks are not fair, and the scheduler must get its turn.
+        time.sleep(0.01)
+        yield None
+    with farm.write() as db:
+        expiry.delete_run(db, run_id)
+    time.sleep(0.002)
+    yield "runs"
+
+
+def _logs(farm: Farm) -> Deletions:
+    cutoff = _ago(farm, farm.config.keep.logs)
+    while True:
+        with farm.read() as db:
+            since = datetime.fromtimestamp(duties.cursor(db, _LOG_CURSOR), UTC)
+            ended, reached = expiry.attempts_ended(db, since, cutoff)
+        if reached <= since:
+            return
+        for log in map(farm.log, ended):
+            if log.size > len(LOG_NOTE):
+                log.delete()
+                log.append(0, LOG_NOTE)
+                yield "logs"
+        with farm.write() as db:
+            duties.set_cursor(db, _LOG_CURSOR, int(reached.timestamp()))
+        yield None
+
+
+def _history(farm: Farm) -> Deletions:
+    cutoff = _ago(farm, farm.config.keep.runs)
+    with farm.write() as db:
+        rollups.forget_before(db, cutoff)
+        expiry.forget_notices(db, cutoff)
+    yield None
+
+
+def _uploads(farm: Farm) -> Deletions:
+    # Listed first: an attempt that starts meanwhile is then not among them.
+    folders = [int(one.name) for one in farm.blobs.folder.glob("uploads/*") if one.name.isdecimal()]
+    for attempt_id in folders:
+        with farm.read() as db:
+            attempt = attempts.find(db, attempt_id)
+        if not (attempt and attempt.live):
+            farm.blobs.discard_uploads(attempt_id)
+            yield "unfinished uploads"
+
+
+def _artifacts(farm: Farm) -> Deletions:
+    """A blob's time is that of the last attempt that made it, or the last job that reused it."""
+    cutoff = _ago(farm, farm.config.keep.artifacts)
+    with farm.read() as db:
+        # So whatever a run under way may yet need is younger than the run.
+        if oldest := expiry.oldest_active_run(db):
+            cutoff = min(cutoff, oldest - _CLOCKS_DIFFER)
+    for blob in farm.blobs.folder.glob("??/*"):
+        yield "artifacts" if _delete_if_older(blob, cutoff.timestamp()) else None
+
+
+def _delete_if_older(blob: Path, cutoff: float) -> bool:
+    if blob.stat().st_mtime >= cutoff:
+        return False
+    # A job may claim it between that look and the deletion. Once it is renamed, none can.
+    doomed = blob.replace(blob.with_suffix(".old"))
+    if doomed.stat().st_mtime >= cutoff:
+        doomed.replace(blob)
+        return False
+    doomed.unlink()
+    return True
