@@ -392,6 +392,13 @@ def upgrade() -> None:
     )
     op.create_index("jobs_by_fingerprint", "jobs", ["fingerprint"])
     op.create_index("jobs_by_run", "jobs", ["run_id", "stage"])
+    op.create_index(
+        "jobs_by_source",
+        "jobs",
+        ["source_id"],
+        sqlite_where=sa.text("source_id IS NOT NULL"),
+        postgresql_where=sa.text("source_id IS NOT NULL"),
+    )
     op.create_table(
         "attempts",
         sa.Column("id", ID, nullable=False),
