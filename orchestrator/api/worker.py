@@ -18,7 +18,7 @@ from orchestrator.api.files import BYTES, BlobResponse, blob_file, source_respon
 from orchestrator.farm import Farm
 from orchestrator.scheduling import claims, leases, recording
 from orchestrator.scheduling.recording import TooLargeError
-from orchestrator.store import jobs, runs
+from orchestrator.store import allowance, jobs, runs
 from orchestrator.store.blobs import Upload
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Role
@@ -142,7 +142,8 @@ async def put_blob(
     request: Request,
 ) -> dict[str, int]:
     await run_in_threadpool(worker.check, attempt_id)
-    if size > (limit := worker.farm.config.limits.artifacts):
+    uploads, limit = worker.farm.blobs.uploads(attempt_id), worker.farm.config.limits.artifacts
+    if not await run_in_threadpool(allowance.reserve, uploads, digest, size, limit):
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
     with Upload(worker.farm.blobs, attempt_id, digest, offset) as upload:
         chunks, received = [], offset

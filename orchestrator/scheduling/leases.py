@@ -111,7 +111,10 @@ def expire(farm: Farm, db: Db) -> None:
 
 def lose(farm: Farm, db: Db, attempt: Attempt, message: str) -> None:
     """End a claimed attempt without its worker, which can write nothing more."""
-    logger.warning("attempt %s of run %s is lost: %s", attempt.id, attempt.run_id, message)
+    about = {"run": attempt.run_id, "attempt": attempt.id, "worker": attempt.worker}
+    logger.warning(
+        "attempt %s of run %s is lost: %s", attempt.id, attempt.run_id, message, extra=about
+    )
     attempts.update(
         db,
         attempt.id,

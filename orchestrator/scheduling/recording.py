@@ -1,5 +1,6 @@
 """Storing what a worker reports about an attempt that it holds."""
 
+import logging
 from pathlib import PurePosixPath, PureWindowsPath
 
 from flows.errors import InputError
@@ -13,6 +14,8 @@ from orchestrator.store import attempts, jobs, lab, results, runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt
 from orchestrator.store.uploads import GapError, size_of
+
+logger = logging.getLogger(__name__)
 
 
 class TooLargeError(InputError):
@@ -58,6 +61,15 @@ def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcom
         attempt = held(db, attempt_id, worker, nonce, or_reported=True)
         if attempt.live:
             _record_outcome(farm, db, attempt, outcome)
+    about = {
+        "run": attempt.run_id,
+        "attempt": attempt_id,
+        "worker": worker,
+        "device": attempt.device,
+    }
+    logger.info(
+        "attempt %s of run %s ended: %s", attempt_id, attempt.run_id, outcome.status, extra=about
+    )
     if outcome.artifacts:
         farm.blobs.discard_uploads(attempt_id)
 

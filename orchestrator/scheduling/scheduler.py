@@ -82,7 +82,10 @@ class Scheduler:
 
     def _give_up(self, job: Job, error: BaseException | None) -> None:
         """A fault in dealing with one job must not stop the farm, nor let that job pass."""
-        logger.error("job %s of run %s cannot be advanced", job.id, job.run_id, exc_info=error)
+        about = {"run": job.run_id, "job": job.id}
+        logger.error(
+            "job %s of run %s cannot be advanced", job.id, job.run_id, exc_info=error, extra=about
+        )
         message = f"rigci failed to handle this job ({error!r}); the server's log has more"
         with self._farm.write() as db:
             queue.remove_job(db, job.id)

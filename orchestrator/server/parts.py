@@ -4,11 +4,12 @@ from fastapi import FastAPI
 
 from orchestrator.farm import Duty, Farm
 from orchestrator.investigation import experiments
+from orchestrator.operations import duties as retention
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     """Add their routes to the application, and return their duties."""
-    duties = experiments.duties(farm)
+    duties = [*experiments.duties(farm), *retention.duties(farm, lasting=pages)]
     if not farm.local:
         duties += _farm_duties(farm)
     if pages:

@@ -89,6 +89,7 @@ jobs = numbered(
     optional("finished", Time),
     Index("jobs_by_run", "run_id", "stage"),
     Index("jobs_by_fingerprint", "fingerprint"),
+    partial_index("jobs_by_source", "source_id", where="source_id IS NOT NULL"),
     partial_index("dirty_jobs", "scope", "id", where="dirty"),
 )
 
