@@ -1,10 +1,8 @@
 """Gathering the facts about a job from the store."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.cases import CaseStatus
-from flows.status import Status
 from orchestrator.farm import Farm
 from orchestrator.investigation.counterparts import stored_readings
 from orchestrator.investigation.reconciler import outcome
@@ -17,9 +15,6 @@ from orchestrator.store.database import Db
 from orchestrator.store.inquiries import Request
 from orchestrator.store.records import Run
 from orchestrator.triage.facts import Answer, Experiment, Facts, Hardware, History, Unavailable
-
-_LATER_COMMITS = 200
-_LATER_RESULTS = 10
 
 
 class Casefile:
@@ -104,40 +99,3 @@ def _elsewhere(experiment: Experiment, reading: Reading) -> Unavailable | None:
     return (
         Unavailable("no other device was left") if there and experiment.purpose.needs_peer else None
     )
-
-
-def fixes(farm: Farm, db: Db, run: Run, head: Reading, tests: Collection[str]) -> dict[str, str]:
-    """For tests that are broken on the base, the commit since which they are known to pass."""
-    if not (tests and run.base and run.target) or run.base == run.target:
-        return {}
-    span = ("--first-parent", "--ancestry-path", f"-n{_LATER_COMMITS}", f"{run.base}..{run.target}")
-    newest_first = farm.mirror(run.repo).git("rev-list", *span).split()
-    known = {
-        one.commit
-        for one in evidence.vouching_runs(db, run.repo, newest_first)
-        if one.flow == run.flow
-    }
-    fixed: dict[str, str] = {}
-    open_tests = set(tests)
-    for commit in [commit for commit in newest_first if commit in known][:_LATER_RESULTS]:
-        for test, passed in _passes(db, run, head, commit, open_tests).items():
-            if passed:
-                fixed[test] = commit
-            else:
-                open_tests.discard(test)
-    return fixed
-
-
-def _passes(db: Db, run: Run, head: Reading, commit: str, tests: set[str]) -> dict[str, bool]:
-    withdrawals = evidence.withdrawn(db)
-    for job in evidence.jobs_on(db, run.repo, run.flow, commit, head.job.name, run.trust):
-        ended = job.status in (Status.PASSED, Status.FAILED) and not job.spec.selection.tests
-        reading = Reading(db, job)
-        alike = job.spec.inputs == run.inputs and reading.hardware == head.hardware
-        if ended and alike and not withdrawals.taint(reading.final):
-            statuses = {
-                test: {seen.status for seen in tries} - {CaseStatus.SKIPPED}
-                for test, tries in reading.result(tests).tests.items()
-            }
-            return {test: seen == {CaseStatus.PASSED} for test, seen in statuses.items() if seen}
-    return {}

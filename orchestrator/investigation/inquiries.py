@@ -12,8 +12,9 @@ from flows.report import Findings
 from flows.status import Reason, Status, Verdict
 from orchestrator.farm import Farm
 from orchestrator.investigation import reconciler
-from orchestrator.investigation.casefile import Casefile, fixes
+from orchestrator.investigation.casefile import Casefile
 from orchestrator.investigation.counterparts import base_origin, draft_counterpart
+from orchestrator.investigation.neighbours import fixes, last_full_result
 from orchestrator.investigation.reconciler import Wish
 from orchestrator.scheduling import findings
 from orchestrator.scheduling.advancing import conclude
@@ -117,7 +118,11 @@ class _Inquiry:
             # Authors need not wait for the verdicts to see the counts.
             return partial(self._ask, decision.wanted, requests, findings.counted(self.head))
         decision = self._with_fixes(db, facts, decision)
-        judgement = findings.judgement(self.head, decision, next(iter(casefile.stored), None))
+        if self.run.base and casefile.stored:
+            before: tuple[str, Reading] | None = (self.run.base, casefile.stored[0])
+        else:
+            before = last_full_result(self.farm, db, self.run, self.head)
+        judgement = findings.judgement(self.head, decision, before)
         return partial(self._finish, judgement, findings.samples(self.head, decision.failures))
 
     def _with_fixes(self, db: Db, facts: Facts, decision: Decision) -> Decision:

@@ -136,8 +136,8 @@ class Prober:
         )
 
     def _known_good(self, commits: list[str]) -> dict[str, Mark]:
-        vouching = evidence.vouching_runs(self._db, self._run.repo, commits)
-        tested = {run.commit for run in vouching if run.flow == self._run.flow}
+        vouching = evidence.vouching_runs(self._db, self._run.repo, commits, self._run.flow)
+        tested = {run.commit for run in vouching}
         for commit in [commit for commit in commits if commit in tested][:PROBES]:
             draft = self._draft(commit)
             if isinstance(draft, Draft) and self._stored_mark(draft):

@@ -1,6 +1,6 @@
 """From triage's decision to a job's judgement, and to what is remembered of its tests."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from flows.cases import CaseStatus, Counts
@@ -55,10 +55,16 @@ def counted(reading: Reading, failures: Sequence[Failure] = ()) -> Findings:
     )
 
 
-def judgement(reading: Reading, decision: Decision, base: Reading | None = None) -> Judgement:
+def judgement(
+    reading: Reading, decision: Decision, before: tuple[str, Reading] | None = None
+) -> Judgement:
     """A shard that never ran to its end blocks, whatever triage made of the others."""
     failures = (*decision.failures, *_setbacks(reading, decision.failures))
-    more = {"failures": failures, "metrics": decision.metrics, **_omissions(reading, base)}
+    more = {
+        "failures": failures,
+        "metrics": decision.metrics,
+        **(_omissions(reading, *before) if before else {}),
+    }
     findings = counted(reading, decision.failures).model_copy(update=more)
     if reading.whole:
         return Judgement(
@@ -120,18 +126,19 @@ def _place(attempt: Attempt) -> str:
     return attempt.device or attempt.worker
 
 
-def _omissions(head: Reading, base: Reading | None) -> Mapping[str, tuple[str, ...]]:
-    """The tests that the base executed and this job did not."""
-    if base is None or head.job.spec.selection.tests or not (head.whole and head.result().complete):
+def _omissions(head: Reading, commit: str, base: Reading) -> Mapping[str, object]:
+    """The tests that the job executed on an earlier commit, and did not now."""
+    if head.job.spec.selection.tests or not (head.whole and head.result().complete):
         return {}
     before = {one.first.test for one in base.tested if one.status is not CaseStatus.SKIPPED}
-    now = Counter({one.first.test: 0 for one in head.tested})
-    now.update(one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED)
+    listed = {one.first.test for one in head.tested}
+    executed = {one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED}
     # A log that only counts its passing tests does not say which are gone.
     unnamed = any(step.unnamed_passed for attempt in head.sound for step in attempt.steps)
     return {
-        "removed_tests": () if unnamed else tuple(sorted(before - now.keys())),
-        "newly_skipped_tests": tuple(sorted(t for t in before if t in now and not now[t])),
+        "omissions_since": commit,
+        "removed_tests": () if unnamed else tuple(sorted(before - listed)),
+        "newly_skipped_tests": tuple(sorted((before & listed) - executed)),
     }
 
 

@@ -7,7 +7,7 @@ from flows.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling.findings import counted, judgement
 from orchestrator.scheduling.reading import Reading
-from orchestrator.store import inquiries
+from orchestrator.store import inquiries, rollups
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Job, Judgement, Purpose, Run
 from orchestrator.triage.decide import decide
@@ -24,6 +24,9 @@ def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) ->
     if run.purpose is Purpose.EXPERIMENT:
         return _without_triage(reading)
     no_tests = not any(attempt.tries for attempt in reading.sound)
+    if no_tests and run.base:
+        # If it has had tests, the change may have removed them all.
+        no_tests = not any(rollups.has_tests(db, job.spec, kind) for kind in reading.hardware)
     no_rules = not job.spec.job.metrics
     if no_tests and no_rules and all(step.status is Status.PASSED for step in reading.steps):
         return judgement(reading, decide(Facts(head=reading.result())))

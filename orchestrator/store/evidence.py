@@ -106,7 +106,9 @@ def passes_with(db: Db, fingerprints: Collection[str]) -> list[Job]:
     return job_queries.fetch(db, query.order_by(jobs.c.id.desc()).limit(_NEWEST))
 
 
-def vouching_runs(db: Db, repo: str, commits: Collection[str]) -> list[Run]:
+def vouching_runs(
+    db: Db, repo: str, commits: Collection[str], flow: str | None = None
+) -> list[Run]:
     """Whole, finished runs of the repository's own code on these commits, oldest first."""
     query = select(runs).where(
         runs.c.repo == repo,
@@ -116,4 +118,6 @@ def vouching_runs(db: Db, repo: str, commits: Collection[str]) -> list[Run]:
         ~runs.c.partial,
         _serves(Trust()),
     )
+    if flow:
+        query = query.where(runs.c.flow == flow)
     return sorted(run_queries.fetch(db, query), key=lambda run: run.id)

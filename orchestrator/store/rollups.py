@@ -149,6 +149,11 @@ def histories(
     return found
 
 
+def has_tests(db: Db, spec: JobSpec, hardware: Hardware) -> bool:
+    query = select(series.c.test_key).where(series.c.variant == variant(spec, hardware))
+    return db.scalar(query.limit(1)) is not None
+
+
 def failing_since_runs(db: Db, spec: JobSpec, hardware: Hardware) -> dict[str, int]:
     query = select(series.c.test, series.c.failing_since_run).where(
         series.c.variant == variant(spec, hardware), series.c.failing_since_run.is_not(None)

@@ -393,3 +393,12 @@ def test_a_crash_that_the_base_has_too_does_not_spoil_the_tests_after_it(project
     rig.play(resumed)
     expected = {"crash": "broken-trunk", "old": "broken-trunk", "fresh": "new"}
     assert verdicts(rig.report(run)) == expected
+
+
+def test_removed_tests_are_found_from_an_ancestor_even_if_the_whole_step_is_gone(project):
+    ancestor = project.commit({"t": passes}, HOST)
+    project.run()
+    project.commit({"t": passes})
+    project.change(flow="jobs: {test: {steps: [{run: 'true'}]}}")
+    (job,) = project.check().jobs
+    assert (job.removed_tests, job.omissions_since) == (("t",), ancestor)
