@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import IO
 
 from flows.errors import InputError, NotFoundError, RigciError
+from orchestrator.reports.wording import printable
 
 # Git sets these for hooks and `rebase --exec`; they would point every command at one repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # Each of these could otherwise write in the user's .git.
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false")
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 
 
 class GitError(InputError):
@@ -28,7 +30,7 @@ def git(
         done = subprocess.run(
             ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
             cwd=folder,
-            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **(env or {})},
+            env={**inherited, **_VARIABLES, **(env or {})},
             input=stdin if isinstance(stdin, bytes) else None,
             stdin=None if isinstance(stdin, bytes) else stdin,
             capture_output=True,
@@ -36,7 +38,7 @@ def git(
     except FileNotFoundError as error:
         raise RigciError(f"cannot run git in {folder}; check that git is installed") from error
     if done.returncode:
-        raise GitError(f"git {args[0]}: {done.stderr.decode(errors='replace').strip()}")
+        raise GitError(f"git says: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 
@@ -54,9 +56,15 @@ class Checkout:
     @classmethod
     def find(cls, folder: Path) -> "Checkout":
         """The checkout that holds `folder`."""
-        asked = ("--show-toplevel", "--git-common-dir", "--git-path", "index")
+        asked = (
+            "--show-object-format",
+            "--show-toplevel",
+            "--git-common-dir",
+            "--git-path",
+            "index",
+        )
         try:
-            answers = line(git(folder, "rev-parse", *asked)).split("\n")
+            hashing, *answers = line(git(folder, "rev-parse", *asked)).split("\n")
         except GitError as error:
             if "not a git repository" not in str(error):
                 raise
@@ -64,6 +72,8 @@ class Checkout:
                 f"{folder} is not in a git repository; "
                 "run rigci in your project's checkout, or make one with `git init`"
             ) from error
+        if hashing != "sha1":
+            raise InputError(f"the repository at {folder} uses {hashing} ids; rigci needs sha1")
         return cls(*((folder / answer).resolve() for answer in answers))
 
     @property
@@ -71,14 +81,25 @@ class Checkout:
         """The main worktree, which names the repository, so that all share their history."""
         return self.common.parent if self.common.name == ".git" else self.root
 
+    def is_partial(self) -> bool:
+        """Whether it was cloned with `--filter`, and so may lack the files of older commits."""
+        return any((self.common / "objects" / "pack").glob("*.promisor"))
+
     def branch(self) -> str | None:
-        return line(git(self.root, "branch", "--show-current")) or None
+        return printable(line(git(self.root, "branch", "--show-current"))) or None
 
     def branch_named(self, ref: str) -> str | None:
         """`main` for `main` or `origin/main`; None for a tag or a commit."""
         full = line(git(self.root, "rev-parse", "--symbolic-full-name", ref))
         found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", full)
-        return found[1] if found else None
+        return printable(found[1]) if found else None
+
+    def edited_submodules(self) -> list[str]:
+        if not (self.root / ".gitmodules").exists():
+            return []
+        status = git(self.root, "status", "--porcelain=v2", "-z", "--no-renames", "-uno")
+        entries = (entry.split(" ", 8) for entry in os.fsdecode(status).split("\0"))
+        return [entry[8] for entry in entries if entry[0] == "1" and entry[2][2] == "M"]
 
     def head(self) -> str | None:
         """None before the first commit."""

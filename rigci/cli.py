@@ -8,7 +8,6 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -82,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
         _collect_less_garbage()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status = _dispatch(list(arguments))
         sys.stdout.flush()
@@ -121,8 +120,7 @@ def _dispatch(arguments: list[str]) -> int:
     )
     wanted = MODULES.get(arguments[0]) if arguments else None
     for module in [wanted] if wanted else dict.fromkeys(MODULES.values()):
-        if find_spec(f"rigci.commands.{module}"):
-            app.add_typer(import_module(f"rigci.commands.{module}").app)
+        app.add_typer(import_module(f"rigci.commands.{module}").app)
     try:
         typer.main.get_command(app).main(arguments, prog_name="rigci")
     except SystemExit as end:

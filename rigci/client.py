@@ -208,6 +208,10 @@ class Client:
     def restore(self, serial: str) -> Json:
         return self._post(f"/devices/{quote(serial, safe='')}/restore")
 
+    def audit(self, *, limit: int = 50, before: int | None = None) -> list[Json]:
+        """Who approved, muted or changed what, newest first."""
+        return self._list("/audit", {"limit": limit, "before": before})
+
     def _list(self, path: str, params: Mapping[str, object] | None = None) -> list[Json]:
         return list(self.request("GET", path, params=params))
 

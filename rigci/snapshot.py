@@ -6,21 +6,27 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from flows.errors import InputError
 from rigci.checkout import Checkout, GitError, git, line
 
 TITLE = "Uncommitted changes"
 _SUBMODULE = b"160000"
 
 
-def copy_commit(checkout: Checkout, mirror: Path, commit: str) -> None:
-    """A ref keeps each copied commit from being collected, and marks its history as complete."""
-    git(
-        mirror,
-        *("-c", "protocol.version=2", "-c", "protocol.file.allow=always", "fetch", "--quiet"),
-        *("--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--no-recurse-submodules"),
-        *_depth_options(mirror),
-        str(checkout.root),
-        f"+{commit}:refs/local/{commit}",
+def copy_commit(checkout: Checkout, mirror: Path, commit: str, *, or_alone: bool = False) -> None:
+    """Copy a commit and its history; with `or_alone`, without it if a partial clone lacks that."""
+    # A shallow mirror follows a checkout that has been deepened since.
+    whole = "--unshallow" if (mirror / "shallow").exists() else "--update-shallow"
+    for depth in [whole, "--depth=1"] if or_alone else [whole]:
+        try:
+            _fetch(checkout, mirror, commit, depth)
+            return
+        except GitError:
+            if not checkout.is_partial():
+                raise
+    raise InputError(
+        f"{checkout.root} is a partial clone that lacks files of {commit[:10]} or its history; "
+        "get them with `git fetch --refetch --no-filter`"
     )
 
 
@@ -34,7 +40,7 @@ def snapshot(
     """
     head = checkout.head()
     if head:
-        copy_commit(checkout, mirror, head)
+        copy_commit(checkout, mirror, head, or_alone=True)
     _copy_staged(checkout, mirror, head)
     tree = _write_tree(checkout, mirror, replace, without)
 
@@ -53,9 +59,14 @@ def snapshot(
     return commit
 
 
-def _depth_options(mirror: Path) -> list[str]:
-    # A shallow mirror follows a checkout that has been deepened since.
-    return ["--unshallow"] if (mirror / "shallow").exists() else ["--update-shallow"]
+def _fetch(checkout: Checkout, mirror: Path, commit: str, depth: str) -> None:
+    git(
+        mirror,
+        *("-c", "protocol.version=2", "-c", "protocol.file.allow=always", "fetch", "--quiet"),
+        *("--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--no-recurse-submodules", depth),
+        str(checkout.root),
+        f"+{commit}:refs/local/{commit}",
+    )
 
 
 def _copy_staged(checkout: Checkout, mirror: Path, head: str | None) -> None:
@@ -94,6 +105,8 @@ def _write_tree(
 def _excluding(checkout: Checkout, folder: Path) -> list[str]:
     if not folder.is_relative_to(checkout.root):
         return []
+    if folder == checkout.root:
+        raise InputError(f"RIGCI_HOME is the checkout {folder} itself; give it a folder of its own")
     try:
         git(checkout.root, "check-ignore", "--quiet", str(folder))
     except GitError:

@@ -16,6 +16,7 @@ from flows.status import Event
 from orchestrator.config.server import RepoConfig
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
+from orchestrator.reports.wording import printable
 from orchestrator.scheduling.starting import against, approve
 from orchestrator.store.records import Origin
 from rigci import registry
@@ -24,6 +25,7 @@ from rigci.client import Client, Json
 from rigci.connect import farm_url
 from rigci.home import user
 from rigci.localflow import LocalFlow
+from rigci.output import note
 from rigci.snapshot import copy_commit, snapshot
 from rigci.transport import Transport
 
@@ -47,6 +49,8 @@ def working_tree(
     mirror = farm.mirror(repo)
     with _writing(mirror):
         commit = snapshot(checkout, mirror.path, replace=chosen.files, without=farm.config.data)
+    for submodule in checkout.edited_submodules():
+        note(f"warning: uncommitted changes in the submodule {submodule} are not in this run")
     origin = Origin(
         repo=repo,
         commit=commit,
@@ -142,6 +146,7 @@ def _unpack(mirror: Mirror, chunks: Iterable[bytes]) -> None:
 
 
 def _add_repository(farm: Farm, *, identity: str, name: str, origin: str) -> str:
+    origin = printable(origin)  # A folder's name need not be text, and this is sent as JSON.
     repo = registry.register(farm.config.data, identity=identity, name=name, origin=origin)
     farm.config.repos[repo] = RepoConfig(clone=origin)
     return repo

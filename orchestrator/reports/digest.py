@@ -76,6 +76,14 @@ def tests_by_target(runs: Sequence[RunReport]) -> dict[str, Counts]:
     return dict(sorted(totals.items()))
 
 
+def omissions(run: RunReport, job: JobReport) -> dict[str, tuple[str, ...]]:
+    """Tests that no longer run, under `removed` or `newly skipped`, and since when."""
+    earlier = job.omissions_since
+    since = f" since {earlier[:10]}" if earlier and earlier != run.base else ""
+    kinds = {"removed": job.removed_tests, "newly skipped": job.newly_skipped_tests}
+    return {kind + since: tests for kind, tests in kinds.items() if tests}
+
+
 def waiting(job: JobReport) -> str:
     return f"waits for {job.waiting_for}" if job.waiting_for else ""
 

@@ -102,7 +102,7 @@ def lost_tests_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     entries = [
         f"{code(shorten(test, 300))} in {_job(run, job)}: {what}"
         for run, job in digest.jobs(runs)
-        for what, tests in (("removed", job.removed_tests), ("skipped", job.newly_skipped_tests))
+        for what, tests in digest.omissions(run, job).items()
         for test in tests
     ]
     return _listed(f"### Removed or newly skipped tests ({len(entries):,})", entries, limit)

@@ -11,14 +11,16 @@ from orchestrator.reports.wording import one_line, printable
 _GAP = "\u200b"
 _REFERENCE = re.compile(r"@|[#!](?=\d)|GH(?=\\?-\d)", re.IGNORECASE)
 _AUTOLINK = re.compile(r":(?=\S)|www(?=\.)", re.IGNORECASE)
-_SPECIAL = re.compile(r"[\\`*_\[\]~$]|^[#+=-]|#$|(?<=\d)[.)](?=\s|$)")
+_SPECIAL = re.compile(r"[\\`*_\[\]~$]|^[#+=-]|#$")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?:\s|$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def text(value: str) -> str:
     """Plain text on one line."""
     value = _gap_after(_AUTOLINK, _gap_after(_REFERENCE, one_line(value).strip()))
-    return _SPECIAL.sub(r"\\\g<0>", value).translate(_ENTITIES)
+    value = _LIST_NUMBER.sub(r"\g<0>\\", _SPECIAL.sub(r"\\\g<0>", value))
+    return value.translate(_ENTITIES)
 
 
 def code(value: str) -> str:

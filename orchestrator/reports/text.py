@@ -18,7 +18,7 @@ def render(report: RunReport) -> str:
     for target, jobs in targets.items():
         lines += ["", f" {one_line(target)} ".center(72, "=")]
         for job in jobs:
-            lines += _job(job)
+            lines += _job(report, job)
         if total := counts(sum((job.tests for job in jobs), Counts())):
             lines.append(f"Total on {one_line(target)}: {total}")
     if found := digest.failures([report]):
@@ -40,7 +40,7 @@ def _heading(report: RunReport) -> Iterator[str]:
     yield report.url
 
 
-def _job(job: JobReport) -> Iterator[str]:
+def _job(report: RunReport, job: JobReport) -> Iterator[str]:
     facts = [
         str(job.status),
         "cached" if job.cached else "",
@@ -58,8 +58,8 @@ def _job(job: JobReport) -> Iterator[str]:
         yield f"  {counts(job.tests)}"
     for metric in job.metrics:
         yield f"  {one_line(metric.name)}: {digest.metric_change(metric)}"
-    yield from (f"  removed: {one_line(test)}" for test in job.removed_tests)
-    yield from (f"  newly skipped: {one_line(test)}" for test in job.newly_skipped_tests)
+    for what, tests in digest.omissions(report, job).items():
+        yield from (f"  {what}: {one_line(test)}" for test in tests)
 
 
 def _group(group: GroupCounts) -> str:

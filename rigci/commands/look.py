@@ -1,6 +1,5 @@
 """`rigci runs`, `show`, `wait` and `report`."""
 
-import sys
 from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -79,8 +78,7 @@ def report(
         if json:
             print_json(client.run(run))
         else:
-            # The XML and HTML forms declare UTF-8, whatever the locale says.
-            sys.stdout.buffer.write(client.report(run, format).encode())
+            print(client.report(run, format), end="")
 
 
 def print_run(run: "Json", json: bool) -> None:

@@ -1,6 +1,5 @@
 """`rigci serve`."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,8 +30,6 @@ def serve(
     """Serve a farm's API, pages and scheduler; without a config, your local runs."""
     if config and port is not None:
         raise InputError(f"--port is for local runs; set `listen` in {config}")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("orchestrator").setLevel(logging.INFO if config else logging.WARNING)
     serving = _farm(config) if config else _local_runs(LOCAL_PORT if port is None else port)
     with interrupting(), serving as what, suppress(KeyboardInterrupt):
         note(f"Serving {what}; Ctrl-C stops it.")
@@ -43,8 +40,10 @@ def serve(
 @contextmanager
 def _farm(file: Path) -> Iterator[str]:
     from orchestrator.config.server import load_config
+    from rigci.servicelog import start_logging
 
     config = load_config(file)
+    start_logging(config, config.log_format)
 
     from orchestrator.server import Server
 

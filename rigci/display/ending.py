@@ -98,11 +98,10 @@ def _notes(report: RunReport, local: bool) -> Iterator[Text]:
     for job in report.jobs:
         for metric in job.metrics:
             yield Text(one_line(f"{job.name}: {metric.name} {digest.metric_change(metric)}"))
-        for what, tests in (("removed", job.removed_tests), ("skipped", job.newly_skipped_tests)):
-            if tests:
-                names = ", ".join(tests[:3]) + (", …" if len(tests) > 3 else "")
-                count = plural(len(tests), "test")
-                yield Text(one_line(f"{job.name}: this change {what} {count}: {names}"), "yellow")
+        for what, tests in digest.omissions(report, job).items():
+            names = ", ".join(tests[:3]) + (", …" if len(tests) > 3 else "")
+            count = plural(len(tests), "test")
+            yield Text(one_line(f"{job.name}: {count} {what}: {names}"), "yellow")
 
 
 def _summary(report: RunReport) -> Iterator[Text]:

@@ -59,7 +59,7 @@ def farm(request, tmp_path_factory):
     with Farm(folder, {"project": repo.path}, database_url=url, lease="8s") as farm:
         farm.repo = repo
         device = {"kind": "virtual", "serial": "sim:1", "soc": "SM8650"}
-        farm.add_worker("builder", labels=["builder"], wait=False)
+        farm.add_worker("builder", labels=["builder"], forks=True, wait=False)
         farm.add_worker("lab", devices=[device], wait=False)
         yield farm
 
@@ -198,6 +198,23 @@ def test_a_farms_failure_is_reproduced_here(farm, rigci, tmp_path, monkeypatch):
     assert mended.out.endswith("logs: RIGCI_URL= rigci logs 2\n")
     monkeypatch.setenv("RIGCI_URL", "")
     assert "# first" in rigci("logs", same.json["id"]).out
+
+
+def test_a_forks_code_runs_nowhere_until_approved(farm, rigci, tmp_path, monkeypatch):
+    farm.repo.git("switch", "--detach")
+    flow = "jobs: {peek: {secrets: KEY, steps: [{run: 'test -z \"$KEY\"'}]}}"
+    farm.repo.git("update-ref", "refs/pull/1/head", farm.repo.commit({".rigci/peek.yml": flow}))
+    farm.repo.git("switch", "main")
+    monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("KEY", "a secret of mine")
+    run_id = rigci("trigger", "project", "peek", "--ref", "refs/pull/1/head", "--json").json["id"]
+
+    assert f"rigci approve {run_id}" in rigci("show", run_id).out
+    refused = rigci("run", "--from", run_id)
+    assert (refused.status, "approve it there first" in refused.err) == (2, True)
+    assert rigci("approve", run_id).status == 0
+    assert rigci("wait", run_id).status == 0
+    assert rigci("run", "--from", run_id).status == 0
 
 
 def test_a_reserved_or_quarantined_device_takes_no_job(farm, rigci, held, spawn):

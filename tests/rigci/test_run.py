@@ -69,6 +69,25 @@ def test_a_log_reaches_a_pipe_whole_and_a_terminal_with_only_its_colours(rigci, 
     assert "\x1b[31mred]0;title" in rigci("logs", 1).out
 
 
+def test_a_checkout_and_a_branch_whose_names_are_not_text(rigci, tmp_path, monkeypatch):
+    odd = Repo(tmp_path / "a b:\udcff")
+    odd.git("switch", "-qc", "topic\udcff")
+    odd.commit({".rigci/ci.yml": SHOW, "word": ""})
+    monkeypatch.chdir(odd.path)
+    assert rigci("run", "ci").status == 0
+
+
+def test_says_that_a_submodules_edits_are_not_tested(rigci, repo, tmp_path):
+    library = Repo(tmp_path / "library")
+    library.commit({"word": "committed"})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.path), "my lib")
+    flow = "jobs: {a: {checkout: {submodules: true}, steps: [{run: 'cat my\\ lib/word'}]}}"
+    repo.write({".rigci/ci.yml": flow, "my lib/word": "edited"})
+    done = rigci("run", "ci")
+    assert (done.status, "the submodule my lib are not in this run" in done.err) == (0, True)
+    assert "committed" in rigci("logs", 1).out
+
+
 def test_a_job_that_nothing_can_serve_ends_at_once(rigci, repo):
     repo.commit({".rigci/ci.yml": ON_DEVICE})
     done = rigci("run", "ci", "--virtual", "SM8750")

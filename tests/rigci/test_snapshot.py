@@ -105,6 +105,21 @@ def test_a_shallow_clone_and_its_deepening(repo, mirror, tmp_path):
     assert line(git(mirror, "merge-base", head, first)) == first
 
 
+def test_a_partial_clone_runs_without_its_history(repo, mirror, tmp_path):
+    first = repo.commit({"a": "1"})
+    repo.commit({"a": "2"})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    partial = tmp_path / "partial"
+    repo.git("clone", "-q", "--filter=blob:none", repo.path.as_uri(), str(partial))
+    assert files(mirror, take(partial, mirror)) == {"a": "2"}
+    with pytest.raises(InputError, match="git fetch --refetch --no-filter"):
+        copy_commit(Checkout.find(partial), mirror, first)
+
+    git(partial, "fetch", "--refetch", "--no-filter")
+    copy_commit(Checkout.find(partial), mirror, first)
+    assert files(mirror, first) == {"a": "1"}
+
+
 def test_a_merge_in_conflict(repo, mirror):
     repo.commit({"a": "1\n"})
     repo.git("switch", "-qc", "other")
@@ -122,6 +137,8 @@ def test_local_runs_kept_inside_the_checkout_are_left_out(repo, mirror, ignored)
     head = repo.commit({".gitignore": ignored})
     repo.write({"home/rigci.db": "x"})
     assert take(repo.path, mirror, without=repo.path / "home") == head
+    with pytest.raises(InputError, match="RIGCI_HOME is the checkout"):
+        take(repo.path, mirror, without=repo.path)
 
 
 def test_hooks_and_signing_are_not_involved(repo, mirror, monkeypatch):
@@ -167,6 +184,9 @@ def test_what_is_not_there_is_named(repo, tmp_path):
         checkout.resolve("--all")
     with pytest.raises(InputError, match="not in a git repository"):
         Checkout.find(tmp_path)
+    git(tmp_path, "init", "--object-format=sha256", "newer")
+    with pytest.raises(InputError, match="uses sha256"):
+        Checkout.find(tmp_path / "newer")
 
 
 def test_checkouts_with_one_folder_name_are_different_repositories(tmp_path):

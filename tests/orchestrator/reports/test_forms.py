@@ -192,6 +192,12 @@ def test_junit_is_green_for_a_job_that_was_redone_and_passed():
     assert outcomes(run(job(failures=[failure(None, "infra")]))) == {"(job)": []}
 
 
+def test_lost_tests_say_since_when_unless_that_is_the_base():
+    lost = job(removed_tests=["gone"], omissions_since="b" * 40)
+    assert "removed: gone" in text.render(run(lost, base="b" * 40))
+    assert "removed since bbbbbbbbbb: gone" in text.render(run(lost, base="c" * 40))
+
+
 def test_durations():
     seconds = [0.04, 5, 59.6, 125, 7260, 90000]
     assert list(map(duration, seconds)) == ["0.0s", "5s", "1m 00s", "2m 05s", "2h 01m", "1d 1h"]
