@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from flows import VERSION
+from orchestrator.config.server import RepoConfig, ServerConfig
 from rigci import Client
 from rigci.cli import MODULES
 from tests.programs import ROOT
@@ -70,6 +71,14 @@ def test_every_command_is_listed_documented_and_has_help(rigci):
         assert f"`rigci {name}" in manual
         assert rigci(name, "--help").status == 0
     assert rigci("--version").out == f"rigci {VERSION}\n"
+
+
+def test_every_server_key_and_client_method_is_documented():
+    farm, api = ((ROOT / "docs" / page).read_text() for page in ("farm.md", "api.md"))
+    keys = [*ServerConfig.model_fields, *RepoConfig.model_fields]
+    assert [key for key in keys if f"`{key.replace('_', '-')}" not in farm] == []
+    public = [name for name in vars(Client) if not name.startswith("_") and name != "close"]
+    assert [name for name in public if not re.search(rf"`(Client\.)?{name}\b", api)] == []
 
 
 @pytest.mark.parametrize(
