@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from flows.cases import CaseStatus, Try, overall
+from flows.cases import Case, CaseStatus
 from flows.report import (
     ArtifactReport,
     AttemptReport,
@@ -17,6 +17,8 @@ from flows.status import Status
 from orchestrator.farm import Farm
 from orchestrator.reports.lab import Waits
 from orchestrator.reports.reproduce import reproduce_command
+from orchestrator.scheduling.findings import settled
+from orchestrator.scheduling.reading import Reading
 from orchestrator.store import attempts, jobs, queue, results, runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Entry, Job, Run, Stage
@@ -111,23 +113,22 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
 
 
 def case_reports(db: Db, job: Job) -> list[CaseReport]:
-    """Every test of the attempts that make the job's result, in running order."""
-    tries: dict[tuple[int, str], list[Try]] = defaultdict(list)
-    for attempt in attempts.latest_by_shard(attempts.of_job(db, job.result_id)).values():
+    """Every test that the job's counts hold, with the status that it has there."""
+    reading = Reading(db, job)
+    tries: dict[tuple[int, str], list[Case]] = defaultdict(list)
+    for attempt in reading.sound:
         for one in results.tries(db, attempt.id):
-            tries[one.step, one.case.id].append(one)
-    return [_case_report(own) for own in tries.values()]
+            tries[one.step, one.case.id].append(one.case)
+    tests = settled(reading, job.findings.failures)
+    return [_case_report(tries[key], tested.status) for key, tested in tests.items()]
 
 
-def _case_report(tries: list[Try]) -> CaseReport:
-    failed = [one for one in tries if one.case.status == CaseStatus.FAILED]
-    shown = (failed or tries)[0].case
-    # A pass with the number of a failure is no retry, but another test with the same id.
-    counted = [one for one in tries if one in failed or all(one.number != f.number for f in failed)]
+def _case_report(tries: list[Case], status: CaseStatus) -> CaseReport:
+    shown = next((case for case in tries if case.status == CaseStatus.FAILED), tries[0])
     return CaseReport(
         id=shown.id,
         group=shown.group,
-        status=overall(one.case.status for one in counted),
+        status=status,
         duration=shown.duration,
         message=shown.message,
         file=shown.file,

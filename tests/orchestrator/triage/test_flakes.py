@@ -1,8 +1,9 @@
 """Flakes, order bugs and bad devices, through the scheduler."""
 
 from flows.cases import Counts
+from orchestrator.reports.building import case_reports
 from orchestrator.scheduling import devices
-from orchestrator.store import history, lab
+from orchestrator.store import history, jobs, lab
 from orchestrator.triage.facts import RECENT_RUNS
 from tests.orchestrator.harness import lost_device, phone
 from tests.orchestrator.triage.project import (
@@ -40,7 +41,7 @@ def test_a_first_flake_is_proved_in_its_company_and_said_to_be_the_first(project
     assert len(project.on(head, "build")) == 1
 
 
-def test_passing_only_alone_is_an_order_bug(project):
+def test_passing_only_alone_is_an_order_bug(project, rig):
     project.commit({"a": passes, "t": passes}, HOST)
     project.change({"a": passes, "t": fails_after("a")}, HOST + "    retries: 9\n")
     report = project.check()
@@ -49,6 +50,9 @@ def test_passing_only_alone_is_an_order_bug(project):
     assert job.tests == Counts(passed=1, failed=1)
     assert job.failures[0].needs_company
     assert "passes only alone" in evidence(report)
+    with rig.farm.read() as db:
+        cases = case_reports(db, jobs.get(db, job.id))
+    assert [(case.id, case.status) for case in cases] == [("a", "passed"), ("t", "failed")]
 
 
 def test_the_company_of_a_shard_is_rerun_in_one_process(project):
