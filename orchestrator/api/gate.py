@@ -2,9 +2,9 @@
 
 import math
 import re
-import time
 from collections import Counter
 from contextlib import suppress
+from time import monotonic
 
 from fastapi.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -67,7 +67,7 @@ class Gate:
 
     async def _admit(self, token: str, address: str) -> Caller | None:
         """Count the request. A token counts against its address until it has proved valid."""
-        now = time.monotonic()
+        now = monotonic()
         caller, checked = self._known.get(token, (None, -math.inf))
         rate = self._tokens if caller else self._addresses
         if wait := rate.spend(token if caller else address, now):

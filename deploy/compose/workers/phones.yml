@@ -1,0 +1,7 @@
+# worker.sh adds `name` and `workdir`.
+server: http://server:8700
+broker-env: BROKER_URL
+log-format: json
+slots: 8    # one for each phone
+devices:
+  - {kind: adb, discover: true}

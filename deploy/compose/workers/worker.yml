@@ -1,0 +1,5 @@
+# worker.sh adds `name` and `workdir`.
+server: http://server:8700
+broker-env: BROKER_URL
+log-format: json
+slots: 2

@@ -1,0 +1,84 @@
+"""A database's rows as plain values, which are the same for SQLite and PostgreSQL."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, Table, exc, func, inspect, select
+
+from flows import VERSION
+from flows.errors import InputError
+from orchestrator.store import migrations
+from orchestrator.store.database import Database, Db
+from orchestrator.store.tables import history, lab, pulls, runs, service
+
+Rows = list[dict[str, Any]]
+_ROWS_AT_ONCE = 2000
+_OURS = {
+    table.name
+    for module in (history, lab, pulls, runs, service)
+    for table in vars(module).values()
+    if isinstance(table, Table) and table is not service.leases
+}
+
+
+def sqlite_file(database: Database) -> Path | None:
+    return Path(database.engine.url.database or "") if database.is_sqlite else None
+
+
+def schema_of(database: Database) -> str | None:
+    """None if rigci has never used it. Unlike connecting, this makes no SQLite file."""
+    if (file := sqlite_file(database)) and not file.exists():
+        return None
+    with database.read() as db:
+        return migrations.stored_revision(db)
+
+
+def check_known(schema: str, what: object) -> None:
+    if schema not in migrations.revisions():
+        raise InputError(
+            f"{what} was written by a newer rigci (schema {schema}) than this one, {VERSION}"
+        )
+
+
+def _stored_tables(db: Db) -> MetaData:
+    """As the database has them, which may be by an older schema, and without rigci's types."""
+    found = MetaData()
+    found.reflect(db, only=sorted(_OURS & set(inspect(db).get_table_names())))
+    return found
+
+
+def dump(db: Db) -> Iterator[tuple[str, Rows]]:
+    """Batches of rows with their table's name, each table after those that it refers to."""
+    for table in _stored_tables(db).sorted_tables:
+        rows = db.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
+        for batch in rows.mappings().partitions():
+            yield table.name, [dict(row) for row in batch]
+
+
+class Loader:
+    """Fills an empty database, within the caller's transaction."""
+
+    def __init__(self, db: Db, schema: str) -> None:
+        self._db = db
+        config = Config(attributes={"connection": db})
+        config.set_main_option("script_location", str(migrations.FOLDER).replace("%", "%%"))
+        command.upgrade(config, schema)
+        self._tables = _stored_tables(db).tables
+
+    def add(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
+        try:
+            self._db.execute(self._tables[table].insert(), rows)
+        except (KeyError, exc.IntegrityError, exc.DataError, exc.ArgumentError) as error:
+            raise InputError(f"the backup's rows do not fit the table {table}") from error
+
+    def finish(self) -> None:
+        if self._db.dialect.name == "sqlite":
+            return
+        # Rows that bring their ids along do not move PostgreSQL's counters.
+        for table in self._tables.values():
+            if "id" in table.c:
+                counter = func.pg_get_serial_sequence(table.name, "id")
+                self._db.execute(select(func.setval(counter, func.max(table.c.id))))

@@ -1,0 +1,135 @@
+"""The checks of a server's config."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import requests
+
+from flows.errors import RigciError
+from orchestrator.config.credentials import broker_url, database_url
+from orchestrator.config.forge import ForgeConfig
+from orchestrator.config.server import RepoConfig, ServerConfig
+from orchestrator.forges.connect import connect
+from orchestrator.mirrors import Mirror
+from orchestrator.store import dump, migrations, outbox
+from orchestrator.store.database import Database
+from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
+from rigci.servicelog import named_variables
+
+_MIN_FREE = 500 * 10**6
+
+
+def checks(config: ServerConfig) -> list[Check]:
+    return [
+        Check("variables", partial(_variables, config), "set them in the server's environment"),
+        git(),
+        disk("data", config.data, _MIN_FREE),
+        Check("listen", partial(_listen, config), "stop what has the port, or change `listen`"),
+        broker(partial(broker_url, config)),
+        Check(
+            "database",
+            partial(_database, config),
+            "start the database, or correct `database` or `database-env`",
+        ),
+        *(check for name in config.repos for check in _repo_checks(config, name)),
+    ]
+
+
+def _repo_checks(config: ServerConfig, name: str) -> Iterator[Check]:
+    repo = config.repos[name]
+    remedy = "correct `clone`, and give this user the right to read it"
+    yield Check(f"repo {name}", partial(_repository, repo), remedy)
+    if repo.forge:
+        remedy = "correct `forge.api` and `forge.repo`, and check the token's rights and expiry"
+        yield Check(f"forge {name}", partial(_forge, config, name, repo.forge), remedy)
+
+
+def _variables(config: ServerConfig) -> str:
+    named = list(named_variables(config))
+    if unset := [f"{name} (`{key}`)" for key, name in named if not os.getenv(name, "").strip()]:
+        raise RigciError(f"not set: {', '.join(unset)}")
+    return f"set: {', '.join(name for _, name in named)}" if named else "the config names none"
+
+
+def _listen(config: ServerConfig) -> str:
+    host, port = config.address
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        if _is_rigci(config):
+            return f"rigci is serving at {config.listen}"
+        cause = (error.strerror or "").partition(" (")[0]
+        raise RigciError(f"cannot listen on {config.listen}: {cause}") from None
+    return f"{config.listen} is free"
+
+
+def _is_rigci(config: ServerConfig) -> bool:
+    host, _, port = config.listen.rpartition(":")
+    host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+    with requests.Session() as session:
+        session.trust_env = False
+        try:
+            answer = session.get(f"http://{host}:{port}/healthz", timeout=NETWORK_SECONDS)
+            return "schedules" in answer.json()
+        except (requests.RequestException, TypeError):
+            return False
+
+
+def _database(config: ServerConfig) -> str:
+    with closing(Database(database_url(config))) as database:
+        schema, known = dump.schema_of(database), migrations.revisions()
+    if schema is None:
+        return f"{database} is empty; the first start sets it up"
+    if schema not in known:
+        detail = f"{database} was written by a newer rigci (schema {schema})"
+        raise TroubleError(detail, "upgrade rigci here")
+    if schema != known[-1]:
+        detail = f"the next start migrates {database} from schema {schema} to {known[-1]}"
+        raise TroubleError(detail, "make a backup first, with `rigci backup`", warning=True)
+    return f"{database} has schema {schema}"
+
+
+def _repository(repo: RepoConfig) -> str:
+    # A mirror of its own, so that the question is asked as the server asks it.
+    with tempfile.TemporaryDirectory() as folder:
+        mirror = Mirror(Path(folder, "mirror.git"), repo)
+        if repo.forge and _is_on(repo.forge, repo.clone):
+            mirror.authorization = connect(repo.forge).git_authorization
+        found = mirror.remote("ls-remote", f"refs/heads/{repo.default_branch}")
+    if not found:
+        detail = f"{repo.origin} has no branch {repo.default_branch}"
+        raise TroubleError(detail, "correct `default-branch`")
+    return f"{repo.default_branch} of {repo.origin} is at {found[:7]}"
+
+
+def _is_on(forge: ForgeConfig, address: str) -> bool:
+    clone, api = urlsplit(address), urlsplit(forge.api)
+    return clone.scheme == api.scheme and api.netloc in (clone.netloc, f"api.{clone.netloc}")
+
+
+def _forge(config: ServerConfig, name: str, forge: ForgeConfig) -> str:
+    connect(forge).labels()
+    if errors := _refused_posts(config, name):
+        detail = f"it can be read, but posts fail: {errors[0]}"
+        raise TroubleError(detail, "let the token write statuses and comments", warning=True)
+    heard = "by webhook" if forge.webhook_secret_env else "only by polling"
+    return f"{forge.repo} can be read; changes are noticed {heard}"
+
+
+def _refused_posts(config: ServerConfig, name: str) -> list[str]:
+    """Only a post shows whether the token may write, so the server's own are looked at."""
+    try:
+        with closing(Database(database_url(config))) as database:
+            if dump.schema_of(database) != migrations.revisions()[-1]:
+                return []
+            with database.read() as db:
+                return [post.error for post in outbox.unsent(db, name) if post.error]
+    except RigciError:  # The database's own check says so.
+        return []

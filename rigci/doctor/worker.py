@@ -1,0 +1,123 @@
+"""The checks of a worker's config."""
+
+import os
+import shutil
+from contextlib import closing
+from functools import partial
+
+from flows.errors import RigciError
+from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
+from workers.config import WorkerConfig
+from workers.devices.adb import AdbDevice, AdbServer
+from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
+from workers.devices.device import Device
+from workers.devices.errors import DeviceRefusedError
+from workers.devices.ssh import SshDevice
+from workers.processes import deadline
+from workers.uplink import RefusedError, Uplink
+
+
+def checks(config: WorkerConfig) -> list[Check]:
+    found = [
+        git(),
+        disk("workdir", config.workdir.absolute(), config.min_free),
+        broker(lambda: config.broker),
+        Check("server", partial(_server, config), "start the server, or correct `server`"),
+        *map(_device_check, config.devices),
+    ]
+    if config.forks:
+        found.append(Check("forks", partial(_forks, config), ""))
+    return found
+
+
+def _server(config: WorkerConfig) -> str:
+    token = os.environ.get("RIGCI_TOKEN", "").strip()
+    new_token = (
+        f"set RIGCI_TOKEN to what `rigci token create {config.name} --role worker --config FILE` "
+        "prints on the server"
+    )
+    try:
+        with closing(
+            Uplink(config.server, token if token.isascii() and token.isprintable() else "")
+        ) as uplink:
+            name = uplink.send("GET", "/identity", timeout=NETWORK_SECONDS).json()["name"]
+    except RefusedError as refusal:
+        if refusal.status in (401, 403):
+            raise TroubleError(f"{config.server} answers: {refusal}", new_token) from None
+        if refusal.status == 426:
+            raise TroubleError(str(refusal), "install the same release on both") from None
+        raise RigciError(f"{config.server} does not answer as rigci does: {refusal}") from None
+    except RigciError as error:
+        raise RigciError(f"cannot reach {config.server}: {error}") from None
+    if name != config.name:
+        raise TroubleError(f"the token is for the worker {name}, not {config.name}", new_token)
+    return f"{config.server} accepts the token of {name}"
+
+
+def _forks(config: WorkerConfig) -> str:
+    if not config.wrapper:
+        detail = "forks' code runs as this user, and can read all that the worker can"
+        raise TroubleError(detail, "set `wrapper` to a sandbox; see docs/security.md", warning=True)
+    return f"their steps run in {config.wrapper[0]}"
+
+
+def _device_check(config: DeviceConfig) -> Check:
+    name = f"device {config.serial}" if config.serial else "adb"
+    if isinstance(config, AdbConfig):
+        remedy = "check the cable, USB debugging, and `adb` and `adb-server` in the config"
+        return Check(name, partial(_phones, config), remedy)
+    if isinstance(config, SshConfig):
+        remedy = "check that `ssh` reaches it as this user, with no password"
+        return Check(name, partial(_board, config), remedy)
+    return Check(name, partial(_virtual, config), "install it, or correct `emulator`")
+
+
+def _phones(config: AdbConfig) -> str:
+    attached = AdbServer(config).attached()
+    if config.serial and ":" in config.serial and config.serial not in attached:
+        remedy = f"the worker connects by itself; to try it now, `adb connect {config.serial}`"
+        raise TroubleError("adb is not connected to it", remedy, warning=True)
+    serials = [config.serial] if config.serial else sorted(attached)
+    if not serials:
+        raise TroubleError("adb lists no phone", "attach one, with USB debugging on", warning=True)
+    found = []
+    for serial in serials:
+        try:
+            soc = _ask(AdbDevice(config, serial), config, "getprop ro.soc.model")
+        except RigciError as error:
+            raise RigciError(f"{serial}: {error}") from None
+        if not (soc or config.soc):
+            remedy = "give it a `soc` in the config"
+            raise TroubleError(f"{serial} does not name its SoC", remedy, warning=True)
+        found.append(f"{serial} ({config.soc or soc})")
+    return f"answering: {', '.join(found)}"
+
+
+def _board(config: SshConfig) -> str:
+    # The worker would add an unknown host key to known_hosts, and the doctor changes nothing.
+    strict = config.model_copy(update={"options": (*config.options, "StrictHostKeyChecking=yes")})
+    try:
+        return f"it answers, and is {_ask(SshDevice(strict, config.serial), config, 'uname -m')}"
+    except DeviceRefusedError as refusal:
+        if "host key" not in str(refusal):
+            raise
+        remedy = "the worker accepts a new key by itself; correct a changed one in known_hosts"
+        raise TroubleError("its host key is new, or has changed", remedy, warning=True) from None
+
+
+def _ask(device: Device, config: DeviceConfig, command: str) -> str:
+    """The echo proves that it ended, since adb exits 0 when a phone drops."""
+    output = bytearray()
+    with closing(device):
+        stop = deadline(config.health.timeout)
+        complaint = device.run(f"{command}; echo end", output.extend, stop)
+    answer = output.decode(errors="replace").strip()
+    if complaint or not answer.endswith("end"):
+        raise RigciError(complaint or "the connection dropped")
+    return answer.removesuffix("end").strip()
+
+
+def _virtual(config: VirtualConfig) -> str:
+    if config.emulator not in ((), AUTO) and not shutil.which(config.emulator[0]):
+        raise RigciError(f"its emulator {config.emulator[0]} is not on the PATH")
+    return "virtual"
