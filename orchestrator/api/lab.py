@@ -51,14 +51,14 @@ def reserve_device(farm: TheFarm, user: User, wish: Reservation) -> DeviceInfo:
         return device_infos(db, scope=farm.scope, serial=serial)[0]
 
 
-@router.post("/devices/{serial}/release")
+@router.post("/devices/{serial:path}/release")
 def release_device(farm: TheFarm, user: User, serial: str) -> DeviceInfo:
     with farm.write() as db:
         devices.release(farm, db, serial, user)
         return device_infos(db, scope=farm.scope, serial=serial)[0]
 
 
-@router.post("/devices/{serial}/quarantine")
+@router.post("/devices/{serial:path}/quarantine")
 def quarantine_device(
     farm: TheFarm,
     admin: Admin,
@@ -70,7 +70,7 @@ def quarantine_device(
         return device_infos(db, scope=farm.scope, serial=serial)[0]
 
 
-@router.post("/devices/{serial}/restore")
+@router.post("/devices/{serial:path}/restore")
 def restore_device(farm: TheFarm, admin: Admin, serial: str) -> DeviceInfo:
     with farm.write() as db:
         devices.restore(farm, db, serial, admin.name)

@@ -41,7 +41,7 @@ class Log:
     def read(self, offset: int, limit: int) -> bytes:
         try:
             with self.path.open("rb") as file:
-                file.seek(offset)
+                file.seek(min(offset, self.size))
                 return file.read(limit)
         except FileNotFoundError:
             return b""

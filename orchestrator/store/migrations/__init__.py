@@ -33,12 +33,16 @@ def migrate(database: Database) -> None:
             f"the database {database} was written by a newer rigci (schema {stored}); "
             f"rigci {VERSION} reads up to schema {known[-1]}. Upgrade rigci; nothing was changed."
         )
+    with database.write() as db:
+        upgrade(db, "head")
+
+
+def upgrade(db: Db, revision: str) -> None:
     # Alembic takes long to import, and most starts do not need it.
     from alembic import command
     from alembic.config import Config
 
     config = Config()
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
-    with database.write() as db:
-        config.attributes["connection"] = db
-        command.upgrade(config, "head")
+    config.attributes["connection"] = db
+    command.upgrade(config, revision)

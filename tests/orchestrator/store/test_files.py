@@ -19,7 +19,7 @@ def test_a_log_finds_its_lines_however_its_pieces_overlapped(pieces):
         for text, overlap in pieces:
             offset, whole = max(0, len(whole) - overlap), whole + text.encode()
             assert log.append(offset, whole[offset:]) == len(whole)
-        assert log.read(0, 999) == whole
+        assert (log.read(0, 999), log.read(2**53, 1)) == (whole, b"")
         starts = [0, *(n + 1 for n, byte in enumerate(whole) if byte == ord("\n"))]
         assert [log.offset_of(n + 1) for n in range(len(starts) + 1)] == [*starts, len(whole)]
         assert [log.line_at(start) for start in starts] == list(range(1, len(starts) + 1))
