@@ -19,7 +19,7 @@ from orchestrator.store.tables.pulls import pulls
 from orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
 
 _PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
-_ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, runs.c.pr.is_(None), ~runs.c.fork)
+ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, runs.c.pr.is_(None), ~runs.c.fork)
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +136,7 @@ def flows(db: Db, repo: str) -> list[str]:
 
 def branches(db: Db, repo: str, limit: int = 30) -> list[str]:
     """Those of the latest runs, the most recent first."""
-    query = select(runs.c.branch).where(runs.c.repo == repo, _ON_BRANCH, runs.c.branch.is_not(None))
+    query = select(runs.c.branch).where(runs.c.repo == repo, ON_BRANCH, runs.c.branch.is_not(None))
     recent = db.scalars(query.order_by(runs.c.id.desc()).limit(500))
     return list(dict.fromkeys(recent))[:limit]
 
@@ -146,7 +146,7 @@ def tested_commits(db: Db, repo: str, branch: str, *, limit: int, skip: int) -> 
     first = func.min(runs.c.created)
     query = (
         select(runs.c.commit, func.min(runs.c.title), func.min(runs.c.actor), first)
-        .where(runs.c.repo == repo, runs.c.branch == branch, _ON_BRANCH)
+        .where(runs.c.repo == repo, runs.c.branch == branch, ON_BRANCH)
         .group_by(runs.c.commit)
         .order_by(first.desc())
     )
@@ -157,7 +157,7 @@ def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
     """The jobs of each flow's newest whole run on each commit."""
     newest = (
         select(func.max(runs.c.id))
-        .where(runs.c.repo == repo, runs.c.commit.in_(commits), _ON_BRANCH, ~runs.c.partial)
+        .where(runs.c.repo == repo, runs.c.commit.in_(commits), ON_BRANCH, ~runs.c.partial)
         .group_by(runs.c.commit, runs.c.flow)
     )
     chosen = runs.alias()
@@ -182,7 +182,7 @@ def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None
         runs.c.flow == flow,
         runs.c.branch == branch,
         runs.c.status.in_([Status.PASSED, Status.FAILED, Status.ERROR]),
-        _ON_BRANCH,
+        ON_BRANCH,
         ~runs.c.partial,
     )
     return db.scalar(query.order_by(runs.c.id.desc()).limit(1))

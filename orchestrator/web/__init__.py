@@ -20,12 +20,12 @@ from orchestrator.web import (
 )
 from orchestrator.web.tickets import Tickets
 
-_PARTS = (runs, jobs, artifacts, repos, pulls, tests, lab, badges, actions, signin, assets)
+PARTS = (runs, jobs, artifacts, repos, pulls, tests, lab, badges, actions, signin, assets)
 
 
 def mount(app: FastAPI, farm: Farm) -> None:
     app.state.tickets = Tickets(farm)
-    for part in _PARTS:
+    for part in PARTS:
         app.include_router(part.router, include_in_schema=False)
     for kind in HANDLED:
         app.add_exception_handler(kind, errors.as_page_or_json)

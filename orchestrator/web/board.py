@@ -15,6 +15,7 @@ from orchestrator.store.listings import Cell, Change, Culprit
 
 COMMITS = 30
 _MOST_COLUMNS = 120
+_GREEN_DEPTH = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,13 +57,15 @@ def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
         own = by_commit[change.commit]
         rows.append(Row(change=change, cells=own, culprit_of=blamed, incidents=during))
         until = change.time
+    on_trunk = config and branch == config.default_branch
+    green = last_green(farm, repo, depth=_GREEN_DEPTH).commit if on_trunk else None
     columns, hidden = _columns(cells)
     return Board(
         columns=columns,
         hidden=hidden,
         rows=rows,
         more=len(changes) > COMMITS,
-        green=last_green(farm, repo).commit if config and branch == config.default_branch else None,
+        green=green,
         incidents=[notice for notice in notices if not notice.closed],
     )
 

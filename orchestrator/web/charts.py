@@ -4,8 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
-from flows.history import Execution, TrendPoint
+from flows.history import Execution
+from flows.status import Reason, Status
+from orchestrator.store.trends import Measured
 
 _MARGIN = 3
 
@@ -31,7 +34,8 @@ class Chart:
     def ticks(self) -> list[float]:
         """Three round values that span the points and zero."""
         values = [0, *(point.value for point in self.points)]
-        low, high = -_round_up(-min(values)), _round_up(max(values))
+        unit = 60 if self.in_seconds and max(values) > 60 else 1
+        low, high = -_round_up(-min(values)), _round_up(max(values) / unit) * unit
         return [low, low / 2 + high / 2, high] if low < high else [0, 0.5, 1]
 
     @property
@@ -53,19 +57,17 @@ def _round_up(value: float) -> float:
     return next(n * power for n in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if n * power >= value)
 
 
-def trend_charts(trend: Iterable[TrendPoint]) -> list[Chart]:
+def trend_charts(trend: Iterable[Measured]) -> list[Chart]:
     """Metrics first, then each job's duration."""
     metrics: dict[tuple[str, str], list[Point]] = defaultdict(list)
     durations: dict[str, list[Point]] = defaultdict(list)
     for one in trend:
-        if one.duration is not None:
-            mark = "" if one.status == "passed" else str(one.status)
-            durations[one.job].append(Point(one.duration, one.commit, one.job_id, mark))
-        for metric in one.metrics:
-            if metric.value is not None:
-                mark = "regressed" if metric.regressed else ""
-                point = Point(metric.value, one.commit, one.job_id, mark)
-                metrics[metric.name, one.job].append(point)
+        mark = "" if one.status is Status.PASSED else str(one.status)
+        durations[one.job].append(Point(one.seconds, one.commit, one.job_id, mark))
+        mark = "a metric of the job regressed" if one.reason is Reason.METRIC_REGRESSED else ""
+        for name, values in one.metrics.items():
+            if values:
+                metrics[name, one.job].append(Point(median(values), one.commit, one.job_id, mark))
     return [
         *(Chart(name, job, points, False) for (name, job), points in sorted(metrics.items())),
         *(Chart("Duration", job, points, True) for job, points in durations.items()),

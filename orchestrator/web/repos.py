@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from orchestrator.store import history, listings
+from orchestrator.store import listings
+from orchestrator.store.trends import trend
 from orchestrator.web.board import COMMITS, board
 from orchestrator.web.charts import trend_charts
 from orchestrator.web.responses import page
@@ -47,7 +48,7 @@ def show_trends(
     with visit.farm.read() as db:
         flows = listings.flows(db, repo)
         flow = flow or next(iter(flows), "")
-        charts = trend_charts(history.trends(db, repo, flow, branch))
+        charts = trend_charts(trend(db, repo, flow, branch))
     return page(
         visit,
         "trends.html",

@@ -26,7 +26,8 @@ def list_tests(
             shown = {"matches": found[:_MATCHES], "more": len(found) > _MATCHES}
             return page(visit, "tests.html", 200, repo=repo, words=words, **shown)
         overview = history.overview(db, visit.farm.now(), [repo], limit=15)
-    return page(visit, "tests.html", repo=repo, words="", overview=overview)
+        untimed = () if overview.slowest else history.search(db, "", [repo], _MATCHES)
+    return page(visit, "tests.html", repo=repo, words="", overview=overview, untimed=untimed)
 
 
 @router.get("/repos/{repo}/tests/history")

@@ -1,5 +1,6 @@
 """Jinja, set up so that whatever a template prints is text."""
 
+import re
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,7 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from flows.report import Failure
 from orchestrator.reports import digest, wording
 
 STYLE = Path(__file__).with_name("report.css")
@@ -29,6 +31,7 @@ def environment(*more_templates: Path) -> Environment:
         duration=duration,
         first_lines=wording.first_lines,
         number="{:,}".format,
+        place_in_log=place_in_log,
         plural=wording.plural,
         quantity=quantity,
         shorten=wording.shorten,
@@ -57,12 +60,22 @@ def query(**values: object) -> str:
     return f"?{urlencode(given, errors='replace')}" if given else ""
 
 
+def place_in_log(failure: Failure) -> str:
+    """The end of a job page's address. A report file names no place, so its test is searched."""
+    errors = [] if failure.test else [error.offset for error in failure.errors]
+    offset = next((at for at in (*errors, failure.log_offset) if at is not None), None)
+    if offset is not None:
+        return f"{query(attempt=failure.attempt, at=offset)}#focus"
+    name = re.split(r"::|\.", (failure.test or "").partition("[")[0])[-1]
+    return f"{query(attempt=failure.attempt, q=name[:200])}#log"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
     if seconds < 0.9995:
         return f"{max(seconds, 0) * 1000:.0f}ms"
-    return wording.duration(seconds)
+    return wording.duration(seconds).removesuffix(" 00s").removesuffix(" 00m")
 
 
 def distance(time: datetime, now: datetime) -> str:

@@ -1,0 +1,57 @@
+"""Jobs' durations and metrics over a branch's latest runs."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import select
+
+from flows.status import Reason, Status
+from orchestrator.store.database import Db
+from orchestrator.store.listings import ON_BRANCH
+from orchestrator.store.tables.runs import attempts, jobs, runs
+
+_RUNS = 50
+
+
+@dataclass(kw_only=True)
+class Measured:
+    """One job on one commit."""
+
+    commit: str
+    job: str
+    job_id: int
+    status: Status
+    reason: Reason | None
+    seconds: float = 0
+    """Of its longest shard."""
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+
+
+def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
+    """Oldest first. A job that reused a result measured nothing, and is left out."""
+    ended = [Status.PASSED, Status.FAILED]
+    latest = (
+        select(runs.c.id, runs.c.commit)
+        .where(runs.c.repo == repo, runs.c.flow == flow, runs.c.branch == branch)
+        .where(ON_BRANCH, runs.c.status.in_(ended), ~runs.c.partial)
+        .order_by(runs.c.id.desc())
+        .limit(_RUNS)
+        .subquery()
+    )
+    query = (
+        select(
+            latest.c.commit,
+            jobs.c["id", "name", "status", "reason"],
+            attempts.c["started", "finished", "metrics"],
+        )
+        .join_from(latest, jobs, jobs.c.run_id == latest.c.id)
+        .join(attempts, attempts.c.job_id == jobs.c.id)
+        .where(attempts.c.status.in_(ended))
+    )
+    found: dict[int, Measured] = {}
+    for commit, job_id, job, status, reason, started, finished, metrics in db.execute(query):
+        fresh = Measured(commit=commit, job=job, job_id=job_id, status=status, reason=reason)
+        one = found.setdefault(job_id, fresh)
+        one.seconds = max(one.seconds, (finished - started).total_seconds())
+        for name, values in metrics.items():
+            one.metrics.setdefault(name, []).extend(values)
+    return [found[job_id] for job_id in sorted(found)]

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.orchestrator.web.scene import lab_hub, stage
+from tests.orchestrator.web.site import serving
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    with lab_hub(tmp_path_factory.mktemp("farm"), checks={"reviews": 1}) as hub:
+        yield hub
+
+
+@pytest.fixture(scope="module")
+def scene(hub):
+    return stage(hub)
+
+
+@pytest.fixture(scope="module")
+def site(hub, scene):
+    with serving(hub.farm) as site:
+        yield site
+
+
+@pytest.fixture
+def public(hub, monkeypatch):
+    repos = hub.farm.config.repos
+    monkeypatch.setitem(repos, "project", repos["project"].model_copy(update={"public": True}))

@@ -1,0 +1,81 @@
+"""The pages of a threadless farm, served on loopback, and people who visit them."""
+
+import contextlib
+import html
+import re
+
+import requests
+
+from orchestrator import web
+from orchestrator.api.app import create_app
+from orchestrator.server.listener import Listener, bind
+from orchestrator.store import tokens
+from orchestrator.store.records import Role
+
+
+class Site:
+    def __init__(self, farm, url):
+        self.farm, self.url = farm, url
+
+    def token(self, name, role):
+        with self.farm.write() as db:
+            return tokens.create(db, name, Role(role), actor="test", now=self.farm.now())
+
+    def visitor(self, role=None, name=None):
+        """Signed in with a new token of the role, if one is given."""
+        visitor = Visitor(self.url)
+        if role:
+            visitor.token = self.token(name or f"{role}-{tokens.generate()[-8:]}", role)
+            visitor.sign_in(visitor.token)
+        return visitor
+
+
+class Visitor:
+    def __init__(self, url):
+        self.url = url
+        self.session = requests.Session()
+        self.session.headers["Connection"] = "close"
+
+    def get(self, path, **options):
+        return self.session.get(self.url + path, allow_redirects=False, **options)
+
+    def html(self, path):
+        response = self.get(path)
+        assert response.status_code == 200, words(response.text)
+        return response.text
+
+    def read(self, path):
+        return words(self.html(path))
+
+    def form_token(self):
+        page = self.session.get(f"{self.url}/sign-in").text
+        return re.search(r'name="csrf" value="(\w+)"', page)[1]
+
+    def post(self, path, fields=None):
+        fields = {"csrf": self.form_token(), **(fields or {})}
+        return self.session.post(self.url + path, fields, allow_redirects=False)
+
+    def sign_in(self, token, query=""):
+        return self.post(f"/sign-in{query}", {"token": token})
+
+
+def words(page):
+    """What a page's main part says, on one line."""
+    main = re.sub(r"(?s).*<main[^>]*>", "", page, count=1) if "<main" in page else page
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
+
+
+@contextlib.contextmanager
+def serving(farm, *, open_to_owner=False):
+    limits = farm.config.limits.model_copy(update={"anonymous_rate": 10_000})
+    farm.config = farm.config.model_copy(update={"limits": limits})
+    app = create_app(farm, open_to_owner=open_to_owner)
+    web.mount(app, farm)
+    listening = bind("127.0.0.1", 0)
+    farm.url = f"http://127.0.0.1:{listening.getsockname()[1]}"
+    listener = Listener(app, listening)
+    listener.start()
+    try:
+        yield Site(farm, farm.url)
+    finally:
+        listener.stop(wait=True)

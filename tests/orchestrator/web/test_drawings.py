@@ -1,0 +1,87 @@
+"""The graph, the timeline, charts, summaries and the lab's use."""
+
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flows.outcome import StepResult
+from flows.status import Status
+from orchestrator.reports.html.graph import graph
+from orchestrator.reports.html.summaries import as_html
+from orchestrator.reports.html.timeline import timeline
+from orchestrator.store.usage import usage
+from orchestrator.web.charts import Chart, Point
+from tests.orchestrator.harness import failed, passed, phone
+
+WIDE = f"""
+jobs:
+  build: {{steps: [run: make]}}
+  lint: {{steps: [run: lint]}}
+  test: {{needs: build, matrix: {{n: {list(range(12))}}}, steps: [run: test]}}
+  ship: {{needs: [build, lint, test], steps: [run: ship]}}
+"""
+ON_DEVICE = "jobs: {test: {device: {soc: SM8650}, steps: [deploy: a, run: b]}}"
+
+
+def test_a_wide_graph_shares_arrows_and_keeps_failures_in_sight(rig):
+    rig.repo.commit({".rigci/ci.yml": WIDE})
+    rig.worker("w")
+    run = rig.trigger()
+    rig.play(lambda one: failed() if one.spec.job.name == "test (11)" else passed())
+    drawn = graph(rig.report(run).jobs)
+    boxes = {box.jobs[0].name: box for box in drawn.boxes}
+    assert boxes["build"].x == boxes["lint"].x < boxes["test (11)"].x < boxes["ship"].x
+    assert len(boxes["test (11)"].jobs) + boxes["test (11)"].hidden == 12
+    assert len(drawn.arrows) == 3, "that ship needs build follows from its needing test"
+    for a, b in itertools.combinations(drawn.boxes, 2):
+        assert a.x != b.x or a.y + a.height < b.y or b.y + b.height < a.y
+
+
+def test_the_timeline_and_the_labs_use_follow_the_clock(any_rig):
+    rig = any_rig
+    rig.repo.commit({".rigci/ci.yml": ON_DEVICE})
+    rig.farm.lease *= 60
+    rig.worker("w", phone("p1"))
+    run = rig.trigger()
+    rig.wait(20)
+    assignment = rig.claim()
+    rig.wait(5380)
+    with rig.farm.read() as db:
+        assert usage(db, rig.time).devices["p1"][-3:] == pytest.approx([0, 0.5, 1])
+    steps = (
+        StepResult(kind="deploy", name="a", status=Status.PASSED, start=0, duration=80),
+        StepResult(kind="gtest", name="b", status=Status.PASSED, start=80, duration=1e300),
+    )
+    rig.finish(assignment, passed(steps=steps))
+    rig.wait(2700)
+
+    (row,) = timeline(rig.report(run), rig.time).lanes["w", "p1"]
+    bars = [(bar.phase, bar.start, bar.seconds) for bar in row.bars if bar.phase != "setup"]
+    assert bars == [("queue", 0, 20), ("deploy", 20, 80), ("test", 100, 5300)]
+    with rig.farm.read() as db:
+        assert usage(db, rig.time).workers["w"][-4:] == pytest.approx([0, 0.25, 1, 0.25])
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
+def test_every_point_lies_within_its_chart(values, in_seconds):
+    chart = Chart("", "", [Point(value, "", 1) for value in values], in_seconds)
+    assert all(0 <= x <= 100 and 0 <= y <= 100 for x, y, _ in chart.places)
+
+
+@pytest.mark.parametrize(
+    ("markdown", "absent"),
+    [
+        ("<script>x()</script>", "<script"),
+        ("a <img src=x onerror=x()>", "<img"),
+        ("![a](https://elsewhere.example/a.png)", "<img"),
+        ("[a](javascript:x())", "<a"),
+        ("[a](java&#x73;cript:x())", "<a"),
+        ("| a |\n|--:|\n| 1 |", "style="),
+        ("# Passed", "<h1"),
+    ],
+)
+def test_a_summary_runs_nothing_and_loads_nothing(markdown, absent):
+    assert as_html(markdown)
+    assert absent not in as_html(markdown)

@@ -1,0 +1,241 @@
+"""What the pages say, and what their forms do."""
+
+import html
+import re
+import xml.etree.ElementTree as ElementTree
+from urllib.parse import urljoin
+
+import pytest
+
+from orchestrator.store import incidents
+from tests.orchestrator.web.scene import lab_hub, stage, work
+from tests.orchestrator.web.site import serving, words
+
+
+@pytest.fixture(scope="module")
+def admin(site):
+    return site.visitor("admin", "ada")
+
+
+def row_of(page, commit):
+    return re.search(rf'(?s)<tr id="commit-{commit}".*?</tr>', page)[0]
+
+
+def test_a_run_opens_with_what_blocks_and_why(admin, scene):
+    text = admin.read(f"/runs/{scene.run.id}")
+    in_order = [
+        "2 new failures, 2 unrelated",
+        "Blocking 2 new Relu.Clamps",
+        "expected 6, got 7",
+        f"passed on {scene.red[:7]}",
+        f"rigci run ci --from {scene.run.id} --job 'test (SM8650)' --test Relu.Clamps",
+        "Not blocking 2 broken-trunk Conv.Pads",
+        "Timeline",
+        "p1 on lab",
+        "SM8750 1 2 0 0",
+        "docs/index.html preview",
+    ]
+    assert re.search(".*".join(map(re.escape, in_order)), text), text
+
+
+def test_the_html_report_stands_alone(admin, scene):
+    headers = {"Authorization": f"Bearer {admin.token}"}
+    report = admin.get(f"/api/v1/runs/{scene.run.id}/report?format=html", headers=headers).text
+    assert "new Relu.Clamps" in words(report)
+    assert "<strong>fast</strong>" in report
+    assert not re.search(r"<script|<form|<img|src=|@import|url\(|stylesheet", report)
+    assert all(link.startswith(admin.url) for link in re.findall(r'<a [^>]*href="([^"]*)', report))
+
+
+def test_a_pull_request_has_its_flows_checks_and_earlier_commits(hub, admin):
+    number = hub.open({"mine.txt": "1"})
+    first = hub.head(number)
+    work(hub)
+    second = hub.push(number, {"mine.txt": "2"})
+    work(hub)
+    text = admin.read(f"/repos/project/pulls/{number}")
+    assert f"Flows on {second[:7]}" in text
+    assert "All 3 jobs passed" in text
+    assert re.search(r"Merge checks \w+ pending", text)
+    assert f"Earlier commits and runs {first[:7]}" in text
+    assert f"#{number}" in admin.read("/repos/project/pulls")
+
+
+def test_the_board_marks_the_last_green_commit_the_culprit_and_incidents(hub, admin, scene):
+    red_run = hub.runs(commit=scene.red, pr=None)[0].id
+    admin.post(f"/runs/{red_run}/bisect")
+    for _ in range(4):
+        hub.sync()
+        claimed = [hub.report(attempt.run_id).commit for attempt in hub.offered()]
+        work(hub, ["Conv.Pads"] if scene.red in claimed else [])
+    with hub.farm.write() as db:
+        incidents.add(db, hub.time, "ada", repo=None, title="No power", url=None, blocking=False)
+    page = admin.html("/repos/project")
+    green, red = row_of(page, scene.green), row_of(page, scene.red)
+    assert "last green" in green
+    assert green.count('aria-label="passed"') == 3
+    assert red.count('aria-label="failed"') == 2
+    assert "culprit incident" in words(red)
+    assert "Incident: No power" in words(page)
+    assert f"First bad commit: {scene.red[:7]} Pad in place" in admin.read(f"/runs/{red_run}")
+
+
+def test_tests_can_be_searched_and_followed_by_device(admin, scene):
+    assert f"Conv.Pads failing since {scene.red[:7]}" in admin.read("/repos/project/tests")
+    found = admin.read("/repos/project/tests?q=relu")
+    assert "Relu.Clamps" in found
+    assert "Conv.Pads" not in found
+    assert "No test's id holds that" in admin.read("/repos/project/tests?q=%25")
+    history = admin.read("/repos/project/tests/history?test=Relu.Clamps")
+    assert re.search(r"SM8650 p1 1 failed \d+ passed SM8750 p2 1 failed", history)
+    failed = admin.read(f"/jobs/{scene.test.id}/tests?status=failed")
+    assert "Conv.Pads" in failed
+    assert "Pool.Reuse" not in failed
+
+
+def test_trends_chart_metrics_and_durations_by_commit(admin, scene):
+    text = admin.read("/repos/project/trends?flow=ci")
+    assert f"{scene.green[:7]}: 10 {scene.red[:7]}: 12" in text
+    assert f"{scene.red[:7]}: 30s, failed" in text
+
+
+def test_a_badge_is_about_the_branch_and_not_its_pull_requests(admin):
+    def label(path):
+        return ElementTree.fromstring(admin.html(f"/repos/project/badges/{path}")).get("aria-label")
+
+    assert label("ci.svg") == "ci: failing"
+    assert label("ci.svg?branch=change-0") == "ci: no runs"
+    assert label("%3Cb%3E.svg") == "<b>: no runs"
+
+
+def test_a_flow_starts_with_its_inputs_and_can_be_cancelled(hub, admin):
+    assert "How hard to optimise" in admin.read("/repos/project/start")
+    usual = {"flow": "ci", "ref": "main", "base": "", "input.level": "O2", "input.note": ""}
+    for inputs, partial in (({}, False), ({"input.level": "O3", "input.note": "$(x)"}, True)):
+        page = admin.post("/repos/project/start", usual | inputs).headers["Location"]
+        admin.post(f"{page}/cancel")
+        hub.sync()
+        run = hub.report(int(page.rpartition("/")[2]))
+        assert (run.actor, run.status, run.partial) == ("ada", "cancelled", partial)
+    assert run.inputs == {"level": "O3", "note": "$(x)"}
+    assert "3 jobs did not run to the end" in admin.read(page)
+
+
+def test_only_an_admin_is_offered_approval(hub, site, admin, scene):
+    page = f"/runs/{scene.fork_run}"
+    assert "Approve this commit" not in site.visitor("user").read(page)
+    assert "Approve this commit" in admin.read(page)
+    admin.post(f"{page}/approve")
+    work(hub)
+    assert hub.report(scene.fork_run).status == "passed"
+
+
+def test_a_test_is_muted_and_unmuted(admin):
+    page = "/repos/project/tests/history?test=Pool.Reuse"
+    fields = {"for": "7d", "reason": "see the tracker"}
+    assert admin.post(page.replace("history", "mute"), fields).headers["Location"] == page
+    assert "By ada; its failures do not block. see the tracker" in admin.read(page)
+    admin.post(page.replace("history", "unmute"))
+    assert "Muted until" not in admin.read(page)
+
+
+def test_the_lab_says_who_holds_what_and_what_jobs_wait_for(hub, admin):
+    admin.post("/lab/reserve", {"serial": "p2", "for": "2h", "note": "profiling"})
+    admin.post("/lab/quarantine", {"serial": "spare", "reason": "swollen battery"})
+    hub.trigger(inputs={"note": "lab"})
+    hub.finish(hub.claim("build"))
+    text = admin.read("/lab")
+    assert "SM8650 busy test (SM8650)" in text
+    assert "battery 81%" in text
+    assert re.search("reserved ada until .* profiling", text)
+    assert "quarantined swollen battery" in text
+    assert re.search(r"Queue 1 .* test \(SM8750\) .* reserved by ada", text)
+
+    admin.post("/lab/release?serial=p2")
+    admin.post("/lab/restore?serial=spare")
+    work(hub)
+    admin.post("/lab/workers/drain?name=lab")
+    assert re.search("3 ready .* draining by ada", admin.read("/lab"))
+    admin.post("/lab/workers/resume?name=lab")
+
+
+def test_a_schedule_shows_its_next_run_unless_it_is_paused(admin):
+    assert re.search(r"0 2 \* \* \* UTC .* 02:00 UTC", admin.read("/schedules"))
+    admin.post("/schedules/pause?repo=project&flow=nightly")
+    assert "paused by ada" in admin.read("/schedules")
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "says"),
+    [
+        ("/runs/999", 404, "There is no run 999"),
+        ("/runs/x", 422, "valid integer"),
+        (f"/jobs/{10**30}", 422, "less than"),
+        ("/jobs/999", 404, "There is no job 999"),
+        ("/jobs/1?attempt=999", 404, "has no attempt 999"),
+        ("/jobs/1/preview/absent.html", 404, "has no artifact absent.html"),
+        ("/jobs/1/artifacts/..%2F..%2Fpages.key", 404, "has no artifact"),
+        ("/static/..%2Fassets.py", 404, "no page at this address"),
+        ("/repos/absent", 404, "There is no repository 'absent'"),
+        ("/repos/project/pulls/99", 404, "pull request 99"),
+        ("/repos/project/tests/history?test=Relu", 404, "did you mean Relu.Clamps?"),
+        ("/repos/project/start?ref=--help", 404, "no branch, tag or commit"),
+        ("/repos/project?branch=--all%00", 200, "Nothing has run on"),
+        ("/repos/project?skip=9999", 200, "Nothing has run on"),
+        ("/repos/project/runs?flow=%00%ff", 200, "No run matches"),
+        ("/repos/project/trends?flow=absent", 200, "Nothing to draw yet"),
+        ("/jobs/2?line=999999&q=%ff", 200, "The whole log has been searched"),
+    ],
+)
+def test_a_wrong_address_gets_a_proper_page(admin, path, status, says):
+    response = admin.get(path)
+    assert (response.status_code, says in words(response.text)) == (status, True), response.text
+    assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "says"),
+    [
+        ("/lab/reserve", {"serial": "p1", "for": "soon"}, "is not a duration"),
+        ("/lab/reserve", {"serial": "p1", "for": "90d"}, "less than or equal"),
+        ("/lab/reserve", {"note": "x" * 300_000}, "may hold 256 kB"),
+        ("/repos/project/start", {"flow": "ci", "input.level": "O9"}, "O9"),
+    ],
+)
+def test_a_wrong_form_says_what_is_wrong(admin, path, fields, says):
+    response = admin.post(path, fields)
+    assert (response.status_code, says in words(response.text)) == (400, True), response.text
+
+
+def test_the_api_still_answers_in_json(admin):
+    assert admin.get("/api/v1/absent").json() == {"detail": "Not Found"}
+
+
+def test_an_empty_farm_says_what_to_do(rig):
+    advice = {
+        "/": "rigci trigger project FLOW",
+        "/repos/project": "on: push",
+        "/repos/project/runs": "rigci trigger project FLOW",
+        "/repos/project/pulls": "forge",
+        "/repos/project/tests": "gtest",
+        "/repos/project/trends": "$RIGCI_METRICS",
+        "/lab": "rigci worker --config FILE",
+        "/schedules": "cron",
+    }
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        assert [path for path, hint in advice.items() if hint not in user.read(path)] == []
+
+
+def test_no_link_is_broken_on_postgresql(tmp_path, postgres):
+    with lab_hub(tmp_path, database=postgres.new_database()) as hub:
+        scene = stage(hub)
+        with serving(hub.farm) as site:
+            admin, kinds, queue = site.visitor("admin"), set(), ["/", f"/runs/{scene.run.id}"]
+            while queue:
+                path = queue.pop()
+                if (kind := re.sub(r"\d+|=[^&]*|(?<=previews/).*", "", path)) not in kinds:
+                    kinds.add(kind)
+                    links = re.findall(r'(?:href|src)="([/?][^"#]*)', admin.html(path))
+                    queue += [urljoin(path, html.unescape(link)) for link in links]
+    assert {"/lab", "/repos/project/trends", "/jobs/?attempt&at", "/jobs//tests"} <= kinds
