@@ -22,7 +22,7 @@ from tests.e2e.farm import healthy
 from tests.faults import kinds
 from tests.faults.lab import Lab
 from tests.faults.sabotage import SAFEGUARDS
-from tests.faults.workload import FILES, JOBS_PER_RUN, Checker
+from tests.faults.workload import FILES, JOBS_PER_RUN, Checker, lines_of
 from tests.postgres import Postgres
 from tests.waiting import until
 
@@ -112,6 +112,11 @@ class Rain:
             self._lab.supervise()
             time.sleep(0.05)
 
+    def await_progress(self, jobs: int) -> None:
+        """On a slow machine the faults would otherwise be over long before the jobs."""
+        end, completed = time.monotonic() + 3 * LEASE, self._lab.witness / "completed"
+        self.wait(lambda: len(lines_of(completed)) >= jobs or time.monotonic() > end)
+
     def end(self) -> None:
         self.wait(lambda: not self._active)
 
@@ -158,7 +163,8 @@ def storm(
     arguments = (lab, runs, accepted, lambda: rain.fallen.total() / faults)
     feeder = threading.Thread(target=feed, args=arguments, daemon=True)
     feeder.start()
-    for fault in draw(seed, faults, lab, choice):
+    for number, fault in enumerate(draw(seed, faults, lab, choice)):
+        rain.await_progress(jobs * number // faults - JOBS_PER_RUN)
         rain.start(fault)
     rain.end()
     rain.wait(lambda: not feeder.is_alive())

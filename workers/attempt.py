@@ -4,7 +4,11 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from pydantic import ValidationError
+
 from flows.assignment import Assignment
+from flows.errors import RigciError
+from flows.outcome import Outcome
 from flows.presence import Presence
 from flows.status import Reason, Status
 from workers.delivery import Delivery
@@ -12,6 +16,7 @@ from workers.host import Host
 from workers.job import Job
 from workers.spool import Spool
 from workers.steps.context import StepEnd
+from workers.timeline import fault
 from workers.uplink import Channel, RefusedError, StoppedError, Uplink
 
 News = Callable[[str | None], Presence | None]
@@ -40,23 +45,40 @@ class Attempt:
 
     def run(self, news_of: News) -> bool:
         """Whether the server took the outcome."""
-        try:
-            claim = self._channel.patiently(lambda: self._channel.send("POST", "/claim"))
-        except (StoppedError, RefusedError) as error:
-            _log.debug("attempt %d is not this worker's to claim: %r", self.number, error)
+        assignment = self._claim()
+        if assignment is None:
             return False
-        assignment = self._host.admit(Assignment.model_validate_json(claim.content))
-        about = f"attempt {self.number} ({assignment.spec.job.name}, run {assignment.run})"
-        _log.info("%s started", about)
+        job = assignment.spec.job.name
+        facts = {"run": assignment.run, "attempt": self.number, "job": job}
+        log = logging.LoggerAdapter(_log, {**facts, "device": assignment.device})
+        about = f"attempt {self.number} ({job}, run {assignment.run})"
+        log.info("%s started", about)
         try:
-            _log.info("%s ended: %s", about, self._run(assignment, news_of))
+            log.info("%s ended: %s", about, self._run(assignment, news_of))
         except StoppedError:
-            _log.warning("%s was dropped, since this worker no longer holds its lease", about)
+            log.warning("%s was dropped, since this worker no longer holds its lease", about)
         except RefusedError as error:
-            _log.warning("%s was dropped, since the server refuses it: %s", about, error)
+            log.warning("%s was dropped, since the server refuses it: %s", about, error)
         else:
             return True
         return False
+
+    def _claim(self) -> Assignment | None:
+        channel = self._channel
+        try:
+            answer = channel.patiently(
+                lambda: channel.send("POST", "/claim"), lambda: self._order is not None
+            )
+            return self._host.admit(Assignment.model_validate_json(answer.content))
+        except (StoppedError, RefusedError, ValidationError) as error:
+            # A validation error would quote the assignment, with its secrets.
+            why = error if isinstance(error, RefusedError) else "the answer is unreadable"
+            end = self._order or fault(f"the worker could not claim the job: {why}")
+        # The server may have counted the claim. Told nothing, it waits for the lease to run out.
+        with contextlib.suppress(StoppedError, RigciError):
+            outcome = Outcome(status=end.status, reason=end.reason, message=end.message)
+            channel.send("POST", "/finish", outcome, timeout=5)
+        return None
 
     def _run(self, assignment: Assignment, news_of: News) -> str:
         host = self._host

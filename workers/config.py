@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
@@ -40,6 +40,7 @@ class WorkerConfig(FileModel):
     link_roots: tuple[ConfigPath, ...] = ()
     min_free: Size = 500 * 10**6
     keep: Keep = Keep()
+    log_format: Literal["text", "json"] = "text"
     devices: tuple[DeviceConfig, ...] = ()
 
     @field_validator("name")

@@ -26,7 +26,7 @@ SLOW_ANSWER = 600.0
 """Seconds that the server may take to pack a repository or to check a large file."""
 _CONNECT_SECONDS = 5.0
 _LONGEST_PAUSE = 2.0
-_MOST_BREAKS = 100
+_MOST_BREAKS = 15
 """A request that the server always fails over must not hold its slot for ever."""
 _log = logging.getLogger(__name__)
 
@@ -163,7 +163,8 @@ class Channel:
                 if isinstance(error, BrokenError) and (broken := broken + 1) >= _MOST_BREAKS:
                     raise RefusedError(error.response) from error
                 if pause == _LONGEST_PAUSE and not told:
-                    _log.warning("attempt %d waits for the server: %s", self._attempt, cause(error))
+                    message = f"attempt {self._attempt} waits for the server: {cause(error)}"
+                    _log.warning("%s", message, extra={"attempt": self._attempt})
                     told = True
             end = time.monotonic() + pause * random.uniform(0.5, 1)
             while time.monotonic() < end and not stop() and not self.gone.wait(0.05):

@@ -36,10 +36,10 @@ def worker(
             f"`rigci token create {settings.name} --role worker --config FILE`"
         )
 
+    from rigci.servicelog import start_logging
     from workers.app import Worker
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    _log.setLevel(logging.INFO)
+    start_logging(settings, settings.log_format, worker=settings.name)
     running = Worker(settings, token)
     _obey_signals(running)
     running.start()

@@ -137,3 +137,15 @@ def test_an_unreachable_broker_is_named_without_its_password(pair, caplog):
 def test_a_worker_short_of_disk_takes_no_job_and_says_why(pair):
     pair.worker(min_free=2**61)
     assert "its disk is nearly full" in str(pair.client.workers())
+
+
+@pytest.mark.parametrize(("breaks", "status"), [(2, "error"), (10**9, "cancelled")])
+def test_a_claim_that_always_fails_ends(pair, monkeypatch, breaks, status):
+    monkeypatch.setattr("orchestrator.scheduling.claims.Assignment", None)
+    monkeypatch.setattr("workers.uplink._MOST_BREAKS", breaks)
+    pair.worker()
+    run = pair.start({"job": {"steps": ["true"]}})
+    if status == "cancelled":
+        until(lambda: pair.client.run(run)["status"] == "running")
+        pair.client.cancel(run)
+    assert pair.client.wait(run, timeout=90)["status"] == status
