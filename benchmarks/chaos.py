@@ -140,18 +140,16 @@ def await_quiet(lab: Lab) -> None:
     """Until no run is unfinished and every device is back, or until nothing moves any more."""
     last, changed = None, time.monotonic()
     while time.monotonic() - changed < STUCK_SECONDS:
-        runs = [
-            (run["id"], run["revision"])
-            for status in ("queued", "running")
-            for run in lab.patiently(lambda status=status: lab.client.runs(status=status))
-        ]
-        devices = [device["state"] for device in lab.patiently(lab.client.devices)]
+        runs = lab.patiently(lambda: lab.client.runs(limit=200))
+        devices = {device["state"] for device in lab.patiently(lab.client.devices)}
         idle = not any(map(lab.is_working, lab.stations))
-        if not runs and set(devices) == {"ready"} and idle and runs == last:
+        if all(run["finished"] for run in runs) and devices == {"ready"} and idle:
             return
-        if runs != last:
-            last, changed = runs, time.monotonic()
-        time.sleep(0.5)
+        # Triage's own runs are not listed, but their jobs leave evidence like any other.
+        state = [run["revision"] for run in runs], len(lines_of(lab.witness / "completed"))
+        if state != last:
+            last, changed = state, time.monotonic()
+        time.sleep(2)
 
 
 def storm(
