@@ -77,7 +77,9 @@ def require(caller: Caller | None, *roles: Role) -> Caller:
 Anyone = Annotated[Caller | None, Depends(_caller)]
 
 
-async def _reader(caller: Anyone) -> Caller | None:
+async def _reader(farm: TheFarm, caller: Anyone) -> Caller | None:
+    # With nothing public, a stranger is not even told which runs exist.
+    readable_repos(farm, caller)
     return caller and require(caller, Role.USER, Role.ADMIN)
 
 

@@ -12,7 +12,7 @@ def reserve(uploads: Path, digest: str, size: int, limit: int) -> bool:
     uploads.mkdir(parents=True, exist_ok=True)
     own, totals = uploads / f"{digest}.size", uploads / "totals"
     with FileLock(uploads / "totals.lock", poll_interval=0.001):
-        (before,) = _numbers(own) or [None]
+        before = next(iter(_numbers(own)), None)
         if before is not None and size <= before:
             return True
         files, total = _numbers(totals) or [0, 0]
@@ -26,6 +26,7 @@ def reserve(uploads: Path, digest: str, size: int, limit: int) -> bool:
 
 
 def _numbers(file: Path) -> list[int]:
+    """A power cut may have left it empty."""
     return [int(word) for word in file.read_text().split()] if file.exists() else []
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
 from sqlalchemy import MetaData, Table, exc, func, inspect, select
 
 from flows import VERSION
@@ -63,9 +61,7 @@ class Loader:
 
     def __init__(self, db: Db, schema: str) -> None:
         self._db = db
-        config = Config(attributes={"connection": db})
-        config.set_main_option("script_location", str(migrations.FOLDER).replace("%", "%%"))
-        command.upgrade(config, schema)
+        migrations.upgrade(db, schema)
         self._tables = _stored_tables(db).tables
 
     def add(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
