@@ -16,7 +16,7 @@ from flows.report import (
 from flows.status import Status
 from orchestrator.farm import Farm
 from orchestrator.reports.lab import Waits
-from orchestrator.reports.reproduce import reproduce_command
+from orchestrator.reports.reproduce import with_commands
 from orchestrator.scheduling.findings import settled
 from orchestrator.scheduling.reading import Reading
 from orchestrator.store import attempts, jobs, queue, results, runs
@@ -84,12 +84,7 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
     socs = {attempt.soc for attempt in final if attempt.soc}
     virtual = any(attempt.virtual for attempt in final)
     soc = ", ".join(sorted(socs)) or (need.soc if need else None)
-    failures = tuple(
-        failure.model_copy(
-            update={"reproduce": reproduce_command(run, job, failure, soc if virtual else None)}
-        )
-        for failure in job.findings.failures
-    )
+    failures = with_commands(run, job, soc if virtual else None)
     return JobReport(
         **dict(job.findings.model_copy(update={"failures": failures})),
         id=job.id,

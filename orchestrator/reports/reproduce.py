@@ -6,16 +6,25 @@ from flows.report import Failure
 from orchestrator.store.records import FARM, Job, Run
 
 
-def reproduce_command(run: Run, job: Job, failure: Failure, virtual_soc: str | None) -> str:
+def with_commands(run: Run, job: Job, virtual_soc: str | None) -> tuple[Failure, ...]:
+    """The job's failures, each with its command."""
+    if not job.findings.failures:
+        return ()
     words = ["rigci", "run", run.flow]
     if run.scope == FARM:
         words += ["--from", str(run.id)]
     else:
         for name, value in run.options.inputs.items():
             words += ["--input", f"{name}={value}"]
-    words += ["--job", job.name]
-    if failure.test and not failure.needs_company:
-        words += ["--test", failure.test]
-    if virtual_soc:
-        words += ["--virtual", virtual_soc]
-    return shlex.join(words)
+    start = shlex.join([*words, "--job", job.name])
+    end = f" --virtual {shlex.quote(virtual_soc)}" if virtual_soc else ""
+    return tuple(
+        failure.model_copy(update={"reproduce": f"{start}{_selection(failure)}{end}"})
+        for failure in job.findings.failures
+    )
+
+
+def _selection(failure: Failure) -> str:
+    return (
+        f" --test {shlex.quote(failure.test)}" if failure.test and not failure.needs_company else ""
+    )
