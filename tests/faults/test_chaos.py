@@ -1,11 +1,14 @@
 """The chaos run of benchmarks/, short."""
 
+import pytest
+
 from benchmarks.chaos import KINDS, LEASE, storm
 from tests.faults import kinds
 from tests.faults.lab import Lab
 from tests.postgres import Postgres
 
 
+@pytest.mark.timeout(900)
 def test_no_invariant_breaks_under_one_fault_of_every_kind(tmp_path):
     with Postgres() as postgres, Lab(tmp_path, lease=LEASE, workers=3, postgres=postgres) as lab:
         checker, fallen = storm(lab, jobs=60, faults=len(KINDS), seed=1)
