@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -25,6 +25,8 @@ _OUTPUT_END = "=" * 80
 _CLOSING = re.compile(r"Executed \d+ out of (\d{1,9}) tests?: (.*)")
 _TALLY = re.compile(r"\b(\d{1,9}) (?:tests? )?(pass|fail)")
 _NOTHING = "ERROR: No test targets were found"
+_OTHER_ERRORS = "All tests passed but there were other errors during the build"
+_BUILD_FAILED = "Bazel's build did not complete"
 _STATUSES = {
     "PASSED": CaseStatus.PASSED,
     "FLAKY": CaseStatus.FLAKY,
@@ -59,6 +61,7 @@ class _Run:
 class Bazel:
     MARKERS: ClassVar[tuple[str, ...]] = (
         *("\n//", " //", "\n@", " @", " test target", "Streamed test", "\nExecuted "),
+        _OTHER_ERRORS,
     )
 
     def __init__(self) -> None:
@@ -88,6 +91,8 @@ class Bazel:
             self.running = True
         elif self.running and "Build did NOT complete successfully" in line:
             self._run.build_failed = True
+        elif line.startswith(_OTHER_ERRORS) and self._readings:
+            self._readings[-1] = replace(self._readings[-1], problems=(_BUILD_FAILED,))
 
     def finish(self) -> list[Reading]:
         # People paste the result lines alone, so only a log with Bazel's start needs its end.
@@ -128,7 +133,7 @@ class Bazel:
         run, self._run, self.running = self._run, _Run(), False
         problems = list(run.gaps)
         if run.build_failed and all(case.status is not CaseStatus.FAILED for case in run.cases):
-            problems.append("Bazel's build did not complete")
+            problems.append(_BUILD_FAILED)
         self._readings.append(
             Reading(
                 format="bazel",

@@ -6,12 +6,25 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from flows.cases import Case, CaseStatus, Counts
-from workers.results.gtest_lines import PLACE_CHARACTERS, Place, Result, find_failure, find_mark
+from workers.results.gtest_lines import (
+    ENVIRONMENT_DOWN,
+    ENVIRONMENT_UP,
+    PLACE_CHARACTERS,
+    Place,
+    Result,
+    find_failure,
+    find_mark,
+    find_suite,
+)
 from workers.results.limits import Message
 from workers.results.reading import Reading
 
 _UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
 _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")
+_HEADING = re.compile(r"(\S{1,100}): //[^\s:]{0,500}:(\S{1,200})\s*")
+"""As in `SM8650: //ops:relu_test`, which a summary puts above each binary's totals."""
+_SANITIZER = re.compile(r"ERROR: \w+Sanitizer: [\w -]{0,80}")
+_MOST_SILENT = 1000
 _OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")
 
 
@@ -31,6 +44,9 @@ class _Run:
     place: Place | None = None
     """The first failed assertion in `output`."""
     problems: list[str] = field(default_factory=list)
+    before_suites: bool = False
+    skipped_whole: bool = False
+    """Its global environment let no test start."""
 
 
 class Gtest:
@@ -40,6 +56,8 @@ class Gtest:
         " OK ] ",
         "[  FAILED",
         "[  PASS",
+        ": //",
+        "Sanitizer: ",
     )
 
     def __init__(self) -> None:
@@ -49,6 +67,11 @@ class Gtest:
         self._recent: deque[str] = deque(maxlen=6)
         self._suspended: dict[str, int] = {}
         """Tests that other runs began inside, with their run. They crashed, unless they end."""
+        self._heading: tuple[str, str] | None = None
+        self._silent: list[tuple[str, str]] = []
+        """Headings with no run under them."""
+        self._prefixes: set[str] = set()
+        """Those of the headings that had a run. Any other is some other program's output."""
 
     def read(self, line: str) -> None:
         mark = find_mark(line)
@@ -80,18 +103,42 @@ class Gtest:
             else:
                 name = run.label + (f" ({uses[run.label]})" if uses[run.label] > 1 else "")
             readings.append(_reading(run, name))
+        self._replace_heading(None)
+        silent = [name for prefix, name in self._silent if prefix in self._prefixes]
+        if silent:
+            problems = tuple(f"{name} printed no results" for name in silent)
+            readings.append(Reading(format="gtest", complete=False, problems=problems))
         return readings
 
     def _output(self, line: str) -> None:
         self._recent.append(line)
         if not self.running:
-            if _UNITTEST_END.match(line) and self._runs:
-                self._drop_imitation()
+            self._between_runs(line)
             return
         run = self._runs[-1]
         if run.test:
             run.output.add_line(line)
+        elif not run.cases:
+            _follow_environment(run, line)
         run.place = run.place or find_failure(line)
+
+    def _between_runs(self, line: str) -> None:
+        if heading := _HEADING.fullmatch(line):
+            self._replace_heading((heading[1], heading[2]))
+        elif not self._runs:
+            return
+        elif _UNITTEST_END.match(line):
+            self._drop_imitation()
+        elif "Sanitizer: " in line and (found := _SANITIZER.search(line)):
+            run = self._runs[-1]
+            # Before the totals it is a test's own output, as in brief mode.
+            if run.totals and not run.problems:
+                run.problems.append(f"after the last test, {found[0]}")
+
+    def _replace_heading(self, heading: tuple[str, str] | None) -> None:
+        if self._heading and len(self._silent) < _MOST_SILENT:
+            self._silent.append(self._heading)
+        self._heading = heading
 
     def _drop_imitation(self) -> None:
         """absltest prints googletest's lines for each test, and then unittest's full ending."""
@@ -102,7 +149,12 @@ class Gtest:
     def _new_run(self) -> _Run:
         if self._runs and self._runs[-1].test:
             self._suspended[self._runs[-1].test] = len(self._runs) - 1
-        self._runs.append(_Run(_label(self._recent)))
+        label = _label(self._recent)
+        if self._heading:
+            prefix, name = self._heading
+            self._prefixes.add(prefix)
+            label, self._heading = label or name, None
+        self._runs.append(_Run(label))
         return self._runs[-1]
 
     def _open_run(self) -> _Run:
@@ -184,6 +236,15 @@ def _label(lines: deque[str]) -> str:
     return ""
 
 
+def _follow_environment(run: _Run, line: str) -> None:
+    if ENVIRONMENT_UP in line:
+        run.before_suites = True
+    elif ENVIRONMENT_DOWN in line:
+        run.skipped_whole = run.before_suites
+    elif find_suite(line) is not None:
+        run.before_suites = False
+
+
 def _note_stray_failure(run: _Run) -> None:
     if run.place and not run.problems:
         run.problems.append(f"a failure outside any test: {run.place.text}")
@@ -212,7 +273,7 @@ def _reading(run: _Run, name: str) -> Reading:
         run.cases.append(replace(crashed, message=message))
     named = Counts.of(case.status for case in run.cases)
     unnamed = Counts(
-        passed=max(run.totals.get("PASSED", 0) - named.passed, 0),
+        passed=0 if run.skipped_whole else max(run.totals.get("PASSED", 0) - named.passed, 0),
         failed=max(run.totals.get("FAILED", 0) - named.failed, 0),
         skipped=max(run.totals.get("SKIPPED", 0) - named.skipped, 0),
     )

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from flows.cases import CaseStatus
 
 PLACE_CHARACTERS = 1000
+ENVIRONMENT_UP = "[----------] Global test environment set-up."
+ENVIRONMENT_DOWN = "[----------] Global test environment tear-down"
+"""With no suite between the two, the environment skipped all, and the totals claim passes."""
 
 # Not anchored: a mark follows on the same line whatever a test printed without a newline.
 _MARK = re.compile(r"\[(={10}| RUN {6}| {7}OK |  (?:FAILED|SKIPPED|PASSED) {1,2})\] ")

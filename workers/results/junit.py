@@ -37,6 +37,8 @@ _CTEST_NOT_RUN = {
     "Fixture dependency failed",
 }
 _PLACE = re.compile(r"^([^\s:]{1,500}\.\w{1,4}):(\d{1,9})(?::|$)", re.MULTILINE)
+_NEVER_STARTED = re.compile(r"(?:1969-12-31|1970-01-01)T\d\d:\d[05]:00(?:\.000)?")
+"""Time zero, in any zone. googletest writes the tests that its environment skips as completed."""
 _MOST_PROBLEMS = 100
 
 
@@ -150,7 +152,7 @@ class JunitReader:
         for key in ("status", "result"):
             if key in attributes and (status := _ATTRIBUTES.get(attributes[key].lower())):
                 case.status = max(case.status, status, key=_RANK.index)
-        if attributes.get("skipped") == "true" and case.status is CaseStatus.PASSED:
+        if _is_passed_over(attributes) and case.status is CaseStatus.PASSED:
             case.status = CaseStatus.SKIPPED
 
     def _close_body(self, tag: str, body: str) -> None:
@@ -215,6 +217,12 @@ class JunitReader:
             )
         if self._suites:
             self._suites[-1].failures += max(suite.failures, suite.claimed_failures)
+
+
+def _is_passed_over(attributes: dict[str, str]) -> bool:
+    if attributes.get("result") == "completed":
+        return bool(_NEVER_STARTED.fullmatch(attributes.get("timestamp", "")))
+    return attributes.get("skipped") == "true"
 
 
 def _note_result(case: _OpenCase, status: CaseStatus, attributes: dict[str, str]) -> None:

@@ -47,9 +47,9 @@ def run(context: StepContext) -> StepEnd:
 
 def _find(context: StepContext, ledger: Ledger) -> list["Binary"]:
     files = files_of(context)
-    if missing := unmatched(files, context.step.globs):
-        raise StepError(f"no file matches {missing[0]!r} in {files.place}")
     paths = files.find(context.step.globs)
+    if missing := unmatched(files, context.step.globs, paths):
+        raise StepError(f"no file matches {missing[0]!r} in {files.place}")
     if not paths:
         raise StepError("the globs that start with `!` leave no binary to run")
     short = {path: PurePosixPath(path).name.removesuffix(".exe") for path in paths}
@@ -134,12 +134,20 @@ class Binary:
             suite = f"{self.name}::{follower.suite}."
             launch.unreachable = {test for test in waiting if test.startswith(suite)}
             return
-        for test in waiting:
-            if _is_disabled(test.removeprefix(f"{self.name}::")):
-                skipped = CaseStatus.SKIPPED
-                launch.add(Case(id=test, status=skipped, message="disabled", group=self.name))
+        self._skip_passed_over(launch, follower, waiting)
         explained = [1] if launch.any_failed or follower.stray_failure else []
         judge_exit(self.ledger, self.name, ended, explained, follower.output.findings)
+
+    def _skip_passed_over(self, launch: Launch, follower: Follower, waiting: list[str]) -> None:
+        """googletest prints nothing for these tests."""
+        for test in waiting:
+            if _is_disabled(test.removeprefix(f"{self.name}::")):
+                why = "disabled"
+            elif follower.before_suites and not follower.stray_failure:
+                why = "the global test environment skipped it"
+            else:
+                continue
+            launch.add(Case(id=test, status=CaseStatus.SKIPPED, message=why, group=self.name))
 
     def _command(self) -> list[str]:
         # The brief printer does not say when a test begins.

@@ -96,3 +96,11 @@ def test_incomplete_tap(text, problem):
     reading = read(text)
     assert not reading.complete
     assert problem in reading.problems[0]
+
+
+def test_bazel_build_errors_beside_passing_tests_are_not_green():
+    reading = read(
+        "//a:a_test   PASSED in 0.1s\n\nExecuted 1 out of 1 test: 1 test passes.\n"
+        "All tests passed but there were other errors during the build.\n"
+    )
+    assert (reading.green, reading.problems) == (False, ("Bazel's build did not complete",))

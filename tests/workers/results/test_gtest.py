@@ -95,3 +95,25 @@ def test_no_cut_is_green(run):
 def test_totals_in_which_none_passed_or_failed():
     reading = read("[==========] 10 tests from 2 test suites ran.\n[  PASSED  ] 0 tests.\n")
     assert (reading.counts, reading.complete, reading.green) == (Counts(skipped=10), True, False)
+
+
+TOTALS = "[==========] 2 tests from 1 test suite ran. (2 ms total)\n[  PASSED  ] 2 tests.\n\n"
+
+
+@pytest.mark.parametrize("dead", [0, 1, 2])
+def test_a_binary_that_a_summary_names_and_gives_no_totals_is_incomplete(dead):
+    log = "Building: //ops:all\n" + "".join(
+        f"SM8650: //ops:op{n}_test\nloading\n" + ("Aborted\n" * 20 if n == dead else TOTALS)
+        for n in range(3)
+    )
+    for cuts in ((), range(0, len(log), 7)):
+        reading = read(log, cuts=cuts)
+        assert (reading.complete, reading.counts) == (False, Counts(passed=4))
+        assert reading.problems == (f"op{dead}_test printed no results",)
+
+
+def test_a_leak_reported_after_the_totals_is_not_green():
+    log = TOTALS + "noise\n" * 20 + "==7==ERROR: LeakSanitizer: detected memory leaks\n"
+    for cuts in ((), range(0, len(log), 7)):
+        problem = "after the last test, ERROR: LeakSanitizer: detected memory leaks"
+        assert read(log, cuts=cuts).problems == (problem,)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from workers.devices.listing import select
 from workers.globs import expand
 from workers.processes import deadline
 from workers.steps.context import StepContext, StepError
@@ -36,8 +37,10 @@ def files_of(context: StepContext) -> Files:
     return DeviceFiles(context) if context.step.on_device else HostFiles(context)
 
 
-def unmatched(files: Files, globs: Sequence[str]) -> list[str]:
-    return [glob for glob in globs if not glob.startswith("!") and not files.find([glob])]
+def unmatched(files: Files, globs: Sequence[str], found: Sequence[str]) -> list[str]:
+    """`found` is what they match together, which mostly spares asking a device again."""
+    wanted = (glob for glob in globs if not glob.startswith("!"))
+    return [glob for glob in wanted if not select(found, [glob]) and not files.find([glob])]
 
 
 class HostFiles:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from flows.cases import Case, CaseStatus
-from workers.results.gtest_lines import Result, find_failure, find_mark, find_suite
+from workers.results.gtest_lines import ENVIRONMENT_UP, Result, find_failure, find_mark, find_suite
 from workers.steps.suites.launch import Launch
 from workers.steps.suites.output import Output
 
@@ -42,6 +42,8 @@ class Follower:
         self.complete = False
         self.suite = ""
         """The suite that is being set up, run or torn down."""
+        self.before_suites = False
+        """The global environment was set up, and no suite has begun since."""
         self.stray_failure: list[str] = []
         """A failed assertion outside any test, and the lines after it."""
         self._launch = launch
@@ -65,7 +67,9 @@ class Follower:
         elif mark and mark.ran is not None:
             self.complete = True
         elif (suite := find_suite(text)) is not None:
-            self.suite = suite
+            self.suite, self.before_suites = suite, False
+        elif ENVIRONMENT_UP in text:
+            self.before_suites = True
         elif self.stray_failure:
             if len(self.stray_failure) < _STRAY_LINES and not text.startswith("["):
                 self.stray_failure.append(text)

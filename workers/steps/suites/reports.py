@@ -34,7 +34,7 @@ class Reports:
         stale = {path for path, stamp in stamps.items() if stamp == self._before.get(path)}
         fresh = [path for path in stamps if path not in stale]
         if whole or not stamps:
-            for glob in unmatched(self._files, self._step.report):
+            for glob in unmatched(self._files, self._step.report, list(stamps)):
                 self._incomplete(f"no report matches {glob!r} in {self._files.place}")
         if stale and (first or not fresh):
             self._incomplete(f"{min(stale)} is stale: this run of the command did not write it")
@@ -67,8 +67,12 @@ class Reports:
 
     def _compare(self, console: Reading, reports: Reading, ended: Exit) -> None:
         """A binary that crashes or times out may leave no failure in any file."""
-        if not ended.ok and not console.complete:
+        # A loop over googletest binaries may lose an exit status as well as a report.
+        if console.format == "gtest" or not (ended.ok or console.complete):
             self._checked("the command's output", console)
+        if console.format == "gtest" and not (reports.counts.failed or reports.counts.flaky):
+            for test in (case.id for case in console.cases if case.status is CaseStatus.FAILED):
+                self._ledger.problem(Reason.STEP_FAILED, f"{test} failed, and no report says so")
         if console.format == "bazel":
             for target in sorted(_failed_targets(console) - _failed_targets(reports)):
                 text = f"{target} failed, and no report names a test of it that did"

@@ -60,12 +60,15 @@ void make(const std::string& name, bool good) {
                         [=]() -> Made* { return new Made(good); });
 }
 
+struct Dsp : testing::Environment { void SetUp() override { if (on("NO_DSP")) GTEST_SKIP(); } };
+
 int main(int argc, char** argv) {
   puts("INFO: Loaded the library.\n  version 2");
   testing::InitGoogleTest(&argc, argv);
+  testing::AddGlobalTestEnvironment(new Dsp);
   make("a-b:c d", false);
   for (int i = 0; on("MANY") && i < atoi(getenv("MANY")); i++)
-    make("ManyTestsHaveLongNames" + std::to_string(i), true);
+    make("ManyTestsHaveLongNames" + std::to_string(i) + (getenv("PADDING") ?: ""), true);
   int code = RUN_ALL_TESTS();
   if (GTEST_FLAG_GET(list_tests)) return code;
   if (on("ABORT_AT_EXIT")) abort();
@@ -264,9 +267,10 @@ def test_shards_split_all_binaries_by_duration(rig, gtest):
     assert one.end.listing == two.end.listing != ""
 
 
-def test_a_hundred_thousand_ids_fit(gtest):
-    ran = gtest("Crash.*:Made.Many*", env={"MANY": "100000"})
-    assert (ran.end.reason, ran.end.executed) == ("tests-failed", {"x_test": 100_001})
+def test_more_ids_fit_than_any_command_line_holds(gtest):
+    # 4 MB of ids, as 100,000 usual ones come to, are left to run after the crash.
+    ran = gtest("Crash.*:Made.Many*", env={"MANY": "5000", "PADDING": "_" * 770})
+    assert (ran.end.reason, ran.end.executed) == ("tests-failed", {"x_test": 5001})
 
 
 def test_a_binary_built_with_abseil_gets_abseils_flag_file(rig, gtest):
@@ -308,3 +312,36 @@ def test_an_aarch64_binary_under_an_emulator(rig):
         ran = rig.run("gtest", globs=("*_test",), retries=1, lease=device)
     assert list(ran.statuses.values()) == [["failed", "failed"], ["passed"]]
     assert "SIGABRT" in ran.first("arm_test::A.Aborts").case.message
+
+
+def test_an_environment_that_skips_executes_nothing(gtest):
+    ran = gtest("Good.*", env={"NO_DSP": "1"})
+    assert ran.statuses == {"x_test::Good.One": ["skipped"], "x_test::Good.Two": ["skipped"]}
+    assert (ran.end.reason, ran.end.executed) == (None, {"x_test": 0})
+
+
+@pytest.mark.parametrize(
+    ("flag", "report"), [("", ()), ("--gtest_output=xml:r.xml", ("r.xml",))], ids=["console", "xml"]
+)
+def test_the_passes_that_a_skipping_environment_claims_are_skips(rig, gtest, flag, report):
+    command = f"NO_DSP=1 ./x_test --gtest_filter='Good.*' {flag}"
+    ran = rig.run("test", command=command, report=report)
+    assert (ran.end.reason, set(ran.end.executed.values())) == (None, {0})
+
+
+@pytest.mark.parametrize(
+    ("first", "reason", "cause"),
+    [
+        ("Quits.*", "incomplete", "closing totals"),
+        ("Bad.*", "step-failed", "Bad.Sum failed, and no report says so"),
+        ("SetUpFails.*", "step-failed", "outside any test"),
+        ("Last.*", None, ""),
+    ],
+)
+def test_a_passing_report_does_not_hide_what_an_earlier_binary_printed(
+    rig, gtest, first, reason, cause
+):
+    once = "./x_test --gtest_output=xml:r.xml --gtest_filter"
+    ran = rig.run("test", command=f"{once}='{first}' || :; {once}='Good.*'", report=("r.xml",))
+    assert ran.end.reason == reason
+    assert cause in ran.end.message
