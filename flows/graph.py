@@ -20,7 +20,7 @@ class JobNames:
         for job in flow.jobs.values():
             for combination in job.combinations[event]:
                 self.keys[combination.name] = job.key
-                for name in {job.key, combination.short_name}:
+                for name in {job.key, combination.long_name}:
                     self._meanings.setdefault(name, []).append(combination.name)
         self._meanings.update({name: [name] for name in self.keys})
 

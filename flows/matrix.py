@@ -15,8 +15,8 @@ _MAX_BEFORE_EXCLUDE = 4096
 
 class Combination(NamedTuple):
     name: str
-    short_name: str
-    """Without the values that `include` added to it."""
+    """As on GitHub, without the values that `include` added to an existing combination."""
+    long_name: str
     values: dict[str, str]
 
 
@@ -76,11 +76,10 @@ def expand(job: str, matrix: Matrix, event: Event) -> list[Combination]:
     combinations: dict[str, Combination] = {}
     for original, values in zip(originals + added, extended + added, strict=True):
         ordered = {key: values[key] for key in order if key in values}
-        name = f"{job} ({', '.join(ordered.values())})"
+        name = f"{job} ({', '.join(ordered[key] for key in ordered if key in original)})"
         if name in combinations:
             raise BadValueError(f"two combinations are both named {name!r}; remove or change one")
-        own = ", ".join(value for key, value in ordered.items() if key in original)
-        combinations[name] = Combination(name, f"{job} ({own})", ordered)
+        combinations[name] = Combination(name, f"{job} ({', '.join(ordered.values())})", ordered)
     return list(combinations.values())
 
 

@@ -33,9 +33,20 @@ from flows.yamlfile import BadValueError, FileModel, describe
 MAX_SHARDS = 256
 MAX_STEPS = 200
 
+
+def _flat(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise BadValueError(
+            "a matrix value is plain text; write values that go together as entries of "
+            "`include`, as in include: [{soc: SM8650, htp: v75}]"
+        )
+    return value
+
+
 Events = Annotated[Many[Event], Field(min_length=1)]
 MatrixValue = Annotated[
     Text,
+    BeforeValidator(_flat),
     without_expressions("matrix values"),
     spelled(r"[^\x00-\x1f\x7f]{0,200}", "one line of up to 200 characters"),
 ]
@@ -59,7 +70,7 @@ def _flag(key: str) -> BeforeValidator:
 
 def _device(value: Any) -> Any:
     if isinstance(value, str):
-        raise BadValueError("say what to match, as in `device: {soc: SM8650}`")
+        raise BadValueError("say what to match, as in `device: {soc: SM8650}`, or `{}` for any")
     return value
 
 
@@ -131,6 +142,8 @@ class JobHead(FileModel):
 class Job(JobHead):
     model_config = ConfigDict(extra="forbid")
     advice = github.JOB
+    # Were it taken as left out, the job would pass on the host, with no device at all.
+    may_be_bare = frozenset({"device"})
 
     steps: tuple[Step, ...] = Field(min_length=1, max_length=MAX_STEPS)
     runs_on: Many[Line] = Field((), description="Labels that the worker must have.")

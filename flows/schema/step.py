@@ -14,6 +14,7 @@ from flows.schema.values import (
     Environment,
     Filled,
     Flag,
+    Folder,
     InnerPath,
     Line,
     Many,
@@ -75,7 +76,7 @@ class Step(FileModel):
     always: Flag = Field(False, description="Run even after a step has failed.")
     on_device: Flag = Field(False, description="Run in the job's folder on its device.")
     shell: Shell | None = None
-    working_directory: InnerPath | None = None
+    working_directory: Folder | None = None
     report: Many[InnerPath] = Field((), description="Report files; without them, the output.")
     format: Format | None = Field(None, description="Overrides detection of the report's format.")
     args: Many[Text] = Field((), description="Arguments for each binary.")
@@ -85,7 +86,7 @@ class Step(FileModel):
         Many[Filled] | None, BeforeValidator(_flag_as_globs), also({"type": "boolean"})
     ] = Field((), description="true, or the binaries in which no test has to execute.")
     """None stands for `true`."""
-    to: InnerPath | None = Field(None, description="A folder inside the job's own on the device.")
+    to: Folder | None = Field(None, description="A folder on the device, instead of the job's own.")
     fallback: Filled | None = Field(None, description="The path to use if the variable is unset.")
 
     @property

@@ -56,6 +56,10 @@ def _inside(path: str) -> str:
     return path
 
 
+def _inside_or_absolute(path: str) -> str:
+    return path if re.match(r"/|[A-Za-z]:[/\\]", path) else _inside(path)
+
+
 def _list_schema(schema: Any, handler: Any) -> dict[str, Any]:
     array = handler(schema)
     return {"anyOf": [array, array["items"]]}
@@ -72,6 +76,7 @@ Filled = Annotated[
 ]
 Line = Annotated[Filled, spelled(r"[^\x00-\x1f\x7f]{1,200}", "one line of up to 200 characters")]
 InnerPath = Annotated[Filled, AfterValidator(_inside)]
+Folder = Annotated[Filled, AfterValidator(_inside_or_absolute)]
 Variable = Annotated[
     str, spelled(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name; use letters, digits and _")
 ]

@@ -127,10 +127,10 @@ def test_retries_by_kind(key, expected):
 def test_include_extends_what_it_does_not_overwrite_and_otherwise_adds():
     assert combinations("""{soc: [A, B], type: [fp, int], include: [
         {level: 1}, {level: 2, type: fp}, {soc: A, fast: y}, {soc: C}, {type: fp, soc: C}]}""") == {
-        "a (A, fp, 2, y)": {"soc": "A", "type": "fp", "level": "2", "fast": "y"},
-        "a (A, int, 1, y)": {"soc": "A", "type": "int", "level": "1", "fast": "y"},
-        "a (B, fp, 2)": {"soc": "B", "type": "fp", "level": "2"},
-        "a (B, int, 1)": {"soc": "B", "type": "int", "level": "1"},
+        "a (A, fp)": {"soc": "A", "type": "fp", "level": "2", "fast": "y"},
+        "a (A, int)": {"soc": "A", "type": "int", "level": "1", "fast": "y"},
+        "a (B, fp)": {"soc": "B", "type": "fp", "level": "2"},
+        "a (B, int)": {"soc": "B", "type": "int", "level": "1"},
         "a (C)": {"soc": "C"},
         "a (C, fp)": {"soc": "C", "type": "fp"},
     }
@@ -155,10 +155,11 @@ def test_a_key_that_only_some_combinations_have_is_empty_in_the_others():
             unstable: ${{ matrix.new }}
             steps: [run: "echo ${{ matrix.new }}."]
           b: {needs: a (B), steps: [run: x]}
+          c: {needs: "a (B, true)", steps: [run: x]}
     """)
     assert (found["a (A)"].unstable, found["a (A)"].steps[0].command) == (False, "echo .")
-    assert found["a (B, true)"].unstable
-    assert found["b"].needs == ("a (B, true)",)
+    assert found["a (B)"].unstable
+    assert found["b"].needs == found["c"].needs == ("a (B)",)
 
 
 def test_a_flow_with_no_job_for_the_event():
@@ -220,3 +221,13 @@ def test_a_chosen_device_pins_the_jobs_that_lease_one():
     assert found["publish"].device is None
     with pytest.raises(InputError, match="no job of this run has a `device`"):
         jobs(PIPELINE, device="R5", jobs=("build",))
+
+
+def test_a_folder_may_be_absolute():
+    steps = jobs("""
+        jobs:
+          a:
+            device: {}
+            steps: [{deploy: x, to: /data/local/tmp/qnn}, {run: x, working-directory: /opt/sdk}]
+    """)["a"].steps
+    assert (steps[0].to, steps[1].working_directory) == ("/data/local/tmp/qnn", "/opt/sdk")
