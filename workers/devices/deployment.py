@@ -1,6 +1,7 @@
 """Copying files to a device: small ones in one archive, large ones through its store."""
 
 import io
+import math
 import os
 import posixpath
 import shlex
@@ -45,10 +46,15 @@ class _StoppedError(Exception):
 
 
 def deploy(lease: Lease, paths: Mapping[str, Path], to: str | None, stop: Stop) -> Deployed | None:
-    """Put each file or empty folder at its name, in the job's folder or in `to` under it.
+    """Put each file or empty folder at its name, in the job's folder or in `to`.
 
     Returns None if `stop` ended it.
     """
+    if to and posixpath.isabs(to) and lease.virtual:
+        raise InputError(
+            f"cannot deploy to {to}: {lease.serial} is a virtual device, which has only the job's "
+            "folder; give `to` a relative path"
+        )
     try:
         return _Deployment(lease, to or "", stop).run(paths)
     except _StoppedError:
@@ -60,6 +66,8 @@ class _Deployment:
         self._lease = lease
         self._stop = stop
         self._folder = posixpath.normpath(posixpath.join(lease.folder, to))
+        # What lies outside the job's folder outlasts the job, so the store cannot lend it.
+        self._lent_from = math.inf if posixpath.isabs(to) else LENT_FROM
         self._launchers: dict[str, bytes] = {}
 
     def run(self, paths: Mapping[str, Path]) -> Deployed:
@@ -106,7 +114,7 @@ class _Deployment:
             self._chore([f"restock {lease.job} {digest}" for digest in lent])
         health = lease.health()
         missing = {name: size for name, size in sizes.items() if health.store.get(name) != size}
-        lendable = sum(size for size in sizes.values() if size >= LENT_FROM)
+        lendable = sum(size for size in sizes.values() if size >= self._lent_from)
         copies = sum(sizes[digest] * len(files) for digest, files in large.items()) - lendable
         # The archive of small files lies beside them while it is unpacked.
         need = sum(missing.values()) + copies + 2 * small
@@ -130,7 +138,7 @@ class _Deployment:
         for file in files:
             target = f"{self._folder}/{file.name}"
             words = ["copy", digest, f"{file.mode:o}", target]
-            if file is files[-1] and file.size >= LENT_FROM:
+            if file is files[-1] and file.size >= self._lent_from:
                 words = ["lend", *words[1:], self._lease.job]
                 self._lease.lent.add(digest)
             lines += [shlex.join(["mkdir", "-p", posixpath.dirname(target)]), shlex.join(words)]

@@ -77,7 +77,8 @@ def judge(health: Health, rules: HealthRules, *, resting: bool = False) -> tuple
 
 
 def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"
+    """In bytes where it would round to nothing."""
+    return f"{size:,} bytes" if 0 < size < 50_000 else f"{size / 1e6:,.1f} MB"
 
 
 def _numbers(prefix: str, answer: str) -> list[int]:

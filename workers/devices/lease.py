@@ -1,5 +1,6 @@
 """A device in the hands of one job."""
 
+import os
 import posixpath
 import re
 import secrets
@@ -25,6 +26,9 @@ _SLOWEST_CABLE = 200_000
 """Bytes a second. A freeze is the watchdog's to notice, so a transfer's deadline can be lax."""
 _SLOW_CHORE = 1800
 _TAIL = 4096
+_LONGEST_INLINE = 2000
+"""A longer chore travels as a file: an old phone takes command lines of 4,096 bytes."""
+_STEP_FILES = ".rigci-"
 
 
 class Lease:
@@ -44,6 +48,7 @@ class Lease:
         self._hosting = Hosting(wrapper, Background(lambda: lambda _: None))
         self._root = health.root
         self._count = 0
+        self._no_step_files = False
         self.config = config
         self.serial = report.serial
         self.soc = report.soc
@@ -133,8 +138,9 @@ class Lease:
             output(data)
 
         with self._talking():
-            status = self._shell.run(
+            status, self._no_step_files = self._shell.run_and_check(
                 f"exec sh -e {script}",
+                f'set -- {shlex.quote(self.folder)}/{_STEP_FILES}*; [ $# = 1 ] && [ ! -e "$1" ]',
                 listen,
                 lambda: stop() or self.lost is not None,
                 mark=mark,
@@ -188,6 +194,8 @@ class Lease:
 
     def take(self, names: Sequence[str]) -> dict[str, bytes]:
         """Read and remove those of some small text files in the job's folder that exist."""
+        if self._no_step_files and all(name.startswith(_STEP_FILES) for name in names):
+            return {}
         divider = secrets.token_hex(8)
         line = shlex.join(["take", self.folder, divider, *names])
         with self._talking():
@@ -209,14 +217,16 @@ class Lease:
 
     def chore(self, lines: Sequence[str], stop: Stop) -> tuple[int | None, bytes]:
         """Run lines of housekeeping.sh until one fails. No status means that `stop` ended it."""
-        script = self._write_script("".join(f"{line} || exit\n" for line in lines))
+        script = "; ".join(f"{line} || exit" for line in lines)
+        if len(os.fsencode(shlex.quote(script))) > _LONGEST_INLINE:
+            script = f". {self._write_script(script)}"
+        else:
+            self._count += 1
         mark = f"{self.job}.{self._count}."
         output = bytearray()
         over = self._within(_SLOW_CHORE)
         with self._talking():
-            status = self._shell.run(
-                f". {script}", output.extend, lambda: stop() or over(), mark=mark
-            )
+            status = self._shell.run(script, output.extend, lambda: stop() or over(), mark=mark)
             if status is None:
                 self._kill(mark)
                 if not stop():
@@ -251,7 +261,7 @@ class Lease:
         if foreign := programs.refused(self.programs, machine, output):
             name, built_for = foreign
             remedy = f"build it for {machine}"
-            if self.virtual:
+            if self.virtual and built_for.isidentifier():
                 remedy += f", or install qemu-{built_for} and make it the device's `emulator`"
             raise InputError(
                 f"wrong architecture: {name} is built for {built_for}, "

@@ -16,6 +16,8 @@ class MarkedOutput:
 
     def __init__(self, output: Sink) -> None:
         self.status: int | None = None
+        self.confirmed = False
+        """Whether the condition given to `wrap` held once the command had ended."""
         self.seen = math.inf
         """When the marker arrived, by the monotonic clock."""
         self._output = output
@@ -26,12 +28,12 @@ class MarkedOutput:
         self._opened = False
         self._held = b""
 
-    def wrap(self, line: str) -> str:
+    def wrap(self, line: str, condition: str = "false") -> str:
         """A line for `sh -c` that runs `line` between the two markers."""
         # The trap lets the marker be printed after a script's `kill 0`.
         return (
             f"exec 2>&1 </dev/null; trap : TERM INT; m={self._word}; "
-            f'echo $m:start; ({line}); echo "$m:exit=$?;"'
+            f'echo $m:start; ({line}); s=$?; {condition} && s=$s+; echo "$m:exit=$s;"'
         )
 
     def feed(self, data: bytes) -> None:
@@ -46,7 +48,8 @@ class MarkedOutput:
         text, marker, rest = self._held.partition(self._marker)
         if marker:
             self._held = marker + rest
-            if found := re.match(rb"(\d+);", rest):
+            if found := re.match(rb"(\d+)(\+?);", rest):
+                self.confirmed = bool(found[2])
                 self.status, self.seen = int(found[1]), time.monotonic()
         else:
             start = text.rfind(self._marker[:1])

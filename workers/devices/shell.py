@@ -25,11 +25,25 @@ class DeviceShell:
         self.device = device
         self.timeout = timeout
 
-    def run(
-        self, line: str, output: Sink, stop: Stop, *, mark: str = "", hosting: Hosting | None = None
-    ) -> int | None:
+    def run(self, line: str, output: Sink, stop: Stop, *, mark: str = "") -> int | None:
         """The exit status, or None if it was stopped. `kill_marked MARK` ends what it started."""
-        return self._run(self._in_root(line), output, stop, mark, hosting)
+        return self.run_and_check(line, "false", output, stop, mark=mark)[0]
+
+    def run_and_check(
+        self,
+        line: str,
+        condition: str,
+        output: Sink,
+        stop: Stop,
+        *,
+        mark: str,
+        hosting: Hosting | None = None,
+    ) -> tuple[int | None, bool]:
+        """As `run`, and whether a silent shell condition held afterwards, in one round trip."""
+        marked = MarkedOutput(output)
+        command = marked.wrap(self._in_root(line), condition)
+        status = self._run(_marked(command, mark) if mark else command, marked, stop, hosting)
+        return status, marked.confirmed
 
     def follow(self, line: str, output: Sink, stop: Stop, mark: str) -> None:
         """Run a line that is not meant to end, and so needs no exit marker."""
@@ -62,7 +76,8 @@ class DeviceShell:
 
     def _run_bare(self, line: str) -> None:
         output = bytearray()
-        self._expect_success(self._run(line, output.extend, deadline(self.timeout)), output)
+        marked = MarkedOutput(output.extend)
+        self._expect_success(self._run(marked.wrap(line), marked, deadline(self.timeout)), output)
 
     def _expect_success(self, status: int | None, output: bytearray) -> None:
         if status is None:
@@ -71,10 +86,8 @@ class DeviceShell:
             raise DeviceLostError(one_line(output) or f"a chore ended with status {status}")
 
     def _run(
-        self, line: str, output: Sink, stop: Stop, mark: str = "", hosting: Hosting | None = None
+        self, command: str, marked: MarkedOutput, stop: Stop, hosting: Hosting | None = None
     ) -> int | None:
-        marked = MarkedOutput(output)
-        command = _marked(marked.wrap(line), mark) if mark else marked.wrap(line)
         stopped = False
 
         def over() -> bool:

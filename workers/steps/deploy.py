@@ -1,6 +1,7 @@
 """The `deploy` step: copy files and folders, by base name, to the job's device."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from flows.status import Reason, Status
@@ -46,6 +47,13 @@ def _by_name(context: StepContext) -> dict[str, Path]:
                     f"{first} and {second} would both become {name} on the device; "
                     "deploy one of them in a step of its own, with `to:`"
                 )
-        if match.is_dir() and not any(match.iterdir()):
-            named.setdefault(match.name, match)
+        for folder in _empty_folders(match):
+            named.setdefault(folder.relative_to(match.parent).as_posix(), folder)
     return named
+
+
+def _empty_folders(top: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(top):
+        if not folders and not files:
+            yield Path(folder)
+        folders[:] = [name for name in folders if name != ".git"]

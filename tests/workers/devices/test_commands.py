@@ -12,6 +12,7 @@ from flows.errors import InputError
 from tests.waiting import until
 from tests.workers.devices.rig import sh
 from workers.devices.errors import DeviceUnavailableError
+from workers.devices.shell import DeviceShell
 
 AWKWARD = """two  words 'single' "double" $HOME `id` \\n * ; é\nsecond line"""
 
@@ -118,3 +119,13 @@ def test_an_unknown_serial_is_named(rig):
         DeviceUnavailableError, match=f"no device nope; it has: {rig.report.serial}"
     ):
         rig.lease("nope", "job")
+
+
+def test_step_files_are_asked_for_only_if_the_command_left_some(rig, monkeypatch):
+    with rig.job() as lease:
+        sh(lease, "echo A=1 > .rigci-env; exit 3")
+        assert lease.take([".rigci-env", ".rigci-summary"]) == {".rigci-env": b"A=1\n"}
+        assert sh(lease, "exit 3")[0].code == 3
+        with monkeypatch.context() as patch:
+            patch.delattr(DeviceShell, "ask")
+            assert lease.take([".rigci-env", ".rigci-summary"]) == {}

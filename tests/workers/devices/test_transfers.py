@@ -259,3 +259,22 @@ def test_an_emulated_device_does_not_run_the_hosts_programs(tmp_path, workspace)
         deploy(lease, tmp_path, "tool")
         with pytest.raises(InputError, match="built for x86_64, but device sim-1 runs aarch64"):
             sh(lease, "./tool")
+
+
+def test_an_absolute_folder_is_outside_the_job_and_outlasts_it(rig, tmp_path, workspace, lending):
+    model = put(workspace / "model.bin", noise(71))
+    with rig.job() as lease:
+        if lease.virtual:
+            with pytest.raises(InputError, match="is a virtual device"):
+                deployment.deploy(lease, {}, str(tmp_path / "sdk"), lambda: False)
+            return
+        deploy(lease, tmp_path, "model.bin", to=str(tmp_path / "sdk"))
+    assert (tmp_path / "sdk/model.bin").read_bytes() == model
+
+
+def test_an_empty_folder_within_a_folder_arrives(rig, tmp_path, workspace):
+    put(workspace / "data/input")
+    (workspace / "data/results").mkdir()
+    with rig.job() as lease:
+        assert "(4 bytes sent" in deploy(lease, tmp_path, "data")
+        assert Path(lease.folder, "data/results").is_dir()
