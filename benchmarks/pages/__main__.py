@@ -1,6 +1,7 @@
 """Each page within 300 ms, with 10,000 runs, 5,000,000 results, 100,000 tests and a 1 GB log."""
 
 import argparse
+import gc
 import statistics
 import tempfile
 import time
@@ -40,6 +41,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a fiftieth of the size")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the data there for reuse")
     arguments = parser.parse_args()
+    gc.set_threshold(50_000)  # As the `rigci` command does.
     size = Size(*(n // 50 for n in astuple(Size()))) if arguments.quick else Size()
     with tempfile.TemporaryDirectory() as folder:
         measure((arguments.keep or Path(folder)).absolute(), size)

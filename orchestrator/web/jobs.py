@@ -51,6 +51,7 @@ def show_job(
     return page(
         visit,
         "job.html",
+        200,
         repo=run.repo,
         run=report,
         job=job,

@@ -22,6 +22,8 @@ class Pen:
         self._classes: dict[str, str] = {}
 
     def write(self, line: str) -> Markup:
+        # Without its NULs, most of what Windows tools write as UTF-16 can be read.
+        line = line.replace("\0", "")
         # A progress bar draws itself over and over; its last state is what a terminal shows.
         *erased, last = line.rstrip("\r\n").split("\r")
         for code in _CODE.findall("".join(erased)):

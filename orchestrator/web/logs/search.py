@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from orchestrator.store.logs import Log
 
 _MOST_HITS = 50
-_SECONDS = 0.1
+_SECONDS = 0.06
 _BLOCK = 1 << 20
 _CONTEXT = 120
 _COLOUR = re.compile(rb"\x1b\[[0-9;:]*[mK]")
@@ -55,6 +55,7 @@ def search(log: Log, words: str, start: int = 0) -> Found:
 
 def _hits(log: Log, start: int, block: bytes, wanted: bytes) -> Iterator[Hit]:
     plain = _COLOUR.sub(b"", block) if b"\x1b" in block else block
+    plain = plain.replace(b"\0", b"")
     lowered = plain.lower()
     at = lowered.find(wanted)
     line, counted = log.line_at(start) if at >= 0 else 0, 0

@@ -2,6 +2,7 @@
 "use strict";
 
 const MATCHES_AT_ONCE = 50;
+const MOST_LINES = 5000;
 
 // Returns the nodes that took the gap's place; none if it is being filled already.
 async function fill(gap, address) {
@@ -11,6 +12,9 @@ async function fill(gap, address) {
     const nodes = [...(await fetchHtml(address)).body.children];
     gap.replaceWith(...nodes);
     return nodes;
+  } catch {
+    document.getElementById("stale").hidden = false;
+    return [];
   } finally {
     gap.ariaBusy = null;
   }
@@ -37,6 +41,38 @@ async function searchOn(found) {
   }
   const matches = document.getElementById("matches");
   if (!matches.querySelector(".hit")) matches.textContent = "No line holds that.";
+}
+
+// Brings a step's lines up to date. A log only grows, so those that the reader has fetched stay.
+async function updateLines(old, fresh) {
+  const gap = fresh.querySelector("[data-lines]:last-child");
+  const last = [...old.querySelectorAll(".line")].at(-1);
+  const inGap = gap && last && Number(last.dataset.start) >= Number(gap.firstElementChild.dataset.at);
+  if (!inGap) {
+    extendLines(old, [...fresh.children]);
+  } else if (last === old.lastElementChild && old.dataset.reached !== gap.dataset.lines) {
+    // The reader is at the end of a step whose end the fresh page leaves out.
+    const tail = await fetchHtml(`${gap.dataset.lines}&at=${gap.lastElementChild.dataset.at}`);
+    old.dataset.reached = gap.dataset.lines;
+    extendLines(old, [...tail.body.children]);
+  }
+}
+
+function extendLines(old, fresh) {
+  const first = fresh.findIndex((node) => node.matches(".line"));
+  const start = fresh[first]?.dataset.start;
+  const joint = [...old.children].findIndex((node) => start && node.dataset.start === start);
+  if (joint < 0 || old.childElementCount > MOST_LINES) {
+    old.replaceChildren(...fresh);
+    return;
+  }
+  const shown = [...old.children].slice(joint);
+  for (const node of fresh.slice(first)) {
+    const kept = shown.shift();
+    if (!kept) old.append(node);
+    else if (kept.matches(".gap") || kept.textContent !== node.textContent) kept.replaceWith(node);
+  }
+  for (const node of shown) node.remove();
 }
 
 function markLine(link) {

@@ -2,6 +2,7 @@
 "use strict";
 
 const main = document.querySelector("main");
+const ownAddress = location.pathname + location.search;
 
 async function fetchHtml(address) {
   const response = await fetch(address);
@@ -14,7 +15,7 @@ function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   } else if (old.matches(".lines")) {
-    extendLines(old, fresh);
+    updateLines(old, fresh); // From log.js.
   } else if (!old.matches("[data-keep], .copy")) {
     morphAttributes(old, fresh);
     morphChildren(old, fresh);
@@ -32,9 +33,9 @@ function morphAttributes(old, fresh) {
   }
 }
 
-// A button must never turn into another under the pointer, so a form is known by its action.
+// A button or a chosen option must never turn into another while someone is about to use it.
 const identity = (node) =>
-  `${node.nodeName} ${node.getAttribute?.("id")} ${node.getAttribute?.("action")}`;
+  [node.nodeName, ...["id", "action", "value"].map((name) => node.getAttribute?.(name))].join(" ");
 
 function morphChildren(old, fresh) {
   const unmatched = Map.groupBy([...old.childNodes], identity);
@@ -54,34 +55,8 @@ function morphChildren(old, fresh) {
   }
 }
 
-// A log only grows, so lines that the reader has fetched stay, up to a bound.
-function extendLines(old, fresh) {
-  const first = fresh.querySelector(".line");
-  if (!first && old.querySelector(".line")) return;
-  const joint = first && old.querySelector(`.line[data-start="${first.dataset.start}"]`);
-  if (!joint || old.childElementCount > 5000) {
-    old.replaceChildren(...fresh.children);
-    return;
-  }
-  let kept = joint;
-  for (const line of [...fresh.children].slice([...fresh.children].indexOf(first))) {
-    if (!kept) {
-      old.append(line);
-      continue;
-    }
-    const next = kept.nextElementSibling;
-    if (kept.textContent !== line.textContent) kept.replaceWith(line);
-    kept = next;
-  }
-  while (kept) {
-    const next = kept.nextElementSibling;
-    kept.remove();
-    kept = next;
-  }
-}
-
 async function refresh() {
-  const fresh = await fetchHtml(location.pathname + location.search);
+  const fresh = await fetchHtml(ownAddress);
   const page = document.documentElement;
   const following = scrollY > 0 && scrollY + innerHeight > page.scrollHeight - 80;
   document.title = fresh.title;

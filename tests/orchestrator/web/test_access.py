@@ -142,6 +142,8 @@ def test_the_cookie_is_guarded_and_is_not_the_token(site, monkeypatch):
     response = stranger.session.post(f"{site.url}/sign-in", fields, allow_redirects=False)
     assert "Secure" in response.headers["Set-Cookie"]
     assert response.headers["Location"] == "/ci/"
+    addresses = re.findall(r'(?:href|src|action)="(/[^"]*)', visitor.html("/runs/1"))
+    assert {address[:4] for address in addresses} == {"/ci/"}
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,8 @@ def every_hit(log, words):
         ("\x1b[48;5;1ma", '<span class="marked">a</span>'),
         ("\x1b[38mcut short", '<span class="grey">cut short</span>'),
         ("10%\r\x1b[33m50%\r\x1b[K100%\r\r\n", '<span class="yellow">100%</span>'),
-        ("\x1b]8;;javascript:x\x07link\x1b]8;;\x07\x00\u202e", "link\ufffd\ufffd"),
+        ("\x1b]8;;javascript:x\x07link\x1b]8;;\x07\x01\u202e", "link\ufffd\ufffd"),
+        ("wide\r\n".encode("utf-16-le").decode(), "wide"),
     ],
 )
 def test_colours(line, html):
@@ -79,6 +80,10 @@ def test_a_search_covers_the_whole_log_and_numbers_its_lines(tmp_path):
     for number in wanted:
         lines[number - 1] = b"\x1b[31m[ FAILED ] \x1b[mRelu.* twice: [ failed ] relu.*\n"
     assert every_hit(log_of(tmp_path, b"".join(lines)[:-1]), "failed ] RELU.*") == wanted
+
+
+def test_a_search_reads_what_windows_tools_write(tmp_path):
+    assert every_hit(log_of(tmp_path, "ok\r\nError 5\r\n".encode("utf-16")), "error") == [2]
 
 
 def test_a_search_finds_words_across_two_reads_of_one_endless_line(tmp_path):

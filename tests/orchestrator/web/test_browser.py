@@ -1,0 +1,248 @@
+"""The pages in Chromium. Every test also fails on a console error or a request to another site."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from flows.outcome import StepResult
+from flows.status import Status
+from orchestrator.store import attempts, incidents
+from tests.orchestrator.harness import passed
+from tests.orchestrator.web.scene import finish_build, finish_tests, work
+from tests.programs import need
+
+PATIENCE_MS = 90_000
+MARKUP = "\"'><img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    chromium = need("chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def complaints():
+    seen = []
+    yield seen
+    assert seen == []
+
+
+@pytest.fixture
+def stranger(browser, site, complaints):
+    def on_message(message):
+        if message.type in ("error", "warning"):
+            complaints.append(message.text)
+
+    def on_request(request):
+        if not request.url.startswith(site.url):
+            complaints.append(request.url)
+
+    with browser.new_context(base_url=site.url) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("console", on_message)
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("request", on_request)
+        yield page
+
+
+@pytest.fixture
+def page(stranger, site):
+    cookie = site.visitor("admin").session.cookies["rigci"]
+    stranger.context.add_cookies([{"name": "rigci", "value": cookie, "url": site.url}])
+    return stranger
+
+
+def numbered(first, last):
+    return b"".join(b"line %d\n" % number for number in range(first, last + 1))
+
+
+def test_a_live_run_is_followed_to_its_end(hub, page):
+    page.goto(f"/runs/{hub.trigger(inputs={'note': 'live'})}")
+    expect(page.locator("#banner")).to_contain_text("3 jobs pending")
+    link = page.locator("#job-list").get_by_role("link", name="build")
+    link.focus()
+    page.evaluate("window.notReloaded = true")
+
+    finish_build(hub, hub.claim("build"))
+    expect(page.locator("#banner")).to_contain_text("2 jobs pending")
+    work(hub, ["Pool.Reuse"])
+    expect(page.locator("#blocking")).to_contain_text("Pool.Reuse")
+    expect(page.get_by_role("button", name="Rerun failed")).to_be_visible()
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    expect(page.locator("main")).to_have_attribute("data-refresh", "0")
+    expect(link).to_be_focused()
+    assert page.evaluate("window.notReloaded")
+
+
+def test_a_live_log_grows_and_moves_on_to_the_next_step(hub, page):
+    run = hub.trigger(jobs=("build",))
+    assignment = hub.claim()
+    log = hub.farm.log(assignment.attempt)
+
+    def report(*steps):
+        with hub.farm.write() as db:
+            attempts.update(db, assignment.attempt, steps=steps)
+
+    first = StepResult(kind="run", name="configure", status=Status.RUNNING)
+    report(first)
+    log.append(0, numbered(1, 300) + b"half a")
+    page.goto(f"/jobs/{hub.job(run).id}")
+    expect(page.locator(".line").last).to_contain_text("half a")
+
+    log.append(log.size, b" line\n" + numbered(302, 600))
+    expect(page.locator(".line > a")).to_have_text([str(n) for n in range(1, 601)])
+    expect(page.locator(".line").nth(300)).to_contain_text("half a line")
+
+    log.append(log.size, b"the step's last words\n")
+    first = first.model_copy(update={"status": Status.PASSED, "duration": 2})
+    second = StepResult(kind="run", name="compile", status=Status.RUNNING, log_offset=log.size)
+    report(first, second)
+    log.append(log.size, b"a long line " * 5000 + b"\ncompiling\n")
+    expect(page.get_by_text("compiling")).to_be_visible()
+    expect(page.get_by_text("last words")).to_be_visible()
+    hub.finish(
+        assignment, passed(steps=(first, second.model_copy(update={"status": Status.PASSED})))
+    )
+    expect(page.locator("#banner")).to_contain_text("Passed")
+    expect(page.locator("details").first.locator(".line")).to_have_count(601)
+
+
+def test_a_failing_test_leads_to_its_line_of_the_log(page, scene):
+    page.goto(f"/runs/{scene.run.id}")
+    expect(page.locator("#blocking .command")).to_be_in_viewport()
+    page.locator("#excused").get_by_role("link", name="Log").first.click()
+    line = page.locator("#focus")
+    expect(line).to_contain_text("[ FAILED ] Conv.Pads: expected 6, got 7")
+    expect(line).to_be_in_viewport()
+    expect(line.locator(".red")).to_have_css("color", "rgb(197, 38, 47)")
+
+    page.get_by_role("link", name="First error").click()
+    expect(line).to_contain_text("Relu.Clamps")
+    page.get_by_role("link", name="90", exact=True).click()
+    page.goto(page.url.partition("#")[0])
+    expect(line.locator("a")).to_have_text("90")
+    expect(line).to_be_in_viewport()
+
+
+def test_a_long_log_is_unfolded_paged_and_searched(hub, page, monkeypatch):
+    monkeypatch.setattr("orchestrator.web.logs.search._SECONDS", 0)
+    run = hub.trigger(jobs=("build",))
+    assignment = hub.claim()
+    hub.farm.log(assignment.attempt).append(0, numbered(1, 300_000))
+    finish_build(hub, assignment)
+    page.goto(f"/jobs/{hub.job(run).id}")
+    numbers = page.locator(".steps .line > a")
+    expect(numbers).to_have_count(0)
+
+    page.locator("summary", has_text="make").press("Enter")
+    expect(numbers.last).to_have_text("400")
+    page.get_by_role("link", name="Show from the top").click()
+    expect(numbers.last).to_have_text("800")
+    page.get_by_role("link", name="Show from the bottom").click()
+    expect(numbers.last).to_have_text("300000")
+
+    page.get_by_role("searchbox").fill("LINE 299123")
+    page.keyboard.press("Enter")
+    page.locator(".hit").click()
+    expect(page.locator("#focus > span")).to_have_text("line 299123")
+    page.get_by_role("searchbox").fill("absent")
+    page.keyboard.press("Enter")
+    expect(page.locator("#matches")).to_have_text("No line holds that.")
+
+
+def test_a_person_signs_in_and_reruns_by_keyboard(hub, site, stranger, scene, public):
+    stranger.goto(f"/runs/{scene.run.id}")
+    expect(stranger.get_by_role("button", name="Rerun failed")).to_have_count(0)
+    stranger.get_by_role("link", name="Sign in").press("Enter")
+    expect(stranger.get_by_label("Token")).to_be_focused()
+    stranger.keyboard.insert_text(site.token("grace", "user"))
+    stranger.keyboard.press("Enter")
+    stranger.get_by_role("button", name="Rerun failed").press("Enter")
+    expect(stranger.locator(".facts")).to_contain_text(f"rerun of run {scene.run.id}")
+    work(hub)
+    expect(stranger.locator("#banner")).to_contain_text("All 3 jobs passed")
+    assert hub.runs()[-1].actor == "grace"
+    assert stranger.evaluate("document.cookie") == ""
+
+
+def test_markup_in_what_users_write_does_nothing(hub, page, site):
+    number = hub.open({"markup.txt": "x"}, title=MARKUP, html_url="javascript:void(0)")
+    hub.github.push(number, hub.change({}, hub.head(number), message=MARKUP))
+    hub.hint(pull=number)
+    hub.sync()
+    finish_build(hub, hub.claim("build"), {f"{MARKUP}.html": b"x"}, summary=MARKUP)
+    for _ in hub.offered():
+        finish_tests(hub, hub.claim(), [MARKUP], message=MARKUP)
+    work(hub)
+    with hub.farm.write() as db:
+        incidents.add(db, hub.time, "ada", repo=None, title=MARKUP, url=None, blocking=False)
+    run = hub.report(hub.runs(pr=number)[-1].id)
+    headers = {"Authorization": f"Bearer {site.token('reporter', 'user')}"}
+    report = site.visitor().get(f"/api/v1/runs/{run.id}/report?format=html", headers=headers)
+
+    def check():
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.locator("main :is(script, [onerror], [href^=javascript])").count() == 0
+        assert page.title() != "ran"
+
+    repo, (build, test, _) = "/repos/project", [f"/jobs/{job.id}" for job in run.jobs]
+    for path in ("/", repo, f"{repo}/pulls", f"{repo}/pulls/{number}", f"/runs/{run.id}", build):
+        page.goto(path)
+        check()
+    page.get_by_role("link", name="preview").click()
+    check()
+    for path in (f"{test}?q=onerror", f"{test}/tests", f"{repo}/tests?q=onerror"):
+        page.goto(path)
+        check()
+    page.get_by_role("link", name=MARKUP).first.click()
+    check()
+    page.goto("about:blank")
+    page.set_content(report.text)
+    check()
+    expect(page.locator(".verdict.new")).to_have_css("background-color", "rgb(197, 38, 47)")
+
+
+def test_a_private_preview_has_its_styles_images_scripts_and_links(page, scene):
+    page.goto(f"/jobs/{scene.build.id}/preview/docs/index.html")
+    frame = page.frame_locator("iframe")
+    expect(frame.locator("h1")).to_have_text("Manual with a script")
+    expect(frame.locator("h1")).to_have_css("color", "rgb(1, 2, 3)")
+    expect(frame.locator("img")).to_have_js_property("naturalWidth", 7)
+    frame.get_by_role("link", name="API").click()
+    expect(frame.locator("h1")).to_have_text("The API")
+
+
+def test_a_preview_cannot_reach_the_viewers_session(page, scene, complaints):
+    reach = """async () => {
+        const works = async (act) => { try { await act(); return true } catch { return false } };
+        return [
+            await works(() => fetch("app.js")),
+            await works(() => document.cookie),
+            await works(() => localStorage.length),
+            await works(() => fetch("/lab", {credentials: "include"})),
+        ];
+    }"""
+    page.goto(f"/jobs/{scene.build.id}/preview/docs/index.html")
+    framed = page.frames[1]
+    assert framed.evaluate(reach) == [True, False, False, False]
+    page.goto(framed.url)
+    assert page.evaluate(reach) == [True, False, False, False]
+    complaints[:] = [one for one in complaints if not re.search("CORS|ERR_FAILED", one)]
+
+
+def test_every_page_fits_a_phone_and_follows_the_theme(page, scene):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    own = ["", "/runs", "/tests", "/tests/history?test=Conv.Pads", "/trends", "/start", "/pulls/1"]
+    others = ["/", "/lab", "/schedules", f"/runs/{scene.run.id}", f"/jobs/{scene.test.id}"]
+    for path in [*others, *(f"/repos/project{path}" for path in own)]:
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 22)")
