@@ -332,6 +332,7 @@ def upgrade() -> None:
         sa.Column("drained_by", sa.Text),
         sa.Column("trouble", sa.Text, nullable=False),
         sa.Column("seen", sa.Double, nullable=False),
+        sa.Column("deaf_since", sa.Double),
         sa.PrimaryKeyConstraint("scope", "name"),
     )
     op.create_table(
