@@ -5,6 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # QNN=1 adds Qualcomm's HTP simulator, whose proprietary licence is accepted by use.
 QNN_EXTRA := $(if $(filter 1,$(QNN)),qnn,demo)
 
+# Tests start many processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint tools bench clean
 
 demo: $(VENV)/run-$(QNN_EXTRA)

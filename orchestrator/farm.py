@@ -37,6 +37,7 @@ class Farm:
         self.guests: dict[str, Caller] = {}
         """By digest, tokens that last only as long as this process."""
         self.broker_trouble = ""
+        self.stopping = threading.Event()
         self._mirrors: dict[str, Mirror] = {}
         self._lock = threading.Lock()
 

@@ -239,5 +239,6 @@ def _environment() -> dict[str, str]:
 
 def _refs(listing: str) -> dict[str, str]:
     """An annotated tag's second line, `NAME^{}`, has the commit that it points to."""
-    pairs = (line.split() for line in listing.splitlines())
-    return {pair[1].removesuffix("^{}"): pair[0] for pair in pairs if len(pair) == 2}
+    # Not split(), which also cuts at the Unicode spaces that a branch's name may hold.
+    pairs = re.findall(r"^([0-9a-f]{40,})[ \t]([^\n]+)$", listing, re.MULTILINE)
+    return {name.removesuffix("^{}"): commit for commit, name in pairs}

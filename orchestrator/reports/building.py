@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import timedelta
 from urllib.parse import quote
 
 from flows.cases import Case, CaseStatus
@@ -75,7 +76,10 @@ def _waiting_for(
         return "its worker to stop it"
     if farm.broker_trouble and any(attempt.nonce is None for attempt in live):
         return f"its worker to hear of it: {farm.broker_trouble}"
-    return "" if live or job.dirty or not own else "triage, which is running what it needs to know"
+    ended = max((attempt.finished for attempt in own if attempt.finished), default=None)
+    # Most verdicts take a moment, and that is not worth a word.
+    in_triage = not live and ended and farm.now() - ended > timedelta(seconds=1)
+    return "triage, which is running what it needs to know" if in_triage else ""
 
 
 def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str) -> JobReport:

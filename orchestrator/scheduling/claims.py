@@ -1,5 +1,6 @@
 """A worker takes an attempt, and is told what to run."""
 
+import logging
 import os
 
 from flows.assignment import Assignment, Limits
@@ -8,9 +9,11 @@ from flows.patterns import matches
 from flows.status import Status
 from orchestrator.config.server import SecretConfig
 from orchestrator.farm import Farm
-from orchestrator.store import attempts, jobs, runs
+from orchestrator.store import attempts, jobs, lab, runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Job, Run
+
+logger = logging.getLogger(__name__)
 
 
 class LeaseLostError(RigciError):
@@ -37,6 +40,7 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
         attempt = held(db, attempt_id, worker, nonce)
         job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
         if fresh:
+            lab.mark_hearing(db, attempt.scope, worker)
             jobs.update(db, job.id, status=Status.RUNNING)
             runs.update(db, run.id, now, status=Status.RUNNING)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
@@ -75,6 +79,14 @@ def granted_secrets(farm: Farm, run: Run, job: Job) -> dict[str, str]:
         and _is_granted(secret, run)
         and (value := os.environ.get(secret.value_env))
     }
+
+
+def warn_of_unset_secrets(farm: Farm) -> None:
+    for repo, config in farm.config.repos.items():
+        for name, secret in config.secrets.items():
+            if not os.environ.get(secret.value_env):
+                message = "no job of %s gets the secret %s: the variable %s is not set"
+                logger.warning(message, repo, name, secret.value_env)
 
 
 def _is_granted(secret: SecretConfig, run: Run) -> bool:

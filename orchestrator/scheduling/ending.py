@@ -34,7 +34,7 @@ def _require_selected_tests(db: Db, run: Run, done: list[Job]) -> None:
     testing = [job for job in done if job.spec.selection.tests]
     ids = [attempt.id for attempt in attempts.of_jobs(db, [job.result_id for job in testing])]
     missing = sorted(set(run.options.tests) - results.executed_tests(db, ids))
-    if missing and all(job.status == Status.PASSED for job in testing):
+    if missing and not any(job.blocking for job in testing):
         message = f"no job executed the test {', '.join(missing)}; check the id given to --test"
         for job in testing:
             failure = {"status": Status.FAILED, "reason": Reason.NO_TESTS, "message": message}

@@ -7,7 +7,8 @@ from flows.errors import ConflictError
 from flows.presence import DeviceState, Orders, Presence
 from flows.status import Reason, Status
 from orchestrator.farm import Farm
-from orchestrator.scheduling.queueing import entry_for
+from orchestrator.scheduling.placement import could_serve
+from orchestrator.scheduling.queueing import entry_for, give_up
 from orchestrator.store import attempts, jobs, lab, queue, runs
 from orchestrator.store.database import Db, signal
 from orchestrator.store.records import Attempt, Device, Worker
@@ -106,7 +107,24 @@ def expire(farm: Farm, db: Db) -> None:
         if attempt.nonce:
             lose(farm, db, attempt, f"the worker {attempt.worker} was silent for a whole lease")
         else:
-            take_back(farm, db, attempt, shun=[attempt.worker])
+            _went_unclaimed(farm, db, attempt)
+
+
+def _went_unclaimed(farm: Farm, db: Db, attempt: Attempt) -> None:
+    """A worker on another broker beats and never claims. Its jobs must not circle for ever."""
+    now, job = farm.now(), jobs.get(db, attempt.job_id)
+    workers = lab.all_workers(db, scope=farm.scope)
+    since = next(one.deaf_since for one in workers if one.name == attempt.worker)
+    complaint = f"{attempt.worker} claims no attempt; it must reach the same `broker` as the server"
+    if since is None:
+        logger.warning("the worker %s", complaint, extra={"worker": attempt.worker})
+        lab.update_worker(db, farm.scope, attempt.worker, deaf_since=now)
+    elif (now - max(since, job.queued or now)).total_seconds() >= job.spec.job.queue_timeout:
+        demand = entry_for(farm, runs.get(db, job.run_id), job, attempt.shard, ()).demand
+        hearing = [one for one in workers if one.deaf_since is None]
+        if not could_serve(demand, hearing, lab.all_devices(db, scope=farm.scope)):
+            give_up(db, job.id, Reason.NO_WORKER, f"the worker {complaint}")
+    take_back(farm, db, attempt, shun=[attempt.worker])
 
 
 def lose(farm: Farm, db: Db, attempt: Attempt, message: str) -> None:
@@ -134,6 +152,7 @@ def lose(farm: Farm, db: Db, attempt: Attempt, message: str) -> None:
 def take_back(farm: Farm, db: Db, attempt: Attempt, shun: Sequence[str] = ()) -> None:
     """Return to the queue a shard of which nothing has run. That is no failed attempt."""
     attempts.delete(db, attempt.id)
+    farm.log(attempt.id).delete()
     job = jobs.get(db, attempt.job_id)
     if not job.halt:
         lost = [one for one in attempts.of_job(db, job.id) if one.shard == attempt.shard]

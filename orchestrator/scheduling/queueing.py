@@ -7,7 +7,7 @@ from flows.status import Reason
 from orchestrator.farm import Farm
 from orchestrator.scheduling.placement import Capacity, could_serve, place
 from orchestrator.scheduling.waits import explain
-from orchestrator.store import attempts, jobs, lab, queue, runs
+from orchestrator.store import attempts, jobs, lab, queue
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Demand, Entry, Job, Priority, Run
 
@@ -122,6 +122,10 @@ def review(farm: Farm, db: Db) -> None:
             continue
         wait = explain(plain, workers, devices)
         for entry in queue.mark_unserved(db, farm.scope, demand, farm.now()):
-            queue.remove_job(db, entry.job_id)
-            jobs.wake(db, entry.job_id, halt=wait.reason, message=f"it needs {wait.words}")
-            runs.update(db, entry.run_id, farm.now())
+            give_up(db, entry.job_id, wait.reason, f"it needs {wait.words}")
+
+
+def give_up(db: Db, job_id: int, reason: Reason, message: str) -> None:
+    """The job gets no further attempt, and ends once its running shards have."""
+    queue.remove_job(db, job_id)
+    jobs.wake(db, job_id, halt=reason, message=message)

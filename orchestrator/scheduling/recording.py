@@ -17,6 +17,8 @@ from orchestrator.store.uploads import GapError, size_of
 
 logger = logging.getLogger(__name__)
 
+MOST_TRIES = 5_000_000
+
 
 class TooLargeError(InputError):
     """A transfer is over one of the server's limits."""
@@ -40,6 +42,8 @@ def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
     if batch.first > attempt.tries:
         raise GapError(size=attempt.tries)
     if new := batch.tries[attempt.tries - batch.first :]:
+        if attempt.tries + len(new) > MOST_TRIES:
+            raise TooLargeError(f"an attempt may report {MOST_TRIES:,} test results")
         results.add_tries(db, attempt.id, attempt.tries, new)
         attempts.update(db, attempt.id, tries=attempt.tries + len(new))
     return attempt.tries + len(new)

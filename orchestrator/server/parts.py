@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from orchestrator.farm import Duty, Farm
 from orchestrator.investigation import experiments
 from orchestrator.operations import duties as retention
+from orchestrator.scheduling.claims import warn_of_unset_secrets
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
@@ -25,5 +26,6 @@ def _farm_duties(farm: Farm) -> list[Duty]:
     from orchestrator.pulls import duties as pulls
     from orchestrator.scheduling.cron import Cron
 
+    warn_of_unset_secrets(farm)
     schedules = [Cron(farm, repo).duty() for repo in farm.config.repos]
     return [*pulls.duties(farm), *schedules, watch.duty(farm), *chat.duties(farm)]

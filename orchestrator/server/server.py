@@ -1,6 +1,5 @@
 """Putting a server together, starting it and stopping it."""
 
-import threading
 from contextlib import suppress
 from functools import partial
 from types import TracebackType
@@ -45,7 +44,6 @@ class Server:
         """Where it listens. Links use `farm.url`."""
         farm.url = (config.url or self.url).rstrip("/")
         self._listener = Listener(self.app, listening)
-        self._stopped = threading.Event()
         self._election = leadership.Election(farm, port, self._wake_duties)
         self._scope_lock = leadership.scope_lock(farm, scope)
         signals = farm.database.signals
@@ -59,7 +57,7 @@ class Server:
             return [Duty(name="scopes", step=partial(leadership.close_dead_scopes, farm), every=2)]
         duties = [Duty(name="election", step=self._election.stand, every=farm.config.lease / 8)]
         if not farm.database.is_sqlite:
-            relay = partial(farm.database.relay_signals, self._stopped)
+            relay = partial(farm.database.relay_signals, self.farm.stopping)
             duties.append(Duty(name="signals", step=relay, every=0))
         return duties
 
@@ -82,7 +80,7 @@ class Server:
             loop.start()
 
     def stop(self) -> None:
-        self._stopped.set()
+        self.farm.stopping.set()
         for loop in self._loops:
             loop.stop()
         self._listener.stop(wait=not self.farm.local)

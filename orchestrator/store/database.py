@@ -4,7 +4,7 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -34,10 +34,6 @@ def is_outage(error: BaseException) -> bool:
 def signal(db: Db, *topics: str) -> None:
     """Wake those who listen for the topics, on every server, once this transaction commits."""
     db.info["topics"].update(topics)
-
-
-def after_commit(db: Db, action: Callable[[], None]) -> None:
-    db.info["actions"].append(action)
 
 
 class Database:
@@ -71,14 +67,11 @@ class Database:
     def write(self) -> Iterator[Db]:
         """Keep it short, and call neither git nor the network inside. It does not nest."""
         topics: set[str] = set()
-        actions: list[Callable[[], None]] = []
         with self._turn, self._transaction(self._begin_write) as db:
-            db.info.update(topics=topics, actions=actions)
+            db.info["topics"] = topics
             yield db
             if topics and not self.is_sqlite:
                 db.execute(select(func.pg_notify(_CHANNEL, " ".join([self._sender, *topics]))))
-        for action in actions:
-            action()
         self.signals.send(topics)
 
     @contextmanager

@@ -18,6 +18,7 @@ _THE_WORKER = (workers.c.scope == _SCOPE, workers.c.name == bindparam("named"))
 _THE_DEVICE = (devices.c.scope == _SCOPE, devices.c.serial == bindparam("named"))
 _GET_WORKER = select(workers).where(*_THE_WORKER)
 _UPDATE_WORKER = workers.update().where(*_THE_WORKER)
+_HEARD = _UPDATE_WORKER.where(workers.c.deaf_since.is_not(None)).values(deaf_since=None)
 _UPDATE_DEVICE = devices.update().where(*_THE_DEVICE)
 
 _taken = (
@@ -70,6 +71,10 @@ def add_worker(db: Db, worker: Worker) -> None:
 
 def update_worker(db: Db, scope: str, name: str, **values: Any) -> None:
     db.execute(_UPDATE_WORKER, {"in_scope": scope, "named": name, **values})
+
+
+def mark_hearing(db: Db, scope: str, name: str) -> None:
+    db.execute(_HEARD, {"in_scope": scope, "named": name})
 
 
 def free_workers(db: Db, scope: str) -> list[tuple[Worker, int]]:

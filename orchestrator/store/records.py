@@ -216,6 +216,8 @@ class Worker:
     drained_by: str | None = None
     trouble: str = ""
     seen: datetime
+    deaf_since: datetime | None = None
+    """When it first let an attempt go unclaimed, if it has claimed none since."""
 
     @property
     def in_service(self) -> bool:

@@ -60,3 +60,13 @@ def test_a_repository_that_was_empty_is_fetched_again(repo, tmp_path):
     assert mirror.fetch() == {}
     first = repo.commit()
     assert mirror.fetch() == {"refs/heads/main": first}
+
+
+@pytest.mark.parametrize("name", ["main\u00a0", "main\u2028x"])
+def test_a_branch_with_a_unicode_space_cannot_pose_as_another(repo, tmp_path, name):
+    main = repo.commit()
+    repo.git("checkout", "-q", "-b", name)
+    other = repo.commit()
+    mirror = mirror_of(repo.path, tmp_path)
+    expected = {"refs/heads/main": main, f"refs/heads/{name}": other}
+    assert mirror.fetch() == mirror.fetch() == expected

@@ -31,6 +31,7 @@ workers = Table(
     optional("drained_by", Words),
     required("trouble", Words),
     required("seen", Time),
+    optional("deaf_since", Time),
 )
 
 devices = Table(

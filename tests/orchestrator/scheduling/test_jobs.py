@@ -192,3 +192,10 @@ def test_a_wrong_request_names_its_cause(rig, request_, error, words):
     rig.repo.git("branch", "orphan", rig.repo.git("commit-tree", "HEAD^{tree}", "-m", "Alone"))
     with pytest.raises(error, match=words):
         rig.trigger(**request_)
+
+
+def test_an_excused_failure_does_not_hide_a_selected_test_that_never_ran(rig):
+    flow = "jobs: {t: {unstable: true, steps: [{test: check}]}}"
+    run = start(rig, flow, tests=["a", "typo"])
+    rig.play(lambda _: ran({"a": "failed"}))
+    assert states(rig, run) == {"t": ("failed", "no-tests", True)}

@@ -12,7 +12,7 @@ from orchestrator.scheduling import claims, recording
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.store import attempts, results
 from orchestrator.store.uploads import GapError
-from tests.orchestrator.harness import passed, phone
+from tests.orchestrator.harness import passed, phone, ran
 
 HOST_JOB = "jobs: {a: {steps: [{run: make}]}}"
 DEVICE_JOB = "jobs: {a: {device: {soc: SM8650}, steps: [{run: make}]}}"
@@ -144,3 +144,20 @@ def test_an_artifact_must_have_been_uploaded(rig):
     start(rig)
     with pytest.raises(InputError, match="has not been uploaded"):
         rig.finish(rig.claim(), passed(artifacts=[Artifact(path="a", sha256="0" * 64, size=1)]))
+
+
+def test_a_worker_that_beats_but_never_claims_ends_the_job_at_its_queue_timeout(rig, caplog):
+    run = start(rig, HOST_JOB.replace("steps", "queue-timeout: 3m, steps"))
+    rig.wait(170)
+    assert rig.job(run).status == "queued"
+    rig.wait(80)
+    assert (rig.job(run).status, rig.job(run).reason) == ("error", "no-worker")
+    assert "same `broker`" in rig.job(run).message
+    assert caplog.text.count("w1 claims no attempt") == 1
+
+
+def test_an_attempts_results_are_capped(rig, monkeypatch):
+    monkeypatch.setattr(recording, "MOST_TRIES", 1)
+    start(rig)
+    with pytest.raises(recording.TooLargeError, match="may report 1 test results"):
+        rig.finish(rig.claim(), ran({"a": "passed", "b": "passed"}))
