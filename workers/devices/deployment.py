@@ -112,7 +112,7 @@ class _Deployment:
         sizes = {digest: files[0].size for digest, files in large.items()}
         if lent := [digest for digest in sizes if digest in lease.lent]:
             self._chore([f"restock {lease.job} {digest}" for digest in lent])
-        health = lease.health()
+        health = lease.health(sensors=False)
         missing = {name: size for name, size in sizes.items() if health.store.get(name) != size}
         lendable = sum(size for size in sizes.values() if size >= self._lent_from)
         copies = sum(sizes[digest] * len(files) for digest, files in large.items()) - lendable

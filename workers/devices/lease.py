@@ -104,8 +104,9 @@ class Lease:
             return str(error)
         return None if state == DeviceState.READY else f"device {self.serial} is unfit: {detail}"
 
-    def health(self) -> Health:
-        line = f"health {self._device.platform}"
+    def health(self, *, sensors: bool = True) -> Health:
+        """Without `sensors`, which are slow to read, it tells only of space and the store."""
+        line = f"health {self._device.platform if sensors else 'virtual'}"
         with self._talking():
             return read_health(self._shell.ask(line, stop=self._within(self._shell.timeout)))
 

@@ -73,9 +73,14 @@ def test_a_drop_under_a_harness_shows_though_the_phone_is_back(lab, tmp_path):
             phone.drop()
         # The fact that makes all this necessary.
         assert harness.returncode == 0
-        lab.adb("disconnect", phone.serial)
-        lab.adb("connect", phone.serial)
-        assert lab.adb("-s", phone.serial, "shell", "echo back").stdout == "back\n"
+
+        def is_back():
+            # adb is reconnecting by itself too, and may undo a connection made meanwhile.
+            lab.adb("disconnect", phone.serial)
+            lab.adb("connect", phone.serial)
+            return lab.adb("-s", phone.serial, "shell", "echo back").stdout == "back\n"
+
+        until(is_back)
         assert "was lost" in lease.dropped()
         assert b"adsprpc" in lease.device_log()
 
