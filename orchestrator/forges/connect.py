@@ -1,5 +1,7 @@
 """From a repository's settings to its forge."""
 
+from urllib.parse import urlsplit
+
 from flows.errors import InputError
 from orchestrator.config.credentials import from_environment
 from orchestrator.config.forge import AppConfig, ForgeConfig
@@ -21,6 +23,15 @@ def connect(config: ForgeConfig) -> Forge:
     if not token.isascii() or len(token.split()) != 1:
         raise InputError(f"${config.token_env} is not a token: it holds spaces or odd characters")
     return _KINDS[config.kind](config, lambda: token)
+
+
+def serves_git(config: ForgeConfig, clone: str) -> bool:
+    """Whether git may use the forge's credential for this address.
+
+    The credential goes to no other host, and does not replace one in the address.
+    """
+    git, api = urlsplit(clone), urlsplit(config.api)
+    return git.scheme == api.scheme and api.netloc in (git.netloc, f"api.{git.netloc}")
 
 
 def _private_key(app: AppConfig) -> str:

@@ -8,12 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
-from urllib.parse import urlsplit
 
 from orchestrator.config.credentials import from_environment
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.farm import Duty, Farm
-from orchestrator.forges.connect import connect
+from orchestrator.forges.connect import connect, serves_git
 from orchestrator.forges.protocol import Forge
 from orchestrator.pulls.green_branch import move_green_branch
 from orchestrator.pulls.outbox import Sender
@@ -57,9 +56,7 @@ def _connect(farm: Farm, repo: str, settings: ForgeConfig) -> Forge:
     if settings.webhook_secret_env:
         from_environment(settings.webhook_secret_env, "webhook-secret-env")
     forge = connect(settings)
-    # The forge's credential goes to no other host, and does not replace one in the address.
-    clone, api = urlsplit(farm.repo(repo).clone), urlsplit(settings.api)
-    if clone.scheme == api.scheme and api.netloc in (clone.netloc, f"api.{clone.netloc}"):
+    if serves_git(settings, farm.repo(repo).clone):
         farm.mirror(repo).authorization = forge.git_authorization
     return forge
 

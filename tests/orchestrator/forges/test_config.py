@@ -2,7 +2,9 @@ import pytest
 
 from flows.errors import InputError
 from flows.yamlfile import load_model
+from orchestrator.config.forge import ForgeConfig
 from orchestrator.config.server import RepoConfig
+from orchestrator.forges.connect import serves_git
 
 TOKEN = "token-env: T"
 
@@ -26,3 +28,18 @@ def test_a_mistake_is_named_with_its_line(text, complaint):
     with pytest.raises(InputError, match=r"server\.yml:2") as error:
         load_model(f"clone: x\n{text}\n".encode(), "server.yml", RepoConfig)
     assert complaint in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("clone", "served"),
+    [
+        ("https://github.com/acme/runtime.git", True),
+        ("http://github.com/acme/runtime.git", False),
+        ("https://ada:secret@github.com/acme/runtime.git", False),
+        ("https://mirror.example.org/acme/runtime.git", False),
+        ("git@github.com:acme/runtime.git", False),
+    ],
+)
+def test_git_gets_the_credential_only_on_the_forges_own_host(clone, served):
+    settings = {"kind": "github", "repo": "acme/runtime", "token-env": "TOKEN"}
+    assert serves_git(ForgeConfig.model_validate(settings), clone) is served
