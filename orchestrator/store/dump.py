@@ -1,25 +1,22 @@
 """A database's rows as plain values, which are the same for SQLite and PostgreSQL."""
 
+import pkgutil
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import MetaData, Table, exc, func, inspect, select
+from sqlalchemy import MetaData, exc, func, inspect, select
 
 from flows import VERSION
 from flows.errors import InputError
-from orchestrator.store import migrations
+from orchestrator.store import migrations, tables
 from orchestrator.store.database import Database, Db
-from orchestrator.store.tables import history, lab, pulls, runs, service
+from orchestrator.store.tables.columns import metadata
+from orchestrator.store.tables.service import leases
 
 Rows = list[dict[str, Any]]
 _ROWS_AT_ONCE = 2000
-_OURS = {
-    table.name
-    for module in (history, lab, pulls, runs, service)
-    for table in vars(module).values()
-    if isinstance(table, Table) and table is not service.leases
-}
 
 
 def sqlite_file(database: Database) -> Path | None:
@@ -41,10 +38,18 @@ def check_known(schema: str, what: object) -> None:
         )
 
 
+def saved_tables() -> set[str]:
+    """All of rigci's tables, but for the one that says which server leads."""
+    # A table joins the metadata when its module is imported.
+    for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
+        import_module(module.name)
+    return set(metadata.tables) - {leases.name}
+
+
 def _stored_tables(db: Db) -> MetaData:
     """As the database has them, which may be by an older schema, and without rigci's types."""
     found = MetaData()
-    found.reflect(db, only=sorted(_OURS & set(inspect(db).get_table_names())))
+    found.reflect(db, only=sorted(saved_tables() & set(inspect(db).get_table_names())))
     return found
 
 

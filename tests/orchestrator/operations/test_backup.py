@@ -5,6 +5,7 @@ import tarfile
 from contextlib import closing
 
 import pytest
+from sqlalchemy import inspect
 
 from orchestrator.farm import Farm
 from orchestrator.operations import archive, backup
@@ -51,6 +52,12 @@ def saved(tmp_path_factory):
         fill(rig)
         backup.back_up(rig.config, folder / "farm.tar.gz")
     return folder / "farm.tar.gz"
+
+
+def test_a_backup_has_every_table_that_the_migrations_make(rig):
+    with rig.farm.read() as db:
+        made = set(inspect(db).get_table_names())
+    assert dump.saved_tables() == made - {"alembic_version", "leases"}
 
 
 @pytest.mark.parametrize("target", ["sqlite", "postgres"])
