@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from orchestrator.api.access import Admin, TheFarm, User
 from orchestrator.api.worker import Visitor
+from orchestrator.config.credentials import broker_url
 from orchestrator.store import audit
 from orchestrator.store.audit import AuditEntry
 
@@ -26,8 +27,10 @@ def list_audit(
 
 
 @router.get("/worker/identity", include_in_schema=False)
-def identify_worker(worker: Visitor) -> dict[str, str]:
-    return {"name": worker.name}
+def identify_worker(worker: Visitor) -> dict[str, str | None]:
+    from orchestrator.operations.broker import identity
+
+    return {"name": worker.name, "broker": identity(broker_url(worker.farm.config))}
 
 
 @unprefixed.get("/metrics")

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from flows.errors import RigciError
+from orchestrator.operations.broker import connect
 
 NETWORK_SECONDS = 10
 _ALL_SECONDS = 60
@@ -89,9 +88,8 @@ def broker(address: Callable[[], str]) -> Check:
         if (url := address()).startswith("memory:"):
             remedy = "set `broker` to a Redis that the server and all workers reach"
             raise TroubleError("memory:// reaches no other process", remedy)
-        waits = {"socket_timeout": NETWORK_SECONDS, "socket_connect_timeout": NETWORK_SECONDS}
         try:
-            with redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **waits) as connection:
+            with connect(url, NETWORK_SECONDS) as connection:
                 connection.ping()
         except redis.AuthenticationError:
             remedy = "put redis://:PASSWORD@HOST:PORT/0 in a variable, and name it in `broker-env`"

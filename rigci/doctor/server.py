@@ -1,13 +1,11 @@
 """The checks of a server's config."""
 
 import os
-import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import requests
 
@@ -15,8 +13,9 @@ from flows.errors import RigciError
 from orchestrator.config.credentials import broker_url, database_url
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.config.server import RepoConfig, ServerConfig
-from orchestrator.forges.connect import connect
+from orchestrator.forges.connect import connect, serves_git
 from orchestrator.mirrors import Mirror
+from orchestrator.server.listener import bind
 from orchestrator.store import dump, migrations, outbox
 from orchestrator.store.database import Database
 from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
@@ -58,15 +57,12 @@ def _variables(config: ServerConfig) -> str:
 
 
 def _listen(config: ServerConfig) -> str:
-    host, port = config.address
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
+        bind(*config.address).close()
+    except RigciError:
         if _is_rigci(config):
             return f"rigci is serving at {config.listen}"
-        cause = (error.strerror or "").partition(" (")[0]
-        raise RigciError(f"cannot listen on {config.listen}: {cause}") from None
+        raise
     return f"{config.listen} is free"
 
 
@@ -100,18 +96,13 @@ def _repository(repo: RepoConfig) -> str:
     # A mirror of its own, so that the question is asked as the server asks it.
     with tempfile.TemporaryDirectory() as folder:
         mirror = Mirror(Path(folder, "mirror.git"), repo)
-        if repo.forge and _is_on(repo.forge, repo.clone):
+        if repo.forge and serves_git(repo.forge, repo.clone):
             mirror.authorization = connect(repo.forge).git_authorization
         found = mirror.remote("ls-remote", f"refs/heads/{repo.default_branch}")
     if not found:
         detail = f"{repo.origin} has no branch {repo.default_branch}"
         raise TroubleError(detail, "correct `default-branch`")
     return f"{repo.default_branch} of {repo.origin} is at {found[:7]}"
-
-
-def _is_on(forge: ForgeConfig, address: str) -> bool:
-    clone, api = urlsplit(address), urlsplit(forge.api)
-    return clone.scheme == api.scheme and api.netloc in (clone.netloc, f"api.{clone.netloc}")
 
 
 def _forge(config: ServerConfig, name: str, forge: ForgeConfig) -> str:

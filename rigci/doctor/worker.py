@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from flows.errors import RigciError
+from orchestrator.operations.broker import identity
 from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
 from workers.config import WorkerConfig
 from workers.devices.adb import AdbDevice, AdbServer
@@ -40,7 +41,7 @@ def _server(config: WorkerConfig) -> str:
         with closing(
             Uplink(config.server, token if token.isascii() and token.isprintable() else "")
         ) as uplink:
-            name = uplink.send("GET", "/identity", timeout=NETWORK_SECONDS).json()["name"]
+            known = uplink.send("GET", "/identity", timeout=NETWORK_SECONDS).json()
     except RefusedError as refusal:
         if refusal.status in (401, 403):
             raise TroubleError(f"{config.server} answers: {refusal}", new_token) from None
@@ -49,8 +50,11 @@ def _server(config: WorkerConfig) -> str:
         raise RigciError(f"{config.server} does not answer as rigci does: {refusal}") from None
     except RigciError as error:
         raise RigciError(f"cannot reach {config.server}: {error}") from None
-    if name != config.name:
+    if (name := known["name"]) != config.name:
         raise TroubleError(f"the token is for the worker {name}, not {config.name}", new_token)
+    if known["broker"] and identity(config.broker) not in (None, known["broker"]):
+        detail = "the server uses another Redis, or another database in it, so no job would arrive"
+        raise TroubleError(detail, "give the worker the `broker` that the server has")
     return f"{config.server} accepts the token of {name}"
 
 

@@ -140,6 +140,14 @@ def test_what_is_wrong_with_a_worker(doctor, worker, api, monkeypatch):
         only(doctor(worker), "server", "rigci token create worker --role worker")
 
 
+def test_a_worker_must_have_the_servers_broker(doctor, worker, api, broker, monkeypatch):
+    monkeypatch.setattr("orchestrator.api.operations.broker_url", lambda _: broker)
+    monkeypatch.setattr("orchestrator.operations.broker._IDENTITY_SECONDS", 30)
+    assert doctor(worker) == {}
+    assert doctor(worker | {"broker": broker.replace("127.0.0.1", "localhost")[:-2]}) == {}
+    only(doctor(worker | {"broker": f"{broker[:-1]}1"}), "server", "another Redis")
+
+
 def test_phones(doctor, worker, tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
 
