@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from flows.errors import NotAllowedError
 from orchestrator.api.access import TheFarm
 from orchestrator.config.credentials import from_environment
-from orchestrator.forges.webhooks import BODY_BYTES, is_signed, read_hint
+from orchestrator.forges.webhooks import is_signed, read_hint
 from orchestrator.store import deliveries
 
 router = APIRouter()
@@ -27,15 +27,8 @@ async def _secret(farm: TheFarm, request: Request, repo: str) -> str:
 
 
 async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"a webhook may have {BODY_BYTES >> 20} MB at most")
-    if int(request.headers.get("Content-Length", 0)) > BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > BODY_BYTES:
-            raise too_large
-    return bytes(body)
+    """As it was signed. The gate limits its size."""
+    return await request.body()
 
 
 @router.post("/hooks/{repo}", include_in_schema=False)

@@ -1,5 +1,6 @@
 """The parts of a repository's settings that concern its forge: `forge`, `checks` and `links`."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -11,7 +12,7 @@ GITHUB_API = "https://api.github.com"
 
 
 def _web_address(text: str) -> str:
-    if not text.startswith(("https://", "http://")) or len(text.split()) != 1:
+    if not re.fullmatch(r"https?://\S+", text):
         raise ValueError("must be an address that starts with https:// or http://")
     return text
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from flows.fields import ConfigPath, Duration, Size, Strings
 from flows.yamlfile import FileModel, load_file
-from orchestrator.config.forge import ForgeConfig, LinkRule, MergeChecks
+from orchestrator.config.forge import ForgeConfig, LinkRule, MergeChecks, WebAddress
 
 DAY = 86400.0
 
@@ -32,7 +32,6 @@ def _check_listen(text: str) -> str:
 
 
 RepoName = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name of letters, digits, '.', '_', '-'")]
-WebAddress = Annotated[str, _matching(r"https?://\S+", "an address that starts with http(s)://")]
 Broker = Annotated[str, _matching(r"(rediss?|memory)://\S*", "redis://HOST:PORT/NUMBER")]
 DatabaseUrl = Annotated[
     str, _matching(r"(postgres(ql)?|sqlite)(\+\w+)?://\S*", "postgresql://USER@HOST/NAME")
