@@ -22,7 +22,10 @@ async def wait_until(
     pause: float = 0,
     every: float = 0.5,
 ) -> None:
-    """Return when `ready`, or after `seconds`. A burst of signals costs one look per `pause`."""
+    """Return when `ready`, after `seconds`, or when the server stops.
+
+    A burst of signals costs one look per `pause`.
+    """
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     end = loop.time() + seconds
 
@@ -31,7 +34,9 @@ async def wait_until(
             loop.call_soon_threadsafe(woken.set)
 
     with farm.database.signals.listening([topic], wake):
-        while not await run_in_threadpool(ready) and loop.time() < end:
+        while not await run_in_threadpool(ready):
+            if loop.time() >= end or farm.stopping.is_set():
+                return
             await asyncio.sleep(pause)
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken.wait(), min(every, end - loop.time()))
