@@ -176,8 +176,8 @@ def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
 
 
 def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None:
-    """How the flow's latest whole run ended, a cancelled one aside."""
-    query = select(runs.c.status).where(
+    """How the flow's latest whole run ended, a cancelled one aside. A pass that blocks failed."""
+    query = select(runs.c.status, runs.c.blocking).where(
         runs.c.repo == repo,
         runs.c.flow == flow,
         runs.c.branch == branch,
@@ -185,7 +185,10 @@ def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None
         ON_BRANCH,
         ~runs.c.partial,
     )
-    return db.scalar(query.order_by(runs.c.id.desc()).limit(1))
+    row = db.execute(query.order_by(runs.c.id.desc()).limit(1)).first()
+    if row is None:
+        return None
+    return Status.FAILED if row.blocking and row.status is Status.PASSED else Status(row.status)
 
 
 def culprits(db: Db, repo: str, limit: int = 50) -> list[Culprit]:

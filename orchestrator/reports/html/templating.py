@@ -8,8 +8,11 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from flows.report import Failure
+from flows.report import Failure, JobReport, RunReport
+from flows.status import Status
 from orchestrator.reports import digest, wording
+from orchestrator.store.listings import Cell
+from orchestrator.store.records import Run
 
 STYLE = Path(__file__).with_name("report.css")
 
@@ -39,7 +42,7 @@ def environment(*more_templates: Path) -> Environment:
         utc=utc,
     )
     jinja.tests.update(untested=digest.untested, web_address=_is_web_address)
-    jinja.globals.update(digest=digest, query=query)
+    jinja.globals.update(digest=digest, look=look, query=query)
     return jinja
 
 
@@ -52,6 +55,13 @@ def _printable(value: object) -> object:
 
 def _is_web_address(value: str | None) -> bool:
     return bool(value and value.startswith(("http://", "https://")))
+
+
+def look(item: Run | RunReport | JobReport | Cell) -> str:
+    """The status to draw. Nothing that blocks is ever drawn as a plain pass."""
+    if item.status is Status.FAILED and not item.blocking:
+        return "excused"
+    return "blocked" if item.status is Status.PASSED and item.blocking else item.status
 
 
 def query(**values: object) -> str:

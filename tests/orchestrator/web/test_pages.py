@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 import pytest
 
 from orchestrator.store import incidents
+from tests.orchestrator.harness import ran
 from tests.orchestrator.web.scene import lab_hub, stage, work
 from tests.orchestrator.web.site import serving, words
 
@@ -209,6 +210,20 @@ def test_a_wrong_form_says_what_is_wrong(admin, path, fields, says):
 
 def test_the_api_still_answers_in_json(admin):
     assert admin.get("/api/v1/absent").json() == {"detail": "Not Found"}
+
+
+def test_a_flake_that_blocks_is_never_drawn_green(rig):
+    rig.repo.commit({".rigci/ci.yml": "jobs: {test: {flaky: block, steps: [test: ./tests]}}"})
+    rig.worker("w")
+    run = rig.trigger()
+    rig.play(lambda _: ran({"a": "flaky"}))
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        for path in ("/", f"/runs/{run}"):
+            assert 'class="status good"' not in user.html(path)
+        assert 'class="banner bad"' in user.html(f"/runs/{run}")
+        assert 'aria-label="passed"' not in user.html("/repos/project")
+        assert "failing" in user.html("/repos/project/badges/ci.svg")
 
 
 def test_an_empty_farm_says_what_to_do(rig):
