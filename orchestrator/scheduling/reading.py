@@ -98,6 +98,7 @@ class Reading:
             status=result.status,
             reason=result.reason,
             message=result.message,
+            exit_code=result.exit_code,
             errors=result.errors,
             checks=result.kind not in _ONLY_PREPARE,
             attempt=attempt.id,

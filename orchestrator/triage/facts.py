@@ -52,6 +52,7 @@ class Step:
     status: Status
     reason: Reason | None = None
     message: str = ""
+    exit_code: int | None = None
     errors: tuple[ErrorLine, ...] = ()
     checks: bool = True
     """False for a step that only moves files or sets a variable."""

@@ -79,8 +79,23 @@ def _compare(step: Step, results: tuple[Result, ...], base: str) -> Ruling:
     failed = [other for other in theirs if other.status is Status.FAILED]
     if not failed:
         return Ruling(Verdict.UNCLASSIFIED, f"the job did not get as far as this step on {base}")
-    if any(o.reason is step.reason and same_errors(step.errors, o.errors) for o in failed):
+    return _both_fail(step, failed, base)
+
+
+def _both_fail(step: Step, failed: list[Step], base: str) -> Ruling:
+    alike = [o for o in failed if o.reason is step.reason and same_errors(step.errors, o.errors)]
+    if any(other.exit_code == step.exit_code for other in alike):
         return Ruling(Verdict.BROKEN_TRUNK, f"the step failed with the same errors on {base}")
+    if alike:
+        # A crash leaves no specific line, so it could hide behind an error that the base has too.
+        ending = headline(alike[0].message)
+        return Ruling(
+            Verdict.UNCLASSIFIED,
+            f"the step gives the same errors on {base}, but ends in another way there: {ending}",
+        )
+    if step.reason is Reason.TIMEOUT and all(o.reason is Reason.TIMEOUT for o in failed):
+        late = f"it times out on {base} too, but a timeout leaves the change untested"
+        return Ruling(Verdict.UNCLASSIFIED, late)
     if not any(line.specific for line in step.errors):
         vague = f"the step fails on {base} too, but no error line shows that the cause is the same"
         return Ruling(Verdict.UNCLASSIFIED, vague)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from benchmarks.triage import simulate
 from flows.cases import Case, CaseStatus
+from flows.outcome import ErrorLine
 from flows.status import Reason, Status, Verdict
 from orchestrator.triage.decide import decide
 from orchestrator.triage.facts import (
@@ -146,3 +147,24 @@ def test_the_simulation_is_repeatable_and_tells_guilt_from_innocence():
     assert tally == simulate(300, seed=1)
     assert tally["rigci blocks regression"] == tally["regression"] > 0
     assert tally["rigci blocks innocent"] <= 0.01 * tally["innocent"]
+
+
+def step_against_base(ours, theirs):
+    head, base = (Step(name="s", status=Status.FAILED, **how) for how in (ours, theirs))
+    facts = Facts(head=Result(steps=(head,)), base="b" * 40, stored=(Result(steps=(base,)),))
+    return decide(facts).failures[0]
+
+
+@pytest.mark.parametrize(("code", "blocking"), [(1, False), (139, True), (None, True)])
+def test_a_crash_cannot_hide_behind_an_error_line_that_the_base_has_too(code, blocking):
+    errors = (ErrorLine(text="error: no calibration data"),)
+    old = {"reason": Reason.STEP_FAILED, "errors": errors, "message": "exit code 1", "exit_code": 1}
+    found = step_against_base(old | {"exit_code": code}, old)
+    assert found.blocking is blocking
+    assert found.evidence.endswith("ends in another way there: exit code 1") is blocking
+
+
+def test_a_timeout_on_both_sides_blocks_and_says_so():
+    found = step_against_base({"reason": Reason.TIMEOUT}, {"reason": Reason.TIMEOUT})
+    assert found.blocking
+    assert found.evidence.startswith("it times out on bbbbbbb too")
