@@ -8,6 +8,7 @@ from urllib.parse import quote
 from flows.status import Event, Status
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Check, State
+from orchestrator.mirrors import GitError
 from orchestrator.pulls import comment, outbox, statuses
 from orchestrator.pulls.outbox import CommentText, Post
 from orchestrator.pulls.pacing import Gist, Urgency
@@ -75,7 +76,11 @@ def _flow_check(farm: Farm, db: Db, run: Run) -> Check:
     forge = farm.repo(run.repo).forge
     if not (forge and forge.app and check.state is not State.PENDING and digest.failures([report])):
         return check
-    tracked = list(farm.mirror(run.repo).files(run.commit))
+    try:
+        tracked = list(farm.mirror(run.repo).files(run.commit))
+    except GitError:
+        # The mirror may have lost the commit, and raising would hold up every later post.
+        return check
     return check.model_copy(update={"annotations": statuses.annotations(report, tracked)})
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from flows.status import Status
+from orchestrator.mirrors import GitError, Mirror
 from orchestrator.pulls.view import other_runs, pull_view
 from orchestrator.store import incidents
 from tests.github import new_app_key
@@ -234,6 +235,24 @@ def test_an_app_annotates_and_its_rerun_button_works(app_hub):
     assert hub.verdict(number) == "failure"
     hub.hint(commit=hub.head(number), rerun_by="reviewer")
     assert hub.states(number) == {"rigci": "pending", "rigci/ci": "pending"}
+
+
+def test_a_commit_that_git_cannot_list_costs_only_its_annotations(app_hub, monkeypatch):
+    hub = app_hub
+    number = hub.open()
+    files = Mirror.files
+
+    def lost(mirror, commit, *more):
+        if commit == hub.main:
+            return files(mirror, commit, *more)
+        raise GitError("not a tree object")
+
+    def script(assignment):
+        monkeypatch.setattr(Mirror, "files", lost)
+        return ran({"Relu": "passed" if assignment.commit == hub.main else "failed"})
+
+    hub.work(script)
+    assert hub.states(number) == {"rigci": "failure", "rigci/ci": "failure"}
 
 
 def test_a_merge_group_is_tested_apart_from_its_pull_request(app_hub):
