@@ -53,12 +53,19 @@ def headline(runs: Sequence[RunReport]) -> str:
     if any(run.blocking for run in runs):
         return "Not fully tested"
     if unrelated:
-        return f"Nothing blocks, {plural(unrelated, 'unrelated failure')}"
+        return f"Nothing blocks, {_excused(found)}"
     if not every_job:
         return "No jobs to run"
     if all(job.status == Status.PASSED for job in every_job):
         return "1 job passed" if len(every_job) == 1 else f"All {len(every_job):,} jobs passed"
     return "Nothing blocks"
+
+
+def _excused(found: Sequence[Failure]) -> str:
+    """A flake is named as one, since the change may be what made the test flaky."""
+    flaky = sum(failure.verdict is Verdict.FLAKY for failure in found)
+    counts = {"unrelated failure": len(found) - flaky, "flaky test": flaky}
+    return ", ".join(plural(count, noun) for noun, count in counts.items() if count)
 
 
 def target(job: JobReport) -> str:

@@ -89,7 +89,11 @@ def test_a_section_is_cut_with_a_count():
             run(job("a", "failed", failures=[failure(), failure(), failure("b", "broken-trunk")])),
             "2 new failures, 1 unrelated",
         ),
-        (run(job(failures=[failure("a", "flaky")])), "Nothing blocks, 1 unrelated failure"),
+        (run(job(failures=[failure("a", "flaky")])), "Nothing blocks, 1 flaky test"),
+        (
+            run(job(failures=[failure("a", "flaky"), failure("b", "broken-trunk")])),
+            "Nothing blocks, 1 unrelated failure, 1 flaky test",
+        ),
         (
             run(job("a", "failed", failures=[failure("a", "broken-trunk")])),
             "1 job not fully tested, 1 unrelated",
