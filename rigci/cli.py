@@ -121,14 +121,32 @@ def _dispatch(arguments: list[str]) -> int:
     wanted = MODULES.get(arguments[0]) if arguments else None
     for module in [wanted] if wanted else dict.fromkeys(MODULES.values()):
         app.add_typer(import_module(f"rigci.commands.{module}").app)
+    command = typer.main.get_command(app)
+    _show_flags_bare(command)
     try:
-        typer.main.get_command(app).main(arguments, prog_name="rigci")
+        command.main(arguments, prog_name="rigci")
     except SystemExit as end:
         # Typer and Rich answer a closed pipe with status 1, which here means that something blocks.
         if isinstance(end.__context__, BrokenPipeError):
             return CLOSED_PIPE
         return int(end.code or 0)
     return 0
+
+
+def _show_flags_bare(command: Any) -> None:
+    """Typer's help puts `<bool>` beside a flag, as if it took a value."""
+    make_help = command.get_help_option
+
+    def bare(option: Any) -> Any:
+        if getattr(option, "is_flag", False):
+            option.metavar = ""
+        return option
+
+    command.get_help_option = lambda context: bare(make_help(context))
+    for option in command.params:
+        bare(option)
+    for subcommand in getattr(command, "commands", {}).values():
+        _show_flags_bare(subcommand)
 
 
 def _print_version(wanted: bool) -> None:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
-from flows.errors import ConflictError
+from flows.errors import ConflictError, NotFoundError
 from flows.request import RunOptions
 from flows.status import Event
 from orchestrator.config.server import RepoConfig
@@ -77,7 +77,7 @@ def earlier_run(
             with farm.write() as db:
                 approve(farm, db, repo, run["commit"], user())
     else:
-        run = local.run(run_id)
+        run = _local_run(local, run_id)
         repo = run["repo"]
     origin = Origin(
         repo=repo,
@@ -109,6 +109,16 @@ def _against(mirror: Mirror, origin: Origin, checkout: Checkout, base: str) -> O
     with _writing(mirror):
         copy_commit(checkout, mirror.path, target)
     return against(mirror, origin, target, base, checkout.branch_named(base))
+
+
+def _local_run(local: Client, run_id: int) -> Json:
+    try:
+        return local.run(run_id)
+    except NotFoundError:
+        # The command was most likely copied from a pull request's comment.
+        raise NotFoundError(
+            f"there is no local run {run_id}; for a farm's run, set RIGCI_URL and RIGCI_TOKEN"
+        ) from None
 
 
 def _refuse_unapproved(run: Json) -> None:

@@ -96,7 +96,8 @@ class Transport:
             return RigciError(f"{self.url} redirects to {moved}; set RIGCI_URL to the new address")
         if status == 401:
             remedy = "check RIGCI_TOKEN" if self._token else "set RIGCI_TOKEN"
-            return NotAllowedError(f"{self.url} refused: {said}; {remedy}")
+            advice = said if remedy in said else f"{said}; {remedy}"
+            return NotAllowedError(f"{self.url} refused: {advice}")
         if status == 403:
             return NotAllowedError(said)
         if status == 429 or status >= 500:

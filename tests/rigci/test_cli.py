@@ -73,6 +73,13 @@ def test_every_command_is_listed_documented_and_has_help(rigci):
     assert rigci("--version").out == f"rigci {VERSION}\n"
 
 
+@pytest.mark.parametrize("command", [(), ("run",), ("devices", "reserve")])
+def test_help_shows_no_value_beside_a_flag(rigci, command):
+    shown = rigci(*command, "--help").out
+    assert "--help" in shown
+    assert "bool" not in shown
+
+
 def test_every_server_key_and_client_method_is_documented():
     farm, api = ((ROOT / "docs" / page).read_text() for page in ("farm.md", "api.md"))
     keys = [*ServerConfig.model_fields, *RepoConfig.model_fields]
@@ -95,7 +102,7 @@ def test_every_server_key_and_client_method_is_documented():
         (["run", "ci", "--virtual", " "], "--virtual needs"),
         (["run", "ci", "--slots", "0"], "--slots"),
         (["run", "ci", "--base", "other"], "no branch, tag or commit 'other'"),
-        (["run", "--from", "999"], "999"),
+        (["run", "--from", "999"], "no local run 999; for a farm's run, set RIGCI_URL"),
         (["trigger", "project", "ci"], "RIGCI_URL"),
         (["show", "seven"], "RUN"),
         (["report", "1", "--format", "pdf"], "junit"),
@@ -149,6 +156,7 @@ def test_what_is_no_address(url):
         (301, b"", "redirects to /moved"),
         (502, b"<html>", "502 Bad Gateway"),
         (401, b'{"detail": "\\u001b[2Jwho?"}', "refused: who?; set RIGCI_TOKEN"),
+        (401, b'{"detail": "set RIGCI_TOKEN, or sign in"}', "RIGCI_TOKEN, or sign in\n"),
     ],
 )
 def test_a_server_that_is_not_rigci(rigci, answering, status, body, said):
