@@ -6,8 +6,6 @@ from pydantic import AwareDatetime, ConfigDict, Field
 
 from flows.cases import CaseStatus, Counts
 from flows.record import Record
-from flows.report import MetricChange
-from flows.status import Status
 
 
 class Series(Record):
@@ -98,20 +96,6 @@ class CaseHistory(Record):
     executions: tuple[Execution, ...]
     """Newest first."""
     muted: tuple[Mute, ...]
-
-
-class TrendPoint(Record):
-    """One job on one commit."""
-
-    run: int
-    commit: str
-    time: datetime
-    job: str
-    job_id: int
-    status: Status
-    duration: float | None
-    """Seconds that its longest shard ran; None if it was cached."""
-    metrics: tuple[MetricChange, ...]
 
 
 class BisectionReport(Record):

@@ -11,13 +11,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, Select, func, select, true
 
 from flows.cases import CaseStatus, Counts, overall
-from flows.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series, TrendPoint
+from flows.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
 from flows.status import Status
-from orchestrator.store import attempts as attempt_queries
-from orchestrator.store import jobs as job_queries
-from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
-from orchestrator.store.evidence import NO_PULL
 from orchestrator.store.records import Purpose
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.history import mutes, series
@@ -130,40 +126,6 @@ def _execution(tries: Sequence[Row[*tuple[Any, ...]]]) -> Execution:
         duration=row.duration,
         message=row.message,
     )
-
-
-def trends(db: Db, repo: str, flow: str, branch: str | None, limit: int = 50) -> list[TrendPoint]:
-    """Each job's duration and metrics over the latest whole runs on a branch, oldest first."""
-    query = select(runs).where(
-        runs.c.repo == repo,
-        runs.c.flow == flow,
-        runs.c.purpose == Purpose.FLOW,
-        NO_PULL,
-        runs.c.status.in_([Status.PASSED, Status.FAILED]),
-        ~runs.c.partial,
-        true() if branch is None else runs.c.branch == branch,
-    )
-    latest = run_queries.fetch(db, query.order_by(runs.c.id.desc()).limit(limit))
-    by_id = {run.id: run for run in latest}
-    found = job_queries.of_runs(db, by_id)
-    longest: dict[int, float] = {}
-    for attempt in attempt_queries.of_jobs(db, [job.id for job in found]):
-        if attempt.started and attempt.finished and attempt.status is not Status.ERROR:
-            seconds = (attempt.finished - attempt.started).total_seconds()
-            longest[attempt.job_id] = max(seconds, longest.get(attempt.job_id, 0))
-    return [
-        TrendPoint(
-            run=job.run_id,
-            commit=by_id[job.run_id].commit,
-            time=by_id[job.run_id].created,
-            job=job.name,
-            job_id=job.id,
-            status=job.status,
-            duration=longest.get(job.id),
-            metrics=job.findings.metrics,
-        )
-        for job in found
-    ]
 
 
 def repos_with(db: Db, test: str) -> list[str]:

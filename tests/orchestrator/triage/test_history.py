@@ -58,8 +58,6 @@ def test_flakiest_slowest_and_failing_since(any_project, any_rig):
     any_project.run()
     assert not overview(any_rig).failing
     with any_rig.farm.write() as db:
-        points = history.trends(db, "project", "ci", "main")
-        assert [point.commit for point in points[:3]] == commits
         rollups.forget_before(db, any_rig.time + timedelta(1))
         assert not history.search(db, "")
 
