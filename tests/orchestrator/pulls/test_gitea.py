@@ -97,6 +97,23 @@ def test_the_onnx_stack_runs_for_a_pull_request_of_a_private_repository_by_polli
         assert "| SM8750 (virtual) |" in comment
 
 
+def test_the_green_branch_is_pushed_with_the_forges_token(gitea, tmp_path):
+    files = {".rigci/ci.yml": FLOW.replace("pull_request", "push"), **unit("ok")}
+    project = gitea.project(tmp_path / "clone", files, private=True)
+    repo = {
+        "clone": project.clone,
+        "forge": project.forge_settings(),
+        "green": {"branch": "viable/strict"},
+    }
+
+    def green_commit():
+        branches = project.call("maintainer", "GET", "/branches")
+        return {each["name"]: each["commit"]["id"] for each in branches}.get("viable/strict")
+
+    with server_for(tmp_path, repo) as server, working(server, tmp_path):
+        assert until(green_commit) == project.work.git("rev-parse", "HEAD")
+
+
 def test_where_gitea_differs_from_github(gitea, tmp_path, monkeypatch):
     project = gitea.project(tmp_path / "clone", {"a": "1"})
     forge = connect(ForgeConfig.model_validate(project.forge_settings()))
