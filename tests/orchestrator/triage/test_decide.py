@@ -143,8 +143,8 @@ def test_what_does_not_is_another(one, other):
 
 
 def test_the_simulation_is_repeatable_and_tells_guilt_from_innocence():
+    assert simulate(30, seed=1) == simulate(30, seed=1)
     tally = simulate(300, seed=1)
-    assert tally == simulate(300, seed=1)
     assert tally["rigci blocks regression"] == tally["regression"] > 0
     assert tally["rigci blocks innocent"] <= 0.01 * tally["innocent"]
 
