@@ -13,13 +13,12 @@ from filelock import FileLock
 
 from flows.errors import InputError, NotFoundError, RigciError
 from flows.loader import FLOW_FOLDER, FlowSet, load_flows
+from flows.paths import GIT_LOCATIONS
 from orchestrator.config.server import RepoConfig
 
 _GIT_TIMEOUT = 3600
 _FLOW_FILES = 200
 _FLOW_BYTES = 16 << 20
-# A hook that starts rigci has these set, and they would point git at the user's repository.
-_INHERITED_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 class GitError(RigciError):
@@ -233,7 +232,7 @@ class Mirror:
 
 
 def _environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED_PLACES}
+    inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
     return {**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 

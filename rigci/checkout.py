@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from flows.errors import InputError, NotFoundError, RigciError
+from flows.paths import GIT_LOCATIONS
 from orchestrator.reports.wording import printable
 
-# Git sets these for hooks and `rebase --exec`; they would point every command at one repository.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # Each of these could otherwise write in the user's .git.
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false")
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
@@ -25,7 +24,7 @@ class GitError(InputError):
 def git(
     folder: Path, *args: str, env: Mapping[str, str] | None = None, stdin: bytes | IO[bytes] = b""
 ) -> bytes:
-    inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
     try:
         done = subprocess.run(
             ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],

@@ -5,17 +5,17 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from flows.errors import RigciError
+from flows.paths import is_below
 
 
 def destinations(artifacts: Sequence[Mapping[str, Any]], out: Path) -> list[Path]:
     """Each artifact's own path under `out`; if two jobs' files clash, a folder for each job."""
     for artifact in artifacts:
-        path = PureWindowsPath(artifact["path"])  # It knows both kinds of slash, and drives.
-        if path.root or ".." in path.parts or not path.parts:
+        if not is_below(artifact["path"]):
             raise RigciError(f"refused the artifact {artifact['path']!r}: it leads out of {out}")
     folders = _job_folders(artifacts) if _clash(artifacts) else {}
     files = [out / folders.get(item["job"], "") / item["path"] for item in artifacts]

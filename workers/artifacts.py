@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from flows.errors import InputError, RigciError
+from flows.paths import is_below
 from flows.spec import Artifact
 from workers import globs, system
 from workers.devices import digests
@@ -148,7 +149,7 @@ def collect(reach: globs.Reach, patterns: Sequence[str]) -> dict[str, Path]:
 
 def _check_name(name: str) -> None:
     parts = PurePosixPath(name).parts
-    if not parts or not globs.is_relative(name) or ".git" in map(str.lower, parts):
+    if not is_below(name) or ".git" in map(str.lower, parts):
         raise InputError(f"the artifact {name!r} must be within the workspace, and not in `.git`")
     if not name.isprintable():
         raise InputError(f"the artifact {name!r} has a name that is not printable text; rename it")

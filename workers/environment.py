@@ -6,14 +6,13 @@ from fnmatch import fnmatchcase
 
 from flows.assignment import Assignment
 from flows.expressions import variable_name
+from flows.paths import GIT_LOCATIONS
 from workers import system
 
 _WITHHELD = re.compile(
     r"""
     RIGCI_(?!URL$|HOME$).* | INPUT_.* | MATRIX_.*  # the token, and the facts of an enclosing job
     | CELERY_BROKER_.*
-    # Under a git hook, these would point git at the user's own checkout.
-    | GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES)
     """,
     re.VERBOSE,
 )
@@ -25,7 +24,8 @@ def inherited(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[st
     return {
         name: value
         for name, value in environ.items()
-        if not _WITHHELD.fullmatch(name) and not any(credential in value for credential in hidden)
+        if not (_WITHHELD.fullmatch(name) or name in GIT_LOCATIONS)
+        and not any(credential in value for credential in hidden)
     }
 
 

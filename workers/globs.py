@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 
 from flows.errors import InputError
+from flows.paths import is_relative
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -34,12 +35,6 @@ def files(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         found.update(dict.fromkeys(filter(os.path.isfile, [path, *_below(path)])))
     return list(found)
-
-
-def is_relative(path: str) -> bool:
-    """Whether a path stays under the folder that it is joined to, on any system."""
-    windows = PureWindowsPath(path)
-    return not windows.anchor and ".." not in windows.parts and "\0" not in path
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,11 +1,10 @@
 """Storing what a worker reports about an attempt that it holds."""
 
 import logging
-from pathlib import PurePosixPath, PureWindowsPath
 
 from flows.errors import InputError
 from flows.outcome import Outcome, Progress, TryBatch
-from flows.spec import Artifact
+from flows.paths import is_below
 from flows.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling import leases
@@ -103,15 +102,8 @@ def _check(farm: Farm, outcome: Outcome) -> None:
         limit = farm.config.limits.artifacts
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
     for file in outcome.artifacts:
-        if not _stays_inside(file):
+        if not is_below(file.path):
             raise InputError(f"the artifact path {file.path!r} leads out of the workspace")
         stored = farm.blobs.keep(file.sha256)
         if not stored or size_of(farm.blobs.path(file.sha256)) != file.size:
             raise InputError(f"the artifact {file.path} has not been uploaded")
-
-
-def _stays_inside(file: Artifact) -> bool:
-    readings = (PurePosixPath(file.path), PureWindowsPath(file.path))
-    return "\0" not in file.path and all(
-        path.parts and not path.anchor and ".." not in path.parts for path in readings
-    )

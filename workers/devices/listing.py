@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from flows.errors import InputError
-from workers.globs import is_relative
+from flows.paths import is_relative
 
 
 def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = False) -> list[str]:

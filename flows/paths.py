@@ -1,0 +1,25 @@
+"""Rules about places that the server, workers and the command must all agree on."""
+
+from pathlib import PureWindowsPath
+
+GIT_LOCATIONS = (
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+)
+"""Git sets these for hooks, and they would point every git command at the user's repository."""
+
+
+def is_relative(path: str) -> bool:
+    """Whether a path stays under the folder that it is joined to, on any system."""
+    # Windows' reading is the stricter one: it knows both kinds of slash, and drives.
+    windows = PureWindowsPath(path)
+    return not windows.anchor and ".." not in windows.parts and "\0" not in path
+
+
+def is_below(path: str) -> bool:
+    """Whether it is relative, and names something other than the folder itself."""
+    return is_relative(path) and bool(PureWindowsPath(path).parts)
