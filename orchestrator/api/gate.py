@@ -58,7 +58,7 @@ class Gate:
         try:
             caller = await self._admit(token, scope["client"][0] if scope.get("client") else "")
             if exchange.unread:
-                self._check_sender(scope["path"], token, caller)
+                await self._check_sender(scope["path"], token, caller)
             exchange.check(exchange.announced)
         except (RigciError, HTTPException) as error:
             await response_for(error)(scope, receive, exchange.send)
@@ -83,7 +83,7 @@ class Gate:
             return None
         return caller
 
-    def _check_sender(self, path: str, token: str, caller: Caller | None) -> None:
+    async def _check_sender(self, path: str, token: str, caller: Caller | None) -> None:
         """FastAPI reads and parses a body before it asks who sent it."""
         if path.startswith(_WORKERS):
             roles = [Role.WORKER]
@@ -93,6 +93,9 @@ class Gate:
             return
         if token and caller is None:
             raise SignInError(WRONG_TOKEN)
+        if caller and caller.role not in roles:
+            # It may have been revoked since it was last looked up, and must then be told that.
+            caller = await run_in_threadpool(identify, self._farm, token)
         require(caller, *roles)
 
 

@@ -67,6 +67,14 @@ def test_a_worker_opens_only_its_own_attempts(api, route):
     assert route.send(api, "worker").ok
 
 
+def test_a_token_that_was_just_revoked_is_not_told_its_role(api, monkeypatch):
+    monkeypatch.setattr("orchestrator.api.gate._TRUST_SECONDS", 3600)
+    api.add_token("brief", "user")
+    assert api.ask("brief", "POST", HEARTBEAT, {"name": "brief"}).status_code == 403
+    api.revoke("brief")
+    assert api.ask("brief", "POST", HEARTBEAT, {"name": "brief"}).status_code == 401
+
+
 def test_a_worker_reads_only_the_artifacts_that_its_attempt_needs(api):
     api.rig.trigger()
     build = api.rig.claim("build")
