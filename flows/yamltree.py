@@ -27,10 +27,13 @@ _BYTE_ORDER_MARKS = (
 )
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_NO_BREAK = "this line has a no-break space; use an ordinary one"
+_NO_BREAK_AS_SPACE = re.compile(r"[ -]*(?:[\w-]+:)?\xa0")
+"""In the indentation or after a key, where YAML takes it for text and stumbles only later."""
 _REMEDIES = (
     (r"^(<{7}|={7}|>{7})", "this is a merge conflict marker: resolve the conflict"),
     (r"^[ -]*\t", "indent with spaces, not tabs"),
-    ("\u00a0", "this line has a no-break space; use an ordinary one"),
+    ("\u00a0", _NO_BREAK),
     ("^```", "remove the Markdown fence"),
     (r"[\[{,:]\s*[^\"']*\$\{\{.*\}\}.*[\]}]", "inside [ ] or { }, put quotes around ${{ }}"),
     (r"(:|-|\[|,)\s*[*!@`%]", "put quotes around a value that starts with * ! @ ` or %"),
@@ -101,6 +104,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
         for pattern, remedy in _REMEDIES:
             if re.search(pattern, lines[number - 1][:300]):
                 return InputError(f"{source}:{number}: {cause}; {remedy}")
+    if numbers[0] > 1 and _NO_BREAK_AS_SPACE.match(lines[numbers[0] - 2][:300]):
+        return InputError(f"{source}:{numbers[0] - 1}: {cause}; {_NO_BREAK}")
     if numbers[-1] != numbers[0]:
         cause += f" ({error.context} that starts on line {numbers[-1]})"
     return InputError(f"{source}:{numbers[0]}: {cause}; check the indentation, quotes and brackets")
@@ -172,6 +177,7 @@ class _Builder:
         items.lines = []
         size, height = _VALUE_OVERHEAD, 0
         while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+            self._check_spaces(event)
             node = self._node(event, depth)
             items.append(node.value)
             items.lines.append(event.start_mark.line + 1)
@@ -185,6 +191,7 @@ class _Builder:
         written: dict[str, int] = {}
         size, height = _VALUE_OVERHEAD, 0
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            self._check_spaces(event)
             key = self._node(event, depth).value
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text; put quotes around a value with { }")
@@ -210,6 +217,11 @@ class _Builder:
             for key, item in other.items():
                 mapping.setdefault(key, item)
                 mapping.lines.setdefault(key, other.lines[key])
+
+    def _check_spaces(self, key_or_item: Any) -> None:
+        unquoted = type(key_or_item) is yaml.ScalarEvent and not key_or_item.style
+        if unquoted and _NO_BREAK_AS_SPACE.match(key_or_item.value):
+            raise self._error(key_or_item, _NO_BREAK)
 
     def _too_deep(self, event: Any) -> InputError:
         return self._error(event, f"nested too deeply; the limit is {MAX_DEPTH} levels")
