@@ -140,5 +140,6 @@ class _Consumer(Consumer):
         self.listener.report(exc)
         connection, self.connection = self.connection, None
         with contextlib.suppress(Exception):
-            connection.collect(socket_timeout=1)
+            if connection:
+                connection.collect(socket_timeout=1)
         self.listener.closed.wait(_RETRY_SECONDS / 2)

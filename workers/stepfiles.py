@@ -107,7 +107,7 @@ def _lines(variable: str, data: bytes) -> Iterator[tuple[int, str]]:
 
 
 def _until(end: str, lines: Iterator[tuple[int, str]], place: str) -> str:
-    value = []
+    value: list[str] = []
     for _, line in lines:
         if line == end:
             return "\n".join(value)

@@ -71,7 +71,7 @@ class Uplink:
         # A Session would merge these anew for each request, which takes longer than sending it.
         with requests.Session() as session:
             found = session.merge_environment_settings(server, {}, None, None, None)
-        self._verify = found["verify"]
+        self._verify = found["verify"] or True
         direct = urlsplit(server).hostname in ("127.0.0.1", "localhost", "::1")
         self._proxies = {} if direct else dict(found["proxies"])
 

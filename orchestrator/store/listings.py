@@ -83,7 +83,7 @@ def files(db: Db, run_id: int, job_id: int | None = None, *, limit: int, skip: i
         partition_by=(jobs.c.id, artifacts.c.path), order_by=attempts.c.id.desc()
     )
     every = (
-        select(jobs.c["id", "name"], artifacts.c["path", "size"], age.label("age"))
+        select(*jobs.c["id", "name"], *artifacts.c["path", "size"], age.label("age"))
         .join_from(jobs, attempts, attempts.c.job_id == func.coalesce(jobs.c.source_id, jobs.c.id))
         .join(artifacts, artifacts.c.attempt_id == attempts.c.id)
         .where(jobs.c.run_id == run_id if job_id is None else jobs.c.id == job_id)
@@ -91,7 +91,7 @@ def files(db: Db, run_id: int, job_id: int | None = None, *, limit: int, skip: i
     )
     front = case((every.c.path.like("%index.html"), func.length(every.c.path)))
     query = (
-        select(every.c["id", "name", "path", "size"], func.count().over())
+        select(*every.c["id", "name", "path", "size"], func.count().over())
         .where(every.c.age == 1)
         .order_by(front.nulls_last(), every.c.id, every.c.path)
     )
@@ -163,8 +163,8 @@ def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
     chosen = runs.alias()
     query = (
         select(
-            chosen.c["commit", "flow", "id"],
-            jobs.c["id", "name"],
+            *chosen.c["commit", "flow", "id"],
+            *jobs.c["id", "name"],
             func.coalesce(jobs.c.status, chosen.c.status),
             func.coalesce(jobs.c.blocking, chosen.c.blocking),
         )
@@ -194,7 +194,7 @@ def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None
 def culprits(db: Db, repo: str, limit: int = 50) -> list[Culprit]:
     """Of the latest bisections that found one."""
     query = (
-        select(bisections.c["candidates", "title", "run_id", "tests"], runs.c.flow)
+        select(*bisections.c["candidates", "title", "run_id", "tests"], runs.c.flow)
         .join_from(bisections, runs, runs.c.id == bisections.c.run_id)
         .where(runs.c.repo == repo, bisections.c.finished)
         .order_by(bisections.c.run_id.desc())

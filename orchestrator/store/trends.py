@@ -40,8 +40,8 @@ def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
     query = (
         select(
             latest.c.commit,
-            jobs.c["id", "name", "status", "reason"],
-            attempts.c["started", "finished", "metrics"],
+            *jobs.c["id", "name", "status", "reason"],
+            *attempts.c["started", "finished", "metrics"],
         )
         .join_from(latest, jobs, jobs.c.run_id == latest.c.id)
         .join(attempts, attempts.c.job_id == jobs.c.id)

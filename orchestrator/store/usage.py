@@ -27,14 +27,14 @@ def usage(db: Db, now: datetime) -> Usage:
     placed = type_coerce(attempts.c.placed, Double)
     finished = type_coerce(attempts.c.finished, Double)
     spans = select(
-        attempts.c["worker", "device"],
+        *attempts.c["worker", "device"],
         case((placed > origin, (placed - origin) / _HOUR), else_=0.0).label("begin"),
         ((func.coalesce(finished, now.timestamp()) - origin) / _HOUR).label("end"),
     )
     span = union_all(spans.where(finished > origin), spans.where(LIVE)).subquery()
     # Attempts that begin in the same hour and end in the same hour can be added up as one.
     query = select(
-        span.c["worker", "device"],
+        *span.c["worker", "device"],
         func.floor(span.c.begin).label("first_hour"),
         func.floor(span.c.end).label("last_hour"),
         func.count(),
