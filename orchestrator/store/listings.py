@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import and_, case, func, select
+from sqlalchemy import Executable, and_, case, func, select
 
 from flows.cases import CaseStatus, Try
 from flows.errors import NotFoundError
@@ -161,7 +161,7 @@ def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
         .group_by(runs.c.commit, runs.c.flow)
     )
     chosen = runs.alias()
-    query = (
+    query: Executable = (
         select(
             *chosen.c["commit", "flow", "id"],
             *jobs.c["id", "name"],

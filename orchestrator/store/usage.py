@@ -4,7 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Double, case, func, literal_column, select, type_coerce, union_all
+from sqlalchemy import (
+    Double,
+    Executable,
+    case,
+    func,
+    literal_column,
+    select,
+    type_coerce,
+    union_all,
+)
 
 from orchestrator.store.attempts import LIVE
 from orchestrator.store.database import Db
@@ -33,7 +42,7 @@ def usage(db: Db, now: datetime) -> Usage:
     )
     span = union_all(spans.where(finished > origin), spans.where(LIVE)).subquery()
     # Attempts that begin in the same hour and end in the same hour can be added up as one.
-    query = select(
+    query: Executable = select(
         *span.c["worker", "device"],
         func.floor(span.c.begin).label("first_hour"),
         func.floor(span.c.end).label("last_hour"),

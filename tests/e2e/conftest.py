@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 
 import pytest
@@ -25,8 +24,6 @@ def held(tmp_path):
 def spawn():
     """Start `rigci` as a process of its own, in a group of its own, as a shell would."""
     started = []
-    # A suite that was started in the background ignores Ctrl-C, and rigci would inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(*arguments, env=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
@@ -41,7 +38,6 @@ def spawn():
         return process
 
     yield start
-    signal.signal(signal.SIGINT, inherited)
     for process in started:
         with process:
             process.kill()
