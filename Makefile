@@ -14,7 +14,7 @@ demo: $(VENV)/run-$(QNN_EXTRA)
 	$(BIN)/rigci demo $(if $(filter 1,$(QNN)),--qnn)
 
 test: tools lint
-	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadgroup $(ARGS)
+	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/dev-$(QNN_EXTRA)
 	$(BIN)/ruff check .

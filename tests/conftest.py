@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.repos import Repo
 
@@ -15,6 +16,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever modules are loaded, which varies between runs.
+providers._get_local_constants = providers.Constants
 
 
 def pytest_configure():

@@ -36,6 +36,7 @@ class Chart:
         values = [0, *(point.value for point in self.points)]
         unit = 60 if self.in_seconds and max(values) > 60 else 1
         low, high = -_round_up(-min(values)), _round_up(max(values) / unit) * unit
+        high = high if max(values) <= high < math.inf else max(values)
         return [low, low / 2 + high / 2, high] if low < high else [0, 0.5, 1]
 
     @property
@@ -44,8 +45,11 @@ class Chart:
         low, _, high = self.ticks
         step = (100 - 2 * _MARGIN) / max(1, len(self.points) - 1)
         first = _MARGIN if len(self.points) > 1 else 50
+        # In units of the larger end, since a difference of two floats can overflow.
+        unit = max(high, -low)
+        top, span = high / unit, high / unit - low / unit
         return [
-            (round(first + n * step, 1), round(100 * ((high - p.value) / (high - low)), 1), p)
+            (round(first + n * step, 1), round(100 * (top - p.value / unit) / span, 1), p)
             for n, p in enumerate(self.points)
         ]
 

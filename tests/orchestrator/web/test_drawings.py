@@ -1,9 +1,10 @@
 """The graph, the timeline, charts, summaries and the lab's use."""
 
 import itertools
+import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from flows.outcome import StepResult
@@ -65,6 +66,9 @@ def test_the_timeline_and_the_labs_use_follow_the_clock(any_rig):
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
+@example([sys.float_info.max], True)
+@example([sys.float_info.max, -sys.float_info.max], False)
+@example([5e-324], False)
 def test_every_point_lies_within_its_chart(values, in_seconds):
     chart = Chart("", "", [Point(value, "", 1) for value in values], in_seconds)
     assert all(0 <= x <= 100 and 0 <= y <= 100 for x, y, _ in chart.places)
