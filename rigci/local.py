@@ -32,14 +32,15 @@ _MIN_FREE = 20_000_000
 
 @contextmanager
 def local_farm(
-    checkout: Checkout | None = None, *, listen: str | None = None
+    checkout: Checkout | None = None, *, listen: str | None = None, only_runs: bool = False
 ) -> Iterator["LocalFarm"]:
     """A server on the local runs. With `listen` it also has pages there, with no sign-in."""
     folder = home()
     config = local_config(folder, registry.repositories(folder), listen)
     with ExitStack() as stack:
         stack.enter_context(interrupting())
-        server = Server(config, scope=f"local-{secrets.token_hex(4)}", open_to_owner=bool(listen))
+        scope = f"local-{secrets.token_hex(4)}"
+        server = Server(config, scope=scope, open_to_owner=bool(listen), only_runs=only_runs)
         stack.enter_context(server)
         client = stack.enter_context(Client(server.url, server.token(user(), Role.ADMIN)))
         yield LocalFarm(server, client, checkout, stack)

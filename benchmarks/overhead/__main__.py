@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import os
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -48,6 +49,8 @@ def fresh(file):
         for _ in range(ARTIFACT_MEGABYTES // 10):
             data.write(os.urandom(10_000) * 1000)
     os.sync()
+    # A virtual machine's first use of a page can cost ten times the copy. Neither side pays it.
+    _ = b"x" * (3 * ARTIFACT_MEGABYTES * 10**6)
     return file
 
 
@@ -83,7 +86,9 @@ def measure_rigci(folder):
             3,
         )
     run, imports = with_rigci.local_run(folder)
-    against_floor("rigci run, one step", work.median_of(9, run), work.median_of(9, imports), 1.5)
+    # In turns, since the machine's speed drifts. The first round makes the database.
+    ours, bare = zip(*[(run(), imports()) for _ in range(16)][1:], strict=True)
+    against_floor("rigci run, one step", statistics.median(ours), statistics.median(bare), 1.5)
     return times
 
 

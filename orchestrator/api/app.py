@@ -5,36 +5,15 @@ from collections import Counter
 from fastapi import APIRouter, Depends, FastAPI
 
 from flows import VERSION
-from orchestrator.api import (
-    errors,
-    files,
-    history,
-    hooks,
-    lab,
-    operations,
-    pulls,
-    runs,
-    schedules,
-    worker,
-)
+from orchestrator.api import errors, files, runs, worker
 from orchestrator.api.access import PREFIX
 from orchestrator.api.gate import Gate
 from orchestrator.api.text import well_formed
 from orchestrator.farm import Farm
 
-ROUTERS: list[APIRouter] = [
-    worker.router,
-    runs.router,
-    files.router,
-    lab.router,
-    history.router,
-    pulls.router,
-    schedules.router,
-    operations.router,
-]
 
-
-def create_app(farm: Farm, *, open_to_owner: bool = False) -> FastAPI:
+def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = False) -> FastAPI:
+    """`only_runs` leaves out the routes that `rigci run` never calls, which take long to build."""
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(
         title="rigci",
@@ -50,10 +29,18 @@ def create_app(farm: Farm, *, open_to_owner: bool = False) -> FastAPI:
     app.add_exception_handler(Exception, errors.as_fault)
     for kind in errors.HANDLED:
         app.add_exception_handler(kind, errors.as_json)
-    for router in ROUTERS:
+    _include(app, worker.router, runs.router, files.router)
+    if not only_runs:
+        from orchestrator.api import history, hooks, lab, operations, pulls, schedules
+
+        _include(app, lab.router, history.router, pulls.router, schedules.router, operations.router)
+        app.include_router(hooks.router)
+        app.include_router(operations.unprefixed)
+    return app
+
+
+def _include(app: FastAPI, *routers: APIRouter) -> None:
+    for router in routers:
         app.include_router(
             router, prefix=PREFIX, dependencies=[Depends(well_formed)], responses=errors.DECLARED
         )
-    app.include_router(hooks.router)
-    app.include_router(operations.unprefixed)
-    return app

@@ -1,5 +1,6 @@
 """The routes that workers call. They are between the parts of one release, and may change."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -146,14 +147,26 @@ async def put_blob(
     if not await run_in_threadpool(allowance.reserve, uploads, digest, size, limit):
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
     with Upload(worker.farm.blobs, attempt_id, digest, offset) as upload:
-        chunks, received = [], offset
+        await _receive(request, upload, size)
+        if upload.end == size:
+            await run_in_threadpool(upload.complete)
+    return {"size": upload.end}
+
+
+async def _receive(request: Request, upload: Upload, size: int) -> None:
+    """One buffer is hashed and written on a thread while the next arrives."""
+    loop = asyncio.get_running_loop()
+    chunks, received, handed_on = [], upload.end, upload.end
+    writing = loop.create_future()
+    writing.set_result(None)
+    try:
         async for chunk in request.stream():
             chunks.append(chunk)
             if (received := received + len(chunk)) > size:
                 raise TooLargeError(f"the upload is longer than the {size} bytes announced")
-            if not chunk or received - upload.end >= _BUFFER:
-                await run_in_threadpool(upload.write, b"".join(chunks))
-                chunks.clear()
-        if upload.end == size:
-            await run_in_threadpool(upload.complete)
-    return {"size": upload.end}
+            if not chunk or received - handed_on >= _BUFFER:
+                data, chunks, handed_on = b"".join(chunks), [], received
+                await writing
+                writing = loop.run_in_executor(None, upload.write, data)
+    finally:
+        await writing

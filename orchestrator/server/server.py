@@ -23,12 +23,17 @@ from orchestrator.store.records import FARM, Caller, Role
 
 class Server:
     def __init__(
-        self, config: ServerConfig, *, scope: str = FARM, open_to_owner: bool = False
+        self,
+        config: ServerConfig,
+        *,
+        scope: str = FARM,
+        open_to_owner: bool = False,
+        only_runs: bool = False,
     ) -> None:
         """With `open_to_owner`, requests at the loopback address need no token."""
         self.farm = farm = Farm(config, scope)
         self._dispatcher = Dispatcher(farm)
-        self.app = create_app(farm, open_to_owner=open_to_owner)
+        self.app = create_app(farm, open_to_owner=open_to_owner, only_runs=only_runs)
         self.app.add_api_route("/healthz", self._health, include_in_schema=False)
         duties = [
             *Scheduler(farm, self._dispatcher.send).duties(),

@@ -76,7 +76,7 @@ def run(
     from rigci import sources
     from rigci.local import local_farm
 
-    with local_farm() as local:
+    with local_farm(only_runs=True) as local:
         farm = local.server.farm
         if from_run is None:
             source = sources.working_tree(farm, checkout, chosen, options, base)
