@@ -149,7 +149,7 @@ def _start(
     with _input(stdin) as source:
         try:
             return subprocess.Popen(
-                argv,
+                system.stamped(argv, mark, env.get("PATH")),
                 bufsize=0,
                 stdin=source,
                 stdout=subprocess.PIPE,

@@ -9,7 +9,7 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ else:
     GIT_CORE_SETTINGS = ["ignorecase = true"] if sys.platform == "darwin" else []
 
 LARGEST_PIPE = 1 << 20
+_PRLIMIT = shutil.which("prlimit")
 _RLIMIT_LOCKS = 10
 
 
@@ -53,6 +54,15 @@ def stamp(pid: int, mark: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError, ValueError):
             resource.prlimit(pid, _RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+
+
+def stamped(argv: Sequence[str | Path], mark: int, path: str | None) -> Sequence[str | Path]:
+    """A shell can fork before `stamp` reaches it, so it is started with its stamp in place."""
+    if sys.platform == "linux" and _PRLIMIT and Path(argv[0]).name in ("bash", "sh"):
+        allowed = resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
+        if allowed and shutil.which(argv[0], path=path):
+            return [_PRLIMIT, f"--locks={mark}:", "--", *argv]
+    return argv
 
 
 def stamp_of(pid: int) -> int | None:

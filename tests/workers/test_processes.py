@@ -77,6 +77,12 @@ def test_nothing_outlives_a_command(tmp_path, escape, ending):
     assert is_gone(pid.read_text())
 
 
+def test_a_shell_that_forks_before_the_worker_runs_again_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("workers.system.stamp", lambda *_: until((tmp_path / "pid").exists))
+    shell(f"{ESCAPES['no environment']} {STARTED}", cwd=tmp_path)
+    assert is_gone((tmp_path / "pid").read_text())
+
+
 def test_a_daemon_that_rewrites_its_environment_is_ended_and_a_stranger_is_not(tmp_path):
     port = free_port()
     daemon = f"{need('redis-server')} --bind 127.0.0.1 --port {port} --daemonize yes --pidfile pid"

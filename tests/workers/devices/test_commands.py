@@ -62,7 +62,9 @@ def test_a_secret_is_on_no_command_line_and_the_token_stays_behind(rig, monkeypa
         return started
 
     with rig.job() as lease:
-        _, output = sh(lease, f"env; sleep {time}", env={"KEY": secret}, stop=look)
+        # Apart, since a stop may come before the device's output has arrived.
+        _, output = sh(lease, "env", env={"KEY": secret})
+        sh(lease, f"env; sleep {time}", env={"KEY": secret}, stop=look)
     assert secret in output
     assert "the-workers-own" not in output
     assert showing == []
