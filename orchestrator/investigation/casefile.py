@@ -15,6 +15,7 @@ from orchestrator.store.database import Db
 from orchestrator.store.inquiries import Request
 from orchestrator.store.records import Run
 from orchestrator.triage.facts import Answer, Experiment, Facts, Hardware, History, Unavailable
+from orchestrator.triage.loading import with_holders
 
 
 class Casefile:
@@ -24,7 +25,7 @@ class Casefile:
         self._farm, self._db, self._run, self._head = farm, db, run, head
         self.suspects = head.suspects()
         self.stored = stored_readings(db, base, head) if base else []
-        self._tests = {suspect.case.id for suspect in self.suspects}
+        self._tests = with_holders({suspect.case.id for suspect in self.suspects})
         self._after_crash = {s.case.id for s in self.suspects if s.after_crash}
         self.stale: list[int] = []
         """Requests that a device answered which has since been quarantined."""

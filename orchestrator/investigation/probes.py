@@ -19,6 +19,7 @@ from orchestrator.store.inquiries import Bisection
 from orchestrator.store.records import Priority
 from orchestrator.triage.bisect import Found, Mark, mark_step, mark_tests, next_step
 from orchestrator.triage.facts import Unavailable
+from orchestrator.triage.loading import is_selectable, with_holders
 from orchestrator.triage.messages import symptom
 
 DEPTH = 5000
@@ -75,7 +76,9 @@ class Prober:
         steps = {index for index, name in enumerate(step_names(definition)) if name in names}
         failed = {step.attempt for step in self._head.steps if step.status is Status.FAILED}
         wish = reconciler.Wish(
-            selection=Selection(tests=tuple(sorted(tests))),
+            selection=Selection(
+                tests=tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
+            ),
             hardware=hardware_of(max(self._head.sound, key=lambda one: one.id in failed)),
             serial=definition.device.serial if definition.device else None,
             one_shard=not reconciler.splits_itself(definition, steps),
@@ -119,7 +122,8 @@ class Prober:
     def _mark(self, reading: Reading, *, in_company: bool) -> Mark:
         tests = self._state.tests
         if tests or self._broken is None:
-            return mark_tests(tests, reading.result(tests, tests), in_company=in_company)
+            result = reading.result(with_holders(tests), tests)
+            return mark_tests(tests, result, in_company=in_company)
         return mark_step(self._broken, reading.result())
 
     def _draft(self, commit: str) -> Draft | Unavailable:

@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from flows.status import Status
 from orchestrator.triage.facts import Result, Step
+from orchestrator.triage.loading import failed_holder
 from orchestrator.triage.messages import same_errors
 
 
@@ -43,7 +45,8 @@ def mark_tests(tests: Collection[str], result: Result, *, in_company: bool) -> M
         passing = {seen.step for seen in tries if seen.passed and not (in_company and seen.alone)}
         if failing - passing:
             return Mark.BAD
-        known = any(seen.passed for seen in tries) or (not tries and result.complete)
+        absent = not tries and result.complete and not failed_holder(test, result)
+        known = absent or any(seen.passed for seen in tries)
         marks.add(Mark.GOOD if known else Mark.SKIP)
     return Mark.SKIP if Mark.SKIP in marks else Mark.GOOD
 
@@ -55,4 +58,5 @@ def mark_step(step: Step, result: Result) -> Mark:
         alike = same_errors(other.errors, step.errors) or same_errors(step.errors, other.errors)
         if other.broke and other.name == step.name and (vague or alike):
             return Mark.BAD
-    return Mark.GOOD if result.complete else Mark.SKIP
+    passed = {other.status for other in result.steps if other.name == step.name} == {Status.PASSED}
+    return Mark.GOOD if passed or result.complete else Mark.SKIP

@@ -8,6 +8,7 @@ from orchestrator.triage.devices import device_fault, device_needs
 from orchestrator.triage.evidence import Evidence, Need, Ruling, experiments, gather
 from orchestrator.triage.facts import Experiment, Facts, Step, Suspect
 from orchestrator.triage.flakes import as_flake, flake_need
+from orchestrator.triage.loading import stands_for_tests
 from orchestrator.triage.metrics import examine_metric
 from orchestrator.triage.steps import BadDevice, examine_step
 from orchestrator.triage.trunk import against_base
@@ -160,13 +161,14 @@ def _waiver(case: Evidence, facts: Facts) -> Ruling | None:
 
 def _test_failure(case: Evidence, ruling: Ruling, facts: Facts) -> Failure:
     suspect = case.suspect
+    untested = ruling.verdict is Verdict.BROKEN_TRUNK and stands_for_tests(suspect.case)
     return Failure(
         test=suspect.case.id,
         step=suspect.step,
         verdict=ruling.verdict,
-        blocking=_blocks(ruling, facts) and not _waiver(case, facts),
+        blocking=(untested or _blocks(ruling, facts)) and not _waiver(case, facts),
         message=suspect.case.message,
-        evidence=ruling.evidence,
+        evidence=ruling.evidence + ("; it blocks, since its tests never ran" if untested else ""),
         file=suspect.case.file,
         line=suspect.case.line,
         attempt=suspect.attempt,

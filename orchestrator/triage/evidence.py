@@ -19,6 +19,7 @@ from orchestrator.triage.facts import (
     Suspect,
     Unavailable,
 )
+from orchestrator.triage.loading import failed_holder
 
 CHANCE = 0.001
 """How rarely a flaky test may fail so often in a row that it is taken for a broken one."""
@@ -51,6 +52,8 @@ class Evidence:
     asked: frozenset[Purpose]
     history: History
     absent_on_base: bool
+    unloaded_on_base: str | None
+    """The file or class that failed there before the test could run."""
     base_trouble: Unavailable | None
 
     @property
@@ -64,7 +67,7 @@ class Evidence:
 def gather(suspect: Suspect, facts: Facts) -> Evidence:
     head = list(suspect.tries)
     base = [seen for result in facts.stored for seen in tries_on_base(suspect, result)]
-    complete = any(result.complete for result in facts.stored)
+    results = list(facts.stored)
     asked = set()
     trouble = None
     for experiment, answer in facts.answers.items():
@@ -76,16 +79,19 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
             trouble = answer if on_base else trouble
         elif on_base:
             base += _placed(tries_on_base(suspect, answer), suspect, experiment, answer)
-            complete = complete or answer.complete
+            results.append(answer)
         else:
             head += _placed(tries_on_head(suspect, answer), suspect, experiment, answer)
+    holders = (failed_holder(suspect.case.id, result) for result in results if not base)
+    unloaded = next(filter(None, holders), None)
     return Evidence(
         suspect=suspect,
         head=tuple(seen for seen in head if seen.hardware == suspect.hardware),
         base=tuple(seen for seen in base if seen.hardware == suspect.hardware),
         asked=frozenset(asked),
         history=facts.history.get(suspect.case.id, History()),
-        absent_on_base=complete and not base,
+        absent_on_base=not base and not unloaded and any(result.complete for result in results),
+        unloaded_on_base=unloaded,
         base_trouble=trouble,
     )
 

@@ -4,6 +4,7 @@ from flows.cases import CaseStatus
 from flows.status import Verdict
 from orchestrator.triage.evidence import Evidence, Need, Ruling, away_from, times
 from orchestrator.triage.facts import Facts, Purpose, Result
+from orchestrator.triage.loading import is_selectable, stands_for_tests
 from orchestrator.triage.messages import headline, numbers_vary, same_failure, symptom
 
 
@@ -35,10 +36,14 @@ def _compare(evidence: Evidence, facts: Facts) -> Ruling | Need:
         also = f", where it also failed {times(failures)}" if failures else ""
         return Ruling(Verdict.NEW, f"passed on {base}{also}")
     if evidence.absent_on_base:
-        case = evidence.suspect.case
-        # A file that cannot be collected is a case only where it fails.
-        absent = "the file has no such error" if case.id == case.file else "the test does not exist"
+        # A file that cannot be loaded is a case only where it fails.
+        holder = stands_for_tests(evidence.suspect.case)
+        absent = "there is no such error" if holder else "the test does not exist"
         return Ruling(Verdict.NEW, f"{absent} on {base}")
+    if holder_id := evidence.unloaded_on_base:
+        return Ruling(
+            Verdict.UNCLASSIFIED, f"it could not be run on {base}: {holder_id} fails there"
+        )
     if evidence.base and all(seen.status is CaseStatus.SKIPPED for seen in evidence.base):
         return Ruling(Verdict.UNCLASSIFIED, f"the test was skipped on {base}")
     if evidence.base_trouble:
@@ -64,6 +69,8 @@ def _first_need(evidence: Evidence) -> Need | None:
     order_bug = any(seen.passed for seen in evidence.head)
     if Purpose.BASE_WHOLE in asked:
         return None
+    if not is_selectable(evidence.suspect.case.id):
+        return Need(Purpose.BASE_WHOLE)
     if not order_bug and not asked & {Purpose.BASE, Purpose.BASE_COMPANY}:
         return Need(Purpose.BASE)
     if (order_bug or evidence.base) and Purpose.BASE_COMPANY not in asked:

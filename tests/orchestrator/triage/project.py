@@ -151,7 +151,8 @@ class Project:
     def _test(self, assignment, index, step):
         selection = assignment.spec.selection
         listed = list(self.scripts[assignment.commit][0])[assignment.shard - 1 :: assignment.shards]
-        chosen = [test for test in listed if not selection.tests or test in selection.tests]
+        files = {test.partition("::")[0] for test in selection.tests}
+        chosen = [test for test in listed if not files or test in (*selection.tests, *files)]
         retries = step.retries if selection.retries is None else selection.retries
         tries = []
         for number in range(1, selection.repeat + 1):

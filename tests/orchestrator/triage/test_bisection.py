@@ -119,3 +119,27 @@ def test_runs_that_cannot_be_bisected(project, rig):
         bisect(project, project.pull(1, project.change({"t": fails()}), fork=True))
     with pytest.raises(ConflictError, match="only a finished run"):
         bisect(project, rig.report(rig.trigger()))
+
+
+def test_a_commit_whose_test_file_does_not_load_is_not_good(project):
+    test = "test_x.py::test_a"
+    project.commit({test: passes}, HOST)
+    culprit = project.commit({test: fails()})
+    project.commit({"test_x.py": fails("SyntaxError")})
+    project.commit({test: fails()})
+    assert bisect(project, project.run()).culprit == culprit
+
+
+def test_a_step_that_passes_is_good_whatever_fails_after_it(project):
+    flow = "jobs: {all: {steps: [{run: make, name: make}, {run: lint, name: lint}]}}"
+    lint = {"lint": breaks("error: style")}
+    project.commit(flow=flow, steps=lint)
+    culprit = project.commit(steps=lint | NO_BUILD)
+    assert bisect(project, project.run()).culprit == culprit
+
+
+def test_an_id_that_no_command_takes_is_bisected_with_the_whole_job(project):
+    project.commit({"t": passes}, HOST)
+    culprit = project.commit({"test_x.T.setUpClass": fails()})
+    assert bisect(project, project.run()).culprit == culprit
+    assert not any(assignment.spec.selection.tests for assignment in project.played)

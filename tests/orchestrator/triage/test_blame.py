@@ -402,3 +402,39 @@ def test_removed_tests_are_found_from_an_ancestor_even_if_the_whole_step_is_gone
     project.change(flow="jobs: {test: {steps: [{run: 'true'}]}}")
     (job,) = project.check().jobs
     assert (job.removed_tests, job.omissions_since) == (("t",), ancestor)
+
+
+NO_IMPORT = fails("collection failure\nNo module named 'numpy'")
+UNIMPORTED = "unittest.loader._FailedTest."
+
+
+@pytest.mark.parametrize("holder", ["p.test_x", UNIMPORTED + "p.test_x", "p.test_x.T.setUpClass"])
+def test_a_file_or_class_that_cannot_be_loaded_blocks_although_the_base_has_that_too(
+    project, holder
+):
+    tests = {holder: NO_IMPORT if holder == "p.test_x" else fails(), "other": passes}
+    project.commit(tests, HOST)
+    project.change(tests)
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({holder: "broken-trunk"}, True)
+    assert "its tests never ran" in evidence(report)
+
+
+@pytest.mark.parametrize(
+    ("test", "on_base", "verdict"),
+    [
+        ("p/test_x.py::test_a[1.5]", {"p/test_x.py": NO_IMPORT}, "unclassified"),
+        ("p/test_x.py::test_a", {"p/test_y.py": NO_IMPORT}, "new"),
+        ("p.test_x.T.test_a", {"p.test_x": NO_IMPORT}, "unclassified"),
+        ("p.test_x.T.test_a", {"p.test_x.T.setUpClass": fails()}, "unclassified"),
+        ("p.test_x.T.test_a", {UNIMPORTED + "test_x": NO_IMPORT}, "unclassified"),
+        ("p.test_x.T.test_a", {UNIMPORTED + "test_x": fails("No module named 'p.test_x'")}, "new"),
+    ],
+)
+def test_a_test_that_the_base_could_not_load_is_not_taken_to_be_absent(
+    project, test, on_base, verdict
+):
+    project.commit(on_base, HOST)
+    project.run()
+    project.change({test: fails()})
+    assert verdicts(project.check()) == {test: verdict}
