@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -61,9 +62,14 @@ def numbers_vary(messages: Iterable[str]) -> frozenset[str]:
 
 
 def same_errors(ours: Iterable[ErrorLine], theirs: Iterable[ErrorLine]) -> bool:
-    """We have specific error lines, and none that they lack."""
-    specific = {essence(line.text) for line in ours if line.specific}
-    return bool(specific) and specific <= {essence(line.text) for line in theirs if line.specific}
+    """We have specific error lines, and none more often than they do.
+
+    Line numbers are left out, so only the count shows that an error is made in a second place.
+    """
+    here, there = (
+        Counter(essence(line.text) for line in lines if line.specific) for lines in (ours, theirs)
+    )
+    return bool(here) and here <= there
 
 
 def headline(message: str, limit: int = 120) -> str:

@@ -99,7 +99,10 @@ def _both_fail(step: Step, failed: list[Step], base: str) -> Ruling:
     if not any(line.specific for line in step.errors):
         vague = f"the step fails on {base} too, but no error line shows that the cause is the same"
         return Ruling(Verdict.UNCLASSIFIED, vague)
-    lines = [line.text for line in failed[0].errors if line.specific]
+    theirs = failed[0].errors
+    if same_errors(theirs, step.errors) and not same_errors(step.errors, theirs):
+        return Ruling(Verdict.UNCLASSIFIED, f"the step fails on {base} too, but with fewer errors")
+    lines = [line.text for line in theirs if line.specific]
     other = headline(lines[0] if lines else failed[0].message)
     return Ruling(
         Verdict.UNCLASSIFIED, f"the step fails on {base} too, but in another way: {other}"

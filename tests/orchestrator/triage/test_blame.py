@@ -188,6 +188,7 @@ def test_a_required_job_blocks_although_it_fails_as_an_unstable_one_does(project
             "unclassified",
         ),
         (["a.c:1: error: no x"], ["a.c:1: error: no x", "b.c:1: error: no y"], "unclassified"),
+        (["a.c:1: error: no x"], ["a.c:1: error: no x", "a.c:9: error: no x"], "unclassified"),
         (["/slot1/a.c:1:2: error: no x"], ["/slot2/a.c:9:2: error: no x"], "broken-trunk"),
     ],
 )
@@ -438,3 +439,9 @@ def test_a_test_that_the_base_could_not_load_is_not_taken_to_be_absent(
     project.run()
     project.change({test: fails()})
     assert verdicts(project.check()) == {test: verdict}
+
+
+def test_a_step_that_adds_an_error_to_those_of_the_base_is_told_so(project):
+    project.commit(flow=MAKE, steps={"make": breaks("error: no x")})
+    project.change(steps={"make": breaks("error: no x", "error: no y")})
+    assert evidence(project.check()).endswith("too, but with fewer errors")
