@@ -75,6 +75,7 @@ class JunitReader:
         self._suites: list[_Suite] = []
         self._case: _OpenCase | None = None
         self._recognised = False
+        self._interrupted = False
         self._depth = 0
         self._body: Message | None = None
         self._body_depth = 0
@@ -95,13 +96,15 @@ class JunitReader:
         if self._case and self._case.status is CaseStatus.FAILED:
             self._cases.append(self._close_case(self._case))
         counts = Counts.of(case.status for case in self._cases)
-        problems = [self.fault] if self.fault else []
+        gaps = [self.fault] if self.fault else []
+        if self._interrupted:
+            gaps.append("a <testcase> has no name and no result, so the run was interrupted")
         return Reading(
             format="junit",
             cases=self._cases,
             groups={self._target: counts} if self._target else {},
-            complete=not self.fault,
-            problems=(*problems, *self._problems[:_MOST_PROBLEMS]),
+            complete=not gaps,
+            problems=(*gaps, *self._problems[:_MOST_PROBLEMS]),
         )
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -139,7 +142,10 @@ class JunitReader:
                 self._body = None
         elif self._case:
             if self._depth == self._case.depth:
-                self._cases.append(self._close_case(self._case))
+                if _is_unfinished(self._case):
+                    self._interrupted = True
+                else:
+                    self._cases.append(self._close_case(self._case))
                 self._case = None
         elif tag in _SUITES:
             self._close_suite()
@@ -217,6 +223,11 @@ class JunitReader:
             )
         if self._suites:
             self._suites[-1].failures += max(suite.failures, suite.claimed_failures)
+
+
+def _is_unfinished(case: _OpenCase) -> bool:
+    """pytest names a case only once it has a result."""
+    return case.status is CaseStatus.PASSED and case.attributes.keys() <= {"time"}
 
 
 def _is_passed_over(attributes: dict[str, str]) -> bool:

@@ -34,6 +34,7 @@ _DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
 _STOPPED = re.compile(
     r"!+ ((?:\S*Interrupt|stopping after|_pytest\.|session-timeout).*) !+$|(INTERNALERROR)>"
 )
+STOPPED_EARLY = "pytest stopped early"
 _REPORTS = ("FAILURES", "ERRORS")
 _SHORT_SUMMARY = "short test summary info"
 _LONGEST = 2000
@@ -43,7 +44,7 @@ class Pytest:
     MARKERS: ClassVar[tuple[str, ...]] = (
         *("= test session starts", "= FAILURES", "= ERRORS", _SHORT_SUMMARY, "%]\n"),
         *(" passed", " failed", " skipped", " deselected", " error", "no tests ran"),
-        *(" xfailed", " xpassed"),
+        *(" xfailed", " xpassed", "!!\n", "INTERNALERROR>"),
     )
 
     def __init__(self) -> None:
@@ -55,9 +56,11 @@ class Pytest:
         self._framed = False
         """The session began with a banner, so its totals are framed by `=` too."""
         self._quoted_sessions = 0
+        self._after_totals = False
 
     def read(self, line: str) -> None:
         line = line[:_LONGEST].rstrip()
+        after_totals, self._after_totals = self._after_totals, False
         section = _SECTION.match(line)
         title = section[1] if section else ""
         totals = _totals(title or line) if section or not self._framed else None
@@ -68,11 +71,12 @@ class Pytest:
             self._session.add_detail(line)
         elif totals is not None:
             self._close(totals)
+            self._after_totals = True
         elif title in (*_REPORTS, _SHORT_SUMMARY) or self._is_later_section(title):
             self._section, self.running = title, True
             self._session.end_report()
         elif stopped := _STOPPED.match(line):
-            self._stop(stopped[1] or stopped[2])
+            self._stop(f"{STOPPED_EARLY}: {stopped[1] or stopped[2]}", after_totals)
         elif self._section:
             self._after_tests(line)
         else:
@@ -95,13 +99,13 @@ class Pytest:
             self._close(None)
         self.running = self._framed = True
 
-    def _stop(self, why: str) -> None:
-        problem = f"pytest stopped early: {why}"
-        if self.running:
-            self._session.stopped = problem
-        elif self._readings and why.startswith("_pytest.outcomes.Exit"):
+    def _stop(self, problem: str, after_totals: bool) -> None:
+        if after_totals:
             # With a status of its own, `pytest.exit` is reported after the totals.
             self._readings[-1] = replace(self._readings[-1], complete=False, problems=(problem,))
+        else:
+            # With -q, this may be the first sure sign of a session.
+            self._session.stopped, self.running = problem, True
 
     def _close(self, totals: dict[str, int] | None) -> None:
         self._readings.append(self._session.reading(totals))

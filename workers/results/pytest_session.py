@@ -105,10 +105,10 @@ class Session:
         ]
         unnamed = self._unnamed(Counter(totals) if totals is not None else self._dot_totals())
         problems = []
-        if totals is None:
-            problems.append("the output lacks pytest's closing totals")
-        elif self.stopped:
+        if self.stopped:
             problems.append(self.stopped)
+        elif totals is None:
+            problems.append("the output lacks pytest's closing totals")
         elif had_reports and not titles and not unnamed.failed:
             problems.append("pytest prints a failure that its totals do not count")
         return Reading(

@@ -189,3 +189,27 @@ def test_pytest_reruns_and_durations():
         "=== 1 passed, 1 rerun in 61.20s (0:01:01) ===\n"
     )
     assert (reading.counts, reading.cases[0].duration) == (Counts(flaky=1), 1.75)
+
+
+STOPPING = """\
+import pytest
+def test_a(): pass
+def test_b(): {}
+def test_c(): assert False
+"""
+
+
+@pytest.mark.parametrize(
+    "stop", ["raise KeyboardInterrupt", "pytest.exit('')", "pytest.exit('', 0)"]
+)
+def test_an_interrupted_pytest_is_incomplete_when_quiet_and_in_xml(python, tmp_path, stop):
+    log = python(STOPPING.format(stop), "pytest", "-q", "m.py", "--junitxml=out.xml")
+    for reading in (read(log), read_file(tmp_path / "out.xml")):
+        assert (reading.complete, reading.counts) == (False, Counts(passed=1))
+
+
+def test_an_internal_error_of_a_quiet_pytest_is_incomplete(python, tmp_path):
+    hook = "def pytest_runtest_logstart(nodeid): assert 'test_b' not in nodeid"
+    (tmp_path / "conftest.py").write_text(hook)
+    reading = read(python(STOPPING.format("pass"), "pytest", "-q", "m.py"))
+    assert reading.problems == ("pytest stopped early: INTERNALERROR",)

@@ -7,6 +7,7 @@ from flows.errors import InputError
 from flows.status import Reason
 from workers.processes import Exit
 from workers.results import OutputReader, Reading, merge, read_file
+from workers.results.pytest import STOPPED_EARLY
 from workers.steps.context import StepContext
 from workers.steps.suites.files import Files, unmatched
 from workers.steps.suites.ledger import Ledger
@@ -68,7 +69,9 @@ class Reports:
     def _compare(self, console: Reading, reports: Reading, ended: Exit) -> None:
         """A binary that crashes or times out may leave no failure in any file."""
         # A loop over googletest binaries may lose an exit status as well as a report.
-        if console.format == "gtest" or not (ended.ok or console.complete):
+        # `pytest.exit` may give status 0 and leave no trace in the XML.
+        stopped = any(problem.startswith(STOPPED_EARLY) for problem in console.problems)
+        if console.format == "gtest" or stopped or not (ended.ok or console.complete):
             self._checked("the command's output", console)
         if console.format == "gtest" and not (reports.counts.failed or reports.counts.flaky):
             for test in (case.id for case in console.cases if case.status is CaseStatus.FAILED):

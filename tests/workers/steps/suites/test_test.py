@@ -196,3 +196,16 @@ def test_a_bazel_timeout_over_passing_xml_does_not_hide_behind_a_named_failure(r
     ran = run(command, report=("bazel-testlogs/**/test.xml",))
     assert ran.end.reason == "step-failed"
     assert ran.end.message.startswith("//ops:b failed")
+
+
+def test_a_pytest_that_exits_early_with_status_0_is_incomplete_beside_a_clean_report(run):
+    source = (
+        "import pytest\n"
+        "@pytest.fixture\n"
+        "def phone(): pytest.exit('no phone', 0)\n"
+        "def test_a(): pass\n"
+        "def test_b(phone): pass\n"
+    )
+    ran = run(f"echo {shlex.quote(source)} > m.py; {PYTHON} -m pytest m.py --junitxml=r.xml")
+    assert ran.end.reason == "incomplete"
+    assert "no phone" in ran.end.message
