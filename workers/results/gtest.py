@@ -58,6 +58,7 @@ class Gtest:
         "[  PASS",
         ": //",
         "Sanitizer: ",
+        ": Failure\n",
     )
 
     def __init__(self) -> None:
@@ -67,6 +68,8 @@ class Gtest:
         self._recent: deque[str] = deque(maxlen=6)
         self._suspended: dict[str, int] = {}
         """Tests that other runs began inside, with their run. They crashed, unless they end."""
+        self._unclaimed: Place | None = None
+        """A failed assertion since the last mark, where brief output shows no run under way."""
         self._heading: tuple[str, str] | None = None
         self._silent: list[tuple[str, str]] = []
         """Headings with no run under them."""
@@ -89,6 +92,7 @@ class Gtest:
         else:
             self._banner(mark.announced, mark.ran)
         self._recent.clear()
+        self._unclaimed = None
         if self._runs:
             run = self._runs[-1]
             self.running = bool(run.test) or (run.announced is not None and run.ran is None)
@@ -125,6 +129,8 @@ class Gtest:
     def _between_runs(self, line: str) -> None:
         if heading := _HEADING.fullmatch(line):
             self._replace_heading((heading[1], heading[2]))
+        elif line.endswith(": Failure"):
+            self._unclaimed = self._unclaimed or find_failure(line)
         elif not self._runs:
             return
         elif _UNITTEST_END.match(line):
@@ -165,6 +171,7 @@ class Gtest:
         if announced is not None:
             self._new_run().announced = announced
         elif ran is not None and not (run := self._open_run()).test:
+            run.place = run.place or self._unclaimed
             _note_stray_failure(run)
             run.ran = ran
 

@@ -86,6 +86,14 @@ def test_a_suite_level_failure_is_not_green(run):
     assert_no_cut_is_green(log)
 
 
+def test_brief_output_shows_a_failure_outside_any_test(run):
+    log = run("--gtest_filter=Teardown.*", "--gtest_brief=1")
+    far = log.replace(b"[====", b"noise\n" * 100_000 + b"[====")
+    for reading in (read(log), read(far)):
+        assert "outside any test" in reading.problems[0]
+    assert read(run(USUAL, "--gtest_brief=1") * 2).problems == ()
+
+
 def test_no_cut_is_green(run):
     log = run(USUAL)
     assert_no_cut_is_green(log)
