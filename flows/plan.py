@@ -38,6 +38,8 @@ def plan(flow: Flow, event: Event, options: RunOptions = _NO_OPTIONS) -> Plan:
             f"flow {flow.name!r} has no job for a run started by hand; add `manual` to an `only`"
         )
     jobs = [_with_needs(resolved[name], needed) for name, needed in needs.items()]
+    if options.repeat > 1 and not any(job.runs_tests for job in jobs):
+        raise InputError("no job of this run has a test step, so --repeat has nothing to repeat")
     if options.device:
         jobs = _on_device(jobs, options.device)
     return Plan(tuple(jobs), inputs)

@@ -15,9 +15,9 @@ from flows.schema.values import (
     YES,
     Duration,
     Environment,
+    FileGlobs,
     Filled,
     Flag,
-    InnerPath,
     Line,
     Many,
     Name,
@@ -163,7 +163,7 @@ class Job(JobHead):
     checkout: Annotated[Checkout | None, _flag("submodules"), OR_FLAG] = Checkout.model_construct()
     env: Environment = Field({}, description="Variables for every step.")
     secrets: Many[Variable] = Field((), description="Secrets to pass as variables.")
-    artifacts: Many[InnerPath] = Field((), description="Files to keep, also after a failure.")
+    artifacts: FileGlobs = Field((), description="Files to keep, also after a failure.")
     reuse: Annotated[Reuse | None, _flag("unless-changed"), OR_FLAG] = Field(
         None, description="Take an earlier clean pass instead of running."
     )

@@ -12,10 +12,10 @@ from flows.schema.values import (
     YES,
     Duration,
     Environment,
+    FileGlobs,
     Filled,
     Flag,
     Folder,
-    InnerPath,
     Line,
     Many,
     Retries,
@@ -41,7 +41,7 @@ KEYS_BY_KIND = {
     StepKind.LOCATE: ("fallback",),
 }
 
-Globs = Annotated[Many[InnerPath], Field(min_length=1)]
+Globs = Annotated[FileGlobs, Field(min_length=1)]
 Format = Annotated[Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap"], OR_EXPRESSION]
 Shell = Annotated[
     str,
@@ -77,7 +77,7 @@ class Step(FileModel):
     on_device: Flag = Field(False, description="Run in the job's folder on its device.")
     shell: Shell | None = None
     working_directory: Folder | None = None
-    report: Many[InnerPath] = Field((), description="Report files; without them, the output.")
+    report: FileGlobs = Field((), description="Report files; without them, the output.")
     format: Format | None = Field(None, description="Overrides detection of the report's format.")
     args: Many[Text] = Field((), description="Arguments for each binary.")
     retries: Retries | None = Field(None, description="Replaces the job's `retries`.")
@@ -115,6 +115,10 @@ class Step(FileModel):
             if key != kind and key not in KEYS_OF_ANY_STEP and key not in KEYS_BY_KIND[kind]:
                 takers = ", ".join(other for other, keys in KEYS_BY_KIND.items() if key in keys)
                 raise BadValueError(f"a `{kind}` step takes no `{key}`; it is for {takers}", key)
+        if kind == StepKind.PYTEST and self.allow_empty:
+            raise BadValueError(
+                "a `pytest` step has no binaries to name; write `allow-empty: true`", "allow-empty"
+            )
         if self.on_device and self.shell not in (None, "sh"):
             raise BadValueError("a device runs commands with `sh`; remove `shell`", "shell")
         return self

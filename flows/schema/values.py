@@ -56,6 +56,12 @@ def _inside(path: str) -> str:
     return path
 
 
+def _can_match(globs: tuple[str, ...]) -> tuple[str, ...]:
+    if globs and all(glob.startswith("!") for glob in globs):
+        raise BadValueError("this matches nothing; add a glob without `!`, such as '**', first")
+    return globs
+
+
 def _inside_or_absolute(path: str) -> str:
     return path if re.match(r"/|[A-Za-z]:[/\\]", path) else _inside(path)
 
@@ -95,4 +101,5 @@ Many = Annotated[
     BeforeValidator(fields.one_or_more),
     GetPydanticSchema(get_pydantic_json_schema=_list_schema),
 ]
+FileGlobs = Annotated[Many[InnerPath], AfterValidator(_can_match)]
 Environment = dict[Variable, Text]

@@ -47,6 +47,11 @@ def list_runs(
 ) -> list[RunReport]:
     """Newest first. For the next page, pass the last id as `before`."""
     with farm.read() as db:
+        if repo is not None:
+            may_read(farm, reader, repo)
+            # One that has left the config still has its runs.
+            if not runs.search(db, repo=repo, limit=1):
+                farm.repo(repo)
         found = runs.search(
             db,
             repos=readable_repos(farm, reader),

@@ -35,7 +35,7 @@ def runs(
     branch: Annotated[str | None, typer.Option(help="Only this branch's.")] = None,
     status: Annotated[Status | None, typer.Option(help="Only those with this status.")] = None,
     pr: Annotated[int | None, typer.Option(min=1, help="Only this pull request's.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
+    limit: Annotated[int, typer.Option(min=1, max=200, help="How many to list.")] = 20,
     before: Annotated[int | None, typer.Option(min=1, help="Only those before this run.")] = None,
     json: JsonFlag = False,
 ) -> None:
