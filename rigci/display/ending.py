@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from flows.report import Failure, JobReport, RunReport
+from flows.report import Failure, RunReport
 from flows.status import Reason, Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
@@ -24,7 +24,8 @@ def ending(report: RunReport, local: bool) -> Iterator[Text]:
     alike = _alike(report)
     for same in alike[:SHOWN_FAILURES]:
         yield Text()
-        yield from _failure([job for _, job, _ in same], same[0][2])
+        # Several shards of one job may fail alike.
+        yield from _failure(list(dict.fromkeys(job.name for _, job, _ in same)), same[0][2])
     if rest := sum(map(len, alike[SHOWN_FAILURES:])):
         yield Text()
         more = plural(rest, "more failure")
@@ -55,8 +56,8 @@ def _alike(report: RunReport) -> list[list[digest.Found]]:
     return list(groups.values())
 
 
-def _failure(jobs: list[JobReport], failure: Failure) -> Iterator[Text]:
-    names = ", ".join(job.name for job in jobs[:SHOWN_JOBS])
+def _failure(jobs: list[str], failure: Failure) -> Iterator[Text]:
+    names = ", ".join(jobs[:SHOWN_JOBS])
     if len(jobs) > SHOWN_JOBS:
         names += f" and {len(jobs) - SHOWN_JOBS} more"
     colour = "red" if failure.blocking else COLOURS[failure.verdict]

@@ -58,3 +58,8 @@ def test_one_failure_in_several_jobs_is_told_once(capsys):
     out = capsys.readouterr().out
     assert "✗ Relu.Clamps in a, b\n" in out
     assert "✗ Relu.Clamps in c\n" in out
+
+
+def test_a_job_whose_shards_fail_alike_is_named_once(capsys):
+    display.show(run(job("a", "failed", failures=[failure()] * 2)).model_dump(mode="json"))
+    assert "✗ Relu.Clamps in a\n" in capsys.readouterr().out
