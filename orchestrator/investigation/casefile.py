@@ -6,6 +6,7 @@ from dataclasses import replace
 from orchestrator.farm import Farm
 from orchestrator.investigation.counterparts import stored_readings
 from orchestrator.investigation.reconciler import outcome
+from orchestrator.scheduling.claims import granted_secrets
 from orchestrator.scheduling.drafts import Draft
 from orchestrator.scheduling.placement import could_serve
 from orchestrator.scheduling.queueing import entry_for
@@ -24,7 +25,7 @@ class Casefile:
     def __init__(self, farm: Farm, db: Db, run: Run, head: Reading, base: Draft | None) -> None:
         self._farm, self._db, self._run, self._head = farm, db, run, head
         self.suspects = head.suspects()
-        self.stored = stored_readings(db, base, head) if base else []
+        self.stored = stored_readings(farm, db, base, head) if base else []
         self._tests = with_holders({suspect.case.id for suspect in self.suspects})
         self._after_crash = {s.case.id for s in self.suspects if s.after_crash}
         self.stale: list[int] = []
@@ -47,6 +48,7 @@ class Casefile:
                 + (f": {mute.reason}" if mute.reason else "")
                 for mute in mutes
             },
+            withheld=self._withheld(),
             unstable=job.unstable,
             flaky_blocks=job.spec.job.flaky == "block",
             # Chosen tests may not be the ones that measure, nor the ones that the base measured.
@@ -70,6 +72,14 @@ class Casefile:
             return Unavailable(f"no device of the same class could run it on {hidden.commit[:7]}")
         return _elsewhere(request.experiment, reading) or reading.result(
             self._tests, self._after_crash
+        )
+
+    def _withheld(self) -> tuple[str, ...]:
+        """A local run takes its secrets from the worker's environment, on both sides alike."""
+        job = self._head.job
+        granted = granted_secrets(self._farm, self._run, job)
+        return (
+            () if self._farm.local else tuple(s for s in job.spec.job.secrets if s not in granted)
         )
 
     def _histories(self) -> dict[str, History]:

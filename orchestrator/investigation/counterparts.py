@@ -11,7 +11,7 @@ from orchestrator.scheduling.claims import granted_secrets
 from orchestrator.scheduling.drafts import Draft, draft_run
 from orchestrator.scheduling.reading import Reading
 from orchestrator.scheduling.starting import origin_of
-from orchestrator.store import evidence
+from orchestrator.store import evidence, runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import FARM, Job, Origin, Purpose, Run, Stage
 from orchestrator.triage.facts import Unavailable
@@ -75,7 +75,7 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
     return draft
 
 
-def same_jobs(db: Db, origin: Origin, spec: JobSpec, scope: str) -> list[Job]:
+def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> list[Job]:
     """Jobs on the origin's commit that ran, or are running, all of this spec. Newest first."""
     found = evidence.jobs_on(db, spec.repo, spec.flow, origin.commit, spec.job.name, origin.trust)
     return [
@@ -84,14 +84,26 @@ def same_jobs(db: Db, origin: Origin, spec: JobSpec, scope: str) -> list[Job]:
         if (job.scope == FARM) == (scope == FARM)
         and (job.spec.job, job.spec.inputs) == (spec.job, spec.inputs)
         and job.spec.selection == Selection()
+        and _had_same_secrets(farm, db, origin, job)
     ]
 
 
-def stored_readings(db: Db, draft: Draft, head: Reading) -> list[Reading]:
+def _had_same_secrets(farm: Farm, db: Db, origin: Origin, job: Job) -> bool:
+    """A test that needs a secret passes with it and fails without, whatever the change."""
+    if not job.spec.job.secrets:
+        return True
+    theirs = runs.get(db, job.run_id)
+    ours = replace(
+        theirs, branch=origin.branch, tag=origin.tag, fork=origin.fork, secrets=origin.secrets
+    )
+    return granted_secrets(farm, theirs, job).keys() == granted_secrets(farm, ours, job).keys()
+
+
+def stored_readings(farm: Farm, db: Db, draft: Draft, head: Reading) -> list[Reading]:
     """Results of the drafted job that are whole, not withdrawn, and from the head's hardware."""
     withdrawals = evidence.withdrawn(db)
     found: dict[int, Reading] = {}
-    for job in same_jobs(db, draft.origin, draft.specs[-1], head.job.scope):
+    for job in same_jobs(farm, db, draft.origin, draft.specs[-1], head.job.scope):
         if job.stage is Stage.DONE and job.status in (Status.PASSED, Status.FAILED):
             reading = Reading(db, job)
             if reading.whole and reading.hardware == head.hardware:

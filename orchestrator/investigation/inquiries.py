@@ -126,6 +126,8 @@ class _Inquiry:
         return partial(self._finish, judgement, findings.samples(self.head, decision.failures))
 
     def _with_fixes(self, db: Db, facts: Facts, decision: Decision) -> Decision:
+        if facts.withheld:
+            return decision  # The branch's own runs may pass only because they have the secret.
         broken = [f.test for f in decision.failures if f.test and f.verdict is Verdict.BROKEN_TRUNK]
         fixed = {
             test: replace(facts.history.get(test, History()), fixed_in=commit)

@@ -132,7 +132,7 @@ class Prober:
 
     def _stored_mark(self, draft: Draft) -> Mark | None:
         """A stored failure may have been a flake that triage excused, so only a pass is taken."""
-        readings = stored_readings(self._db, draft, self._head)
+        readings = stored_readings(self._farm, self._db, draft, self._head)
         return (
             Mark.GOOD
             if Mark.GOOD in {self._mark(one, in_company=True) for one in readings}

@@ -59,7 +59,7 @@ def builds_for(farm: Farm, db: Db, draft: Draft) -> dict[str, Job] | None:
     """The needed jobs that were already run on that commit. None while a hidden run is at one."""
     done = {}
     for spec in draft.specs[:-1]:
-        same = same_jobs(db, draft.origin, spec, farm.scope)
+        same = same_jobs(farm, db, draft.origin, spec, farm.scope)
         kept = (
             job
             for job in same

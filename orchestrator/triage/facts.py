@@ -211,6 +211,8 @@ class Facts:
     """The devices that the job ran on, and those that it could run on now."""
     muted: Mapping[str, str] = field(default_factory=dict)
     """The words of each waiver, by test id."""
+    withheld: tuple[str, ...] = ()
+    """The secrets that the job asks for, and gets neither here nor on the base."""
     unstable: bool = False
     """As the target branch has it."""
     flaky_blocks: bool = False
@@ -219,6 +221,11 @@ class Facts:
     @property
     def base_name(self) -> str:
         return (self.base or "")[:7]
+
+    @property
+    def handicap(self) -> str:
+        """Why a job that fails on the base for this run may pass on the branch itself."""
+        return f"; both ran without the secret {', '.join(self.withheld)}" if self.withheld else ""
 
     def peers(self, device: str | None) -> set[str]:
         own = self.devices.get(device or "")

@@ -60,17 +60,18 @@ def _against_base(step: Step, facts: Facts) -> Ruling | Experiment:
     if facts.base is None:
         return Ruling(Verdict.UNCLASSIFIED, facts.no_base)
     if facts.stored:
-        return _compare(step, facts.stored, facts.base_name)
+        return _compare(step, facts.stored, facts)
     whole = Experiment(purpose=Purpose.BASE_WHOLE)
     answer = facts.answers.get(whole)
     if answer is None:
         return whole
     if isinstance(answer, Unavailable):
         return Ruling(Verdict.UNCLASSIFIED, answer.why)
-    return _compare(step, (answer,), facts.base_name)
+    return _compare(step, (answer,), facts)
 
 
-def _compare(step: Step, results: tuple[Result, ...], base: str) -> Ruling:
+def _compare(step: Step, results: tuple[Result, ...], facts: Facts) -> Ruling:
+    base = facts.base_name
     if any(_status(step, result) is Status.PASSED for result in results):
         return Ruling(Verdict.NEW, f"the step passed on {base}")
     theirs = [other for result in results for other in result.steps if other.name == step.name]
@@ -79,13 +80,15 @@ def _compare(step: Step, results: tuple[Result, ...], base: str) -> Ruling:
     failed = [other for other in theirs if other.status is Status.FAILED]
     if not failed:
         return Ruling(Verdict.UNCLASSIFIED, f"the job did not get as far as this step on {base}")
-    return _both_fail(step, failed, base)
+    return _both_fail(step, failed, facts)
 
 
-def _both_fail(step: Step, failed: list[Step], base: str) -> Ruling:
+def _both_fail(step: Step, failed: list[Step], facts: Facts) -> Ruling:
+    base = facts.base_name
     alike = [o for o in failed if o.reason is step.reason and same_errors(step.errors, o.errors)]
     if any(other.exit_code == step.exit_code for other in alike):
-        return Ruling(Verdict.BROKEN_TRUNK, f"the step failed with the same errors on {base}")
+        same = f"the step failed with the same errors on {base}"
+        return Ruling(Verdict.BROKEN_TRUNK, same + facts.handicap)
     if alike:
         # A crash leaves no specific line, so it could hide behind an error that the base has too.
         ending = headline(alike[0].message)

@@ -108,5 +108,5 @@ def _fails_on_base(evidence: Evidence, facts: Facts) -> Ruling | Need:
         return Ruling(Verdict.UNCLASSIFIED, few)
     count = sum(seen.failed for seen in evidence.base)
     fixed = evidence.history.fixed_in
-    advice = f"; it passes again on {fixed[:7]}" if fixed else ""
+    advice = f"; it passes again on {fixed[:7]}" if fixed else facts.handicap
     return Ruling(Verdict.BROKEN_TRUNK, f"failed the same way on {base}, {times(count)}{advice}")

@@ -87,3 +87,16 @@ def test_what_was_made_with_a_secret_is_not_reused_without_it(secretive):
     head = secretive.commit(GOOD, REUSED + "    secrets: [MAIN]\n")
     secretive.run()
     assert not cached(secretive.pull(1, head, fork=True))
+
+
+@pytest.mark.parametrize("fork", [True, False])
+def test_a_change_is_not_blamed_for_a_secret_that_only_the_branch_has(secretive, fork):
+    tests = {"t": lambda turn: None if turn.assignment.secrets else "401"}
+    secretive.commit(tests, HOST + "    secrets: [MAIN]\n")
+    secretive.run()
+    head = secretive.change(tests)
+    secretive.commit(tests)
+    secretive.run()
+    (failure,) = secretive.pull(1, head, fork=fork).jobs[0].failures
+    assert (failure.verdict, failure.fixed_in) == ("broken-trunk", None)
+    assert failure.evidence.endswith("both ran without the secret MAIN")
