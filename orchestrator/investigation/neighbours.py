@@ -6,6 +6,7 @@ from itertools import islice
 from flows.cases import CaseStatus
 from flows.status import Status
 from orchestrator.farm import Farm
+from orchestrator.scheduling.drafts import latest_target
 from orchestrator.scheduling.reading import Reading
 from orchestrator.store import evidence
 from orchestrator.store.database import Db
@@ -17,11 +18,12 @@ _RESULTS = 10
 
 def fixes(farm: Farm, db: Db, run: Run, head: Reading, tests: Collection[str]) -> dict[str, str]:
     """For tests that are broken on the base, the commit since which they are known to pass."""
-    if not (tests and run.base and run.target) or run.base == run.target:
+    target = latest_target(farm.mirror(run.repo), run) if tests else None
+    if not (run.base and target) or run.base == target:
         return {}
     fixed: dict[str, str] = {}
     open_tests = set(tests)
-    later = _results(farm, db, run, head, "--ancestry-path", f"{run.base}..{run.target}")
+    later = _results(farm, db, run, head, "--ancestry-path", f"{run.base}..{target}")
     for commit, reading in islice(later, _RESULTS):
         for test, tries in reading.result(open_tests).tests.items():
             statuses = {seen.status for seen in tries} - {CaseStatus.SKIPPED}

@@ -73,7 +73,7 @@ def draft_run(
         inputs=planned.inputs,
         partial=not usual_inputs or options != RunOptions(inputs=options.inputs),
         specs=specs,
-        unstable=_unstable(mirror, origin, flow.name, planned.jobs),
+        unstable=unstable_jobs(mirror, origin, flow.name, planned.jobs),
     )
 
 
@@ -104,7 +104,14 @@ def _tree(mirror: Mirror, commit: str, job: JobDefinition) -> str:
     return hashlib.sha256("\0".join(watched).encode()).hexdigest()
 
 
-def _unstable(
+def latest_target(mirror: Mirror, origin: Origin) -> str | None:
+    """The target branch's tip as last fetched, which may be later than when the run began."""
+    if origin.target is None or origin.base_branch is None:
+        return origin.target
+    return mirror.refs().get(f"refs/heads/{origin.base_branch}", origin.target)
+
+
+def unstable_jobs(
     mirror: Mirror, origin: Origin, flow_name: str, own: tuple[JobDefinition, ...]
 ) -> frozenset[str]:
     """A change cannot excuse itself: where there is a target branch, its flow decides."""

@@ -9,7 +9,7 @@ from flows.spec import JobSpec
 from flows.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
-from orchestrator.scheduling.drafts import Draft, draft_run
+from orchestrator.scheduling.drafts import Draft, draft_run, latest_target, unstable_jobs
 from orchestrator.store import approvals, jobs, runs
 from orchestrator.store.database import Db, signal
 from orchestrator.store.records import Job, Origin, Purpose, Run, Stage
@@ -114,28 +114,31 @@ def _job_row(farm: Farm, draft: Draft, spec: JobSpec, held: bool) -> dict[str, A
 
 
 def rerun(farm: Farm, run_id: int, actor: str, *, failed_only: bool = False) -> int:
-    """A new run of the same jobs on the same commit."""
-    with farm.write() as db:
+    """A new run of the same jobs on the same commit, for the target branch as it is now."""
+    with farm.read() as db:
         run, earlier = runs.get(db, run_id), jobs.of_run(db, run_id)
-        if not run.status.finished:
-            raise ConflictError(f"run {run_id} is {run.status}; wait for it, or cancel it first")
-        if not earlier or run.purpose != Purpose.FLOW:
-            raise ConflictError(f"run {run_id} has no jobs of its own to run again. {run.message}")
-        carried = _still_good(earlier) if failed_only else {}
-        if len(carried) == len(earlier):
-            raise ConflictError(
-                f"no job of run {run_id} failed; leave out --failed to run them all"
-            )
-        draft = Draft(
-            origin=replace(origin_of(run), actor=actor, key=None, rerun_of=run_id),
-            flow=run.flow,
-            title=run.title,
-            options=run.options,
-            inputs=run.inputs,
-            partial=run.partial,
-            specs=tuple(job.spec.model_copy(update={"artifacts": ()}) for job in earlier),
-            unstable=frozenset(job.name for job in earlier if job.unstable),
-        )
+    if not run.status.finished:
+        raise ConflictError(f"run {run_id} is {run.status}; wait for it, or cancel it first")
+    if not earlier or run.purpose != Purpose.FLOW:
+        raise ConflictError(f"run {run_id} has no jobs of its own to run again. {run.message}")
+    carried = _still_good(earlier) if failed_only else {}
+    if len(carried) == len(earlier):
+        raise ConflictError(f"no job of run {run_id} failed; leave out --failed to run them all")
+    mirror = farm.mirror(run.repo)
+    target = latest_target(mirror, run)
+    origin = replace(origin_of(run), actor=actor, key=None, rerun_of=run_id, target=target)
+    unstable = frozenset(job.name for job in earlier if job.unstable)
+    draft = Draft(
+        origin=origin,
+        flow=run.flow,
+        title=run.title,
+        options=run.options,
+        inputs=run.inputs,
+        partial=run.partial,
+        specs=tuple(job.spec.model_copy(update={"artifacts": ()}) for job in earlier),
+        unstable=unstable if target == run.target else unstable_jobs(mirror, origin, run.flow, ()),
+    )
+    with farm.write() as db:
         return create_run(farm, db, draft, carried)
 
 

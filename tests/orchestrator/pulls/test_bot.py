@@ -125,3 +125,14 @@ def test_a_command_waits_while_permissions_cannot_be_read(hub):
     hub.github.trouble = None
     hub.wait(5)
     assert hub.runs()[0].status is Status.CANCELLED
+
+
+def test_a_rerun_follows_what_the_target_branch_now_marks_unstable(hub):
+    number = hub.open()
+    head = hub.head(number)
+    for mark, verdict in (("false", "failure"), ("true", "success"), ("false", "failure")):
+        hub.repo.commit({".rigci/ci.yml": flow() + f"    unstable: {mark}\n"})
+        hub.poll()
+        hub.say(number, "maintainer", "@rigci rerun")
+        hub.work(lambda one: failed() if one.commit == head else passed())
+        assert hub.verdict(number) == verdict

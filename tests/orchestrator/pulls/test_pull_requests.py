@@ -281,3 +281,14 @@ def test_an_excused_failure_does_not_block(hub):
     number = hub.open()
     hub.work(lambda _: failed())
     assert hub.states(number) == {"rigci": "success", "rigci/ci": "success"}
+
+
+def test_rebase_advice_names_a_fix_that_landed_while_the_run_waited(make_hub):
+    hub = make_hub({".rigci/ci.yml": TESTS.replace("pull_request", "[push, pull_request]")})
+    number = hub.open(author="stranger")
+    fix = hub.repo.commit({"fix": ""})
+    hub.poll()
+    for _ in range(2):
+        hub.work(lambda one: ran({"t": "passed" if one.commit == fix else "failed"}))
+        hub.say(number, "maintainer", f"@rigci approve {hub.head(number)}")
+    assert f"Rebase onto `{fix[:10]}`" in hub.comment(number)
