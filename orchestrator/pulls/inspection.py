@@ -19,6 +19,8 @@ def inspect_flows(mirror: Mirror, state: PullState) -> PullState:
     pull = state.pull
     target = mirror.refs().get(f"refs/heads/{pull.base_branch}")
     base = target and mirror.merge_base(pull.head, target)
+    if base == pull.head:
+        base = state.base or base  # It has been merged, and its runs stand.
     found: dict[str, object] = {"target": target, "base": base, "starts": (), "omissions": ()}
     try:
         if not (target and base):

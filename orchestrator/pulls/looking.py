@@ -126,12 +126,14 @@ def _advance(before: PullState | None, pull: Pull) -> PullState:
         return before.model_copy(update={"pull": pull})
     heads = tuple(dict.fromkeys([*before.heads, pull.head]))
     waiver = before.waiver if before.pull.head == pull.head else None
-    return before.model_copy(update={"pull": pull, "heads": heads, "waiver": waiver})
+    return before.model_copy(update={"pull": pull, "heads": heads, "waiver": waiver, "base": None})
 
 
 def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: PullState) -> None:
     """Starts each flow once: one that somebody has cancelled stays so until the next push."""
-    moved = before is None or _subject(before.pull) != _subject(state.pull)
+    moved = (
+        before is None or _subject(before.pull) != _subject(state.pull) or before.base != state.base
+    )
     started = set() if moved or before is None else {start.flow for start in before.starts}
     with farm.read() as db:
         started |= {
@@ -150,7 +152,13 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
             raise ForgeError("another server has looked at it meanwhile")
         if before and moved:
             same_commit = before.pull.head == state.pull.head
-            _cancel_runs(farm, db, repo, before, "a new target" if same_commit else "a newer push")
+            _cancel_runs(
+                farm,
+                db,
+                repo,
+                before,
+                "a new target or merge base" if same_commit else "a newer push",
+            )
         for draft in drafts:
             create_run(farm, db, draft)
         save(farm, db, repo, state, queue)

@@ -78,7 +78,9 @@ def other_runs(db: Db, view: PullView, limit: int = 100) -> list[Run]:
 def standing_runs(db: Db, repo: str, state: PullState) -> list[Run]:
     pull = state.pull
     on_head = runs.search(db, repo=repo, pr=pull.number, commit=pull.head, limit=MOST_RUNS)
-    comparable = [run for run in on_head if run.base_branch == pull.base_branch]
+    comparable = [
+        run for run in on_head if (run.base_branch, run.base) == (pull.base_branch, state.base)
+    ]
     return _standing(comparable, [start.flow for start in state.starts])
 
 

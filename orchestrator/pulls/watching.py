@@ -141,7 +141,7 @@ class Watcher:
                 pulls.set_ref(db, self._repo, move.ref, move.new)
             return
         pushes.follow(self._farm, self._repo, move)
-        if self._forge and move.old and self._changes_rules(move):
+        if self._forge and move.old and (self._changes_rules(move) or self._rewrites(move)):
             for number, pull in self._open_pulls().items():
                 if pull.base_branch == move.branch:
                     self._add_routine(number)
@@ -150,6 +150,12 @@ class Watcher:
         cla = self._farm.repo(self._repo).checks.cla
         changed = pushes.changed_files(self._farm, self._repo, move) or ()
         return any(is_flow_path(path) or (cla and path == cla.signers) for path in changed)
+
+    def _rewrites(self, move: pushes.Move) -> bool:
+        """A commit that the target drops becomes part of the pull requests that still hold it."""
+        if not (move.old and move.new):
+            return False
+        return self._farm.mirror(self._repo).merge_base(move.old, move.new) != move.old
 
     def _open_pulls(self) -> dict[int, Pull]:
         with self._farm.read() as db:

@@ -292,3 +292,30 @@ def test_rebase_advice_names_a_fix_that_landed_while_the_run_waited(make_hub):
         hub.work(lambda one: ran({"t": "passed" if one.commit == fix else "failed"}))
         hub.say(number, "maintainer", f"@rigci approve {hub.head(number)}")
     assert f"Rebase onto `{fix[:10]}`" in hub.comment(number)
+
+
+def test_a_failure_that_the_target_drops_by_force_is_no_longer_excused(make_hub):
+    hub = make_hub({".rigci/ci.yml": TESTS})
+    hub.repo.commit({"bug": ""})
+    number = hub.open()
+
+    def script(assignment):
+        return ran({"t": "passed" if assignment.commit == hub.main else "failed"})
+
+    hub.poll()
+    hub.work(script)
+    assert hub.verdict(number) == "success"
+    hub.repo.git("reset", "-q", "--hard", hub.main)
+    hub.hint(refs=True)
+    assert hub.verdict(number) == "pending"
+    hub.work(script)
+    assert "1 new failure" in hub.comment(number)
+
+
+def test_being_merged_starts_nothing(hub):
+    number = hub.open()
+    hub.work()
+    hub.repo.git("merge", "-q", hub.head(number))
+    hub.poll()
+    hub.poll()
+    assert (len(hub.runs()), hub.verdict(number)) == (1, "success")
