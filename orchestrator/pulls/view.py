@@ -87,13 +87,13 @@ def standing_runs(db: Db, repo: str, state: PullState) -> list[Run]:
 def _standing(candidates: Iterable[Run], required: Sequence[str]) -> list[Run]:
     """Each flow's newest whole run. One by hand may have other jobs, so it replaces no other.
 
-    A flow that does not apply counts once it has been run, unless that run was cancelled.
+    A flow that does not apply counts once it has been run, by its newest run not cancelled.
     """
-    whole = [run for run in candidates if not run.partial]
+    whole = [
+        run
+        for run in candidates
+        if not run.partial and (run.flow in required or run.status is not Status.CANCELLED)
+    ]
     ranked = sorted(whole, key=lambda run: (run.event is Event.PULL_REQUEST, run.id))
     newest = {run.flow: run for run in ranked}
-    return [
-        run
-        for flow, run in sorted(newest.items())
-        if flow in required or run.status is not Status.CANCELLED
-    ]
+    return [newest[flow] for flow in sorted(newest)]

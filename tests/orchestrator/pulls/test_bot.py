@@ -136,3 +136,13 @@ def test_a_rerun_follows_what_the_target_branch_now_marks_unstable(hub):
         hub.say(number, "maintainer", "@rigci rerun")
         hub.work(lambda one: failed() if one.commit == head else passed())
         assert hub.verdict(number) == verdict
+
+
+def test_a_cancelled_rerun_does_not_erase_the_failure_of_a_flow_that_was_asked_for(make_hub):
+    hub = make_hub({".rigci/nightly.yml": flow("push") + "    only: [manual]\n"})
+    number = hub.open()
+    hub.say(number, "maintainer", "@rigci run nightly")
+    hub.work(lambda one: failed() if one.commit == hub.head(number) else passed())
+    hub.say(number, "maintainer", "@rigci rerun")
+    hub.say(number, "maintainer", "@rigci cancel")
+    assert hub.verdict(number) == "failure"
