@@ -2,8 +2,12 @@
 
 import hashlib
 import os
+import secrets
 import stat
+import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -25,6 +29,9 @@ from workers.uplink import (
 
 MAX_FILES = 10_000
 _DIGESTS_PER_REQUEST = 1000
+_LARGE_BYTES = 64 << 20
+"""From this size, hashing a file before sending it takes a time that shows."""
+_CHUNKS_AHEAD = 4
 
 
 class Transfers:
@@ -34,13 +41,16 @@ class Transfers:
 
     def download(self, artifact: Artifact, workspace: Path) -> None:
         target = _place(artifact.path, workspace)
-        with target.open("xb") as file:
-            digest = hashlib.sha256()
+        digest = hashlib.sha256()
+        with target.open("xb") as file, ThreadPoolExecutor(1) as hasher:
+            hashing: deque[Future[None]] = deque()
 
             def resume() -> None:
                 for chunk in self._fetch(artifact, file.tell()):
+                    hashing.append(hasher.submit(digest.update, chunk))
                     file.write(chunk)
-                    digest.update(chunk)
+                    if len(hashing) > _CHUNKS_AHEAD:
+                        hashing.popleft().result()
 
             self._channel.patiently(resume, self._stop)
         if digest.hexdigest() != artifact.sha256:
@@ -50,20 +60,26 @@ class Transfers:
 
     def upload(self, files: dict[str, Path], limit: int) -> tuple[Artifact, ...]:
         """Send the files whose content the server lacks. They are given by their artifact paths."""
-        total = sum(file.stat().st_size for file in files.values())
+        sizes = {name: file.stat().st_size for name, file in files.items()}
+        total = sum(sizes.values())
         if len(files) > MAX_FILES or total > limit:
             raise InputError(
                 f"the artifacts are {len(files):,} files of {total:,} bytes, and the limits are "
                 f"{MAX_FILES:,} files and {limit:,} bytes; keep fewer, or pack them in an archive"
             )
-        artifacts = tuple(self._describe(name, file) for name, file in files.items())
+        artifacts = tuple(
+            self._describe_and_send(name, file, sizes[name])
+            if sizes[name] >= _LARGE_BYTES
+            else self._describe(name, file)
+            for name, file in files.items()
+        )
         distinct = list({artifact.sha256: artifact for artifact in artifacts}.values())
         for start in range(0, len(distinct), _DIGESTS_PER_REQUEST):
-            batch = distinct[start : start + _DIGESTS_PER_REQUEST]
-            missing = self._channel.patiently(partial(self._missing, batch), self._stop)
-            for artifact in batch:
-                if artifact.sha256 in missing:
-                    self._send(artifact, files[artifact.path], missing[artifact.sha256])
+            batch = {one.sha256: one for one in distinct[start : start + _DIGESTS_PER_REQUEST]}
+            for digest in self._channel.patiently(partial(self._missing, *batch), self._stop):
+                one = batch[digest]
+                with _open(one.path, files[one.path]) as file:
+                    _check_arrival(one, self._send(digest, file, one.size, self._stop))
         return artifacts
 
     def _fetch(self, artifact: Artifact, offset: int) -> Iterator[bytes]:
@@ -90,31 +106,57 @@ class Transfers:
         mode = stat.S_IMODE(status.st_mode) & 0o777
         return Artifact(path=name, sha256=digest.hexdigest(), size=status.st_size, mode=mode)
 
-    def _missing(self, artifacts: Sequence[Artifact]) -> dict[str, int]:
-        asked = {"digests": [artifact.sha256 for artifact in artifacts]}
-        return dict(self._channel.send("POST", "/blobs", asked).json()["missing"])
+    def _describe_and_send(self, name: str, path: Path, size: int) -> Artifact:
+        """Send it while it is hashed, and break off if the server turns out to have it."""
+        needless = threading.Event()
 
-    def _send(self, artifact: Artifact, path: Path, held: int) -> None:
-        offsets = [held]
+        def describe() -> Artifact:
+            artifact = self._describe(name, path)
+            if not self._channel.patiently(partial(self._missing, artifact.sha256), self._stop):
+                needless.set()
+            return artifact
 
-        def resume() -> None:
-            # Only the first try knows the offset; after a break the server is asked again.
-            offset = offsets.pop() if offsets else self._missing([artifact]).get(artifact.sha256)
-            if offset is None:
-                return
-            offset = min(offset, artifact.size)
-            file.seek(offset)
-            address = f"/blobs/{artifact.sha256}?offset={offset}&size={artifact.size}"
-            body = _Body(file, artifact.size - offset, self._stop)
+        with _open(name, path) as file, ThreadPoolExecutor(1) as hasher:
+            described = hasher.submit(describe)
             try:
-                self._channel.send("PUT", address, body or b"", timeout=SLOW_ANSWER)
+                upload = secrets.token_hex(32)
+                stored = self._send(upload, file, size, lambda: needless.is_set() or self._stop())
+                _check_arrival(described.result(), stored)
+            except StoppedError:
+                if not needless.is_set():
+                    raise
+        return described.result()
+
+    def _missing(self, *names: str) -> dict[str, int]:
+        """Those that the server lacks, each with the number of its bytes that have arrived."""
+        return dict(self._channel.send("POST", "/blobs", {"digests": [*names]}).json()["missing"])
+
+    def _send(self, upload: str, file: BinaryIO, size: int, stop: Stop) -> str:
+        """Returns the digest of what the server stored."""
+        offsets = [0]
+
+        def resume() -> str:
+            # After a break the server is asked how much it has.
+            offset = offsets.pop() if offsets else self._missing(upload).get(upload)
+            if offset is None:
+                return upload
+            offset = file.seek(min(offset, size))
+            address = f"/blobs/{upload}?offset={offset}&size={size}"
+            body = _Body(file, size - offset, stop)
+            try:
+                answer = self._channel.send("PUT", address, body or b"", timeout=SLOW_ANSWER)
             except RefusedError as refusal:
                 if refusal.status == 409:
                     raise UnreachableError(str(refusal)) from refusal
                 raise
+            return str(answer.json()["sha256"])
 
-        with _open(artifact.path, path) as file:
-            self._channel.patiently(resume, self._stop)
+        return self._channel.patiently(resume, stop)
+
+
+def _check_arrival(artifact: Artifact, stored: str) -> None:
+    if stored != artifact.sha256:
+        raise RigciError(f"the artifact {artifact.path} changed on its way to the server")
 
 
 class _Body:

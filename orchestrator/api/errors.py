@@ -14,7 +14,6 @@ from flows.record import Record
 from orchestrator.api.access import SignInError
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.scheduling.recording import TooLargeError
-from orchestrator.store.blobs import CorruptUploadError
 from orchestrator.store.uploads import GapError
 
 _STATUSES: dict[type[Exception], int] = {
@@ -26,7 +25,6 @@ _STATUSES: dict[type[Exception], int] = {
     ConflictError: 409,
     LeaseLostError: 410,
     TooLargeError: 413,
-    CorruptUploadError: 422,
     RigciError: 503,
 }
 HANDLED = (*_STATUSES, OSError, HTTPException, RequestValidationError)

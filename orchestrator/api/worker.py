@@ -133,28 +133,31 @@ def find_missing_blobs(
     return {"missing": {d: blobs.received(attempt_id, d) for d in digests if not blobs.keep(d)}}
 
 
-@router.put("/attempts/{attempt_id}/blobs/{digest}")
+@router.put("/attempts/{attempt_id}/blobs/{upload}")
 async def put_blob(
     worker: Visitor,
     attempt_id: RowId,
-    digest: Digest,
+    upload: Digest,
     offset: Offset,
     size: Offset,
     request: Request,
-) -> dict[str, int]:
+) -> dict[str, str | None]:
     await run_in_threadpool(worker.check, attempt_id)
     uploads, limit = worker.farm.blobs.uploads(attempt_id), worker.farm.config.limits.artifacts
-    if not await run_in_threadpool(allowance.reserve, uploads, digest, size, limit):
+    if not await run_in_threadpool(allowance.reserve, uploads, upload, size, limit):
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
-    with Upload(worker.farm.blobs, attempt_id, digest, offset) as upload:
-        await _receive(request, upload, size)
-        if upload.end == size:
-            await run_in_threadpool(upload.complete)
-    return {"size": upload.end}
+    with Upload(worker.farm.blobs, attempt_id, upload, offset) as part:
+        await _receive(request, part, size)
+        return {"sha256": await run_in_threadpool(part.complete) if part.end == size else None}
 
 
 async def _receive(request: Request, upload: Upload, size: int) -> None:
     """One buffer is hashed and written on a thread while the next arrives."""
+
+    def write(chunks: list[bytes]) -> None:
+        for chunk in chunks:
+            upload.write(chunk)
+
     loop = asyncio.get_running_loop()
     chunks, received, handed_on = [], upload.end, upload.end
     writing = loop.create_future()
@@ -165,8 +168,8 @@ async def _receive(request: Request, upload: Upload, size: int) -> None:
             if (received := received + len(chunk)) > size:
                 raise TooLargeError(f"the upload is longer than the {size} bytes announced")
             if not chunk or received - handed_on >= _BUFFER:
-                data, chunks, handed_on = b"".join(chunks), [], received
                 await writing
-                writing = loop.run_in_executor(None, upload.write, data)
+                writing = loop.run_in_executor(None, write, chunks)
+                chunks, handed_on = [], received
     finally:
         await writing

@@ -7,10 +7,10 @@ from filelock import FileLock
 FILES = 10_000
 
 
-def reserve(uploads: Path, digest: str, size: int, limit: int) -> bool:
+def reserve(uploads: Path, name: str, size: int, limit: int) -> bool:
     """Whether the blob fits beside the attempt's others. Asking again for one costs nothing."""
     uploads.mkdir(parents=True, exist_ok=True)
-    own, totals = uploads / f"{digest}.size", uploads / "totals"
+    own, totals = uploads / f"{name}.size", uploads / "totals"
     with FileLock(uploads / "totals.lock", poll_interval=0.001):
         before = next(iter(_numbers(own)), None)
         if before is not None and size <= before:

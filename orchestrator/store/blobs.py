@@ -5,12 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from flows.errors import InputError
 from orchestrator.store.uploads import Piece, make_durable, size_of
-
-
-class CorruptUploadError(InputError):
-    """The bytes are not the ones that the digest names."""
 
 
 class Blobs:
@@ -31,22 +26,25 @@ class Blobs:
     def uploads(self, attempt_id: int) -> Path:
         return self.folder / "uploads" / str(attempt_id)
 
-    def received(self, attempt_id: int, digest: str) -> int:
-        return size_of(self.uploads(attempt_id) / digest)
+    def received(self, attempt_id: int, name: str) -> int:
+        return size_of(self.uploads(attempt_id) / name)
 
     def discard_uploads(self, attempt_id: int) -> None:
         shutil.rmtree(self.uploads(attempt_id), ignore_errors=True)
 
 
 class Upload(Piece):
-    """One request's part of a blob. It is hashed as it arrives, unless it resumes another."""
+    """One request's part of a blob. It is hashed as it arrives, unless it resumes another.
 
-    def __init__(self, blobs: Blobs, attempt_id: int, digest: str, offset: int) -> None:
-        self._partial = blobs.uploads(attempt_id) / digest
+    Its name is the sender's, who need not know the digest yet, and serves only to resume it.
+    """
+
+    def __init__(self, blobs: Blobs, attempt_id: int, name: str, offset: int) -> None:
+        self._partial = blobs.uploads(attempt_id) / name
         if offset == 0:
             self._partial.unlink(missing_ok=True)
         super().__init__(self._partial, offset)
-        self._target = blobs.path(digest)
+        self._blobs = blobs
         self._hash = None if offset else hashlib.sha256()
 
     def write(self, data: bytes) -> None:
@@ -54,16 +52,15 @@ class Upload(Piece):
         if self._hash:
             self._hash.update(data)
 
-    def complete(self) -> None:
-        """Check the whole file and move it into the store."""
+    def complete(self) -> str:
+        """Move the whole file into the store, under the digest of what arrived."""
         self._file.close()
         if self._hash is None or size_of(self._partial) != self.end:
             with self._partial.open("rb") as file:
                 self._hash = hashlib.file_digest(file, "sha256")
-        if self._hash.hexdigest() != self._target.name:
-            self._partial.unlink()
-            raise CorruptUploadError(f"the upload does not have the SHA-256 {self._target.name}")
+        target = self._blobs.path(self._hash.hexdigest())
         make_durable(self._partial)
-        self._target.parent.mkdir(exist_ok=True)
-        self._partial.replace(self._target)
-        make_durable(self._target)
+        target.parent.mkdir(exist_ok=True)
+        self._partial.replace(target)
+        make_durable(target)
+        return target.name

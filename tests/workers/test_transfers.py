@@ -1,10 +1,14 @@
 """Artifacts, logs and results on their way between a worker and the server."""
 
+import re
+import uuid
+
 import pytest
 
 from flows.errors import InputError
 from flows.spec import Artifact
 from orchestrator.scheduling import recording
+from orchestrator.store.blobs import Upload
 from tests.waiting import until
 from tests.workers.pair import Pair
 from workers.artifacts import Transfers
@@ -90,7 +94,13 @@ def test_an_artifact_is_never_written_outside_the_workspace(tmp_path, path):
     assert list(tmp_path.iterdir()) == [workspace]
 
 
-def test_broken_transfers_resume_where_they_stopped(pair):
+@pytest.fixture(params=["hashed first", "hashed while it is sent"])
+def either_way(request, monkeypatch):
+    if request.param != "hashed first":
+        monkeypatch.setattr("workers.artifacts._LARGE_BYTES", 1)
+
+
+def test_broken_transfers_resume_where_they_stopped(pair, either_way):
     before = pair.proxy.carried
     pair.proxy.break_once("PUT .*/blobs/", after=11_000_000)
     pair.proxy.break_once("GET .*/blobs/", after=11_000_000)
@@ -108,6 +118,30 @@ def test_content_that_the_server_has_is_not_sent_again(pair):
     assert not [line for line in pair.proxy.requests if "/blobs/" in line]
 
 
+def test_sending_a_large_file_is_broken_off_if_the_server_has_it(pair, monkeypatch):
+    def send_when_told(self, upload, file, size, stop):
+        until(stop)
+        return send(self, upload, file, size, stop)
+
+    make = "head -c 5MB /dev/zero > model"
+    pair.output(make, artifacts="model")
+    send = Transfers._send
+    monkeypatch.setattr(Transfers, "_send", send_when_told)
+    monkeypatch.setattr("workers.artifacts._LARGE_BYTES", 1)
+    pair.proxy.requests.clear()
+    _, used = hand_over(pair, make, "model", "wc -c < model")
+    assert pair.printed(used) == ["5000000"]
+    assert not [line for line in pair.proxy.requests if re.match("PUT .*/blobs/", line)]
+
+
+def test_an_artifact_that_is_damaged_on_its_way_is_never_kept(pair, either_way, monkeypatch):
+    write = Upload.write
+    monkeypatch.setattr(Upload, "write", lambda self, data: write(self, data.upper()))
+    run = pair.run({"job": {"steps": ["echo fragile > model"], "artifacts": "model"}})
+    assert (run["status"], pair.client.artifacts(run["id"])) == ("error", [])
+    assert "the artifact model changed on its way to the server" in run["jobs"][0]["message"]
+
+
 def test_a_damaged_artifact_is_never_used(pair):
     damage = (
         f"for f in $(grep -rlx 'sound model' {pair.folder}/data); do echo 'wrong model' > $f; done"
@@ -122,11 +156,12 @@ def test_a_damaged_artifact_is_never_used(pair):
     assert "the artifact model is damaged" in used["message"]
 
 
-def test_a_lost_answer_to_any_request_repeats_nothing(pair):
+def test_a_lost_answer_to_any_request_repeats_nothing(pair, either_way):
     for route in ("/claim", "/log", "/tries", "/blobs$", "PUT .*/blobs/", "/finish"):
         pair.proxy.break_once(route)
     tap = "echo 1..2500; seq 2500 | sed 's/.*/ok & - t&/'"
-    job = pair.job("seq 300000 | tee numbers", {"test": tap}, artifacts="numbers")
+    make = f"seq 300000 | tee numbers; echo {uuid.uuid4()} >> numbers"
+    job = pair.job(make, {"test": tap}, artifacts="numbers")
     assert (job["status"], len(job["attempts"]), job["tests"]["passed"]) == ("passed", 1, 2500)
     assert pair.printed(job)[:300001] == [*map(str, range(1, 300001)), "1..2500"]
     assert not pair.proxy.armed

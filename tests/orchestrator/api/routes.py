@@ -44,7 +44,7 @@ class Route:
         attempt = api.held.attempt if self.allowed == WORKER else 1
         known = {"run_id": 1, "job_id": 1, "attempt_id": attempt, "incident_id": 1, "path": "out"}
         known |= {"digest": DIGEST, "name": "worker", "serial": "p1", "repo": "project"}
-        known |= {"action": "resume"}
+        known |= {"action": "resume", "upload": DIGEST}
         return {name: value for name, value in known.items() if f"{{{name}" in self.template}
 
     def send(self, api, who, **changes):
@@ -112,7 +112,7 @@ ROUTES = [
     _attempt("POST", "source", {"have": ["a" * 40]}),
     _attempt("GET", "blobs/{digest}"),
     _attempt("POST", "blobs", {"digests": [DIGEST]}),
-    _attempt("PUT", "blobs/{digest}", BLOB, offset=0, size=len(BLOB)),
+    _attempt("PUT", "blobs/{upload}", BLOB, offset=0, size=len(BLOB)),
     _attempt("POST", "finish", _OUTCOME),
     _api(WORKER, "POST", "/worker/heartbeat", _PRESENCE),
     Route(FORGE, "POST", "/hooks/{repo}", {"action": "opened"}),

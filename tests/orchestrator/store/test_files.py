@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.store import logs
-from orchestrator.store.blobs import Blobs, CorruptUploadError, Upload
+from orchestrator.store.blobs import Blobs, Upload
 from orchestrator.store.uploads import GapError
 
 
@@ -25,20 +25,18 @@ def test_a_log_finds_its_lines_however_its_pieces_overlapped(pieces):
         assert [log.line_at(start) for start in starts] == list(range(1, len(starts) + 1))
 
 
-def test_an_upload_resumes_and_is_checked(tmp_path):
+def test_an_upload_resumes_and_is_stored_under_the_digest_of_what_arrived(tmp_path):
     blobs, digest = Blobs(tmp_path), hashlib.sha256(b"abcdef").hexdigest()
 
     def send(offset, data, *, last=False):
         with Upload(blobs, 1, digest, offset) as upload:
             upload.write(data)
-            if last:
-                upload.complete()
+            return upload.complete() if last else None
 
-    with pytest.raises(CorruptUploadError):
-        send(0, b"abcdeX", last=True)
+    assert send(0, b"abcdeX", last=True) == hashlib.sha256(b"abcdeX").hexdigest()
     send(0, b"abc")
     with pytest.raises(GapError):
         send(4, b"ef")
     assert (blobs.keep(digest), blobs.received(1, digest)) == (False, 3)
-    send(2, b"cdef", last=True)
+    assert send(2, b"cdef", last=True) == digest
     assert blobs.path(digest).read_bytes() == b"abcdef"
