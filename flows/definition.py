@@ -43,6 +43,11 @@ class StepDefinition(Record):
     variable: str = ""
     fallback: str | None = None
 
+    @property
+    def runs_on_host(self) -> bool:
+        """Whether it starts the user's own program on the worker."""
+        return (self.kind is StepKind.RUN or self.kind.runs_tests) and not self.on_device
+
 
 class DeviceNeed(Record):
     soc: str | None = None

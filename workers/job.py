@@ -149,7 +149,8 @@ class Job:
             dropped = lease.dropped()
             return StepEnd(Status.ERROR, Reason.DEVICE_LOST, dropped) if dropped else None
 
-        if not order.decisive(self.timeline.results):
+        harnessed = any(step.runs_on_host for step in self._definition.steps)
+        if harnessed and not order.decisive(self.timeline.results):
             self._aside("device", f"Check the device {lease.serial}", still_there)
         decisive = order.decisive(self.timeline.results)
         if not decisive or decisive.reason in (Reason.CANCELLED, Reason.WORKER_LOST):

@@ -27,6 +27,7 @@ class Health:
     temperature: float | None
     temperature_limit: float
     booting: bool
+    writable: bool
     holder: str | None
     """Another host that is running a job on it."""
     store: dict[str, int]
@@ -52,6 +53,7 @@ def read_health(answer: str) -> Health:
         temperature=cells[0] if cells else max(chips, default=None),
         temperature_limit=_BATTERY_LIMIT if cells else _CHIP_LIMIT,
         booting=values.get("animation") == "running",
+        writable="writable" not in values,
         holder=values.get("holder"),
         store={digest: int(size) for size, digest in _STORE_ROW.findall(answer)},
     )
@@ -66,6 +68,8 @@ def judge(health: Health, rules: HealthRules, *, resting: bool = False) -> tuple
     if health.free is not None and health.free < rules.min_free:
         need = megabytes(rules.min_free)
         return DeviceState.QUARANTINED, f"it is full: {megabytes(health.free)} free, {need} needed"
+    if not health.writable:
+        return DeviceState.QUARANTINED, f"{health.root} cannot be written; is its disk read-only?"
     hottest = health.temperature_limit if rules.max_temperature is None else rules.max_temperature
     hottest -= _COOLER if resting else 0
     if health.temperature is not None and health.temperature > hottest:

@@ -2,6 +2,7 @@
 #
 #   store/SHA256       a large file, kept for later jobs
 #   altered/SHA256     a job has changed that file before, so it is no longer lent
+#   probe              opened for writing by each check, which wears no flash
 #   jobs/JOB/work      the job's own folder
 #   jobs/JOB/own       its scripts, which hold secrets
 #   jobs/JOB/loans     the store's files that were moved into its folder
@@ -15,6 +16,7 @@ health() {
     echo "root=$PWD"
     echo "machine=$(uname -m)"
     df -Pk . 2>/dev/null
+    true 2>/dev/null >>probe || echo "writable=no"
     ls -lnt store
     "sensors_$1" 2>/dev/null
     return 0

@@ -90,12 +90,14 @@ class Keeper:
         with ExitStack() as held:
             try:
                 health = self._claim(held)
-                lease = Lease(self._shell, self._config, self.report, health, name, wrapper)
-                held.callback(self._take_back, lease)
-                lease.open()
             except DeviceLostError as error:
                 self._set(DeviceState.CHECKING, str(error))
                 raise self._unavailable(str(error)) from None
+            lease = Lease(self._shell, self._config, self.report, health, name, wrapper)
+            held.callback(self._take_back, lease)
+            # A failure here costs an attempt, or a device that passes its checks and can start no
+            # job would be offered the same one for ever.
+            lease.open()
             yield lease
 
     def _claim(self, held: ExitStack) -> Health:

@@ -71,7 +71,7 @@ class Lease:
 
     def open(self) -> None:
         self._watchdog.start()
-        if cause := self._watchdog.lost:
+        if cause := self.lost:
             raise DeviceLostError(cause)
 
     def retire(self) -> str | None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +121,25 @@ def test_a_virtual_device_is_lost_with_its_folder(tmp_path):
             assert until(lambda: lease.lost) == "device sim-1 was lost: its folder was removed"
         with rig.job() as lease:
             assert sh(lease, "true")[0].ok
+
+
+def test_a_device_that_cannot_be_written_is_unfit_until_it_can(rig):
+    with rig.job() as lease:
+        # Unlike a mode, a folder in the way stops root too.
+        assert sh(lease, "rm ../../../probe; mkdir ../../../probe")[1] == ""
+        assert "cannot be written; is its disk read-only?" in lease.fault()
+        assert sh(lease, "rm -r ../../../probe")[0].ok
+        assert lease.fault() is None
+
+
+def test_a_healthy_device_that_can_start_no_job_costs_an_attempt(tmp_path):
+    with Rig(tmp_path, VirtualConfig(serial="sim-1", health=PATIENT)) as rig:
+        with rig.job() as lease:
+            jobs = Path(lease.folder).parent.parent
+        jobs.rmdir()
+        jobs.touch()
+        with pytest.raises(DeviceLostError, match="device sim-1 was lost: mkdir"), rig.job():
+            pass
 
 
 def test_a_hot_or_flat_phone_rests_and_explains_a_failure(lab, tmp_path):
