@@ -153,6 +153,10 @@ class Worker:
     def _presence(self) -> Presence:
         trouble = self._check_disk() or self._listener.trouble
         with self._changed:
+            # Its lease is left to run out, so that the job is redone elsewhere.
+            stuck = [number for number, attempt in self._attempts.items() if attempt.stuck]
+            if stuck:
+                trouble = f"stuck in attempt {stuck[0]}; check its disks and mounts"
             return Presence(
                 name=self._config.name,
                 version=VERSION,
@@ -164,7 +168,7 @@ class Worker:
                 draining=self._draining,
                 trouble=trouble,
                 devices=self._host.rack.reports(),
-                attempts=tuple(self._attempts),
+                attempts=tuple(number for number in self._attempts if number not in stuck),
             )
 
     def _news_of(self, serial: str | None) -> Presence | None:

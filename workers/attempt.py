@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable
 
 from pydantic import ValidationError
@@ -21,6 +22,7 @@ from workers.uplink import Channel, RefusedError, StoppedError, Uplink
 
 News = Callable[[str | None], Presence | None]
 """Given the device of a job that has ended, a heartbeat that cannot wait."""
+STUCK_SECONDS = 3600.0
 _log = logging.getLogger(__name__)
 
 
@@ -30,6 +32,13 @@ class Attempt:
         self._host = host
         self._channel = Channel(uplink, number)
         self._order: StepEnd | None = None
+        self._asked: float | None = None
+
+    @property
+    def stuck(self) -> bool:
+        """A job asks for its orders whenever it waits. One that hangs in the kernel cannot."""
+        asked = self._asked
+        return asked is not None and time.monotonic() - asked > STUCK_SECONDS
 
     def cancel(self) -> None:
         self._order = self._order or StepEnd(Status.CANCELLED, Reason.CANCELLED, "cancelled")
@@ -86,13 +95,16 @@ class Attempt:
         job = Job(host, assignment, self._channel, spool, self._orders)
         delivery = Delivery(self._channel, spool, lambda: job.timeline.results)
         with contextlib.closing(spool), contextlib.closing(delivery):
+            self._asked = time.monotonic()
             outcome = job.run()
+            self._asked = None
             delivery.finish(outcome.model_copy(update={"presence": news_of(assignment.device)}))
         if outcome.status is Status.ERROR:
             return f"{outcome.status} ({outcome.message})"
         return outcome.status
 
     def _orders(self) -> StepEnd | None:
+        self._asked = time.monotonic()
         if self._channel.gone.is_set():
             return StepEnd(Status.ERROR, Reason.WORKER_LOST, "the lease is gone")
         return self._order

@@ -84,6 +84,21 @@ def test_a_stopped_worker_s_job_is_redone(pair):
     assert [one["reason"] for one in attempts(pair, run)] == ["worker-lost", None]
 
 
+def test_a_job_that_hangs_in_the_worker_is_given_up_and_redone(tmp_path, monkeypatch):
+    mounted = threading.Event()
+    with Pair(tmp_path, lease="4s") as pair:
+        pair.worker()
+        pair.callback(mounted.set)
+        with monkeypatch.context() as hanging:
+            hanging.setattr("workers.job.Job._fill_workspace", lambda *_: mounted.wait())
+            hanging.setattr("workers.attempt.STUCK_SECONDS", 0)
+            run = pair.start({"job": {"steps": ["true"], "checkout": False}})
+            until(lambda: [one["reason"] for one in attempts(pair, run)] == ["worker-lost"])
+            assert "stuck in attempt 1" in str(pair.client.run(run)["jobs"][0])
+        mounted.set()
+        assert pair.client.wait(run, timeout=90)["status"] == "passed"
+
+
 def test_a_wrong_token(pair):
     with pytest.raises(NotAllowedError, match="refuses the token in RIGCI_TOKEN"):
         pair.worker(token="wrong")
