@@ -93,14 +93,14 @@ def _count_tags(open_tags: int, html: Token) -> int:
 
 def check_usage(command: Command) -> Verb:
     if command.verb not in list(Verb):
-        raise InputError("there is no such command; `help` lists them")
+        raise InputError(f"there is no such command; the commands are {', '.join(Verb)}")
     verb = Verb(command.verb)
     if verb in (Verb.RUN, Verb.LABEL) and not command.argument:
         raise InputError(f"name the {'flow' if verb is Verb.RUN else 'label'}")
     if verb is Verb.RERUN and command.argument.lower() not in ("", "failed"):
-        raise InputError("write either `rerun` or `rerun failed`")
+        raise InputError('write either "rerun" or "rerun failed"')
     if verb is Verb.CANCEL and command.argument:
-        raise InputError("write `cancel` alone; it cancels every unfinished run")
+        raise InputError('write "cancel" alone; it cancels every unfinished run')
     return verb
 
 

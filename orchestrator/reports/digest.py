@@ -95,6 +95,12 @@ def waiting(job: JobReport) -> str:
     return f"waits for {job.waiting_for}" if job.waiting_for else ""
 
 
+def ending(job: JobReport) -> str:
+    """Its status and why, such as `cancelled by ada` or `error, no-device`."""
+    why = job.message or job.reason or waiting(job)
+    return why if why.startswith(job.status) else ", ".join(filter(None, [job.status, why]))
+
+
 def subject(failure: Failure) -> str:
     """What failed: a test, a metric or a step."""
     return failure.test or failure.metric or failure.step or "the job"

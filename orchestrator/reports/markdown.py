@@ -60,7 +60,7 @@ def failure_section(runs: Sequence[RunReport], verdict: Verdict, limit: int = LI
 def untested_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     """Jobs that block with no failure to show, such as cancelled ones."""
     entries = [
-        f"{_job(run, job)}: {job.status}, {_brief(job.message or job.reason or 'no result')}"
+        f"{_job(run, job)}: {_brief(digest.ending(job))}"
         for run, job in digest.jobs(runs)
         if digest.untested(job)
     ]

@@ -72,7 +72,7 @@ def test_a_cancelled_flow_blocks_and_stays_cancelled(hub):
     hub.poll()
     assert [run.status for run in hub.runs()] == [Status.CANCELLED]
     assert hub.verdict(number) == "failure"
-    assert "cancelled by reviewer" in hub.comment(number)
+    assert "): cancelled by reviewer" in hub.comment(number)
 
 
 def test_run_starts_any_flow_and_its_result_counts(make_hub):
@@ -105,6 +105,7 @@ def test_replies_keep_text_as_text_and_strangers_get_only_so_many(hub):
     assert HELP in hub.say(number, "stranger", "@rigci help")
     reply = hub.say(number, "stranger", "@rigci @everyone [x](y)")
     assert "`@everyone x` by `stranger` was not carried out: there is no such command" in reply
+    assert "the commands are approve, rerun" in reply
     for _ in range(12):
         hub.github.say(number, "stranger", "@rigci help")
     hub.hint(pull=number)
