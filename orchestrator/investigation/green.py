@@ -17,6 +17,9 @@ from orchestrator.store.records import Run
 DEPTH = 5000
 _AT_ONCE = 100
 
+Passes = dict[str, list[Run]]
+"""By flow, a commit's runs since the last that did not pass. Each event may have other jobs."""
+
 
 def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
     """The newest commit of the default branch, as last fetched, that every needed flow passed."""
@@ -50,13 +53,14 @@ def _tip(farm: Farm, repo: str) -> tuple[str, str]:
     return branch, f"refs/heads/{branch}"
 
 
-def _passes(db: Db, repo: str, commits: list[str]) -> dict[str, dict[str, Run]]:
-    """By commit and flow, the latest runs that passed. Commits without any are left out."""
-    latest = {(run.commit, run.flow): run for run in evidence.vouching_runs(db, repo, commits)}
-    found: dict[str, dict[str, Run]] = {commit: {} for commit in commits}
-    for run in latest.values():
+def _passes(db: Db, repo: str, commits: list[str]) -> dict[str, Passes]:
+    """Commits without any are left out."""
+    found: dict[str, Passes] = {commit: {} for commit in commits}
+    for run in evidence.vouching_runs(db, repo, commits):
         if run.status is Status.PASSED and not run.blocking and not run.snapshot:
-            found[run.commit][run.flow] = run
+            found[run.commit].setdefault(run.flow, []).append(run)
+        else:
+            found[run.commit].pop(run.flow, None)
     return {commit: passed for commit, passed in found.items() if passed}
 
 
@@ -66,7 +70,7 @@ def _flow_folders(mirror: Mirror, commits: Collection[str]) -> list[str]:
 
 
 def _covers(
-    db: Db, mirror: Mirror, commit: str, passed: dict[str, Run], named: tuple[str, ...], branch: str
+    db: Db, mirror: Mirror, commit: str, passed: Passes, named: tuple[str, ...], branch: str
 ) -> bool:
     """A flow that a path filter left out did not run, and so did not pass."""
     try:
@@ -82,7 +86,7 @@ def _covers(
             return False
         return all(
             {job.name for job in plan(flow, Event.PUSH).jobs}
-            <= {job.name for job in jobs.of_run(db, passed[flow.name].id)}
+            <= {job.name for job in jobs.of_runs(db, [run.id for run in passed[flow.name]])}
             for flow in needed
             if flow.name in pushed
         )

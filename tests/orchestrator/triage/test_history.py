@@ -8,9 +8,12 @@ import pytest
 from flows.cases import Counts
 from flows.errors import InputError
 from flows.history import MuteRequest
+from flows.status import Event
 from orchestrator.investigation import mutes
 from orchestrator.investigation.green import last_green
+from orchestrator.scheduling import starting
 from orchestrator.store import audit, history, rollups
+from orchestrator.store.records import Origin
 from tests.orchestrator.harness import Rig, phone
 from tests.orchestrator.triage.project import (
     DEVICE,
@@ -170,3 +173,13 @@ def test_the_config_chooses_the_flows_for_last_green(tmp_path):
         commit = project.commit({"t": passes}, HOST, files={".rigci/other.yml": HOST})
         project.run()
         assert green(rig) == commit
+
+
+def test_a_later_pass_with_fewer_jobs_leaves_a_commit_green(project, rig):
+    commit = project.commit({"t": passes}, HOST + "  publish: {only: push, steps: [{run: up}]}\n")
+    rig.farm.mirror("project").fetch()
+    origin = Origin(repo="project", commit=commit, actor="push", event=Event.PUSH, branch="main")
+    starting.start_run(rig.farm, origin, "ci")
+    project.play()
+    project.run()
+    assert last_green(rig.farm, "project").commit == commit
