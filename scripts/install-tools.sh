@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 
 DEBIAN=(
   adb bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
-  libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server toybox
+  libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server systemd
+  toybox
 )
 GITHUB_SPEC=(@octokit/openapi@24.0.0 @octokit/webhooks-schemas@7.6.1)
 missing=()

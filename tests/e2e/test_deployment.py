@@ -155,8 +155,6 @@ def test_the_systemd_units_are_valid(tmp_path):
     for unit in (ROOT / "deploy/systemd").iterdir():
         here = unit.read_text().replace("/opt/rigci/bin", str(Path(sys.executable).parent))
         (tmp_path / unit.name).write_text(here)
-    if not shutil.which("systemd-analyze"):
-        pytest.skip("this machine has no systemd")
-    command = ["systemd-analyze", "verify", *tmp_path.iterdir()]
+    command = [need("systemd-analyze"), "verify", *tmp_path.iterdir()]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "rigci-" in done.stderr) == (0, False), done.stderr
