@@ -47,7 +47,7 @@ class WorkerConfig(FileModel):
     @classmethod
     def _is_a_name(cls, name: str) -> str:
         if not re.fullmatch(r"\w[\w.@-]{0,99}", name):
-            raise BadValueError("a name has letters, digits, `.`, `_` and `-`, as in lab-1")
+            raise BadValueError("a name has only letters, digits, `.`, `_` and `-`, as in lab-1")
         return name
 
     @field_validator("server")
@@ -111,6 +111,8 @@ def _broker(config: WorkerConfig, path: Path) -> str:
 def _check_broker(broker: str) -> None:
     if broker != "memory://":
         _check_address(broker, ("redis", "rediss"), "redis://127.0.0.1:6379/0")
+        if not re.fullmatch(r"/?[0-9]*", urlsplit(broker).path):
+            raise BadValueError("this address must end in Redis's database number, as in /0")
 
 
 def _check_address(address: str, schemes: tuple[str, ...], example: str) -> None:

@@ -3,7 +3,7 @@
 import os
 
 from flows.errors import InputError
-from orchestrator.config.server import ServerConfig
+from orchestrator.config.server import ServerConfig, check_broker
 
 
 def from_environment(variable: str, key: str) -> str:
@@ -14,10 +14,15 @@ def from_environment(variable: str, key: str) -> str:
 
 
 def broker_url(config: ServerConfig) -> str:
-    return from_environment(config.broker_env, "broker-env") if config.broker_env else config.broker
+    if not config.broker_env:
+        return config.broker
+    try:
+        return check_broker(from_environment(config.broker_env, "broker-env").strip())
+    except ValueError as error:
+        raise InputError(f"the variable {config.broker_env} (`broker-env`): {error}") from None
 
 
 def database_url(config: ServerConfig) -> str:
     if config.database_env:
-        return from_environment(config.database_env, "database-env")
+        return from_environment(config.database_env, "database-env").strip()
     return config.database or f"sqlite:///{config.data / 'rigci.db'}"

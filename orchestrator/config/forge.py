@@ -9,6 +9,7 @@ from flows.fields import ConfigPath, Strings
 from flows.yamlfile import FileModel
 
 GITHUB_API = "https://api.github.com"
+HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:[0-9]{1,5})?"
 
 
 def _web_address(text: str) -> str:
@@ -17,7 +18,15 @@ def _web_address(text: str) -> str:
     return text
 
 
+def _base_address(text: str) -> str:
+    if not re.fullmatch(rf"https?://([^/@]*@)?{HOST_AND_PORT}(/[^?#]*)?", text):
+        raise ValueError("expected https://HOST[:PORT][/PATH], with no `?` or `#`")
+    return text
+
+
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+BaseAddress = Annotated[WebAddress, AfterValidator(_base_address)]
+"""One to which paths are added."""
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -38,7 +47,7 @@ class AppConfig(FileModel):
 class ForgeConfig(FileModel):
     kind: Literal["github", "gitea"]
     repo: str
-    api: WebAddress = GITHUB_API
+    api: BaseAddress = GITHUB_API
     token_env: Text | None = None
     app: AppConfig | None = None
     webhook_secret_env: Text | None = None

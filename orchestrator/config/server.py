@@ -1,18 +1,29 @@
 """The keys of the server's config file."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from flows.fields import ConfigPath, Duration, Size, Strings
-from flows.yamlfile import FileModel, load_file
-from orchestrator.config.forge import ForgeConfig, LinkRule, MergeChecks, WebAddress
+from flows import patterns
+from flows.fields import ConfigPath, Duration, Size, Strings, one_or_more
+from flows.yamlfile import BadValueError, FileModel, load_file
+from flows.yamltree import Blank
+from orchestrator.config.forge import (
+    HOST_AND_PORT,
+    BaseAddress,
+    ForgeConfig,
+    LinkRule,
+    MergeChecks,
+    Text,
+)
 
 DAY = 86400.0
+_SQLITE = "sqlite:///"
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -31,23 +42,45 @@ def _check_listen(text: str) -> str:
     return text
 
 
+def check_broker(text: str) -> str:
+    redis = rf"rediss?://([^/?#\s]*@)?{HOST_AND_PORT}(/[0-9]*)?(\?\S*)?"
+    if not re.fullmatch(rf"memory://|{redis}", text):
+        raise ValueError("expected redis://[:PASSWORD@]HOST:PORT/NUMBER, with any / ? # %-encoded")
+    return text
+
+
 RepoName = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name of letters, digits, '.', '_', '-'")]
-Broker = Annotated[str, _matching(r"(rediss?|memory)://\S*", "redis://HOST:PORT/NUMBER")]
+Branch = Annotated[
+    str, _matching(r"(?!refs/|-|.*\.\.)[^\s~^:?*\[\\]+", "a branch's plain name, such as main")
+]
 DatabaseUrl = Annotated[
-    str, _matching(r"(postgres(ql)?|sqlite)(\+\w+)?://\S*", "postgresql://USER@HOST/NAME")
+    str, _matching(r"postgres(ql)?(\+\w+)?://\S*|sqlite:///.+", "postgresql://USER@HOST/NAME")
+]
+Patterns = Annotated[
+    tuple[Annotated[str, AfterValidator(patterns.check)], ...],
+    BeforeValidator(lambda value: () if isinstance(value, Blank) else one_or_more(value)),
 ]
 
 
 class SecretConfig(FileModel):
+    may_be_bare = frozenset({"branches", "tags"})
+
     value_env: str
-    branches: Strings = ()
-    tags: Strings = ()
+    branches: Patterns = ()
+    tags: Patterns = ()
     """With neither list, every run of the repository's own code is granted the secret."""
+
+    @model_validator(mode="after")
+    def _no_grant_by_accident(self) -> Self:
+        if (given := self.may_be_bare & self.model_fields_set) and not (self.branches or self.tags):
+            message = "this is empty; list who gets the secret, or remove the key to give it to all"
+            raise BadValueError(message, min(given))
+        return self
 
 
 class GreenConfig(FileModel):
     flows: Strings = ()
-    branch: str | None = None
+    branch: Branch | None = None
 
 
 class NotifyConfig(FileModel):
@@ -55,8 +88,8 @@ class NotifyConfig(FileModel):
 
 
 class RepoConfig(FileModel):
-    clone: str
-    default_branch: str = "main"
+    clone: Text
+    default_branch: Branch = "main"
     poll: Duration | None = None
     green: GreenConfig = GreenConfig()
     public: bool = False
@@ -65,6 +98,16 @@ class RepoConfig(FileModel):
     checks: MergeChecks = MergeChecks()
     links: tuple[LinkRule, ...] = ()
     notify: NotifyConfig | None = None
+
+    @model_validator(mode="after")
+    def _green_is_another_branch(self) -> Self:
+        if self.green.branch == self.default_branch:
+            message = (
+                "rigci moves this branch and runs no flow for its pushes, so it cannot be the "
+                "default branch; name another, such as viable/strict"
+            )
+            raise BadValueError(message, "green", "branch")
+        return self
 
     @property
     def is_remote(self) -> bool:
@@ -86,8 +129,8 @@ class RepoConfig(FileModel):
 
 
 class LimitsConfig(FileModel):
-    log: Size = 2 << 30
-    artifacts: Size = 16 << 30
+    log: Annotated[Size, Field(gt=0)] = 2 << 30
+    artifacts: Annotated[Size, Field(gt=0)] = 16 << 30
     request: Annotated[Size, Field(ge=1024)] = 1 << 20
     """The body of a request that is neither a worker's nor a webhook."""
     token_rate: Annotated[int, Field(ge=1, le=10**9)] = 2000
@@ -106,11 +149,11 @@ class KeepConfig(FileModel):
 
 class ServerConfig(FileModel):
     listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:8700"
-    url: WebAddress | None = None
+    url: BaseAddress | None = None
     data: ConfigPath = Path("data")
     database: DatabaseUrl | None = None
     database_env: str | None = None
-    broker: Broker = "redis://127.0.0.1:6379/0"
+    broker: Annotated[str, AfterValidator(check_broker)] = "redis://127.0.0.1:6379/0"
     broker_env: str | None = None
     lease: Annotated[Duration, Field(ge=1)] = 60
     limits: LimitsConfig = LimitsConfig()
@@ -131,11 +174,16 @@ def load_config(path: Path) -> ServerConfig:
         name: repo
         if repo.is_remote
         else repo.model_copy(
-            update={"clone": str((folder / Path(repo.clone).expanduser()).resolve())}
+            update={"clone": str((folder / os.path.expanduser(repo.clone)).resolve())}
         )
         for name, repo in config.repos.items()
     }
-    return config.model_copy(update={"repos": repos, "data": folder / config.data})
+    database = config.database
+    if database and database.startswith(_SQLITE):
+        database = f"{_SQLITE}{folder / database.removeprefix(_SQLITE)}"
+    return config.model_copy(
+        update={"repos": repos, "data": folder / config.data, "database": database}
+    )
 
 
 def local_config(
