@@ -66,7 +66,9 @@ def reading(file: Path) -> Iterator[tuple[Label, Iterator[tuple[str, IO[bytes]]]
             label = Label.model_validate_json(_content(tar, first).read(_LABEL_BYTES))
             problem = "is cut short or damaged"
             yield label, _members(file, tar, stream)
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValidationError):
+    except EOFError:
+        raise InputError(f"{file} is cut short") from None
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, ValidationError):
         raise InputError(f"{file} {problem}") from None
 
 

@@ -143,6 +143,7 @@ SPOILT = {
     "text": (lambda saved: b"listen: x\n", "is not a rigci backup"),
     "another archive": (lambda saved: gzip.compress(bytes(10240)), "is not a rigci backup"),
     "half": (lambda saved: saved.read_bytes()[:-2000], "cut short"),
+    "its start": (lambda saved: saved.read_bytes()[:300], "cut short"),
     "last byte gone": (lambda saved: saved.read_bytes()[:-1], "cut short"),
     "one bit": (lambda saved: flipped(saved.read_bytes(), -6), "damaged"),
     "newer schema": (lambda saved: relabelled(saved, revision="9999"), "newer rigci"),
