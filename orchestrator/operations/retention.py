@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orchestrator.farm import Farm
 from orchestrator.store import attempts, duties, expiry, rollups
+from orchestrator.store.logs import Log
 
 logger = logging.getLogger(__name__)
 
@@ -82,6 +83,10 @@ def _logs(farm: Farm) -> Deletions:
         with farm.write() as db:
             duties.set_cursor(db, _LOG_CURSOR, int(reached.timestamp()))
         yield None
+
+
+def is_expired(log: Log) -> bool:
+    return log.size == len(LOG_NOTE) and log.read(0, log.size) == LOG_NOTE
 
 
 def _history(farm: Farm) -> Deletions:

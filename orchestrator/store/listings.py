@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Executable, and_, case, func, select
+from sqlalchemy import Executable, Select, and_, case, func, select
 
 from flows.cases import CaseStatus, Try
 from flows.errors import NotFoundError
@@ -20,6 +21,8 @@ from orchestrator.store.tables.runs import artifacts, attempts, jobs, results, r
 
 _PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, runs.c.pr.is_(None), ~runs.c.fork)
+_WHOLE = and_(ON_BRANCH, ~runs.c.partial)
+_LATEST_RUNS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +130,8 @@ def job_statuses(db: Db, run_ids: Collection[int]) -> dict[int, Counter[Status]]
 
 
 def repos(db: Db) -> list[str]:
-    return sorted(db.scalars(select(runs.c.repo).distinct()))
+    """A run that retention is deleting has none."""
+    return sorted(db.scalars(select(runs.c.repo).where(runs.c.repo != "").distinct()))
 
 
 def flows(db: Db, repo: str) -> list[str]:
@@ -157,7 +161,7 @@ def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
     """The jobs of each flow's newest whole run on each commit."""
     newest = (
         select(func.max(runs.c.id))
-        .where(runs.c.repo == repo, runs.c.commit.in_(commits), ON_BRANCH, ~runs.c.partial)
+        .where(runs.c.repo == repo, runs.c.commit.in_(commits), _WHOLE)
         .group_by(runs.c.commit, runs.c.flow)
     )
     chosen = runs.alias()
@@ -175,17 +179,39 @@ def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
     return [Cell(*row) for row in db.execute(query)]
 
 
+def usual_flow(db: Db, repo: str, branch: str) -> str | None:
+    """The one with most of the branch's latest whole runs."""
+    query = select(runs.c.flow).where(runs.c.repo == repo, runs.c.branch == branch, _WHOLE)
+    recent = Counter(db.scalars(query.order_by(runs.c.id.desc()).limit(100)))
+    return max(recent, key=recent.__getitem__, default=None)
+
+
+def latest_runs(repo: str, flow: str, branch: str, statuses: Collection[Status]) -> Select[Any]:
+    """A flow's latest whole runs, each with its `place` in the branch's history.
+
+    A rerun has the place of the run that it repeats, so an old commit does not become the newest.
+    """
+    own = (runs.c.repo == repo, runs.c.flow == flow, runs.c.branch == branch, _WHOLE)
+    latest = (
+        select(*runs.c["id", "commit", "status", "blocking", "rerun_of"])
+        .where(*own, runs.c.status.in_(statuses))
+        .order_by(runs.c.id.desc())
+        .limit(_LATEST_RUNS)
+        .subquery()
+    )
+    earlier = (runs.c.commit == latest.c.commit, runs.c.id < latest.c.id, runs.c.rerun_of.is_(None))
+    repeated = select(func.max(runs.c.id)).where(*own, *earlier).scalar_subquery()
+    place = case((latest.c.rerun_of.is_(None), latest.c.id), else_=func.coalesce(repeated, 0))
+    return select(latest, place.label("place"))
+
+
 def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None:
     """How the flow's latest whole run ended, a cancelled one aside. A pass that blocks failed."""
-    query = select(runs.c.status, runs.c.blocking).where(
-        runs.c.repo == repo,
-        runs.c.flow == flow,
-        runs.c.branch == branch,
-        runs.c.status.in_([Status.PASSED, Status.FAILED, Status.ERROR]),
-        ON_BRANCH,
-        ~runs.c.partial,
-    )
-    row = db.execute(query.order_by(runs.c.id.desc()).limit(1)).first()
+    latest = latest_runs(
+        repo, flow, branch, [Status.PASSED, Status.FAILED, Status.ERROR]
+    ).subquery()
+    query = select(latest).order_by(latest.c.place.desc(), latest.c.id.desc())
+    row = db.execute(query.limit(1)).first()
     if row is None:
         return None
     return Status.FAILED if row.blocking and row.status is Status.PASSED else Status(row.status)

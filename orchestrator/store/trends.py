@@ -6,10 +6,8 @@ from sqlalchemy import select
 
 from flows.status import Reason, Status
 from orchestrator.store.database import Db
-from orchestrator.store.listings import ON_BRANCH
-from orchestrator.store.tables.runs import attempts, jobs, runs
-
-_RUNS = 50
+from orchestrator.store.listings import latest_runs
+from orchestrator.store.tables.runs import attempts, jobs
 
 
 @dataclass(kw_only=True)
@@ -29,14 +27,7 @@ class Measured:
 def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
     """Oldest first. A job that reused a result measured nothing, and is left out."""
     ended = [Status.PASSED, Status.FAILED]
-    latest = (
-        select(runs.c.id, runs.c.commit)
-        .where(runs.c.repo == repo, runs.c.flow == flow, runs.c.branch == branch)
-        .where(ON_BRANCH, runs.c.status.in_(ended), ~runs.c.partial)
-        .order_by(runs.c.id.desc())
-        .limit(_RUNS)
-        .subquery()
-    )
+    latest = latest_runs(repo, flow, branch, ended).subquery()
     query = (
         select(
             latest.c.commit,
@@ -46,6 +37,7 @@ def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
         .join_from(latest, jobs, jobs.c.run_id == latest.c.id)
         .join(attempts, attempts.c.job_id == jobs.c.id)
         .where(attempts.c.status.in_(ended))
+        .order_by(latest.c.place, jobs.c.id)
     )
     found: dict[int, Measured] = {}
     for commit, job_id, job, status, reason, started, finished, metrics in db.execute(query):
@@ -54,4 +46,4 @@ def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
         one.seconds = max(one.seconds, (finished - started).total_seconds())
         for name, values in metrics.items():
             one.metrics.setdefault(name, []).extend(values)
-    return [found[job_id] for job_id in sorted(found)]
+    return list(found.values())

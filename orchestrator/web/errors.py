@@ -2,6 +2,7 @@
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
 
 from flows.errors import RigciError
 from orchestrator.api.errors import as_json, describe
@@ -28,6 +29,11 @@ async def as_page_or_json(request: Request, error: Exception) -> Response:
 
 def _as_page(request: Request, error: Exception) -> Response:
     status, message = describe(error)
+    if isinstance(error, RequestValidationError):
+        place, name, *_ = error.errors()[0]["loc"]
+        message = f"the address lacks a valid `{name}`; check that the whole link was copied"
+        if place == "path":
+            status, message = 404, "Not Found"
     try:
         visit = recognise(request)
     except (RigciError, OSError):

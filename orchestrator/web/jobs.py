@@ -11,8 +11,9 @@ from flows.report import AttemptReport, JobReport
 from flows.status import Status
 from orchestrator.api.access import RowId
 from orchestrator.api.files import INERT
+from orchestrator.operations.retention import is_expired
 from orchestrator.reports.building import run_reports
-from orchestrator.reports.html.failures import cards
+from orchestrator.reports.html.failures import as_judged, cards
 from orchestrator.reports.html.summaries import summaries
 from orchestrator.store import attempts, jobs, listings, runs
 from orchestrator.store.records import Attempt
@@ -46,7 +47,7 @@ def show_job(
         visit.may_read(run.repo)
         (report,) = run_reports(visit.farm, db, [run])
         files = listings.files(db, run.id, job_id, limit=_FILES)
-    job = next(one for one in report.jobs if one.id == job_id)
+    job = as_judged(next(one for one in report.jobs if one.id == job_id))
     shown = _attempt_to_show(job, attempt)
     return page(
         visit,
@@ -92,6 +93,7 @@ def _log_of(
     focus = error if asked is None else min(asked, log.size - 1)
     return {
         "size": log.size,
+        "expired": is_expired(log),
         "error": error,
         "focus": focus,
         "folds": folds(log, attempt, focus),

@@ -47,7 +47,7 @@ def show_trends(
     branch = branch or known[0]
     with visit.farm.read() as db:
         flows = listings.flows(db, repo)
-        flow = flow or next(iter(flows), "")
+        flow = flow or listings.usual_flow(db, repo, branch) or next(iter(flows), "")
         charts = trend_charts(trend(db, repo, flow, branch))
     return page(
         visit,

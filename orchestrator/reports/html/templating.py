@@ -42,7 +42,7 @@ def environment(*more_templates: Path) -> Environment:
         utc=utc,
     )
     jinja.tests.update(untested=digest.untested, web_address=_is_web_address)
-    jinja.globals.update(digest=digest, look=look, query=query)
+    jinja.globals.update(digest=digest, look=look, query=query, waiting=waiting)
     return jinja
 
 
@@ -62,6 +62,14 @@ def look(item: Run | RunReport | JobReport | Cell) -> str:
     if item.status is Status.FAILED and not item.blocking:
         return "excused"
     return "blocked" if item.status is Status.PASSED and item.blocking else item.status
+
+
+def waiting(job: JobReport) -> str:
+    """What its status leaves unsaid about why it waits."""
+    if not job.waiting_for or job.status is Status.AWAITING_APPROVAL:
+        return ""
+    who = "a shard " if job.status is Status.RUNNING and job.shards > 1 else ""
+    return f"{who}waits for {job.waiting_for}"
 
 
 def query(**values: object) -> str:

@@ -3,13 +3,15 @@
 import html
 import re
 import xml.etree.ElementTree as ElementTree
+from datetime import timedelta
 from urllib.parse import urljoin
 
 import pytest
 
-from orchestrator.store import incidents
-from tests.orchestrator.harness import ran
-from tests.orchestrator.web.scene import lab_hub, stage, work
+from orchestrator.operations.retention import sweep
+from orchestrator.store import expiry, incidents
+from tests.orchestrator.harness import failed, ran
+from tests.orchestrator.web.scene import finish_tests, lab_hub, stage, work
 from tests.orchestrator.web.site import serving, words
 
 
@@ -126,6 +128,7 @@ def test_only_an_admin_is_offered_approval(hub, site, admin, scene):
     page = f"/runs/{scene.fork_run}"
     assert "Approve this commit" not in site.visitor("user").read(page)
     assert "Approve this commit" in admin.read(page)
+    assert "waits for" not in admin.read(page)
     admin.post(f"{page}/approve")
     work(hub)
     assert hub.report(scene.fork_run).status == "passed"
@@ -170,17 +173,18 @@ def test_a_schedule_shows_its_next_run_unless_it_is_paused(admin):
     ("path", "status", "says"),
     [
         ("/runs/999", 404, "There is no run 999"),
-        ("/runs/x", 422, "valid integer"),
-        (f"/jobs/{10**30}", 422, "less than"),
+        ("/runs/x", 404, "no page at this address"),
+        ("/jobs/1?line=7)", 422, "The address lacks a valid line"),
+        (f"/jobs/{10**30}", 404, "no page at this address"),
         ("/jobs/999", 404, "There is no job 999"),
         ("/jobs/1?attempt=999", 404, "has no attempt 999"),
         ("/jobs/1/preview/absent.html", 404, "has no artifact absent.html"),
         ("/jobs/1/artifacts/..%2F..%2Fpages.key", 404, "has no artifact"),
         ("/static/..%2Fassets.py", 404, "no page at this address"),
         ("/repos/absent", 404, "There is no repository 'absent'"),
-        ("/repos/project/pulls/99", 404, "pull request 99"),
+        ("/repos/project/pulls/99", 404, "rigci has not seen a pull request 99"),
         ("/repos/project/tests/history?test=Relu", 404, "did you mean Relu.Clamps?"),
-        ("/repos/project/start?ref=--help", 404, "no branch, tag or commit"),
+        ("/repos/project/start?ref=--help", 404, "project has no branch, tag or commit"),
         ("/repos/project?branch=--all%00", 200, "Nothing has run on"),
         ("/repos/project?skip=9999", 200, "Nothing has run on"),
         ("/repos/project/runs?flow=%00%ff", 200, "No run matches"),
@@ -224,6 +228,73 @@ def test_a_flake_that_blocks_is_never_drawn_green(rig):
         assert 'class="banner bad"' in user.html(f"/runs/{run}")
         assert 'aria-label="passed"' not in user.html("/repos/project")
         assert "failing" in user.html("/repos/project/badges/ci.svg")
+
+
+def test_a_step_in_which_no_test_executed_is_never_drawn_green(rig):
+    rig.repo.commit({".rigci/ci.yml": "jobs: {test: {steps: [{name: test, test: ./tests}]}}"})
+    rig.worker("w")
+    run = rig.trigger()
+    rig.play(lambda _: ran({}))
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        for path in (f"/runs/{run}", f"/jobs/{rig.job(run).id}"):
+            assert "no test executed" in user.read(path)
+            assert 'aria-label="passed"' not in user.html(path)
+
+
+def test_a_shard_that_waits_or_passed_is_told_apart_from_its_job(rig):
+    rig.repo.commit({".rigci/ci.yml": "jobs: {test: {shards: 2, steps: [test: ./tests]}}"})
+    rig.worker("w", slots=1)
+    run = rig.trigger()
+    first = rig.claim()
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        for path in (f"/runs/{run}", f"/jobs/{rig.job(run).id}"):
+            assert "unning a shard waits for" in user.read(path)
+        rig.finish(first, ran({"a": "passed"}))
+        rig.play(lambda _: ran({"b": "failed"}))
+        assert re.search("Shard 1 passed .* Shard 2 failed", user.read(path))
+
+
+def test_a_rerun_of_an_old_commit_is_not_the_branchs_newest_result(any_rig):
+    rig = any_rig
+    flow = "jobs: {build: {steps: [run: make]}}"
+    old = rig.repo.commit({".rigci/ci.yml": flow, ".rigci/assets.yml": flow})
+    rig.worker("w")
+    green = rig.trigger()
+    rig.trigger("assets")
+    rig.play()
+    new = rig.repo.commit({"change": "1"})
+    red = rig.trigger()
+    rig.play(lambda _: failed())
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        for _ in range(2):
+            green = user.post(f"/runs/{green}/rerun").headers["Location"].rpartition("/")[2]
+            rig.play()
+        assert "failing" in user.html("/repos/project/badges/ci.svg")
+        points = re.findall(r"<title>(\w{7}):", user.html("/repos/project/trends"))
+        assert points == [old[:7]] * 3 + [new[:7]]
+        user.post(f"/runs/{red}/rerun")
+        rig.play()
+        assert "passing" in user.html("/repos/project/badges/ci.svg")
+
+
+def test_pages_say_what_retention_has_deleted(rig):
+    rig.repo.commit({".rigci/ci.yml": "jobs: {test: {steps: [test: ./tests]}}"})
+    rig.worker("w")
+    run = rig.trigger()
+    finish_tests(rig, rig.claim(), ["Relu.Clamps"])
+    rig.time += timedelta(days=100)
+    assert sweep(rig.farm, seconds=60)["logs"] == 1
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        text = user.read(f"/jobs/{rig.job(run).id}?q=Clamps")
+        assert "This log is no longer kept: it was older" in text
+        assert not re.search("First error|Download|No output|searched", text)
+        with rig.farm.write() as db:
+            assert expiry.retire_runs(db, rig.time) == [run]
+        assert 'href="/repos/"' not in user.html("/")
 
 
 def test_an_empty_farm_says_what_to_do(rig):
