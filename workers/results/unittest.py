@@ -134,6 +134,11 @@ class Unittest:
         self._readings.append(_reading(run, verdict))
 
 
+def is_runnable(id: str) -> bool:
+    """unittest reports a failed fixture or import under an id that it cannot be asked to run."""
+    return id.rpartition(".")[2] not in _FIXTURES and "._FailedTest." not in id
+
+
 def _is_test(start: re.Match[str]) -> bool:
     """Other programs print `name (word) ...` too."""
     name, owner = start[1], start[2]

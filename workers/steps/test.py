@@ -7,6 +7,7 @@ from flows.cases import Case, CaseStatus
 from flows.status import Reason
 from workers.devices.errors import DeviceLostError
 from workers.results import Reading
+from workers.results.unittest import is_runnable
 from workers.steps.context import StepContext, StepEnd
 from workers.steps.suites.files import files_of
 from workers.steps.suites.ledger import Ledger, may_be_empty
@@ -45,6 +46,8 @@ def run(context: StepContext) -> StepEnd:
 def _run_command(
     context: StepContext, ledger: Ledger, tests: Sequence[str], *, first: bool
 ) -> Reading:
+    if not all(map(is_runnable, tests)):
+        tests = ()
     files = files_of(context)
     reports = Reports(context, ledger, files)
     output = Output()

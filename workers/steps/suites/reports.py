@@ -28,7 +28,10 @@ class Reports:
         console = self.console.finish()
         if not self._step.report:
             if console is None:
-                self._incomplete(f"the command's output: {self.console.refusal}")
+                remedy = (
+                    "; if it writes reports, name them in `report`" if first and ended.ok else ""
+                )
+                self._incomplete(f"the command's output: {self.console.refusal}{remedy}")
                 return merge([])
             return self._checked("the command's output", console)
         stamps = self._files.stamps(self._find(), before=False)

@@ -115,6 +115,22 @@ def test_unittest_retries_are_alone_only_if_rigci_tests_was_used(rig, run, verbo
     assert ran.end.unnamed_passed == (0 if verbose else 1)
 
 
+@pytest.mark.parametrize(
+    ("source", "id"),
+    [
+        ("import absent", "unittest.loader._FailedTest.test_y"),
+        (f"{FLAKY}\n    def setUpModule(): raise OSError", "test_y.setUpModule"),
+    ],
+    ids=["import", "fixture"],
+)
+def test_a_retry_is_not_asked_for_an_id_that_unittest_cannot_run(rig, run, source, id):
+    rig.write({"test_y.py": source})
+    command = f'cat "${{RIGCI_TESTS:-/dev/null}}" > asked; {PYTHON} -m unittest -v $(cat asked)'
+    ran = run(command, report=(), retries=1)
+    assert (ran.end.reason, ran.statuses) == ("tests-failed", {id: ["failed", "failed"]})
+    assert (rig.workspace / "asked").read_text() == ""
+
+
 def test_a_quiet_retry_that_skips_cancels_nothing(rig, run):
     rig.write(
         {"test_x.py": FLAKY.replace("self.assertTrue(seen)", "assert seen; self.skipTest('')")}
@@ -129,7 +145,8 @@ def test_a_crash_in_the_output_is_incomplete(rig, run):
 
 
 def test_output_with_no_results_is_incomplete(run):
-    assert run("echo all good", report=()).end.reason == "incomplete"
+    end = run("echo all good", report=()).end
+    assert (end.reason, "name them in `report`" in end.message) == ("incomplete", True)
 
 
 def test_format_overrides_detection(run):
