@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from flows.errors import InputError
 from orchestrator.reports.wording import duration, one_line, printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
@@ -22,6 +23,13 @@ COLOURS = {
     **dict.fromkeys(("flaky", "broken-trunk", "unstable", "cancelled"), "yellow"),
     **dict.fromkeys(("awaiting-approval", "draining", "reserved", "resting"), "yellow"),
 }
+
+
+def filled(option: typer.CallbackParam, value: str | None) -> str | None:
+    """An option's callback: an unset shell variable must not quietly choose the default."""
+    if value == "":
+        raise InputError(f"{option.opts[0]} is empty; give it a value, or leave it out")
+    return value
 
 
 def handed_on(context: typer.Context, json: bool) -> bool:

@@ -7,7 +7,7 @@ import typer
 
 from flows.errors import InputError, RigciError
 from rigci.connect import connect
-from rigci.output import JsonFlag, ago, handed_on, note, print_json, print_table, say
+from rigci.output import JsonFlag, ago, filled, handed_on, note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from rigci.client import Client, Json
@@ -37,7 +37,9 @@ def listing(context: typer.Context, json: JsonFlag = False) -> None:
 @devices.command()
 def reserve(
     serial: Annotated[str | None, typer.Argument(help="This very device.")] = None,
-    soc: Annotated[str | None, typer.Option(help="Any device with this SoC.")] = None,
+    soc: Annotated[
+        str | None, typer.Option(callback=filled, help="Any device with this SoC.")
+    ] = None,
     period: Annotated[
         str, typer.Option("--for", metavar="TIME", help="How long, such as 30m or 2h.")
     ] = "1h",

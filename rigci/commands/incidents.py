@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rigci.connect import connect
-from rigci.output import JsonFlag, ago, handed_on, print_json, print_table, say
+from rigci.output import JsonFlag, ago, filled, handed_on, print_json, print_table, say
 
 if TYPE_CHECKING:
     from rigci.client import Json
@@ -36,7 +36,9 @@ def listing(
 @incidents.command("open")
 def open_(
     title: Annotated[str, typer.Argument(help="What authors should know, in one line.")],
-    repo: Annotated[str | None, typer.Option(help="The one repository it concerns.")] = None,
+    repo: Annotated[
+        str | None, typer.Option(callback=filled, help="The one repository it concerns.")
+    ] = None,
     url: Annotated[str | None, typer.Option(help="Where to read more.")] = None,
     block: Annotated[bool, typer.Option("--block", help="Pause merging until closed.")] = False,
     json: JsonFlag = False,

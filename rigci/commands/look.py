@@ -9,7 +9,7 @@ import typer
 from flows.status import Status
 from orchestrator.reports.wording import duration, shorten
 from rigci.connect import connect, farm_url
-from rigci.output import JsonFlag, ago, print_json, print_table
+from rigci.output import JsonFlag, ago, filled, print_json, print_table
 
 if TYPE_CHECKING:
     from rigci.client import Client, Json
@@ -30,9 +30,11 @@ class Format(StrEnum):
 
 @app.command()
 def runs(
-    repo: Annotated[str | None, typer.Option(help="Only this repository's.")] = None,
-    flow: Annotated[str | None, typer.Option(help="Only this flow's.")] = None,
-    branch: Annotated[str | None, typer.Option(help="Only this branch's.")] = None,
+    repo: Annotated[
+        str | None, typer.Option(callback=filled, help="Only this repository's.")
+    ] = None,
+    flow: Annotated[str | None, typer.Option(callback=filled, help="Only this flow's.")] = None,
+    branch: Annotated[str | None, typer.Option(callback=filled, help="Only this branch's.")] = None,
     status: Annotated[Status | None, typer.Option(help="Only those with this status.")] = None,
     pr: Annotated[int | None, typer.Option(min=1, help="Only this pull request's.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=200, help="How many to list.")] = 20,

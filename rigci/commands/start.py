@@ -12,7 +12,7 @@ from orchestrator.reports.wording import printable
 from rigci.checkout import Checkout
 from rigci.commands.look import finish
 from rigci.connect import farm_url
-from rigci.output import JsonFlag, print_json, say
+from rigci.output import JsonFlag, filled, print_json, say
 
 if TYPE_CHECKING:
     from flows.request import RunOptions
@@ -22,7 +22,9 @@ app = typer.Typer()
 
 Base = Annotated[
     str | None,
-    typer.Option(metavar="REF", help="Judge failures against the merge base with this ref."),
+    typer.Option(
+        metavar="REF", callback=filled, help="Judge failures against the merge base with this ref."
+    ),
 ]
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", metavar="K=V", help="Set an input. Repeats.")
@@ -92,7 +94,8 @@ def trigger(
     repo: Annotated[str, typer.Argument(help="A repository, as the server's config names it.")],
     flow: Annotated[str, typer.Argument(help="A flow's name.")],
     ref: Annotated[
-        str | None, typer.Option(help="A branch, tag or commit; else the default branch.")
+        str | None,
+        typer.Option(callback=filled, help="A branch, tag or commit; else the default branch."),
     ] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the run, and exit 1 if something blocks.")

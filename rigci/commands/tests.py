@@ -9,7 +9,7 @@ import typer
 from flows.errors import InputError
 from orchestrator.reports.wording import duration, shorten
 from rigci.connect import connect
-from rigci.output import JsonFlag, ago, handed_on, print_json, print_table, say
+from rigci.output import JsonFlag, ago, filled, handed_on, print_json, print_table, say
 
 if TYPE_CHECKING:
     from rigci.client import Json
@@ -19,7 +19,7 @@ tests = typer.Typer()
 app.add_typer(tests, name="tests")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A test's exact id.")]
-Repo = Annotated[str | None, typer.Option(help="Only this repository.")]
+Repo = Annotated[str | None, typer.Option(callback=filled, help="Only this repository.")]
 _SHOWN = 20
 
 
