@@ -168,7 +168,8 @@ def _test_failure(case: Evidence, ruling: Ruling, facts: Facts) -> Failure:
         verdict=ruling.verdict,
         blocking=(untested or _blocks(ruling, facts)) and not _waiver(case, facts),
         message=suspect.case.message,
-        evidence=ruling.evidence + ("; it blocks, since its tests never ran" if untested else ""),
+        evidence=ruling.evidence
+        + ("; it blocks, since its tests have no result" if untested else ""),
         file=suspect.case.file,
         line=suspect.case.line,
         attempt=suspect.attempt,

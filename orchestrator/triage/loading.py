@@ -1,4 +1,4 @@
-"""Failures that stand for a file or class whose tests could not be loaded, and so never ran."""
+"""Failures that stand for a file, class or Bazel target whose own tests have no result."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -8,12 +8,14 @@ from orchestrator.triage.facts import Result
 
 _UNIMPORTED = "unittest.loader._FailedTest."
 _FIXTURES = (".setUpClass", ".setUpModule")
+_UNFINISHED_TARGET = ("FAILED TO BUILD", "TIMEOUT")
 _SEPARATOR = re.compile(r"::|[./]")
 
 
 def stands_for_tests(case: Case) -> bool:
     in_pytest = case.id == case.file or case.message.startswith("collection failure")
-    return in_pytest or not is_selectable(case.id)
+    in_bazel = case.id.startswith(("//", "@")) and case.message.startswith(_UNFINISHED_TARGET)
+    return in_pytest or in_bazel or not is_selectable(case.id)
 
 
 def is_selectable(test: str) -> bool:

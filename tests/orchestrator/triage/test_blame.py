@@ -409,16 +409,23 @@ NO_IMPORT = fails("collection failure\nNo module named 'numpy'")
 UNIMPORTED = "unittest.loader._FailedTest."
 
 
-@pytest.mark.parametrize("holder", ["p.test_x", UNIMPORTED + "p.test_x", "p.test_x.T.setUpClass"])
-def test_a_file_or_class_that_cannot_be_loaded_blocks_although_the_base_has_that_too(
-    project, holder
-):
-    tests = {holder: NO_IMPORT if holder == "p.test_x" else fails(), "other": passes}
+@pytest.mark.parametrize(
+    ("holder", "behaviour"),
+    [
+        ("p.test_x", NO_IMPORT),
+        (UNIMPORTED + "p.test_x", fails()),
+        ("p.test_x.T.setUpClass", fails()),
+        ("//ops:relu_test", fails("FAILED TO BUILD")),
+        ("//ops:relu_test", fails("TIMEOUT in 300.1s")),
+    ],
+)
+def test_tests_without_a_result_block_although_the_base_has_none_either(project, holder, behaviour):
+    tests = {holder: behaviour, "other": passes}
     project.commit(tests, HOST)
     project.change(tests)
     report = project.check()
     assert (verdicts(report), report.blocking) == ({holder: "broken-trunk"}, True)
-    assert "its tests never ran" in evidence(report)
+    assert "its tests have no result" in evidence(report)
 
 
 @pytest.mark.parametrize(
