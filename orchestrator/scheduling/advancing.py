@@ -1,5 +1,6 @@
 """A job's life: waiting for its needs, running its shards, and being judged."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from flows.spec import Artifact
@@ -43,7 +44,28 @@ def conclude(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
         findings=judgement.findings,
         finished=farm.now(),
     )
+    if job.spec.job.shards > 1 and job.spec.job.artifacts:
+        _tell_shards_apart(db, job)
     jobs.wake_dependants(db, job.id)
+
+
+def _tell_shards_apart(db: Db, job: Job) -> None:
+    """A path has one file, so those that differ by shard are also kept as `shard-N/PATH`."""
+    final = attempts.latest_by_shard(attempts.of_job(db, job.id))
+    kept: dict[int, dict[str, Artifact]] = defaultdict(dict)
+    contents: dict[str, set[str]] = defaultdict(set)
+    for attempt_id, file in results.artifacts_of(db, [one.id for one in final.values()]):
+        kept[attempt_id][file.path] = file
+        contents[file.path].add(file.sha256)
+    for shard, attempt in final.items():
+        own = kept[attempt.id]
+        copies = [
+            file.model_copy(update={"path": f"shard-{shard}/{path}"})
+            for path, file in own.items()
+            if len(contents[path]) > 1 and f"shard-{shard}/{path}" not in own
+        ]
+        if copies:
+            results.add_artifacts(db, attempt.id, copies, len(own))
 
 
 def artifacts_of(db: Db, job: Job) -> list[Artifact]:

@@ -68,10 +68,10 @@ def executed_tests(db: Db, attempt_ids: Collection[int]) -> set[str]:
     return set(db.scalars(select(results.c.test).where(*ran).distinct()))
 
 
-def add_artifacts(db: Db, attempt_id: int, files: Sequence[Artifact]) -> None:
+def add_artifacts(db: Db, attempt_id: int, files: Sequence[Artifact], held: int = 0) -> None:
     rows = [
         {"attempt_id": attempt_id, "position": position, **file.model_dump()}
-        for position, file in enumerate(files)
+        for position, file in enumerate(files, held)
     ]
     db.execute(artifacts.insert(), rows)
 

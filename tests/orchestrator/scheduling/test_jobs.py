@@ -4,7 +4,9 @@ import pytest
 
 from flows.errors import ConflictError, InputError, NotFoundError
 from flows.outcome import Outcome
+from orchestrator.reports.building import artifact_reports
 from orchestrator.scheduling import advancing, ending, starting
+from orchestrator.store import jobs
 from tests.orchestrator.harness import failed, lost_device, passed, phone, ran
 
 CHAIN = """
@@ -62,6 +64,21 @@ def test_two_different_files_for_one_path_fail_the_job_that_needs_them(rig):
     test = rig.job(run, "test")
     assert (test.status, test.reason, test.attempts) == ("failed", "artifact-conflict", ())
     assert "build (A) and build (B) made different files at out/model" in test.message
+
+
+def test_no_shards_artifact_hides_anothers(any_rig):
+    rig = any_rig
+    run = start(rig, "jobs: {a: {shards: 2, artifacts: '*', steps: [{run: make}]}}")
+
+    def made(assignment):
+        contents = {"log": b"x" * assignment.shard, "same": b"same"}
+        return passed(artifacts=[rig.upload(assignment, *file) for file in contents.items()])
+
+    rig.play(made)
+    with rig.farm.read() as db:
+        files = artifact_reports(rig.farm, db, jobs.of_run(db, run))
+    sizes = {file.path: file.size for file in files}
+    assert sizes == {"log": 2, "same": 4, "shard-1/log": 1, "shard-2/log": 2}
 
 
 def test_a_failed_need_skips_and_blocks_but_stops_no_other_job(any_rig):
