@@ -100,12 +100,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
     cause = f"invalid YAML: {error.problem}"
+    if numbers[0] > 1 and _NO_BREAK_AS_SPACE.match(lines[numbers[0] - 2][:300]):
+        return InputError(f"{source}:{numbers[0] - 1}: {cause}; {_NO_BREAK}")
     for number in numbers:
         for pattern, remedy in _REMEDIES:
             if re.search(pattern, lines[number - 1][:300]):
                 return InputError(f"{source}:{number}: {cause}; {remedy}")
-    if numbers[0] > 1 and _NO_BREAK_AS_SPACE.match(lines[numbers[0] - 2][:300]):
-        return InputError(f"{source}:{numbers[0] - 1}: {cause}; {_NO_BREAK}")
     if numbers[-1] != numbers[0]:
         cause += f" ({error.context} that starts on line {numbers[-1]})"
     return InputError(f"{source}:{numbers[0]}: {cause}; check the indentation, quotes and brackets")

@@ -107,6 +107,7 @@ def test_other_encodings_and_markers_load_as_the_clean_file(data):
         ("title: a\n\ntitle: b", 3, "duplicate key 'title', first on line 1"),
         ("parts:\n\t- name: a", 2, "spaces, not tabs"),
         ("title:\xa0a\nstrict: yes", 1, "no-break space"),
+        ("title:\xa0a\nstrict: yes  # default: no", 1, "no-break space"),
         ("parts:\n  - name:\xa0a", 2, "no-break space"),
         ("texts:\n\xa0\xa0a: b", 2, "no-break space"),
         ("parts:\n  - name: a\n  - count: 2", 3, "parts[1]: 'name' is missing"),
