@@ -46,7 +46,8 @@ def listing(
         "Slowest": (["takes"], [(s, duration(s["duration"])) for s in found["slowest"]]),
     }
     if not any(found.values()):
-        say("No test matches." if search else "No tests yet. Run a flow that has a test step.")
+        such = "test that matches" if search else "test"
+        say(f"No {such} has failed, flaked or been timed yet.")
     for title, (columns, rows) in tables.items():
         if rows:
             say(title)

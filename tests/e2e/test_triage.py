@@ -109,7 +109,7 @@ def test_a_bad_device_beside_a_crash_that_the_base_has_too(repo, rigci):
 
 
 def test_green_bisect_show_and_mute(repo, rigci):
-    assert rigci("tests").out.startswith("No tests yet")
+    assert rigci("tests").out.startswith("No test has failed")
     good = repo.commit({".rigci/ci.yml": TAP, "results.tap": "1..1\nok 1 - adds\n"})
     assert rigci("run", "ci").status == 0
     repo.commit()
