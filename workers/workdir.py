@@ -8,6 +8,7 @@ repos/REPO/TRUST/        an area: all that code of one trust may write
 import contextlib
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -141,5 +142,5 @@ def locked(path: Path, stop: Stop) -> Iterator[None]:
 
 
 def _folder_name(name: str) -> str:
-    quoted = quote(name, safe=" +@")
+    quoted = re.sub(r"[^\w.~ +@-]", lambda found: quote(found[0], safe=""), name)
     return quoted if quoted.strip(".") else f"%{quoted}"

@@ -11,6 +11,12 @@ from workers.workdir import Workdir
 DAY = 86400
 
 
+@pytest.mark.parametrize(("name", "folder"), [("q é", "q é"), ("a/%b", "a%2F%25b"), ("..", "%..")])
+def test_a_workspace_is_named_after_its_repository(tmp_path, name, folder):
+    with Workdir(tmp_path).slot(assignment().model_copy(update={"folder": name})) as slot:
+        assert slot.workspace.name == folder
+
+
 @pytest.fixture
 def workdir(tmp_path):
     workdir = Workdir(tmp_path)
