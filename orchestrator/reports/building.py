@@ -14,7 +14,7 @@ from flows.report import (
     RunReport,
     RunSummary,
 )
-from flows.status import Status
+from flows.status import Status, Verdict
 from orchestrator.farm import Farm
 from orchestrator.reports.lab import Waits
 from orchestrator.reports.reproduce import with_commands
@@ -54,7 +54,8 @@ def run_reports(farm: Farm, db: Db, chosen: Sequence[Run]) -> list[RunReport]:
         own = attempts_of[job.result_id if job.stage == Stage.DONE else job.id]
         pending = [name for name in job.spec.job.needs if (job.run_id, name) in unfinished]
         waiting = _waiting_for(farm, job, own, pending, queued.get(job.id), waits)
-        reports[job.run_id].append(_job_report(farm, by_id[job.run_id], job, own, waiting))
+        report = _job_report(farm, by_id[job.run_id], job, own, waiting)
+        reports[job.run_id].append(_as_judged(report))
     return [
         RunReport(**dict(run_summary(farm, run)), jobs=tuple(reports[run.id])) for run in chosen
     ]
@@ -109,6 +110,31 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
         finished=job.finished,
         attempts=tuple(AttemptReport(**{f: getattr(a, f) for f in _ATTEMPT_FIELDS}) for a in own),
     )
+
+
+def _as_judged(job: JobReport) -> JobReport:
+    """The job, with what failed only in the end marked on its attempts and steps.
+
+    A worker calls an empty test step or a slow metric a pass, since it sees one shard and no base.
+    """
+    if job.status is not Status.FAILED:
+        return job
+    known = {s.name for one in job.attempts for s in one.steps if s.status is Status.FAILED}
+    late = {f.step for f in job.failures if not (f.test or f.metric or f.verdict is Verdict.INFRA)}
+    unexplained = all(one.status is not Status.FAILED for one in job.attempts)
+    failed = {"status": Status.FAILED}
+
+    def judged(attempt: AttemptReport) -> AttemptReport:
+        steps = tuple(
+            step.model_copy(update=failed)
+            if step.status is Status.PASSED and step.name in late - known
+            else step
+            for step in attempt.steps
+        )
+        blamed = attempt.status is Status.PASSED and (unexplained or steps != attempt.steps)
+        return attempt.model_copy(update={"steps": steps, **(failed if blamed else {})})
+
+    return job.model_copy(update={"attempts": tuple(map(judged, job.attempts))})
 
 
 def case_reports(db: Db, job: Job) -> list[CaseReport]:

@@ -13,7 +13,7 @@ from orchestrator.api.access import RowId
 from orchestrator.api.files import INERT
 from orchestrator.operations.retention import is_expired
 from orchestrator.reports.building import run_reports
-from orchestrator.reports.html.failures import as_judged, cards
+from orchestrator.reports.html.failures import cards
 from orchestrator.reports.html.summaries import summaries
 from orchestrator.store import attempts, jobs, listings, runs
 from orchestrator.store.records import Attempt
@@ -47,7 +47,7 @@ def show_job(
         visit.may_read(run.repo)
         (report,) = run_reports(visit.farm, db, [run])
         files = listings.files(db, run.id, job_id, limit=_FILES)
-    job = as_judged(next(one for one in report.jobs if one.id == job_id))
+    job = next(one for one in report.jobs if one.id == job_id)
     shown = _attempt_to_show(job, attempt)
     return page(
         visit,

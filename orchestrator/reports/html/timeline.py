@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 
 from flows.report import AttemptReport, JobReport, RunReport
 from flows.status import Status
-from orchestrator.reports.html.failures import as_judged
 
 _MOST_ROWS = 80
 _PHASES = {
@@ -51,8 +50,7 @@ class Timeline:
 
 def timeline(run: RunReport, now: datetime) -> Timeline | None:
     """None until something has been placed. A reused result took no time in this run."""
-    own = [as_judged(job) for job in run.jobs if not job.cached]
-    tried = [(job, attempt) for job in own for attempt in job.attempts]
+    tried = [(job, attempt) for job in run.jobs if not job.cached for attempt in job.attempts]
     if not tried:
         return None
     longest = sorted(tried, key=lambda pair: pair[1].placed - (pair[1].finished or now))

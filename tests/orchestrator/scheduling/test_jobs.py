@@ -216,3 +216,4 @@ def test_an_excused_failure_does_not_hide_a_selected_test_that_never_ran(rig):
     run = start(rig, flow, tests=["a", "typo"])
     rig.play(lambda _: ran({"a": "failed"}))
     assert states(rig, run) == {"t": ("failed", "no-tests", True)}
+    assert {(one.status, one.steps[0].status) for one in rig.job(run).attempts} == {("failed",) * 2}
