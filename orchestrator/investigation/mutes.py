@@ -32,6 +32,8 @@ def unmute(farm: Farm, db: Db, test: str, repo: str | None, actor: str) -> list[
     active = history.active_mutes(db, farm.now(), [repo] if repo else None)
     ended = [one for one in active if one.test == test]
     if not ended:
+        if repo:
+            farm.repo(repo)
         raise NotFoundError(f"the test {test!r} is not muted; `rigci tests` lists those that are")
     for one in ended:
         history.remove_mute(db, one.repo, test)

@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from flows.cases import CaseStatus
 from flows.spec import JobSpec
+from orchestrator.store import runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Run
 from orchestrator.store.tables.columns import hash_key
@@ -50,6 +51,11 @@ def record(
     on_branch: bool,
 ) -> None:
     """Only what happened `on_branch` is ever evidence; the rest fills lists and balances shards."""
+    # A rerun of an old commit is no news of the branch, so it has the place of what it repeats.
+    first = run
+    while first.rerun_of and (earlier := runs.get_many(db, [first.rerun_of])):
+        first = earlier[first.rerun_of]
+    place = 0 if first.rerun_of else first.id
     shared = {
         "variant": variant(spec, hardware),
         "repo": spec.repo,
@@ -60,7 +66,7 @@ def record(
         "virtual": hardware.virtual,
         "runs": 1,
         "branch_runs": int(on_branch),
-        "branch_run": run.id if on_branch else 0,
+        "branch_run": place if on_branch else 0,
         "last_seen": now,
     }
     rows = []

@@ -76,4 +76,5 @@ def green(
     elif found["commit"]:
         say(found["commit"])
     else:
-        note(f"No commit of {found['branch']} has passed every needed flow yet.")
+        needed = "every flow in `green.flows` or, by default, every one with `on: push`"
+        note(f"No commit of {found['branch']} has passed {needed}.")

@@ -75,6 +75,17 @@ def test_a_run_that_ends_late_does_not_undo_a_later_one(project, rig):
     assert not overview(rig).failing
 
 
+def test_rerunning_an_old_commit_says_nothing_of_the_branch(project, rig):
+    project.commit({"t": passes}, HOST)
+    again = project.run().id
+    broken = project.commit({"t": fails()})
+    project.run()
+    for _ in range(2):
+        again = starting.rerun(rig.farm, again, "ann")
+        rig.play(project.outcome)
+        assert [one.failing_since for one in overview(rig).failing] == [broken]
+
+
 def test_a_fork_leaves_no_trace_in_the_lists(project, rig):
     project.commit({"t": passes}, HOST)
     project.pull(1, project.change({"advert": fails_first(1)}), fork=True)
@@ -124,6 +135,8 @@ def test_muting_and_unmuting_are_audited(project, rig):
         trail = [(entry.actor, entry.action) for entry in audit.newest(db, 5)]
         with pytest.raises(InputError, match="is not muted"):
             mutes.unmute(rig.farm, db, "t", None, "boss")
+        with pytest.raises(InputError, match="no repository"):
+            mutes.unmute(rig.farm, db, "t", "another", "boss")
     assert trail == [("boss", "unmute"), ("admin", "mute")]
     assert project.run().blocking
 
