@@ -36,12 +36,15 @@ _GENERIC = re.compile(
         )
     )
 )
+# flake8, pylint and ruff's short form, none of which need say "error".
+_LINT = re.compile(r"\.pyi?:\d+:(?:\d+:)? [A-Z]{1,5}\d{3,4}:? ")
 _SPECIFIC = re.compile(
     "|".join(
         (
             # Compilers, and the tools that imitate them.
             r": (?:fatal |internal compiler )?error(?: [A-Z]+\d+)? ?: ",
             r"^(?:error(?:\[E\d+\])?|fatal|ERROR|FATAL): \S",
+            _LINT.pattern,
             # Linkers and loaders.
             r"undefined reference to |multiple definition of |undefined symbol|cannot find -l",
             r"^Undefined symbols for|, referenced from:$|CANNOT LINK EXECUTABLE",
@@ -68,6 +71,7 @@ _HINTS = (
     *("killed", "signal", "terminate", "sanitizer", "undefined", "multiple def", "cannot", "wrong"),
     *("referenced", "not ", "what()", "panicked", "adb: ", "no such", "denied", "invalid elf"),
     *("incompatible", "no space", "unbound", "no module", "can't open", "traceback", "timeoutexp"),
+    *(".py:", ".pyi:"),
 )
 _HINT = re.compile("|".join(map(re.escape, _HINTS)))
 _TRACEBACK = "Traceback (most recent call last):"

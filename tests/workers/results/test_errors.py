@@ -20,6 +20,8 @@ def output(*command, cwd=None, stdin=""):
     "line",
     [
         "relu.cc(7): error C2065: 'x': undeclared identifier",
+        "ops/relu.py:3:1: E501 line too long (101 > 100 characters)",
+        "ops/relu.py:1:0: C0114: Missing module docstring (missing-module-docstring)",
         "ld.lld: error: undefined symbol: Relu()",
         "ERROR: /src/BUILD:3:8: no such target '//ops:relu'",
         "make: *** No rule to make target 'relu.o'.  Stop.",
