@@ -1,5 +1,7 @@
 """Running the schedules of each default branch's flows."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from flows.errors import NotFoundError, RigciError
@@ -47,9 +49,12 @@ class Cron:
             raise
         with self._farm.write() as db:
             active = [one for one in self._reconcile(db, flows, now) if one.paused_by is None]
+        due: dict[str, dict[int, datetime]] = defaultdict(dict)
         for schedule in active:
             if tick := due_tick(schedule.cron, schedule.timezone, schedule.served, now):
-                self._fire(schedule, tick, commit)
+                due[schedule.flow][schedule.id] = tick
+        for flow, ticks in due.items():
+            self._fire(flow, ticks, commit)
         coming = (next_tick(one.cron, one.timezone, now) for one in active)
         poll = self._farm.repo(self._repo).poll
         refresh = min(_REFRESH, timedelta(seconds=poll)) if poll else _REFRESH
@@ -78,7 +83,8 @@ class Cron:
             schedules.add(db, repo=self._repo, served=now, **values)
         return schedules.search(db, repo=self._repo)
 
-    def _fire(self, schedule: Schedule, tick: datetime, commit: str) -> None:
+    def _fire(self, flow: str, ticks: Mapping[int, datetime], commit: str) -> None:
+        """One run serves all of the flow's schedules that are due. `ticks` is by schedule."""
         origin = Origin(
             repo=self._repo,
             commit=commit,
@@ -86,16 +92,18 @@ class Cron:
             event=Event.SCHEDULE,
             branch=self._branch,
             priority=Priority.SCHEDULE,
-            key=f"cron/{self._repo}/{schedule.flow}/{tick.isoformat()}",
+            key=f"cron/{self._repo}/{flow}/{max(ticks.values()).isoformat()}",
         )
-        draft = draft_or_problem(self._farm, origin, schedule.flow)
+        draft = draft_or_problem(self._farm, origin, flow)
         with self._farm.write() as db:
             run_id = create_run(self._farm, db, draft)
-            schedules.update(db, schedule.id, served=tick, last_tick=tick, last_run=run_id)
+            for schedule_id, tick in ticks.items():
+                schedules.update(db, schedule_id, served=tick, last_tick=tick, last_run=run_id)
 
 
 def set_paused(farm: Farm, db: Db, repo: str, flow: str, actor: str, *, paused: bool) -> None:
     """Ticks that pass while a flow is paused are not made up for."""
+    farm.repo(repo)
     found = schedules.search(db, repo=repo, flow=flow)
     if not found:
         raise NotFoundError(f"{repo} has no schedule for {flow!r}; `rigci schedules` lists them")

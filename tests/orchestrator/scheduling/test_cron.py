@@ -122,3 +122,17 @@ def test_a_tick_waits_for_a_repository_that_cannot_be_reached(rig, tmp_path):
     assert "not a git repository" in infos(rig)[0].trouble
     (tmp_path / "away").rename(rig.repo.path)
     assert (len(look(rig, minutes=1)), infos(rig)[0].trouble) == (1, "")
+
+
+def test_a_flow_with_several_schedules_catches_up_once(rig):
+    twice = NIGHTLY.replace("}]}\n", '}, {cron: "0 14 * * *"}]}\n', 1)
+    rig.repo.commit({".rigci/nightly.yml": twice})
+    look(rig)
+    (run,) = look(rig, days=3)
+    assert [info.last_run for info in infos(rig)] == [run.id, run.id]
+    assert len(look(rig, hours=2)) == 2
+
+
+def test_pausing_names_an_unknown_repository(rig):
+    with rig.farm.write() as db, pytest.raises(NotFoundError, match="no repository 'other'"):
+        set_paused(rig.farm, db, "other", "nightly", "ann", paused=True)
