@@ -28,6 +28,7 @@ TOKEN_SECONDS = 50 * 60
 class GitHubApp(GitHub):
     def __init__(self, config: ForgeConfig, app_id: str, key: str) -> None:
         super().__init__(config, self._installation_token)
+        self._http.on_unauthorized = self._drop_token
         self._app_id = app_id
         self._key = key
         self._as_app = Transport(config.api, lambda: f"Bearer {self._signed_claim()}")
@@ -61,6 +62,10 @@ class GitHubApp(GitHub):
                 self._renew_at = time.time() + TOKEN_SECONDS
             return self._issued
 
+    def _drop_token(self) -> None:
+        """It can end early, as when the App is installed anew."""
+        self._renew_at = 0
+
     @cached_property
     def _own_login(self) -> str:
         return f"{self._as_app.get('/app')['slug']}[bot]"
@@ -82,7 +87,9 @@ class GitHubApp(GitHub):
             # Branch protection lets `neutral` and `skipped` through.
             run["conclusion"] = "success" if check.state is State.SUCCESS else "failure"
         path = f"{self._repo}/check-runs"
-        if not (known and self._edit(f"{path}/{known}", run)):
+        edited = known and self._edit(f"{path}/{known}", run)
+        # An edit whose answer was lost may have completed it.
+        if not edited or edited["conclusion"] != run.get("conclusion"):
             known = self._http.send("POST", path, {**run, "head_sha": check.commit})["id"]
         return known if pending else None
 

@@ -109,15 +109,14 @@ class RestForge(ABC):
         path = f"{self._repo}/issues/{number}/comments"
         return int(self._http.send("POST", path, edit)["id"])
 
-    def _edit(self, path: str, fields: Mapping[str, object]) -> bool:
-        """False if the thing has been deleted."""
+    def _edit(self, path: str, fields: Mapping[str, object]) -> Any:
+        """The thing as it now is, or None if it has been deleted."""
         try:
-            self._http.send("PATCH", path, fields)
+            return self._http.send("PATCH", path, fields)
         except ForgeRefusedError as error:
             if error.status == 404:
-                return False
+                return None
             raise
-        return True
 
     def put_check(self, check: Check, known: int | None) -> int | None:
         # GitHub refuses a description with characters of four bytes, such as most emoji.

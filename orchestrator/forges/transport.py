@@ -23,6 +23,7 @@ class Transport:
     def __init__(self, api: str, authorization: Callable[[], str]) -> None:
         self._api = api.rstrip("/")
         self._authorization = authorization
+        self.on_unauthorized: Callable[[], None] = lambda: None
         self._session = requests.Session()
         self._session.headers["Accept"] = "application/vnd.github+json, application/json"
         self._session.headers["User-Agent"] = f"rigci/{VERSION}"
@@ -101,6 +102,8 @@ class Transport:
             self._limits_in_a_row += 1
             self._silent_until = time.monotonic() + wait
             raise ForgeUnavailableError(problem, wait)
+        if status == 401:
+            self.on_unauthorized()
         if status >= 500 or status in (401, 408):
             raise ForgeUnavailableError(problem)
         raise ForgeRefusedError(problem, status)

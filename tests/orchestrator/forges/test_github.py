@@ -230,3 +230,22 @@ def test_bad_credentials_are_named_and_not_shown(monkeypatch, variable, value, c
     with pytest.raises(InputError, match=complaint) as error:
         connect(ForgeConfig.model_validate({"kind": "github", "repo": REPO} | login))
     assert not value or value not in str(error.value)
+
+
+def test_a_check_run_whose_end_went_unanswered_does_not_stay_green(app):
+    forge = forge_of(app)
+    known = forge.put_check(check(State.PENDING), None)
+    app.lost_replies = 1
+    with pytest.raises(ForgeUnavailableError):
+        forge.put_check(check(State.SUCCESS), known)
+    forge.put_check(check(State.PENDING), known)
+    assert app.states(SHA) == {"rigci": "pending"}
+
+
+def test_an_app_replaces_a_token_that_is_revoked(app):
+    forge = forge_of(app)
+    forge.labels()
+    app.tokens.clear()
+    with pytest.raises(ForgeUnavailableError, match="401"):
+        forge.labels()
+    assert forge.labels() == []
