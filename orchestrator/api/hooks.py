@@ -1,6 +1,7 @@
 """Webhooks: verified, stored and answered at once. The scheduling server then acts on them."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request
@@ -9,7 +10,8 @@ from fastapi.responses import JSONResponse
 from flows.errors import NotAllowedError
 from orchestrator.api.access import TheFarm
 from orchestrator.config.credentials import from_environment
-from orchestrator.forges.webhooks import is_signed, read_hint
+from orchestrator.farm import Farm
+from orchestrator.forges.webhooks import Hint, is_signed, read_hint
 from orchestrator.store import deliveries
 
 router = APIRouter()
@@ -42,15 +44,28 @@ def receive(
     """Gitea sends GitHub's headers beside its own."""
     if not is_signed(body, request.headers[_SIGNATURE], secret):
         raise NotAllowedError("the signature is wrong; the forge and rigci need the same secret")
-    config, event = farm.repo(repo), request.headers.get("X-GitHub-Event", "")[:100]
-    assert config.forge is not None
-    watched_status = config.checks.cla.status if config.checks.cla else None
-    hint = read_hint(event, body, config.forge.repo, watched_status)
-    if hint is None:
+    event = request.headers.get("X-GitHub-Event", "")[:100]
+    hints = dict(_hints(farm, repo, event, body))
+    if not hints:
         return JSONResponse({"result": "ignored"})
     delivery = (
         request.headers.get("X-GitHub-Delivery", "")[:100] or hashlib.sha256(body).hexdigest()
     )
     with farm.write() as db:
-        is_new = deliveries.add(db, repo, delivery, event, hint.model_dump_json(), farm.now())
-    return JSONResponse({"result": "accepted" if is_new else "repeated"}, 202)
+        added = [
+            deliveries.add(db, name, delivery, event, hint.model_dump_json(), farm.now())
+            for name, hint in hints.items()
+        ]
+    return JSONResponse({"result": "accepted" if any(added) else "repeated"}, 202)
+
+
+def _hints(farm: Farm, repo: str, event: str, body: bytes) -> Iterator[tuple[str, Hint]]:
+    """An App has one address for all its repositories, and only that gets its Re-run button."""
+    addressed = farm.repo(repo).forge
+    assert addressed is not None
+    signer = (addressed.api, addressed.webhook_secret_env)
+    for name, config in farm.config.repos.items():
+        if config.forge and (config.forge.api, config.forge.webhook_secret_env) == signer:
+            watched_status = config.checks.cla.status if config.checks.cla else None
+            if hint := read_hint(event, body, config.forge.repo, watched_status):
+                yield name, hint

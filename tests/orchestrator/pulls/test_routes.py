@@ -9,7 +9,7 @@ import requests
 
 from flows.errors import InputError
 from orchestrator.forges.webhooks import BODY_BYTES, Hint, read_hint
-from orchestrator.store import runs
+from orchestrator.store import deliveries, runs
 from orchestrator.store.records import Role
 from rigci.cli import main
 from tests.github import REPO, SECRET, TOKEN, running_github, signature
@@ -85,6 +85,20 @@ def test_bad_and_unknown_webhooks(server, event, body, signed, status):
     }
     reply = requests.post(server.hook, data=body, headers=headers)
     assert reply.status_code == status, reply.text
+
+
+@pytest.mark.parametrize(("secret", "status"), [("GH_HOOK_SECRET", 202), ("OTHER_SECRET", 200)])
+def test_one_address_serves_the_repositories_that_share_its_secret(
+    server, monkeypatch, secret, status
+):
+    own = server.farm.repo("runtime")
+    forge = own.forge.model_copy(update={"repo": "acme/docs", "webhook_secret_env": secret})
+    monkeypatch.setitem(server.farm.config.repos, secret, own.model_copy(update={"forge": forge}))
+    body = b'{"repository": {"full_name": "acme/docs"}}'
+    headers = {"X-GitHub-Event": "push", "X-Hub-Signature-256": signature(body)}
+    assert requests.post(server.hook, data=body, headers=headers).status_code == status
+    with server.farm.read() as db:
+        assert bool(deliveries.pending(db, secret)) == (status == 202)
 
 
 def test_an_unknown_repository(server):
