@@ -56,6 +56,10 @@ class Bot:
                 continue
             if found := commands.find_commands(comment.body):
                 self._answer(comment, join([self._obey(comment, each) for each in found]))
+        if self._state.was_closed:
+            self._update(was_closed=False)
+            with self._farm.write() as db:
+                looking.save(self._farm, db, self._repo, self._state)
 
     def press_rerun(self, login: str) -> None:
         """The "Re-run" button of a GitHub check."""
@@ -93,6 +97,8 @@ class Bot:
             if verb is Verb.HELP:
                 return commands.HELP
             self._check_permission(comment.author, command)
+            if self._state.was_closed:
+                raise InputError("rigci last saw this pull request closed; post it again")
             self._actions[verb](comment, command.argument)
         except (InputError, ForgeRefusedError) as error:
             asked = f"{code(shorten(str(command), 200))} by {code(comment.author)}"

@@ -101,7 +101,7 @@ def _subject(pull: Pull) -> tuple[str, str, bool]:
 
 def _fetched(mirror: Mirror, pull: Pull, before: PullState | None) -> Pull:
     """Gets its commits. Whatever the forge says, one that no branch or tag reaches is a fork's."""
-    if before and _subject(before.pull) == _subject(pull):
+    if before and _subject(before.pull) == _subject(pull) and _has(mirror, pull.head):
         return pull.model_copy(update={"fork": before.pull.fork})
     mirror.fetch()
     if not pull.fork and _has(mirror, pull.head) and mirror.is_own(pull.head):
@@ -135,11 +135,14 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
         before is None or _subject(before.pull) != _subject(state.pull) or before.base != state.base
     )
     started = set() if moved or before is None else {start.flow for start in before.starts}
+    cancels = before is not None and moved
     with farm.read() as db:
         started |= {
             run.flow
             for run in standing_runs(db, repo, state)
-            if run.event is Event.PULL_REQUEST and not run.cancelled_by
+            if run.event is Event.PULL_REQUEST
+            and not run.cancelled_by
+            and (run.finished or not cancels)
         }
     origin = origin_of(repo, state)
     drafts = [
@@ -167,7 +170,8 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
 def _close(farm: Farm, repo: str, state: PullState | None, queue: str) -> None:
     if state is None or not state.pull.open:
         return
-    closed = state.model_copy(update={"pull": state.pull.model_copy(update={"open": False})})
+    pull = state.pull.model_copy(update={"open": False})
+    closed = state.model_copy(update={"pull": pull, "was_closed": True})
     with farm.write() as db:
         _cancel_runs(
             farm, db, repo, state, "the merge queue" if queue else "the closing of the pull request"

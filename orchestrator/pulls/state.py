@@ -61,3 +61,5 @@ class PullState(Record):
     answered: tuple[int, ...] = ()
     """The comments whose commands have been dealt with."""
     replies_to_readers: int = 0
+    was_closed: bool = False
+    """It has been closed since its comments were last read."""

@@ -147,3 +147,25 @@ def test_a_cancelled_rerun_does_not_erase_the_failure_of_a_flow_that_was_asked_f
     hub.say(number, "maintainer", "@rigci rerun")
     hub.say(number, "maintainer", "@rigci cancel")
     assert hub.verdict(number) == "failure"
+
+
+def test_commands_given_while_closed_do_not_run_at_the_reopening(hub):
+    number = hub.open(author="stranger")
+    approval = f"@rigci approve {hub.head(number)}"
+    hub.github.edit(number, state="closed")
+    hub.poll()
+    hub.say(number, "maintainer", approval)
+    hub.github.edit(number, state="open")
+
+    def trouble(method, path):
+        if method == "GET" and path.endswith("/comments"):
+            raise RefusalError(503, "unavailable")
+
+    hub.github.trouble = trouble
+    hub.poll()
+    hub.github.trouble = None
+    hub.restart()
+    assert hub.runs()[-1].status is Status.AWAITING_APPROVAL
+    assert "post it again" in hub.github.bot_comments(number)[-1]
+    hub.say(number, "maintainer", approval)
+    assert hub.runs()[-1].status is Status.QUEUED
