@@ -43,7 +43,13 @@ def _follow_runs(farm: Farm, repos: list[str]) -> bool:
     with farm.read() as db:
         changed = runs.changed_since(db, duties.cursor(db, FOLLOWER), batch)
         shown = [run for run in changed if run.repo in repos and _is_shown(farm, run)]
-        checks = [(run, _flow_check(farm, db, run)) for run in shown if _has_status(db, run)]
+        found = [
+            _speaker(farm, db, run)
+            for run in shown
+            if run.event in (Event.PULL_REQUEST, Event.PUSH)
+        ]
+        speaking = {run.id: run for run in found}
+        checks = [(run, _flow_check(farm, db, run)) for run in speaking.values()]
     if not changed:
         return False
     with farm.write() as db:
@@ -63,11 +69,19 @@ def _is_shown(farm: Farm, run: Run) -> bool:
     return run.purpose is Purpose.FLOW and run.scope == farm.scope and not (run.partial or is_old)
 
 
-def _has_status(db: Db, run: Run) -> bool:
-    if run.event not in (Event.PULL_REQUEST, Event.PUSH):
-        return False
+def _speaker(farm: Farm, db: Db, run: Run) -> Run:
+    """The run that its status shows. Branches and pull requests with one commit share a status."""
     alike = runs.search(db, repo=run.repo, commit=run.commit, flow=run.flow, event=run.event)
-    return not any(other.id > run.id and bool(other.tag) == bool(run.tag) for other in alike)
+    newest = {
+        (other.pr, other.branch, other.tag): other
+        for other in [run, *reversed(alike)]
+        if bool(other.tag) == bool(run.tag) and not other.partial
+    }
+    trunk = (None, farm.repo(run.repo).default_branch)
+    return max(
+        newest.values(),
+        key=lambda one: (one.status is not Status.CANCELLED, (one.pr, one.branch) == trunk, one.id),
+    )
 
 
 def _flow_check(farm: Farm, db: Db, run: Run) -> Check:
@@ -100,7 +114,9 @@ def _publish_pull(farm: Farm, row: pulls.PullRow) -> None:
     times = [view.state.pull.updated, *(run.finished or farm.now() for run in view.runs)]
     is_quiet = max(times) < farm.now() - QUIET
     with farm.write() as db:
-        _put_check(farm, db, row.repo, check, Urgency.NEWS if is_quiet else None)
+        # Closing lifts obstacles, such as an incident, and a reopening would find the commit green.
+        if sharing or check.state is not State.SUCCESS:
+            _put_check(farm, db, row.repo, check, Urgency.NEWS if is_quiet else None)
         if not row.queue:
             post = Post(content=summary, gist=_gist(view))
             key = f"summary of #{row.number}"

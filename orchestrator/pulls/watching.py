@@ -170,11 +170,10 @@ class Watcher:
         if not self._has_listed:
             self._has_listed = True
             again |= set(sorted(known, key=lambda n: known[n].updated)[-REFRESHED_AT_START:])
-        new = [
-            number
-            for number, pull in listed.items()
-            if number not in known and pull.updated > self._farm.now() - IDLE
-        ]
+        # A status belongs to a commit, so an idle pull request has a say in one that it shares.
+        since = self._farm.now() - IDLE
+        heads = {pull.head for n, pull in listed.items() if n in known or pull.updated > since}
+        new = [n for n, pull in listed.items() if n not in known and pull.head in heads]
         changed = [n for n, pull in known.items() if n not in listed or _differ(pull, listed[n])]
         for number in [*changed, *new, *again, *list(known)[:REFRESHED]]:
             self._add_routine(number)

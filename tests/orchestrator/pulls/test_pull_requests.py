@@ -1,10 +1,13 @@
 """Which runs a pull request gets, and what is posted about them."""
 
+import shutil
+
 import pytest
 
 from flows.status import Status
 from orchestrator.mirrors import GitError, Mirror
 from orchestrator.pulls.view import other_runs, pull_view
+from orchestrator.scheduling import starting
 from orchestrator.store import incidents
 from tests.github import new_app_key
 from tests.orchestrator.harness import failed, passed, phone, ran
@@ -319,3 +322,66 @@ def test_being_merged_starts_nothing(hub):
     hub.poll()
     hub.poll()
     assert (len(hub.runs()), hub.verdict(number)) == (1, "success")
+
+
+def test_closing_does_not_lift_an_incidents_pause(hub):
+    with hub.farm.write() as db:
+        incidents.add(db, hub.time, "ops", repo=None, title="Frozen", url=None, blocking=True)
+    number = hub.open()
+    hub.work()
+    hub.github.edit(number, state="closed")
+    hub.poll()
+    assert hub.verdict(number) == "pending"
+
+
+def test_an_idle_pull_request_is_not_turned_green_by_another_of_its_commit(hub):
+    hub.repo.git("branch", "bare", hub.change({".rigci/ci.yml": None}))
+    head = hub.change({".rigci/ci.yml": None}, message="Drop the tests")
+    idle = hub.github.open_pull(head, "old", updated_at="2020-01-01T00:00:00Z")
+    hub.github.open_pull(head, "old", base="bare")
+    hub.poll()
+    assert hub.verdict(idle) == "failure"
+    assert "success" not in [status["state"] for _, status in hub.github.statuses]
+
+
+def test_reopening_replaces_a_rerun_that_it_cancels(hub):
+    number = hub.open()
+    hub.github.edit(number, state="closed")
+    hub.poll()
+    starting.rerun(hub.farm, hub.runs()[0].id, "ann")
+    hub.github.edit(number, state="open")
+    hub.poll()
+    hub.work()
+    assert hub.verdict(number) == "success"
+
+
+def test_a_mirror_that_is_made_anew_gets_a_forks_commit_again(hub):
+    number = hub.open(author="stranger")
+    shutil.rmtree(hub.farm.mirror("project").path)
+    hub.farm._mirrors.clear()
+    hub.restart()
+    assert [run.status for run in hub.runs()] == [Status.AWAITING_APPROVAL]
+    assert hub.verdict(number) == "pending"
+
+
+def test_a_branch_does_not_speak_for_the_commit_that_it_starts_from(make_hub):
+    hub = make_hub({".rigci/ci.yml": flow("push")})
+    hub.work(lambda _: failed())
+    for name in ("dropped", "lucky"):
+        hub.repo.git("branch", name)
+        hub.hint(refs=True)
+        if name == "dropped":
+            hub.repo.git("branch", "-D", name)
+            hub.hint(refs=True)
+        hub.work()
+        assert hub.github.states(hub.main) == {"rigci/ci (push)": "failure"}
+
+
+def test_closing_one_pull_request_leaves_the_flow_status_of_another_of_its_commit(hub):
+    number = hub.open()
+    twin = hub.github.open_pull(hub.head(number), "twin")
+    hub.hint(pull=twin)
+    hub.github.edit(twin, state="closed")
+    hub.hint(pull=twin)
+    hub.work()
+    assert hub.states(number) == {"rigci": "success", "rigci/ci": "success"}
