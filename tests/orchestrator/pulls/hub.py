@@ -58,7 +58,8 @@ class Hub(Rig):
         return commit
 
     def open(self, files=None, onto="main", **fields):
-        head = self.change(files or {"a.txt": "changed"}, onto)
+        # Two commits with the same files, made within a second, would be one.
+        head = self.change(files or {"a.txt": f"change {len(self.github.pulls)}"}, onto)
         fields.setdefault("branch", f"change-{len(self.github.pulls)}")
         number = self.github.open_pull(head, **fields)
         self.hint(pull=number)
