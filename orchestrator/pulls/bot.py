@@ -163,6 +163,8 @@ class Bot:
         starting.start_run(self._farm, origin, flow.name)
 
     def _cancel(self, comment: Comment, _: str) -> None:
+        if self._pull.head not in self._earlier_heads:
+            raise InputError("it may be older than the last push; post it again")
         with self._farm.write() as db:
             own = {"repo": self._repo, "commit": self._pull.head, "purpose": Purpose.FLOW}
             unfinished = runs.unfinished(db, pr=self._pull.number, **own)

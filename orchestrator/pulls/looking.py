@@ -90,9 +90,10 @@ def _read(forge: Forge, number: int) -> Pull | None:
     try:
         return forge.pull(number)
     except ForgeRefusedError as error:
-        if error.status == 404:
-            return None
-        raise
+        if error.status != 404:
+            raise
+    # A credential that has lost the repository gets 404 too, and then for the list as well.
+    return next((pull for pull in forge.open_pulls() if pull.number == number), None)
 
 
 def _subject(pull: Pull) -> tuple[str, str, bool]:

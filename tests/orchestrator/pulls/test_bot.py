@@ -169,3 +169,11 @@ def test_commands_given_while_closed_do_not_run_at_the_reopening(hub):
     assert "post it again" in hub.github.bot_comments(number)[-1]
     hub.say(number, "maintainer", approval)
     assert hub.runs()[-1].status is Status.QUEUED
+
+
+def test_a_cancel_that_is_found_late_spares_the_next_push(hub):
+    number = hub.open()
+    hub.github.say(number, "maintainer", "@rigci cancel")
+    hub.push(number)
+    assert [run.status for run in hub.runs()] == [Status.CANCELLED, Status.QUEUED]
+    assert "post it again" in hub.github.bot_comments(number)[-1]
