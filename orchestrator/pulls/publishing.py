@@ -160,7 +160,7 @@ def _gist(view: PullView) -> Gist:
         state.checks,
         state.links,
     )
-    return Gist(result=_digest(found, stages), news=_digest(failures, view.incidents))
+    return Gist(result=_digest(found, stages, view.incidents), news=_digest(failures))
 
 
 def _digest(*facts: object) -> str:

@@ -139,3 +139,27 @@ def test_fresh_results_go_before_news_for_quiet_pull_requests(hub):
     hub.poll()
     order = [commit for commit, _ in hub.github.statuses]
     assert order == [hub.head(fresh), hub.head(fresh), hub.head(quiet)]
+
+
+def test_however_many_incidents_there_have_been_the_next_shows_at_once(hub):
+    number = hub.open()
+    for title in ("First", "Second", "Third"):
+        with hub.farm.write() as db:
+            incidents.add(db, hub.time, "ops", repo=None, title=title, url=None, blocking=False)
+        hub.sync()
+        assert title in hub.comment(number)
+
+
+def test_a_repository_that_the_token_cannot_see_closes_no_pull_request(hub):
+    number = hub.open()
+
+    def hidden(method, path):
+        raise RefusalError(404, "Not Found")
+
+    hub.github.trouble = hidden
+    hub.hint(pull=number)
+    assert not hub.runs()[0].cancelled_by
+    hub.github.trouble = None
+    del hub.github.pulls[number]
+    hub.hint(pull=number)
+    assert hub.runs()[0].cancelled_by
