@@ -109,6 +109,12 @@ class RepoConfig(FileModel):
             raise BadValueError(message, "green", "branch")
         return self
 
+    @model_validator(mode="after")
+    def _pull_requests_need_a_forge(self) -> Self:
+        if not self.forge and (given := {"checks", "links"} & self.model_fields_set):
+            raise BadValueError("this is for pull requests, so it needs a `forge`", min(given))
+        return self
+
     @property
     def is_remote(self) -> bool:
         return bool(re.match(r"[^/\\]{2,}:", self.clone))

@@ -51,6 +51,8 @@ def test_usual_values_are_accepted(tmp_path, text):
         (REPO + "default-branch: refs/heads/main", ":4: .*plain name"),
         (REPO + "green: {branch: last green}", ":4: .*plain name"),
         (REPO + "green: {branch: main}", ":4: .*cannot be the default branch"),
+        (REPO + "checks: {reviews: 1}", ":4: .*needs a `forge`"),
+        (REPO + "links: [{keyword: Fixes}]", ":4: .*needs a `forge`"),
         (SECRET + "branches: []", ":7: .*branches: this is empty"),
         (SECRET + "tags:", ":7: .*tags: this is empty"),
         (SECRET + "branches: ['?main']", ":7: .*no character before it"),
