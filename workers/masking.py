@@ -2,8 +2,9 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 MASK = b"***"
 _SHORTEST_PART = 6
@@ -62,12 +63,22 @@ def _forms(value: str) -> set[bytes]:
         return set()
     raw = value.encode(errors="replace")
     forms = {line.strip() for line in raw.splitlines()}
-    forms |= {json.dumps(value)[1:-1].encode(), quote(raw, safe="").encode()}
+    forms |= {form.encode(errors="replace") for form in _escaped(value, raw)}
     for skipped in range(3):
         # These letters are the same whatever comes before and after the secret.
         whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
         forms.add(base64.b64encode(whole_groups))
+    # The `base64` command breaks its lines.
+    forms.update(base64.encodebytes(raw[: len(raw) // 3 * 3]).split())
     return {raw} | {form for form in forms if len(form) >= _SHORTEST_PART}
+
+
+def _escaped(value: str, raw: bytes) -> Iterator[str]:
+    yield from (json.dumps(value, ensure_ascii=plain)[1:-1] for plain in (True, False))
+    yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
+    yield repr(value)[1:-1]
+    yield value.replace("'", r"'\''")  # set -x
+    yield re.sub(r'[\\"$`]', r"\\\g<0>", value)  # export -p
 
 
 def _spans(data: bytes, form: bytes) -> Iterator[tuple[int, int]]:

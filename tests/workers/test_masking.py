@@ -1,6 +1,7 @@
 import base64
 import json
-from urllib.parse import quote
+import subprocess
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
@@ -42,8 +43,25 @@ def test_each_line_of_a_key_is_masked_but_not_a_lone_brace():
 def test_encoded_forms_are_masked():
     value = 'p@ss "word"/é and more'
     secrets = Secrets([value])
-    assert secrets.mask(quote(value, safe="")) == "***"
-    assert secrets.mask(json.dumps(value)) == '"***"'
+    for form in (quote(value), quote(value, safe=""), quote_plus(value)):
+        assert secrets.mask(form) == "***"
+    for form in (json.dumps(value), json.dumps(value, ensure_ascii=False)):
+        assert secrets.mask(form) == '"***"'
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ('set -x; : "$KEY"', "+ : '***'\n"),
+        ("export -p | grep -w KEY", 'declare -x KEY="***"\n'),
+        ('printf %s "$KEY" | base64', "***\n***\n"),
+    ],
+)
+def test_what_a_shell_makes_of_a_secret_is_masked(command, shown):
+    value = 'it\'s "$5" \\ `a`'.ljust(93, "z")
+    env = {"KEY": value, "PATH": "/usr/bin:/bin"}
+    printed = subprocess.check_output(["bash", "-c", f"exec 2>&1; {command}"], env=env, text=True)
+    assert Secrets([value]).mask(printed) == shown
 
 
 @pytest.mark.parametrize("user", ["a:", "ab:", "abc:"])
