@@ -20,6 +20,7 @@ from workers.devices import digests
 from workers.processes import Stop
 from workers.uplink import (
     CHUNK_BYTES,
+    SEND_BYTES,
     SLOW_ANSWER,
     Channel,
     RefusedError,
@@ -173,7 +174,7 @@ class _Body:
         while left:
             if self._stop():
                 raise StoppedError
-            if not (chunk := self._file.read(min(left, CHUNK_BYTES))):
+            if not (chunk := self._file.read(min(left, SEND_BYTES))):
                 raise InputError(f"{self._file.name} shrank while it was being kept")
             left -= len(chunk)
             yield chunk

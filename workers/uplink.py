@@ -1,5 +1,6 @@
 """HTTP to the orchestrator: one pool of connections, and patience with an outage."""
 
+import io
 import json
 import logging
 import random
@@ -22,6 +23,8 @@ T = TypeVar("T")
 Body = Record | dict[str, list[str]] | bytes | Iterable[bytes] | None
 
 CHUNK_BYTES = 1 << 20
+SEND_BYTES = 128 << 10
+"""The most to write at once: each write must end within the time allowed for connecting."""
 SLOW_ANSWER = 600.0
 """Seconds that the server may take to pack a repository or to check a large file."""
 _CONNECT_SECONDS = 5.0
@@ -92,6 +95,8 @@ class Uplink:
             data = body.model_dump_json().encode()
         else:
             data = json.dumps(body).encode() if isinstance(body, dict) else body
+        if isinstance(data, bytes) and len(data) > SEND_BYTES:
+            data = io.BytesIO(data)  # A file is sent in small writes.
         try:
             request = requests.PreparedRequest()
             request.prepare_method(method)

@@ -1,5 +1,6 @@
 """Artifacts, logs and results on their way between a worker and the server."""
 
+import http.client
 import re
 import uuid
 
@@ -109,6 +110,18 @@ def test_broken_transfers_resume_where_they_stopped(pair, either_way):
     assert pair.printed(used) == pair.printed(made)
     assert not pair.proxy.armed
     assert pair.proxy.carried - before < 35_000_000
+
+
+def test_no_write_is_too_long_for_a_slow_link(pair, monkeypatch):
+    def send(self, data):
+        sizes.append(len(data))
+        real(self, data)
+
+    sizes, real = [], http.client.HTTPConnection.send
+    monkeypatch.setattr(http.client.HTTPConnection, "send", send)
+    assert pair.job("head -c 2MB /dev/urandom | tee model", artifacts="model")["status"] == "passed"
+    assert sum(sizes) > 4_000_000
+    assert max(sizes) <= 128 << 10
 
 
 def test_content_that_the_server_has_is_not_sent_again(pair):
