@@ -96,9 +96,15 @@ class Checkout:
     def edited_submodules(self) -> list[str]:
         if not (self.root / ".gitmodules").exists():
             return []
-        status = git(self.root, "status", "--porcelain=v2", "-z", "--no-renames", "-uno")
+        options = ("--no-renames", "-unormal", "--ignore-submodules=none")
+        status = git(self.root, "status", "--porcelain=v2", "-z", *options)
         entries = (entry.split(" ", 8) for entry in os.fsdecode(status).split("\0"))
-        return [entry[8] for entry in entries if entry[0] == "1" and entry[2][2] == "M"]
+        return [entry[8] for entry in entries if entry[0] == "1" and entry[2][2:] != ".."]
+
+    def untracked_repositories(self) -> list[str]:
+        """Git lists these as folders, and every other untracked file by itself."""
+        listing = git(self.root, "ls-files", "--others", "--exclude-standard", "-z")
+        return [name for name in os.fsdecode(listing).split("\0") if name.endswith("/")]
 
     def head(self) -> str | None:
         """None before the first commit."""

@@ -1,8 +1,9 @@
 """Copying a checkout's commits and working tree into a mirror, writing nothing in the checkout."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -89,7 +90,9 @@ def _write_tree(
             # The copy spares hashing unchanged files. Git needs its time to tell which those are.
             shutil.copy2(checkout.index, index)
         env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(mirror / "objects")}
-        stage = partial(git, checkout.root, env=env)
+        # Or git would refuse the files that lie outside a sparse checkout's folders.
+        stage = partial(git, checkout.root, "-c", "core.sparseCheckout=false", env=env)
+        _reveal(checkout, stage)
         stage("add", "--all", "--", ".", *_excluding(checkout, without))
         for path, file in replace.items():
             if file is None:
@@ -100,6 +103,21 @@ def _write_tree(
                 blob = line(stage("hash-object", "-w", "--stdin", stdin=file.read_bytes()))
                 stage("update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
         return line(stage("write-tree"))
+
+
+def _reveal(checkout: Checkout, stage: Callable[..., bytes]) -> None:
+    """Have git look at the files that it was told to overlook, since their edits count too."""
+    assumed, skipped = [], []
+    for entry in stage("ls-files", "-v", "-z").split(b"\0"):
+        tag, path = entry[:1], entry[2:] + b"\0"
+        if tag.islower():
+            assumed.append(path)
+        # One that a sparse checkout leaves out has not been deleted.
+        if tag in (b"S", b"s") and os.path.lexists(checkout.root / os.fsdecode(entry[2:])):
+            skipped.append(path)
+    for flag, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
+        if paths:
+            stage("update-index", flag, "-z", "--stdin", stdin=b"".join(paths))
 
 
 def _excluding(checkout: Checkout, folder: Path) -> list[str]:

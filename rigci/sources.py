@@ -51,6 +51,9 @@ def working_tree(
         commit = snapshot(checkout, mirror.path, replace=chosen.files, without=farm.config.data)
     for submodule in checkout.edited_submodules():
         note(f"warning: uncommitted changes in the submodule {submodule} are not in this run")
+    for folder in checkout.untracked_repositories():
+        if not (checkout.root / folder).is_relative_to(farm.config.data):
+            note(f"warning: {folder} is a git repository of its own, and is not in this run")
     origin = Origin(
         repo=repo,
         commit=commit,

@@ -88,6 +88,17 @@ def test_says_that_a_submodules_edits_are_not_tested(rigci, repo, tmp_path):
     assert "committed" in rigci("logs", 1).out
 
 
+def test_says_that_other_repositories_new_files_are_not_tested(rigci, repo, tmp_path):
+    library = Repo(tmp_path / "library")
+    library.commit()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.path), "lib")
+    repo.git("clone", "-q", str(library.path), "vendor/clone")
+    repo.write({".rigci/ci.yml": SHOW, "word": "", "lib/new": ""})
+    said = rigci("run", "ci").err
+    assert "the submodule lib are not in this run" in said
+    assert "vendor/clone/ is a git repository of its own, and is not in this run" in said
+
+
 def test_a_job_that_nothing_can_serve_ends_at_once(rigci, repo):
     repo.commit({".rigci/ci.yml": ON_DEVICE})
     done = rigci("run", "ci", "--virtual", "SM8750")

@@ -70,6 +70,24 @@ def test_holds_every_kind_of_change_and_nothing_ignored(repo, mirror):
     assert take(repo.path, mirror) == commit
 
 
+def test_holds_the_edits_that_git_was_told_to_overlook(repo, mirror):
+    repo.commit({"assumed": "1", "gone": "1", "skipped": "1", "both": "1"})
+    repo.git("update-index", "--assume-unchanged", "assumed", "gone", "both")
+    repo.git("update-index", "--skip-worktree", "skipped", "both")
+    edits = {"assumed": "22", "skipped": "33", "both": "44"}
+    repo.write({**edits, "gone": None})
+    assert files(mirror, take(repo.path, mirror)) == edits
+
+
+def test_a_sparse_checkout_runs_whole(repo, mirror):
+    head = repo.commit({"in/a": "1", "out/b": "2", "out/c": "3"})
+    repo.git("sparse-checkout", "set", "in")
+    assert take(repo.path, mirror) == head
+    edits = {"out/c": "44", "new/d": "5"}
+    repo.write(edits)
+    assert files(mirror, take(repo.path, mirror)) == {"in/a": "1", "out/b": "2", **edits}
+
+
 @pytest.mark.parametrize("staged", [False, True])
 def test_a_repository_with_no_commit(repo, mirror, staged):
     repo.write({"a": "1"})
