@@ -73,11 +73,23 @@ class Checkout:
         for kept, name in ((index, "index"), (mirror.path / "shallow", "shallow")):
             with contextlib.suppress(FileNotFoundError):
                 shutil.copy2(kept, repository / name)
-        self._git(folder, "checkout", "-q", "--force", "--detach", commit, "--")
+        check_out = ("checkout", "-q", "--force", "--detach", commit, "--")
+        attributes = self._attributes(folder) if index.exists() else None
+        self._git(folder, *check_out)
         self._git(folder, "clean", "-qffdx")
+        if attributes is not None and attributes != self._attributes(folder):
+            # Git does not write a file again just because its line ends or its filter changed.
+            system.remove(repository / "index")
+            self._git(folder, *check_out)
         index.parent.mkdir(exist_ok=True)
         shutil.copy2(repository / "index", index.with_suffix(".new"))
         index.with_suffix(".new").replace(index)
+
+    def _attributes(self, folder: Path) -> str:
+        """The ids of the index's `.gitattributes` files. Git is run only if there may be one."""
+        if b".gitattributes" not in (folder / ".git" / "index").read_bytes():
+            return ""
+        return self._git(folder, "ls-files", "--stage", "--", "*.gitattributes")
 
     def _submodules(self, folder: Path, origin: str, depth: int) -> None:
         if not os.path.isfile(folder / ".gitmodules"):
@@ -90,13 +102,13 @@ class Checkout:
             if inner.parent.resolve() != folder.resolve() / Path(path).parent:
                 raise GitError(f"the submodule {path} lies behind a link")
             if path in urls:
-                self._submodule(inner, commit, urls[path], beside=Path(origin, path))
+                self._submodule(inner, commit, urls[path])
                 self._submodules(inner, urls[path], depth + 1)
             else:
                 self._slot.workdir.clear(inner)
                 inner.mkdir()
 
-    def _submodule(self, folder: Path, commit: str, url: str, beside: Path) -> None:
+    def _submodule(self, folder: Path, commit: str, url: str) -> None:
         mirror = Mirror(self._slot.mirror / "modules" / _digest(url), self._git)
         fork = self._assignment.spec.trust.fork
         local = not fork and os.path.isdir(self._assignment.origin)
@@ -106,14 +118,15 @@ class Checkout:
         for protocol in allowed:
             settings += ["-c", f"protocol.{protocol}.allow=always"]
         # The user's own checkout of the submodule has the commits that are not pushed yet.
-        at_hand = local and beside.is_absolute() and os.path.exists(beside / ".git")
+        name = folder.relative_to(self._slot.workspace)
+        trees = _worktrees(Path(self._assignment.origin)) if local else []
+        at_hand = [str(tree / name) for tree in trees if os.path.exists(tree / name / ".git")]
         try:
-            mirror.fetch_from(commit, [str(beside), url] if at_hand else [url], settings)
+            mirror.fetch_from(commit, [*at_hand, url], settings)
             self._fill(folder, mirror, commit, url)
         except GitError as error:
             if not self._is_sound(mirror):
                 mirror.discard()
-            name = folder.relative_to(self._slot.workspace)
             raise GitError(f"cannot get {commit[:12]} for the submodule {name}: {error}") from error
 
     def _links(self, folder: Path) -> Iterator[tuple[str, str]]:
@@ -137,6 +150,14 @@ class Checkout:
     def _settings(self, folder: Path, file: str) -> dict[str, str]:
         listing = self._git(folder, "config", "--file", file, "--list", "-z")
         return {key: value for key, _, value in (x.partition("\n") for x in listing.split("\0"))}
+
+
+def _worktrees(main: Path) -> list[Path]:
+    trees = [main] if main.is_absolute() else []
+    with contextlib.suppress(OSError):
+        for link in main.glob(".git/worktrees/*/gitdir"):
+            trees.append((link.parent / os.fsdecode(link.read_bytes().rstrip(b"\n"))).parent)
+    return trees
 
 
 def _digest(text: str) -> str:

@@ -14,6 +14,7 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "core.splitIndex=false",
     "core.untrackedCache=false",
+    "index.version=2",  # With whole names, which a search of its bytes can find.
     "submodule.recurse=false",
     "gc.auto=0",
     "maintenance.auto=false",

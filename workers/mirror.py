@@ -58,6 +58,8 @@ class Mirror:
                 try:
                     fetch = ("fetch", "-q", "--no-tags", "--update-shallow", "--", url, *wanted)
                     self._git(self.path, *settings, *fetch)
+                    if not self._git(self.path, "rev-list", "--ignore-missing", "-n1", commit):
+                        raise GitError("its repository lacks that commit; push it there")
                     self._mark(commit)
                     return
                 except GitError as error:

@@ -54,6 +54,12 @@ def test_only_changed_files_are_written_and_only_new_commits_are_fetched(pair):
     assert sum("/source" in request for request in pair.proxy.requests) == 2
 
 
+def test_an_unchanged_file_follows_changed_attributes(pair):
+    assert pair.output("wc -c < dir/a", files={"dir/a": "1\n"}) == ["2"]
+    assert pair.output("wc -c < dir/a", files={"dir/.gitattributes": "a eol=crlf"}) == ["3"]
+    assert pair.output("wc -c < dir/a", files={"dir/.gitattributes": None}) == ["2"]
+
+
 def test_a_damaged_mirror_is_fetched_again(pair):
     pair.output("true", files={"a": "kept\n"})
     for pack in pair.folder.glob("work/repos/*/*/mirror/objects/pack/*.pack"):
@@ -114,7 +120,23 @@ def test_submodules(pair):
     (unpushed.path / ".git").unlink()
     job = pair.job("true", checkout={"submodules": True})
     assert job["status"] == "error"
-    assert "for the submodule third party/out" in job["message"]
+    assert "submodule third party/out: its repository lacks that commit" in job["message"]
+
+
+def test_an_unpushed_commit_of_a_nested_submodule_in_a_linked_worktree(pair):
+    inner, outer = Repo(pair.folder / "inner"), Repo(pair.folder / "outer")
+    inner.commit()
+    add_submodule(outer, "../inner", "in")
+    add_submodule(pair.repo, "../outer", "out")
+    tree = pair.folder / "tree"
+    pair.repo.git("worktree", "add", "-qb", "topic", str(tree))
+    update = ("submodule", "update", "--init", "--recursive")
+    pair.repo.git("-C", str(tree), "-c", "protocol.file.allow=always", *update)
+    for path, files in (("out/in", {"f": "unpushed\n"}), ("out", {}), (".", {})):
+        Repo(tree / path).commit(files)
+    pair.repo.git("merge", "-q", "topic")
+    pair.repo.git("submodule", "deinit", "-f", "out")
+    assert pair.output("cat out/in/f", checkout={"submodules": True}) == ["unpushed"]
 
 
 def test_a_fork_starts_from_the_branch_mirror_and_cannot_name_a_local_submodule(tmp_path):
