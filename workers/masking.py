@@ -9,6 +9,9 @@ from urllib.parse import quote, quote_plus
 MASK = b"***"
 _SHORTEST_PART = 6
 """A shorter line of a secret, such as a lone brace, is not masked by itself."""
+_PIECE = 12
+_LONGEST_TOKEN = 240
+"""Only so many bytes are looked for piece by piece, since each piece costs a pass over the log."""
 
 
 class Secrets:
@@ -68,7 +71,9 @@ def _forms(value: str) -> set[bytes]:
         # These letters are the same whatever comes before and after the secret.
         whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
         forms.add(base64.b64encode(whole_groups))
-    # The `base64` command breaks its lines.
+        # The `base64` command breaks its lines, at places that depend on what comes before.
+        for start in range(0, min(len(whole_groups), _LONGEST_TOKEN), _PIECE):
+            forms.add(base64.b64encode(whole_groups[start : start + _PIECE]))
     forms.update(base64.encodebytes(raw[: len(raw) // 3 * 3]).split())
     return {raw} | {form for form in forms if len(form) >= _SHORTEST_PART}
 

@@ -72,6 +72,14 @@ def test_a_secret_in_basic_authentication_is_masked(user):
     assert len(masked) <= 15
 
 
+@pytest.mark.parametrize("user", ["a:", "ab:", "abc:", "x-access-token:"])
+def test_little_shows_of_a_long_token_in_base64_that_is_broken_into_lines(user):
+    value = "".join(map(str, range(50)))
+    masked = Secrets([value]).mask(base64.encodebytes((user + value).encode()).decode())
+    shown = "".join(masked.replace("***", "").split())
+    assert len(shown) * 3 // 4 <= len(user) + 12 + 9  # At the break, and at the two ends.
+
+
 def test_text_is_masked_before_it_is_cut():
     masked = Secrets(["hunter22"]).mask("hunter22" * 100 + "\ud800\0 end", limit=50)
     assert len(masked) <= 50
