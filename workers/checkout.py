@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -77,6 +78,7 @@ class Checkout:
         attributes = self._attributes(folder) if index.exists() else None
         self._git(folder, *check_out)
         self._git(folder, "clean", "-qffdx")
+        _reset_folders(folder, mode=stat.S_IMODE(repository.stat().st_mode))
         if attributes is not None and attributes != self._attributes(folder):
             # Git does not write a file again just because its line ends or its filter changed.
             system.remove(repository / "index")
@@ -150,6 +152,17 @@ class Checkout:
     def _settings(self, folder: Path, file: str) -> dict[str, str]:
         listing = self._git(folder, "config", "--file", file, "--list", "-z")
         return {key: value for key, _, value in (x.partition("\n") for x in listing.split("\0"))}
+
+
+def _reset_folders(top: Path, mode: int) -> None:
+    """Git keeps no folder's mode, so one that a job made read-only would stay so."""
+    folders = [str(top)]
+    for folder in folders:
+        if stat.S_IMODE(os.stat(folder).st_mode) != mode:
+            os.chmod(folder, mode)
+        with os.scandir(folder) as entries:
+            inner = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
+            folders += [entry.path for entry in inner if entry.name != ".git"]
 
 
 def _worktrees(main: Path) -> list[Path]:

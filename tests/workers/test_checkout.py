@@ -31,17 +31,18 @@ def test_a_workspace_is_a_git_checkout_with_history(pair):
 def test_whatever_a_job_did_the_next_starts_clean(pair):
     files = {".gitignore": "build\n", "a": "one\n", "b": "two\n", "dir/c": "three\n", "d": "4\n"}
     marker = pair.folder / "hook-ran"
-    clean = pair.output(STATE, files=files)
+    modes = "stat -c %a . kept kept/deep"
+    clean = pair.output(STATE, modes, files={**files, "kept/deep/e": "5"})
     pair.output(
         f"""
         echo ONE > a; chmod +x d; rm -r b dir; ln -s /nowhere dir
-        mkdir -p build/locked; touch build/locked/x new; chmod 500 build/locked
+        mkdir -p build/locked; touch build/locked/x new; chmod 500 build/locked kept/deep
         git init -q nested; git add new; git update-index --skip-worktree a
         git config core.fsmonitor 'touch {marker}'; git config filter.x.smudge 'touch {marker}'
         echo '* filter=x' > .git/info/attributes; touch .git/index.lock
         """
     )
-    assert pair.output(STATE, "cat a b dir/c") == [*clean, "one", "two", "three"]
+    assert pair.output(STATE, modes, "cat a b dir/c") == [*clean, "one", "two", "three"]
     assert not marker.exists()
 
 
