@@ -117,11 +117,14 @@ class Transfers:
                 needless.set()
             return artifact
 
+        def stop() -> bool:
+            return needless.is_set() or self._stop()
+
         with _open(name, path) as file, ThreadPoolExecutor(1) as hasher:
             described = hasher.submit(describe)
             try:
                 upload = secrets.token_hex(32)
-                stored = self._send(upload, file, size, lambda: needless.is_set() or self._stop())
+                stored = self._send(upload, file, size, stop, described)
                 _check_arrival(described.result(), stored)
             except StoppedError:
                 if not needless.is_set():
@@ -132,16 +135,26 @@ class Transfers:
         """Those that the server lacks, each with the number of its bytes that have arrived."""
         return dict(self._channel.send("POST", "/blobs", {"digests": [*names]}).json()["missing"])
 
-    def _send(self, upload: str, file: BinaryIO, size: int, stop: Stop) -> str:
-        """Returns the digest of what the server stored."""
+    def _send(
+        self,
+        upload: str,
+        file: BinaryIO,
+        size: int,
+        stop: Stop,
+        described: Future[Artifact] | None = None,
+    ) -> str:
+        """Returns the digest of what the server stored. Without `described`, `upload` is that."""
         offsets = [0]
 
         def resume() -> str:
-            # After a break the server is asked how much it has.
-            offset = offsets.pop() if offsets else self._missing(upload).get(upload)
-            if offset is None:
-                return upload
-            offset = file.seek(min(offset, size))
+            if not offsets:
+                # After a break the server is asked how much it has. Only its answer may be lost.
+                digest = described.result().sha256 if described else upload
+                missing = self._missing(upload, digest)
+                if digest not in missing:
+                    return digest
+                offsets.append(missing[upload])
+            offset = file.seek(min(offsets.pop(), size))
             address = f"/blobs/{upload}?offset={offset}&size={size}"
             body = _Body(file, size - offset, stop)
             try:

@@ -112,6 +112,13 @@ def test_broken_transfers_resume_where_they_stopped(pair, either_way):
     assert pair.proxy.carried - before < 35_000_000
 
 
+def test_a_file_is_not_sent_again_when_only_the_answer_is_lost(pair, either_way):
+    pair.proxy.requests.clear()
+    pair.proxy.break_once("PUT .*/blobs/")
+    pair.output("head -c 5MB /dev/urandom > model", artifacts="model")
+    assert len([line for line in pair.proxy.requests if re.match("PUT .*/blobs/", line)]) == 1
+
+
 def test_no_write_is_too_long_for_a_slow_link(pair, monkeypatch):
     def send(self, data):
         sizes.append(len(data))
@@ -132,9 +139,9 @@ def test_content_that_the_server_has_is_not_sent_again(pair):
 
 
 def test_sending_a_large_file_is_broken_off_if_the_server_has_it(pair, monkeypatch):
-    def send_when_told(self, upload, file, size, stop):
+    def send_when_told(self, upload, file, size, stop, described):
         until(stop)
-        return send(self, upload, file, size, stop)
+        return send(self, upload, file, size, stop, described)
 
     make = "head -c 5MB /dev/zero > model"
     pair.output(make, artifacts="model")
