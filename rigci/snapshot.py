@@ -90,8 +90,9 @@ def _write_tree(
             # The copy spares hashing unchanged files. Git needs its time to tell which those are.
             shutil.copy2(checkout.index, index)
         env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(mirror / "objects")}
-        # Or git would refuse the files that lie outside a sparse checkout's folders.
-        stage = partial(git, checkout.root, "-c", "core.sparseCheckout=false", env=env)
+        # Each of these would have git refuse some files.
+        lenient = ("-c", "core.sparseCheckout=false", "-c", "core.safecrlf=false")
+        stage = partial(git, checkout.root, *lenient, env=env)
         _reveal(checkout, stage)
         stage("add", "--all", "--", ".", *_excluding(checkout, without))
         for path, file in replace.items():

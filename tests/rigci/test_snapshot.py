@@ -79,6 +79,14 @@ def test_holds_the_edits_that_git_was_told_to_overlook(repo, mirror):
     assert files(mirror, take(repo.path, mirror)) == edits
 
 
+def test_line_ends_that_git_would_not_commit(repo, mirror):
+    repo.commit()
+    repo.git("config", "core.autocrlf", "true")
+    repo.git("config", "core.safecrlf", "true")
+    repo.write({"a": "1\n"})
+    assert files(mirror, take(repo.path, mirror)) == {"a": "1\n"}
+
+
 def test_a_sparse_checkout_runs_whole(repo, mirror):
     head = repo.commit({"in/a": "1", "out/b": "2", "out/c": "3"})
     repo.git("sparse-checkout", "set", "in")
