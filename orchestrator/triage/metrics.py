@@ -36,13 +36,19 @@ def examine_metric(name: str, facts: Facts) -> Measured:
     if rule is None or facts.base is None or facts.unstable:
         return Measured(plain.model_copy(update={"base": _median(name, stored)}))
     first = Experiment(purpose=Purpose.BASE_METRICS, on=_device(facts))
+    # Shards' devices differ in speed, so their values say nothing against one device's.
+    together = Experiment(purpose=Purpose.METRICS_AGAIN, on=_device(facts), turn=0)
     answer = facts.answers.get(first, stored)
-    if answer is None:
-        return Measured(plain, wanted=(first,))
-    base = _median(name, answer)
+    own = facts.answers.get(together) if len(facts.head.devices) > 1 else facts.head
+    if answer is None or own is None:
+        pairs = ((first, answer), (together, own))
+        return Measured(plain, wanted=tuple(asked for asked, got in pairs if got is None))
+    base, value = _median(name, answer), _median(name, own)
     if base is None:
         return _nothing_to_compare(plain, answer, facts)
-    compared = plain.model_copy(update={"base": base})
+    if value is None:
+        return _not_compared(plain, f"it could not be measured on {_device(facts)} alone")
+    compared = plain.model_copy(update={"value": value, "base": base})
     if not is_worse(rule, value, base):
         return Measured(compared)
     return _measure_again(compared, rule, facts)
@@ -89,14 +95,17 @@ def _nothing_to_compare(change: MetricChange, answer: Answer, facts: Facts) -> M
         why = None if answer.absent else answer.why
     else:
         why = None if answer.complete else f"the job did not run to its end on {facts.base_name}"
-    if why is None:
-        return Measured(change)
+    return Measured(change) if why is None else _not_compared(change, why)
+
+
+def _not_compared(change: MetricChange, why: str) -> Measured:
     message = f"{change.name} could not be compared with the base"
     return Measured(change, Reason.METRIC_MISSING, message, Ruling(Verdict.UNCLASSIFIED, why))
 
 
 def _comparable(name: str, base: Result, head: Result) -> bool:
-    return base.devices == head.devices and bool(base.metrics.get(name))
+    same_device = base.devices == head.devices and len(head.devices) <= 1
+    return same_device and bool(base.metrics.get(name))
 
 
 def _device(facts: Facts) -> str | None:

@@ -74,6 +74,19 @@ def test_a_measurement_from_another_device_is_not_compared(project, rig):
     assert [(m.value, m.base) for m in project.check().jobs[0].metrics] == [(100, 100)]
 
 
+@pytest.mark.parametrize(("cost", "verdict"), [(10, {}), (12, {"ms": "new"})])
+@pytest.mark.parametrize("slowness", [{"p1": 3, "p2": 1}, {"p1": 1, "p2": 3}])
+def test_shards_on_unequal_devices_are_compared_on_one(project, slowness, cost, verdict):
+    def costs(amount):
+        return lambda assignment: {"ms": [amount * slowness[assignment.device]]}
+
+    project.commit(flow=FLOW + "    shards: 2\n", metrics=costs(10))
+    project.change(metrics=costs(cost))
+    report = project.check()
+    (metric,) = report.jobs[0].metrics
+    assert (verdicts(report), metric.value / metric.base) == (verdict, cost / 10)
+
+
 def test_a_stored_measurement_from_the_same_device_is_enough_to_pass(project):
     project.commit(flow=FLOW, metrics=measures([100]))
     project.run()
