@@ -44,11 +44,17 @@ def _worker(demand: Demand) -> str:
 
 def _no_worker(demand: Demand, workers: Sequence[Worker]) -> str:
     suitable = [
-        f"{w.name} is {'offline' if not w.online else w.trouble or 'draining'}"
+        f"{w.name} {_absence(w)}"
         for w in workers
         if set(demand.labels) <= set(w.labels) and (w.forks or not demand.fork) and not w.in_service
     ]
     return _some(suitable) or "none is connected"
+
+
+def _absence(worker: Worker) -> str:
+    if not worker.online:
+        return "is offline"
+    return f"takes no job ({worker.trouble})" if worker.trouble else "is draining"
 
 
 def _device(demand: Demand) -> str:

@@ -134,6 +134,13 @@ def test_a_quarantined_device_and_a_drained_worker_get_no_jobs_until_put_back(ri
     assert rig.claim().device == "p1"
 
 
+def test_a_job_names_the_trouble_of_the_worker_that_it_waits_for(rig):
+    commit(rig, DEVICE_JOB)
+    rig.worker("w", phone("p1"), trouble="its disk is nearly full")
+    waiting_for = rig.job(rig.trigger()).waiting_for
+    assert waiting_for == "a worker: w takes no job (its disk is nearly full)"
+
+
 def test_a_device_that_two_workers_see_has_one_host(tmp_path):
     with closing(Rig(tmp_path)) as rig:
         commit(rig, DEVICE_JOB.replace("steps", "shards: 2, steps"))
