@@ -150,7 +150,8 @@ class Job:
             return StepEnd(Status.ERROR, Reason.DEVICE_LOST, dropped) if dropped else None
 
         harnessed = any(step.runs_on_host for step in self._definition.steps)
-        if harnessed and not order.decisive(self.timeline.results):
+        # Also after a failure: triage may excuse that, and the later steps' passes then count.
+        if harnessed and not (self._ended_with(Status.ERROR) or self._ended_with(Status.CANCELLED)):
             self._aside("device", f"Check the device {lease.serial}", still_there)
         decisive = order.decisive(self.timeline.results)
         if not decisive or decisive.reason in (Reason.CANCELLED, Reason.WORKER_LOST):

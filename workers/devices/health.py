@@ -29,7 +29,7 @@ class Health:
     booting: bool
     writable: bool
     holder: str | None
-    """Another host that is running a job on it."""
+    """Who is running a job on it, from another host or under another serial."""
     store: dict[str, int]
     """Sizes by SHA-256, the most recently used first."""
 

@@ -90,11 +90,24 @@ kill_strays() {
 
 # --- A job's life.
 
-# watch JOB HOST: makes the job's folders, then beats until its connection or its folder is gone.
+# is_watched JOB: whether it still beats. Sets $pid and $holder.
+is_watched() {
+    read -r pid holder 2>/dev/null <"jobs/$1/owner" &&
+        grep -q "RIGCI_MARK=$1.watch" "/proc/$pid/environ" 2>/dev/null
+}
+
+# watch JOB HOLDER: makes the job's folders, then beats until its connection or its folder is gone.
 watch() {
     job="$PWD/jobs/$1"
     mkdir -m 755 "$job" "$job/work" && mkdir -m 700 "$job/own" "$job/loans" || return
     echo "$$ $2" >"$job/owner"
+    # Two holders may both have found it free. Each looks only once it can itself be seen.
+    for other in jobs/*; do
+        if [ "$other" != "jobs/$1" ] && is_watched "${other#jobs/}"; then
+            echo "it is running a job for the host $holder"
+            return
+        fi
+    done
     read_stat $$ 2>/dev/null && echo "$born" >"$job/born"
     trap 'echo "beat $$"' USR1
     while [ -d "$job/own" ] && echo "beat $$"; do
@@ -117,15 +130,14 @@ take() {
     return 0
 }
 
-# sweep PLATFORM HOST: ends and removes every job, but for one that another host is running.
+# sweep PLATFORM HOLDER: ends and removes every job, but for one that another holder is running.
 sweep() {
     for job in jobs/*; do
         [ -d "$job" ] || continue
         name=${job#jobs/}
-        if read -r pid host 2>/dev/null <"$job/owner" &&
-            grep -q "RIGCI_MARK=$name.watch" "/proc/$pid/environ" 2>/dev/null; then
-            if [ "$host" != "$2" ]; then
-                echo "holder=$host"
+        if is_watched "$name"; then
+            if [ "$holder" != "$2" ]; then
+                echo "holder=$holder"
                 continue
             fi
             kill -9 "-$pid" "$pid" 2>/dev/null

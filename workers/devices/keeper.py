@@ -1,7 +1,6 @@
 """The care of one device: checks, rest, recovery, and handing it to one job at a time."""
 
 import logging
-import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,7 @@ from workers.devices.errors import DeviceLostError, DeviceRefusedError, DeviceUn
 from workers.devices.health import Health, judge, read_health
 from workers.devices.hostlock import HostLock
 from workers.devices.lease import Lease
-from workers.devices.shell import HOST, DeviceShell
+from workers.devices.shell import DeviceShell
 from workers.devices.store import evictions, removal
 from workers.processes import Stop, deadline, run_process
 
@@ -135,7 +134,7 @@ class Keeper:
         """Clean up after earlier jobs, check the device, and report what was found."""
         self._left = None
         platform = self._device.platform
-        line = f"sweep {platform} {shlex.quote(HOST)} && health {platform}"
+        line = f"sweep {platform} {self._shell.holder} && health {platform}"
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
         shortfall = 0 if health.free is None else self._rules.min_free - health.free
         surplus = evictions(health.store, self._config.store_size, shortfall)

@@ -24,6 +24,8 @@ class DeviceShell:
     def __init__(self, device: Device, timeout: float) -> None:
         self.device = device
         self.timeout = timeout
+        self.holder = shlex.quote(f"{HOST}, as {device.identity}")
+        """Marks its jobs. A phone on both USB and Wi-Fi has two serials, and so two host locks."""
 
     def run(self, line: str, output: Sink, stop: Stop, *, mark: str = "") -> int | None:
         """The exit status, or None if it was stopped. `kill_marked MARK` ends what it started."""

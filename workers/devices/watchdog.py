@@ -1,13 +1,12 @@
 """Noticing within seconds that a leased device froze, dropped or rebooted."""
 
 import re
-import shlex
 import threading
 import time
 
 from workers.devices.device import one_line
 from workers.devices.errors import DeviceLostError
-from workers.devices.shell import HOST, DeviceShell
+from workers.devices.shell import DeviceShell
 
 _BEAT = re.compile(rb"beat (\d+)\r*\n")
 
@@ -81,7 +80,7 @@ class Watchdog:
                 self._changed.wait(0.1)
 
     def _watch(self) -> None:
-        line = f"watch {self._job} {shlex.quote(HOST)}"
+        line = f"watch {self._job} {self._shell.holder}"
         try:
             self._shell.follow(line, self._hear, lambda: self._stopping, f"{self._job}.watch")
         except DeviceLostError as error:

@@ -11,8 +11,9 @@ import pytest
 from tests.board import Board
 from tests.programs import ROOT, need
 from tests.waiting import accepts, free_port, until
+from tests.workers import bench
 from tests.workers.devices.rig import PATIENT, Rig, phone_config, sh
-from workers.devices import keeper
+from workers.devices import keeper, shell
 from workers.devices.config import AdbConfig, SshConfig, VirtualConfig
 from workers.devices.errors import DeviceLostError, DeviceUnavailableError
 from workers.devices.rack import local_devices
@@ -84,6 +85,19 @@ def test_a_drop_under_a_harness_shows_though_the_phone_is_back(lab, tmp_path):
         until(is_back)
         assert "was lost" in lease.dropped()
         assert b"adsprpc" in lease.device_log()
+
+
+def test_a_drop_under_a_harness_is_not_hidden_by_an_earlier_failure(tmp_path):
+    rig = bench.Rig(tmp_path, devices=[VirtualConfig(serial="sim-1", health=PATIENT)])
+    failing = bench.step("test", "printf '1..1\\nnot ok 1 old\\n'; exit 1")
+    harness = bench.step("test", """rm -r "$RIGCI_VIRTUAL_ROOT"; printf '1..1\\nok 1 new\\n'""")
+    rig.rack.start()
+    try:
+        outcome = rig.run(failing, harness, device="sim-1")
+    finally:
+        rig.rack.stop()
+    assert outcome.steps[0].reason == "tests-failed"
+    assert (outcome.status, outcome.reason) == ("error", "device-lost")
 
 
 def test_what_a_harness_left_is_ended_but_not_what_ran_before_the_job(lab, tmp_path):
@@ -276,10 +290,9 @@ HOLDER = """
 import sys
 from pathlib import Path
 from tests.workers.devices.rig import PATIENT, Rig, sh
-from workers.devices import keeper, watchdog
+from workers.devices import shell
 from workers.devices.config import AdbConfig
-serial, server, keeper.HOST = sys.argv[1:]
-watchdog.HOST = keeper.HOST
+serial, server, shell.HOST = sys.argv[1:]
 with Rig(Path(), AdbConfig(serial=serial, adb_server=server, health=PATIENT)) as rig:
     with rig.job() as lease:
         sh(lease, "sleep 600")
@@ -291,7 +304,7 @@ def test_another_holder_is_respected_and_cleaned_up_after_once_killed(lab, tmp_p
     phone, env = lab.phone(), dict(os.environ)
     if host == "another":
         env["RIGCI_LOCKS"] = str(tmp_path / "elsewhere")
-    name = keeper.HOST if host == "this" else "lab-2"
+    name = shell.HOST if host == "this" else "lab-2"
     argv = [sys.executable, "-c", HOLDER, phone.serial, lab.address, name]
     with subprocess.Popen(argv, cwd=ROOT, env=env) as holder:
         try:
@@ -308,6 +321,24 @@ def test_another_holder_is_respected_and_cleaned_up_after_once_killed(lab, tmp_p
                 until(lambda: not phone.processes("sleep", "600"))
         finally:
             holder.kill()
+
+
+def test_a_phone_with_two_serials_runs_one_job_at_a_time(lab, tmp_path, monkeypatch):
+    phone = lab.phone()
+    alias = phone.serial.replace("127.0.0.1", "127.1")
+    second = AdbConfig(serial=alias, adb_server=lab.address, health=PATIENT)
+    with Rig(tmp_path, phone_config(lab, phone)) as one, Rig(tmp_path, second) as two:
+        with two.job():
+            pass
+        # The check after that job now stands for one made just before the other's job began.
+        monkeypatch.setattr(keeper, "_FRESH", 600)
+        with one.job() as lease:
+            refusal = pytest.raises(DeviceLostError, match=f"a job for .* as adb-{phone.serial}")
+            with refusal, two.job():
+                pass
+            two.becomes("locked")
+            assert lease.dropped() is None
+    lab.adb("disconnect", alias)
 
 
 def test_one_process_cannot_lease_a_device_twice(tmp_path, monkeypatch):
