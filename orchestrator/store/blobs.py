@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import secrets
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.store.uploads import Piece, make_durable, size_of
+from orchestrator.store.uploads import GapError, Piece, make_durable, size_of
 
 
 class Blobs:
@@ -54,13 +56,24 @@ class Upload(Piece):
 
     def complete(self) -> str:
         """Move the whole file into the store, under the digest of what arrived."""
-        self._file.close()
-        if self._hash is None or size_of(self._partial) != self.end:
-            with self._partial.open("rb") as file:
+        whole = self._take()
+        if self._hash is None:
+            with whole.open("rb") as file:
                 self._hash = hashlib.file_digest(file, "sha256")
         target = self._blobs.path(self._hash.hexdigest())
-        make_durable(self._partial)
+        make_durable(whole)
         target.parent.mkdir(exist_ok=True)
-        self._partial.replace(target)
+        whole.replace(target)
         make_durable(target)
         return target.name
+
+    def _take(self) -> Path:
+        """A late copy of this request may have put another file under the name, or taken it."""
+        written = os.fstat(self._file.fileno())
+        self._file.close()
+        taken = self._partial.with_suffix(f".{secrets.token_hex(8)}")
+        with suppress(FileNotFoundError):
+            found = self._partial.replace(taken).stat()
+            if os.path.samestat(found, written) and found.st_size == self.end:
+                return taken
+        raise GapError(size=0)

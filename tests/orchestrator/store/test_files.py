@@ -40,3 +40,13 @@ def test_an_upload_resumes_and_is_stored_under_the_digest_of_what_arrived(tmp_pa
     assert (blobs.keep(digest), blobs.received(1, digest)) == (False, 3)
     assert send(2, b"cdef", last=True) == digest
     assert blobs.path(digest).read_bytes() == b"abcdef"
+
+
+def test_a_late_copy_of_an_upload_spoils_no_blob(tmp_path):
+    blobs = Blobs(tmp_path)
+    with Upload(blobs, 1, "name", 0) as first, Upload(blobs, 1, "name", 0) as second:
+        for upload in (first, second):
+            upload.write(b"abc")
+            with pytest.raises(GapError):
+                upload.complete()
+    assert not list(tmp_path.glob("??/*"))
