@@ -134,6 +134,14 @@ def test_a_quarantined_device_and_a_drained_worker_get_no_jobs_until_put_back(ri
     assert rig.claim().device == "p1"
 
 
+def test_a_refused_reservation_names_the_device(rig):
+    rig.worker("w", phone("p1", state="quarantined"))
+    with pytest.raises(NotFoundError, match="p1 is no SM8750"):
+        act(rig, devices.reserve, Reservation(serial="p1", soc="SM8750", seconds=60), "ann")
+    with pytest.raises(ConflictError, match="p1 is reserved or out of service"):
+        act(rig, devices.reserve, Reservation(serial="p1", seconds=60), "ann")
+
+
 def test_a_job_names_the_trouble_of_the_worker_that_it_waits_for(rig):
     commit(rig, DEVICE_JOB)
     rig.worker("w", phone("p1"), trouble="its disk is nearly full")
