@@ -10,6 +10,9 @@ from orchestrator.triage.messages import headline, same_errors
 TURNS = 3
 """A step gives one try for each run of the job, so the devices take turns this often."""
 
+_CONFIRMED = (Reason.STEP_FAILED, Reason.INCOMPLETE)
+"""On a peer. A timeout is not, since that could hold two devices for hours."""
+
 
 @dataclass(frozen=True)
 class BadDevice:
@@ -18,8 +21,7 @@ class BadDevice:
 
 
 def examine_step(step: Step, facts: Facts) -> Ruling | Experiment | BadDevice:
-    # A timeout is not confirmed on a peer: that could hold two devices for hours.
-    if step.device and facts.peers(step.device) and step.reason is Reason.STEP_FAILED:
+    if step.device and facts.peers(step.device) and step.reason in _CONFIRMED:
         outcome = _across_devices(step, step.device, facts)
         if outcome:
             return outcome

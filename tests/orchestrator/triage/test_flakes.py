@@ -1,5 +1,7 @@
 """Flakes, order bugs and bad devices, through the scheduler."""
 
+import pytest
+
 from flows.cases import Counts
 from orchestrator.reports.building import case_reports
 from orchestrator.scheduling import devices
@@ -177,10 +179,12 @@ def test_a_virtual_device_is_no_peer_of_a_real_one(project, rig):
     assert not quarantined(rig)
 
 
-def test_a_phone_that_fails_a_step_which_its_peers_pass_is_quarantined(project, rig):
+@pytest.mark.parametrize("reason", ["step-failed", "incomplete"])
+def test_a_phone_that_fails_a_step_which_its_peers_pass_is_quarantined(project, rig, reason):
     rig.worker("lab", phone("bad"), phone("good"))
     flow = "jobs: {j: {device: {soc: SM8650}, steps: [{run: x, name: infer}]}}"
-    end = {"infer": lambda a: breaks("DSP error") if a.device == "bad" else {"status": "passed"}}
+    broken = breaks("DSP error") | {"reason": reason}
+    end = {"infer": lambda a: broken if a.device == "bad" else {"status": "passed"}}
     project.commit(flow=flow, steps=end)
     report = project.run()
     assert (report.status, quarantined(rig)) == ("passed", ["bad"])
