@@ -64,3 +64,5 @@ class Orders(Record):
     """Stop these, and report them as cancelled."""
     lost: tuple[int, ...] = ()
     """Stop these and drop their spool: the lease is gone."""
+    spared: tuple[str, ...] | None = None
+    """The devices that people have taken out, which must not be rebooted. None: as before."""

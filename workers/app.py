@@ -136,6 +136,8 @@ class Worker:
                 self._heartbeat.soon()
 
     def _obey(self, orders: Orders) -> None:
+        if orders.spared is not None:
+            self._host.rack.spare(orders.spared)
         with self._changed:
             for number in self._attempts.keys() & set(orders.cancel):
                 self._attempts[number].cancel()

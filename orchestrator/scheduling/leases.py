@@ -35,13 +35,14 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
             take_back(farm, db, attempt)
     held = {one.id: one for one in live if one.id in presence.attempts}
     attempts.renew(db, [one.id for one in held.values() if one.nonce], farm.now() + farm.lease)
-    note_devices(farm, db, presence)
+    known_devices = _note_devices(farm, db, presence)
     # One that has just been reported is not lost, though it is no longer live.
     gone = [one for one in presence.attempts if one not in held]
     return Orders(
         lease=farm.config.lease,
         cancel=tuple(one.id for one in held.values() if one.stopping),
         lost=tuple(one for one in gone if not ((a := attempts.find(db, one)) and a.nonce)),
+        spared=tuple(d.serial for d in known_devices if d.reserved_by or d.quarantine is not None),
     )
 
 
@@ -61,7 +62,8 @@ def _note_worker(farm: Farm, db: Db, presence: Presence, known: Worker | None) -
     )
 
 
-def note_devices(farm: Farm, db: Db, presence: Presence) -> None:
+def _note_devices(farm: Farm, db: Db, presence: Presence) -> list[Device]:
+    """Returns them as they were."""
     reports = {report.serial: report for report in presence.devices}
     known = {d.serial: d for d in lab.devices_of(db, farm.scope, presence.name, reports)}
     for serial, device in known.items():
@@ -90,6 +92,7 @@ def note_devices(farm: Farm, db: Db, presence: Presence) -> None:
             lab.update_device(db, farm.scope, serial, report=report, **facts)
         if usable_changed:
             signal(db, SCHEDULE)
+    return list(known.values())
 
 
 def _is_hosted(farm: Farm, db: Db, device: Device) -> bool:

@@ -55,6 +55,7 @@ class Keeper:
         self._left_at = 0.0
         self._tried = ""
         """The remedies that failed. They are not repeated until it has worked again."""
+        self._spared = False
         self._checked = threading.Event()
         self._thread = threading.Thread(target=self._keep, name=f"device-{serial}", daemon=True)
         self.report = DeviceReport(
@@ -83,6 +84,10 @@ class Keeper:
     def wake(self) -> None:
         """Check it now: it was just plugged in, or pulled out."""
         self._due = 0
+
+    def spare(self, spared: bool) -> None:
+        """Someone may be flashing it, so it is only checked, however dead it seems."""
+        self._spared = spared
 
     @contextmanager
     def lease(self, name: str, wrapper: Sequence[str]) -> Iterator[Lease]:
@@ -202,7 +207,7 @@ class Keeper:
         except DeviceLostError as error:
             if self._stopping.is_set():
                 return
-            if self._tried or isinstance(error, DeviceRefusedError):
+            if self._tried or self._spared or isinstance(error, DeviceRefusedError):
                 self._set(DeviceState.QUARANTINED, f"{error}{self._tried}")
             else:
                 self._recover(str(error))
@@ -223,7 +228,7 @@ class Keeper:
         )
         tried = []
         for name, remedy, patience in remedies:
-            if self._stopping.is_set():
+            if self._stopping.is_set() or self._spared:
                 return
             self._set(DeviceState.CHECKING, f"{cause}; trying {name}")
             self._checked.set()

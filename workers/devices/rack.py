@@ -68,6 +68,10 @@ class Rack:
         keepers = list(self._keepers.values())
         return (*(keeper.report for keeper in keepers), *list(self._blind.values()))
 
+    def spare(self, serials: Sequence[str]) -> None:
+        for serial, keeper in list(self._keepers.items()):
+            keeper.spare(serial in serials)
+
     def lease(
         self, serial: str, name: str, wrapper: Sequence[str] = ()
     ) -> AbstractContextManager[Lease]:

@@ -6,9 +6,10 @@ import pytest
 
 from flows.cases import Case, Try
 from flows.errors import ConflictError, InputError
+from flows.lab import Reservation
 from flows.outcome import LogPiece, Outcome, TryBatch
 from flows.spec import Artifact
-from orchestrator.scheduling import claims, recording
+from orchestrator.scheduling import claims, devices, recording
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.store import attempts, results
 from orchestrator.store.uploads import GapError
@@ -109,6 +110,14 @@ def test_a_device_that_could_not_be_leased_costs_no_attempt(rig):
         rig.wait(1)
     rig.play()
     assert [attempt.status for attempt in rig.job(run).attempts] == ["passed"]
+
+
+def test_a_worker_is_told_which_devices_people_have_taken_out(rig):
+    assert rig.worker("w1", phone("p1"), phone("p2"), phone("p3")).spared == ()
+    with rig.farm.write() as db:
+        devices.reserve(rig.farm, db, Reservation(serial="p1", seconds=60), "ann")
+        devices.quarantine(rig.farm, db, "p3", "swollen", "ann")
+    assert sorted(rig.beat("w1").spared) == ["p1", "p3"]
 
 
 def test_pieces_may_be_repeated_but_never_leave_a_gap(any_rig):

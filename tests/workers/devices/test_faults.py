@@ -195,6 +195,18 @@ def test_a_reboot_comes_after_a_reconnect_and_before_recover(lab, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_phone_in_someones_hands_gets_no_remedy_until_it_is_given_back(lab, tmp_path):
+    phone = lab.phone()
+    with Rig(tmp_path, phone_config(lab, phone, health=WATCHFUL)) as rig:
+        rig.spare([phone.serial])
+        phone.wedge()
+        rig.becomes("quarantined")
+        assert not any("trying" in each.detail for each in rig.seen)
+        rig.spare([])
+        until(lambda: phone.reboots)
+        rig.becomes("ready")
+
+
 def test_the_users_recover_command_brings_a_phone_back(lab, tmp_path):
     phone = lab.phone()
     recover = 'echo "$RIGCI_SERIAL" >cycling && mv cycling cycled'
