@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy.engine import ExceptionContext
 
 from flows.errors import InputError, RigciError
 from orchestrator.store.signals import Signals
@@ -139,7 +140,7 @@ def _engine(url: str) -> Engine:
         return engine
     try:
         address = make_url(url).set(drivername="postgresql+psycopg")
-        return create_engine(
+        engine = create_engine(
             address, connect_args={"autocommit": True, "connect_timeout": 5}, **pool
         )
     except ImportError:
@@ -148,6 +149,17 @@ def _engine(url: str) -> Engine:
         ) from None
     except (exc.ArgumentError, ValueError):
         raise InputError("the database's address must read postgresql://USER@HOST/NAME") from None
+    event.listen(engine, "handle_error", _notice_disconnect)
+    return engine
+
+
+def _notice_disconnect(context: ExceptionContext) -> None:
+    """psycopg may find its socket closed and still call the connection sound.
+
+    An operational error with no SQLSTATE is not the server's answer.
+    """
+    if isinstance(context.sqlalchemy_exception, exc.OperationalError):
+        context.is_disconnect |= getattr(context.original_exception, "sqlstate", None) is None
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -3,8 +3,10 @@
 import importlib
 import pkgutil
 import threading
+from contextlib import closing
 from datetime import timedelta
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -95,6 +97,19 @@ def test_a_signal_reaches_another_server(postgres):
     stop.set()
     relay.join()
     sender.close()
+
+
+def test_a_connection_whose_socket_closed_is_replaced(postgres, monkeypatch):
+    def find_it_closed(*_):
+        monkeypatch.undo()
+        raise psycopg.OperationalError("connection socket closed")
+
+    with closing(Database(postgres.new_database())) as database:
+        with database.read() as db:
+            before = db.scalar(text("SELECT pg_backend_pid()"))
+        monkeypatch.setattr(database.engine.dialect, "do_execute", find_it_closed)
+        with database.read() as db:
+            assert db.scalar(text("SELECT pg_backend_pid()")) != before
 
 
 def test_an_unreachable_database_is_named_without_its_password():
