@@ -102,7 +102,7 @@ class Transfers:
         digest = hashlib.sha256()
         with _open(name, path) as file:
             status = os.fstat(file.fileno())
-            for chunk in _Body(file, status.st_size, self._stop):
+            for chunk in _Body(file, status.st_size, self._stop).chunks(CHUNK_BYTES):
                 digest.update(chunk)
         mode = stat.S_IMODE(status.st_mode) & 0o777
         return Artifact(path=name, sha256=digest.hexdigest(), size=status.st_size, mode=mode)
@@ -183,11 +183,14 @@ class _Body:
         return self._size
 
     def __iter__(self) -> Iterator[bytes]:
+        return self.chunks(SEND_BYTES)
+
+    def chunks(self, longest: int) -> Iterator[bytes]:
         left = self._size
         while left:
             if self._stop():
                 raise StoppedError
-            if not (chunk := self._file.read(min(left, SEND_BYTES))):
+            if not (chunk := self._file.read(min(left, longest))):
                 raise InputError(f"{self._file.name} shrank while it was being kept")
             left -= len(chunk)
             yield chunk

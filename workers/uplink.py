@@ -1,13 +1,12 @@
 """HTTP to the orchestrator: one pool of connections, and patience with an outage."""
 
-import io
 import json
 import logging
 import random
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -66,6 +65,19 @@ class RefusedError(RigciError):
             return None
 
 
+class _SmallWrites:
+    """With a length, which lets requests stream it unchunked."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self._data[at : at + SEND_BYTES] for at in range(0, len(self), SEND_BYTES))
+
+
 class Uplink:
     def __init__(self, server: str, token: str) -> None:
         self.server = server
@@ -96,7 +108,7 @@ class Uplink:
         else:
             data = json.dumps(body).encode() if isinstance(body, dict) else body
         if isinstance(data, bytes) and len(data) > SEND_BYTES:
-            data = io.BytesIO(data)  # A file is sent in small writes.
+            data = _SmallWrites(data)
         try:
             request = requests.PreparedRequest()
             request.prepare_method(method)
