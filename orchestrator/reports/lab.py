@@ -1,7 +1,7 @@
 """Reports of workers, devices and the queue."""
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 
 from flows.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
 from orchestrator.scheduling.waits import explain
@@ -16,6 +16,7 @@ class Waits:
     def __init__(self, db: Db) -> None:
         self._db = db
         self._known: dict[tuple[str, Demand], str] = {}
+        self._idle = cache(lambda scope: {one.serial for one in lab.idle_devices(db, scope)})
 
     @cached_property
     def _lab(self) -> tuple[list[Worker], list[Device]]:
@@ -26,7 +27,8 @@ class Waits:
         if line not in self._known:
             workers = [worker for worker in self._lab[0] if worker.scope == entry.scope]
             devices = [device for device in self._lab[1] if device.scope == entry.scope]
-            self._known[line] = explain(entry.demand, workers, devices).words
+            idle = self._idle(entry.scope) if entry.demand.device else ()
+            self._known[line] = explain(entry.demand, workers, devices, idle).words
         return self._known[line]
 
 

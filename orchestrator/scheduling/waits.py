@@ -1,6 +1,6 @@
 """Saying what a queued shard waits for. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from flows.status import Reason
@@ -17,7 +17,9 @@ class Wait:
     reason: Reason
 
 
-def explain(demand: Demand, workers: Sequence[Worker], devices: Sequence[Device]) -> Wait:
+def explain(
+    demand: Demand, workers: Sequence[Worker], devices: Sequence[Device], idle: Collection[str] = ()
+) -> Wait:
     hosts = {worker.name for worker in workers if worker_fits(demand, worker)}
     if not hosts:
         return Wait(f"{_worker(demand)}: {_no_worker(demand, workers)}", Reason.NO_WORKER)
@@ -25,6 +27,8 @@ def explain(demand: Demand, workers: Sequence[Worker], devices: Sequence[Device]
         return Wait(f"a free slot on {_some(sorted(hosts))}", Reason.NO_WORKER)
     wanted = _device(demand)
     fitting = [device for device in devices if device_fits(demand, device)]
+    if ready := sorted({d.worker for d in fitting if d.serial in idle} & hosts):
+        return Wait(f"a free slot on {_some(ready)}, where a device is idle", Reason.NO_WORKER)
     if not fitting:
         return Wait(f"{wanted}: {_no_device(demand, devices)}", Reason.NO_DEVICE)
     fitting.sort(key=lambda device: not in_service(device))

@@ -158,3 +158,14 @@ def test_a_device_that_two_workers_see_has_one_host(tmp_path):
         assert [attempt.worker for attempt in rig.live()] == ["w1"]
         rig.wait(150, silent=["w1"])
         assert [attempt.worker for attempt in rig.live()] == ["w2"]
+
+
+def test_a_job_says_whether_it_lacks_a_device_or_a_slot(rig):
+    commit(rig, DEVICE_JOB)
+    rig.worker("w", phone("p1"), slots=1)
+    rig.trigger()
+    second = rig.trigger()
+    assert rig.job(second).waiting_for == "a device with the SoC SM8650: p1 is busy"
+    rig.worker("w", phone("p1"), phone("p2"))
+    rig.settle()
+    assert rig.job(second).waiting_for == "a free slot on w, where a device is idle"
