@@ -20,9 +20,9 @@ from workers.devices import digests
 from workers.processes import Stop
 from workers.uplink import (
     CHUNK_BYTES,
-    SEND_BYTES,
     SLOW_ANSWER,
     Channel,
+    FileBody,
     RefusedError,
     StoppedError,
     UnreachableError,
@@ -102,7 +102,7 @@ class Transfers:
         digest = hashlib.sha256()
         with _open(name, path) as file:
             status = os.fstat(file.fileno())
-            for chunk in _Body(file, status.st_size, self._stop).chunks(CHUNK_BYTES):
+            for chunk in FileBody(file, status.st_size, self._stop).chunks(CHUNK_BYTES):
                 digest.update(chunk)
         mode = stat.S_IMODE(status.st_mode) & 0o777
         return Artifact(path=name, sha256=digest.hexdigest(), size=status.st_size, mode=mode)
@@ -156,7 +156,7 @@ class Transfers:
                 offsets.append(missing[upload])
             offset = file.seek(min(offsets.pop(), size))
             address = f"/blobs/{upload}?offset={offset}&size={size}"
-            body = _Body(file, size - offset, stop)
+            body = FileBody(file, size - offset, stop)
             try:
                 answer = self._channel.send("PUT", address, body or b"", timeout=SLOW_ANSWER)
             except RefusedError as refusal:
@@ -171,29 +171,6 @@ class Transfers:
 def _check_arrival(artifact: Artifact, stored: str) -> None:
     if stored != artifact.sha256:
         raise RigciError(f"the artifact {artifact.path} changed on its way to the server")
-
-
-class _Body:
-    """The next bytes of a file, with a length, which lets requests stream them unchunked."""
-
-    def __init__(self, file: BinaryIO, size: int, stop: Stop) -> None:
-        self._file, self._size, self._stop = file, size, stop
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self.chunks(SEND_BYTES)
-
-    def chunks(self, longest: int) -> Iterator[bytes]:
-        left = self._size
-        while left:
-            if self._stop():
-                raise StoppedError
-            if not (chunk := self._file.read(min(left, longest))):
-                raise InputError(f"{self._file.name} shrank while it was being kept")
-            left -= len(chunk)
-            yield chunk
 
 
 def collect(reach: globs.Reach, patterns: Sequence[str]) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """HTTP to the orchestrator: one pool of connections, and patience with an outage."""
 
+import io
 import json
 import logging
 import random
@@ -7,14 +8,14 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
 
 from flows import VERSION
-from flows.errors import RigciError
+from flows.errors import InputError, RigciError
 from flows.record import Record
 from workers.processes import Stop
 
@@ -22,7 +23,7 @@ T = TypeVar("T")
 Body = Record | dict[str, list[str]] | bytes | Iterable[bytes] | None
 
 CHUNK_BYTES = 1 << 20
-SEND_BYTES = 128 << 10
+_SEND_BYTES = 128 << 10
 """The most to write at once: each write must end within the time allowed for connecting."""
 SLOW_ANSWER = 600.0
 """Seconds that the server may take to pack a repository or to check a large file."""
@@ -65,17 +66,27 @@ class RefusedError(RigciError):
             return None
 
 
-class _SmallWrites:
-    """With a length, which lets requests stream it unchunked."""
+class FileBody:
+    """The next bytes of a file, with a length, which lets requests stream them unchunked."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+    def __init__(self, file: BinaryIO, size: int, stop: Stop) -> None:
+        self._file, self._size, self._stop = file, size, stop
 
     def __len__(self) -> int:
-        return len(self._data)
+        return self._size
 
     def __iter__(self) -> Iterator[bytes]:
-        return (self._data[at : at + SEND_BYTES] for at in range(0, len(self), SEND_BYTES))
+        return self.chunks(_SEND_BYTES)
+
+    def chunks(self, longest: int) -> Iterator[bytes]:
+        left = self._size
+        while left:
+            if self._stop():
+                raise StoppedError
+            if not (chunk := self._file.read(min(left, longest))):
+                raise InputError(f"{self._file.name} shrank while it was being kept")
+            left -= len(chunk)
+            yield chunk
 
 
 class Uplink:
@@ -107,8 +118,8 @@ class Uplink:
             data = body.model_dump_json().encode()
         else:
             data = json.dumps(body).encode() if isinstance(body, dict) else body
-        if isinstance(data, bytes) and len(data) > SEND_BYTES:
-            data = _SmallWrites(data)
+        if isinstance(data, bytes) and len(data) > _SEND_BYTES:
+            data = FileBody(io.BytesIO(data), len(data), lambda: False)
         try:
             request = requests.PreparedRequest()
             request.prepare_method(method)
