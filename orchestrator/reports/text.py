@@ -41,7 +41,7 @@ def _heading(report: RunReport) -> Iterator[str]:
 
 
 def _job(report: RunReport, job: JobReport) -> Iterator[str]:
-    facts = [digest.ending(job), "cached" * job.cached, "unstable" * job.unstable]
+    facts = [digest.ending(job), "cached" if job.cached else "", "unstable" if job.unstable else ""]
     devices = sorted({attempt.device for attempt in job.attempts if attempt.device})
     place = f" on {', '.join(devices)}" if devices else ""
     yield one_line(f"{job.name}{place}: {', '.join(filter(None, facts))}")

@@ -31,11 +31,11 @@ def with_holders(tests: Collection[str]) -> set[str]:
 def failed_holder(test: str, result: Result) -> str | None:
     """What failed in the test's place. The test may then exist although the result lacks it."""
     for holder in _holders(test):
+        messages = [seen.message for seen in result.tests.get(holder, ()) if seen.failed]
         # Asked for something that is not there, unittest makes up a failure of that name.
         name = re.escape(holder.rpartition(".")[2])
-        made_up = re.compile(rf"(?:No module named|has no attribute) '(?:[\w.]+\.)?{name}'")
-        tries = result.tests.get(holder, ())
-        if any(seen.failed and not made_up.search(seen.message) for seen in tries):
+        made_up = rf"(?:No module named|has no attribute) '(?:[\w.]+\.)?{name}'"
+        if any(not re.search(made_up, message) for message in messages):
             return holder
     return None
 

@@ -36,15 +36,14 @@ _GENERIC = re.compile(
         )
     )
 )
-# flake8, pylint and ruff's short form, none of which need say "error".
-_LINT = re.compile(r"\.pyi?:\d+:(?:\d+:)? [A-Z]{1,5}\d{3,4}:? ")
 _SPECIFIC = re.compile(
     "|".join(
         (
             # Compilers, and the tools that imitate them.
             r": (?:fatal |internal compiler )?error(?: [A-Z]+\d+)? ?: ",
             r"^(?:error(?:\[E\d+\])?|fatal|ERROR|FATAL): \S",
-            _LINT.pattern,
+            # flake8, pylint and ruff's short form, none of which need say "error".
+            r"\.pyi?:\d+:(?:\d+:)? [A-Z]{1,5}\d{3,4}:? ",
             # Linkers and loaders.
             r"undefined reference to |multiple definition of |undefined symbol|cannot find -l",
             r"^Undefined symbols for|, referenced from:$|CANNOT LINK EXECUTABLE",

@@ -69,7 +69,7 @@ def waiting(job: JobReport) -> str:
     if not job.waiting_for or job.status is Status.AWAITING_APPROVAL:
         return ""
     who = "a shard " if job.status is Status.RUNNING and job.shards > 1 else ""
-    return f"{who}waits for {job.waiting_for}"
+    return who + digest.waiting(job)
 
 
 def query(**values: object) -> str:
