@@ -35,7 +35,7 @@ def test_every_path_is_relative_to_the_file(tmp_path):
     ],
 )
 def test_usual_values_are_accepted(tmp_path, text):
-    load(tmp_path, text)
+    assert text.partition(":")[0] in load(tmp_path, text).model_fields_set
 
 
 @pytest.mark.parametrize(
