@@ -4,7 +4,6 @@ The tree is built from the parser's events rather than by PyYAML's loader, which
 into True, let a repeated key win silently, and follow aliases and nesting without limit.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from flows.errors import InputError
+from flows.text import decode
 
 MAX_FILE_SIZE = 2**20
 MAX_EXPANDED_SIZE = 4 * 2**20
@@ -19,12 +19,6 @@ MAX_DEPTH = 32
 _VALUE_OVERHEAD = 16
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NO_BREAK = "this line has a no-break space; use an ordinary one"
@@ -60,39 +54,29 @@ class _Node(NamedTuple):
 
 
 def parse(data: bytes, source: str) -> Any:
-    text = _decode(data, source)
+    text = _text(data, source)
     try:
         return _Builder(yaml.parse(text, Loader=_LOADER), source).stream()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, source) from None
 
 
-def _decode(data: bytes, source: str) -> str:
+def _text(data: bytes, source: str) -> str:
     if len(data) > MAX_FILE_SIZE:
         raise InputError(f"{source}:1: the file is too large; the limit is 1 MiB")
-    encoding = _encoding(data)
     try:
-        text = data.decode(encoding).lstrip("\ufeff")
+        text = decode(data, errors="strict").lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise InputError(
-            f"{source}:{line}: this is not {encoding.upper()} text; save the file as UTF-8"
+            f"{source}:{line}: this is not {error.encoding.upper()} text; save the file as UTF-8"
         ) from None
     text = re.sub(r"\r+\n|\r", "\n", text)
     if found := _CONTROL.search(text):
         line = text.count("\n", 0, found.start()) + 1
-        raise InputError(f"{source}:{line}: control character {found[0]!r}; remove it")
+        remedy = "save the file as UTF-8, without it" if found[0] == "\0" else "remove it"
+        raise InputError(f"{source}:{line}: control character {found[0]!r}; {remedy}")
     return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # YAML's own rule: without a mark the first character is ASCII, so its zero byte tells.
-    if 0 in data[:2]:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputError:

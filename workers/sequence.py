@@ -101,7 +101,7 @@ class Sequence:
             written = stepfiles.take_from_device(job.lease)
         else:
             written = stepfiles.take_from_host(job.scratch)
-        if summary := stepfiles.decode(written.get("RIGCI_SUMMARY", b"")).strip():
+        if summary := stepfiles.text(written.get("RIGCI_SUMMARY", b"")).strip():
             self.summary = mask(f"{self.summary}\n\n{summary}".lstrip(), _SUMMARY_CHARACTERS)
         job.exports.update(stepfiles.variables(written.get("RIGCI_ENV", b"")))
         for name, value in stepfiles.metrics(written.get("RIGCI_METRICS", b"")):

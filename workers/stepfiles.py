@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import os
 import re
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flows.errors import InputError
+from flows.text import decode
 from workers import system
 from workers.steps.context import DEVICE_FILES, STEP_FILES
 
@@ -54,11 +54,8 @@ def take_from_device(lease: Lease) -> dict[str, bytes]:
     return {variable: taken[file] for variable, file in DEVICE_FILES.items() if file in taken}
 
 
-def decode(data: bytes) -> str:
-    # Windows PowerShell's `>>` writes UTF-16.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    return re.sub(r"\r+\n", "\n", text)
+def text(data: bytes) -> str:
+    return re.sub(r"\r+\n", "\n", decode(data))
 
 
 def variables(data: bytes) -> dict[str, str]:
@@ -103,7 +100,7 @@ def metrics(data: bytes) -> list[tuple[str, float]]:
 def _lines(variable: str, data: bytes) -> Iterator[tuple[int, str]]:
     if len(data) > MAX_BYTES:
         raise InputError(f"the step wrote more than {MAX_BYTES:,} bytes to {variable}")
-    return enumerate(decode(data).split("\n"), start=1)
+    return enumerate(text(data).split("\n"), start=1)
 
 
 def _until(end: str, lines: Iterator[tuple[int, str]], place: str) -> str:

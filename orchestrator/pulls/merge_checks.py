@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from flows.text import decode
 from orchestrator.config.forge import ClaCheck
 from orchestrator.forges.protocol import Review, Stance, State
 from orchestrator.pulls.commands import has_prefix
@@ -50,9 +51,8 @@ def signers_check(
 
 def read_signers(data: bytes) -> set[str]:
     """A line holds a login, an address or `Name <address>`; `#` starts a comment."""
-    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
     signers = set()
-    for line in data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").splitlines():
+    for line in decode(data).splitlines():
         entry = line.partition("#")[0].rpartition("<")[2].partition(">")[0]
         signers.add(entry.strip().removeprefix("@").lower())
     return signers - {""}

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flows.errors import InputError
+from flows.text import decode
 from workers.results.bazel import Bazel, target_of
 from workers.results.console import ConsoleReader, Format
 from workers.results.gtest import Gtest
 from workers.results.junit import JunitReader
-from workers.results.lines import SLICE_BYTES, clean, utf16_codec
+from workers.results.lines import SLICE_BYTES, clean
 from workers.results.pytest import Pytest
 from workers.results.reading import Reading, merge
 from workers.results.tap import Tap
@@ -64,7 +65,7 @@ class OutputReader:
         return self._reader
 
     def _choose(self, head: bytes) -> ConsoleReader | JunitReader:
-        text = clean(head.decode(utf16_codec(head) or "utf-8", "replace"))
+        text = clean(decode(head))
         if self._format == "junit" or (self._format is None and _XML_START.match(text)):
             return JunitReader(head, self._target)
         names = [self._format] if self._format else list(CONSOLE_FORMATS)

@@ -1,21 +1,16 @@
 """Bytes of a log in, clean lines out, however the bytes are cut into chunks."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from flows.text import decoder
 from workers.results.limits import LINE_BYTES
 
 SLICE_BYTES = LINE_BYTES // 2
 """Even as UTF-16, so many bytes cannot hold a line that is over the limit."""
 
-_SNIFFED_BYTES = 16
-_UTF16 = {
-    "utf-16-le": re.compile(rb"\xff\xfe|(?:[^\0]\0){8}"),
-    "utf-16-be": re.compile(rb"\xfe\xff|(?:\0[^\0]){8}"),
-}
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"
     r"|\][^\a\x1b\r\n]{0,2048}(?:\a|\x1b\\)|[()][0-9A-Z]|[=>78M])?"
@@ -26,8 +21,8 @@ _STAMP = rf"\[{_TIME}\]|\({_TIME}\)|{_TIME}(?: \d\d[OE]\b)?|\[ {{0,8}}\d{{1,10}}
 # Anchored on the newline, since a search for a literal is several times faster than one for `^`.
 _PREFIX = re.compile(rf"\n(?=[\d\[(]|[A-Z][a-z][a-z] )(?:{_STAMP})(?:[ \t]|(?=\n)|\Z)")
 _LEADING_JUNK = re.compile("\n\ufffd+")
-_RETURNS = re.compile(r"\r+\n?")
-_LINE_END = re.compile(rb"\r+\n?|\n")
+_RETURNS = re.compile(r"\r[\r\0]*\n?")
+_LINE_END = re.compile(rb"\r[\r\0]*\n?|\n")
 
 
 class Line(NamedTuple):
@@ -50,10 +45,6 @@ def clean(text: str) -> str:
     if "\ufffd" in text:
         text = _LEADING_JUNK.sub("\n", text)
     return _PREFIX.sub("\n", text)[1:]
-
-
-def utf16_codec(head: bytes) -> str | None:
-    return next((codec for codec, start in _UTF16.items() if start.match(head)), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,60 +75,54 @@ class BlockReader:
     def __init__(self, *, line: int = 1, offset: int = 0) -> None:
         self._number = line
         self._offset = offset
-        self._head: bytes | None = b""
-        self._utf16: codecs.IncrementalDecoder | None = None
+        self._decoder = decoder()
+        self._undecided = b""
+        self._wide = False
         self._open = bytearray()
         self._open_size = 0
 
     def feed(self, data: bytes) -> list[Block]:
-        if self._head is not None:
-            data = self._head = self._head + data
-            doubtful = len(data) < 2 or any(byte in b"\0\xfe\xff" for byte in data[:2])
-            if doubtful and len(data) < _SNIFFED_BYTES:
-                return []
-            self._choose_encoding(data)
-        return self._split(data)
+        blocks: list[Block] = []
+        for start in range(0, len(data), SLICE_BYTES):
+            blocks += self._split_slice(self._as_utf8(data[start : start + SLICE_BYTES]))
+        return blocks
 
     def finish(self) -> list[Block]:
-        blocks = []
-        if head := self._head:
-            self._choose_encoding(head)
-            blocks = self._split(head)
+        blocks = list(self._split_slice(self._undecided))
         if self._open:
             self._open += b"\n"
             blocks.append(self._close_line())
         return blocks
 
-    def _choose_encoding(self, head: bytes) -> None:
-        self._head = None
-        if codec := utf16_codec(head):
-            self._utf16 = codecs.getincrementaldecoder(codec)("replace")
-
-    def _split(self, data: bytes) -> list[Block]:
-        blocks: list[Block] = []
-        for start in range(0, len(data), SLICE_BYTES):
-            piece = data[start : start + SLICE_BYTES]
-            blocks += self._split_slice(
-                self._utf16.decode(piece).encode() if self._utf16 else piece
-            )
-        return blocks
+    def _as_utf8(self, data: bytes) -> bytes:
+        """UTF-8 is passed on as it came, so that offsets stay true around a bad byte."""
+        if self._decoder.encoding:
+            return self._decoder.decode(data).encode() if self._wide else data
+        text = self._decoder.decode(data)
+        self._undecided += data
+        if not self._decoder.encoding:
+            return b""
+        data, self._undecided = self._undecided, b""
+        self._wide = self._decoder.encoding.name != "utf-8"
+        # The mark counts towards the offsets.
+        return f"\ufeff{text}".encode() if self._wide else data
 
     def _split_slice(self, data: bytes) -> Iterator[Block]:
-        if self._open.endswith(b"\r") and data[:1] not in b"\r\n":
+        if data[:1] not in b"\r\n\0" and self._open.rstrip(b"\0").endswith(b"\r"):
             yield self._close_line()
         # Returns at the very end may be the start of CR LF, so they end no line yet.
-        settled = data.rstrip(b"\r")
+        settled = data.rstrip(b"\r\0")
         last = max(settled.rfind(b"\n"), settled.rfind(b"\r")) + 1
         if first := _LINE_END.search(data, 0, last):
             self._extend_line(data[: first.end()])
             yield self._close_line()
             if whole := data[first.end() : last]:
-                yield self._block(whole, _source_size(whole, bool(self._utf16)))
+                yield self._block(whole, _source_size(whole, self._wide))
         self._extend_line(data[last:])
 
     def _extend_line(self, data: bytes) -> None:
         self._open += data
-        self._open_size += _source_size(data, bool(self._utf16))
+        self._open_size += _source_size(data, self._wide)
         if len(self._open) > LINE_BYTES:
             del self._open[LINE_BYTES // 2 : -LINE_BYTES // 2]
 
@@ -147,7 +132,7 @@ class BlockReader:
         return block
 
     def _block(self, data: bytes, size: int) -> Block:
-        block = Block(data, self._number, self._offset, bool(self._utf16))
+        block = Block(data, self._number, self._offset, self._wide)
         self._number += data.count(b"\n")
         self._offset += size
         return block

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from xml.parsers import expat
 
+from flows.text import decoder
 from workers.results import limits
-from workers.results.lines import clean, utf16_codec
+from workers.results.lines import clean
 
 _DECLARED = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]{1,40})")
 _DECODABLE = re.compile(r"iso8859-\d+|cp\d+|gbk|gb2312|gb18030|big5|shift_jis|euc_\w+|koi8-\w")
@@ -40,7 +41,7 @@ class XmlStream:
         end: Callable[[str], None],
         text: Callable[[str], None],
     ) -> None:
-        self._decoder = codecs.getincrementaldecoder(_encoding(head))("replace")
+        self._decoder = decoder(_declared_encoding(head))
         self._parser = expat.ParserCreate("utf-8")
         self._parser.buffer_text = True
         self._parser.StartElementHandler = start
@@ -84,9 +85,7 @@ class XmlStream:
             raise XmlError(f"bad XML at line {line}: {expat.ErrorString(error.code)}") from None
 
 
-def _encoding(head: bytes) -> str:
-    if codec := utf16_codec(head):
-        return codec
+def _declared_encoding(head: bytes) -> str:
     declared = _DECLARED.match(head)
     try:
         name = codecs.lookup(declared[1].decode()).name if declared else ""

@@ -33,7 +33,6 @@ UNTIDY = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16-bare": lambda text: text.encode("utf-16-le"),
     "no-last-newline": lambda text: text.rstrip().encode(),
 }
 
@@ -56,6 +55,19 @@ def test_format_is_detected_and_untidy_output_reads_as_clean(format):
 def test_invalid_utf8_spoils_only_itself(format):
     reading = read(FAILING[format].encode("latin-1"))
     assert (reading.complete, reading.counts) == (True, ONE_EACH)
+
+
+@pytest.mark.parametrize("format", FAILING)
+@pytest.mark.parametrize("stray", [b"\xff", b"\0", b"\x81", b"a\0" * 9])
+def test_a_stray_byte_does_not_change_the_encoding(format, stray):
+    assert read(stray + b"\n" + FAILING[format].encode(), format) == read(FAILING[format])
+
+
+@pytest.mark.parametrize("format", FAILING)
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_ascii_in_utf16_needs_no_mark(format, encoding):
+    text = FAILING[format].encode("ascii", "replace").decode()
+    assert read(text.replace("\n", "\r\n").encode(encoding)) == read(text)
 
 
 @pytest.mark.parametrize("format", FAILING)
@@ -94,6 +106,7 @@ def test_lines_know_their_place():
         Line("100%", 3, 13),
         Line("end", 4, 18),
     ]
+    assert lines(b"\xff\xe9\nb\n")[1] == Line("b", 2, 3)
     assert lines("é\nb\n".encode("utf-16")) == [Line("é", 1, 0), Line("b", 2, 6)]
 
 
