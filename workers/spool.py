@@ -12,6 +12,7 @@ from typing import IO
 from pydantic import TypeAdapter
 
 from flows.cases import Try
+from flows.causes import shorten
 from flows.outcome import TryBatch
 from workers.masking import Masker, Secrets
 from workers.processes import Sink
@@ -151,7 +152,7 @@ class Tries:
         case = dataclasses.replace(
             case,
             id=mask(case.id, ID_CHARACTERS),
-            message=case.message and mask(case.message, MESSAGE_CHARACTERS),
+            message=case.message and shorten(mask(case.message), MESSAGE_CHARACTERS),
             file=case.file and mask(case.file, ID_CHARACTERS),
             group=case.group and mask(case.group, ID_CHARACTERS),
             duration=case.duration if timed else None,

@@ -1,11 +1,12 @@
 """What some runs add up to: the headline, and the facts that each form of report sets out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from flows.cases import Counts
+from flows.causes import cause
 from flows.report import Failure, JobReport, MetricChange, RunReport
 from flows.status import Status, Verdict
-from orchestrator.reports.wording import plural
+from orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
 
 Found = tuple[RunReport, JobReport, Failure]
 
@@ -110,6 +111,36 @@ def explanation(failure: Failure) -> str:
     """The failure's message, then the lines of the log that say why."""
     lines = [error.text for error in failure.errors if error.text not in failure.message]
     return "\n".join([failure.message, *lines]).strip("\n")
+
+
+def excerpt(failure: Failure, limit: int, width: int = 300) -> list[str]:
+    """A step's lines were picked from its log already, and its first error matters most."""
+    pick = telling_lines if failure.test else first_lines
+    return pick(explanation(failure), limit, width)
+
+
+def excerpts(found: Iterable[Found], limit: int) -> Iterator[list[str]]:
+    """The excerpt of each failure. One whose cause was shown already refers to that."""
+    found = list(found)
+    for (_, _, failure), echo in zip(found, echoes(found), strict=True):
+        yield [echo] if echo else excerpt(failure, limit)
+
+
+def echoes(found: Iterable[Found]) -> Iterator[str]:
+    """For each failure, a sentence that names an earlier one with the same cause, if any."""
+    first: dict[tuple[str, ...], str] = {}
+    for _, job, failure in found:
+        lines = cause_of(failure)
+        yield first.get(lines, "")
+        # A single line is no longer than a reference to it.
+        if len(lines) > 1:
+            name = shorten(subject(failure), 200)
+            first.setdefault(lines, f"The same cause as {name} in {shorten(job.name, 200)}.")
+
+
+def cause_of(failure: Failure) -> tuple[str, ...]:
+    text = explanation(failure)
+    return cause(text) if failure.test else tuple(text.splitlines())
 
 
 def metric_change(metric: MetricChange) -> str:

@@ -9,7 +9,7 @@ from flows.report import JobReport, RunReport
 from flows.status import Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.markup import block, code, details, link, quoted, table, text
-from orchestrator.reports.wording import counts, first_lines, shorten
+from orchestrator.reports.wording import counts, shorten
 
 LIMIT = 200
 _TITLES = {
@@ -50,7 +50,8 @@ def failure_section(runs: Sequence[RunReport], verdict: Verdict, limit: int = LI
     found = [item for item in digest.failures(runs) if item[2].verdict == verdict]
     if not found:
         return ""
-    body = join([*map(_failure, found[:limit]), _more(len(found), limit)])
+    entries = map(_failure, found, digest.excerpts(found[:limit], 8))
+    body = join([*entries, _more(len(found), limit)])
     title = f"{_TITLES[verdict]} ({len(found):,})"
     if any(failure.blocking for _, _, failure in found):
         return f"### {title}\n\n{body}"
@@ -119,7 +120,7 @@ def summaries_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     return join(["### Summaries", *entries[:limit], _more(len(entries), limit)]) if entries else ""
 
 
-def _failure(found: digest.Found) -> str:
+def _failure(found: digest.Found, excerpt: list[str]) -> str:
     run, job, failure = found
     parts = [f"{code(shorten(digest.subject(failure), 300))} in {_job(run, job)}"]
     if failure.evidence:
@@ -128,8 +129,8 @@ def _failure(found: digest.Found) -> str:
         parts.append(f"Rebase onto {code(failure.fixed_in[:10])} or later, where it passes.")
     elif failure.verdict == Verdict.BROKEN_TRUNK:
         parts.append("No fix is known yet; rebase once the target branch has one.")
-    if lines := first_lines(digest.explanation(failure), 8):
-        parts.append(block("\n".join(lines)))
+    if excerpt:
+        parts.append(block("\n".join(excerpt)))
     if failure.reproduce:
         parts.append(block(failure.reproduce, "sh"))
     return "- " + join(parts).replace("\n", "\n  ")

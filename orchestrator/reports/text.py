@@ -23,8 +23,9 @@ def render(report: RunReport) -> str:
             lines.append(f"Total on {one_line(target)}: {total}")
     if found := digest.failures([report]):
         lines += ["", " Failures ".center(72, "=")]
-        for _, job, failure in found:
-            lines += _failure(job, failure)
+        excerpts = digest.excerpts(found, MESSAGE_LINES)
+        for (_, job, failure), excerpt in zip(found, excerpts, strict=True):
+            lines += _failure(job, failure, excerpt)
     return printable("\n".join(lines)).rstrip() + "\n"
 
 
@@ -66,12 +67,12 @@ def _group(group: GroupCounts) -> str:
     return f"{result:16}  {counts(tests)}{time}"
 
 
-def _failure(job: JobReport, failure: Failure) -> Iterator[str]:
+def _failure(job: JobReport, failure: Failure, excerpt: list[str]) -> Iterator[str]:
     weight = "blocks" if failure.blocking else "does not block"
     yield one_line(f"{digest.subject(failure)} in {job.name}: {failure.verdict}, {weight}")
     if failure.evidence:
         yield f"  Evidence: {one_line(failure.evidence)}"
-    yield from (f"  | {line}" for line in first_lines(digest.explanation(failure), MESSAGE_LINES))
+    yield from (f"  | {line}" for line in excerpt)
     if failure.reproduce:
         yield f"  Reproduce: {one_line(failure.reproduce)}"
     yield ""

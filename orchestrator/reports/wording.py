@@ -2,6 +2,7 @@
 
 import re
 
+from flows import causes
 from flows.cases import Counts
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
@@ -32,6 +33,14 @@ def first_lines(text: str, limit: int, width: int = 300) -> list[str]:
     if len(lines) > limit:
         shown.append(f"… {plural(len(lines) - limit, 'more line')}")
     return shown
+
+
+def telling_lines(text: str, limit: int, width: int = 300) -> list[str]:
+    """The lines of a test's message that say why it failed. A long one keeps both its ends."""
+    lines, hidden = causes.excerpt(printable(text), limit)
+    half = width // 2
+    shown = [line if len(line) <= width else f"{line[:half]}…{line[1 - half :]}" for line in lines]
+    return [*shown, f"… {plural(hidden, 'more line')}"] if hidden else shown
 
 
 def plural(count: int, noun: str) -> str:

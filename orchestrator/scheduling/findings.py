@@ -11,6 +11,7 @@ from orchestrator.store.records import Attempt, Judgement
 from orchestrator.store.rollups import Sample
 from orchestrator.triage.decide import Decision
 from orchestrator.triage.facts import Hardware
+from orchestrator.triage.loading import with_holders
 from orchestrator.triage.messages import symptom
 
 _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
@@ -135,11 +136,23 @@ def _omissions(head: Reading, commit: str, base: Reading) -> Mapping[str, object
     executed = {one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED}
     # A log that only counts its passing tests does not say which are gone.
     unnamed = any(step.unnamed_passed for attempt in head.sound for step in attempt.steps)
+    failed = {one.first.test for one in head.tested if one.status is CaseStatus.FAILED}
+    skipped = listed - executed
+    # A file that fails or skips as it is loaded, or a target that crashes, stands for its tests.
+    absent = {test for test in before - listed if not _held_by(test, failed)}
+    newly_skipped = (before & skipped) | {test for test in absent if _held_by(test, skipped)}
+    # And the other way round: the base could not load a file whose tests now run.
+    holders = with_holders(listed) if absent else set()
     return {
         "omissions_since": commit,
-        "removed_tests": () if unnamed else tuple(sorted(before - listed)),
-        "newly_skipped_tests": tuple(sorted((before & listed) - executed)),
+        "removed_tests": () if unnamed else tuple(sorted(absent - newly_skipped - holders)),
+        "newly_skipped_tests": tuple(sorted(newly_skipped)),
     }
+
+
+def _held_by(test: str, ids: set[str]) -> bool:
+    """pytest calls the whole session `.`, which fails where the top `conftest.py` does."""
+    return "." in ids or not ids.isdisjoint(with_holders([test]))
 
 
 def samples(reading: Reading, failures: Sequence[Failure]) -> dict[Hardware, list[Sample]]:

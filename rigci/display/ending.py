@@ -1,11 +1,11 @@
 """The end of a run: what failed, whose fault it is, and where to look next."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from flows.report import Failure, RunReport
+from flows.report import RunReport
 from flows.status import Reason, Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
@@ -14,7 +14,7 @@ from rigci.display.facts import MARKS
 from rigci.output import COLOURS
 
 SHOWN_FAILURES = 20
-SHOWN_JOBS = 4
+SHOWN_NAMES = 4
 MESSAGE_LINES = 12
 
 
@@ -24,8 +24,7 @@ def ending(report: RunReport, local: bool) -> Iterator[Text]:
     alike = _alike(report)
     for same in alike[:SHOWN_FAILURES]:
         yield Text()
-        # Several shards of one job may fail alike.
-        yield from _failure(list(dict.fromkeys(job.name for _, job, _ in same)), same[0][2])
+        yield from _failure(same)
     if rest := sum(map(len, alike[SHOWN_FAILURES:])):
         yield Text()
         more = plural(rest, "more failure")
@@ -35,7 +34,7 @@ def ending(report: RunReport, local: bool) -> Iterator[Text]:
         if digest.untested(job) and job.status in (Status.FAILED, Status.ERROR):
             yield Text()
             yield Text.assemble((f"{MARKS[job.status]} ", "red"), (one_line(job.name), "bold"))
-            yield from _quoted(job.message or job.status)
+            yield from _quoted(first_lines(job.message or job.status, MESSAGE_LINES))
     if notes := list(_notes(report, local)):
         yield Text()
         yield from notes
@@ -46,20 +45,34 @@ def ending(report: RunReport, local: bool) -> Iterator[Text]:
 
 
 def _alike(report: RunReport) -> list[list[digest.Found]]:
-    """The failures, with those together that read the same in several jobs of a matrix."""
+    """The failures, with those together that have one cause: in several jobs, or tests."""
     groups: dict[object, list[digest.Found]] = {}
     for found in digest.failures([report]):
         failure = found[2]
         verdict = (failure.verdict, failure.blocking, failure.evidence, failure.fixed_in)
-        key = (digest.subject(failure), digest.explanation(failure), verdict)
+        cause = digest.cause_of(failure)
+        # One line, such as an exit code, is too little to say that two tests have one cause.
+        key = (len(cause) > 1 or digest.subject(failure), cause, verdict)
         groups.setdefault(key, []).append(found)
     return list(groups.values())
 
 
-def _failure(jobs: list[str], failure: Failure) -> Iterator[Text]:
-    names = ", ".join(jobs[:SHOWN_JOBS])
-    if len(jobs) > SHOWN_JOBS:
-        names += f" and {len(jobs) - SHOWN_JOBS} more"
+def _some(names: Iterable[str]) -> str:
+    # Several shards of one job may fail alike.
+    distinct = list(dict.fromkeys(names))
+    hidden = len(distinct) - SHOWN_NAMES
+    return ", ".join(distinct[:SHOWN_NAMES]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def _failure(same: list[digest.Found]) -> Iterator[Text]:
+    failure = same[0][2]
+    subject = digest.subject(failure)
+    names = _some(job.name for _, job, one in same if digest.subject(one) == subject)
+    others = _some(
+        f"{digest.subject(one)} in {job.name}"
+        for _, job, one in same
+        if digest.subject(one) != subject
+    )
     colour = "red" if failure.blocking else COLOURS[failure.verdict]
     yield Text.assemble(
         ("✗ " if failure.blocking else "~ ", colour),
@@ -76,15 +89,17 @@ def _failure(jobs: list[str], failure: Failure) -> Iterator[Text]:
         (f"  {failure.verdict}, {weight}", colour),
         one_line(f": {failure.evidence}") if failure.evidence else "",
     )
-    yield from _quoted(digest.explanation(failure), MESSAGE_LINES if failure.blocking else 3)
+    yield from _quoted(digest.excerpt(failure, MESSAGE_LINES if failure.blocking else 3))
+    if others:
+        yield Text.assemble(("  the same cause: ", "dim"), one_line(others))
     if failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
         yield Text(f"  rebase onto {failure.fixed_in[:10]} or later, where it passes")
     if failure.blocking and failure.reproduce:
         yield Text.assemble(("  reproduce: ", "dim"), one_line(failure.reproduce))
 
 
-def _quoted(text: str, limit: int = MESSAGE_LINES) -> Iterator[Text]:
-    for line in first_lines(text, limit):
+def _quoted(lines: list[str]) -> Iterator[Text]:
+    for line in lines:
         yield Text.assemble(("  │ ", "dim"), line)
 
 

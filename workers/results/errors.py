@@ -5,11 +5,13 @@ import re
 from collections import deque
 from collections.abc import Iterable
 
+from flows.causes import telling
 from flows.outcome import ErrorLine
 from workers.results.lines import Block, BlockReader, Line
 
 MOST_SPECIFIC = 20
 MOST_GENERIC = 5
+MOST_ASSERTION_LINES = 12
 LAST_LINES = 10
 LONGEST_TEXT = 500
 
@@ -73,6 +75,7 @@ _HINTS = (
     *(".py:", ".pyi:"),
 )
 _HINT = re.compile("|".join(map(re.escape, _HINTS)))
+_ASSERTIONS = (": Failure\n", "\nE   ")
 _TRACEBACK = "Traceback (most recent call last):"
 _LEAK_FRAME = re.compile(r" +#1 0x[0-9a-f]+ in ")
 
@@ -105,11 +108,17 @@ class _Finder:
         self._left_out_sum = 0
         self._in_traceback = False
         self._frame: Line | None = None
+        self._statement: Line | None = None
+        self._context: set[Line] = set()
+        """Statements and assertions. They explain a failure, and never excuse one."""
+        self._in_assertion = False
         self._cmake_lines = 0
         self._in_leaks = False
 
     def read(self, block: Block) -> None:
-        text = block.text().lower()
+        whole = block.text()
+        self._assertions(block, "\n" + whole)
+        text = whole.lower()
         if text.strip():
             self._last.append(block)
         inside = self._in_traceback or self._cmake_lines or self._in_leaks
@@ -118,16 +127,30 @@ class _Finder:
                 self._read_line(line)
 
     def finish(self) -> tuple[ErrorLine, ...]:
-        vague = set(self._generic)
-        if not self._specific:
+        vague = set(self._generic) | self._context
+        if not self._specific and not self._context:
             lines = [line for block in self._last for line in block.lines() if line.text.strip()]
             vague.update(lines[-LAST_LINES:])
-        found = [*self._specific, *(_error(line, specific=False) for line in vague)]
+        taken = {error.offset for error in self._specific}
+        others = (_error(line, specific=False) for line in vague if line.offset not in taken)
+        found = [*self._specific, *others]
         found.sort(key=lambda error: error.offset or 0)
         if self._left_out:
             digest = f"{self._left_out_sum % 2**64:016x}"
             found.append(ErrorLine(text=f"and {self._left_out} more ({_lettered(digest)})"))
         return tuple(found)
+
+    def _assertions(self, block: Block, text: str) -> None:
+        """Those of googletest and pytest. One may begin in the block before, or end in the next."""
+        began, self._in_assertion = self._in_assertion, any(mark in text for mark in _ASSERTIONS)
+        if (began or self._in_assertion) and len(self._context) < MOST_ASSERTION_LINES:
+            lines = [line for one in (*list(self._last)[-2:], block) for line in one.lines()]
+            known = {line.text for line in self._context}
+            for index in telling([line.text for line in lines]):
+                line = lines[index]
+                fresh = line.text.strip() and line.text not in known
+                if fresh and len(self._context) < MOST_ASSERTION_LINES:
+                    self._context.add(line)
 
     def _read_line(self, line: Line) -> None:
         text = line.text[:_SEARCHED].rstrip()
@@ -164,14 +187,18 @@ class _Finder:
 
     def _traceback(self, line: Line, text: str, indented: bool) -> None:
         if text.startswith('  File "'):
-            self._frame = line
-        elif not indented:
+            self._frame, self._statement = line, None
+        elif indented:
+            self._statement = self._statement or line
+        else:
             self._in_traceback = False
             if _GENERIC.search(text):
                 self._generic.append(line)
                 return
             if self._frame:
                 self._add(self._frame)
+                if self._statement and self._specific[-1].offset == self._frame.offset:
+                    self._context.add(self._statement)
             self._add(line)
 
     def _add(self, line: Line) -> None:

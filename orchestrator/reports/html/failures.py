@@ -11,6 +11,8 @@ from orchestrator.reports import digest
 class Card:
     run: RunReport
     places: Sequence[tuple[JobReport, Failure]]
+    echo: str
+    """Names the card above that shows the same cause."""
 
     @property
     def failure(self) -> Failure:
@@ -37,11 +39,12 @@ def cards(runs: Sequence[RunReport], limit: int, skip: int = 0) -> Cards:
         key = (run.id, digest.subject(failure), failure.verdict, failure.blocking, failure.message)
         alike.setdefault((*key, *(error.text for error in failure.errors)), []).append(item)
     groups = list(alike.values())
+    page = groups[skip : skip + limit]
     blocking = sum(failure.blocking for _, _, failure in found)
     return Cards(
         shown=[
-            Card(group[0][0], [(job, failure) for _, job, failure in group])
-            for group in groups[skip : skip + limit]
+            Card(group[0][0], [(job, failure) for _, job, failure in group], echo)
+            for group, echo in zip(page, digest.echoes(group[0] for group in page), strict=True)
         ],
         blocking=blocking,
         excused=len(found) - blocking,

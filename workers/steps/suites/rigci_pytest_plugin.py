@@ -22,8 +22,6 @@ from typing import IO, Any
 import pytest
 
 FOLDER_VARIABLE = "RIGCI_PYTEST"
-LONGEST_MESSAGE = 64_000
-LONGEST_TRACEBACK = 6000
 _name = uuid.uuid4().hex
 
 
@@ -155,6 +153,15 @@ class Reporter:
             line = None if line is None else line + 1
             self.emit("began", id=self.ids.get(nodeid, nodeid), file=file, line=line, name=_name)
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        style = self.config.getoption("tbstyle", "auto")
+        if report.failed and call.excinfo and style in ("no", "line"):
+            # The console is to stay brief, but the result still needs the failing statement.
+            with contextlib.suppress(Exception):
+                report.rigci_traceback = str(item._repr_failure_py(call.excinfo, style="short"))
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         if not self.directs_workers:
             self.reports.append(report)
@@ -177,7 +184,7 @@ class Reporter:
         else:
             status = "flaky" if self.reruns else "passed"
         self.reruns = 0
-        message = "\n\n".join(map(describe, failed or skipped))[:LONGEST_MESSAGE]
+        message = "\n\n".join(map(describe, failed or skipped))
         duration = sum(report.duration for report in own)
         self.emit("ended", status=status, message=message, duration=duration)
 
@@ -211,13 +218,11 @@ def describe(report: Any) -> str:
         return f"expected failure: {report.wasxfail}".rstrip(": ")
     if isinstance(report.longrepr, tuple):
         return str(report.longrepr[2])
-    text = str(report.longreprtext)
+    text = getattr(report, "rigci_traceback", "") or str(report.longreprtext)
     crash = getattr(report.longrepr, "reprcrash", None)
     errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E  ")]
     why = crash.message if crash else "".join(errors[-1:])
     if report.when in ("setup", "teardown"):
         why = f"error in {report.when}: {why}"
     headline = why.partition("\n")[0]
-    # Cut between lines, since half a secret would not be masked.
-    end = text[text.rfind("\n", 0, -LONGEST_TRACEBACK) + 1 :]
-    return f"{headline}\n{end}".strip()
+    return f"{headline}\n{text}".strip()
