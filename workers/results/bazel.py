@@ -1,13 +1,15 @@
 """The console output of `bazel test`. Each target is a case."""
 
+import glob
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
 from flows.cases import Case, CaseStatus, Counts
-from workers.results.limits import Message
+from workers.results.limits import Message, shorten
 from workers.results.reading import Reading
 
 _LABEL = r"(?:@[\w@.~+-]*+)?//[^\s:]*+:\S++"
@@ -20,6 +22,13 @@ _TESTING = re.compile(
     r"INFO: Found (?:\d+ targets? and )?\d+ test target|WARNING: Streamed test output"
     rf"|(?:FAIL|TIMEOUT|FLAKY): {_LABEL} |INFO: From Testing |\[[\d,]+ / [\d,]+\] Testing "
 )
+_STATS = re.compile(r"\s+Stats over (\d{1,9}) runs: ")
+_EVENT = re.compile(
+    r"(?:INFO|WARNING|DEBUG|FAIL|FAILED|FLAKY|TIMEOUT|PASS|Analyzing|Loading): |\[[\d,]+ / [\d,]+\]"
+    r"|Target \S+ (?:failed to build|up-to-date)"
+)
+_ADVICE = ("Use --sandbox_debug", "Use --verbose_failures")
+_BLAMED = re.compile(r"\(from target ([^\s)]++)\)")
 _OUTPUT = re.compile(rf"={{20}} Test output for ({_LABEL})")
 _OUTPUT_END = "=" * 80
 _CLOSING = re.compile(r"Executed \d+ out of (\d{1,9}) tests?: (.*)")
@@ -35,24 +44,66 @@ _STATUSES = {
     "TIMEOUT": CaseStatus.FAILED,
     "FAILED TO BUILD": CaseStatus.FAILED,
 }
+_MOST_ERRORS = 5
 _RUN_FOLDER = re.compile(r"(?:shard|run)_\d+_of_\d+\w*|test_attempts")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Target(Case):
+    """A line of Bazel's summary."""
+
+    word: str = "PASSED"
+    cached: bool = False
+    """Some of its reports may be older than this invocation."""
+    runs: int = 1
+    """Its shards, runs and attempts together."""
+
+    @property
+    def ran(self) -> bool:
+        return self.word not in ("SKIPPED", "FAILED TO BUILD")
+
+    @property
+    def timed_out(self) -> bool:
+        return self.word == "TIMEOUT"
+
+
+def is_label(id: str) -> bool:
+    return re.match(_LABEL, id) is not None
+
+
+def root_of(report: Path) -> Path | None:
+    """The folder of Bazel's test logs that holds this report."""
+    if not re.fullmatch(r"test\.xml|attempt_\d+\.xml", report.name):
+        return None
+    above = report.absolute().parents
+    links = (up for up in reversed(above) if up.name == "bazel-testlogs")
+    return next(links, next((up for up in reversed(above) if up.name == "testlogs"), None))
 
 
 def target_of(report: Path) -> str:
     """The label of the target whose report this is, if it lies among Bazel's test logs."""
-    folders = report.absolute().parent.parts
-    roots = [n for n, name in enumerate(folders) if name in ("bazel-testlogs", "testlogs")]
-    inside = folders[roots[0] + 1 :] if roots else ()
+    root = root_of(report)
+    inside = report.absolute().parent.relative_to(root).parts if root else ()
     names = [name for name in inside if not _RUN_FOLDER.fullmatch(name)]
-    if not names or not re.fullmatch(r"test\.xml|attempt_\d+\.xml", report.name):
-        return ""
-    return f"//{'/'.join(names[:-1])}:{names[-1]}"
+    return f"//{'/'.join(names[:-1])}:{names[-1]}" if names else ""
+
+
+def folder_pattern(label: str) -> str:
+    """A glob for a target's folder among the test logs."""
+    repository, _, name = label.partition("//")
+    path = glob.escape(name.replace(":", "/", 1).strip("/"))
+    if not repository.strip("@"):
+        return path
+    # The console may call a module's repository `@dep`, whose folder is `dep+` or `dep~`.
+    return f"external/{glob.escape(repository.lstrip('@'))}*/{path}"
 
 
 @dataclass
 class _Run:
-    cases: list[Case] = field(default_factory=list)
+    cases: list[Target] = field(default_factory=list)
     outputs: dict[str, Message] = field(default_factory=dict)
+    errors: dict[str, Message] = field(default_factory=dict)
+    """What the build's errors say, by the target that they name, if any."""
     gaps: list[str] = field(default_factory=list)
     unnamed: Counts = field(default_factory=Counts)
     build_failed: bool = False
@@ -61,7 +112,7 @@ class _Run:
 class Bazel:
     MARKERS: ClassVar[tuple[str, ...]] = (
         *("\n//", " //", "\n@", " @", " test target", "Streamed test", "\nExecuted "),
-        _OTHER_ERRORS,
+        *(_OTHER_ERRORS, "\nERROR: "),
     )
 
     def __init__(self) -> None:
@@ -70,6 +121,7 @@ class Bazel:
         self._readings: list[Reading] = []
         self._run = _Run()
         self._output: Message | None = None
+        self._error: Message | None = None
 
     def read(self, line: str) -> None:
         if self._output:
@@ -81,18 +133,32 @@ class Bazel:
             self.running = True
             self._output = self._run.outputs.setdefault(output[1].removesuffix(":"), Message())
         elif result := _RESULT.match(line):
-            self._result(result[1], result[2], result[3].rstrip())
+            self._result(result[1], result[2], result[3].rstrip(), "cached) " in line)
+        elif (stats := _STATS.match(line)) and self._run.cases:
+            self._run.cases[-1] = replace(self._run.cases[-1], runs=int(stats[1]))
         elif closing := _CLOSING.match(line):
             self._add_totals(int(closing[1]), closing[2])
             self._close()
         elif line.startswith(_NOTHING):
             self._close()
         elif _TESTING.match(line):
-            self.running = True
+            self.running, self._error = True, None
         elif self.running and "Build did NOT complete successfully" in line:
             self._run.build_failed = True
         elif line.startswith(_OTHER_ERRORS) and self._readings:
             self._readings[-1] = replace(self._readings[-1], problems=(_BUILD_FAILED,))
+        else:
+            self._build_error(line)
+
+    def _build_error(self, line: str) -> None:
+        if line.startswith("ERROR: ") and "Build did NOT" not in line:
+            blamed = _BLAMED.search(line)
+            self._error = self._run.errors.setdefault(blamed[1] if blamed else "", Message())
+            self._error.add_line(line.partition(" (from target ")[0])
+        elif self._error and _EVENT.match(line):
+            self._error = None
+        elif self._error and not line.startswith(_ADVICE):
+            self._error.add_line(line)
 
     def finish(self) -> list[Reading]:
         # People paste the result lines alone, so only a log with Bazel's start needs its end.
@@ -102,18 +168,33 @@ class Bazel:
             self._close()
         return self._readings
 
-    def _result(self, label: str, word: str, rest: str) -> None:
+    def _result(self, label: str, word: str, rest: str, cached: bool) -> None:
         self.named += 1
+        self._error = None
         status = _STATUSES.get(word)
         if status is None:
             self._run.gaps.append(f"{label} has no result: {word}")
             return
         message = ""
-        if status is not CaseStatus.PASSED:
+        if word == "FAILED TO BUILD":
+            # A target that no error names failed for want of another.
+            errors = self._run.errors
+            said = [errors[label]] if label in errors else islice(errors.values(), _MOST_ERRORS)
+            message = shorten("\n".join([word, *map(str, said)]))
+        elif status is not CaseStatus.PASSED:
             message = f"{word}{rest}\n{self._run.outputs.get(label, '')}".strip()
         time = _TIME.search(rest)
         duration = float(time[1]) if time else None
-        self._run.cases.append(Case(id=label, status=status, duration=duration, message=message))
+        self._run.cases.append(
+            Target(
+                id=label,
+                status=status,
+                duration=duration,
+                message=message,
+                word=word,
+                cached=cached,
+            )
+        )
 
     def _add_totals(self, total: int, tally: str) -> None:
         claimed: Counter[str] = Counter()

@@ -7,6 +7,7 @@ from flows.cases import Case, CaseStatus
 from flows.status import Reason
 from workers.devices.errors import DeviceLostError
 from workers.results import Reading
+from workers.results.bazel import is_label
 from workers.results.unittest import is_runnable
 from workers.steps.context import StepContext, StepEnd
 from workers.steps.suites.files import files_of
@@ -24,19 +25,21 @@ _BEST_TO_WORST = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseS
 def run(context: StepContext) -> StepEnd:
     ledger = Ledger(context)
     selection = context.assignment.spec.selection
+    start = context.log_offset
     first = _run_command(context, ledger, selection.tests, first=True)
     tests = _fold(first.cases)
     for case in tests.values():
-        ledger.add(case, alone=False)
+        ledger.add(case, alone=False, log_offset=start)
     rounds = ledger.further_rounds(tests)
     # Nothing cancels a problem, and the command may take hours to run again.
     while not ledger.has_problems and (again := next(rounds, None)) is not None:
         ledger.flush()
         wanted = selection.tests if selection.repeat > 1 else again
+        start = context.log_offset
         later = _run_command(context, ledger, wanted, first=False)
         alone = _lost_company(first, later)
         for case in _later_results(first, later, ledger.failed(tests)):
-            ledger.add(case, alone=alone)
+            ledger.add(case, alone=alone, log_offset=start)
             tests.setdefault(case.id, case)
         if selection.repeat > 1 and later.counts.total < first.counts.total:
             ledger.problem(Reason.INCOMPLETE, "a repeat reported fewer tests than the first run")
@@ -48,6 +51,9 @@ def _run_command(
 ) -> Reading:
     if not all(map(is_runnable, tests)):
         tests = ()
+    if not context.step.report:
+        # Such a command hands these to Bazel, which selects by target.
+        tests = list(dict.fromkeys(t.partition("::")[0] if is_label(t) else t for t in tests))
     files = files_of(context)
     reports = Reports(context, ledger, files)
     output = Output()
@@ -95,6 +101,11 @@ def _later_results(first: Reading, later: Reading, failed: list[str]) -> list[Ca
         for case in named.values()
         if case.status is not CaseStatus.PASSED or ran[case.id] >= owed[case.id]
     ]
+    for target in (test for test in failed if is_label(test) and test not in named):
+        # It crashed as a whole before, and now names its tests.
+        counts = later.groups.get(target)
+        if counts and counts.executed and not counts.failed:
+            results.append(Case(id=target, status=CaseStatus.PASSED, group=target))
     if _passed_unnamed(first, later, failed):
         before = _fold(first.cases)
         for test in (test for test in failed if test not in named):

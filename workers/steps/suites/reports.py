@@ -1,23 +1,37 @@
 """The results of one run of a `test` step's command, from its report files or its output."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from glob import escape
+from pathlib import Path, PurePosixPath
 
 from flows.cases import CaseStatus
 from flows.errors import InputError
 from flows.status import Reason
 from workers.processes import Exit
 from workers.results import OutputReader, Reading, merge, read_file
+from workers.results.bazel import Target, root_of
+from workers.results.limits import Message
+from workers.results.lines import SLICE_BYTES, LineReader
 from workers.results.pytest import STOPPED_EARLY
 from workers.steps.context import StepContext
 from workers.steps.suites.files import Files, unmatched
 from workers.steps.suites.ledger import Ledger
+from workers.steps.suites.testlogs import TestLogs
+
+_CTEST_CUT = re.compile(r"test output was removed since it exceeds the threshold of \d+ bytes")
+_CTEST_LOG = "Testing/Temporary/LastTest.log"
+_CTEST_TEST = re.compile(r"\d+/\d+ Test: (.*)")
 
 
 class Reports:
     """Made before the command runs, so that it can tell which files the command wrote."""
 
     def __init__(self, context: StepContext, ledger: Ledger, files: Files) -> None:
+        self._context = context
         self._step = context.step
+        self._testlogs = TestLogs(context)
         self._ledger = ledger
         self._files = files
         self._before = files.stamps(self._find(), before=True)
@@ -33,19 +47,63 @@ class Reports:
                 )
                 self._incomplete(f"the command's output: {self.console.refusal}{remedy}")
                 return merge([])
-            return self._checked("the command's output", console)
-        stamps = self._files.stamps(self._find(), before=False)
+            return self._checked("the command's output", self._with_tests(console, []))
+        found, globs, targets = self._find(), self._step.report, []
+        logs = {} if self._step.on_device else {path: self._context.cwd / path for path in found}
+        logs = {path: file for path, file in logs.items() if root_of(file)}
+        if console and self._from_bazel(console) and any("testlogs" in glob for glob in globs):
+            # Bazel's summary says which of these files count, and a cached one is rightly old.
+            tests = self._with_tests(console, list(logs.values()))
+            targets, console = [self._checked("the command's output", tests)], None
+            found = [path for path in found if path not in logs]
+            globs = tuple(glob for glob in globs if "testlogs" not in glob)
+        stamps = self._files.stamps(found, before=False)
         stale = {path for path, stamp in stamps.items() if stamp == self._before.get(path)}
+        stale |= {path for path in logs.keys() & stamps if not self._testlogs.is_fresh(logs[path])}
         fresh = [path for path in stamps if path not in stale]
-        if whole or not stamps:
-            for glob in unmatched(self._files, self._step.report, list(stamps)):
+        if whole or not (stamps or targets):
+            for glob in unmatched(self._files, globs, list(stamps)):
                 self._incomplete(f"no report matches {glob!r} in {self._files.place}")
         if stale and (first or not fresh):
-            self._incomplete(f"{min(stale)} is stale: this run of the command did not write it")
-        reading = merge(list(self._read_files(fresh)))
+            remedy = "; let Bazel's test summary reach the output" if min(stale) in logs else ""
+            text = f"{min(stale)} is stale: this run of the command did not write it{remedy}"
+            self._incomplete(text)
+        reading = merge([*targets, *self._read_files(fresh)])
         if console:
             self._compare(console, reading, ended)
         return reading
+
+    def _from_bazel(self, console: Reading) -> bool:
+        named = any(isinstance(case, Target) for case in console.cases)
+        counted = console.format == "bazel" and console.unnamed.total > 0
+        return (named or counted) and not self._step.on_device
+
+    def _with_tests(self, console: Reading, matched: list[Path]) -> Reading:
+        if not self._from_bazel(console):
+            return console
+        reading = self._testlogs.expand(console, matched)
+        if self._testlogs.refusal and self._step.report:
+            self._incomplete(self._testlogs.refusal)
+        elif self._testlogs.refusal:
+            self._context.say(f"each Bazel target counts as one test: {self._testlogs.refusal}")
+        return reading
+
+    def _with_whole_output(self, path: str, reading: Reading) -> Reading:
+        """CTest cuts a long output from its report, assertion and all, but not from its own log."""
+        failed = (case for case in reading.cases if case.status is CaseStatus.FAILED)
+        cut = {case.id for case in failed if _CTEST_CUT.search(case.message)}
+        if not cut:
+            return reading
+        beside = (escape((up / _CTEST_LOG).as_posix()) for up in PurePosixPath(path).parents)
+        logs = self._files.find([*beside, f"*/{_CTEST_LOG}", f"*/*/{_CTEST_LOG}"])
+        outputs: dict[str, str] = {}
+        for log in map(self._files.fetch, logs):
+            if self._testlogs.is_fresh(log):
+                outputs = _ctest_outputs(log, cut) | outputs
+        cases = [
+            replace(case, message=outputs.get(case.id, case.message)) for case in reading.cases
+        ]
+        return replace(reading, cases=cases)
 
     def _find(self) -> list[str]:
         return self._files.find(self._step.report) if self._step.report else []
@@ -54,7 +112,8 @@ class Reports:
         for path in paths:
             copy = self._files.fetch(path)
             try:
-                yield self._checked(path, read_file(copy, self._step.format))
+                reading = self._checked(path, read_file(copy, self._step.format))
+                yield self._with_whole_output(path, reading)
             except InputError as error:
                 self._incomplete(str(error).replace(str(copy), path))
 
@@ -86,6 +145,24 @@ class Reports:
 
     def _incomplete(self, text: str) -> None:
         self._ledger.problem(Reason.INCOMPLETE, text)
+
+
+def _ctest_outputs(log: Path, tests: set[str]) -> dict[str, str]:
+    outputs: dict[str, Message] = {}
+    lines, test, output = LineReader(), "", None
+    with log.open("rb") as file:
+        while data := file.read(SLICE_BYTES):
+            for text, _, _ in lines.feed(data):
+                if output and text.endswith("<end of output>"):
+                    output.add(text.removesuffix("<end of output>"))
+                    test, output = "", None
+                elif output:
+                    output.add_line(text)
+                elif heading := _CTEST_TEST.fullmatch(text):
+                    test = heading[1]
+                elif test in tests and text.startswith("-----"):
+                    output = outputs[test] = Message()
+    return {test: str(output) for test, output in outputs.items()}
 
 
 def _failed_targets(reading: Reading) -> set[str]:

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from orchestrator.triage.loading import stands_for_tests
 from tests.googletest import build
 from workers.devices.errors import DeviceLostError
 
@@ -211,8 +212,8 @@ def test_a_bazel_timeout_over_passing_xml_does_not_hide_behind_a_named_failure(r
         exit 3
     """
     ran = run(command, report=("bazel-testlogs/**/test.xml",))
-    assert ran.end.reason == "step-failed"
-    assert ran.end.message.startswith("//ops:b failed")
+    assert ran.end.message == "2 tests failed: //ops:a::S.bad, //ops:b"
+    assert stands_for_tests(ran.first("//ops:b").case)
 
 
 def test_a_pytest_that_exits_early_with_status_0_is_incomplete_beside_a_clean_report(run):
