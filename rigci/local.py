@@ -1,12 +1,15 @@
 """Single-process mode: the farm's own server and worker, on SQLite and an in-memory broker."""
 
+import errno
 import secrets
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flows.errors import ConflictError
+from flows.errors import ConflictError, RigciError
 from flows.request import RunOptions
 from flows.spec import JobSpec
 from orchestrator.config.server import local_config
@@ -14,20 +17,38 @@ from orchestrator.scheduling import ending, starting
 from orchestrator.scheduling.drafts import draft_run
 from orchestrator.server import Server
 from orchestrator.store import jobs
+from orchestrator.store.database import DatabaseError
 from orchestrator.store.records import Role
 from rigci import registry, sources
 from rigci.checkout import Checkout
-from rigci.client import Client
+from rigci.client import Client, Json
 from rigci.home import home, user
 from rigci.localflow import find_flow
 from rigci.output import note
 from rigci.signals import interrupting, on_signals
 
 if TYPE_CHECKING:
+    from workers.app import Worker
     from workers.devices.config import DeviceConfig
 
 DEFAULT_SLOTS = 4
 _MIN_FREE = 20_000_000
+_PROBE_BYTES = 256 << 10
+_PROBE_SECONDS = 0.5
+_FULL_PROBES = 6
+"""A test may fill the disk for a moment, and free it again."""
+_NO_ROOM = 507
+
+
+class _LocalClient(Client):
+    """It does not wait for a server that cannot go on."""
+
+    failure: RigciError | None = None
+
+    def _poll(self, run_id: int, after: int | None, wait: float) -> Json:
+        if self.failure:
+            raise self.failure
+        return super()._poll(run_id, after, wait)
 
 
 @contextmanager
@@ -42,13 +63,13 @@ def local_farm(
         scope = f"local-{secrets.token_hex(4)}"
         server = Server(config, scope=scope, open_to_owner=bool(listen), only_runs=only_runs)
         stack.enter_context(server)
-        client = stack.enter_context(Client(server.url, server.token(user(), Role.ADMIN)))
+        client = stack.enter_context(_LocalClient(server.url, server.token(user(), Role.ADMIN)))
         yield LocalFarm(server, client, checkout, stack)
 
 
 class LocalFarm:
     def __init__(
-        self, server: Server, client: Client, checkout: Checkout | None, stack: ExitStack
+        self, server: Server, client: _LocalClient, checkout: Checkout | None, stack: ExitStack
     ) -> None:
         self.server = server
         self.client = client
@@ -56,6 +77,7 @@ class LocalFarm:
         self._checkout = checkout
         self._stack = stack
         self._started: list[int] = []
+        self._workers: list[Worker] = []
 
     def start_worker(
         self, *, devices: Sequence["DeviceConfig"] = (), slots: int | None = None
@@ -77,7 +99,26 @@ class LocalFarm:
         self._stack.callback(worker.stop)
         # First, or the server would take the stopped jobs for lost ones and try them again.
         self._stack.callback(self._cancel_started)
+        self._workers.append(worker)
+        threading.Thread(target=self._watch_disk, name="rigci-disk", daemon=True).start()
         worker.start()
+
+    def _watch_disk(self) -> None:
+        """A farm's worker waits until the server has room. Here it holds the room itself."""
+        folder, full = self._farm.config.data, 0
+        while not self._farm.stopping.wait(_PROBE_SECONDS):
+            full = full + 1 if _is_full(folder) else 0
+            if full >= _FULL_PROBES or self.server.app.state.responses[_NO_ROOM]:
+                remedy = "free some space, or set RIGCI_HOME to a folder on another disk"
+                message = f"the disk that holds {folder} is full, so the run was stopped; {remedy}"
+                self._fail(RigciError(message))
+
+    def _fail(self, failure: RigciError) -> None:
+        """End the jobs and the command, without needing to store anything."""
+        self.client.failure = failure
+        self._farm.stopping.set()
+        for worker in self._workers:
+            worker.give_up(failure)
 
     def start_worker_for(self, run_id: int, virtual: Sequence[str] = ()) -> None:
         """A worker that can redo a stored run; by default with the virtual devices that it had."""
@@ -131,8 +172,21 @@ class LocalFarm:
             self._cancel(self._started.pop())
 
     def _cancel(self, run_id: int) -> None:
-        with suppress(ConflictError):  # It has ended.
-            ending.cancel_run(self._farm, run_id, user())
+        try:
+            with suppress(ConflictError):  # It has ended.
+                ending.cancel_run(self._farm, run_id, user())
+        except DatabaseError as error:
+            self._fail(self.client.failure or error)
+
+
+def _is_full(folder: Path) -> bool:
+    """By trying, since a quota or a lack of inodes does not show in the free space."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(_PROBE_BYTES))
+    except OSError as error:
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return False
 
 
 def _devices(specs: Sequence[JobSpec], virtual: Sequence[str]) -> Sequence["DeviceConfig"]:

@@ -7,6 +7,7 @@ import threading
 import time
 
 from flows import VERSION
+from flows.aging import READING_SECONDS
 from flows.errors import InputError, RigciError
 from flows.presence import DeviceState, Orders, Presence
 from workers import retention, system
@@ -30,7 +31,7 @@ class Worker:
     def __init__(self, config: WorkerConfig, token: str, *, local: bool = False) -> None:
         self._config = config
         self._uplink = Uplink(config.server, token)
-        self._heartbeat = Heartbeat(self._uplink, self._presence, self._obey, self._give_up)
+        self._heartbeat = Heartbeat(self._uplink, self._presence, self._obey, self.give_up)
         self._listener = Listener(config, self._take, self._heartbeat.soon)
         workdir = Workdir(config.workdir)
         self._host = Host(
@@ -144,7 +145,8 @@ class Worker:
             for number in self._attempts.keys() & set(orders.lost):
                 self._attempts[number].drop()
 
-    def _give_up(self, failure: RigciError) -> None:
+    def give_up(self, failure: RigciError) -> None:
+        """End the running jobs, and report nothing more of them."""
         with self._changed:
             self._failure = failure
             self._stopping = True
@@ -195,13 +197,17 @@ class Worker:
         return trouble
 
     def _sweep(self) -> None:
-        config = self._config
+        config, workdir, due = self._config, self._host.workdir, 0.0
         while not self._listener.closed.is_set():
             try:
-                retention.sweep(self._host.workdir, config.keep, config.min_free, time.time())
+                if self._disk_trouble or time.monotonic() >= due:
+                    due = time.monotonic() + _SWEEP_SECONDS
+                    retention.sweep(workdir, config.keep, config.min_free, time.time())
+                else:
+                    retention.ages_of(workdir, time.time())
             except OSError as error:
                 _log.warning("cannot clear out old workspaces: %s", describe(error))
             if self._disk_trouble:
                 self._heartbeat.soon()
-            self._sweep_wanted.wait(10 if self._disk_trouble else _SWEEP_SECONDS)
+            self._sweep_wanted.wait(10 if self._disk_trouble else READING_SECONDS)
             self._sweep_wanted.clear()

@@ -4,19 +4,28 @@ import contextlib
 import os
 from pathlib import Path
 
+from flows.aging import Ages, read_clock
 from workers import system
 from workers.config import Keep
 from workers.workdir import BRANCH_AREA, TRASH, Workdir, try_lock
 
 
+def ages_of(workdir: Workdir, now: float) -> Ages:
+    return read_clock(workdir.path, now, lambda: max(_last_uses(workdir).values(), default=None))
+
+
+def _last_uses(workdir: Workdir) -> dict[Path, float]:
+    return {area: area.stat().st_mtime for area in workdir.repos.glob("*/*")}
+
+
 def sweep(workdir: Workdir, keep: Keep, min_free: int, now: float) -> None:
     """Never touches an area in which a job runs, in this process or another."""
     _empty_trash(workdir)
-    used = {area: area.stat().st_mtime for area in workdir.repos.glob("*/*")}
+    ages, used = ages_of(workdir, now), _last_uses(workdir)
     # Pull requests go before branches, and the longest unused first.
     for area in sorted(used, key=lambda area: (area.name == BRANCH_AREA, used[area])):
         lifetime = keep.branches if area.name == BRANCH_AREA else keep.pulls
-        if now - used[area] > lifetime or workdir.free_bytes() < min_free:
+        if ages.cutoff(lifetime).is_old(used[area]) or workdir.free_bytes() < min_free:
             _discard(workdir, area, area)
         elif _size(area / "cache") > keep.cache_size:
             _discard(workdir, area, area / "cache")

@@ -5,15 +5,26 @@ from functools import partial
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from flows.aging import READING_SECONDS, Ages, read_clock
 from orchestrator.config.server import DAY, ServerConfig
 from orchestrator.farm import Duty, Farm
+from orchestrator.store import expiry
 
 _HOUR = 3600
 
 
 def duties(farm: Farm, *, lasting: bool) -> list[Duty]:
     """Without `lasting` the process is one command, which must not wait for the work."""
-    return [Duty(name="retention", step=partial(step, farm, lasting=lasting), every=60)]
+    work = partial(step, farm, lasting=lasting)
+    return [Duty(name="retention", step=work, every=READING_SECONDS)]
+
+
+def ages_of(farm: Farm) -> Ages:
+    def last_use() -> float | None:
+        with farm.read() as db:
+            return expiry.last_use(db)
+
+    return read_clock(farm.config.data, farm.now().timestamp(), last_use)
 
 
 def deleting_lock(config: ServerConfig) -> BaseFileLock:
@@ -22,6 +33,7 @@ def deleting_lock(config: ServerConfig) -> BaseFileLock:
 
 
 def step(farm: Farm, *, lasting: bool) -> None:
+    ages_of(farm)
     try:
         held = deleting_lock(farm.config).acquire(blocking=False)
     except Timeout:

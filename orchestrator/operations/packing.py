@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from orchestrator.farm import Farm
 from orchestrator.mirrors import GitError, Mirror
+from orchestrator.operations.duties import ages_of
 from orchestrator.store import expiry
 
 logger = logging.getLogger(__name__)
@@ -17,7 +18,9 @@ _ANCHOR = "refs/rigci/kept"
 
 
 def pack_mirrors(farm: Farm) -> None:
-    cutoff = time.time() - farm.config.keep.mirrors
+    lifetime = farm.config.keep.mirrors
+    # Git stamps its files by this host's clock, which need not be the database's.
+    cutoff = min(ages_of(farm).cutoff(lifetime).safe_time(), time.time() - lifetime)
     for path in sorted(farm.config.data.glob("mirrors/*.git")):
         with farm.read() as db:
             needed = expiry.needed_commits(db, path.stem)

@@ -4,17 +4,22 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 
+from flows.aging import Ages, Cutoff
+from orchestrator.config.server import DAY
 from orchestrator.farm import Farm
-from orchestrator.store import attempts, duties, expiry, rollups
+from orchestrator.operations.duties import ages_of
+from orchestrator.store import attempts, deliveries, duties, expiry, outbox, rollups
 from orchestrator.store.logs import Log
 
 logger = logging.getLogger(__name__)
 
 LOG_NOTE = b"rigci: this log is no longer kept (the server's `keep.logs`)\n"
+_POSTS_KEPT = 30 * DAY
 _LOG_CURSOR = "expired-logs"
 _CLOCKS_DIFFER = timedelta(minutes=10)
 """By how much a shared folder's clock may be behind the database's."""
@@ -26,7 +31,14 @@ Deletions = Iterator[str | None]
 def sweep(farm: Farm, seconds: float) -> Counter[str]:
     """Returns how many of each kind were deleted. The next sweep does what time did not allow."""
     end, deleted = time.monotonic() + seconds, Counter[str]()
-    for kind in chain(_uploads(farm), _runs(farm), _logs(farm), _history(farm), _artifacts(farm)):
+    keep, ages = farm.config.keep, ages_of(farm)
+    for kind in chain(
+        _uploads(farm),
+        _runs(farm, ages.cutoff(keep.runs)),
+        _logs(farm, ages.cutoff(keep.logs)),
+        _history(farm, ages),
+        _artifacts(farm, ages.cutoff(keep.artifacts)),
+    ):
         if kind:
             deleted[kind] += 1
         if time.monotonic() > end:
@@ -36,16 +48,14 @@ def sweep(farm: Farm, seconds: float) -> Counter[str]:
     return deleted
 
 
-def _ago(farm: Farm, seconds: float) -> datetime:
-    return farm.now() - timedelta(seconds=seconds)
-
-
-def _runs(farm: Farm) -> Deletions:
+def _runs(farm: Farm, cutoff: Cutoff) -> Deletions:
     while True:
-        with farm.write() as db:
-            retired = expiry.retire_runs(db, _ago(farm, farm.config.keep.runs))
-        if not retired:
+        with farm.read() as db:
+            old = expiry.old_runs(db, cutoff)
+        if not old:
             return
+        with farm.write() as db:
+            retired = expiry.retire_runs(db, old)
         for run_id in retired:
             yield from _delete_run(farm, run_id)
 
@@ -67,12 +77,14 @@ def _delete_run(farm: Farm, run_id: int) -> Deletions:
     yield "runs"
 
 
-def _logs(farm: Farm) -> Deletions:
-    cutoff = _ago(farm, farm.config.keep.logs)
+def _logs(farm: Farm, cutoff: Cutoff) -> Deletions:
     while True:
         with farm.read() as db:
-            since = datetime.fromtimestamp(duties.cursor(db, _LOG_CURSOR), UTC)
-            ended, reached = expiry.attempts_ended(db, since, cutoff)
+            cursor = duties.cursor(db, _LOG_CURSOR)
+            # One that lies in the future was left by a wrong clock.
+            since = expiry.moment(cursor if cursor <= farm.now().timestamp() else 0)
+            until = expiry.moment(cutoff.safe_time(since.timestamp()))
+            ended, reached = expiry.attempts_ended(db, since, until)
         if reached <= since:
             return
         for log in map(farm.log, ended):
@@ -89,11 +101,14 @@ def is_expired(log: Log) -> bool:
     return log.size == len(LOG_NOTE) and log.read(0, log.size) == LOG_NOTE
 
 
-def _history(farm: Farm) -> Deletions:
-    cutoff = _ago(farm, farm.config.keep.runs)
+def _history(farm: Farm, ages: Ages) -> Deletions:
+    cutoff = expiry.moment(ages.cutoff(farm.config.keep.runs).safe_time())
+    posted = expiry.moment(ages.cutoff(_POSTS_KEPT).safe_time())
     with farm.write() as db:
         rollups.forget_before(db, cutoff)
         expiry.forget_notices(db, cutoff)
+        deliveries.forget_before(db, posted)
+        outbox.forget_before(db, posted)
     yield None
 
 
@@ -108,23 +123,22 @@ def _uploads(farm: Farm) -> Deletions:
             yield "unfinished uploads"
 
 
-def _artifacts(farm: Farm) -> Deletions:
+def _artifacts(farm: Farm, cutoff: Cutoff) -> Deletions:
     """A blob's time is that of the last attempt that made it, or the last job that reused it."""
-    cutoff = _ago(farm, farm.config.keep.artifacts)
     with farm.read() as db:
         # So whatever a run under way may yet need is younger than the run.
         if oldest := expiry.oldest_active_run(db):
-            cutoff = min(cutoff, oldest - _CLOCKS_DIFFER)
+            cutoff = replace(cutoff, time=min(cutoff.time, (oldest - _CLOCKS_DIFFER).timestamp()))
     for blob in farm.blobs.folder.glob("??/*"):
-        yield "artifacts" if _delete_if_older(blob, cutoff.timestamp()) else None
+        yield "artifacts" if _delete_if_older(blob, cutoff) else None
 
 
-def _delete_if_older(blob: Path, cutoff: float) -> bool:
-    if blob.stat().st_mtime >= cutoff:
+def _delete_if_older(blob: Path, cutoff: Cutoff) -> bool:
+    if not cutoff.is_old(blob.stat().st_mtime):
         return False
     # A job may claim it between that look and the deletion. Once it is renamed, none can.
     doomed = blob.replace(blob.with_suffix(".old"))
-    if doomed.stat().st_mtime >= cutoff:
+    if not cutoff.is_old(doomed.stat().st_mtime):
         doomed.replace(blob)
         return False
     doomed.unlink()

@@ -6,7 +6,6 @@ Each repository is read and written on threads of its own, so a slow forge holds
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import timedelta
 from functools import partial
 
 from orchestrator.config.credentials import from_environment
@@ -22,8 +21,6 @@ from orchestrator.pulls.watching import Watcher, poll_interval
 from orchestrator.store import deliveries, outbox
 from orchestrator.store.pulls import PULL_CHANGED
 from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
-
-KEPT = timedelta(days=30)
 
 
 def duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty]:
@@ -48,7 +45,6 @@ def duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty
     if allowances:
         draw, changes = partial(publish, farm), (RUN_CHANGED, PULL_CHANGED)
         found.append(Duty(name="publish", step=draw, every=5, topics=changes, pause=0.5))
-        found.append(Duty(name="forget old posts", step=partial(_forget, farm), every=3600))
     return found
 
 
@@ -59,9 +55,3 @@ def _connect(farm: Farm, repo: str, settings: ForgeConfig) -> Forge:
     if serves_git(settings, farm.repo(repo).clone):
         farm.mirror(repo).authorization = forge.git_authorization
     return forge
-
-
-def _forget(farm: Farm) -> None:
-    with farm.write() as db:
-        deliveries.forget_before(db, farm.now() - KEPT)
-        outbox.forget_before(db, farm.now() - KEPT)

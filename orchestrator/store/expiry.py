@@ -5,10 +5,11 @@ is first retired, whole, to where no query for evidence finds it, and only then 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import exists, select, text
+from sqlalchemy import exists, or_, select, text
 
+from flows.aging import Cutoff
 from flows.status import Status
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Purpose
@@ -38,16 +39,27 @@ _WANTED = (
 )
 
 
-def retire_runs(db: Db, before: datetime) -> list[int]:
-    """Some runs to delete: those that an earlier call left, or else old ones that nothing needs."""
+def old_runs(db: Db, cutoff: Cutoff) -> list[int]:
+    """Some runs to delete: those that an earlier sweep left, or else old ones that nothing needs.
+
+    It may look at every run, since under a wrong clock ids do not grow with time.
+    """
     some = select(runs.c.id).order_by(runs.c.id).limit(_RUNS_AT_ONCE)
     if left := list(db.scalars(some.where(runs.c.repo == _RETIRED))):
         return left
-    # Ids grow with time, which spares a look at every younger run.
-    young = select(runs.c.id).where(runs.c.created >= before).order_by(runs.c.id).limit(1)
-    if (first_young := db.scalar(young)) is not None:
-        some = some.where(runs.c.id < first_young)
-    ids = list(db.scalars(some.where(runs.c.finished < before, *(~want for want in _WANTED))))
+    old = [runs.c.finished < moment(cutoff.time)]
+    old += [~runs.c.finished.between(moment(start), moment(end)) for start, end in cutoff.spared]
+    return list(db.scalars(some.where(*old, *(~want for want in _WANTED))))
+
+
+def moment(stamp: float) -> datetime:
+    return datetime.fromtimestamp(max(stamp, 0), UTC)
+
+
+def retire_runs(db: Db, old: Sequence[int]) -> list[int]:
+    """Returns those that nothing has come to need meanwhile."""
+    free = (runs.c.repo == _RETIRED) | ~or_(*_WANTED)
+    ids = list(db.scalars(select(runs.c.id).where(runs.c.id.in_(old), free).order_by(runs.c.id)))
     hidden = {"repo": _RETIRED, "key": None, "purpose": Purpose.EXPERIMENT}
     db.execute(runs.update().where(runs.c.id.in_(ids)).values(hidden))
     db.execute(jobs.update().where(jobs.c.run_id.in_(ids)).values(fingerprint=None))
@@ -86,6 +98,11 @@ def attempts_ended(db: Db, since: datetime, before: datetime) -> tuple[list[int]
         before = min(before, last + timedelta(seconds=1))
     reached = before.replace(microsecond=0)
     return list(db.scalars(select(attempts.c.id).where(ended >= since, ended < reached))), reached
+
+
+def last_use(db: Db) -> float | None:
+    created = db.scalar(select(runs.c.created).order_by(runs.c.id.desc()).limit(1))
+    return created.timestamp() if created else None
 
 
 def oldest_active_run(db: Db) -> datetime | None:

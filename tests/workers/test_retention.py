@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from flows.spec import Trust
 from tests.workers.bench import assignment
 from workers.config import Keep
-from workers.retention import sweep
+from workers.retention import ages_of, sweep
 from workers.workdir import Workdir
 
 DAY = 86400
@@ -33,9 +34,24 @@ def areas(workdir):
 
 @pytest.mark.parametrize(("days", "kept"), [(1, ["branch", "pull-1"]), (4, ["branch"]), (31, [])])
 def test_unused_areas_go(workdir, days, kept):
+    for hour in range(days * 24):
+        ages_of(workdir, time.time() + hour * 3600)
     sweep(workdir, Keep(), 0, time.time() + days * DAY)
     assert areas(workdir) == kept
     assert not list(workdir.path.glob(".rigci-trash-*"))
+
+
+@pytest.mark.parametrize("days", [400, -400])
+def test_a_wrong_clock_costs_no_area(workdir, days):
+    now, wrong = time.time(), time.time() + days * DAY
+    for hour in range(12):
+        sweep(workdir, Keep(), 0, wrong + hour * 3600)
+    os.utime(next(workdir.repos.glob("*/branch")), (wrong, wrong))
+    sweep(workdir, Keep(), 0, now + DAY)
+    assert areas(workdir) == ["branch", "pull-1"]
+    for day in range(2, 20):
+        sweep(workdir, Keep(), 0, now + day * DAY)
+    assert areas(workdir) == ["branch"]
 
 
 def test_an_area_in_use_stays(workdir):

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import func, select
 
+from flows.aging import DOUBTED_DAYS
 from flows.errors import NotFoundError
 from orchestrator.config.server import DAY
 from orchestrator.investigation import bisection, experiments
@@ -24,8 +25,17 @@ GOOD = {"t": passes}
 LONG_LOG = b"a line\n" * 200_000
 
 
+def live_through(rig, days):
+    """The last days pass hour by hour, as they do for a server that runs."""
+    end = rig.time + timedelta(days=days)
+    rig.time = max(rig.time, end - timedelta(days=DOUBTED_DAYS + 3))
+    while rig.time < end:
+        rig.time += timedelta(hours=2)
+        duties.ages_of(rig.farm)
+
+
 def sweep_after(rig, days):
-    rig.time += timedelta(days=days)
+    live_through(rig, days)
     return retention.sweep(rig.farm, seconds=600)
 
 
@@ -158,7 +168,7 @@ def test_a_half_deleted_run_is_no_evidence_and_is_not_reused(any_project, any_ri
     rig, tests = any_rig, {"broken": fails(), "b": passes, "c": passes}
     base = any_project.commit(tests, REUSED)
     any_project.run()
-    rig.time += timedelta(days=400)
+    live_through(rig, 400)
     retention.sweep(rig.farm, seconds=0)
     assert (count(rig, runs), count(rig, results)) == (1, 4)
 
@@ -171,9 +181,9 @@ def test_a_half_deleted_run_is_no_evidence_and_is_not_reused(any_project, any_ri
 
 def test_a_retired_pass_is_not_reused(project, rig):
     project.commit(GOOD, REUSED)
-    project.run()
+    run = project.run()
     with rig.farm.write() as db:
-        assert expiry.retire_runs(db, rig.time + timedelta(days=1))
+        assert expiry.retire_runs(db, [run.id])
     assert not project.run().jobs[0].cached
 
 
@@ -208,7 +218,7 @@ def test_a_mirror_keeps_the_commits_of_kept_runs_and_drops_the_rest(project, rig
 def test_the_duty_sweeps_once_an_hour_and_not_during_a_backup(project, rig):
     project.commit(GOOD, HOST)
     project.run()
-    rig.time += timedelta(days=400)
+    live_through(rig, 400)
     (duty,) = duties.duties(rig.farm, lasting=True)
     duty.step()
     duty.step()
@@ -218,3 +228,37 @@ def test_the_duty_sweeps_once_an_hour_and_not_during_a_backup(project, rig):
     assert count(rig, runs) == 1
     duty.step()
     assert count(rig, runs) == 0
+
+
+@pytest.mark.parametrize("days", [400, -400])
+def test_a_wrong_clock_costs_nothing_and_holds_up_nothing(any_project, any_rig, days):
+    rig = any_rig
+
+    def run():
+        duties.ages_of(rig.farm)
+        any_project.commit(GOOD, BUILT)
+        file = build(rig, str(rig.time).encode())
+        any_project.play()
+        return file
+
+    run()
+    rig.time += timedelta(days=days)
+    made_meanwhile = run()
+    assert not sweep_after(rig, 0.5)
+    rig.time -= timedelta(days=days)
+    run()
+    assert not sweep_after(rig, 0)
+    assert not sweep_after(rig, 28)
+    assert made_meanwhile.exists()
+    # What is stamped in the future waits for its date.
+    due = 2 if days > 0 else 3
+    assert sweep_after(rig, 30)["artifacts"] == due
+    assert sweep_after(rig, 340)["runs"] == due
+
+
+def test_a_folder_with_no_record_of_the_clock_goes_by_its_last_run(project, rig):
+    project.commit(GOOD, HOST)
+    project.run()
+    rig.time += timedelta(days=400)
+    assert not sweep_after(rig, 0)
+    assert sweep_after(rig, 6)["runs"] == 1
