@@ -5,6 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+TWIN = " [twin: "
+"""Starts the part of an id that tells a test from others of its name."""
+SUBTEST = " [subtest: "
+"""Starts the part of an id that names a subtest of the test before it."""
+
 
 class CaseStatus(StrEnum):
     PASSED = "passed"
@@ -69,6 +74,16 @@ class Counts:
     @property
     def total(self) -> int:
         return self.executed + self.skipped
+
+
+def holder_of(test: str) -> str:
+    """The id of the test that holds a subtest. Any other id is its own."""
+    return test.partition(SUBTEST)[0]
+
+
+def runner_name(test: str) -> str:
+    """The name under which a test's own runner knows it."""
+    return holder_of(test).partition(TWIN)[0]
 
 
 def overall(statuses: Iterable[CaseStatus]) -> CaseStatus:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from flows.cases import holder_of
 from flows.report import Failure, MetricChange
 from flows.status import Reason, Status, Verdict
 from orchestrator.triage.devices import device_fault, device_needs
@@ -155,7 +156,8 @@ def _examine_test(case: Evidence, facts: Facts) -> Ruling | Need:
 def _waiver(case: Evidence, facts: Facts) -> Ruling | None:
     if facts.unstable:
         return _UNSTABLE
-    words = facts.muted.get(case.suspect.case.id)
+    test = case.suspect.case.id
+    words = facts.muted.get(test) or facts.muted.get(holder_of(test))
     return None if words is None else Ruling(Verdict.UNSTABLE, words)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from flows.cases import Case
+from flows.cases import Case, runner_name
 from orchestrator.triage.facts import Result
 
 _UNIMPORTED = "unittest.loader._FailedTest."
@@ -13,14 +13,14 @@ _SEPARATOR = re.compile(r"::|[./]")
 
 
 def stands_for_tests(case: Case) -> bool:
-    in_pytest = case.id == case.file or case.message.startswith("collection failure")
+    in_pytest = runner_name(case.id) == case.file or case.message.startswith("collection failure")
     in_bazel = case.id.startswith(("//", "@")) and case.message.startswith(_UNFINISHED_TARGET)
     return in_pytest or in_bazel or not is_selectable(case.id)
 
 
 def is_selectable(test: str) -> bool:
     """unittest cannot be asked for the ids that it gives such failures."""
-    return not (test.startswith(_UNIMPORTED) or test.endswith(_FIXTURES))
+    return not (test.startswith(_UNIMPORTED) or runner_name(test).endswith(_FIXTURES))
 
 
 def with_holders(tests: Collection[str]) -> set[str]:

@@ -27,13 +27,14 @@ def results(
 ) -> None:
     """Read test reports or console logs, and say whether they prove a pass."""
     from workers.results import read_file
+    from workers.results.twins import tell_apart
 
     readings = [(path, read_file(path, format)) for path in files]
     if json:
         print_json(_as_json(readings))
     else:
         for path, reading in readings:
-            _show(path, reading)
+            _show(path, tell_apart(reading))
         if len(readings) > 1:
             total = sum((reading.counts for _, reading in readings), Counts())
             say(f"In all: {_tally(total)}")
@@ -43,8 +44,9 @@ def results(
 
 def _as_json(readings: list[tuple[Path, "Reading"]]) -> dict[str, Any]:
     from workers.results import merge
+    from workers.results.twins import tell_apart
 
-    whole = merge([reading for _, reading in readings])
+    whole = tell_apart(merge([reading.found_in(path.as_posix()) for path, reading in readings]))
     return {
         "format": whole.format,
         "complete": whole.complete,

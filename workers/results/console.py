@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar, Protocol
 
 from workers.results import limits
+from workers.results.interruptions import KERNEL, Mender, mark_kernel_lines
 from workers.results.lines import Block, BlockReader
 from workers.results.reading import Reading, merge
 
@@ -29,7 +30,10 @@ class ConsoleReader:
     def __init__(self, formats: Sequence[Format]) -> None:
         self._formats = formats
         self._blocks = BlockReader()
+        self._mender = Mender()
         self._owner: Format | None = None
+        self._in_kernel = False
+        """The owner's run began on a line of the kernel's, so such lines are not foreign to it."""
         self._marked: list[Format] = []
         self._awake: list[Format] = []
         self._context: list[str] = []
@@ -43,6 +47,7 @@ class ConsoleReader:
     def finish(self) -> Reading | None:
         if not self._full:
             self._read(self._blocks.finish())
+            self._read_text("".join(f"{line}\n" for line in self._mender.finish()))
         readings = [reading for each in self._formats for reading in each.finish()]
         if not readings:
             return None
@@ -53,13 +58,19 @@ class ConsoleReader:
         return reading
 
     def _read(self, blocks: list[Block]) -> None:
-        text = "\n" + "".join(block.text() for block in blocks)
-        if len(text) == 1:
+        text = "".join(mark_kernel_lines(block).text() for block in blocks)
+        if text and self._mender.has_work(text):
+            text = "".join(f"{line}\n" for line in self._mender.mend(text[:-1].split("\n")))
+        self._read_text(text)
+
+    def _read_text(self, text: str) -> None:
+        if not text:
             return
-        self._wake(text)
+        plain = "\n" + text.replace(KERNEL, "")
+        self._wake(plain)
         if self._awake:
-            self._dispatch(text[1:-1].split("\n"))
-        self._context = text[:-1].rsplit("\n", _CONTEXT_LINES)[1:]
+            self._dispatch(text[:-1].split("\n"))
+        self._context = plain[:-1].rsplit("\n", _CONTEXT_LINES)[1:]
 
     def _wake(self, text: str) -> None:
         """A format also reads a little before its marker, and the block after it."""
@@ -75,6 +86,10 @@ class ConsoleReader:
     def _dispatch(self, lines: list[str]) -> None:
         owner = self._owner
         for line in lines:
+            if from_kernel := line.startswith(KERNEL):
+                if owner and not self._in_kernel:
+                    continue
+                line = line[1:]
             if owner:
                 owner.read(line)
                 if not owner.running:
@@ -83,6 +98,6 @@ class ConsoleReader:
             for each in self._awake:
                 each.read(line)
                 if each.running:
-                    owner = each
+                    owner, self._in_kernel = each, from_kernel
                     break
         self._owner = owner

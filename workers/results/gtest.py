@@ -12,12 +12,13 @@ from workers.results.gtest_lines import (
     PLACE_CHARACTERS,
     Place,
     Result,
+    common_name,
     find_failure,
     find_mark,
     find_suite,
 )
 from workers.results.limits import Message
-from workers.results.reading import Reading
+from workers.results.reading import Origin, Reading
 
 _UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
 _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")
@@ -26,6 +27,7 @@ _HEADING = re.compile(r"(\S{1,100}): //[^\s:]{0,500}:(\S{1,200})\s*")
 _SANITIZER = re.compile(r"ERROR: \w+Sanitizer: [\w -]{0,80}")
 _MOST_SILENT = 1000
 _OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")
+_REPEAT = re.compile(r"Repeating all tests \(iteration (?!1\))")
 
 
 @dataclass
@@ -44,6 +46,8 @@ class _Run:
     place: Place | None = None
     """The first failed assertion in `output`."""
     problems: list[str] = field(default_factory=list)
+    repeat: bool = False
+    """A later iteration of `--gtest_repeat`, so its tests are those of the run before."""
     before_suites: bool = False
     skipped_whole: bool = False
     """Its global environment let no test start."""
@@ -99,14 +103,17 @@ class Gtest:
 
     def finish(self) -> list[Reading]:
         uses: Counter[str] = Counter()
-        readings = []
+        readings: list[Reading] = []
         for number, run in enumerate(self._runs, 1):
             uses[run.label] += 1
             if not run.label:
                 name = f"binary {number}" if len(self._runs) > 1 else ""
             else:
                 name = run.label + (f" ({uses[run.label]})" if uses[run.label] > 1 else "")
-            readings.append(_reading(run, name))
+            reading = _reading(run, name)
+            if run.repeat and readings:
+                reading = _with_repeat(readings.pop(), reading)
+            readings.append(reading)
         self._replace_heading(None)
         silent = [name for prefix, name in self._silent if prefix in self._prefixes]
         if silent:
@@ -160,7 +167,7 @@ class Gtest:
             prefix, name = self._heading
             self._prefixes.add(prefix)
             label, self._heading = label or name, None
-        self._runs.append(_Run(label))
+        self._runs.append(_Run(label, repeat=any(map(_REPEAT.match, self._recent))))
         return self._runs[-1]
 
     def _open_run(self) -> _Run:
@@ -194,15 +201,17 @@ class Gtest:
         run = self._runs[-1] if self._runs else None
         if timed and name in self._suspended and run and run.test != name:
             run = self._resume(name)
-        if run and run.test and run.test != name:
-            return
+        if run and run.test:
+            if not (common := common_name(run.test, name)):
+                return
+            run.test = common
         if name.endswith("SetUpTestSuite or TearDownTestSuite"):
             if run and not run.problems:
                 run.problems.append(f"{name} failed")
             return
         if run and run.test:
             self._add(run, _end_test(run, status, seconds))
-        elif "." in name and (timed or (run and run.totals)):
+        elif "." in name and (timed or (run and status.name in run.totals)):
             run = run if run and not timed else self._open_run()
             if timed or name not in run.names:
                 self._add(run, self._unannounced(name, status, seconds))
@@ -273,6 +282,26 @@ def _end_test(run: _Run, status: CaseStatus, duration: float | None) -> Case:
     return case
 
 
+def _with_repeat(first: Reading, again: Reading) -> Reading:
+    """Each test keeps one result, and no iteration cancels the failure of another."""
+    cases = {case.id: case for case in first.cases}
+    for case in again.cases:
+        earlier = cases.setdefault(case.id, case)
+        if earlier.status is not CaseStatus.FAILED and case.status is not CaseStatus.SKIPPED:
+            cases[case.id] = replace(case, group=earlier.group)
+    unnamed = replace(first.unnamed, failed=max(first.unnamed.failed, again.unnamed.failed))
+    counts = Counts.of(case.status for case in cases.values()) + unnamed
+    return Reading(
+        format="gtest",
+        cases=list(cases.values()),
+        origins=[*first.origins[:1]] * len(cases),
+        unnamed=unnamed,
+        groups=dict.fromkeys(first.groups, counts),
+        complete=first.complete and again.complete,
+        problems=(*first.problems, *again.problems),
+    )
+
+
 def _reading(run: _Run, name: str) -> Reading:
     if run.test:
         crashed = _end_test(run, CaseStatus.FAILED, None)
@@ -299,6 +328,7 @@ def _reading(run: _Run, name: str) -> Reading:
     return Reading(
         format="gtest",
         cases=[case if case.group == name else replace(case, group=name) for case in run.cases],
+        origins=[Origin(run.label)] * len(run.cases),
         unnamed=unnamed,
         groups={name: named + unnamed} if name else {},
         complete=not gap,

@@ -16,6 +16,7 @@ _BANNER = re.compile(r"Running (\d{1,9}) tests? from ")
 _RAN = re.compile(r"(\d{1,9}) tests? (?:from \d+ test \w+ )?ran\.")
 _TOTAL = re.compile(r"(\d{1,9}) tests?[.,]")
 _TIME = re.compile(r" \((\d{1,12}) ms\)")
+_NAME = re.compile(r"[\w/]+\.[\w/]+")
 _SUITE = re.compile(r"\[-{10}\] \d+ tests? from ")
 _FAILURE = re.compile(r"(?:(.+):(\d{1,9})|unknown file): Failure$|(.+)\((\d{1,9})\): error: ")
 _STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
@@ -72,6 +73,15 @@ class Place(NamedTuple):
 def find_mark(line: str) -> Mark | None:
     mark = _MARK.search(line) if "] " in line else None
     return mark and Mark(line[: mark.start()], mark[1].strip(), line[mark.end() :].strip())
+
+
+def common_name(begun: str, ended: str) -> str | None:
+    """The test that both lines are about, though other output ran on from its name in one."""
+    if begun == ended:
+        return begun
+    short, long = sorted((begun, ended), key=len)
+    runs_on = "." in short and long.startswith(short) and not _NAME.fullmatch(long)
+    return short if runs_on else None
 
 
 def find_failure(line: str) -> Place | None:

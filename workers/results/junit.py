@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from sys import intern
 
 from flows.cases import Case, CaseStatus, Counts
 from workers.results import limits
 from workers.results.limits import Message, shorten
-from workers.results.reading import Reading
+from workers.results.reading import Origin, Reading
 from workers.results.safexml import XmlError, XmlStream
 
 _SUITES = {"testsuites", "testsuite"}
@@ -39,6 +40,8 @@ _CTEST_NOT_RUN = {
 _PLACE = re.compile(r"^([^\s:]{1,500}\.\w{1,4}):(\d{1,9})(?::|$)", re.MULTILINE)
 _NEVER_STARTED = re.compile(r"(?:1969-12-31|1970-01-01)T\d\d:\d[05]:00(?:\.000)?")
 """Time zero, in any zone. googletest writes the tests that its environment skips as completed."""
+_MAY_FAIL = "TEST_CASE tagged with !mayfail"
+"""Catch2 writes this skip beside each failure that it expects, also for `[!shouldfail]`."""
 _MOST_PROBLEMS = 100
 
 
@@ -47,6 +50,9 @@ class _Suite:
     name: str
     claimed_failures: int
     first_case: int
+    attributes: dict[str, str]
+    origin: Origin
+    has_suites: bool = False
     failures: int = 0
     """Failures found inside it, or already reported as missing."""
 
@@ -55,8 +61,10 @@ class _Suite:
 class _OpenCase:
     attributes: dict[str, str]
     depth: int
+    file: str
     status: CaseStatus = CaseStatus.PASSED
     failures: int = 0
+    may_fail: bool = False
     explained: bool = False
     """Some result element had text, so the test's output is not needed as its message."""
     messages: list[str] = field(default_factory=list)
@@ -71,6 +79,7 @@ class JunitReader:
         self._stream = XmlStream(head, self._start, self._end, self._text)
         self._target = target
         self._cases: list[Case] = []
+        self._origins: list[Origin] = []
         self._problems: list[str] = []
         self._suites: list[_Suite] = []
         self._case: _OpenCase | None = None
@@ -94,7 +103,7 @@ class JunitReader:
         if not self._recognised:
             return None
         if self._case and self._case.status is CaseStatus.FAILED:
-            self._cases.append(self._close_case(self._case))
+            self._add(self._case)
         counts = Counts.of(case.status for case in self._cases)
         gaps = [self.fault] if self.fault else []
         if self._interrupted:
@@ -102,6 +111,7 @@ class JunitReader:
         return Reading(
             format="junit",
             cases=self._cases,
+            origins=self._origins,
             groups={self._target: counts} if self._target else {},
             complete=not gaps,
             problems=(*gaps, *self._problems[:_MOST_PROBLEMS]),
@@ -127,8 +137,7 @@ class JunitReader:
         elif tag == "testcase":
             self._open_case(attributes)
         elif tag in _SUITES:
-            claimed = sum(_whole(attributes.get(key)) or 0 for key in ("failures", "errors"))
-            self._suites.append(_Suite(attributes.get("name", ""), claimed, len(self._cases)))
+            self._open_suite(tag, attributes)
 
     def _text(self, text: str) -> None:
         if self._body:
@@ -145,16 +154,26 @@ class JunitReader:
                 if _is_unfinished(self._case):
                     self._interrupted = True
                 else:
-                    self._cases.append(self._close_case(self._case))
+                    self._add(self._case)
                 self._case = None
         elif tag in _SUITES:
             self._close_suite()
         self._depth -= 1
 
+    def _open_suite(self, tag: str, attributes: dict[str, str]) -> None:
+        name = attributes.get("name", "")
+        path = [name.strip()[:200]] if tag == "testsuite" else []
+        if self._suites:
+            self._suites[-1].has_suites = True
+            path.insert(0, self._suites[-1].origin.suite)
+        origin = Origin(" > ".join(filter(None, path)), attributes.get("file", ""))
+        claimed = sum(_whole(attributes.get(key)) or 0 for key in ("failures", "errors"))
+        self._suites.append(_Suite(name, claimed, len(self._cases), attributes, origin))
+
     def _open_case(self, attributes: dict[str, str]) -> None:
         if len(self._cases) >= limits.REPORT_CASES:
             raise XmlError(f"it has over {limits.REPORT_CASES:,} cases; the rest was not read")
-        case = self._case = _OpenCase(attributes, self._depth)
+        case = self._case = _OpenCase(attributes, self._depth, attributes.get("file", ""))
         for key in ("status", "result"):
             if key in attributes and (status := _ATTRIBUTES.get(attributes[key].lower())):
                 case.status = max(case.status, status, key=_RANK.index)
@@ -180,10 +199,20 @@ class JunitReader:
             if only.status is CaseStatus.FAILED and "\n" not in only.message:
                 self._cases[-1] = replace(only, message=shorten(f"{only.message}\n{body}".strip()))
 
+    def _add(self, case: _OpenCase) -> None:
+        origin = self._suites[-1].origin
+        # A failure's own `file` is left out: an origin must not depend on the result.
+        self._origins.append(origin._replace(file=case.file) if case.file else origin)
+        self._cases.append(self._close_case(case))
+
     def _close_case(self, case: _OpenCase) -> Case:
         attributes = case.attributes
         file, line = attributes.get("file"), _whole(attributes.get("line"))
         message = "\n\n".join(case.messages)
+        if case.may_fail:
+            case.status = CaseStatus.SKIPPED
+            # Node counts these among the failures of its header, and Catch2 does not.
+            self._suites[-1].failures += 0 if _is_catch2(self._suites[-1]) else case.failures
         if case.status is CaseStatus.FAILED:
             self._suites[-1].failures += max(case.failures, 1)
             if not case.explained:
@@ -216,13 +245,55 @@ class JunitReader:
 
     def _close_suite(self) -> None:
         suite = self._suites.pop()
-        if suite.claimed_failures > suite.failures:
+        if not suite.has_suites:
+            self._fold_tries(suite)
+        # Catch2 counts failed assertions, and writes only the first of each case.
+        if suite.claimed_failures > suite.failures and not (suite.failures and _is_catch2(suite)):
             self._problems.append(
                 f"the header of {suite.name or 'the report'} counts {suite.claimed_failures} "
                 f"failed, but its cases show {suite.failures}"
             )
         if self._suites:
             self._suites[-1].failures += max(suite.failures, suite.claimed_failures)
+
+    def _fold_tries(self, suite: _Suite) -> None:
+        """A rerun plugin writes a case for each try, which the header does not count."""
+        cases = self._cases[suite.first_case :]
+        claimed = _whole(suite.attributes.get("tests"))
+        if claimed is None or len({case.id for case in cases}) == len(cases):
+            return
+        tries: defaultdict[tuple[str, Origin], list[Case]] = defaultdict(list)
+        for case, origin in zip(cases, self._origins[suite.first_case :], strict=True):
+            tries[case.id, origin].append(case)
+        if suite.name == "pytest" or (self._suites and self._suites[0].name == "pytest tests"):
+            # Its header also counts subtests, and a failed teardown is a case of its own.
+            split = any(case.message.startswith("failed on teardown") for case in cases)
+            if claimed == len(cases) and not split:
+                return
+        elif claimed != len(tries):
+            return
+        last_failed = sum(each[-1].status is CaseStatus.FAILED for each in tries.values())
+        forgiven = "failures" in suite.attributes and suite.claimed_failures == last_failed
+        self._cases[suite.first_case :] = [_outcome(each, forgiven) for each in tries.values()]
+        self._origins[suite.first_case :] = [origin for _, origin in tries]
+
+
+def _outcome(tries: list[Case], forgiven: bool) -> Case:
+    """pytest leaves an earlier try empty. A failed one stands, unless the header forgives it."""
+    last = tries[-1]
+    failures = [case for case in tries if case.status is CaseStatus.FAILED]
+    message = shorten("\n\n".join(dict.fromkeys(case.message for case in failures)))
+    if failures and not (forgiven and last.status is CaseStatus.PASSED):
+        return replace(failures[0], message=message)
+    if last.status is CaseStatus.PASSED and any(
+        case.status is not CaseStatus.SKIPPED for case in tries[:-1]
+    ):
+        return replace(last, status=CaseStatus.FLAKY, message=message or "passed on a rerun")
+    return last
+
+
+def _is_catch2(suite: _Suite) -> bool:
+    return suite.attributes.get("hostname") == "tbd"
 
 
 def _is_unfinished(case: _OpenCase) -> bool:
@@ -240,6 +311,8 @@ def _note_result(case: _OpenCase, status: CaseStatus, attributes: dict[str, str]
     if case.attributes.get("status") == "notrun" and attributes.get("message") in _CTEST_NOT_RUN:
         status = CaseStatus.FAILED
     case.status = max(case.status, status, key=_RANK.index)
+    if status is CaseStatus.SKIPPED:
+        case.may_fail |= attributes.get("message") == _MAY_FAIL or attributes.get("type") == "todo"
     case.failures += status is CaseStatus.FAILED
     if "file" in attributes and "file" not in case.attributes:
         case.attributes.update(file=attributes["file"], line=attributes.get("line", ""))

@@ -132,6 +132,9 @@ class Pytest:
     def _verbose(self, id: str, rest: str) -> None:
         if result := _RESULT.match(rest) or _SUMMARY.match(rest):
             self._result(id, result[1], _reason(result[2]))
+        elif self._session.awaits_result and not id.partition("::")[0].endswith(".py"):
+            # Such as `driver.cc::open`, in the output of the test that is running.
+            self._late_result(f"{id} {rest}")
         elif self.running and " " not in id.partition("::")[0]:
             self._session.begin(id)
             self._late_result(rest)
@@ -141,7 +144,8 @@ class Pytest:
         if not self._session.current:
             return
         if result := _LATE_RESULT.search(text):
-            self._session.guess(result[1] or result[3], _reason(result[2]))
+            word = result[1] or result[3]
+            self._session.guess(word, _reason(result[2]), alone=text == word)
         else:
             self._session.add_output(text)
 

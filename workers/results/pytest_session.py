@@ -41,6 +41,7 @@ class Session:
         self.dots: Counter[str] = Counter()
         self._tests: defaultdict[str, _Test] = defaultdict(_Test)
         self._output = Message()
+        self._guess_alone = False
         self._reports: defaultdict[str, deque[Message]] = defaultdict(deque)
         self._report: Message | None = None
         self._failed_teardowns: set[str] = set()
@@ -51,9 +52,15 @@ class Session:
             test.words.append(test.guess)
         self.current, self._output, test.guess = id, Message(), ""
 
-    def guess(self, word: str, reason: str) -> None:
+    @property
+    def awaits_result(self) -> bool:
+        return bool(self.current) and not self._tests[self.current].guess
+
+    def guess(self, word: str, reason: str, *, alone: bool) -> None:
+        """A word that is `alone` on its line outweighs one in some other program's sentence."""
         test = self._tests[self.current]
-        test.guess, test.reason = word, reason
+        if alone or not test.guess or not self._guess_alone or word not in _PASSING:
+            test.guess, test.reason, self._guess_alone = word, reason, alone
 
     def add_output(self, line: str) -> None:
         self._output.add_line(line)
@@ -95,6 +102,8 @@ class Session:
 
     def reading(self, totals: dict[str, int] | None) -> Reading:
         """`totals` is None where the session's last line is missing."""
+        if totals is None and self.current and not self._guess_alone:
+            self._tests[self.current].guess = ""
         had_reports = bool(self._reports)
         titles = Counter(_title(id) for id, test in self._tests.items() if _failed(test))
         # A test with no result in a session that ended is left to the totals.

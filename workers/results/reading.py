@@ -1,17 +1,29 @@
 """What a report says, and whether that is enough for a pass."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from flows.cases import Case, Counts
+
+
+class Origin(NamedTuple):
+    """Where a test is from, as far as its report says. The steadiest part comes first."""
+
+    suite: str = ""
+    """The JUnit suites around it, or its binary."""
+    file: str = ""
+    report: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     format: str
     cases: Sequence[Case] = ()
-    """In the report's order. An id may repeat."""
+    """In the report's order. An id may repeat, until `twins` has told its tests apart."""
+    origins: Sequence[Origin] = field(default=(), compare=False)
+    """One for each case, or none at all."""
     unnamed: Counts = field(default_factory=Counts)
     """Tests that the report counts without naming them."""
     groups: Mapping[str, Counts] = field(default_factory=dict)
@@ -23,6 +35,11 @@ class Reading:
     @cached_property
     def counts(self) -> Counts:
         return Counts.of(case.status for case in self.cases) + self.unnamed
+
+    def found_in(self, report: str) -> "Reading":
+        origins = self.origins or [Origin()] * len(self.cases)
+        placed = {origin: origin._replace(report=report) for origin in set(origins)}
+        return replace(self, origins=[placed[origin] for origin in origins])
 
     @property
     def empty_groups(self) -> list[str]:
@@ -46,6 +63,11 @@ def merge(readings: Sequence[Reading]) -> Reading:
     return Reading(
         format=formats.pop() if len(formats) == 1 else "mixed",
         cases=[case for reading in readings for case in reading.cases],
+        origins=[
+            origin
+            for reading in readings
+            for origin in reading.origins or [Origin()] * len(reading.cases)
+        ],
         unnamed=sum((reading.unnamed for reading in readings), Counts()),
         groups=groups,
         complete=all(reading.complete for reading in readings),

@@ -1,35 +1,24 @@
-"""The Test Anything Protocol, versions 12 to 14. Subtests are folded into their parent."""
+"""The Test Anything Protocol, versions 12 to 14, and the kernel's KTAP and kselftest."""
 
 import re
-from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from flows.cases import Case, CaseStatus
-from workers.results.limits import Message, shorten
-from workers.results.reading import Reading
+from flows.cases import CaseStatus
+from workers.results.reading import Origin, Reading
+from workers.results.tap_levels import Level, Point
 
 _POINT = re.compile(r"(not )?ok(?: +(\d{1,9})\b)?(?:$| +(?:-(?: +|$))?(.*))")
+_BURIED_POINT = re.compile(r"(?:not )?ok (\d{1,9}) ")
+_BURIED_START = re.compile(r"K?TAP version \d+$")
+_CUT_NOT = re.compile(r"not (?:[\[<(\dA-Z]|.*?: )")
+"""`not `, and then what looks like the start of another program's line."""
 _PLAN = re.compile(r"1\.\.(\d{1,9})\s*+(?:#.*)?$")
 _VERSION = re.compile(r"K?TAP version \d+")
-_DIRECTIVE = re.compile(r"(?<![^ ])# ?(skip|todo)\S*+ ?(.*)", re.IGNORECASE)
-_TIME = re.compile(r"(?:# time=|^ *duration_ms: )(\d{1,12}(?:\.\d{1,20})?)(?:ms)?$")
-_FILE = re.compile(
-    r"^ *+(?:file|fileName|location): ['\"]?([^\s'\":]+)(?::(\d{1,9}))?", re.MULTILINE
-)
-_LINE = re.compile(r"^ *+(?:line|lineNumber): (\d{1,9})$", re.MULTILINE)
-
-
-@dataclass
-class _Run:
-    certain: bool = False
-    """Other programs print `ok` too, so it takes a version, a plan or a numbered test."""
-    plan: int | None = None
-    ended: bool = False
-    cases: list[Case] = field(default_factory=list)
-    numbers: set[int] = field(default_factory=set)
-    gaps: list[str] = field(default_factory=list)
-    subtests: set[CaseStatus] = field(default_factory=set)
-    subtest_output: Message = field(default_factory=Message)
+_PROGRAM = "selftests: "
+"""kselftest's runner names a program thus, and puts `# ` before each line that it prints."""
+_FILE = re.compile(r"(\S{1,500}) \.{2,}|(?:\+ )?\./(\S{1,500})")
+"""How `prove`, or a script, names the file that it is about to run."""
+_DEEPEST = 32
 
 
 class Tap:
@@ -39,162 +28,192 @@ class Tap:
         self.running = False
         self.named = 0
         self._readings: list[Reading] = []
-        self._run = _Run()
-        self._notes: Message | None = None
-        """The diagnostics that follow a test that did not pass."""
+        self._next_file = ""
+        self._begin()
+
+    def _begin(self) -> None:
+        self._file = ""
+        self._levels = [Level(0)]
+        self._certain = False
+        """Other programs print `ok` too, so it takes a version, a plan or a numbered test."""
+        self._ended = False
+        self._problems: list[str] = []
         self._yaml_indent: int | None = None
+        self._cut_not = False
+        self._buried: Point | None = None
+        """The next result, it seems, at the end of another program's unfinished line."""
 
     def read(self, line: str) -> None:
         line = line.rstrip()
-        if line.startswith((" ", "\t")):
-            self._indented(line)
-            return
-        if not line:
-            return
-        self._yaml_indent = None
-        if line.startswith("#"):
-            if self._notes and not line.startswith("# Subtest"):
-                self._notes.add_line(line[1:].strip())
-        elif point := _POINT.match(line):
-            self._point(point)
-        elif plan := _PLAN.match(line):
-            self._plan(int(plan[1]))
-        elif _VERSION.match(line):
-            self._close()
-            self._run.certain = self.running = True
-        elif line.startswith("Bail out!"):
-            self._bail_out(line)
+        if text := line.lstrip():
+            self._read(len(line) - len(text), text, quoted=0)
 
     def finish(self) -> list[Reading]:
         self._close()
         return self._readings
 
-    def _indented(self, line: str) -> None:
-        text = line.lstrip()
-        indent = len(line) - len(text)
-        run = self._run
+    def _read(self, indent: int, text: str, *, quoted: int) -> None:
+        """`quoted` counts the `# ` that were taken off the line and stand as its indent."""
         if self._yaml_indent is not None and indent >= self._yaml_indent:
             if text == "..." and indent == self._yaml_indent:
                 self._yaml_indent = None
             else:
-                self._yaml(line[self._yaml_indent :])
-        elif text == "---":
+                levels = (level for level in reversed(self._levels) if level.points)
+                if level := next(levels, None):
+                    level.add_yaml(" " * (indent - self._yaml_indent) + text)
+        elif text.startswith("#"):
+            self._comment(indent, text[1:], quoted)
+        elif (point := _POINT.match(text)) and (point[2] or not quoted):
+            self._point(indent, Point.of(point))
+        elif plan := _PLAN.match(text):
+            self._plan(indent, int(plan[1]))
+        elif _VERSION.match(text) or (not self.running and _BURIED_START.search(text[-30:])):
+            self._version(indent, text)
+        elif quoted:
+            self._level_at(indent).add_comment(text)
+        elif text == "---" and indent:
             self._yaml_indent = indent
         elif text.startswith("Bail out!"):
-            self._bail_out(text)
-        elif point := _POINT.match(text):
-            self._attach_notes()
-            status = _status(point)
-            run.subtests.add(status)
-            if status is CaseStatus.FAILED:
-                run.subtest_output.add_line(text)
+            self._problems.append(text[:500])
+            self._certain, self.running = True, False
+        else:
+            self._other(indent, text)
 
-    def _yaml(self, line: str) -> None:
-        run = self._run
-        if run.subtests:
-            if CaseStatus.FAILED in run.subtests:
-                run.subtest_output.add_line(line)
-        elif run.cases and (time := _TIME.match(line)):
-            run.cases[-1] = replace(run.cases[-1], duration=float(time[1]) / 1000)
-        elif self._notes:
-            self._notes.add_line(line)
-
-    def _point(self, point: re.Match[str]) -> None:
-        self._attach_notes()
-        full = self._run.plan is not None and len(self._run.cases) >= self._run.plan
-        if full and not (point[1] or point[2]):
+    def _comment(self, indent: int, rest: str, quoted: int) -> None:
+        text, self._yaml_indent = rest.strip(), None
+        level = self._level_at(indent)
+        if text.startswith(_PROGRAM) and not level.quoting:
+            level.quoting = level.notes_first = True
             return
-        if self._run.ended or (point[2] == "1" and (full or not self._run.certain)):
-            self._next_run()
-        run = self._run
-        run.certain |= bool(point[2])
-        number = int(point[2] or len(run.cases) + 1)
-        run.numbers.add(number)
-        run.cases.append(_case(point, number, run))
-        run.subtests, run.subtest_output = set(), Message()
+        if not level.notes_follow and (_VERSION.fullmatch(text) or _PLAN.match(text)):
+            level.quoting = True
+        if not level.quoting or quoted >= _DEEPEST:
+            level.add_comment(text)
+        elif text:
+            self._read(indent + max(len(rest) - len(rest.lstrip()), 1) + 1, text, quoted=quoted + 1)
+
+    def _other(self, indent: int, text: str) -> None:
+        if text == "}":
+            self._leave(indent).close_braces()
+        elif indent:
+            self._level_around(indent).continue_comment(text)
+        elif not self.running and (file := _FILE.fullmatch(text)):
+            self._next_file = file[1] or file[2]
+        elif self._certain and _CUT_NOT.match(text):
+            self._cut_not = True
+        elif self._certain and (found := _BURIED_POINT.search(text)):
+            point = _POINT.match(text, found.start())
+            is_next = int(found[1]) == len(self._levels[0].points) + 1
+            if point and is_next and "not" not in text[: found.start()]:
+                self._buried = Point.of(point)
+
+    def _level_around(self, indent: int) -> Level:
+        return next(level for level in reversed(self._levels) if level.indent <= indent)
+
+    def _level_at(self, indent: int) -> Level:
+        if indent > self._levels[-1].indent and len(self._levels) < _DEEPEST:
+            self._levels.append(Level(indent))
+        return self._level_around(indent)
+
+    def _leave(self, indent: int) -> Level:
+        """End the subtests that are indented further."""
+        self._yaml_indent = None
+        while self._levels[-1].indent > indent:
+            inner = self._levels.pop()
+            self._level_at(max(indent, self._levels[-1].indent)).adopt(inner)
+        return self._level_at(indent)
+
+    def _version(self, indent: int, text: str) -> None:
+        if not indent:
+            self._close()
+            self._certain = self.running = True
+        self._level_at(indent).notes_first |= "KTAP" in text
+
+    def _point(self, indent: int, point: Point) -> None:
+        if indent:
+            self._leave(indent).add(point)
+            self.named += 1
+            return
+        top = self._levels[0]
+        self._unearth(point.number - 1 if point.number else None)
+        full = top.plan is not None and top.reported >= top.plan
+        in_subtests = top.quoting or (top.numbered and len(self._levels) > 1)
+        if point.is_bare_pass and (full or in_subtests):
+            return
+        if self._cut_not and point.status is CaseStatus.PASSED:
+            number = point.number or len(top.points) + 1
+            self._problems.append(f"other output hides whether test {number} is `ok` or `not ok`")
+            point.status = CaseStatus.FAILED
+        self._cut_not = False
+        self._leave(0)
+        # A plan that only bare `ok` lines have filled is still waiting for its first test.
+        if self._ended or (
+            point.number == 1
+            and (not self._certain or (full and (top.numbered or top.has_failure)))
+        ):
+            top = self._next_run()
+        self._certain |= point.number is not None
+        if not top.points:
+            self._file, self._next_file = self._next_file, ""
+        top.add(point)
         self.named += 1
-        if run.cases[-1].status is CaseStatus.FAILED:
-            self._notes = Message()
-        if run.plan is not None:
-            self.running = len(run.cases) < run.plan
+        if top.plan is not None:
+            self.running = top.reported < top.plan
 
-    def _plan(self, count: int) -> None:
-        self._attach_notes()
-        run = self._run
-        if run.plan is not None or (not run.certain and len(run.cases) != count):
-            self._next_run()
-            run = self._run
-        run.plan, run.certain = count, True
-        run.ended = bool(run.cases) or count == 0
-        self.running = not run.ended
-
-    def _bail_out(self, line: str) -> None:
-        self._run.gaps.append(line[:500])
-        self._run.certain = True
-        self.running = False
-
-    def _attach_notes(self) -> None:
-        notes, self._notes = str(self._notes or ""), None
-        if not notes:
+    def _unearth(self, reported: int | None) -> None:
+        """Take a buried result only if the count that follows shows it to be missing."""
+        if reported is None:
             return
-        case = self._run.cases[-1]
-        file, line = _FILE.search(notes), _LINE.search(notes)
-        number = line[1] if line else file and file[2]
-        self._run.cases[-1] = replace(
-            case,
-            message=shorten(f"{case.message}\n{notes}".strip()),
-            file=file[1] if file else None,
-            line=int(number) if number else None,
-        )
+        buried, self._buried = self._buried, None
+        if buried and buried.number == reported:
+            self._levels[0].add(buried)
 
-    def _next_run(self) -> None:
+    def _plan(self, indent: int, count: int) -> None:
+        level = self._leave(indent)
+        if indent:
+            level.set_plan((level.plan or 0) + count)
+            return
+        self._unearth(count if level.plan is None else None)
+        if level.plan is not None or (not self._certain and len(level.points) != count):
+            level = self._next_run()
+        level.set_plan(count)
+        self._certain = True
+        self._ended = bool(level.points) or count == 0
+        self.running = not self._ended
+
+    def _next_run(self) -> Level:
         """Start again without a version line. Stray `ok` lines are dropped, failures are not."""
-        last = self._run
-        last.certain |= any(case.status is CaseStatus.FAILED for case in last.cases)
-        following = _Run(subtests=last.subtests, subtest_output=last.subtest_output)
-        last.subtests = set()
+        last = self._levels[0]
+        self._certain |= last.has_failure
+        following = last.successor()
         self._close()
-        self._run = following
+        self._levels = [following]
+        return following
 
     def _close(self) -> None:
-        self._attach_notes()
-        run, self._run, self.running = self._run, _Run(), False
-        if not run.certain:
+        top, problems = self._leave(0), self._problems
+        if self._buried and self._buried.status is CaseStatus.FAILED:
+            self._unearth(len(top.points) + 1)
+        certain, ended, origin = self._certain, self._ended, Origin(file=self._file)
+        self._begin()
+        self.running = False
+        if not certain:
             return
-        if run.plan is None:
-            run.gaps.append("the TAP output has no plan (`1..N`)")
-        elif len(run.cases) != run.plan:
-            run.gaps.append(f"the plan is {run.plan} tests, but {len(run.cases)} are reported")
-        elif run.numbers != set(range(1, run.plan + 1)):
-            run.gaps.append(f"the tests are not numbered 1 to {run.plan}")
-        if CaseStatus.FAILED in run.subtests and not run.ended:
-            run.gaps.append("a subtest failed, and its parent has no result")
+        cases = top.cases()
+        if top.plan is None:
+            problems.append("the TAP output has no plan (`1..N`)")
+        elif len(top.points) != top.plan:
+            problems.append(f"the plan is {top.plan} tests, but {len(top.points)} are reported")
+        elif top.numbers() != set(range(1, top.plan + 1)):
+            problems.append(f"the tests are not numbered 1 to {top.plan}")
+        if top.has_orphan_failure and not ended:
+            problems.append("a subtest failed, and its parent has no result")
         self._readings.append(
-            Reading(format="tap", cases=run.cases, complete=not run.gaps, problems=tuple(run.gaps))
+            Reading(
+                format="tap",
+                cases=cases,
+                origins=[origin] * len(cases),
+                complete=not problems,
+                problems=tuple(problems),
+            )
         )
-
-
-def _status(point: re.Match[str]) -> CaseStatus:
-    directive = _DIRECTIVE.search(point[3] or "")
-    word = directive[1].lower() if directive else ""
-    if point[1]:
-        return CaseStatus.SKIPPED if word == "todo" else CaseStatus.FAILED
-    return CaseStatus.SKIPPED if word == "skip" else CaseStatus.PASSED
-
-
-def _case(point: re.Match[str], number: int, run: _Run) -> Case:
-    text, status, message = point[3] or "", _status(point), ""
-    if time := _TIME.search(text):
-        text = text[: time.start()]
-    if directive := _DIRECTIVE.search(text):
-        text, message = text[: directive.start()], directive[2].strip()
-    if CaseStatus.FAILED in run.subtests and status is not CaseStatus.SKIPPED:
-        status, message = CaseStatus.FAILED, str(run.subtest_output)
-    elif run.subtests == {CaseStatus.SKIPPED} and status is CaseStatus.PASSED:
-        status = CaseStatus.SKIPPED
-    return Case(
-        id=text.strip().replace("\\#", "#") or f"test {number}",
-        status=status,
-        duration=float(time[1]) / 1000 if time else None,
-        message=shorten(message),
-    )

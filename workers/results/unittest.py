@@ -25,6 +25,8 @@ _DOTS = re.compile(r"[.sxuFE]+")
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _THICK_RULE, _THIN_RULE = "=" * 70, "-" * 70
 _LONGEST = 2000
+_FOREIGN_LINES = 5
+"""Fewer than this may come between a rule and its heading."""
 _STATUSES = {"ok": CaseStatus.PASSED, "expected failure": CaseStatus.SKIPPED}
 
 
@@ -34,6 +36,8 @@ class _Test:
     status: CaseStatus | None = None
     settled: bool = False
     """Its result was on its own line, so what follows belongs to something else."""
+    blurred: bool = False
+    """Its result ended a line of other output, which may have said `ok` by itself."""
     listed: bool = False
     """It is among the failures at the end, which its own output cannot imitate."""
     message: Message | None = None
@@ -62,11 +66,11 @@ class Unittest:
         self._readings: list[Reading] = []
         self._run = _Run()
         self._current: _Test | None = None
-        self._previous = ""
+        self._since_rule = _FOREIGN_LINES
 
     def read(self, line: str) -> None:
         line = line.rstrip()
-        previous, self._previous = self._previous, line
+        self._since_rule = 0 if line == _THICK_RULE else self._since_rule + 1
         run = self._run
         if run.ran is not None and (verdict := _VERDICT.match(line)):
             self._close(verdict)
@@ -74,7 +78,8 @@ class Unittest:
             if run.ran is not None:
                 self._close(None)
             self._run.ran, self._current, self.running = int(ran[1]), None, True
-        elif previous == _THICK_RULE and (heading := _HEADING.match(line[:_LONGEST])):
+        elif self._since_rule < _FOREIGN_LINES and (heading := self._heading(line)):
+            self._since_rule = _FOREIGN_LINES
             self._failure(heading)
         elif self._current and self._current.listed:
             _add_detail(self._current, line)
@@ -85,6 +90,10 @@ class Unittest:
         if self.running:
             self._close(None)
         return self._readings
+
+    def _heading(self, line: str) -> re.Match[str] | None:
+        heading = _HEADING.match(line[:_LONGEST])
+        return heading if heading and (heading[2] or self._since_rule == 1) else None
 
     def _progress(self, line: str) -> None:
         if self._current and _SUBTEST.match(line):
@@ -158,6 +167,7 @@ def _note_result(test: _Test, text: str, *, on_own_line: bool) -> None:
             _add_detail(test, text)
         return
     test.settled = on_own_line and result.start() == 0 and result[1] not in ("ok", "FAIL", "ERROR")
+    test.blurred = result.start() > 0
     if result[1] is None:
         test.status, test.message = CaseStatus.SKIPPED, None
         _add_detail(test, result[2][:-1])
@@ -221,6 +231,8 @@ def _settle(tests: list[_Test], failures: int, skips: int) -> tuple[int, int]:
 
 
 def _incomplete(run: _Run, why: str) -> Reading:
+    if run.tests and run.ran is None and (last := run.tests[-1]).blurred and not last.listed:
+        last.status = None
     cases = [_case(test) for test in run.tests]
     return Reading(format="unittest", cases=cases, complete=False, problems=(why,))
 

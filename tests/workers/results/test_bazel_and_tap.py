@@ -63,7 +63,7 @@ def test_tap_directives_and_names():
         "c": "skipped",
         "d": "skipped",
         "e": "passed",
-        "f": "failed",
+        "f": "skipped",
     }
     assert (case(reading, "c").message, case(reading, "e").duration) == ("no DSP", 0.02)
 
@@ -77,8 +77,7 @@ def test_tap_diagnostics_are_not_results():
 
 def test_tap_subtest_fails_a_parent_that_prints_a_pass():
     reading = read("# Subtest: a\n    not ok 1 - inner\n    1..1\nok 1 - a\nok 2 - b\n1..2\n")
-    assert statuses(reading) == {"a": "failed", "b": "passed"}
-    assert "inner" in reading.cases[0].message
+    assert statuses(reading) == {"a": "failed", "a [subtest: inner]": "failed", "b": "passed"}
 
 
 @pytest.mark.parametrize(

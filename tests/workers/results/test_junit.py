@@ -146,3 +146,43 @@ def test_real_ctest(tmp_path):
         "unbuilt": "failed",
     }
     assert "wrong sum" in case(reading, "bad").message
+
+
+TRY = '<testcase classname="m" name="t"/>'
+BAD_TRY = '<testcase classname="m" name="t"><failure>cold</failure></testcase>'
+BAD_TEARDOWN = '<testcase classname="m" name="t"><error message="failed on teardown"/></testcase>'
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "counts"),
+    [
+        ('name="pytest" tests="1"', TRY * 3, Counts(flaky=1)),
+        ('name="renamed" tests="1"', TRY * 2, Counts(flaky=1)),
+        ('name="pytest" tests="1" failures="1"', TRY * 2 + BAD_TRY, Counts(failed=1)),
+        ('name="pytest" tests="2" failures="1"', BAD_TRY + BAD_TEARDOWN, Counts(failed=1)),
+        ('name="s" tests="1" failures="0"', BAD_TRY + TRY, Counts(flaky=1)),
+        ('name="s" tests="1" failures="1"', BAD_TRY + TRY, Counts(failed=1)),
+        ('name="s" tests="2" failures="1"', BAD_TRY + TRY, Counts(passed=1, failed=1)),
+        ('name="pytest" tests="2"', TRY * 2, Counts(passed=2)),
+    ],
+)
+def test_tries_that_the_header_does_not_count_are_one_test(header, body, counts):
+    reading = suite(body, header)
+    assert (reading.counts, reading.problems) == (counts, ())
+
+
+@pytest.mark.parametrize(
+    ("header", "skip"),
+    [
+        ('hostname="tbd" failures="0"', 'message="TEST_CASE tagged with !mayfail"'),
+        ('failures="1"', 'type="todo"'),
+    ],
+)
+def test_an_expected_failure_is_a_skip(header, skip):
+    reading = suite(f'{TRY}<testcase name="u"><skipped {skip}/><failure/></testcase>', header)
+    assert (reading.counts, reading.green) == (Counts(passed=1, skipped=1), True)
+
+
+def test_catch2_counts_assertions_in_its_header():
+    assert suite(BAD_TRY, 'hostname="tbd" failures="2"').problems == ()
+    assert suite(TRY, 'hostname="tbd" failures="2"').problems != ()
