@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from flows.cases import Case, CaseStatus
 from flows.errors import InputError
@@ -20,6 +20,7 @@ _LONGEST_FILTER = 2000
 """Longer ones go in a file: command lines are short on Windows and over old adb."""
 _SETTINGS = {"GTEST_BRIEF": "0", "GTEST_TOTAL_SHARDS": "1", "GTEST_SHARD_INDEX": "0"}
 """As variables, which an older googletest ignores, where it would refuse an unknown flag."""
+_LIST_FILE = "gtest-list.json"
 _NO_FLAG_FILE = "Unknown command line flag 'gtest_flagfile'"
 
 
@@ -72,14 +73,17 @@ class Binary:
     flag_file_option: str = "--gtest_flagfile"
 
     def list_tests(self) -> list[str]:
-        listing = Listing()
-        argv = [*self._command(), "--gtest_list_tests"]
+        file = self.files.write(_LIST_FILE, "")
         try:
-            ended = self.context.execute(argv, env=_SETTINGS, output=listing.output.feed)
+            listing, ended = self._list(f"--gtest_output=json:{file}")
+            if ended.ok:
+                listing.take_written(self._read(file))
+            elif _LIST_FILE in listing.output.last():
+                # A script may start the binary where that file is out of its reach.
+                listing, ended = self._list()
         except InputError as error:
             self._cannot_list(str(error))
             return []
-        listing.output.finish()
         if not ended.ok:
             self.ledger.exit_code = ended.code
             said = listing.output.last().splitlines()
@@ -114,6 +118,18 @@ class Binary:
             self.start(launch)
         else:
             self._settle(launch, follower, ended)
+
+    def _list(self, *options: str) -> tuple[Listing, Exit]:
+        listing = Listing()
+        argv = [*self._command(), "--gtest_list_tests", *options]
+        ended = self.context.execute(argv, env=_SETTINGS, output=listing.output.feed)
+        listing.output.finish()
+        return listing, ended
+
+    def _read(self, file: str) -> bytes:
+        if self.context.step.on_device and self.context.lease:
+            return self.context.lease.read(file) or b""
+        return Path(file).read_bytes()
 
     def _cannot_list(self, cause: str) -> None:
         if "Exec format error" in cause:

@@ -345,3 +345,41 @@ def test_a_passing_report_does_not_hide_what_an_earlier_binary_printed(
     ran = rig.run("test", command=f"{once}='{first}' || :; {once}='Good.*'", report=("r.xml",))
     assert ran.end.reason == reason
     assert cause in ran.end.message
+
+
+NOISY = r"""
+#include <gtest/gtest.h>
+TEST(Dsp, Adds) {}
+TEST(Dsp, Muls) {}
+int main(int argc, char** argv) {
+  printf("%s", getenv("BEFORE") ?: "");
+  testing::InitGoogleTest(&argc, argv);
+  int code = RUN_ALL_TESTS();
+  printf("%s", getenv("AFTER") ?: "");
+  return code;
+}
+"""
+BOTH_PASS = {"x_test::Dsp.Adds": ["passed"], "x_test::Dsp.Muls": ["passed"]}
+
+
+def test_no_banner_changes_the_list(rig):
+    build(NOISY, rig.workspace / "x_test")
+    for env in ({"BEFORE": "Done.\n  fast\n"}, {"BEFORE": "Loading"}, {"AFTER": "  peak\n"}):
+        ran = rig.run("gtest", globs=("x_test",), env=env)
+        assert (ran.end.status, ran.statuses) == ("passed", BOTH_PASS)
+
+
+def test_a_binary_that_writes_no_list_among_other_output(rig):
+    script = r"""
+        #!/bin/sh
+        case "$*" in *list_tests*)
+          printf 'Starting...\n  fast\nLoading... Dsp.\n  Adds\n  Muls\nMemory:\n  peak\n'; exit
+        esac
+        printf '[ RUN      ] Dsp.AddsI/dsp: up\n\n'
+        printf '[       O[   12.345678] usb: up\nK ] Dsp.Adds (0 ms)\n'
+        printf '[ RUN      ] Dsp.Muls\n[       OK ] Dsp.MulsI/dsp: down\n (0 ms)\n'
+        printf '[==========] 2 tests from 1 test suite ran. (0 ms total)\n'
+    """
+    rig.write({"x_test": script})
+    ran = rig.run("gtest", globs=("x_test",))
+    assert (ran.end.status, ran.statuses) == ("passed", BOTH_PASS)
