@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import PurePosixPath
 
-from flows.errors import NotFoundError, RigciError
-from flows.loader import FlowSet
+from flows import yamltree
+from flows.errors import InputError, NotFoundError, RigciError
+from flows.loader import FlowSet, load_flow
 from flows.status import Event
 from orchestrator.farm import Duty, Farm
-from orchestrator.scheduling.drafts import draft_or_problem
+from orchestrator.mirrors import Mirror
+from orchestrator.scheduling.drafts import Draft, draft_or_problem
 from orchestrator.scheduling.starting import create_run
 from orchestrator.scheduling.ticks import due_tick, next_tick
 from orchestrator.store import audit, schedules
@@ -18,6 +22,7 @@ from orchestrator.store.schedules import Schedule
 
 _REFRESH = timedelta(minutes=1)
 _RETRY = timedelta(seconds=15)
+_VERSIONS = 20
 
 
 class Cron:
@@ -42,26 +47,31 @@ class Cron:
         try:
             commit = mirror.resolve(f"refs/heads/{self._branch}", mirror.fetch()).commit
             flows = mirror.flows(commit)
+            broken = {_flow_in(mirror, commit, path): why for path, why in flows.errors.items()}
         except RigciError as error:
             with self._farm.write() as db:
                 for schedule in schedules.search(db, repo=self._repo):
                     schedules.update(db, schedule.id, trouble=str(error))
             raise
         with self._farm.write() as db:
-            active = [one for one in self._reconcile(db, flows, now) if one.paused_by is None]
+            stored = self._reconcile(db, flows, broken, now)
+        active = [one for one in stored if one.paused_by is None]
         due: dict[str, dict[int, datetime]] = defaultdict(dict)
         for schedule in active:
             if tick := due_tick(schedule.cron, schedule.timezone, schedule.served, now):
                 due[schedule.flow][schedule.id] = tick
         for flow, ticks in due.items():
-            self._fire(flow, ticks, commit)
-        coming = (next_tick(one.cron, one.timezone, now) for one in active)
+            self._fire(flow, ticks, commit, None if flow in flows.flows else broken[flow])
+        # Paused ones too, since any server may resume one while this one rests.
+        coming = (next_tick(one.cron, one.timezone, now) for one in stored)
         poll = self._farm.repo(self._repo).poll
         refresh = min(_REFRESH, timedelta(seconds=poll)) if poll else _REFRESH
         self._rest = min([refresh, *(tick - now for tick in coming if tick)])
 
-    def _reconcile(self, db: Db, flows: FlowSet, now: datetime) -> list[Schedule]:
-        """Make the stored schedules those of the flow files."""
+    def _reconcile(
+        self, db: Db, flows: FlowSet, broken: Mapping[str, str], now: datetime
+    ) -> list[Schedule]:
+        """Make the stored schedules those of the flow files. `broken` has errors by flow name."""
         wanted = {
             (flow.name, entry.cron, entry.timezone)
             for flow in flows.flows.values()
@@ -72,9 +82,9 @@ class Cron:
             if (old.flow, old.cron, old.timezone) in wanted:
                 if old.trouble:
                     schedules.update(db, old.id, trouble="")
-            elif flows.errors and old.flow not in flows.flows:
+            elif old.flow in broken and old.flow not in flows.flows:
                 # A nightly whose file was broken must fail, not vanish.
-                schedules.update(db, old.id, trouble="; ".join(flows.errors.values()))
+                schedules.update(db, old.id, trouble=broken[old.flow])
             else:
                 schedules.delete(db, old.id)
         paused = {old.flow: old.paused_by for old in stored}
@@ -83,7 +93,9 @@ class Cron:
             schedules.add(db, repo=self._repo, served=now, **values)
         return schedules.search(db, repo=self._repo)
 
-    def _fire(self, flow: str, ticks: Mapping[int, datetime], commit: str) -> None:
+    def _fire(
+        self, flow: str, ticks: Mapping[int, datetime], commit: str, problem: str | None
+    ) -> None:
         """One run serves all of the flow's schedules that are due. `ticks` is by schedule."""
         origin = Origin(
             repo=self._repo,
@@ -94,11 +106,29 @@ class Cron:
             priority=Priority.SCHEDULE,
             key=f"cron/{self._repo}/{flow}/{max(ticks.values()).isoformat()}",
         )
-        draft = draft_or_problem(self._farm, origin, flow)
+        if problem:
+            title = self._farm.mirror(self._repo).commit(commit).title
+            draft = Draft(origin=origin, flow=flow, title=title, problem=problem)
+        else:
+            draft = draft_or_problem(self._farm, origin, flow)
         with self._farm.write() as db:
             run_id = create_run(self._farm, db, draft)
             for schedule_id, tick in ticks.items():
                 schedules.update(db, schedule_id, served=tick, last_tick=tick, last_run=run_id)
+
+
+def _flow_in(mirror: Mirror, commit: str, path: str) -> str:
+    """The name of the flow in a file that does not load: the one it had when it last did."""
+    walk = ("rev-list", "--first-parent", f"-n{_VERSIONS}", commit, "--", f":(literal){path}")
+    for earlier in mirror.git(*walk).split():
+        with suppress(InputError):
+            return load_flow(mirror.read(earlier, path) or b"", path).name
+    # It may have been moved and broken at once.
+    with suppress(InputError):
+        written = yamltree.parse(mirror.read(commit, path) or b"", path)
+        if isinstance(written, dict) and written.get("name"):
+            return str(written["name"])
+    return PurePosixPath(path).stem
 
 
 def set_paused(farm: Farm, db: Db, repo: str, flow: str, actor: str, *, paused: bool) -> None:

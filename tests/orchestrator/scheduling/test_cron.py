@@ -136,3 +136,40 @@ def test_a_flow_with_several_schedules_catches_up_once(rig):
 def test_pausing_names_an_unknown_repository(rig):
     with rig.farm.write() as db, pytest.raises(NotFoundError, match="no repository 'other'"):
         set_paused(rig.farm, db, "other", "nightly", "ann", paused=True)
+
+
+@pytest.mark.parametrize("other", ["jobs: [", "jobs: {a: {stpes: []}}", "name: b\njobs: 1"])
+def test_a_deleted_flow_stops_while_another_file_is_broken(rig, other):
+    rig.repo.commit({".rigci/nightly.yml": NIGHTLY})
+    look(rig)
+    rig.repo.commit({".rigci/nightly.yml": None, ".rigci/other.yml": other})
+    assert (look(rig, days=1), infos(rig)) == ([], [])
+
+
+def test_a_broken_file_keeps_only_the_schedule_of_the_flow_that_it_held(rig):
+    named = "\n    name: {}" + NIGHTLY.replace("{", "{{").replace("}", "}}")
+    rig.repo.commit({".rigci/a.yml": named.format("b"), ".rigci/b.yml": named.format("a")})
+    look(rig)
+    rig.repo.commit({".rigci/a.yml": "<<<<<<< [", ".rigci/b.yml": None})
+    rig.repo.commit({".rigci/a.yml": "<<<<<<< [[", ".rigci/c.yml": "jobs: ["})
+    (run,) = look(rig, days=1)
+    assert (run.flow, run.reason, "c.yml" in run.message) == ("b", "invalid-flow", False)
+    moved = named.format("b").replace("steps", "stpes")
+    rig.repo.commit({".rigci/a.yml": None, ".rigci/moved.yml": moved})
+    assert [run.flow for run in look(rig, days=1)] == ["b", "b"]
+    assert "moved.yml" in infos(rig)[0].trouble
+
+
+def test_the_first_tick_after_a_resume_is_on_time(rig):
+    rig.repo.commit({".rigci/nightly.yml": NIGHTLY})
+    look(rig)
+    with rig.farm.write() as db:
+        set_paused(rig.farm, db, "project", "nightly", "ann", paused=True)
+    cron = Cron(rig.farm, "project")
+    rig.time = utc("2030-01-01T01:59:49")
+    cron.step()
+    with rig.farm.write() as db:
+        set_paused(rig.farm, db, "project", "nightly", "ann", paused=False)
+    rig.time = utc("2030-01-01T02:00")
+    cron.step()
+    assert infos(rig)[0].last == rig.time
