@@ -6,7 +6,7 @@ requests, and one such as `*a*a*a*a*a*b` would keep a backtracking matcher busy 
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from flows.yamlfile import BadValueError, describe
@@ -39,13 +39,17 @@ class _Machine:
         self._moves: dict[tuple[frozenset[int], str], frozenset[int]] = {}
 
     def matches(self, text: str) -> bool:
+        return len(self._states) - 1 in self.after(text)
+
+    def after(self, text: str) -> frozenset[int]:
+        """The states that the text leads to; none if nothing that starts with it can match."""
         active = self._start
         for character in text:
             following = self._moves.get((active, character))
             active = self._move(active, character) if following is None else following
             if not active:
-                return False
-        return len(self._states) - 1 in active
+                break
+        return active
 
     def _move(self, active: frozenset[int], character: str) -> frozenset[int]:
         reached = []
@@ -117,3 +121,16 @@ def matches(patterns: Iterable[str], text: str) -> bool:
         if _machine(pattern.removeprefix("!")).matches(text):
             return not pattern.startswith("!")
     return False
+
+
+def progress_into(patterns: Sequence[str], folder: str) -> Hashable | None:
+    """A value that is equal for folders in which the same paths match, and None if none can."""
+    machines = [_machine(pattern.removeprefix("!")) for pattern in patterns]
+    states = tuple(machine.after(f"{folder}/") for machine in machines)
+    for pattern, machine, active in reversed(list(zip(patterns, machines, states, strict=True))):
+        if not pattern.startswith("!"):
+            if active:
+                return states
+        elif pattern.endswith("**") and machine.matches(f"{folder}/"):
+            break
+    return None

@@ -1,17 +1,18 @@
 """Turning a flow at a commit into job specs. This reads git, so it precedes the transaction."""
 
-import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from flows.definition import JobDefinition
 from flows.errors import InputError
-from flows.patterns import matches
 from flows.plan import plan
 from flows.request import RunOptions
 from flows.spec import JobSpec, Selection
 from flows.status import Event
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
+from orchestrator.scheduling.watched import Tree
 from orchestrator.store.records import Origin
 
 
@@ -53,13 +54,13 @@ def draft_run(
         JobSpec(
             repo=origin.repo,
             flow=flow.name,
-            tree=_tree(mirror, origin.commit, job),
+            tree=tree,
             job=job,
             inputs=planned.inputs,
             selection=selection if job.runs_tests and _is_chosen(job, options) else Selection(),
             trust=origin.trust,
         )
-        for job in planned.jobs
+        for job, tree in _with_trees(mirror, origin.commit, planned.jobs)
     )
     usual_inputs = all(
         name in flow.inputs and flow.inputs[name].default == value
@@ -91,17 +92,22 @@ def _is_chosen(job: JobDefinition, options: RunOptions) -> bool:
     return not options.jobs or job.name in options.jobs or job.key in options.jobs
 
 
-def _tree(mirror: Mirror, commit: str, job: JobDefinition) -> str:
-    if not job.unless_changed:
-        return mirror.commit(commit).tree
-    files = mirror.files(commit)
-    for glob in job.unless_changed:
-        if not glob.startswith("!") and not any(matches([glob], path) for path in files):
-            raise InputError(f"job {job.name}: `unless-changed: {glob}` matches no tracked file")
-    watched = [
-        f"{path}\0{about}" for path, about in files.items() if matches(job.unless_changed, path)
-    ]
-    return hashlib.sha256("\0".join(watched).encode()).hexdigest()
+def _with_trees(
+    mirror: Mirror, commit: str, jobs: Sequence[JobDefinition]
+) -> Iterator[tuple[JobDefinition, str]]:
+    """Each job with its `JobSpec.tree`. One that depends on what git lacks loses its `reuse`."""
+    whole = mirror.commit(commit).tree
+    trees: dict[tuple[str, ...], str | None] = {}
+    files = cache(lambda: Tree(mirror, commit))
+    for job in jobs:
+        globs = job.unless_changed
+        if job.reuse and globs not in trees:
+            if globs:
+                trees[globs] = files().digest(job.name, globs)
+            else:
+                trees[globs] = whole if files().is_closed() else None
+        tree = trees[globs] if job.reuse else whole
+        yield (job, tree) if tree else (job.model_copy(update={"reuse": False}), whole)
 
 
 def latest_target(mirror: Mirror, origin: Origin) -> str | None:

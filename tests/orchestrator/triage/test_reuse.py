@@ -1,9 +1,11 @@
 """Which earlier results may serve whom: `reuse`, the base's results, and secrets."""
 
+import hashlib
 from contextlib import closing
 
 import pytest
 
+from flows.errors import InputError
 from orchestrator.scheduling import starting
 from tests.orchestrator.harness import Rig
 from tests.orchestrator.triage.project import HOST, Project, fails, fails_first, passes, verdicts
@@ -46,6 +48,85 @@ def test_unless_changed_watches_its_files_and_the_job_itself(project):
     assert not cached(project.run())
     project.commit(GOOD, WATCHED + "    env: {FAST: 1}\n")
     assert not cached(project.run())
+
+
+def link(project, links):
+    for name, target in links.items():
+        path = project.rig.repo.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(target)
+
+
+def watching(globs):
+    return HOST + f"    reuse: {{unless-changed: {globs}}}\n"
+
+
+@pytest.mark.parametrize(
+    ("globs", "links"),
+    [
+        ("src/**", {"src/x.c": "../lib/deep/real.c"}),
+        ("src/**", {"src/x.c": "../a/b", "a/b": "c", "a/c": "../lib/deep/real.c"}),
+        ("src/**", {"src/lib": "../lib/"}),
+        ("src/**", {"src/more": "../more", "more/x": "../lib/deep", "more/self": "."}),
+        ("src/**", {"src/x.c": "../short/../deep/real.c", "short": "lib/deep", "src/o": "o"}),
+        ("src/**", {"src": "lib"}),
+        ("src/**/*.c", {"src/vendor": "../lib", "lib/self": ".", "lib/up": "../src"}),
+        ("src/vendor/deep/real.c", {"src/vendor": "../lib"}),
+    ],
+)
+def test_unless_changed_watches_what_links_lead_to(project, globs, links):
+    link(project, links)
+    project.commit(GOOD, watching(globs), files={"lib/deep/real.c": "1"})
+    project.run()
+    project.commit(GOOD, files={"lib.c": "beside the folder", "lib0/x.c": ""})
+    assert cached(project.run())
+    project.commit(GOOD, files={"lib/deep/real.c": "2"})
+    assert not cached(project.run())
+
+
+def test_a_link_on_the_way_and_a_target_that_comes_or_goes_are_changes(project):
+    link(project, {"src/x": "../now/f", "now": "a", "src/both": "../a", "src/also": "../b"})
+    project.commit(GOOD, WATCHED, files={"a/f": "1", "b/f": "2"})
+    project.run()
+    link(project, {"now": "b"})
+    for files in ({}, {"b/f": None}, {"b/f": "3"}):
+        project.commit(GOOD, files=files)
+        assert not cached(project.run())
+
+
+@pytest.mark.parametrize(
+    ("flow", "target", "reused"),
+    [
+        (WATCHED, "/opt/sdk", False),
+        (WATCHED, "../../sdk", False),
+        (WATCHED, "../.git/HEAD", False),
+        (REUSED, "/opt/sdk", False),
+        (REUSED, "a.c", True),
+        (watching("src/**/*.c"), "/opt/sdk", False),
+        (watching("src/*.c"), "/opt/sdk", True),
+        (watching("['src/**', '!src/sdk', '!src/sdk/**']"), "/opt/sdk", True),
+    ],
+)
+def test_a_job_that_watches_a_link_out_of_the_tree_always_runs(project, flow, target, reused):
+    link(project, {"src/sdk": target})
+    project.commit(GOOD, flow, files={"src/a.c": ""})
+    assert (project.run().status, cached(project.run())) == ("passed", reused)
+
+
+def test_a_glob_that_matches_nothing_behind_a_link_is_refused(project):
+    link(project, {"src": "lib"})
+    project.commit(GOOD, watching("src/*.h"), files={"lib/a.c": ""})
+    with pytest.raises(InputError, match="matches no tracked file"):
+        project.run()
+
+
+def test_files_without_links_hash_as_stored_results_have_them(project):
+    link(project, {"docs/latest": "/srv/docs"})
+    project.commit(GOOD, WATCHED, files={"src/a.c": ""})
+    project.run()
+    listed = b"src/a.c\x00100644 blob e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+    assert project.played[0].spec.tree == hashlib.sha256(listed).hexdigest()
 
 
 def test_the_result_of_a_pull_request_serves_only_that_pull_request(project):
