@@ -42,7 +42,7 @@ def _speaks_for_its_branch(farm: Farm, run: Run) -> bool:
         and run.event in (Event.PUSH, Event.SCHEDULE)
         and run.repo in farm.config.repos
         and run.branch is not None
-        and not run.partial
+        and not (run.partial or run.fork or run.pr)
     )
 
 

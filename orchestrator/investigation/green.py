@@ -1,4 +1,4 @@
-"""The last green commit."""
+"""The default branch: which runs speak for it, and its last green commit."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,7 @@ from flows.status import Event, Status
 from flows.triggers import match_push
 from orchestrator.farm import Farm
 from orchestrator.mirrors import GitError, Mirror
-from orchestrator.store import evidence, jobs, runs
+from orchestrator.store import jobs, listings
 from orchestrator.store.database import Db
 from orchestrator.store.records import Run
 
@@ -24,7 +24,7 @@ Passes = dict[str, list[Run]]
 def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
     """The newest commit of the default branch, as last fetched, that every needed flow passed."""
     config, mirror = farm.repo(repo), farm.mirror(repo)
-    branch, tip = _tip(farm, repo)
+    branch, tip = trunk(farm, repo)
     try:
         walk = mirror.git("rev-list", "--first-parent", f"-n{depth}", tip, "--")
     except GitError:
@@ -34,7 +34,7 @@ def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
     examples: dict[str, str] = {}
     for start in range(0, len(commits), _AT_ONCE):
         with farm.read() as db:
-            passes = _passes(db, repo, commits[start : start + _AT_ONCE])
+            passes = _passes(db, repo, branch, commits[start : start + _AT_ONCE])
             for commit, folder in zip(passes, _flow_folders(mirror, passes), strict=True):
                 example = examples.setdefault(folder, commit)
                 if _covers(db, mirror, example, passes[commit], config.green.flows, branch):
@@ -42,21 +42,33 @@ def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
     return Green(repo=repo, branch=branch, commit=None)
 
 
-def _tip(farm: Farm, repo: str) -> tuple[str, str]:
-    """The branch, and its end. A local mirror has no branches, so there the runs must tell."""
+def trunk(farm: Farm, repo: str) -> tuple[str, str]:
+    """The default branch, and its end. A local mirror has no branches, so there the runs tell."""
     branch = farm.repo(repo).default_branch
     if farm.local:
         with farm.read() as db:
-            for name in (branch, "master"):
-                if latest := runs.search(db, repos=[repo], branch=name, limit=1):
-                    return name, latest[0].commit
+            if found := listings.local_trunk(db, repo):
+                return found
     return branch, f"refs/heads/{branch}"
 
 
-def _passes(db: Db, repo: str, commits: list[str]) -> dict[str, Passes]:
+def speaks_for_trunk(farm: Farm, db: Db, run: Run) -> bool:
+    """Whether the run's tests belong to the history of the default branch."""
+    # A change's own flakes must not become the history that excuses it.
+    if run.pr or run.fork or run.base not in (None, run.commit):
+        return False
+    if farm.local:
+        # A checkout that has no `main` or `master` has no other history to keep apart.
+        found = listings.local_trunk(db, run.repo)
+        return found is None or found[0] == run.branch
+    repo = farm.config.repos.get(run.repo)
+    return repo is not None and run.branch == repo.default_branch
+
+
+def _passes(db: Db, repo: str, branch: str, commits: list[str]) -> dict[str, Passes]:
     """Commits without any are left out."""
     found: dict[str, Passes] = {commit: {} for commit in commits}
-    for run in evidence.vouching_runs(db, repo, commits):
+    for run in listings.ended_runs(db, repo, branch, commits):
         if run.status is Status.PASSED and not run.blocking and not run.snapshot:
             found[run.commit].setdefault(run.flow, []).append(run)
         else:

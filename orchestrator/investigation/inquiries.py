@@ -14,6 +14,7 @@ from orchestrator.farm import Farm
 from orchestrator.investigation import reconciler
 from orchestrator.investigation.casefile import Casefile
 from orchestrator.investigation.counterparts import base_origin, draft_counterpart
+from orchestrator.investigation.green import speaks_for_trunk
 from orchestrator.investigation.neighbours import fixes, last_full_result
 from orchestrator.investigation.reconciler import Wish
 from orchestrator.scheduling import findings
@@ -219,12 +220,7 @@ class _Inquiry:
         self, judgement: Judgement, samples: dict[Hardware, list[rollups.Sample]], db: Db
     ) -> bool:
         farm, run = self.farm, self.run
-        repo = farm.config.repos.get(run.repo)
-        # A change's own flakes must not become the history that excuses it.
-        no_change = run.pr is None and run.base in (None, run.commit)
-        on_branch = no_change and (
-            farm.local or (repo is not None and run.branch == repo.default_branch)
-        )
+        on_branch = speaks_for_trunk(farm, db, run)
         for hardware, own in samples.items() if not run.fork else ():
             rollups.record(db, run, self.job.spec, hardware, own, farm.now(), on_branch=on_branch)
         _end(farm, db, self.job, judgement)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Executable, Select, and_, case, func, select
+from sqlalchemy import Executable, Select, and_, case, func, or_, select
 
 from flows.cases import CaseStatus, Try
 from flows.errors import NotFoundError
 from flows.status import Status
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
+from orchestrator.store.evidence import NO_PULL
 from orchestrator.store.records import Purpose, Run
 from orchestrator.store.results import as_try
 from orchestrator.store.tables.history import bisections
@@ -20,8 +21,9 @@ from orchestrator.store.tables.pulls import pulls
 from orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
 
 _PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
-ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, runs.c.pr.is_(None), ~runs.c.fork)
+ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, NO_PULL, ~runs.c.fork)
 _WHOLE = and_(ON_BRANCH, ~runs.c.partial)
+_ENDED = (Status.PASSED, Status.FAILED, Status.ERROR)
 _LATEST_RUNS = 50
 
 
@@ -157,13 +159,40 @@ def tested_commits(db: Db, repo: str, branch: str, *, limit: int, skip: int) -> 
     return [Change(*row) for row in db.execute(query.limit(limit).offset(skip))]
 
 
-def cells(db: Db, repo: str, commits: Collection[str]) -> list[Cell]:
-    """The jobs of each flow's newest whole run on each commit."""
-    newest = (
-        select(func.max(runs.c.id))
-        .where(runs.c.repo == repo, runs.c.commit.in_(commits), _WHOLE)
-        .group_by(runs.c.commit, runs.c.flow)
-    )
+def local_trunk(db: Db, repo: str) -> tuple[str, str] | None:
+    """The branch that local runs take for the default one, and the commit that last ran on it."""
+    for name in ("main", "master"):
+        query = select(runs.c.commit).where(
+            runs.c.repo == repo, runs.c.branch == name, ON_BRANCH, runs.c.rerun_of.is_(None)
+        )
+        if commit := db.scalar(query.order_by(runs.c.id.desc()).limit(1)):
+            return name, commit
+    return None
+
+
+def _speaking_for(repo: str, branch: str, commits: Collection[str]) -> Select[Any]:
+    """The branch's whole runs on these commits.
+
+    A run that was started for a bare commit is no branch's. It stands in where the branch never
+    ran that flow on the commit, which is the only way to fill such a gap.
+    """
+    whole = (runs.c.repo == repo, runs.c.commit.in_(commits), _WHOLE)
+    own = select(*runs.c["commit", "flow"]).where(*whole, runs.c.branch == branch).subquery()
+    has_own = select(own).where(own.c.commit == runs.c.commit, own.c.flow == runs.c.flow).exists()
+    stands_in = and_(runs.c.branch.is_(None), runs.c.tag.is_(None), ~has_own)
+    return select(runs).where(*whole, or_(runs.c.branch == branch, stands_in))
+
+
+def ended_runs(db: Db, repo: str, branch: str, commits: Collection[str]) -> list[Run]:
+    """The branch's whole runs on these commits that have a result, oldest first."""
+    query = _speaking_for(repo, branch, commits).where(runs.c.status.in_(_ENDED))
+    return sorted(run_queries.fetch(db, query), key=lambda run: run.id)
+
+
+def cells(db: Db, repo: str, branch: str, commits: Collection[str]) -> list[Cell]:
+    """The jobs of each flow's newest whole run on each of a branch's commits."""
+    own = _speaking_for(repo, branch, commits).subquery()
+    newest = select(func.max(own.c.id)).group_by(own.c.commit, own.c.flow)
     chosen = runs.alias()
     query: Executable = (
         select(
@@ -207,9 +236,7 @@ def latest_runs(repo: str, flow: str, branch: str, statuses: Collection[Status])
 
 def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None:
     """How the flow's latest whole run ended, a cancelled one aside. A pass that blocks failed."""
-    latest = latest_runs(
-        repo, flow, branch, [Status.PASSED, Status.FAILED, Status.ERROR]
-    ).subquery()
+    latest = latest_runs(repo, flow, branch, _ENDED).subquery()
     query = select(latest).order_by(latest.c.place.desc(), latest.c.id.desc())
     row = db.execute(query.limit(1)).first()
     if row is None:
@@ -217,12 +244,12 @@ def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None
     return Status.FAILED if row.blocking and row.status is Status.PASSED else Status(row.status)
 
 
-def culprits(db: Db, repo: str, limit: int = 50) -> list[Culprit]:
-    """Of the latest bisections that found one."""
+def culprits(db: Db, repo: str, branch: str, limit: int = 50) -> list[Culprit]:
+    """Of the latest bisections of the branch's runs that found one."""
     query = (
         select(*bisections.c["candidates", "title", "run_id", "tests"], runs.c.flow)
         .join_from(bisections, runs, runs.c.id == bisections.c.run_id)
-        .where(runs.c.repo == repo, bisections.c.finished)
+        .where(runs.c.repo == repo, runs.c.branch == branch, ON_BRANCH, bisections.c.finished)
         .order_by(bisections.c.run_id.desc())
         .limit(limit)
     )

@@ -71,6 +71,8 @@ def search(
     """The newest runs of flows whose columns have the given values; None matches any."""
     query = select(runs).where(runs.c.purpose == Purpose.FLOW)
     query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    if equal.get("branch") is not None and equal.get("pr") is None:
+        query = query.where(~runs.c.fork)  # A fork's `main` is not this repository's.
     if repos is not None:
         query = query.where(runs.c.repo.in_(repos))
     if before is not None:

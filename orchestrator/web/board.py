@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from flows.status import Status
 from orchestrator.farm import Farm
-from orchestrator.investigation.green import last_green
+from orchestrator.investigation.green import last_green, trunk
 from orchestrator.mirrors import GitError
 from orchestrator.store import incidents, listings
 from orchestrator.store.incidents import Incident
@@ -44,8 +44,8 @@ def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
     with farm.read() as db:
         # A local run's commit is a snapshot, which is on no branch.
         changes = changes or listings.tested_commits(db, repo, branch, limit=COMMITS + 1, skip=skip)
-        cells = listings.cells(db, repo, [change.commit for change in changes[:COMMITS]])
-        culprits = listings.culprits(db, repo)
+        cells = listings.cells(db, repo, branch, [change.commit for change in changes[:COMMITS]])
+        culprits = listings.culprits(db, repo, branch)
         notices = incidents.search(db, repo, closed_too=True)
     by_commit: dict[str, dict[tuple[str, str | None], Cell]] = defaultdict(dict)
     for cell in cells:
@@ -57,7 +57,7 @@ def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
         own = by_commit[change.commit]
         rows.append(Row(change=change, cells=own, culprit_of=blamed, incidents=during))
         until = change.time
-    on_trunk = config and branch == config.default_branch
+    on_trunk = config and branch == trunk(farm, repo)[0]
     green = last_green(farm, repo, depth=_GREEN_DEPTH).commit if on_trunk else None
     columns, hidden = _columns(cells)
     return Board(

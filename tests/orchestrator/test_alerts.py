@@ -115,3 +115,20 @@ def test_a_notice_waits_for_a_webhook_that_is_down_and_other_branches_are_not_to
         news(rig, hook)
     hook.status = 200
     assert len(news(rig, hook)) == 1
+
+
+def test_a_forks_main_or_another_branch_neither_breaks_nor_mends_main(rig, hook):
+    good = rig.repo.git("rev-parse", "HEAD")
+    rig.repo.commit({"bad": "a"})
+    nightly(rig)
+    assert len(news(rig, hook)) == 1
+    for whose in ({"branch": "topic"}, {"branch": "main", "fork": True, "pr": 1}):
+        origin = Origin(repo="project", commit=good, actor="x", event=Event.SCHEDULE, **whose)
+        run = starting.start_run(rig.farm, origin, "ci")
+        if origin.fork:
+            rig.worker("w", forks=True)
+            starting.approve_run(rig.farm, run, "ann")
+        play(rig)
+        assert rig.report(run).status == "passed"
+    nightly(rig)
+    assert news(rig, hook) == []

@@ -11,9 +11,10 @@ from flows.history import MuteRequest
 from flows.status import Event
 from orchestrator.investigation import mutes
 from orchestrator.investigation.green import last_green
-from orchestrator.scheduling import starting
-from orchestrator.store import audit, history, rollups
+from orchestrator.scheduling import ending, starting
+from orchestrator.store import audit, history, listings, rollups, runs
 from orchestrator.store.records import Origin
+from orchestrator.web.board import board
 from tests.orchestrator.harness import Rig, phone
 from tests.orchestrator.triage.project import (
     DEVICE,
@@ -196,3 +197,51 @@ def test_a_later_pass_with_fewer_jobs_leaves_a_commit_green(project, rig):
     project.play()
     project.run()
     assert last_green(rig.farm, "project").commit == commit
+
+
+def standing(rig, branch="main"):
+    """The newest commit's cells on the board, and the badge."""
+    cells = board(rig.farm, "project", branch, 0).rows[0].cells.values()
+    with rig.farm.read() as db:
+        badge = listings.newest_on_branch(db, "project", "ci", branch)
+    return [cell.status for cell in cells], badge
+
+
+def test_a_pass_of_the_same_commit_elsewhere_does_not_mend_a_branch(any_project, any_rig):
+    project, rig = any_project, any_rig
+    good = project.commit({"t": passes}, HOST)
+    project.run()
+    bad = project.commit({"t": fails()})
+    project.run()
+    project.scripts[bad][0]["t"] = passes
+    rig.repo.git("branch", "topic")
+    rig.repo.git("tag", "v1")
+    passed = [project.run(ref=ref) for ref in ("topic", "v1", bad)]
+    passed.append(project.pull(1, bad, fork=True, branch="main"))
+
+    assert {run.status for run in passed} == {"passed"}
+    assert (green(rig), standing(rig)) == (good, (["failed"], "failed"))
+    assert standing(rig, "topic") == (["passed"], "passed")
+    assert [one.failing_since for one in overview(rig).failing] == [bad]
+    with rig.farm.read() as db:
+        assert [run.commit for run in runs.search(db, branch="main")] == [bad, good]
+        assert len(runs.search(db, branch="main", pr=1)) == 1
+
+
+def test_a_failure_or_cancel_of_the_same_commit_elsewhere_does_not_spoil_a_branch(project, rig):
+    commit = project.commit({"t": passes}, HOST)
+    project.run()
+    project.scripts[commit][0]["t"] = fails()
+    rig.repo.git("branch", "topic")
+    assert project.run(ref="topic").status == "failed"
+    ending.cancel_run(rig.farm, rig.trigger(ref="topic"), "the deletion of the branch")
+    rig.settle()
+    assert (green(rig), standing(rig)) == (commit, (["passed"], "passed"))
+    assert not overview(rig).failing
+
+
+def test_a_commit_that_only_another_branch_tested_is_not_green(project, rig):
+    project.commit({"t": passes}, HOST)
+    rig.repo.git("branch", "topic")
+    project.run(ref="topic")
+    assert (green(rig), standing(rig)) == (None, ([], None))
