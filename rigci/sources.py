@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,6 +17,7 @@ from flows.status import Event
 from orchestrator.config.server import RepoConfig
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
+from orchestrator.reports import reproduce
 from orchestrator.reports.wording import printable
 from orchestrator.scheduling.starting import against, approve
 from orchestrator.store.records import Origin
@@ -23,11 +25,13 @@ from rigci import registry
 from rigci.checkout import Checkout, git
 from rigci.client import Client, Json
 from rigci.connect import farm_url
-from rigci.home import user
+from rigci.home import home, user
 from rigci.localflow import LocalFlow
 from rigci.output import note
 from rigci.snapshot import copy_commit, snapshot
 from rigci.transport import Transport
+
+_NAME_THE_FARM = "for a farm's run, set RIGCI_URL and RIGCI_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -67,12 +71,17 @@ def working_tree(
 
 
 def earlier_run(
-    farm: Farm, local: Client, run_id: int, flow: str | None, options: RunOptions, base: str | None
+    farm: Farm,
+    local: Client,
+    run_id: int,
+    stamp: str | None,
+    flow: str | None,
+    options: RunOptions,
+    base: str | None,
 ) -> Source:
-    """What a run had: on the farm at `RIGCI_URL`, or without one among the local runs."""
-    if url := farm_url():
-        with Client(url) as client:
-            run = client.run(run_id)
+    """What a run had, on the farm at `RIGCI_URL` or among the local runs."""
+    run, url = _find_run(local, run_id, stamp)
+    if url:
         _refuse_unapproved(run)
         repo = _download(farm, url, run)
         if run["fork"]:
@@ -80,7 +89,8 @@ def earlier_run(
             with farm.write() as db:
                 approve(farm, db, repo, run["commit"], user())
     else:
-        run = _local_run(local, run_id)
+        if flow and not stamp:
+            _refuse_a_farms_command(run, flow, options)
         repo = run["repo"]
     origin = Origin(
         repo=repo,
@@ -88,22 +98,31 @@ def earlier_run(
         event=Event(run["event"]),
         target=run["base"],
         fork=run["fork"],
-        # Its results say nothing about the branch as it is here.
         snapshot=True,
         **{key: run[key] for key in ("commit", "branch", "tag", "pr", "base", "base_branch")},
     )
     if base is not None:
         origin = _against(farm.mirror(repo), origin, Checkout.find(Path.cwd()), base)
     flows = farm.mirror(repo).flows(origin.commit)
-    name = flows.find(flow or run["flow"]).name
-    if name == run["flow"]:
-        options = options.model_copy(update={"inputs": run["inputs"] | options.inputs})
-    return Source(origin, name, options, virtual_socs(run))
+    chosen = flows.find(flow or run["flow"])
+    if chosen.name == run["flow"]:
+        # A default is left to each commit, since a change to it is part of the change.
+        defaults = {name: declared.default for name, declared in chosen.inputs.items()}
+        given = {name: val for name, val in run["inputs"].items() if val != defaults.get(name)}
+        options = options.model_copy(update={"inputs": given | options.inputs})
+    whose = f"run {run_id} of {url}" if url else f"local run {run_id}"
+    note(f"Running {run['repo']} at {run['commit'][:10]}, as in {whose}, not your working tree.")
+    return Source(origin, chosen.name, options, virtual_socs(run, options.jobs))
 
 
-def virtual_socs(run: Json) -> list[str]:
-    """The SoC of each virtual device that a run used."""
-    attempts = (attempt for job in run["jobs"] for attempt in job["attempts"])
+def virtual_socs(run: Json, names: Collection[str] = ()) -> list[str]:
+    """The SoC of each virtual device that a run used, or these jobs of it and their needs."""
+    jobs = {job["name"]: job for job in run["jobs"]}
+    wanted = set(names) if names and jobs.keys() >= set(names) else set(jobs)
+    for name in reversed(jobs):  # A job comes after those that it needs.
+        if name in wanted:
+            wanted.update(jobs[name]["needs"])
+    attempts = (one for name in jobs if name in wanted for one in jobs[name]["attempts"])
     return list({each["device"]: each["soc"] for each in attempts if each["virtual"]}.values())
 
 
@@ -114,14 +133,46 @@ def _against(mirror: Mirror, origin: Origin, checkout: Checkout, base: str) -> O
     return against(mirror, origin, target, base, checkout.branch_named(base))
 
 
-def _local_run(local: Client, run_id: int) -> Json:
+def _find_run(local: Client, run_id: int, stamp: str | None) -> tuple[Json, str | None]:
+    """The run, and the address of its farm if it is not a local one."""
+    url = farm_url()
+    if (stamp or not url) and (run := _run_with(local, run_id, stamp)):
+        return run, None
+    if url:
+        with Client(url) as client:
+            if run := _run_with(client, run_id, stamp) if stamp else client.run(run_id):
+                return run, url
+    if not stamp:
+        raise NotFoundError(f"there is no local run {run_id}; {_NAME_THE_FARM}")
+    places = f"in {home()}" + (f" or at {url}" if url else "")
+    raise NotFoundError(
+        f"the run {run_id} that this command was printed for is not {places}; {_NAME_THE_FARM}, "
+        "and for a local run, the RIGCI_HOME that it ran with"
+    )
+
+
+def _run_with(client: Client, run_id: int, stamp: str | None) -> Json | None:
     try:
-        return local.run(run_id)
+        run = client.run(run_id)
     except NotFoundError:
-        # The command was most likely copied from a pull request's comment.
+        return None
+    return run if stamp in (None, _stamp_of(run)) else None
+
+
+def _stamp_of(run: Json) -> str:
+    return reproduce.stamp(run["commit"], datetime.fromisoformat(run["created"]))
+
+
+def _refuse_a_farms_command(run: Json, flow: str, options: RunOptions) -> None:
+    """A farm at 0.1.0 prints no stamp, so its command shows only by naming a failure of its own."""
+    if len(options.jobs) != 1 or len(options.tests) > 1 or options.inputs:
+        return
+    failures = [f for job in run["jobs"] if job["name"] in options.jobs for f in job["failures"]]
+    if flow != run["flow"] or not failures or set(options.tests) - {f["test"] for f in failures}:
         raise NotFoundError(
-            f"there is no local run {run_id}; for a farm's run, set RIGCI_URL and RIGCI_TOKEN"
-        ) from None
+            f"local run {run['id']} ({run['flow']} of {run['repo']}) has no such failure; "
+            f"{_NAME_THE_FARM}, or if you mean the local one, add --stamp {_stamp_of(run)}"
+        )
 
 
 def _refuse_unapproved(run: Json) -> None:

@@ -89,7 +89,7 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
     socs = {attempt.soc for attempt in final if attempt.soc}
     virtual = any(attempt.virtual for attempt in final)
     soc = ", ".join(sorted(socs)) or (need.soc if need else None)
-    failures = with_commands(run, job, soc if virtual else None)
+    failures = with_commands(run, job, virtual=virtual)
     return JobReport(
         **dict(job.findings.model_copy(update={"failures": failures})),
         id=job.id,

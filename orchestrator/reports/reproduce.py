@@ -1,33 +1,57 @@
-"""The command that shows a failure again."""
+"""The commands that run a run, or show one of its failures, again."""
 
+import hashlib
+import re
 import shlex
+from collections.abc import Iterable
+from datetime import datetime
 
 from flows.report import Failure
+from orchestrator.reports.wording import one_line
 from orchestrator.store.records import FARM, Job, Run
 
 
-def with_commands(run: Run, job: Job, virtual_soc: str | None) -> tuple[Failure, ...]:
+def stamp(commit: str, created: datetime) -> str:
+    """Tells a run from those that have its number on another farm or in another `RIGCI_HOME`."""
+    return hashlib.sha256(f"{commit} {created.timestamp():.3f}".encode()).hexdigest()[:8]
+
+
+def run_command(run: Run, *, virtual: bool) -> str:
+    return _command(run, run.options.jobs, run.options.tests, virtual)
+
+
+def with_commands(run: Run, job: Job, *, virtual: bool) -> tuple[Failure, ...]:
     """The job's failures, each with its command."""
-    if not job.findings.failures:
-        return ()
-    words = ["rigci", "run", run.flow]
-    if run.scope == FARM:
-        words += ["--from", str(run.id)]
-    else:
-        for name, value in run.options.inputs.items():
-            words += ["--input", f"{name}={value}"]
-    start = shlex.join([*words, "--job", job.name])
-    end = f" --virtual {shlex.quote(virtual_soc)}" if virtual_soc else ""
+
+    def command(failure: Failure) -> str:
+        alone = failure.test and not failure.needs_company and _can_be_typed([failure.test])
+        tests = [failure.test] if failure.test and alone else job.spec.selection.tests
+        return _command(run, [job.name], tests, virtual)
+
     return tuple(
-        failure.model_copy(update={"reproduce": f"{start}{_selection(run, failure)}{end}"})
+        failure.model_copy(update={"reproduce": command(failure)})
         for failure in job.findings.failures
     )
 
 
-def _selection(run: Run, failure: Failure) -> str:
-    # A metric fails only by comparison, and `--from` brings its own base.
-    if failure.metric and run.base and run.scope != FARM:
-        return f" --base {run.base[:10]}"
-    return (
-        f" --test {shlex.quote(failure.test)}" if failure.test and not failure.needs_company else ""
-    )
+def _command(run: Run, jobs: Iterable[str], tests: Iterable[str], virtual: bool) -> str:
+    """`--from` brings the commit, flow, event, inputs, base and virtual devices."""
+    flow = [run.flow] if _can_be_typed([run.flow]) and not run.flow.startswith("-") else []
+    words = ["rigci", "run", *flow, "--from", str(run.id)]
+    for flag, values in (("--job", list(jobs)), ("--test", list(tests))):
+        # Without the flag more runs than is needed, and the failure with it.
+        if _can_be_typed(values):
+            words += [word for value in values for word in (flag, value)]
+    if run.options.repeat > 1:
+        words += ["--repeat", str(run.options.repeat)]
+    # A farm's devices are not here, and virtual ones are numbered anew.
+    if run.options.device and run.scope != FARM and not virtual:
+        words += ["--device", run.options.device]
+    words += ["--stamp", stamp(run.commit, run.created)]
+    # Even between single quotes, fish takes a backslash before these two for an escape.
+    return re.sub(r"\\(?=[\\'])", r"'\\\\'", shlex.join(words))
+
+
+def _can_be_typed(values: Iterable[str]) -> bool:
+    """Whether they come through a terminal or a comment unchanged."""
+    return all(value and one_line(value) == value for value in values)

@@ -58,6 +58,15 @@ def run(
         int | None,
         typer.Option("--from", metavar="RUN", min=1, help="Use that run's commit and inputs."),
     ] = None,
+    stamp: Annotated[
+        str | None,
+        typer.Option(
+            "--stamp",
+            metavar="STAMP",
+            callback=filled,
+            help="With --from: refuse any other run of that number.",
+        ),
+    ] = None,
     base: Base = None,
     inputs: Inputs = None,
     jobs: Jobs = None,
@@ -71,6 +80,8 @@ def run(
     if not all(soc.strip() for soc in virtual or ()):
         raise InputError("--virtual needs the name of an SoC, such as SM8650")
     if from_run is None:
+        if stamp:
+            raise InputError("--stamp needs --from; copy the whole command")
         checkout = Checkout.find(Path.cwd())
         chosen = _checked_flow(checkout, flow, options)
 
@@ -83,7 +94,7 @@ def run(
         if from_run is None:
             source = sources.working_tree(farm, checkout, chosen, options, base)
         else:
-            source = sources.earlier_run(farm, local.client, from_run, flow, options, base)
+            source = sources.earlier_run(farm, local.client, from_run, stamp, flow, options, base)
         run_id = local.start_with_worker(source, virtual or (), slots)
         with local.cancelling(run_id):
             finish(local.client, run_id, json)

@@ -1,6 +1,5 @@
 """Everything that the page of a run shows."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,10 +10,11 @@ from orchestrator.reports.html.failures import Cards, cards
 from orchestrator.reports.html.graph import Graph, graph
 from orchestrator.reports.html.summaries import Summary, summaries
 from orchestrator.reports.html.timeline import Timeline, timeline
+from orchestrator.reports.reproduce import run_command
 from orchestrator.store import listings
 from orchestrator.store.database import Db
 from orchestrator.store.listings import Files
-from orchestrator.store.records import FARM, Run
+from orchestrator.store.records import Run
 
 _MOST_FILES = 8
 
@@ -43,19 +43,5 @@ def run_view(farm: Farm, db: Db, run: Run, most_failures: int) -> RunView:
             for attempt in {one.shard: one for one in job.attempts}.values()
         ),
         files=listings.files(db, run.id, limit=_MOST_FILES),
-        command=_command(run, report),
+        command=run_command(run, virtual=any(job.virtual for job in report.jobs)),
     )
-
-
-def _command(run: Run, report: RunReport) -> str:
-    words = ["rigci", "run", run.flow]
-    if run.scope == FARM:
-        words += ["--from", str(run.id)]
-    else:
-        for name, value in run.options.inputs.items():
-            words += ["--input", f"{name}={value}"]
-    for job in run.options.jobs:
-        words += ["--job", job]
-    for soc in sorted({job.soc for job in report.jobs if job.virtual and job.soc}):
-        words += ["--virtual", soc]
-    return shlex.join(words)

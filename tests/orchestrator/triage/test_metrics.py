@@ -1,10 +1,6 @@
-from dataclasses import replace
-
 import pytest
 
 from flows.definition import MetricRule
-from orchestrator.reports.reproduce import with_commands
-from orchestrator.store import jobs, runs
 from orchestrator.triage.metrics import is_worse
 from tests.orchestrator.harness import phone
 from tests.orchestrator.triage.project import breaks, evidence, verdicts
@@ -119,13 +115,3 @@ def test_a_pass_that_was_never_compared_is_not_reused_against_a_base(project):
     project.change(metrics=measures([200]))
     assert project.run(ref="change").status == "passed"
     assert project.check().jobs[0].reason == "metric-regressed"
-
-
-def test_the_command_that_reproduces_a_local_regression_names_the_base(project, rig):
-    base = project.commit(flow=FLOW, metrics=measures([100]))
-    project.change(metrics=measures([120]))
-    report = project.check()
-    with rig.farm.read() as db:
-        run, job = runs.get(db, report.id), jobs.get(db, report.jobs[0].id)
-    (failure,) = with_commands(replace(run, scope="local"), job, None)
-    assert failure.reproduce == f"rigci run ci --job bench --base {base[:10]}"
