@@ -7,14 +7,15 @@ place and their number, so that adding or removing one leaves none with the id o
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from flows.cases import SUBTEST, TWIN, Case, CaseStatus, holder_of
+from flows.cases import SUBTEST, TWIN, Case, CaseStatus, Counts, holder_of
 from workers.results.reading import Origin, Reading
 
 CAUSE = re.compile(r" # ((?:exit=\d+$|TIMEOUT\b|ERROR\b).*)")
 """kselftest and KTAP add this to the name of a test only when it fails."""
+_BEST_TO_WORST = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 _VARYING = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     r"|\d{4}-\d\d-\d\d(?:[T_ -]\d\d[\d:._-]*\d)?|\d{8,}(?:[T_-]\d{4,})?"
@@ -65,7 +66,8 @@ class Twins:
                 cases = [later.cases[place] for place in places]
                 found = _match(self._known.get((name, label), []), cases)
                 renamed.update(zip(places, found, strict=True))
-        return _with(later, renamed)
+        lost = sum(new is None and _failed(later.cases[place]) for place, new in renamed.items())
+        return replace(_with(later, renamed), unnamed=later.unnamed + Counts(failed=lost))
 
     def _by_label(self, name: str, members: list[tuple[int, Origin]]) -> dict[str, list[int]]:
         groups = defaultdict(list)
@@ -76,6 +78,16 @@ class Twins:
 
 def tell_apart(reading: Reading) -> Reading:
     return Twins(reading).first
+
+
+def worst_of_each(cases: Iterable[Case]) -> dict[str, Case]:
+    """Of several results for one id in one run, none is a retry, so the worst one stands."""
+    worst: dict[str, Case] = {}
+    for case in cases:
+        earlier = worst.setdefault(case.id, case)
+        if _BEST_TO_WORST.index(case.status) > _BEST_TO_WORST.index(earlier.status):
+            worst[case.id] = case
+    return worst
 
 
 def _name(case: Case) -> str:

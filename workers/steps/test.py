@@ -1,13 +1,13 @@
 """The `test` step: any command, judged by its exit status and its reports together."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from flows.cases import Case, CaseStatus
+from flows.cases import Case, CaseStatus, runner_name
 from flows.status import Reason
 from workers.devices.errors import DeviceLostError
 from workers.results import Reading
 from workers.results.bazel import is_label
+from workers.results.twins import Twins, tell_apart, worst_of_each
 from workers.results.unittest import is_runnable
 from workers.steps.context import StepContext, StepEnd
 from workers.steps.suites.files import files_of
@@ -19,15 +19,15 @@ _FAILURE_CODES = range(1, 124)
 """Runners differ in their code for a failed test. Those above are timeouts, crashes and shells'."""
 _NO_TESTS_CODES = (4, 5)
 """What Bazel, and pytest and unittest, exit with when they find no test."""
-_BEST_TO_WORST = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 
 
 def run(context: StepContext) -> StepEnd:
     ledger = Ledger(context)
     selection = context.assignment.spec.selection
     start = context.log_offset
-    first = _run_command(context, ledger, selection.tests, first=True)
-    tests = _fold(first.cases)
+    twins = Twins(_run_command(context, ledger, selection.tests, first=True))
+    first = twins.first
+    tests = worst_of_each(first.cases)
     for case in tests.values():
         ledger.add(case, alone=False, log_offset=start)
     rounds = ledger.further_rounds(tests)
@@ -36,7 +36,7 @@ def run(context: StepContext) -> StepEnd:
         ledger.flush()
         wanted = selection.tests if selection.repeat > 1 else again
         start = context.log_offset
-        later = _run_command(context, ledger, wanted, first=False)
+        later = twins.recognise(_run_command(context, ledger, wanted, first=False))
         alone = _lost_company(first, later)
         for case in _later_results(first, later, ledger.failed(tests)):
             ledger.add(case, alone=alone, log_offset=start)
@@ -49,6 +49,7 @@ def run(context: StepContext) -> StepEnd:
 def _run_command(
     context: StepContext, ledger: Ledger, tests: Sequence[str], *, first: bool
 ) -> Reading:
+    tests = list(dict.fromkeys(map(runner_name, tests)))
     if not all(map(is_runnable, tests)):
         tests = ()
     if not context.step.report:
@@ -69,7 +70,7 @@ def _run_command(
     except DeviceLostError:
         # A reader blames the test that was running, so failures cannot be trusted here.
         if first and not context.step.report and (printed := reports.console.finish()):
-            for case in _fold(printed.cases).values():
+            for case in worst_of_each(tell_apart(printed).cases).values():
                 if case.status is not CaseStatus.FAILED:
                     ledger.add(case, alone=False)
             ledger.flush()
@@ -82,32 +83,17 @@ def _run_command(
     return reading
 
 
-def _fold(cases: Iterable[Case]) -> dict[str, Case]:
-    """Results that share an id are different tests' and no retries, so the worst one stands."""
-    folded: dict[str, Case] = {}
-    for case in cases:
-        earlier = folded.setdefault(case.id, case)
-        if _BEST_TO_WORST.index(case.status) > _BEST_TO_WORST.index(earlier.status):
-            folded[case.id] = case
-    return folded
-
-
 def _later_results(first: Reading, later: Reading, failed: list[str]) -> list[Case]:
-    """What a retry or repeat shows. It must have run all that share an id to pass that id."""
-    owed, ran = _executions(first), _executions(later)
-    named = _fold(later.cases)
-    results = [
-        case
-        for case in named.values()
-        if case.status is not CaseStatus.PASSED or ran[case.id] >= owed[case.id]
-    ]
+    """What a retry or repeat shows."""
+    named = worst_of_each(later.cases)
+    results = list(named.values())
     for target in (test for test in failed if is_label(test) and test not in named):
         # It crashed as a whole before, and now names its tests.
         counts = later.groups.get(target)
         if counts and counts.executed and not counts.failed:
             results.append(Case(id=target, status=CaseStatus.PASSED, group=target))
     if _passed_unnamed(first, later, failed):
-        before = _fold(first.cases)
+        before = worst_of_each(first.cases)
         for test in (test for test in failed if test not in named):
             group = before[test].group if test in before else ""
             results.append(Case(id=test, status=CaseStatus.PASSED, group=group))
@@ -127,12 +113,9 @@ def _passed_unnamed(first: Reading, later: Reading, failed: list[str]) -> bool:
 
 def _lost_company(first: Reading, later: Reading) -> bool:
     """A report's order need not be the running order, so any missing test may have come first."""
-    missing = _executions(first).keys() - {case.id for case in later.cases}
+    executed = {case.id for case in first.cases if case.status is not CaseStatus.SKIPPED}
+    missing = executed - {case.id for case in later.cases}
     return later.counts.executed < first.counts.executed or len(missing) > later.unnamed.passed
-
-
-def _executions(reading: Reading) -> Counter[str]:
-    return Counter(case.id for case in reading.cases if case.status is not CaseStatus.SKIPPED)
 
 
 def _executed(context: StepContext, reading: Reading) -> dict[str, int]:

@@ -113,7 +113,7 @@ class Reports:
             copy = self._files.fetch(path)
             try:
                 reading = self._checked(path, read_file(copy, self._step.format))
-                yield self._with_whole_output(path, reading)
+                yield self._with_whole_output(path, reading).found_in(path)
             except InputError as error:
                 self._incomplete(str(error).replace(str(copy), path))
 

@@ -17,6 +17,7 @@ from workers.results import OutputReader, Reading, merge
 from workers.results.bazel import Target, folder_pattern, root_of, target_of
 from workers.results.limits import Message, shorten
 from workers.results.lines import SLICE_BYTES, LineReader
+from workers.results.twins import tell_apart, worst_of_each
 from workers.steps.context import StepContext
 
 _PART = re.compile(r"(?:shard_\d+_of_(\d+))?_?(?:run_\d+_of_(\d+))?")
@@ -114,7 +115,7 @@ class TestLogs:
             for attempt in sorted(report.parent.glob("test_attempts/attempt_*.xml"))
             for case in self._read(target, attempt).cases
         ]
-        cases = _settle(target, final.cases, earlier)
+        cases = _settle(target, worst_of_each(final.cases).values(), earlier)
         unexplained = target.status in _BAD and all(c.status is not target.status for c in cases)
         if unexplained or target.timed_out:
             # A crash, a timeout or a sanitizer at exit: Bazel knows better than the report.
@@ -145,7 +146,7 @@ class TestLogs:
             problem = f"{report.name} is {reader.refusal}"
             return Reading(format="junit", complete=False, problems=(problem,))
         if _MADE_UP not in head:
-            return reading
+            return tell_apart(reading)
         log = self._log(report)
         if b"<error " in head.partition(_MADE_UP)[0]:
             return Reading(format="junit", cases=[_as_one(target, log)])
@@ -189,7 +190,7 @@ def _skipped_all(report: Path) -> bool:
     return bool(reading and reading.complete and not reading.counts.executed)
 
 
-def _settle(target: Target, final: Sequence[Case], earlier: Iterable[Case]) -> list[Case]:
+def _settle(target: Target, final: Iterable[Case], earlier: Iterable[Case]) -> list[Case]:
     """A test that failed only in an attempt or a run that Bazel forgave is flaky."""
     failures = {case.id: case for case in earlier if case.status is CaseStatus.FAILED}
     cases = []

@@ -227,3 +227,20 @@ def test_a_pytest_that_exits_early_with_status_0_is_incomplete_beside_a_clean_re
     ran = run(f"echo {shlex.quote(source)} > m.py; {PYTHON} -m pytest m.py --junitxml=r.xml")
     assert ran.end.reason == "incomplete"
     assert "no phone" in ran.end.message
+
+
+def test_a_retry_asks_for_a_twin_by_name_and_knows_it_when_it_runs_alone(run):
+    first = f"{writes(FAIL, to='cpu.xml')}; {writes(FAIL, to='dsp.xml')}"
+    retry = f"""test "$(cat "$RIGCI_TESTS")" = S.bad && {writes(MENDED, to="dsp.xml")}"""
+    ran = run(tries(first, retry), report=("*.xml",), retries=1)
+    assert ran.statuses == {
+        "S.bad [twin: cpu.xml]": ["failed"],
+        "S.bad [twin: dsp.xml]": ["failed", "passed"],
+    }
+
+
+def test_a_retry_asks_for_the_test_that_holds_a_subtest(run):
+    first = r"printf '1..1\n    not ok 1 x\nnot ok 1 a\n'"
+    retry = r'''printf '1..1\n    ok 1 x\nok 1 %s\n' "$(cat "$RIGCI_TESTS")"'''
+    ran = run(tries(first, retry), report=(), retries=1)
+    assert ran.statuses == {"a": ["failed", "passed"], "a [subtest: x]": ["failed", "passed"]}
