@@ -15,7 +15,7 @@ from orchestrator.scheduling.reading import Reading
 from orchestrator.scheduling.starting import create_run
 from orchestrator.store import evidence, jobs, lab, runs
 from orchestrator.store.database import Db
-from orchestrator.store.records import Job, Purpose, Run, Stage
+from orchestrator.store.records import Job, Origin, Purpose, Run, Stage
 from orchestrator.triage.facts import Hardware, Unavailable
 from orchestrator.triage.messages import headline
 
@@ -91,9 +91,7 @@ def start(farm: Farm, db: Db, draft: Draft, wish: Wish, carried: dict[str, Job])
     """A run whose last job fulfils the wish: a new one, or one that another job asked for."""
     spec = _shaped(draft.specs[-1], wish)
     origin = draft.origin
-    place = (origin.commit, origin.branch, origin.secrets, origin.event, farm.local)
-    words = (place, spec.fingerprint, wish.avoid, wish.hardware, wish.label)
-    key = "experiment-" + hashlib.sha256(repr(words).encode(errors="replace")).hexdigest()
+    key = experiment_key(origin, spec, wish, local=farm.local)
     if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared)):
         runs.update(db, shared, farm.now(), key=None)
     # A job that allows virtual devices takes real ones too, and the result must be of one class.
@@ -105,6 +103,22 @@ def start(farm: Farm, db: Db, draft: Draft, wish: Wish, carried: dict[str, Job])
     origin = replace(origin, key=key, avoid=tuple(sorted({*wish.avoid, *unlike})))
     draft = replace(draft, origin=origin, specs=(*draft.specs[:-1], spec))
     return create_run(farm, db, draft, carried)
+
+
+def experiment_key(origin: Origin, spec: JobSpec, wish: Wish, *, local: bool) -> str:
+    """What all who may share a hidden run have in common.
+
+    Keys are stored, so the text is a fixed format: its words name no class or field in the code,
+    and only plain strings, booleans and None are put into it.
+    """
+    event, hardware = origin.event.value, wish.hardware
+    text = (
+        f"(({origin.commit!r}, {origin.branch!r}, {origin.secrets}, "
+        f"<Event.{event.upper()}: {event!r}>, {local}), "
+        f"{spec.fingerprint!r}, {tuple(wish.avoid)!r}, "
+        f"Hardware(soc={hardware.soc!r}, virtual={hardware.virtual}), {wish.label!r})"
+    )
+    return "experiment-" + hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _can_serve(farm: Farm, db: Db, run: Run) -> bool:

@@ -45,6 +45,9 @@ def put(
     entry = outbox.get(db, repo, key)
     if entry and entry.post == text:
         return
+    # An earlier release may have written the same content with other keys, or another gist.
+    if entry and not entry.due and Post.model_validate_json(entry.post).content == post.content:
+        return
     pace = _pace(entry) if entry else None
     due = now
     if entry and entry.sent:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from flows.outcome import StepResult
 from flows.presence import DeviceReport
@@ -164,6 +167,12 @@ class Attempt:
     tries: int
 
 
+_ALWAYS_IN_A_DEMAND = (
+    *("labels", "fork", "device", "soc", "serial", "device_labels", "allow_virtual"),
+    *("avoid_workers", "avoid_devices"),
+)
+
+
 class Demand(Record):
     """What a shard asks of a worker and a device. Shards that ask the same form one line."""
 
@@ -176,6 +185,20 @@ class Demand(Record):
     allow_virtual: bool = False
     avoid_workers: tuple[str, ...] = ()
     avoid_devices: tuple[str, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """SQL finds a line by this text, so shards that an earlier release queued must keep it.
+
+        A later field is therefore written last, and only where it is not at its default.
+        """
+        values, known = dump(self), type(self).model_fields
+        later = (
+            name
+            for name in sorted(values.keys() - _ALWAYS_IN_A_DEMAND)
+            if getattr(self, name) != known[name].get_default(call_default_factory=True)
+        )
+        return {name: values[name] for name in (*_ALWAYS_IN_A_DEMAND, *later)}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

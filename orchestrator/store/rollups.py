@@ -35,8 +35,11 @@ class Sample:
 
 
 def variant(spec: JobSpec, hardware: Hardware) -> int:
-    """With a test's id, its identity. The shard, worker and serial are no part of it."""
-    parts = [spec.repo, spec.flow, spec.job.name, spec.inputs, hardware]
+    """With a test's id, its identity. The shard, worker and serial are no part of it.
+
+    It is stored, so each part is spelled out: a new field of `Hardware` must not change it.
+    """
+    parts = [spec.repo, spec.flow, spec.job.name, spec.inputs, [hardware.soc, hardware.virtual]]
     return hash_key(json.dumps(parts, sort_keys=True))
 
 

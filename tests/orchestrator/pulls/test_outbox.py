@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.pulls import pacing
+from orchestrator.pulls import pacing, publishing
 from orchestrator.pulls.pacing import Allowance, Gist, Urgency
 from orchestrator.scheduling import claims, recording
-from orchestrator.store import incidents, outbox
+from orchestrator.store import incidents, outbox, runs
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
 from tests.orchestrator.pulls.hub import flow
@@ -163,3 +163,18 @@ def test_a_repository_that_the_token_cannot_see_closes_no_pull_request(hub):
     del hub.github.pulls[number]
     hub.hint(pull=number)
     assert hub.runs()[0].cancelled_by
+
+
+def test_an_upgrade_that_changes_every_gist_posts_nothing_again(make_hub, monkeypatch):
+    hub = make_hub({".rigci/ci.yml": flow()})
+    number = hub.open()
+    hub.work()
+    hub.wait(3600)
+    hub.sync()
+    writes = len(hub.github.writes)
+    monkeypatch.setattr(publishing, "_digest", lambda *facts: "another")
+    (run,) = hub.runs()
+    with hub.farm.write() as db:
+        runs.update(db, run.id, hub.time)
+    hub.restart()
+    assert (len(hub.github.writes), hub.verdict(number)) == (writes, "success")
