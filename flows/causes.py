@@ -90,6 +90,17 @@ def cause(message: str) -> tuple[str, ...]:
     return (*own, lines[-1]) if own else tuple(lines)
 
 
+def place_of(message: str) -> str:
+    """The line that names the file and line of the failure."""
+    lines = [line.rstrip() for line in message.splitlines() if line.strip()]
+    for passage in islice(_passages(lines, sure=False), 1):
+        for line in (lines[index] for index in passage.own):
+            marks = (_GTEST.search, _FRAME.match, _PYTEST_PLACE.match, _OTHER.search)
+            if not line.startswith(("E ", ">", "    ")) and any(mark(line) for mark in marks):
+                return line
+    return ""
+
+
 def telling(lines: Sequence[str]) -> list[int]:
     """The indexes of the lines that a failed assertion or an exception cannot do without."""
     found = (passage.own.items() for passage in _passages(lines, sure=True))

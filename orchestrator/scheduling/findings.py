@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from flows.cases import CaseStatus, Counts
+from flows.cases import Case, CaseStatus, Counts
 from flows.report import Failure, Findings, GroupCounts
 from flows.status import Reason, Status, Verdict, worst
 from orchestrator.scheduling.reading import Reading, Tested, hardware_of
@@ -11,7 +11,7 @@ from orchestrator.store.records import Attempt, Judgement
 from orchestrator.store.rollups import Sample
 from orchestrator.triage.decide import Decision
 from orchestrator.triage.facts import Hardware
-from orchestrator.triage.loading import with_holders
+from orchestrator.triage.loading import stands_for_tests, with_holders
 from orchestrator.triage.messages import symptom
 
 _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
@@ -64,7 +64,7 @@ def judgement(
     more = {
         "failures": failures,
         "metrics": decision.metrics,
-        **(_omissions(reading, *before) if before else {}),
+        **(_omissions(reading, decision.failures, *before) if before else {}),
     }
     findings = counted(reading, decision.failures).model_copy(update=more)
     if reading.whole:
@@ -127,7 +127,9 @@ def _place(attempt: Attempt) -> str:
     return attempt.device or attempt.worker
 
 
-def _omissions(head: Reading, commit: str, base: Reading) -> Mapping[str, object]:
+def _omissions(
+    head: Reading, failures: Sequence[Failure], commit: str, base: Reading
+) -> Mapping[str, object]:
     """The tests that the job executed on an earlier commit, and did not now."""
     if head.job.spec.selection.tests or not (head.whole and head.result().complete):
         return {}
@@ -136,18 +138,27 @@ def _omissions(head: Reading, commit: str, base: Reading) -> Mapping[str, object
     executed = {one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED}
     # A log that only counts its passing tests does not say which are gone.
     unnamed = any(step.unnamed_passed for attempt in head.sound for step in attempt.steps)
-    failed = {one.first.test for one in head.tested if one.status is CaseStatus.FAILED}
+    failed = {failure.test for failure in failures if failure.test and _is_holder(failure)}
     skipped = listed - executed
     # A file that fails or skips as it is loaded, or a target that crashes, stands for its tests.
     absent = {test for test in before - listed if not _held_by(test, failed)}
     newly_skipped = (before & skipped) | {test for test in absent if _held_by(test, skipped)}
-    # And the other way round: the base could not load a file whose tests now run.
-    holders = with_holders(listed) if absent else set()
+    # And the other way round: what stood for its tests on the base now names them.
+    broken = {one.first.test for one in base.tested if one.status is not CaseStatus.PASSED}
+    holders = {one.first.group for one in head.tested}
+    holders |= broken & with_holders(listed) if broken & absent else set()
     return {
         "omissions_since": commit,
         "removed_tests": () if unnamed else tuple(sorted(absent - newly_skipped - holders)),
         "newly_skipped_tests": tuple(sorted(newly_skipped)),
     }
+
+
+def _is_holder(failure: Failure) -> bool:
+    case = Case(
+        id=failure.test or "", status=CaseStatus.FAILED, message=failure.message, file=failure.file
+    )
+    return stands_for_tests(case) or case.id.startswith(("//", "@"))
 
 
 def _held_by(test: str, ids: set[str]) -> bool:

@@ -17,7 +17,8 @@ from orchestrator.reports.html.failures import cards
 from orchestrator.reports.html.summaries import summaries
 from orchestrator.store import attempts, jobs, listings, runs
 from orchestrator.store.records import Attempt
-from orchestrator.web.logs.excerpts import excerpt, first_error, folds
+from orchestrator.web.logs.excerpts import excerpt, folds
+from orchestrator.web.logs.places import first_error, of_test
 from orchestrator.web.logs.search import search
 from orchestrator.web.responses import page
 from orchestrator.web.visits import Number, Skip, TheVisit, Visit
@@ -39,6 +40,7 @@ def show_job(
     attempt: Number = None,
     at: Number = None,
     line: Number = None,
+    test: str = "",
     q: Words = "",
     start: Offset = 0,
 ) -> Response:
@@ -49,6 +51,10 @@ def show_job(
         files = listings.files(db, run.id, job_id, limit=_FILES)
     job = next(one for one in report.jobs if one.id == job_id)
     shown = _attempt_to_show(job, attempt)
+    if shown and test:
+        named = (one for one in job.failures if (one.test, one.attempt) == (test, shown.id))
+        own = min(named, key=lambda one: one.log_offset != at, default=None)
+        at = of_test(visit.farm.log(shown.id), shown, test, own.message if own else "", at)
     return page(
         visit,
         "job.html",

@@ -1,6 +1,5 @@
 """Jinja, set up so that whatever a template prints is text."""
 
-import re
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -79,13 +78,11 @@ def query(**values: object) -> str:
 
 
 def place_in_log(failure: Failure) -> str:
-    """The end of a job page's address. A report file names no place, so its test is searched."""
-    errors = [] if failure.test else [error.offset for error in failure.errors]
-    offset = next((at for at in (*errors, failure.log_offset) if at is not None), None)
-    if offset is not None:
-        return f"{query(attempt=failure.attempt, at=offset)}#focus"
-    name = re.split(r"::|\.", (failure.test or "").partition("[")[0])[-1]
-    return f"{query(attempt=failure.attempt, q=name[:200])}#log"
+    """The end of a job page's address. That page looks for a test's failure from `at` on."""
+    errors = [] if failure.test else sorted(failure.errors, key=lambda error: not error.specific)
+    offsets = (*(error.offset for error in errors), failure.log_offset)
+    offset = next((at for at in offsets if at is not None), None)
+    return f"{query(attempt=failure.attempt, at=offset, test=failure.test)}#focus"
 
 
 def duration(seconds: float | None) -> str:

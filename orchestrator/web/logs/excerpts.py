@@ -1,13 +1,13 @@
 """Some lines of a log, and the steps that fold them."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
 from flows.outcome import StepResult
-from flows.report import AttemptReport, Failure
+from flows.report import AttemptReport
 from flows.status import Status
 from orchestrator.store.logs import Log
 from orchestrator.web.logs.colours import Pen
@@ -85,20 +85,3 @@ def folds(log: Log, attempt: AttemptReport, focus: int | None) -> list[Fold]:
         found.append(Fold(step, shown, is_open))
         start = end
     return found
-
-
-def first_error(log: Log, attempt: AttemptReport, failures: Iterable[Failure]) -> int | None:
-    """The byte at which to start reading: at a failure that blocks, if there is one."""
-    tests = [
-        (not failure.blocking, failure.log_offset)
-        for failure in failures
-        if failure.attempt == attempt.id and failure.test and failure.log_offset is not None
-    ]
-    if tests:
-        return min(tests)[1]
-    ends = [*(step.log_offset for step in attempt.steps[1:]), log.size]
-    for step, end in zip(attempt.steps, ends, strict=False):
-        if step.status in (Status.FAILED, Status.ERROR):
-            errors = [error.offset for error in step.errors if error.offset is not None]
-            return min(errors, default=end - 1)
-    return log.size - 1 if attempt.status in (Status.FAILED, Status.ERROR) else None

@@ -410,6 +410,31 @@ UNIMPORTED = "unittest.loader._FailedTest."
 
 
 @pytest.mark.parametrize(
+    ("holder", "behaviour", "test", "removed"),
+    [
+        ("p.test_x", NO_IMPORT, "p.test_x.test_a", ()),
+        (UNIMPORTED + "test_x", fails(), "p.test_x.T.test_a", ()),
+        ("p.test_x.T.setUpClass", fails(), "p.test_x.T.test_a", ()),
+        ("//ops:relu_test", fails("FAILED TO BUILD"), "//ops:relu_test::Relu.Clamps", ()),
+        ("//ops:relu_test", fails("FAILED\nSegfault"), "//ops:relu_test::Relu.Clamps", ()),
+        ("ops", fails(), "ops.int8", ("ops.int8",)),
+    ],
+)
+def test_tests_that_could_not_be_loaded_are_not_removed(project, holder, behaviour, test, removed):
+    project.commit({test: passes, "gone": passes}, HOST)
+    project.run()
+    project.change({holder: behaviour})
+    assert project.check().jobs[0].removed_tests == ("gone", *removed)
+
+
+def test_a_file_that_loads_again_is_not_removed(project):
+    project.commit({"p.test_x": NO_IMPORT}, HOST)
+    project.run()
+    project.change({"p.test_x.test_a": passes})
+    assert project.check().jobs[0].removed_tests == ()
+
+
+@pytest.mark.parametrize(
     ("holder", "behaviour"),
     [
         ("p.test_x", NO_IMPORT),
