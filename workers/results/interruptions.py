@@ -20,7 +20,9 @@ _OTHER_RUNNERS = (
     r"|\w+ \([\w.]+\)|(?:FAIL|ERROR): |Ran \d+ test|={70}$"
     r"|//\S*:\S|Executed \d+ out of "
 )
-_TAP_WORDS = re.compile(r" *(?:(?:not )?ok \d|1\.\.\d|---$|#(?! ?(?i:skip|todo|xfail)))")
+_TAP_WORDS = re.compile(
+    r" *(?:(?:not )?ok \d|1\.\.\d|---$|#(?! ?(?:(?i:skip|todo|xfail)|exit=|TIMEOUT)))"
+)
 _FIRST_WORDS = re.compile(rf" *(?:{_OTHER_RUNNERS})")
 """These two start a line, and so are not the rest of one."""
 _BEFORE_NAME = re.compile(
@@ -31,8 +33,13 @@ _RESULT = re.compile(
     rf" *(?:# +)*(?:(?:not )?ok\b|{_OTHER_RUNNERS})"
     r"|OK\b|FAILED\b|PASSED\b|\d+ (?:passed|failed|skipped)|(?:\S+ )?[.FEsxXR]+ +\[ *\d+%\]$"
 )
+_NUMBERS = re.compile(r" *(?:(?:not )?ok \d|1\.\.\d)")
 _VERDICT = re.compile(r"\] (?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)\b")
 _LONGEST_START = 2000
+
+
+def is_kernel_message(text: str) -> bool:
+    return bool(_MESSAGE.match(text))
 
 
 def mark_kernel_lines(block: Block) -> Block:
@@ -70,7 +77,12 @@ class Mender:
             line = KERNEL + text if stamped else text
             inside = _MESSAGE.search(text, 0, _LONGEST_START) if "]" in text else None
             start = text[: inside.start()] if inside else ""
-            if inside and start.strip("# \t") and not _VERDICT.search(text, inside.end()):
+            if (
+                inside
+                and start.strip() != "#"
+                and start
+                and not _VERDICT.search(text, inside.end())
+            ):
                 self._held, self._start, self._stamped = line, start, stamped
             else:
                 yield line
@@ -82,6 +94,8 @@ class Mender:
 
     def _continues(self, rest: str) -> bool:
         start, rest = self._start, rest[:_LONGEST_START]
+        if start.isspace():
+            return bool(_NUMBERS.match(rest))
         if start.lstrip("# ") in ("not", "not "):
             return rest.lstrip().startswith("ok")
         if _BEFORE_NAME.fullmatch(start) and not _TAP_WORDS.match(rest):

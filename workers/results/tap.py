@@ -4,6 +4,7 @@ import re
 from typing import ClassVar
 
 from flows.cases import CaseStatus
+from workers.results.interruptions import is_kernel_message
 from workers.results.reading import Origin, Reading
 from workers.results.tap_levels import Level, Point
 
@@ -40,13 +41,21 @@ class Tap:
         self._problems: list[str] = []
         self._yaml_indent: int | None = None
         self._cut_not = False
+        self._cut_quote = False
+        """A kernel message came after kselftest's `# `, so the next line may be the rest."""
         self._buried: Point | None = None
         """The next result, it seems, at the end of another program's unfinished line."""
 
     def read(self, line: str) -> None:
         line = line.rstrip()
-        if text := line.lstrip():
-            self._read(len(line) - len(text), text, quoted=0)
+        if not (text := line.lstrip()):
+            return
+        cut, self._cut_quote = self._cut_quote, False
+        if cut and not text.startswith("#") and _PROGRAM not in text:
+            self._read(2, text, quoted=1)
+            return
+        self._read(len(line) - len(text), text, quoted=0)
+        self._cut_quote = self._levels[0].quoting and is_kernel_message(text[1:].lstrip())
 
     def finish(self) -> list[Reading]:
         self._close()

@@ -3,10 +3,13 @@
 import pytest
 
 from tests.workers.results.samples import FAILING, RULE, read, statuses
+from tests.workers.results.test_tap import KSELFTEST
 
 KERNEL = "[   12.345678] usb 1-1: reset device\n"
 LOGS = {name: log for name, log in FAILING.items() if name != "junit"}
 LOGS["tap with a skip"] = "1..3\nok 1 - a # SKIP no DSP\nnot ok 2 - b\nok 3 - c\n"
+LOGS["tap with subtests"] = "1..2\n    ok 1 - x\n    not ok 2 - y\n    1..2\nnot ok 1 - a\nok 2\n"
+LOGS["kselftest"] = KSELFTEST
 
 
 def outcome(log):
