@@ -60,3 +60,7 @@ Duration = Annotated[float, BeforeValidator(_duration)]
 Size = Annotated[int, BeforeValidator(_size)]
 Strings = Annotated[tuple[str, ...], BeforeValidator(one_or_more)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
+
+MEMORY_ON_A_FARM = (
+    "memory:// reaches no other process; name a Redis that the server and all workers share"
+)

@@ -15,6 +15,7 @@ from flows.errors import InputError, NotFoundError, RigciError
 from flows.loader import FLOW_FOLDER, FlowSet, load_flows
 from flows.paths import GIT_LOCATIONS
 from orchestrator.config.server import RepoConfig
+from orchestrator.redirects import moved_clone
 
 _GIT_TIMEOUT = 3600
 _FLOW_FILES = 200
@@ -96,15 +97,30 @@ class Mirror:
         if self.config is None:
             raise InputError(f"the repository {self.path.stem} is not in the server's config")
         env = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
-        if header := self.authorization():
-            env |= {
-                "GIT_CONFIG_COUNT": "1",
-                "GIT_CONFIG_KEY_0": f"http.{self.config.origin}.extraHeader",
+        header = self.authorization()
+
+        def ask(address: str) -> str:
+            # Git would send the header on to wherever a redirect leads.
+            settings = {
+                "GIT_CONFIG_COUNT": "2",
+                "GIT_CONFIG_KEY_0": f"http.{address}.extraHeader",
                 "GIT_CONFIG_VALUE_0": f"Authorization: {header}",
+                "GIT_CONFIG_KEY_1": f"http.{address}.followRedirects",
+                "GIT_CONFIG_VALUE_1": "false",
             }
+            return self.git(
+                command, *options, "--", address, *args, env=env | settings if header else env
+            )
+
         try:
-            return self.git(command, *options, "--", self.config.clone, *args, env=env)
+            return ask(self.config.clone)
         except GitError as error:
+            if header and re.search(r"returned error: 30\d", str(error)):
+                if moved := moved_clone(self.config.clone, header):
+                    return ask(moved)
+                raise GitError(
+                    f"{error}; it has moved to another host, so correct `clone`"
+                ) from None
             if not self.config.is_remote and "not appear to be a git repo" in str(error):
                 raise InputError(f"{self.config.clone} is not a git repository") from None
             raise

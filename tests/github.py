@@ -185,6 +185,10 @@ class GitHub:
     def _app(self):
         return {"slug": "rigci-app"}
 
+    @route("GET", "~")
+    def _repository(self):
+        return {"full_name": REPO}
+
     @route("GET", "~/installation")
     def _installation(self):
         return {"id": 77}

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from flows.errors import InputError
-from flows.fields import ConfigPath, Duration, Size, Strings
+from flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings
 from flows.yamlfile import BadValueError, FileModel, load_file
 from workers.devices.config import DeviceConfig
 
@@ -80,9 +80,10 @@ class WorkerConfig(FileModel):
 def load_worker_config(path: Path) -> WorkerConfig:
     """The file's settings, with the broker and the wrapper's program looked up."""
     config = load_file(path, WorkerConfig)
-    return config.model_copy(
-        update={"broker": _broker(config, path), "wrapper": _wrapper(config, path)}
-    )
+    if (broker := _broker(config, path)) == "memory://":
+        key = "broker-env" if config.broker_env else "broker"
+        raise InputError(f"{path}: `{key}`: {MEMORY_ON_A_FARM}")
+    return config.model_copy(update={"broker": broker, "wrapper": _wrapper(config, path)})
 
 
 def _wrapper(config: WorkerConfig, path: Path) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_rea
 from orchestrator.farm import Farm
 from orchestrator.investigation import bisection, mutes
 from orchestrator.investigation.green import last_green
+from orchestrator.pulls.green_branch import require_green_flows
 from orchestrator.store import history, runs
 from orchestrator.store.records import Caller
 
@@ -81,4 +82,6 @@ def show_bisection(farm: TheFarm, reader: Reader, run_id: RowId) -> BisectionRep
 @router.get("/repos/{repo}/green")
 def show_green(farm: TheFarm, reader: Reader, repo: str) -> Green:
     may_read(farm, reader, repo)
+    config = farm.repo(repo)
+    require_green_flows(farm.mirror(repo), config)
     return last_green(farm, repo)

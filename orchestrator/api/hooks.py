@@ -1,16 +1,20 @@
 """Webhooks: verified, stored and answered at once. The scheduling server then acts on them."""
 
 import hashlib
+import time
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import JSONResponse
 
-from flows.errors import NotAllowedError
+from flows.errors import NotAllowedError, RigciError
 from orchestrator.api.access import TheFarm
 from orchestrator.config.credentials import from_environment
+from orchestrator.config.forge import ForgeConfig
 from orchestrator.farm import Farm
+from orchestrator.forges.connect import connect
 from orchestrator.forges.webhooks import Hint, is_signed, read_hint
 from orchestrator.store import deliveries
 
@@ -67,5 +71,21 @@ def _hints(farm: Farm, repo: str, event: str, body: bytes) -> Iterator[tuple[str
     for name, config in farm.config.repos.items():
         if config.forge and (config.forge.api, config.forge.webhook_secret_env) == signer:
             watched_status = config.checks.cla.status if config.checks.cla else None
-            if hint := read_hint(event, body, config.forge.repo, watched_status):
+            is_ours = partial(_is_named, farm, config.forge, name == repo)
+            if hint := read_hint(event, body, is_ours, watched_status):
                 yield name, hint
+
+
+def _is_named(farm: Farm, forge: ForgeConfig, addressed: bool, sender: str) -> bool:
+    """A sender that the config does not know may be the addressed repository, renamed."""
+    if any(r.forge and r.forge.repo.lower() == sender for r in farm.config.repos.values()):
+        return sender == forge.repo.lower()
+    return addressed and sender == _present_name(forge, int(time.monotonic() // 60))
+
+
+@lru_cache(maxsize=256)
+def _present_name(forge: ForgeConfig, _minute: int) -> str:
+    try:
+        return connect(forge).full_name().lower()
+    except RigciError:  # Polling finds what this delivery was about.
+        return ""

@@ -3,7 +3,7 @@
 import os
 
 from flows.errors import InputError
-from orchestrator.config.server import ServerConfig, check_broker
+from orchestrator.config.server import ServerConfig, check_farm_broker
 
 
 def from_environment(variable: str, key: str) -> str:
@@ -17,7 +17,7 @@ def broker_url(config: ServerConfig) -> str:
     if not config.broker_env:
         return config.broker
     try:
-        return check_broker(from_environment(config.broker_env, "broker-env").strip())
+        return check_farm_broker(from_environment(config.broker_env, "broker-env").strip())
     except ValueError as error:
         raise InputError(f"the variable {config.broker_env} (`broker-env`): {error}") from None
 

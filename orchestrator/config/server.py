@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from flows import patterns
-from flows.fields import ConfigPath, Duration, Size, Strings, one_or_more
+from flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings, one_or_more
 from flows.yamlfile import BadValueError, FileModel, load_file
 from flows.yamltree import Blank
 from orchestrator.config.forge import (
@@ -47,6 +47,12 @@ def check_broker(text: str) -> str:
     if not re.fullmatch(rf"memory://|{redis}", text):
         raise ValueError("expected redis://[:PASSWORD@]HOST:PORT/NUMBER, with any / ? # %-encoded")
     return text
+
+
+def check_farm_broker(text: str) -> str:
+    if text.startswith("memory:"):
+        raise ValueError(MEMORY_ON_A_FARM)
+    return check_broker(text)
 
 
 RepoName = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name of letters, digits, '.', '_', '-'")]
@@ -173,8 +179,14 @@ class ServerConfig(FileModel):
         return host.strip("[]"), int(port)
 
 
+class _ConfigFile(ServerConfig):
+    """A file describes a farm, whose server and workers are processes of their own."""
+
+    broker: Annotated[str, AfterValidator(check_farm_broker)] = ServerConfig().broker
+
+
 def load_config(path: Path) -> ServerConfig:
-    config = load_file(path, ServerConfig)
+    config = load_file(path, _ConfigFile)
     folder = path.absolute().parent
     repos = {
         name: repo

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 from orchestrator.forges.protocol import Stance, State
 from orchestrator.forges.rest import RestForge
 
+_PASSES = ("success", "neutral", "skipped")
+"""As for GitHub's own branch protection."""
 _STANCES = {
     "APPROVED": Stance.APPROVES,
     "CHANGES_REQUESTED": Stance.OBJECTS,
@@ -29,5 +31,5 @@ class GitHub(RestForge):
             return None
         if any(run["status"] != "completed" for run in runs):
             return State.PENDING
-        passed = all(run["conclusion"] == "success" for run in runs)
+        passed = all(run["conclusion"] in _PASSES for run in runs)
         return State.SUCCESS if passed else State.FAILURE

@@ -114,6 +114,9 @@ class Forge(Protocol):
     def logins(self, number: int) -> dict[str, str]:
         """The accounts of a pull request's commit authors, by lower-case e-mail address."""
 
+    def full_name(self) -> str:
+        """OWNER/NAME as it is now, which after a rename is not the config's."""
+
     def labels(self) -> list[str]: ...
 
     def can_write(self, login: str) -> bool: ...

@@ -42,6 +42,9 @@ class RestForge(ABC):
     def _list(self, path: str, **query: str) -> Iterator[Any]:
         return self._http.pages(self._repo + path, **self.page_size, **query)
 
+    def full_name(self) -> str:
+        return str(self._http.get(self._repo)["full_name"])
+
     def open_pulls(self) -> list[Pull]:
         return [_pull(fields) for fields in self._list("/pulls", state="open")]
 
@@ -94,6 +97,8 @@ class RestForge(ABC):
         latest = max(statuses, key=lambda status: status["id"])
         # Gitea calls the field `status`, and knows more states.
         word = latest.get("state") or latest["status"]
+        if word == "skipped":
+            return State.SUCCESS
         return State(word) if word in list(State) else State.FAILURE
 
     def put_comment(self, number: int, body: str, known: int | None) -> int:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 
 from flows import VERSION
 from orchestrator.forges.protocol import ForgeRefusedError, ForgeUnavailableError
+from orchestrator.redirects import MOST_REDIRECTS, redirect_within
 
 TIMEOUT = (5, 30)
 CACHED_BYTES = 32_000_000
@@ -80,17 +82,35 @@ class Transport:
         request.headers["Authorization"] = self._authorization()
         return request
 
+    def _follow(self, method: str, url: str, options: dict[str, Any]) -> requests.Response:
+        """Follows a renamed repository, but only on the API's host, since the token goes along."""
+        for _ in range(MOST_REDIRECTS):
+            try:
+                # requests would turn a POST into a GET, which would then seem to have worked.
+                response = self._session.request(
+                    method,
+                    url,
+                    auth=self._authorize,
+                    timeout=TIMEOUT,
+                    allow_redirects=False,
+                    **options,
+                )
+            except requests.RequestException as error:
+                problem = f"cannot reach {url}: {type(error).__name__}"
+                raise ForgeUnavailableError(problem) from error
+            moved = redirect_within(self._api, response)
+            if moved is None:
+                break
+            url = moved
+            if urlsplit(moved).query:
+                options = {**options, "params": None}
+        return response
+
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         if (wait := self._silent_until - time.monotonic()) > 0:
             raise ForgeUnavailableError(f"{self._api} is rate-limiting for {wait:.0f} s", wait)
         url = self._api + path
-        try:
-            # A redirect would turn a POST into a GET, which would then seem to have worked.
-            response = self._session.request(
-                method, url, auth=self._authorize, timeout=TIMEOUT, allow_redirects=False, **options
-            )
-        except requests.RequestException as error:
-            raise ForgeUnavailableError(f"cannot reach {url}: {type(error).__name__}") from error
+        response = self._follow(method, url, options)
         status = response.status_code
         if status < 300 or status == 304:
             self._limits_in_a_row = 0
@@ -123,11 +143,25 @@ def _is_full(page: requests.Response, query: Mapping[str, str | int]) -> bool:
 
 def _explanation(response: requests.Response) -> str:
     if response.is_redirect:
-        return "the repository has moved; correct `forge.api` or `forge.repo`"
+        moved = response.headers["Location"][:300]
+        return f"it has moved to {moved}; correct `forge.api` or `forge.repo`"
     try:
-        return str(response.json()["message"])[:300]
-    except (ValueError, KeyError, TypeError):
+        body = response.json()
+        message, errors = str(body.get("message") or response.reason)[:300], body.get("errors")
+    except (ValueError, AttributeError):
         return response.reason
+    if not errors:
+        return message
+    details = "; ".join(map(_detail, errors if isinstance(errors, list) else [errors]))
+    return f"{message} ({details[:700]})"
+
+
+def _detail(error: object) -> str:
+    """GitHub gives objects that name a field and a code, or plain text."""
+    if not isinstance(error, dict):
+        return str(error)
+    parts = (error.get("field"), error.get("message") or error.get("code"))
+    return ": ".join(str(part) for part in parts if part) or str(error)
 
 
 def _is_limit(response: requests.Response) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 from urllib.parse import parse_qs
 
@@ -33,7 +33,9 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
     return hmac.compare_digest(expected.encode(), signature.encode())
 
 
-def read_hint(event: str, body: bytes, repo: str, other_status: str | None) -> Hint | None:
+def read_hint(
+    event: str, body: bytes, is_ours: Callable[[str], bool], other_status: str | None
+) -> Hint | None:
     """None for an event of no interest. `other_status` names the one status that is watched."""
     if event not in _REF_EVENTS + _COMMIT_EVENTS and not event.startswith(_PULL_EVENTS):
         return None
@@ -42,7 +44,7 @@ def read_hint(event: str, body: bytes, repo: str, other_status: str | None) -> H
         data = parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body
         payload = _PAYLOAD.validate_json(data)
         # An App's one address gets the events of all its repositories.
-        if payload["repository"]["full_name"].lower() != repo.lower():
+        if not is_ours(payload["repository"]["full_name"].lower()):
             return None
         return _hint(event, payload, other_status)
     except (ValidationError, UnicodeError, KeyError, TypeError, AttributeError) as error:

@@ -13,7 +13,7 @@ from orchestrator.config.forge import ForgeConfig
 from orchestrator.farm import Duty, Farm
 from orchestrator.forges.connect import connect, serves_git
 from orchestrator.forges.protocol import Forge
-from orchestrator.pulls.green_branch import move_green_branch
+from orchestrator.pulls.green_branch import move_green_branch, require_green_flows
 from orchestrator.pulls.outbox import Sender
 from orchestrator.pulls.pacing import Allowance
 from orchestrator.pulls.publishing import publish
@@ -38,6 +38,9 @@ def duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty
             watch = Watcher(farm, repo, forge, interval, clock).step
             topics, every = (deliveries.topic(repo),), min(interval, 0.5)
             found.append(Duty(name=f"watch {repo}", step=watch, every=every, topics=topics))
+        if config.green.flows:
+            check = partial(require_green_flows, farm.mirror(repo), config)
+            found.append(Duty(name=f"check the config of {repo}", step=check, every=60))
         if branch := config.green.branch:
             move = partial(move_green_branch, farm, repo, branch)
             name = f"move {branch} of {repo}"

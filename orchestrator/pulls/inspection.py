@@ -73,7 +73,10 @@ def _cla(forge: Forge, mirror: Mirror, rule: ClaCheck, pull: Pull, target: str) 
     if rule.status:
         return merge_checks.status_check(rule, forge.state_of(pull.head, rule.status))
     # From git, since GitHub lists only a pull request's first 250 commits.
-    listed = mirror.git("log", "-z", "--format=%an%n%ae", f"{target}..{pull.head}")
-    authors = [merge_checks.Author(*entry.split("\n")) for entry in listed.split("\0") if entry]
+    listed = mirror.git("log", "-z", "--format=%an%n%ae%n%B", f"{target}..{pull.head}")
+    authors = []
+    for entry in filter(None, listed.split("\0")):
+        name, email, message = entry.split("\n", 2)
+        authors += [merge_checks.Author(name, email), *merge_checks.co_authors(message)]
     signers = mirror.read(target, rule.signers or "")
     return merge_checks.signers_check(rule, signers, authors, forge.logins(pull.number))

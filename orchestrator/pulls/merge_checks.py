@@ -1,5 +1,6 @@
 """The merge checks. Each takes facts, and says in plain text what is missing."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,12 +14,20 @@ from orchestrator.reports.wording import plural, shorten
 LABEL = "Label"
 CLA = "CLA"
 REVIEWS = "Reviews"
+_CO_AUTHOR = re.compile(r"^[ \t]*co-authored-by:([^<\n]*)(?:<([^>\n]*))?", re.I | re.M)
+_PRIVATE_ADDRESS = re.compile(r"(?:\d+\+)?([\w\[\]-]+)@users\.noreply\.github\.com")
 
 
 @dataclass(frozen=True)
 class Author:
     name: str
     email: str
+
+
+def co_authors(message: str) -> list[Author]:
+    """Anywhere in the message, since a squash leaves trailers in the middle."""
+    found = ((name.strip(), email.strip()) for name, email in _CO_AUTHOR.findall(message))
+    return [Author(name, email or name.removeprefix("@")) for name, email in found if name or email]
 
 
 def label_check(prefixes: Sequence[str], labels: Iterable[str]) -> MergeCheck:
@@ -37,12 +46,13 @@ def signers_check(
         text = f"the target branch has no signers file {rule.signers}"
         return MergeCheck(name=CLA, state=State.ERROR, text=text)
     signed = read_signers(signers)
-    missing = {
-        logins.get(author.email.lower()) or author.name or author.email
-        for author in authors
-        if author.email.lower() not in signed
-        and logins.get(author.email.lower(), "").lower() not in signed
-    }
+    missing = set()
+    for author in authors:
+        email = author.email.lower()
+        hidden = _PRIVATE_ADDRESS.fullmatch(email)
+        login = logins.get(email) or (hidden[1] if hidden else "")
+        if signed.isdisjoint((email, login.lower())):
+            missing.add(login or author.name or author.email)
     if not missing:
         return MergeCheck(name=CLA, state=State.SUCCESS, text="every commit author has signed")
     text = f"not signed by {shorten(', '.join(sorted(missing)), 500)}"

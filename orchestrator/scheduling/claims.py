@@ -2,16 +2,18 @@
 
 import logging
 import os
+from collections.abc import Iterable
 
 from flows.assignment import Assignment, Limits
 from flows.errors import RigciError
 from flows.patterns import matches
+from flows.spec import JobSpec
 from flows.status import Status
 from orchestrator.config.server import SecretConfig
 from orchestrator.farm import Farm
 from orchestrator.store import attempts, jobs, lab, runs
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt, Job, Run
+from orchestrator.store.records import Attempt, Job, Origin, Run
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +83,26 @@ def granted_secrets(farm: Farm, run: Run, job: Job) -> dict[str, str]:
     }
 
 
+def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:
+    """Why a job cannot have a secret that it names. One that is withheld on purpose is no cause."""
+    repo = farm.config.repos.get(origin.repo)
+    trusted = origin.secrets and not origin.fork
+    for job, name in ((spec.job.name, name) for spec in specs for name in spec.job.secrets):
+        secret = repo.secrets.get(name) if repo else None
+        asks = f"job {job} needs the secret {name}"
+        if farm.local:
+            if trusted and not os.environ.get(name):
+                return f"{asks}; a local run takes it from the variable {name}, so set that"
+        elif secret is None:
+            return (
+                f"{asks}, which {origin.repo} does not have; correct the name, "
+                f"or add it to `repos.{origin.repo}.secrets` in the server's config"
+            )
+        elif trusted and _is_granted(secret, origin) and not os.environ.get(secret.value_env):
+            return f"{asks}, but the server's variable {secret.value_env} is not set"
+    return ""
+
+
 def warn_of_unset_secrets(farm: Farm) -> None:
     for repo, config in farm.config.repos.items():
         for name, secret in config.secrets.items():
@@ -89,7 +111,7 @@ def warn_of_unset_secrets(farm: Farm) -> None:
                 logger.warning(message, repo, name, secret.value_env)
 
 
-def _is_granted(secret: SecretConfig, run: Run) -> bool:
+def _is_granted(secret: SecretConfig, run: Origin) -> bool:
     if not (secret.branches or secret.tags):
         return True
     if run.tag:

@@ -51,6 +51,11 @@ def could_serve(demand: Demand, workers: Iterable[Worker], devices: Iterable[Dev
     return any(d.worker in hosts and in_service(d) and device_fits(demand, d) for d in devices)
 
 
+def is_stalled(demand: Demand, workers: Iterable[Worker], devices: Iterable[Device]) -> bool:
+    """Whether each device that could serve it is resting, locked or being brought back."""
+    return not could_serve(demand, workers, (device for device in devices if device.healthy))
+
+
 class Capacity:
     """Free slots and idle devices, from which placements are taken."""
 

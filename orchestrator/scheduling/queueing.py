@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from flows.status import Reason
 from orchestrator.farm import Farm
-from orchestrator.scheduling.placement import Capacity, could_serve, place
+from orchestrator.scheduling.placement import Capacity, could_serve, is_stalled, place
 from orchestrator.scheduling.waits import explain
 from orchestrator.store import attempts, jobs, lab, queue
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt, Demand, Entry, Job, Priority, Run
+from orchestrator.store.records import Attempt, Demand, Entry, Job, Priority, Purpose, Run
 
 # A lower priority counts as having arrived later, so it ages into first place and never starves.
 HANDICAP = {
@@ -19,6 +19,8 @@ HANDICAP = {
     Priority.BISECTION: timedelta(minutes=60),
 }
 CLAIM_TIME = timedelta(seconds=10)
+_RETURN_SECONDS = 300
+"""Long enough for a worker to restart, or a phone to be plugged in again."""
 _LARGE_FILE = 1 << 20
 _DEVICE_FAULTS = (Reason.DEVICE_LOST, Reason.DEVICE_FAULT)
 
@@ -50,6 +52,9 @@ def entry_for(
     if lost and lost[-1].reason in _DEVICE_FAULTS:
         # The last device has just been quarantined: say so now, not in an hour.
         patience = min(patience, CLAIM_TIME.total_seconds(), farm.config.lease)
+    if run.purpose is Purpose.EXPERIMENT and definition.metrics and need and need.serial:
+        # A measurement can use no other phone, and a verdict waits for it.
+        patience = min(patience, _RETURN_SECONDS)
     since = job.queued or farm.now()
     large = sorted((f for f in job.spec.artifacts if f.size >= _LARGE_FILE), key=lambda f: -f.size)
     return Entry(
@@ -105,24 +110,42 @@ def place_entries(farm: Farm, db: Db) -> list[tuple[int, str]]:
 
 
 def review(farm: Farm, db: Db) -> None:
-    """Run the clock of each line that no worker or device could serve, and end its overdue jobs."""
+    """Run the clock of each line that nothing is fit to serve, and end its overdue jobs."""
     demands = queue.demands(db, farm.scope)
     if not demands:
         return
     workers = lab.all_workers(db, scope=farm.scope)
     devices = lab.all_devices(db, scope=farm.scope) if any(d.device for d in demands) else []
     for demand in demands:
-        if could_serve(demand, workers, devices):
+        possible = could_serve(demand, workers, devices)
+        if possible and not is_stalled(demand, workers, devices):
             queue.mark_served(db, farm.scope, demand)
             continue
+        overdue = queue.mark_unserved(db, farm.scope, demand, farm.now())
+        if possible and not (overdue := _past_queue_timeout(farm, db, overdue)):
+            continue
         plain = demand.model_copy(update={"avoid_workers": (), "avoid_devices": ()})
-        if could_serve(plain, workers, devices):
+        if could_serve(plain, workers, devices) and not (
+            possible and is_stalled(plain, workers, devices)
+        ):
             # Going elsewhere was a preference, and there is nowhere else.
             queue.replace_demand(db, farm.scope, demand, plain)
             continue
         wait = explain(plain, workers, devices)
-        for entry in queue.mark_unserved(db, farm.scope, demand, farm.now()):
+        for entry in overdue:
             give_up(db, entry.job_id, wait.reason, f"it needs {wait.words}")
+
+
+def _past_queue_timeout(farm: Farm, db: Db, entries: Sequence[Entry]) -> list[Entry]:
+    """A device that may yet come back is worth the whole timeout, however short the patience."""
+    ids = {entry.job_id for entry in entries}
+    timeouts = {job_id: jobs.get(db, job_id).spec.job.queue_timeout for job_id in ids}
+    now = farm.now()
+    return [
+        entry
+        for entry in entries
+        if (now - (entry.unserved_since or now)).total_seconds() >= timeouts[entry.job_id]
+    ]
 
 
 def give_up(db: Db, job_id: int, reason: Reason, message: str) -> None:

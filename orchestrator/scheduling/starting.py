@@ -9,6 +9,7 @@ from flows.spec import JobSpec
 from flows.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
+from orchestrator.scheduling.claims import missing_secret
 from orchestrator.scheduling.drafts import Draft, draft_run, latest_target, unstable_jobs
 from orchestrator.store import approvals, jobs, runs
 from orchestrator.store.database import Db, signal
@@ -63,8 +64,14 @@ def start_run(farm: Farm, origin: Origin, flow: str, options: RunOptions | None 
     draft = draft_run(farm, origin, flow, options)
     if not draft.specs:
         raise InputError(f"the flow {draft.flow} has no job for the event `{origin.event}`")
+    _require_secrets(farm, draft)
     with farm.write() as db:
         return create_run(farm, db, draft)
+
+
+def _require_secrets(farm: Farm, draft: Draft) -> None:
+    if problem := missing_secret(farm, draft.origin, draft.specs):
+        raise InputError(problem)
 
 
 def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None = None) -> int:
@@ -72,6 +79,8 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
     origin, now = draft.origin, farm.now()
     if origin.key and (existing := runs.with_key(db, origin.key)):
         return existing
+    if origin.purpose is Purpose.FLOW and (problem := missing_secret(farm, origin, draft.specs)):
+        draft = replace(draft, specs=(), problem=problem)
     held = origin.fork and approvals.approver(db, origin.repo, origin.commit) is None
     state: dict[str, Any] = {"status": Status.AWAITING_APPROVAL if held else Status.QUEUED}
     if draft.problem:
@@ -138,6 +147,7 @@ def rerun(farm: Farm, run_id: int, actor: str, *, failed_only: bool = False) -> 
         specs=tuple(job.spec.model_copy(update={"artifacts": ()}) for job in earlier),
         unstable=unstable if target == run.target else unstable_jobs(mirror, origin, run.flow, ()),
     )
+    _require_secrets(farm, draft)
     with farm.write() as db:
         return create_run(farm, db, draft, carried)
 

@@ -64,7 +64,9 @@ def _measure_again(first: MetricChange, rule: MetricRule, facts: Facts) -> Measu
         return Measured(first, wanted=wanted)
     value, base = (_median(first.name, facts.answers[experiment]) for experiment in again)
     if value is None or base is None:
-        ruling = Ruling(Verdict.UNCLASSIFIED, "it could not be measured again")
+        answers = (facts.answers[experiment] for experiment in again)
+        why = next((f": {one.why}" for one in answers if isinstance(one, Unavailable)), "")
+        ruling = Ruling(Verdict.UNCLASSIFIED, f"it could not be measured again{why}")
     elif is_worse(rule, value, base):
         where = f" on {_device(facts)}" if _device(facts) else ""
         evidence = f"measured again{where}: {value:g} against {base:g} on {facts.base_name}"

@@ -85,9 +85,7 @@ def git() -> Check:
 
 def broker(address: Callable[[], str]) -> Check:
     def look() -> str:
-        if (url := address()).startswith("memory:"):
-            remedy = "set `broker` to a Redis that the server and all workers reach"
-            raise TroubleError("memory:// reaches no other process", remedy)
+        url = address()
         try:
             with connect(url, NETWORK_SECONDS) as connection:
                 connection.ping()

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import requests
 
-from flows.errors import RigciError
+from flows.errors import InputError, RigciError
 from orchestrator.config.credentials import broker_url, database_url
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.forges.connect import connect, serves_git
 from orchestrator.mirrors import Mirror
+from orchestrator.pulls.green_branch import require_green_flows
 from orchestrator.server.listener import bind
 from orchestrator.store import dump, migrations, outbox
 from orchestrator.store.database import Database
@@ -99,10 +100,21 @@ def _repository(repo: RepoConfig) -> str:
         if repo.forge and serves_git(repo.forge, repo.clone):
             mirror.authorization = connect(repo.forge).git_authorization
         found = mirror.remote("ls-remote", f"refs/heads/{repo.default_branch}")
+        if found and repo.green.flows:
+            _green_flows(mirror, repo)
     if not found:
         detail = f"{repo.origin} has no branch {repo.default_branch}"
         raise TroubleError(detail, "correct `default-branch`")
     return f"{repo.default_branch} of {repo.origin} is at {found[:7]}"
+
+
+def _green_flows(mirror: Mirror, repo: RepoConfig) -> None:
+    ref = f"refs/heads/{repo.default_branch}"
+    mirror.remote("fetch", f"{ref}:{ref}", options=["--quiet", "--depth=1", "--no-tags"])
+    try:
+        require_green_flows(mirror, repo)
+    except InputError as error:
+        raise TroubleError(str(error), "correct `green.flows`") from None
 
 
 def _forge(config: ServerConfig, name: str, forge: ForgeConfig) -> str:

@@ -56,7 +56,8 @@ def farm(request, tmp_path_factory):
     url = (
         request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
     )
-    with Farm(folder, {"project": repo.path}, database_url=url, lease="8s") as farm:
+    project = {"clone": str(repo.path), "secrets": {"KEY": {"value-env": "FARM_KEY"}}}
+    with Farm(folder, {"project": project}, database_url=url, lease="8s") as farm:
         farm.repo = repo
         device = {"kind": "virtual", "serial": "sim:1", "soc": "SM8650"}
         farm.add_worker("builder", labels=["builder"], forks=True, wait=False)

@@ -133,3 +133,11 @@ def test_two_jobs_artifacts_do_not_overwrite_each_other(rigci, repo, tmp_path):
     assert rigci("logs", 1, "build").out.count("==> build (") == 2
     unknown = rigci("logs", 1, "test")
     assert (unknown.status, "build (A), build (B)" in unknown.err) == (2, True)
+
+
+def test_a_secret_must_be_in_the_environment(rigci, repo, monkeypatch):
+    repo.commit({".rigci/ci.yml": "jobs: {a: {secrets: THE_KEY, steps: [{run: 'true'}]}}"})
+    refused = rigci("run", "ci")
+    assert (refused.status, "job a needs the secret THE_KEY" in refused.err) == (2, True)
+    monkeypatch.setenv("THE_KEY", "hunter22")
+    assert rigci("run", "ci").status == 0

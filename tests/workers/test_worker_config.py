@@ -51,3 +51,10 @@ def test_a_wrong_config_gives_line_and_remedy(tmp_path, text, message):
     with pytest.raises(InputError, match=message) as caught:
         load(tmp_path, text)
     assert "password" not in str(caught.value).replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("line", ["broker: memory://", "broker-env: BROKER"])
+def test_the_in_memory_broker_is_refused(tmp_path, monkeypatch, line):
+    monkeypatch.setenv("BROKER", "memory://")
+    with pytest.raises(InputError, match="reaches no other process"):
+        load(tmp_path, START + line)

@@ -5,6 +5,7 @@ import requests
 
 from flows.errors import InputError
 from orchestrator.config.forge import ForgeConfig
+from orchestrator.config.server import RepoConfig
 from orchestrator.forges import github_app
 from orchestrator.forges.connect import connect
 from orchestrator.forges.protocol import (
@@ -15,6 +16,7 @@ from orchestrator.forges.protocol import (
     Stance,
     State,
 )
+from orchestrator.mirrors import GitError, Mirror
 from tests.github import REPO, TOKEN, RefusalError, new_app_key, running_github
 from tests.waiting import free_port
 
@@ -118,7 +120,7 @@ def test_permissions_reviews_and_authors(github):
 def test_another_service_speaks_by_status_or_check_run(github):
     forge = forge_of(github)
     assert forge.state_of(SHA, "cla") is None
-    run = {"id": 1, "head_sha": SHA, "name": "cla", "status": "completed", "conclusion": "neutral"}
+    run = {"id": 1, "head_sha": SHA, "name": "cla", "status": "completed", "conclusion": "failure"}
     github.check_runs.append(run)
     assert forge.state_of(SHA, "cla") is State.FAILURE
     github.set_status(SHA, "cla", "failure")
@@ -249,3 +251,57 @@ def test_an_app_replaces_a_token_that_is_revoked(app):
     with pytest.raises(ForgeUnavailableError, match="401"):
         forge.labels()
     assert forge.labels() == []
+
+
+def test_a_write_to_a_renamed_repository_stays_a_write(github):
+    def renamed(method, path):
+        if "/acme/old/" in path:
+            moved = path.replace("acme/old", REPO)
+            raise RefusalError(301, "Moved Permanently", {"Location": github.api + moved})
+
+    github.trouble = renamed
+    forge_of(github, repo="acme/old").put_check(check(State.SUCCESS), None)
+    assert github.states(SHA) == {"rigci": "success"}
+
+
+def test_credentials_follow_no_redirect_to_another_host(github, tmp_path):
+    with running_github() as other:
+        other.trouble = refuse(404)
+
+        def away(method, path):
+            raise RefusalError(301, "", {"Location": f"{other.api}{path}?service=git-upload-pack"})
+
+        github.trouble = away
+        forge = forge_of(github)
+        with pytest.raises(ForgeRefusedError, match=f"has moved to {other.api}"):
+            forge.labels()
+        mirror = Mirror(tmp_path / "mirror.git", RepoConfig(clone=f"{github.api}/{REPO}.git"))
+        mirror.authorization = forge.git_authorization
+        with pytest.raises(GitError, match="moved to another host"):
+            mirror.fetch()
+        assert other.requests == []
+
+
+def test_a_422_shows_its_errors(github):
+    def invalid(method, path):
+        refusal = RefusalError(422, "Validation Failed")
+        refusal.reply[1]["errors"] = [
+            {"resource": "Status", "field": "context", "code": "missing_field"},
+            {"code": "custom", "message": "too many statuses"},
+            "plain words",
+        ]
+        raise refusal
+
+    github.trouble = invalid
+    with pytest.raises(ForgeRefusedError) as caught:
+        forge_of(github).add_label(1, "x")
+    details = "context: missing_field; too many statuses; plain words"
+    assert str(caught.value).endswith(f"422: Validation Failed ({details})")
+
+
+@pytest.mark.parametrize("conclusion", ["success", "neutral", "skipped", "cancelled", "failure"])
+def test_another_services_check_run_passes_as_for_branch_protection(github, conclusion):
+    run = {"id": 1, "head_sha": SHA, "name": "cla", "status": "completed"}
+    github.check_runs.append(run | {"conclusion": conclusion})
+    passed = forge_of(github).state_of(SHA, "cla") is State.SUCCESS
+    assert passed == (conclusion not in ("cancelled", "failure"))

@@ -73,3 +73,11 @@ def test_an_address_in_a_variable_is_trimmed_and_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("BROKER", "cache:6379")
     with pytest.raises(InputError, match=r"BROKER .*expected redis://"):
         broker_url(config)
+
+
+def test_a_farm_cannot_have_the_in_memory_broker(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r":1: .*reaches no other process"):
+        load(tmp_path, "broker: memory://")
+    monkeypatch.setenv("BROKER", "memory://")
+    with pytest.raises(InputError, match=r"BROKER .*reaches no other process"):
+        broker_url(load(tmp_path, "broker-env: BROKER"))

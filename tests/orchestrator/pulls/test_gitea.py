@@ -2,11 +2,16 @@
 
 import pytest
 
+from flows.errors import InputError
 from flows.library import stack_files
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.forges.connect import connect
 from orchestrator.forges.protocol import Check, ForgeRefusedError, Stance, State
 from orchestrator.store import runs
+from orchestrator.store.records import Role
+from rigci import Client
+from rigci.doctor.checks import TroubleError
+from rigci.doctor.server import checks
 from tests.gitea import running_gitea
 from tests.orchestrator.pulls.serving import server_for, working
 from tests.stacks.backends import need_backend
@@ -144,3 +149,39 @@ def test_where_gitea_differs_from_github(gitea, tmp_path, monkeypatch):
     project.call("maintainer", "PUT", "/collaborators/bot", permission="write")
     with pytest.raises(ForgeRefusedError, match="administrator of the repository"):
         forge.can_write("maintainer")
+
+
+def test_a_private_repository_is_followed_through_a_rename(gitea, tmp_path):
+    project = gitea.project(tmp_path / "clone", {".rigci/ci.yml": FLOW, **unit("ok")}, private=True)
+    repo = {
+        "clone": project.clone,
+        "forge": project.forge_settings() | {"webhook-secret-env": "GH_HOOK_SECRET"},
+        "poll": "1d",
+        "checks": {"cla": {"status": "cla"}},
+    }
+    project.call("maintainer", "PATCH", "", name=f"{project.name}-renamed")
+    project.name += "-renamed"
+    project.full_name += "-renamed"
+    with server_for(tmp_path, repo) as server, working(server, tmp_path):
+        project.add_hook(f"{server.url}/hooks/runtime", "hook-secret")
+        until(server.farm.mirror("runtime").refs, what="the only poll")
+        head = project.work.commit({"a": "b"})
+        project.push("topic")
+        project.call("maintainer", "POST", f"/statuses/{head}", context="cla", state="skipped")
+        number = project.open_pull("topic")
+        until(lambda: project.statuses(head).get("rigci") == "success")
+        comment_with(project, number, "✅")
+
+
+def test_unknown_green_flows_are_refused(gitea, tmp_path, caplog):
+    project = gitea.project(tmp_path / "clone", {".rigci/ci.yml": FLOW})
+    repo = {"clone": project.clone, "green": {"flows": ["ci", "nightly"]}}
+    cause = "there is no flow 'nightly'; the flows are ci"
+    with server_for(tmp_path, repo) as server:
+        until(lambda: cause in caplog.text, what="the server's complaint")
+        client = Client(server.url, server.token("ann", Role.USER))
+        with client, pytest.raises(InputError, match=cause):
+            client.request("GET", "/repos/runtime/green")
+        check = next(one for one in checks(server.farm.config) if one.name == "repo runtime")
+        with pytest.raises(TroubleError, match=cause):
+            check.look()

@@ -116,3 +116,19 @@ def test_links_come_from_the_description_and_from_commit_messages(make_hub):
     hub.poll()
     assert "[`D77`](https://phab.example.org/D77)" in hub.comment(number)
     assert f"[`#3`]({ISSUES}/3)" in hub.comment(number)
+
+
+def test_co_authors_must_have_signed_too(make_hub):
+    signers = "test@example.org\nada\n"
+    hub = make_hub({"CLA.txt": signers}, checks={"cla": {"signers": "CLA.txt"}})
+    message = (
+        "Mend\n\nco-authored-by: Zoë <ZOE@example.org>\n\nMore\n\n"
+        "Co-Authored-By: Ada <12+Ada@users.noreply.github.com>"
+    )
+    number = hub.github.open_pull(hub.change({"a": "b"}, message=message))
+    hub.poll()
+    assert hub.verdict(number) == "failure"
+    assert "not signed by Zoë" in hub.comment(number)
+    hub.repo.commit({"CLA.txt": signers + "zoe@example.org\n"})
+    hub.hint(refs=True)
+    assert hub.verdict(number) == "success"

@@ -148,7 +148,7 @@ def test_an_oversized_body_is_refused_before_it_is_sent(server):
 def test_what_each_of_githubs_events_says(event, fields, hint):
     text = json.dumps(webhook_payload(event, repository={"full_name": REPO.upper()}, **fields))
     for body in (text, urlencode({"payload": text})):
-        assert read_hint(event, body.encode(), REPO, "cla") == hint
+        assert read_hint(event, body.encode(), lambda name: name == REPO, "cla") == hint
 
 
 def test_a_server_does_not_start_without_its_webhook_secret(server, tmp_path, monkeypatch):

@@ -6,10 +6,12 @@ import pytest
 
 from flows.errors import InputError
 from orchestrator.scheduling import ending, starting
+from orchestrator.scheduling.drafts import draft_or_problem
 from orchestrator.store import audit
+from orchestrator.store.records import Origin
 from tests.orchestrator.harness import Rig
 
-FLOW = "jobs: {a: {secrets: [ANY, MAIN, TAGS, UNKNOWN], unstable: true, steps: [{run: make}]}}"
+FLOW = "jobs: {a: {secrets: [ANY, MAIN, TAGS], unstable: true, steps: [{run: make}]}}"
 SECRETS = {
     "ANY": {"value-env": "THE_SECRET"},
     "MAIN": {"value-env": "THE_SECRET", "branches": ["main"]},
@@ -77,4 +79,29 @@ def test_secrets_are_granted_by_branch_and_tag(rig, ref, granted):
     rig.trigger(ref=ref)
     assignment = rig.claim()
     assert assignment.secrets == dict.fromkeys(granted, "hunter2")
-    assert set(assignment.withheld_secrets) == {"ANY", "MAIN", "TAGS", "UNKNOWN"} - granted
+    assert set(assignment.withheld_secrets) == {"ANY", "MAIN", "TAGS"} - granted
+
+
+def test_a_secret_that_the_repository_lacks_is_refused(rig):
+    commit = rig.repo.commit({".rigci/ci.yml": FLOW.replace("ANY", "AYN")})
+    cause = "job a needs the secret AYN, which project does not have"
+    with pytest.raises(InputError, match=cause):
+        rig.trigger()
+    draft = draft_or_problem(rig.farm, Origin(repo="project", commit=commit, actor="a push"), "ci")
+    with rig.farm.write() as db:
+        pushed = starting.create_run(rig.farm, db, draft)
+    assert (rig.report(pushed).status, rig.report(pushed).blocking) == ("failed", True)
+    assert cause in rig.report(pushed).message
+
+
+def test_a_secret_with_no_value_is_refused_only_where_it_would_be_granted(rig, monkeypatch):
+    rig.repo.commit({".rigci/ci.yml": FLOW.replace("ANY, ", "")})
+    rig.repo.git("branch", "topic")
+    earlier = rig.trigger()
+    rig.play()
+    monkeypatch.delenv("THE_SECRET")
+    for start in (rig.trigger, lambda: starting.rerun(rig.farm, earlier, "ann")):
+        with pytest.raises(InputError, match="MAIN, but the server's variable THE_SECRET is not"):
+            start()
+    rig.trigger(ref="topic")
+    assert rig.claim().withheld_secrets == ("MAIN", "TAGS")

@@ -135,14 +135,42 @@ def test_a_shard_that_never_ran_is_no_pass(rig):
 def test_the_queue_timeout_runs_only_while_nothing_could_serve(any_rig):
     rig = any_rig
     run = start(rig, ON_DEVICE, phone("p1", state="resting", detail="47 °C"), phone("p2", "SM8750"))
-    rig.wait(200)
+    rig.wait(100)
     assert rig.job(run).waiting_for == "a device with the SoC SM8650: p1 is resting (47 °C)"
+    rig.worker("w", phone("p1"), phone("p2", "SM8750"))
+    rig.settle()
+    running = rig.claim()
+    rig.wait(200)
     rig.worker("w", phone("p2", "SM8750"))
+    rig.finish(running)
+    rig.wait(100)
+    assert not rig.job(run).status.finished
+    rig.wait(60)
+    assert states(rig, run) == {"test": ("error", "no-device", True)}
+    assert "p1 is detached" in rig.job(run).message
+
+
+@pytest.mark.parametrize("scope", ["farm", "local"])
+@pytest.mark.parametrize("state", ["resting", "locked", "checking"])
+def test_a_device_that_never_gets_ready_is_waited_for_until_the_queue_timeout(rig, state, scope):
+    if scope == "local":
+        rig.farm.scope = "local-1"
+    run = start(rig, ON_DEVICE, phone("p1", state=state, detail="the cause"))
     rig.wait(100)
     assert rig.job(run).status == "queued"
     rig.wait(60)
     assert states(rig, run) == {"test": ("error", "no-device", True)}
-    assert "p1 is detached" in rig.job(run).message
+    assert f"p1 is {state} (the cause)" in rig.job(run).message
+
+
+def test_a_shard_goes_back_to_the_device_that_lost_it_if_the_other_never_wakes(rig):
+    flow = ON_DEVICE.replace("shards: 2", "shards: 1")
+    start(rig, flow, phone("p1"), phone("p2", state="resting"))
+    rig.finish(rig.claim(), lost_device())
+    rig.wait(100)
+    assert not rig.offered()
+    rig.wait(25)
+    assert rig.claim().device == "p1"
 
 
 def test_a_cancelled_job_holds_its_device_until_its_worker_has_stopped_it(any_rig):

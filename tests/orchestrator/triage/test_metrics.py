@@ -115,3 +115,24 @@ def test_a_pass_that_was_never_compared_is_not_reused_against_a_base(project):
     project.change(metrics=measures([200]))
     assert project.run(ref="change").status == "passed"
     assert project.check().jobs[0].reason == "metric-regressed"
+
+
+@pytest.mark.parametrize("done", [1, 2], ids=["before the base", "before the second round"])
+@pytest.mark.parametrize("left", [[], [phone("p1", state="quarantined", detail="it is dead")]])
+def test_a_measurement_whose_phone_has_died_ends_soon_and_says_so(project, rig, left, done):
+    project.commit(flow=FLOW, metrics=measures([100]))
+    project.change(metrics=measures([120]))
+    run = rig.trigger(ref="change", base="main")
+    duties, rig.duties = rig.duties, []
+    for _ in range(done):
+        for step in duties:
+            step()
+        rig.settle()
+        measuring = rig.claim()
+        rig.finish(measuring, project.outcome(measuring))
+    rig.worker("lab", *left, phone("p2"))
+    rig.duties = duties
+    rig.wait(400)
+    report = rig.report(run)
+    assert (report.blocking, verdicts(report)) == (True, {"ms": "unclassified"})
+    assert ("p1 is quarantined" if left else "p1 is detached") in evidence(report)
