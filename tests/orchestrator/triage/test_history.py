@@ -127,6 +127,17 @@ def test_a_mute_covers_one_exact_test_until_it_ends(any_project, any_rig):
     assert verdicts(any_project.check()) == {"test_add_relu": "new"}
 
 
+def test_a_mute_covers_subtests_but_no_twins(project, rig):
+    project.commit({"map": passes}, HOST)
+    project.run()
+    mute(rig, "map")
+    project.change({"map [subtest: huge]": fails(), "map [twin: 1 of 2]": fails()})
+    assert verdicts(project.check()) == {
+        "map [subtest: huge]": "unstable",
+        "map [twin: 1 of 2]": "new",
+    }
+
+
 def test_muting_and_unmuting_are_audited(project, rig):
     project.commit({"t": fails()}, HOST)
     mute(rig, "t")
