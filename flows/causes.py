@@ -70,7 +70,7 @@ def shorten(message: str, limit: int) -> str:
 
 def excerpt(message: str, limit: int) -> tuple[list[str], int]:
     """The `limit` lines that say most, with `…` between them, and how many are left out."""
-    lines = _without_echo([line.rstrip() for line in message.splitlines() if line.strip()])
+    lines = _without_echo([line for line in _filled(message) if _is_code(line) and line != "E"])
     if len(lines) <= limit:
         return lines, 0
     depths = {index: depth for index, depth in _depths(lines).items() if depth < _BACKGROUND}
@@ -85,14 +85,14 @@ def excerpt(message: str, limit: int) -> tuple[list[str], int]:
 
 def cause(message: str) -> tuple[str, ...]:
     """What the messages of failures with one cause have in common, whichever test met it."""
-    lines = [line.rstrip() for line in message.splitlines() if line.strip()]
+    lines = _filled(message)
     own = [lines[index] for passage in _passages(lines, sure=True) for index in passage.own]
     return (*own, lines[-1]) if own else tuple(lines)
 
 
 def place_of(message: str) -> str:
     """The line that names the file and line of the failure."""
-    lines = [line.rstrip() for line in message.splitlines() if line.strip()]
+    lines = _filled(message)
     for passage in islice(_passages(lines, sure=False), 1):
         for line in (lines[index] for index in passage.own):
             marks = (_GTEST.search, _FRAME.match, _PYTEST_PLACE.match, _OTHER.search)
@@ -105,6 +105,10 @@ def telling(lines: Sequence[str]) -> list[int]:
     """The indexes of the lines that a failed assertion or an exception cannot do without."""
     found = (passage.own.items() for passage in _passages(lines, sure=True))
     return [index for own in found for index, depth in own if not depth]
+
+
+def _filled(message: str) -> list[str]:
+    return [line.rstrip() for line in message.splitlines() if line.strip()]
 
 
 def _both_ends(text: str, limit: int, gap: str) -> str:

@@ -1,6 +1,7 @@
 """What some runs add up to: the headline, and the facts that each form of report sets out."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from flows.cases import Counts
 from flows.causes import cause
@@ -9,12 +10,24 @@ from flows.status import Status, Verdict
 from orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
 
 Found = tuple[RunReport, JobReport, Failure]
+_MOST_COMPARED = 200
 
 
 def failures(runs: Sequence[RunReport]) -> list[Found]:
     """Every failure, those that block first."""
-    found = [(run, job, failure) for run, job in jobs(runs) for failure in job.failures]
+    found = [(run, job, failure) for run, job in jobs(runs) for failure in told_once(job.failures)]
     return sorted(found, key=lambda item: (not item[2].blocking, _rank(item[2].verdict)))
+
+
+def told_once(of_job: Sequence[Failure]) -> Iterator[Failure]:
+    """A step's error lines come from its whole log, and so may be those of its failed tests."""
+    for failure in of_job:
+        if failure.errors:
+            tests = (one.message for one in of_job if one.test and one.step == failure.step)
+            said = "\n".join(islice(tests, _MOST_COMPARED))
+            errors = tuple(error for error in failure.errors if error.text not in said)
+            failure = failure.model_copy(update={"errors": errors})
+        yield failure
 
 
 def jobs(runs: Sequence[RunReport]) -> Iterator[tuple[RunReport, JobReport]]:

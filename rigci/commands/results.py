@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from flows.cases import CaseStatus, Counts
+from orchestrator.reports.wording import telling_lines
 from rigci.output import JsonFlag, print_json, say
 
 if TYPE_CHECKING:
@@ -78,10 +79,7 @@ def _show(path: Path, reading: "Reading") -> None:
     for case in notable[:SHOWN_CASES]:
         place = f" ({case.file}:{case.line})" if case.file and case.line else ""
         say(f"  {case.status} {case.id}{place}")
-        lines = [line for line in case.message.splitlines() if line.strip()]
-        if len(lines) > SHOWN_LINES:
-            lines[SHOWN_LINES // 2 : -SHOWN_LINES // 2] = ["..."]
-        for line in lines:
+        for line in telling_lines(case.message, SHOWN_LINES):
             say(f"      {line}")
     if len(notable) > SHOWN_CASES:
         say(f"  and {len(notable) - SHOWN_CASES} more; --json lists them all")

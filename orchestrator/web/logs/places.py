@@ -4,12 +4,13 @@ A worker knows only when a test or its command began, and most runners print a f
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from flows.causes import place_of
 from flows.report import AttemptReport, Failure
 from flows.status import Status
+from orchestrator.reports.digest import told_once
 from orchestrator.reports.wording import printable
 from orchestrator.store.logs import Log
 
@@ -43,9 +44,9 @@ _NEAR = 1500
 """So many bytes after a heading are in view with it."""
 
 
-def first_error(log: Log, attempt: AttemptReport, failures: Iterable[Failure]) -> int | None:
+def first_error(log: Log, attempt: AttemptReport, failures: Sequence[Failure]) -> int | None:
     """The byte at which to start reading: at a failure that blocks, if there is one."""
-    own = (failure for failure in failures if failure.attempt == attempt.id)
+    own = (failure for failure in told_once(failures) if failure.attempt == attempt.id)
     placed = (failure for failure in own if failure.test or failure.step)
     first = min(placed, key=lambda f: (not f.blocking, not f.test, f.log_offset or 0), default=None)
     if first and first.test:
@@ -54,7 +55,8 @@ def first_error(log: Log, attempt: AttemptReport, failures: Iterable[Failure]) -
     for step, end in zip(attempt.steps, ends, strict=False):
         wanted = first is None or step.log_offset >= (first.log_offset or 0)
         if wanted and step.status in (Status.FAILED, Status.ERROR):
-            placed_errors = (error for error in step.errors if error.offset is not None)
+            errors = first.errors if first else step.errors
+            placed_errors = (error for error in errors if error.offset is not None)
             error = min(placed_errors, key=lambda e: (not e.specific, e.offset), default=None)
             return error.offset if error else end - 1
     return log.size - 1 if attempt.status in (Status.FAILED, Status.ERROR) else None

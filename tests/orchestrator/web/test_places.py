@@ -1,5 +1,6 @@
 """What real runners print, through a real step, as an excerpt and as a place in the log."""
 
+import re
 import shlex
 import sys
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from flows.outcome import ErrorLine, StepResult
 from flows.report import Failure
 from flows.status import Status, Verdict
 from orchestrator.reports import digest
+from orchestrator.reports.wording import printable
 from orchestrator.store.logs import Log
 from orchestrator.web.logs.places import first_error, of_test
 from tests.googletest import build
@@ -85,9 +87,7 @@ def test_a_long_python_test(rig, kind, command, report, owner):
         assert excerpt.count(part) == 1, excerpt
     assert "test_sum" in seen.failure(f"{owner}test_sum").message
     marked = seen.marked(f"{owner}test_sum")
-    assert "907" in marked or "test_sum " in marked
-    assert "PASSED" not in marked
-    assert marked.startswith(("test_x.py:907", "FAIL: ")) or "___" in marked
+    assert "test_x.py:907" in printable(marked) or re.search(r"(_ T\.|FAIL: )test_sum ", marked)
     assert "test_sum_of_more " in seen.marked(f"{owner}test_sum_of_more")
 
 
@@ -153,6 +153,15 @@ def test_one_cause_is_printed_once(rig):
     assert second == "The same cause as test_x.py::test_a in host."
 
 
+def test_a_step_does_not_repeat_what_its_failed_test_says():
+    given = {"step": "tests", "verdict": Verdict.NEW, "blocking": True}
+    errors = (ErrorLine(text="E   assert 0"), ErrorLine(text="leaked 8 bytes"))
+    test = Failure(test="a", message=">   assert 0\nE   assert 0", **given)
+    step = Failure(test=None, message="exit code 23", errors=errors, **given)
+    _, told = digest.told_once([test, step])
+    assert digest.excerpt(told, 8) == ["exit code 23", "leaked 8 bytes"]
+
+
 def test_the_first_error_is_one_that_blocks(rig):
     rig.write({"test_x.py": "def test_old(): assert 0\ndef test_new(): assert 0\n"})
     seen = Seen(rig, "pytest", command=f"{PYTEST} -v")
@@ -168,5 +177,13 @@ def test_the_first_error_is_one_that_blocks(rig):
         StepResult(kind="pytest", name="tests", status=Status.FAILED),
         StepResult(kind="run", name="make", status=Status.FAILED, log_offset=start, errors=errors),
     )
-    step = new.model_copy(update={"test": None, "step": "make", "log_offset": start})
+    step = Failure(
+        test=None,
+        step="make",
+        verdict=Verdict.NEW,
+        blocking=True,
+        attempt=1,
+        log_offset=start,
+        errors=errors,
+    )
     assert seen.line(first_error(seen.log, seen.attempt, [old, step])) == "a.c:1:1: error: no"

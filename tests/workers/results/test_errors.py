@@ -97,3 +97,17 @@ def test_real_traceback():
     assert specific(log) == ['File "<string>", line 1, in load', "AssertionError"]
     log = output(sys.executable, "-c", "import subprocess; subprocess.check_call('false')")
     assert specific(log) == []
+
+
+def test_statements_and_assertions_explain_and_prove_nothing(tmp_path):
+    (tmp_path / "test_x.py").write_text("def test_a():\n    assert 7 == 6\ntest_b = test_a\n")
+    (tmp_path / "run.py").write_text("import test_x\ntest_x.test_a()\n")
+
+    def explaining(log):
+        errors = find_errors([log.encode(), b"cleaning up\n" * 50])
+        return [" ".join(error.text.split()) for error in errors if not error.specific]
+
+    assert explaining(output(sys.executable, "run.py", cwd=tmp_path)) == ["assert 7 == 6"]
+    log = output(sys.executable, "-m", "pytest", cwd=tmp_path)
+    assert explaining(log) == ["> assert 7 == 6", "E assert 7 == 6", "test_x.py:2: AssertionError"]
+    assert specific(log) == []

@@ -51,10 +51,12 @@ class Reports:
         found, globs, targets = self._find(), self._step.report, []
         logs = {} if self._step.on_device else {path: self._context.cwd / path for path in found}
         logs = {path: file for path, file in logs.items() if root_of(file)}
-        if console and self._from_bazel(console) and any("testlogs" in glob for glob in globs):
+        asked = logs or any("testlogs" in glob for glob in globs)
+        if asked and console and self._from_bazel(console):
             # Bazel's summary says which of these files count, and a cached one is rightly old.
-            tests = self._with_tests(console, list(logs.values()))
-            targets, console = [self._checked("the command's output", tests)], None
+            summary, console = _split_off_bazel(console)
+            tests = self._with_tests(summary, list(logs.values()))
+            targets = [self._checked("the command's output", tests)]
             found = [path for path in found if path not in logs]
             globs = tuple(glob for glob in globs if "testlogs" not in glob)
         stamps = self._files.stamps(found, before=False)
@@ -75,7 +77,7 @@ class Reports:
 
     def _from_bazel(self, console: Reading) -> bool:
         named = any(isinstance(case, Target) for case in console.cases)
-        counted = console.format == "bazel" and console.unnamed.total > 0
+        counted = console.format == "bazel" and console.complete
         return (named or counted) and not self._step.on_device
 
     def _with_tests(self, console: Reading, matched: list[Path]) -> Reading:
@@ -145,6 +147,17 @@ class Reports:
 
     def _incomplete(self, text: str) -> None:
         self._ledger.problem(Reason.INCOMPLETE, text)
+
+
+def _split_off_bazel(console: Reading) -> tuple[Reading, Reading | None]:
+    """What other runners in the command printed is counted from their own reports."""
+    if console.format == "bazel":
+        return console, None
+    targets = [case for case in console.cases if isinstance(case, Target)]
+    summary = Reading(
+        format="bazel", cases=targets, complete=console.complete, problems=console.problems
+    )
+    return summary, console
 
 
 def _ctest_outputs(log: Path, tests: set[str]) -> dict[str, str]:
