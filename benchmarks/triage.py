@@ -9,7 +9,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from benchmarks.triage_world import Commit, Run, World
-from flows.status import Verdict
+from flows.wire.status import Verdict
 from orchestrator.triage.decide import Decision, decide
 from orchestrator.triage.facts import (
     RECENT_RUNS,

@@ -6,9 +6,9 @@ The rates are assumptions, not measurements of a real project.
 import random
 from dataclasses import dataclass, field
 
-from flows.cases import Case, CaseStatus
-from flows.spec import Selection
-from flows.status import Reason, Status
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.spec import Selection
+from flows.wire.status import Reason, Status
 from orchestrator.triage.facts import Lineup, Observation, Result, Step, Suspect
 
 BINARIES, TESTS_EACH = 20, 25

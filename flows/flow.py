@@ -1,14 +1,15 @@
-"""A flow that has been read and checked."""
+"""A flow that has been read and checked, and whether a push or a pull request starts it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flows.definition import JobDefinition
 from flows.matrix import Combination
-from flows.schema.events import Triggers
+from flows.patterns import matches
+from flows.schema.events import Filters, Triggers
 from flows.schema.flow import Input
-from flows.status import Event
+from flows.wire.spec import JobDefinition
+from flows.wire.status import Event
 from flows.yamlfile import Document
 
 
@@ -41,3 +42,56 @@ class Flow:
         """Of every combination, for any event."""
         groups = (group for job in self.jobs.values() for group in job.combinations.values())
         return list(dict.fromkeys(each.name for group in groups for each in group))
+
+
+@dataclass(frozen=True)
+class Match:
+    files: tuple[str, ...] = ()
+    """The changed files that passed the path filter; none where there is no such filter."""
+    label: str | None = None
+
+
+def match_push(
+    flow: Flow, *, branch: str | None, tag: str | None, changed: Sequence[str] | None
+) -> Match | None:
+    """`changed` is None where it is not known, as for a new branch; path filters then pass."""
+    push = flow.on.push
+    if push is None or not flow.has_jobs_for(Event.PUSH):
+        return None
+    for_branches = bool(push.branches or push.branches_ignore)
+    for_tags = bool(push.tags or push.tags_ignore)
+    if tag:
+        wanted = (for_tags or not for_branches) and _passes(push.tags, push.tags_ignore, tag)
+        return Match() if wanted else None
+    if for_tags and not for_branches:
+        return None
+    if not _passes(push.branches, push.branches_ignore, branch or ""):
+        return None
+    return _match_paths(push, changed)
+
+
+def match_pull(
+    flow: Flow, *, base_branch: str, labels: Iterable[str], changed: Sequence[str] | None
+) -> Match | None:
+    pull = flow.on.pull_request
+    if pull is None or not flow.has_jobs_for(Event.PULL_REQUEST):
+        return None
+    if not _passes(pull.branches, pull.branches_ignore, base_branch):
+        return None
+    only_by_label = pull.labels and not (pull.paths or pull.paths_ignore)
+    if not only_by_label and (match := _match_paths(pull, changed)):
+        return match
+    # Forges treat labels that differ only in case as one.
+    present = {label.casefold() for label in labels}
+    return next((Match(label=each) for each in pull.labels if each.casefold() in present), None)
+
+
+def _passes(wanted: Sequence[str], ignored: Sequence[str], text: str) -> bool:
+    return matches(wanted, text) if wanted else not matches(ignored, text)
+
+
+def _match_paths(filters: Filters, changed: Sequence[str] | None) -> Match | None:
+    if changed is None or not (filters.paths or filters.paths_ignore):
+        return Match()
+    files = tuple(path for path in changed if _passes(filters.paths, filters.paths_ignore, path))
+    return Match(files) if files else None

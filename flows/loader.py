@@ -9,13 +9,12 @@ from typing import Any
 from flows import expressions, matrix, yamltree
 from flows.errors import InputError, NotFoundError
 from flows.flow import Flow, JobTemplate
-from flows.graph import link
 from flows.matrix import Combination
-from flows.resolve import resolve
+from flows.plan import link, resolve
 from flows.schema import github
 from flows.schema.flow import FlowFile
 from flows.schema.job import JobHead
-from flows.status import Event
+from flows.wire.status import Event
 from flows.yamlfile import BadValueError, Document, FileError, describe
 
 __all__ = ["FLOW_FOLDER", "Flow", "FlowSet", "is_flow_path", "load_flow", "load_flows"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from flows.expressions import check_distinct
 from flows.schema.job import Matrix
-from flows.status import Event
+from flows.wire.status import Event
 from flows.yamlfile import BadValueError, suggest
 
 MAX_COMBINATIONS = 256

@@ -1,18 +1,188 @@
-"""The jobs of one run: a flow, for an event, with the options that it was started with."""
+"""The jobs of one run: a flow, for an event and its options, resolved and put in order."""
 
-from collections.abc import Mapping
+import graphlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from flows.definition import JobDefinition
+from flows import expressions
 from flows.errors import InputError, NotFoundError
-from flows.flow import Flow
-from flows.graph import JobNames, link
-from flows.request import RunOptions
-from flows.resolve import resolve
-from flows.status import Event
-from flows.yamlfile import describe, suggest
+from flows.flow import Flow, JobTemplate
+from flows.matrix import Combination
+from flows.schema.job import Job, Metric
+from flows.schema.step import Step
+from flows.wire.spec import (
+    DeviceNeed,
+    JobDefinition,
+    MetricRule,
+    RunOptions,
+    StepDefinition,
+    StepKind,
+)
+from flows.wire.status import Event
+from flows.yamlfile import FileError, Problem, describe, suggest
+
+
+class JobNames:
+    """The names by which a flow's jobs can be called in a run for one event."""
+
+    def __init__(self, flow: Flow, event: Event) -> None:
+        self._flow = flow
+        self._event = event
+        self._meanings: dict[str, list[str]] = {}
+        self.keys: dict[str, str] = {}
+        """The key in the file for each full name."""
+        for job in flow.jobs.values():
+            for combination in job.combinations[event]:
+                self.keys[combination.name] = job.key
+                for name in {job.key, combination.long_name}:
+                    self._meanings.setdefault(name, []).append(combination.name)
+        self._meanings.update({name: [name] for name in self.keys})
+
+    def get(self, name: str) -> list[str]:
+        return self._meanings.get(name, [])
+
+    def why_not(self, name: str) -> str:
+        events = [event for event in Event if JobNames(self._flow, event).get(name)]
+        if events:
+            return f"{name!r} exists only for {', '.join(events)}, not for a {self._event} run"
+        return f"there is no job {describe(name)}; {suggest(name, self._meanings, 'jobs')}"
+
+
+def link(
+    flow: Flow, event: Event, needs: Mapping[str, Sequence[str]]
+) -> dict[str, tuple[str, ...]]:
+    """Each job's needs by full name. Jobs come after their needs, and otherwise as declared."""
+    names = JobNames(flow, event)
+    linked = {}
+    for job, wanted in needs.items():
+        for index, name in enumerate(wanted):
+            if not names.get(name):
+                message = names.why_not(name)
+                if message.startswith(repr(name)):
+                    message += "; give this job the same `only`, or drop the need"
+                raise flow.document.error(("jobs", names.keys[job], "needs", index), message)
+        linked[job] = tuple(dict.fromkeys(full for name in wanted for full in names.get(name)))
+
+    sorter = graphlib.TopologicalSorter(linked)
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        raise flow.document.error(
+            ("jobs", names.keys[cycle[0]], "needs"),
+            f"the needs form a cycle, {' -> '.join(cycle)}; remove one of them",
+        ) from None
+    declared = {job: index for index, job in enumerate(linked)}
+    order: list[str] = []
+    while ready := sorter.get_ready():
+        order += sorted(ready, key=declared.__getitem__)
+        sorter.done(*ready)
+    return {job: linked[job] for job in order}
+
+
+_DEFAULT_RETRIES = {StepKind.GTEST: 2, StepKind.PYTEST: 2, StepKind.TEST: 0}
+
+_NAME_LENGTH = 60
+
+
+def resolve(
+    flow: Flow, template: JobTemplate, combination: Combination, inputs: Mapping[str, str]
+) -> JobDefinition:
+    """Its `needs` are still as the file has them."""
+    if any(inputs[name] != flow.inputs[name].default for name in template.inputs):
+        return _resolve(flow, template, combination, inputs)
+    key = (template.key, *combination.values.items())
+    if key not in flow.resolved:
+        flow.resolved[key] = _resolve(flow, template, combination, inputs)
+    return flow.resolved[key]
+
+
+def _resolve(
+    flow: Flow, template: JobTemplate, combination: Combination, inputs: Mapping[str, str]
+) -> JobDefinition:
+    values = {"matrix": combination.values, "inputs": inputs}
+    body = expressions.fill(template.body, values)
+    try:
+        job = flow.document.validate(Job, body, ("jobs", template.key))
+    except FileError as error:
+        raise flow.document.errors(_traced(flow, problem) for problem in error.problems) from None
+    flow_env = {name: str(text) for name, text in expressions.fill(flow.env, values).items()}
+    limits = {"timeout": job.timeout, "queue_timeout": job.queue_timeout}
+    return JobDefinition(
+        name=combination.name,
+        key=template.key,
+        steps=tuple(_step(step, job) for step in job.steps),
+        matrix=combination.values,
+        runs_on=job.runs_on,
+        needs=job.needs,
+        device=DeviceNeed(**vars(job.device)) if job.device else None,
+        shards=job.shards,
+        flaky=job.flaky,
+        checkout=job.checkout is not None,
+        submodules=job.checkout is not None and job.checkout.submodules,
+        env=flow_env | job.env,
+        secrets=job.secrets,
+        artifacts=job.artifacts,
+        reuse=job.reuse is not None,
+        unless_changed=(job.reuse and job.reuse.unless_changed) or (),
+        unstable=job.unstable,
+        metrics={name: _metric(metric) for name, metric in job.metrics.items()},
+    ).model_copy(update={name: limit for name, limit in limits.items() if limit})
+
+
+def _traced(flow: Flow, problem: Problem) -> Problem:
+    """Says so where the faulty value is not the one that the reader will see in the file."""
+    written = flow.document.find(problem.place)[2]
+    if isinstance(written, str) and "${{" in written and "unknown key" not in problem.message:
+        return Problem(problem.place, f"{problem.message} (the value comes from {written[:100]!r})")
+    return problem
+
+
+def _step(step: Step, job: Job) -> StepDefinition:
+    kind = step.kind
+    command = step.run or step.test or step.pytest or ""
+    globs = step.gtest or step.deploy or step.pull or ()
+    retries = 0
+    if kind.runs_tests:
+        choices = (step.retries, job.retries, _DEFAULT_RETRIES[kind])
+        retries = next(choice for choice in choices if choice is not None)
+    return StepDefinition(
+        kind=kind,
+        name=step.name or _name(command or f"{kind} {step.locate or ' '.join(globs)}"),
+        command=command,
+        globs=globs,
+        env=step.env,
+        timeout=step.timeout,
+        always=step.always,
+        on_device=step.on_device,
+        shell=step.shell,
+        working_directory=step.working_directory,
+        report=step.report,
+        format=step.format,
+        args=step.args,
+        retries=retries,
+        test_timeout=step.test_timeout,
+        allow_empty=True if step.allow_empty is None else step.allow_empty or False,
+        to=step.to,
+        variable=step.locate or "",
+        fallback=step.fallback,
+    )
+
+
+def _name(text: str) -> str:
+    line = " ".join(text.replace("\\\n", " ").strip().partition("\n")[0].split())
+    return line if len(line) <= _NAME_LENGTH else line[: _NAME_LENGTH - 3] + "..."
+
+
+def _metric(metric: Metric) -> MetricRule:
+    relative = metric.tolerance.endswith("%")
+    amount = float(metric.tolerance.rstrip("% "))
+    tolerance = amount / 100 if relative else amount
+    return MetricRule(better=metric.better, tolerance=tolerance, relative=relative)
+
 
 MAX_INPUT_LENGTH = 32_000
+
 _NO_OPTIONS = RunOptions.model_construct()
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from flows import errors
-from flows.status import Status
+from flows.wire.status import Status
 from rigci import downloads
 from rigci.transport import Transport, patiently
 

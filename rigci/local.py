@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flows.errors import ConflictError, RigciError
-from flows.request import RunOptions
-from flows.spec import JobSpec
+from flows.wire.spec import JobSpec, RunOptions
 from orchestrator.config.server import local_config
 from orchestrator.scheduling import ending, starting
 from orchestrator.scheduling.drafts import draft_run

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from flows.errors import ConflictError, NotFoundError
-from flows.request import RunOptions
-from flows.status import Event
+from flows.wire.spec import RunOptions
+from flows.wire.status import Event
 from orchestrator.config.server import RepoConfig
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror

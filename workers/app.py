@@ -9,7 +9,7 @@ import time
 from flows import VERSION
 from flows.aging import READING_SECONDS
 from flows.errors import InputError, RigciError
-from flows.presence import DeviceState, Orders, Presence
+from flows.wire.worker import DeviceState, Orders, Presence
 from workers import retention, system
 from workers.attempt import Attempt
 from workers.config import WorkerConfig

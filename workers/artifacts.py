@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from flows.errors import InputError, RigciError
 from flows.paths import is_below
-from flows.spec import Artifact
+from flows.wire.spec import Artifact
 from workers import globs, system
 from workers.devices import digests
 from workers.processes import Stop

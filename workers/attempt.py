@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
-from flows.assignment import Assignment
 from flows.errors import RigciError
-from flows.outcome import Outcome
-from flows.presence import Presence
-from flows.status import Reason, Status
+from flows.wire.outcome import Outcome
+from flows.wire.status import Reason, Status
+from flows.wire.worker import Assignment, Presence
 from workers.delivery import Delivery
 from workers.host import Host
 from workers.job import Job

@@ -12,7 +12,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from flows.assignment import Assignment
+from flows.wire.worker import Assignment
 from workers import system
 from workers.git import Git, GitError, make_repository
 from workers.mirror import Mirror

@@ -13,7 +13,7 @@ from celery.worker import WorkController
 from celery.worker.consumer import Consumer
 from kombu.utils.url import sanitize_url
 
-from flows.assignment import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
+from flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
 from workers.config import WorkerConfig
 from workers.uplink import cause
 

@@ -4,8 +4,8 @@ import contextlib
 import threading
 from collections.abc import Callable
 
-from flows.outcome import LogPiece, Outcome, Progress, StepResult, TryBatch
-from flows.status import Reason, Status
+from flows.wire.outcome import LogPiece, Outcome, Progress, StepResult, TryBatch
+from flows.wire.status import Reason, Status
 from workers.spool import Spool
 from workers.uplink import Channel, RefusedError, StoppedError
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from flows.assignment import Assignment
 from flows.expressions import variable_name
 from flows.paths import GIT_LOCATIONS
+from flows.wire.worker import Assignment
 from workers import system
 
 _WITHHELD = re.compile(

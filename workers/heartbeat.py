@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pydantic import ValidationError
 
 from flows.errors import NotAllowedError, RigciError
-from flows.presence import Orders, Presence
+from flows.wire.worker import Orders, Presence
 from workers.uplink import RefusedError, UnreachableError, Uplink
 
 _LONGEST_INTERVAL = 5.0

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from flows.assignment import Assignment
+from flows.wire.worker import Assignment
 from workers import environment, system
 from workers.config import WorkerConfig
 from workers.devices.rack import Rack

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from flows.assignment import Assignment
-from flows.outcome import Outcome
-from flows.spec import Artifact
-from flows.status import Reason, Status
+from flows.wire.outcome import Outcome
+from flows.wire.spec import Artifact
+from flows.wire.status import Reason, Status
+from flows.wire.worker import Assignment
 from workers import artifacts, globs, order
 from workers.checkout import Checkout
 from workers.devices.lease import Lease

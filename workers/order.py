@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from flows.definition import StepDefinition, StepKind
-from flows.outcome import StepResult
-from flows.status import Reason, Status
+from flows.wire.outcome import StepResult
+from flows.wire.spec import StepDefinition, StepKind
+from flows.wire.status import Reason, Status
 
 # Triage can excuse the later ones, so they must never hide one that says that work went untested.
 _GRAVEST_FIRST = (

@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Callable
 
-from flows.definition import StepDefinition
-from flows.status import Reason, Status
+from flows.wire.spec import StepDefinition
+from flows.wire.status import Reason, Status
 from workers import order, stepfiles
 from workers.processes import Stop, deadline
 from workers.steps import runner

@@ -11,9 +11,9 @@ from typing import IO
 
 from pydantic import TypeAdapter
 
-from flows.cases import Try
-from flows.causes import shorten
-from flows.outcome import TryBatch
+from flows.excerpts import shorten
+from flows.wire.cases import Try
+from flows.wire.outcome import TryBatch
 from workers.masking import Masker, Secrets
 from workers.processes import Sink
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from flows.errors import InputError, RigciError
-from flows.outcome import ErrorLine, StepResult
-from flows.status import Reason, Status
+from flows.wire.outcome import ErrorLine, StepResult
+from flows.wire.status import Reason, Status
 from workers.devices.errors import DeviceLostError, DeviceUnavailableError
 from workers.spool import MESSAGE_CHARACTERS, Spool
 from workers.steps.context import StepEnd

@@ -16,7 +16,7 @@ from requests.adapters import HTTPAdapter
 
 from flows import VERSION
 from flows.errors import InputError, RigciError
-from flows.record import Record
+from flows.wire.record import Record
 from workers.processes import Stop
 
 T = TypeVar("T")

@@ -17,8 +17,8 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from flows.assignment import Assignment
-from flows.spec import Trust
+from flows.wire.spec import Trust
+from flows.wire.worker import Assignment
 from workers import system
 from workers.processes import Stop
 from workers.uplink import StoppedError

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from flows.cases import CaseStatus, Counts
-from flows.definition import DeviceNeed, JobDefinition
-from flows.outcome import StepResult
-from flows.presence import DeviceReport
-from flows.report import Failure, Findings, GroupCounts, MetricChange
-from flows.spec import Artifact, JobSpec
-from flows.status import Event, Reason, Status, Verdict
+from flows.wire.cases import CaseStatus, Counts
+from flows.wire.outcome import StepResult
+from flows.wire.report import Failure, Findings, GroupCounts, MetricChange
+from flows.wire.spec import Artifact, DeviceNeed, JobDefinition, JobSpec
+from flows.wire.status import Event, Reason, Status, Verdict
+from flows.wire.worker import DeviceReport
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Pull

@@ -1,14 +1,16 @@
-"""The top level of a flow file."""
+"""The top level of a flow file, and the whole file's JSON Schema for editors."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
+from pydantic.json_schema import GenerateJsonSchema
 
 from flows.expressions import check_distinct
 from flows.schema import github
 from flows.schema.events import On, Triggers
-from flows.schema.job import JobHead
+from flows.schema.job import Job, JobHead
+from flows.schema.step import KEYS_BY_KIND, KEYS_OF_ANY_STEP
 from flows.schema.values import (
     BARE,
     Environment,
@@ -72,3 +74,29 @@ class FlowFile(FileModel):
                         *("inputs", name),
                     )
         return self
+
+
+class _WholeFlow(FlowFile):
+    jobs: Mapping[JobKey, Job] = Field(min_length=1)
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Leaves out what describes the models rather than the file: None, defaults and titles."""
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    schema = _WholeFlow.model_json_schema(schema_generator=_AsWritten)
+    schema["$defs"]["Step"]["oneOf"] = [
+        {"required": [kind], "propertyNames": {"enum": [kind, *KEYS_OF_ANY_STEP, *keys]}}
+        for kind, keys in KEYS_BY_KIND.items()
+    ]
+    return {"$schema": _AsWritten.schema_dialect, **schema, "title": "rigci flow"}

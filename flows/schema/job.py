@@ -27,7 +27,7 @@ from flows.schema.values import (
     spelled,
     without_expressions,
 )
-from flows.status import Event
+from flows.wire.status import Event
 from flows.yamlfile import BadValueError, FileModel, describe
 
 MAX_SHARDS = 256

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from flows.definition import StepKind
 from flows.schema import github
 from flows.schema.values import (
     NO,
@@ -24,6 +23,7 @@ from flows.schema.values import (
     also,
     spelled,
 )
+from flows.wire.spec import StepKind
 from flows.yamlfile import BadValueError, FileModel
 
 COMMAND_KEYS = ("run", "test", "pytest", "shell")

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from flows.report import RunReport
-from flows.status import Event
+from flows.wire.report import RunReport
+from flows.wire.status import Event
 from orchestrator.reports.wording import one_line, shorten
 
 _LISTED = 10

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from flows.errors import ConflictError
-from flows.report import RunReport
-from flows.status import Event, Status
+from flows.wire.report import RunReport
+from flows.wire.status import Event, Status
 from orchestrator.alerts import messages
 from orchestrator.farm import Duty, Farm
 from orchestrator.investigation import bisection

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.api.access import SignInError
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.scheduling.recording import TooLargeError

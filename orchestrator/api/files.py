@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
 
 from flows.errors import NotFoundError
-from flows.report import ArtifactReport
+from flows.wire.report import ArtifactReport
 from orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
 from orchestrator.api.polling import Wait, wait_until
 from orchestrator.farm import Farm

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from flows.errors import NotFoundError
-from flows.history import BisectionReport, CaseHistory, Green, Mute, MuteRequest, Overview
+from flows.wire.history import BisectionReport, CaseHistory, Green, Mute, MuteRequest, Overview
 from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
 from orchestrator.farm import Farm
 from orchestrator.investigation import bisection, mutes

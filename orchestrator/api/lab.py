@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
 
-from flows.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
+from flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
 from orchestrator.api.access import Admin, TheFarm, User
 from orchestrator.reports.lab import device_infos, queued_jobs, worker_infos
 from orchestrator.scheduling import devices

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field
 
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.api.access import Admin, Reader, RowId, TheFarm, readable_repos
 from orchestrator.config.forge import WebAddress
 from orchestrator.store import incidents

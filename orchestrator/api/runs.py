@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from flows.report import CaseReport, RunReport
-from flows.request import RunRequest
-from flows.status import Status
+from flows.wire.report import CaseReport, RunReport
+from flows.wire.spec import RunRequest
+from flows.wire.status import Status
 from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
 from orchestrator.api.polling import Wait, wait_until
 from orchestrator.farm import Farm

@@ -9,11 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from flows import VERSION
-from flows.assignment import Assignment
 from flows.errors import InputError, NotAllowedError, NotFoundError
-from flows.outcome import Outcome, Progress, TryBatch
-from flows.presence import Orders, Presence
-from flows.spec import Digest
+from flows.wire.outcome import Outcome, Progress, TryBatch
+from flows.wire.spec import Digest
+from flows.wire.worker import Assignment, Orders, Presence
 from orchestrator.api.access import RowId, identify, require
 from orchestrator.api.files import BYTES, BlobResponse, blob_file, source_response
 from orchestrator.farm import Farm

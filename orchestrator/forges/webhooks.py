@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 from pydantic import Field, TypeAdapter, ValidationError
 
 from flows.errors import InputError
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.forges.protocol import Sha
 
 BODY_BYTES = 25 * 2**20

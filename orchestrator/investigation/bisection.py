@@ -4,8 +4,8 @@ import logging
 from dataclasses import replace
 
 from flows.errors import ConflictError, NotFoundError
-from flows.history import BisectionReport
-from flows.status import Status, Verdict
+from flows.wire.history import BisectionReport
+from flows.wire.status import Status, Verdict
 from orchestrator.farm import Farm
 from orchestrator.investigation.probes import Prober
 from orchestrator.scheduling.reading import Reading

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from flows.errors import InputError, NotFoundError
-from flows.request import RunOptions
-from flows.spec import JobSpec, Selection
-from flows.status import Status
+from flows.wire.spec import JobSpec, RunOptions, Selection
+from flows.wire.status import Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling.claims import granted_secrets
 from orchestrator.scheduling.drafts import Draft, draft_run

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from flows.errors import InputError
-from flows.history import Green
+from flows.flow import match_push
 from flows.loader import FLOW_FOLDER
 from flows.plan import plan
-from flows.status import Event, Status
-from flows.triggers import match_push
+from flows.wire.history import Green
+from flows.wire.status import Event, Status
 from orchestrator.farm import Farm
 from orchestrator.mirrors import GitError, Mirror
 from orchestrator.store import jobs, listings

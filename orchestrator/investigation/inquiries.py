@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from flows.report import Findings
-from flows.status import Reason, Status, Verdict
+from flows.wire.report import Findings
+from flows.wire.status import Reason, Status, Verdict
 from orchestrator.farm import Farm
 from orchestrator.investigation import reconciler
 from orchestrator.investigation.casefile import Casefile

@@ -3,7 +3,7 @@
 from datetime import UTC
 
 from flows.errors import InputError, NotFoundError
-from flows.history import Mute, MuteRequest
+from flows.wire.history import Mute, MuteRequest
 from orchestrator.farm import Farm
 from orchestrator.store import audit, history
 from orchestrator.store.database import Db

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from flows.cases import CaseStatus
-from flows.status import Status
+from flows.wire.cases import CaseStatus
+from flows.wire.status import Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling.drafts import latest_target
 from orchestrator.scheduling.reading import Reading

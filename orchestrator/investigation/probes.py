@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from flows.spec import Selection
-from flows.status import Status
+from flows.wire.spec import Selection
+from flows.wire.status import Status
 from orchestrator.farm import Farm
 from orchestrator.investigation import reconciler
 from orchestrator.investigation.counterparts import (

@@ -4,9 +4,8 @@ import hashlib
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from flows.definition import JobDefinition, StepKind
-from flows.spec import JobSpec, Selection
-from flows.status import Reason, Status
+from flows.wire.spec import JobDefinition, JobSpec, Selection, StepKind
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.investigation.counterparts import hidden_origin, same_jobs
 from orchestrator.scheduling.advancing import artifacts_of

@@ -13,7 +13,7 @@ from typing import IO, Literal
 from pydantic import ValidationError
 
 from flows.errors import InputError
-from flows.record import Record
+from flows.wire.record import Record
 
 LABEL = "rigci-backup.json"
 FOLDERS = ("logs", "artifacts", "mirrors")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.forges.protocol import State
 from orchestrator.pulls.view import PullView
 from orchestrator.reports.digest import headline

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cache
 
 from flows.errors import InputError
-from flows.status import Event, Status
+from flows.wire.status import Event, Status
 from flows.yamlfile import suggest
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Comment, Forge, ForgeRefusedError

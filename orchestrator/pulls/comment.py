@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from flows.status import Status, Verdict
+from flows.wire.status import Status, Verdict
 from orchestrator.forges.protocol import COMMENT_BYTES, State
 from orchestrator.pulls.aggregate import aggregate
 from orchestrator.pulls.commands import OWN_MARKER

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flows.errors import InputError
+from flows.flow import match_pull
 from flows.loader import Flow, FlowSet
 from flows.plan import plan
-from flows.status import Event
-from flows.triggers import match_pull
+from flows.wire.status import Event
 from orchestrator.pulls.state import Omission, Start
 
 FILES_SHOWN = 5

@@ -3,7 +3,7 @@
 import re
 
 from flows.errors import NotFoundError
-from flows.status import Event
+from flows.wire.status import Event
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Forge, ForgeError, ForgeRefusedError, Pull
 from orchestrator.mirrors import Mirror

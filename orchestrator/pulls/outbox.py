@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Check, Forge, ForgeRefusedError, ForgeUnavailableError
 from orchestrator.forges.webhooks import Hint

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from enum import IntEnum
 
-from flows.record import Record
+from flows.wire.record import Record
 
 NEWS_EDITS = 14
 MINUTE_WRITES = 75

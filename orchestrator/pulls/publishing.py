@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from urllib.parse import quote
 
-from flows.status import Event, Status
+from flows.wire.status import Event, Status
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Check, State
 from orchestrator.mirrors import GitError

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from flows.errors import InputError
+from flows.flow import match_push
 from flows.loader import FLOW_FOLDER
-from flows.status import Event
-from flows.triggers import match_push
+from flows.wire.status import Event
 from orchestrator.farm import Farm
 from orchestrator.mirrors import GitError
 from orchestrator.scheduling.drafts import Draft, draft_or_problem

@@ -1,6 +1,6 @@
 """What the last look at a pull request found. With its runs, this decides all that is posted."""
 
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.forges.protocol import Pull, State
 
 QUEUE_PREFIX = "gh-readonly-queue/"

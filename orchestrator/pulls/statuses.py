@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from flows.report import Failure, RunReport
-from flows.status import Event, Status
+from flows.wire.report import Failure, RunReport
+from flows.wire.status import Event, Status
 from orchestrator.forges.protocol import ANNOTATIONS, COMMENT_BYTES, Annotation, Check, State
 from orchestrator.pulls.aggregate import aggregate, worst
 from orchestrator.pulls.view import PullView

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from flows.errors import NotFoundError
-from flows.record import Record
-from flows.report import RunReport
-from flows.status import Event, Status
+from flows.wire.record import Record
+from flows.wire.report import RunReport
+from flows.wire.status import Event, Status
 from orchestrator.farm import Farm
 from orchestrator.pulls.state import Omission, PullState
 from orchestrator.reports.building import run_reports

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from urllib.parse import quote
 
-from flows.cases import Case, CaseStatus
-from flows.report import (
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.report import (
     ArtifactReport,
     AttemptReport,
     CaseReport,
@@ -14,7 +14,7 @@ from flows.report import (
     RunReport,
     RunSummary,
 )
-from flows.status import Status, Verdict
+from flows.wire.status import Status, Verdict
 from orchestrator.farm import Farm
 from orchestrator.reports.lab import Waits
 from orchestrator.reports.reproduce import with_commands

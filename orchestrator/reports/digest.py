@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from flows.cases import Counts
-from flows.causes import cause
-from flows.report import Failure, JobReport, MetricChange, RunReport
-from flows.status import Status, Verdict
+from flows.excerpts import cause
+from flows.wire.cases import Counts
+from flows.wire.report import Failure, JobReport, MetricChange, RunReport
+from flows.wire.status import Status, Verdict
 from orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
 
 Found = tuple[RunReport, JobReport, Failure]

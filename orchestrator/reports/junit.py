@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from flows.cases import CaseStatus
-from flows.report import CaseReport, Failure, JobReport, RunReport
-from flows.status import Status, Verdict
+from flows.wire.cases import CaseStatus
+from flows.wire.report import CaseReport, Failure, JobReport, RunReport
+from flows.wire.status import Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import one_line, printable, shorten
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cache, cached_property
 
-from flows.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
+from flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
 from orchestrator.scheduling.waits import explain
 from orchestrator.store import attempts, lab, queue
 from orchestrator.store.database import Db

@@ -5,8 +5,8 @@ A section with nothing to say is the empty string. `limit` bounds its entries.
 
 from collections.abc import Iterable, Sequence
 
-from flows.report import JobReport, RunReport
-from flows.status import Status, Verdict
+from flows.wire.report import JobReport, RunReport
+from flows.wire.status import Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.markup import block, code, details, link, quoted, table, text
 from orchestrator.reports.wording import counts, shorten

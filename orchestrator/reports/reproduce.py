@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable
 from datetime import datetime
 
-from flows.report import Failure
+from flows.wire.report import Failure
 from orchestrator.reports.wording import one_line
 from orchestrator.store.records import FARM, Job, Run
 

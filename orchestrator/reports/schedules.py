@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from flows.record import Record
-from flows.status import Status
+from flows.wire.record import Record
+from flows.wire.status import Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling.ticks import next_tick
 from orchestrator.store import runs, schedules

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from flows.cases import Counts
-from flows.report import Failure, GroupCounts, JobReport, RunReport
+from flows.wire.cases import Counts
+from flows.wire.report import Failure, GroupCounts, JobReport, RunReport
 from orchestrator.reports import digest
 from orchestrator.reports.wording import counts, duration, first_lines, one_line, printable
 

@@ -2,8 +2,8 @@
 
 import re
 
-from flows import causes
-from flows.cases import Counts
+from flows import excerpts
+from flows.wire.cases import Counts
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters, marks that reverse text, and what UTF-8 or XML cannot hold.
@@ -37,7 +37,7 @@ def first_lines(text: str, limit: int, width: int = 300) -> list[str]:
 
 def telling_lines(text: str, limit: int, width: int = 300) -> list[str]:
     """The lines of a test's message that say why it failed. A long one keeps both its ends."""
-    lines, hidden = causes.excerpt(printable(text), limit)
+    lines, hidden = excerpts.excerpt(printable(text), limit)
     half = width // 2
     shown = [line if len(line) <= width else f"{line[:half]}…{line[1 - half :]}" for line in lines]
     return [*shown, f"… {plural(hidden, 'more line')}"] if hidden else shown

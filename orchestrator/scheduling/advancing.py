@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from flows.spec import Artifact
-from flows.status import Reason, Status
+from flows.wire.spec import Artifact
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling.judging import judge
 from orchestrator.scheduling.queueing import entry_for

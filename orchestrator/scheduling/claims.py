@@ -4,11 +4,11 @@ import logging
 import os
 from collections.abc import Iterable
 
-from flows.assignment import Assignment, Limits
 from flows.errors import RigciError
 from flows.patterns import matches
-from flows.spec import JobSpec
-from flows.status import Status
+from flows.wire.spec import JobSpec
+from flows.wire.status import Status
+from flows.wire.worker import Assignment, Limits
 from orchestrator.config.server import SecretConfig
 from orchestrator.farm import Farm
 from orchestrator.store import attempts, jobs, lab, runs

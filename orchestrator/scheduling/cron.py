@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from flows import yamltree
 from flows.errors import InputError, NotFoundError, RigciError
 from flows.loader import FlowSet, load_flow
-from flows.status import Event
+from flows.wire.status import Event
 from orchestrator.farm import Duty, Farm
 from orchestrator.mirrors import Mirror
 from orchestrator.scheduling.drafts import Draft, draft_or_problem

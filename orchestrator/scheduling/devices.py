@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError
-from flows.lab import Reservation
+from flows.wire.lab import Reservation
 from orchestrator.farm import Farm
 from orchestrator.scheduling.placement import device_fits, in_service
 from orchestrator.scheduling.withdrawal import withdraw_evidence

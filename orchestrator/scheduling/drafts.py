@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from flows.definition import JobDefinition
 from flows.errors import InputError
 from flows.plan import plan
-from flows.request import RunOptions
-from flows.spec import JobSpec, Selection
-from flows.status import Event
+from flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
+from flows.wire.status import Event
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
 from orchestrator.scheduling.watched import Tree

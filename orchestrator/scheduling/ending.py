@@ -1,7 +1,7 @@
 """How a run ends: when its last job has, or because someone cancels it."""
 
 from flows.errors import ConflictError
-from flows.status import Reason, Status, worst
+from flows.wire.status import Reason, Status, worst
 from orchestrator.farm import Farm
 from orchestrator.store import attempts, jobs, queue, results, runs
 from orchestrator.store.database import Db, signal

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from flows.cases import Case, CaseStatus, Counts
-from flows.report import Failure, Findings, GroupCounts
-from flows.status import Reason, Status, Verdict, worst
+from flows.wire.cases import Case, CaseStatus, Counts
+from flows.wire.report import Failure, Findings, GroupCounts
+from flows.wire.status import Reason, Status, Verdict, worst
 from orchestrator.scheduling.reading import Reading, Tested, hardware_of
 from orchestrator.store.records import Attempt, Judgement
 from orchestrator.store.rollups import Sample

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling.findings import counted, judgement
 from orchestrator.scheduling.reading import Reading

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from flows.errors import ConflictError
-from flows.presence import DeviceState, Orders, Presence
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
+from flows.wire.worker import DeviceState, Orders, Presence
 from orchestrator.farm import Farm
 from orchestrator.scheduling.placement import could_serve
 from orchestrator.scheduling.queueing import entry_for, give_up

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from flows.presence import DeviceState
+from flows.wire.worker import DeviceState
 from orchestrator.store.records import Demand, Device, Entry, Worker
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from flows.status import Reason
+from flows.wire.status import Reason
 from orchestrator.farm import Farm
 from orchestrator.scheduling.placement import Capacity, could_serve, is_stalled, place
 from orchestrator.scheduling.waits import explain

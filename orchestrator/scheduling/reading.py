@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from flows.cases import CaseStatus, Try, overall
-from flows.definition import JobDefinition, StepKind
-from flows.outcome import ErrorLine, StepResult
-from flows.status import Reason, Status
+from flows.wire.cases import CaseStatus, Try, overall
+from flows.wire.outcome import ErrorLine, StepResult
+from flows.wire.spec import JobDefinition, StepKind
+from flows.wire.status import Reason, Status
 from orchestrator.store import attempts, evidence
 from orchestrator.store.database import Db
 from orchestrator.store.evidence import Brief

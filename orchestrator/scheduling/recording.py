@@ -3,9 +3,9 @@
 import logging
 
 from flows.errors import InputError
-from flows.outcome import Outcome, Progress, TryBatch
 from flows.paths import is_below
-from flows.status import Reason, Status
+from flows.wire.outcome import Outcome, Progress, TryBatch
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.scheduling import leases
 from orchestrator.scheduling.claims import held

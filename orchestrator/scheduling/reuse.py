@@ -1,7 +1,7 @@
 """What earlier jobs can save a new one."""
 
-from flows.spec import Trust
-from flows.status import Verdict
+from flows.wire.spec import Trust
+from flows.wire.status import Verdict
 from orchestrator.farm import Farm
 from orchestrator.scheduling.claims import granted_secrets
 from orchestrator.store import attempts, evidence, lab, rollups, runs

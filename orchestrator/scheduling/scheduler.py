@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Duty, Farm
 from orchestrator.scheduling import leases, queueing
 from orchestrator.scheduling.advancing import advance, conclude

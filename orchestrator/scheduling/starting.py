@@ -4,9 +4,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from flows.errors import ConflictError, InputError
-from flows.request import RunOptions, RunRequest
-from flows.spec import JobSpec
-from flows.status import Reason, Status
+from flows.wire.spec import JobSpec, RunOptions, RunRequest
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.mirrors import Mirror
 from orchestrator.scheduling.claims import missing_secret

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from flows.status import Reason
+from flows.wire.status import Reason
 from orchestrator.scheduling.placement import device_fits, in_service, worker_fits
 from orchestrator.store.records import Demand, Device, Worker
 

@@ -1,6 +1,6 @@
 """Taking back what a bad device has said."""
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.store import attempts, evidence, inquiries, jobs, rollups
 from orchestrator.store.database import Db

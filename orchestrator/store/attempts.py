@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Executable, bindparam, select, text
 
 from flows.errors import NotFoundError
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt
 from orchestrator.store.tables.runs import attempts, jobs, runs

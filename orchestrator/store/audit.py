@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.store.database import Db
 from orchestrator.store.tables.service import audit
 

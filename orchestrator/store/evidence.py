@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
-from flows.cases import CaseStatus, Try
-from flows.spec import Trust
-from flows.status import Status
+from flows.wire.cases import CaseStatus, Try
+from flows.wire.spec import Trust
+from flows.wire.status import Status
 from orchestrator.store import jobs as job_queries
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db

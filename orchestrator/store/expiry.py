@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import exists, or_, select, text
 
 from flows.aging import Cutoff
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.store.database import Db
 from orchestrator.store.records import Attempt, Purpose
 from orchestrator.store.tables.history import bisections, experiments

@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, Select, func, select, true
 
-from flows.cases import CaseStatus, Counts, overall
-from flows.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
-from flows.status import Status
+from flows.wire.cases import CaseStatus, Counts, overall
+from flows.wire.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
+from flows.wire.status import Status
 from orchestrator.store.database import Db
 from orchestrator.store.records import Purpose
 from orchestrator.store.tables.columns import hash_key

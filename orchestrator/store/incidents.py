@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import or_, select
 
 from flows.errors import ConflictError, NotFoundError
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.store import audit, pulls
 from orchestrator.store.database import Db
 from orchestrator.store.tables.pulls import incidents

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Executable, bindparam, select, text
 
 from flows.errors import NotFoundError
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.store.database import Db, signal
 from orchestrator.store.records import Job, Stage
 from orchestrator.store.signals import SCHEDULE

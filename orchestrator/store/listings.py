@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import Executable, Select, and_, case, func, or_, select
 
-from flows.cases import CaseStatus, Try
 from flows.errors import NotFoundError
-from flows.status import Status
+from flows.wire.cases import CaseStatus, Try
+from flows.wire.status import Status
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
 from orchestrator.store.evidence import NO_PULL

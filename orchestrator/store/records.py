@@ -7,13 +7,12 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from flows.outcome import StepResult
-from flows.presence import DeviceReport
-from flows.record import Record
-from flows.report import Findings
-from flows.request import RunOptions
-from flows.spec import JobSpec, Trust
-from flows.status import Event, Reason, Status
+from flows.wire.outcome import StepResult
+from flows.wire.record import Record
+from flows.wire.report import Findings
+from flows.wire.spec import JobSpec, RunOptions, Trust
+from flows.wire.status import Event, Reason, Status
+from flows.wire.worker import DeviceReport
 
 FARM = ""
 """The scope of a farm's runs, workers and devices. Each single-process rigci has its own."""

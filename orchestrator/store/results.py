@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from flows.cases import Case, CaseStatus, Try
-from flows.spec import Artifact
+from flows.wire.cases import Case, CaseStatus, Try
+from flows.wire.spec import Artifact
 from orchestrator.store.database import Db
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.runs import artifacts, results

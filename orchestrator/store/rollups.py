@@ -9,8 +9,8 @@ from functools import cache
 from sqlalchemy import Executable, bindparam, case, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from flows.cases import CaseStatus
-from flows.spec import JobSpec
+from flows.wire.cases import CaseStatus
+from flows.wire.spec import JobSpec
 from orchestrator.store import runs
 from orchestrator.store.database import Db
 from orchestrator.store.records import Run

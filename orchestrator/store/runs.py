@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Select, bindparam, case, func, select
 
 from flows.errors import NotFoundError
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.store.database import Db, signal
 from orchestrator.store.records import Purpose, Run
 from orchestrator.store.signals import RUN_CHANGED

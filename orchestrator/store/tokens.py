@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import bindparam, select
 
 from flows.errors import ConflictError, InputError, NotFoundError
-from flows.record import Record
+from flows.wire.record import Record
 from orchestrator.store import audit
 from orchestrator.store.database import Db
 from orchestrator.store.records import Caller, Role

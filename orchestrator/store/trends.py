@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from orchestrator.store.database import Db
 from orchestrator.store.listings import latest_runs
 from orchestrator.store.tables.runs import attempts, jobs

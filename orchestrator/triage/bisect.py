@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.triage.facts import Result, Step
 from orchestrator.triage.loading import failed_holder
 from orchestrator.triage.messages import same_errors

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from flows.cases import holder_of
-from flows.report import Failure, MetricChange
-from flows.status import Reason, Status, Verdict
+from flows.wire.cases import holder_of
+from flows.wire.report import Failure, MetricChange
+from flows.wire.status import Reason, Status, Verdict
 from orchestrator.triage.devices import device_fault, device_needs
 from orchestrator.triage.evidence import Evidence, Need, Ruling, experiments, gather
 from orchestrator.triage.facts import Experiment, Facts, Step, Suspect

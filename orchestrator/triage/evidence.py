@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import ceil, log
 
-from flows.spec import Selection
-from flows.status import Verdict
+from flows.wire.spec import Selection
+from flows.wire.status import Verdict
 from orchestrator.triage.facts import (
     Experiment,
     Facts,

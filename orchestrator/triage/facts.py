@@ -6,11 +6,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from flows.cases import Case, CaseStatus
-from flows.definition import MetricRule
-from flows.outcome import ErrorLine
-from flows.spec import Selection
-from flows.status import Reason, Status
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.outcome import ErrorLine
+from flows.wire.spec import MetricRule, Selection
+from flows.wire.status import Reason, Status
 
 RECENT_RUNS = 50
 """A flake is recent, and may vouch for a pass alone, for this many runs of its test."""

@@ -1,7 +1,7 @@
 """Does a failed test also pass on this commit, in a way that counts?"""
 
-from flows.cases import CaseStatus
-from flows.status import Verdict
+from flows.wire.cases import CaseStatus
+from flows.wire.status import Verdict
 from orchestrator.triage.evidence import Evidence, Need, Ruling, away_from
 from orchestrator.triage.facts import Facts, Purpose
 from orchestrator.triage.messages import symptom

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from flows.cases import Case, runner_name
+from flows.wire.cases import Case, runner_name
 from orchestrator.triage.facts import Result
 
 _UNIMPORTED = "unittest.loader._FailedTest."

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import isclose
 from statistics import median
 
-from flows.definition import MetricRule
-from flows.report import MetricChange
-from flows.status import Reason, Verdict
+from flows.wire.report import MetricChange
+from flows.wire.spec import MetricRule
+from flows.wire.status import Reason, Verdict
 from orchestrator.triage.evidence import Ruling
 from orchestrator.triage.facts import Answer, Experiment, Facts, Purpose, Result, Unavailable
 

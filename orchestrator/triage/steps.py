@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flows.status import Reason, Status, Verdict
+from flows.wire.status import Reason, Status, Verdict
 from orchestrator.triage.evidence import Ruling, times
 from orchestrator.triage.facts import Experiment, Facts, Purpose, Result, Step, Unavailable
 from orchestrator.triage.messages import headline, same_errors

@@ -1,7 +1,7 @@
 """Does a test that is no flake fail without the change too?"""
 
-from flows.cases import CaseStatus
-from flows.status import Verdict
+from flows.wire.cases import CaseStatus
+from flows.wire.status import Verdict
 from orchestrator.triage.evidence import Evidence, Need, Ruling, away_from, times
 from orchestrator.triage.facts import Facts, Purpose, Result
 from orchestrator.triage.loading import is_selectable, stands_for_tests

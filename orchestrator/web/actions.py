@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from flows.errors import InputError
 from flows.fields import parse_duration
-from flows.history import MuteRequest
-from flows.lab import Reservation
-from flows.record import Record
-from flows.request import RunRequest
+from flows.wire.history import MuteRequest
+from flows.wire.lab import Reservation
+from flows.wire.record import Record
+from flows.wire.spec import RunRequest
 from flows.yamlfile import BadValueError
 from orchestrator.api.access import RowId
 from orchestrator.investigation import bisection, mutes

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.store import listings
 from orchestrator.web.repos import branches
 from orchestrator.web.responses import page

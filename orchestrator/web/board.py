@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.farm import Farm
 from orchestrator.investigation.green import last_green, trunk
 from orchestrator.mirrors import GitError

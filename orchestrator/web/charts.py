@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from flows.history import Execution
-from flows.status import Reason, Status
+from flows.wire.history import Execution
+from flows.wire.status import Reason, Status
 from orchestrator.store.trends import Measured
 
 _MARGIN = 3

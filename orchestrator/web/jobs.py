@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from flows.cases import CaseStatus
 from flows.errors import NotFoundError
-from flows.report import AttemptReport, JobReport
-from flows.status import Status
+from flows.wire.cases import CaseStatus
+from flows.wire.report import AttemptReport, JobReport
+from flows.wire.status import Status
 from orchestrator.api.access import RowId
 from orchestrator.api.files import INERT
 from orchestrator.operations.retention import is_expired

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.api.access import RowId, readable_repos
 from orchestrator.investigation import bisection
 from orchestrator.reports.building import run_reports

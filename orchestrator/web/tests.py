@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from flows.history import Execution
+from flows.wire.history import Execution
 from orchestrator.investigation.mutes import unknown_test
 from orchestrator.store import history
 from orchestrator.web.charts import duration_charts

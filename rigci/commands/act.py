@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.status import Status
+from flows.wire.status import Status
 from rigci.commands.look import RunId, finish
 from rigci.connect import connect, farm_url
 from rigci.output import JsonFlag, print_json, say

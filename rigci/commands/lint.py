@@ -43,7 +43,7 @@ def lint(
 @app.command()
 def schema(_: JsonFlag = False) -> None:
     """Print the JSON Schema of flow files, for editors."""
-    from flows.schema.export import json_schema
+    from flows.schema.flow import json_schema
 
     print_json(json_schema())
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.reports.wording import duration, shorten
 from rigci.connect import connect, farm_url
 from rigci.output import JsonFlag, ago, filled, print_json, print_table

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.cases import CaseStatus, Counts
+from flows.wire.cases import CaseStatus, Counts
 from orchestrator.reports.wording import telling_lines
 from rigci.output import JsonFlag, print_json, say
 

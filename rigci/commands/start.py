@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flows.errors import InputError
-from flows.status import Event
+from flows.wire.status import Event
 from orchestrator.reports.wording import printable
 from rigci.checkout import Checkout
 from rigci.commands.look import finish
@@ -15,7 +15,7 @@ from rigci.connect import farm_url
 from rigci.output import JsonFlag, filled, print_json, say
 
 if TYPE_CHECKING:
-    from flows.request import RunOptions
+    from flows.wire.spec import RunOptions
     from rigci.localflow import LocalFlow
 
 app = typer.Typer()
@@ -151,7 +151,7 @@ def _options(
     tests: Sequence[str] | None,
     repeat: int,
 ) -> "RunOptions":
-    from flows.request import RunOptions
+    from flows.wire.spec import RunOptions
 
     values = {}
     for pair in inputs or ():

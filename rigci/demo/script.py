@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from flows.report import RunReport
-from flows.status import Status, Verdict
+from flows.wire.report import RunReport
+from flows.wire.status import Status, Verdict
 
 UNPLUGGED_SOC, FLAKY_SOC = SOCS = ("SM8650", "SM8750")
 

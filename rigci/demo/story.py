@@ -7,8 +7,8 @@ from typing import Any
 from rich.live import Live
 from rich.text import Text
 
-from flows.report import RunReport
-from flows.status import Status
+from flows.wire.report import RunReport
+from flows.wire.status import Status
 from orchestrator.reports.wording import plural
 from rigci import display
 from rigci.demo import script

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.live import Live
 
-from flows.report import RunReport
+from flows.wire.report import RunReport
 from rigci.connect import farm_url
 from rigci.display.board import Board, heading
 from rigci.display.ending import ending

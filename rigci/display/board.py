@@ -10,8 +10,8 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from flows.report import AttemptReport, JobReport, RunReport
-from flows.status import Status
+from flows.wire.report import AttemptReport, JobReport, RunReport
+from flows.wire.status import Status
 from orchestrator.reports.wording import duration, one_line
 from rigci.display.facts import MARKS, elapsed, latest, place, remarks, step_remark
 from rigci.output import COLOURS

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from flows.report import RunReport
-from flows.status import Reason, Status, Verdict
+from flows.wire.report import RunReport
+from flows.wire.status import Reason, Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.connect import farm_url

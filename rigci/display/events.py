@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from flows.report import AttemptReport, JobReport, RunReport
-from flows.status import Status
+from flows.wire.report import AttemptReport, JobReport, RunReport
+from flows.wire.status import Status
 from orchestrator.reports.digest import waiting
 from orchestrator.reports.wording import duration, one_line
 from rigci.display.facts import elapsed, place, remarks, step_remark

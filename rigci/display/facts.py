@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from flows.outcome import StepResult
-from flows.report import AttemptReport, JobReport
-from flows.status import Reason, Status
+from flows.wire.outcome import StepResult
+from flows.wire.report import AttemptReport, JobReport
+from flows.wire.status import Reason, Status
 from orchestrator.reports.digest import waiting
 from orchestrator.reports.wording import counts, one_line, shorten
 

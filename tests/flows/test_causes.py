@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from flows.causes import cause, excerpt, shorten
+from flows.excerpts import cause, excerpt, shorten
 from workers.results.limits import Message
 
 NOISE = [f"noise {number}" for number in range(40_000)]

@@ -2,12 +2,11 @@ import textwrap
 
 import pytest
 
-from flows.definition import DeviceNeed, JobDefinition, MetricRule, StepDefinition
 from flows.errors import InputError
 from flows.loader import load_flow
 from flows.plan import plan
-from flows.request import RunOptions
-from flows.status import Event
+from flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions, StepDefinition
+from flows.wire.status import Event
 
 PIPELINE = """
     inputs:

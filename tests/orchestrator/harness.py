@@ -10,12 +10,11 @@ import hashlib
 from datetime import UTC, datetime, timedelta
 
 from flows import VERSION
-from flows.cases import Case, CaseStatus, Try
-from flows.outcome import Outcome, StepResult, TryBatch
-from flows.presence import DeviceReport, Presence
-from flows.request import RunRequest
-from flows.spec import Artifact
-from flows.status import Reason, Status
+from flows.wire.cases import Case, CaseStatus, Try
+from flows.wire.outcome import Outcome, StepResult, TryBatch
+from flows.wire.spec import Artifact, RunRequest
+from flows.wire.status import Reason, Status
+from flows.wire.worker import DeviceReport, Presence
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.farm import Farm
 from orchestrator.investigation import experiments

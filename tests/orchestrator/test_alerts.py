@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from flows.errors import RigciError
-from flows.status import Event
+from flows.wire.status import Event
 from orchestrator.alerts import chat, watch
 from orchestrator.scheduling import starting
 from orchestrator.store import runs

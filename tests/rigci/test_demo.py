@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from flows.report import RunReport
+from flows.wire.report import RunReport
 from rigci.demo.script import departures
 from tests.programs import ROOT
 from tests.repos import Repo

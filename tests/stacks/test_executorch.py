@@ -8,7 +8,7 @@ import pytest
 from flows.library import stack_files
 from flows.loader import load_flow
 from flows.plan import plan
-from flows.status import Event
+from flows.wire.status import Event
 from tests.repos import Repo
 
 BUILD = """

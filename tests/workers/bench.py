@@ -5,11 +5,10 @@ import threading
 
 import psutil
 
-from flows.assignment import Assignment
-from flows.definition import JobDefinition, StepDefinition
 from flows.errors import InputError
-from flows.spec import JobSpec, Selection, Trust
-from flows.status import Event, Reason, Status
+from flows.wire.spec import JobDefinition, JobSpec, Selection, StepDefinition, Trust
+from flows.wire.status import Event, Reason, Status
+from flows.wire.worker import Assignment
 from workers.config import WorkerConfig
 from workers.devices.rack import Rack
 from workers.globs import Reach

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from flows.spec import Trust
+from flows.wire.spec import Trust
 from tests.repos import Repo
 from tests.workers.bench import assignment
 from tests.workers.pair import Pair

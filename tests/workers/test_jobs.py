@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from flows.definition import DeviceNeed
-from flows.spec import Trust
-from flows.status import Event, Reason, Status
+from flows.wire.spec import DeviceNeed, Trust
+from flows.wire.status import Event, Reason, Status
 from tests.workers.bench import Rig, is_gone, step
 from workers.devices.config import VirtualConfig
 from workers.steps.context import StepEnd

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from flows.spec import Trust
+from flows.wire.spec import Trust
 from tests.workers.bench import assignment
 from workers.config import Keep
 from workers.retention import ages_of, sweep

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from flows.cases import Case, CaseStatus, Try
+from flows.wire.cases import Case, CaseStatus, Try
 from workers.masking import Secrets
 from workers.spool import MESSAGE_CHARACTERS, Spool
 

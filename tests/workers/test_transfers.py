@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from flows.errors import InputError
-from flows.spec import Artifact
+from flows.wire.spec import Artifact
 from orchestrator.scheduling import recording
 from orchestrator.store.blobs import Upload
 from tests.waiting import until

@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from flows.spec import Trust
-from flows.status import Reason, Status
+from flows.wire.spec import Trust
+from flows.wire.status import Reason, Status
 from tests.programs import need
 from tests.workers.bench import Rig, is_gone, step
 

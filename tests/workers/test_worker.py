@@ -5,8 +5,8 @@ import threading
 import pytest
 from celery import Celery
 
-from flows.assignment import ATTEMPT_TASK, celery_settings, queue_name
 from flows.errors import InputError, NotAllowedError, RigciError
+from flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
 from orchestrator.store.records import Role
 from tests.waiting import free_port, until
 from tests.workers.bench import is_gone

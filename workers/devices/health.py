@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from flows.presence import DeviceState
+from flows.wire.worker import DeviceState
 from workers.devices.config import HealthRules
 
 # Android reports its battery, which may not get nearly as hot as a board's chip.

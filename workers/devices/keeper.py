@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from flows.presence import DeviceReport, DeviceState
+from flows.wire.worker import DeviceReport, DeviceState
 from workers.devices.config import DeviceConfig
 from workers.devices.device import Device, client_environment, one_line
 from workers.devices.errors import DeviceLostError, DeviceRefusedError, DeviceUnavailableError

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flows.errors import InputError
-from flows.presence import DeviceReport, DeviceState
+from flows.wire.worker import DeviceReport, DeviceState
 from workers.devices import programs
 from workers.devices.config import DeviceConfig, VirtualConfig
 from workers.devices.device import Hosting, one_line

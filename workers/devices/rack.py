@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from flows.errors import InputError
-from flows.presence import DeviceReport, DeviceState
+from flows.wire.worker import DeviceReport, DeviceState
 from workers.devices.adb import AdbDevice, AdbServer
 from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
 from workers.devices.device import Device

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
-from flows.cases import Case, CaseStatus, Counts
+from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results.limits import Message, shorten
 from workers.results.reading import Reading
 

@@ -5,8 +5,8 @@ import re
 from collections import deque
 from collections.abc import Iterable
 
-from flows.causes import telling
-from flows.outcome import ErrorLine
+from flows.excerpts import telling
+from flows.wire.outcome import ErrorLine
 from workers.results.lines import Block, BlockReader, Line
 
 MOST_SPECIFIC = 20

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from flows.cases import Case, CaseStatus, Counts
+from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results.gtest_lines import (
     ENVIRONMENT_DOWN,
     ENVIRONMENT_UP,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from sys import intern
 
-from flows.cases import Case, CaseStatus, Counts
+from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results import limits
 from workers.results.limits import Message, shorten
 from workers.results.reading import Origin, Reading

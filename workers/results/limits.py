@@ -1,6 +1,6 @@
 """How much of a line, a message and a report is kept. Each is well above real sizes."""
 
-from flows import causes
+from flows import excerpts
 
 LINE_BYTES = 128 * 1024
 MESSAGE_CHARACTERS = 16 * 1024
@@ -12,7 +12,7 @@ _HELD = 16 * MESSAGE_CHARACTERS
 
 
 def shorten(message: str) -> str:
-    return causes.shorten(message, MESSAGE_CHARACTERS)
+    return excerpts.shorten(message, MESSAGE_CHARACTERS)
 
 
 class Message:

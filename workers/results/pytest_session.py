@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from sys import intern
 
-from flows.cases import Case, CaseStatus, Counts
+from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results.limits import Message, shorten
 from workers.results.reading import Reading
 

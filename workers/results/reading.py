@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from flows.cases import Case, Counts
+from flows.wire.cases import Case, Counts
 
 
 class Origin(NamedTuple):

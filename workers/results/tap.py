@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar
 
-from flows.cases import CaseStatus
+from flows.wire.cases import CaseStatus
 from workers.results.interruptions import is_kernel_message
 from workers.results.reading import Origin, Reading
 from workers.results.tap_levels import Level, Point

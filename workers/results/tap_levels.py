@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from flows.cases import SUBTEST, Case, CaseStatus
+from flows.wire.cases import SUBTEST, Case, CaseStatus
 from workers.results.limits import Message, shorten
 from workers.results.reading import Reading
 from workers.results.twins import CAUSE, tell_apart

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from flows.cases import SUBTEST, TWIN, Case, CaseStatus, Counts, holder_of
+from flows.wire.cases import SUBTEST, TWIN, Case, CaseStatus, Counts, holder_of
 from workers.results.reading import Origin, Reading
 
 CAUSE = re.compile(r" # ((?:exit=\d+$|TIMEOUT\b|ERROR\b).*)")

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from flows.cases import Case, CaseStatus, Counts
+from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results.limits import Message
 from workers.results.reading import Reading
 

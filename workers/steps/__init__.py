@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from flows.definition import StepKind
+from flows.wire.spec import StepKind
 from workers.steps.context import StepContext, StepEnd
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from flows.assignment import Assignment
-from flows.cases import Try
 from flows.errors import InputError
-from flows.status import Reason, Status
+from flows.wire.cases import Try
+from flows.wire.status import Reason, Status
+from flows.wire.worker import Assignment
 from workers import environment, globs
 from workers.processes import Background, Exit, Sink, Stop, run_process
 from workers.shells import shell_argv

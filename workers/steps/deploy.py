@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from workers import globs
 from workers.devices.deployment import deploy
 from workers.devices.health import megabytes

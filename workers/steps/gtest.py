@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from flows.cases import Case, CaseStatus
 from flows.errors import InputError
-from flows.status import Reason
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.status import Reason
 from workers.processes import Exit
 from workers.steps.context import StepContext, StepEnd, StepError
 from workers.steps.suites.files import Files, files_of, unmatched

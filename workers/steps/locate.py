@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from flows.status import Status
+from flows.wire.status import Status
 from workers.steps.context import StepContext, StepEnd, StepError
 
 

@@ -1,6 +1,6 @@
 """The `pull` step: copy files from the job's folder on the device into the workspace."""
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from workers.devices.health import megabytes
 from workers.devices.listing import select
 from workers.devices.retrieval import retrieve

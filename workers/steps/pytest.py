@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from flows.status import Reason
+from flows.wire.status import Reason
 from workers.processes import Exit
 from workers.steps.context import StepContext, StepEnd
 from workers.steps.suites.company import Company

@@ -1,6 +1,6 @@
 """`run`: a shell command."""
 
-from flows.status import Reason, Status
+from flows.wire.status import Reason, Status
 from workers.steps.context import StepContext, StepEnd
 
 

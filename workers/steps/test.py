@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from flows.cases import Case, CaseStatus, runner_name
-from flows.status import Reason
+from flows.wire.cases import Case, CaseStatus, runner_name
+from flows.wire.status import Reason
 from workers.devices.errors import DeviceLostError
 from workers.results import Reading
 from workers.results.bazel import is_label

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flows.report import Failure, JobReport, RunReport
+from flows.wire.report import Failure, JobReport, RunReport
 from orchestrator.reports import digest
 
 

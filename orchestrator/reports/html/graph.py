@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flows.report import JobReport
-from flows.status import Status
+from flows.wire.report import JobReport
+from flows.wire.status import Status
 from orchestrator.reports.wording import shorten
 
 _ROW = 30

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flows.report import RunReport
+from flows.wire.report import RunReport
 from orchestrator.farm import Farm
 from orchestrator.reports.building import run_reports
 from orchestrator.reports.html.failures import Cards, cards

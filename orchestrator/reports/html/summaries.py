@@ -7,7 +7,7 @@ from functools import lru_cache
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from flows.report import AttemptReport, JobReport
+from flows.wire.report import AttemptReport, JobReport
 from orchestrator.reports.wording import printable
 
 _PAGE_CHARACTERS = 16_000

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from flows.report import Failure, JobReport, RunReport
-from flows.status import Status
+from flows.wire.report import Failure, JobReport, RunReport
+from flows.wire.status import Status
 from orchestrator.reports import digest, wording
 from orchestrator.store.listings import Cell
 from orchestrator.store.records import Run

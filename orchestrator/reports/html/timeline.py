@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from flows.report import AttemptReport, JobReport, RunReport
-from flows.status import Status
+from flows.wire.report import AttemptReport, JobReport, RunReport
+from flows.wire.status import Status
 
 _MOST_ROWS = 80
 _PHASES = {

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Index, Integer, Table
 
-from flows.presence import DeviceReport
+from flows.wire.worker import DeviceReport
 from orchestrator.store.tables.columns import (
     Id,
     Json,

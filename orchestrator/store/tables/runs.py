@@ -2,12 +2,11 @@
 
 from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
 
-from flows.cases import CaseStatus
-from flows.outcome import StepResult
-from flows.report import Findings
-from flows.request import RunOptions
-from flows.spec import JobSpec
-from flows.status import Event, Reason, Status
+from flows.wire.cases import CaseStatus
+from flows.wire.outcome import StepResult
+from flows.wire.report import Findings
+from flows.wire.spec import JobSpec, RunOptions
+from flows.wire.status import Event, Reason, Status
 from orchestrator.store.records import Demand, Priority, Purpose, Stage
 from orchestrator.store.tables.columns import (
     Choice,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from flows.outcome import StepResult
-from flows.report import AttemptReport
-from flows.status import Status
+from flows.wire.outcome import StepResult
+from flows.wire.report import AttemptReport
+from flows.wire.status import Status
 from orchestrator.store.logs import Log
 from orchestrator.web.logs.colours import Pen
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from flows.causes import place_of
-from flows.report import AttemptReport, Failure
-from flows.status import Status
+from flows.excerpts import place_of
+from flows.wire.report import AttemptReport, Failure
+from flows.wire.status import Status
 from orchestrator.reports.digest import told_once
 from orchestrator.reports.wording import printable
 from orchestrator.store.logs import Log

@@ -1,7 +1,7 @@
 import pytest
 
 from flows.errors import InputError
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.pulls.commands import HELP, check_names_head, find_commands
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed

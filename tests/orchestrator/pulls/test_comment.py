@@ -2,9 +2,9 @@
 
 from markdown_it import MarkdownIt
 
-from flows.outcome import ErrorLine
-from flows.report import Failure
-from flows.status import Verdict
+from flows.wire.outcome import ErrorLine
+from flows.wire.report import Failure
+from flows.wire.status import Verdict
 from orchestrator.pulls.comment import Preview, draw
 from orchestrator.pulls.state import MergeCheck, Omission, Start, Waiver
 from orchestrator.pulls.statuses import annotations, flow_check

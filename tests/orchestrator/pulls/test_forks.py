@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.scheduling.starting import approve_run, rerun
 from tests.orchestrator.pulls.hub import flow
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from flows.status import Status
+from flows.wire.status import Status
 from orchestrator.mirrors import GitError, Mirror
 from orchestrator.pulls.view import other_runs, pull_view
 from orchestrator.scheduling import starting

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from flows.errors import RigciError
-from flows.status import Event, Reason, Status
+from flows.wire.status import Event, Reason, Status
 from orchestrator.pulls.duties import duties
 from orchestrator.store import runs
 from tests.orchestrator.harness import Rig, failed, passed

@@ -3,7 +3,7 @@
 import pytest
 
 from flows.errors import ConflictError, InputError, NotFoundError
-from flows.outcome import Outcome
+from flows.wire.outcome import Outcome
 from orchestrator.reports.building import artifact_reports
 from orchestrator.scheduling import advancing, ending, starting
 from orchestrator.store import jobs

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from flows.cases import Case, Try
 from flows.errors import ConflictError, InputError
-from flows.lab import Reservation
-from flows.outcome import LogPiece, Outcome, TryBatch
-from flows.spec import Artifact
+from flows.wire.cases import Case, Try
+from flows.wire.lab import Reservation
+from flows.wire.outcome import LogPiece, Outcome, TryBatch
+from flows.wire.spec import Artifact
 from orchestrator.scheduling import claims, devices, recording
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.store import attempts, results

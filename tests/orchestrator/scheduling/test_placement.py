@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from flows.errors import ConflictError, NotAllowedError, NotFoundError
-from flows.lab import Reservation
-from flows.spec import Artifact
+from flows.wire.lab import Reservation
+from flows.wire.spec import Artifact
 from orchestrator.reports.lab import device_infos
 from orchestrator.scheduling import devices, starting
 from orchestrator.store.records import Caller, Origin, Priority, Role

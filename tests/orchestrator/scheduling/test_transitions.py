@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from flows.outcome import Outcome
+from flows.wire.outcome import Outcome
 from orchestrator.scheduling import ending
 from orchestrator.scheduling.claims import LeaseLostError
 from orchestrator.store import lab, queue

@@ -6,10 +6,18 @@ from typing import NamedTuple
 import pytest
 from pydantic import Field, create_model
 
-from flows.definition import DeviceNeed, JobDefinition, MetricRule, StepDefinition
-from flows.record import Record
-from flows.spec import Artifact, JobSpec, Selection, Trust
-from flows.status import Event
+from flows.wire.record import Record
+from flows.wire.spec import (
+    Artifact,
+    DeviceNeed,
+    JobDefinition,
+    JobSpec,
+    MetricRule,
+    Selection,
+    StepDefinition,
+    Trust,
+)
+from flows.wire.status import Event
 from orchestrator.investigation.reconciler import Wish, experiment_key
 from orchestrator.store import rollups, tokens
 from orchestrator.store.records import Demand, Origin

@@ -7,9 +7,9 @@ SKIP, or the message of a failure.
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from flows.cases import Case, CaseStatus, Try
-from flows.outcome import ErrorLine, Outcome, StepResult, TryBatch
-from flows.status import Event, Reason, Status
+from flows.wire.cases import Case, CaseStatus, Try
+from flows.wire.outcome import ErrorLine, Outcome, StepResult, TryBatch
+from flows.wire.status import Event, Reason, Status
 from orchestrator.scheduling import starting
 from orchestrator.store import runs
 from orchestrator.store.records import Origin, Purpose

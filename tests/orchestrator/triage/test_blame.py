@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from flows.cases import Counts
 from flows.errors import InputError
-from flows.outcome import TryBatch
-from flows.status import Reason
+from flows.wire.cases import Counts
+from flows.wire.outcome import TryBatch
+from flows.wire.status import Reason
 from orchestrator.investigation import inquiries
 from orchestrator.scheduling import ending
 from tests.orchestrator.harness import failed, phone, ran

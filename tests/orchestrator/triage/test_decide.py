@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.triage import simulate
-from flows.cases import Case, CaseStatus
-from flows.outcome import ErrorLine
-from flows.status import Reason, Status, Verdict
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.outcome import ErrorLine
+from flows.wire.status import Reason, Status, Verdict
 from orchestrator.triage.decide import decide
 from orchestrator.triage.facts import (
     Facts,

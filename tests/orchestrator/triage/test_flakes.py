@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.cases import Counts
+from flows.wire.cases import Counts
 from orchestrator.reports.building import case_reports
 from orchestrator.scheduling import devices
 from orchestrator.store import history, jobs, lab

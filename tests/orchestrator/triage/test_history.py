@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from flows.cases import Counts
 from flows.errors import InputError
-from flows.history import MuteRequest
-from flows.status import Event
+from flows.wire.cases import Counts
+from flows.wire.history import MuteRequest
+from flows.wire.status import Event
 from orchestrator.investigation import mutes
 from orchestrator.investigation.green import last_green
 from orchestrator.scheduling import ending, starting

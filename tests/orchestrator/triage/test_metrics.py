@@ -1,6 +1,6 @@
 import pytest
 
-from flows.definition import MetricRule
+from flows.wire.spec import MetricRule
 from orchestrator.triage.metrics import is_worse
 from tests.orchestrator.harness import phone
 from tests.orchestrator.triage.project import breaks, evidence, verdicts

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from flows.cases import Case, CaseStatus, Try
-from flows.outcome import Outcome, StepResult, TryBatch
-from flows.status import Reason, Status
+from flows.wire.cases import Case, CaseStatus, Try
+from flows.wire.outcome import Outcome, StepResult, TryBatch
+from flows.wire.status import Reason, Status
 from orchestrator.scheduling.cron import Cron
 from tests.github import SECRET, TOKEN
 from tests.orchestrator.harness import phone

@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from flows.outcome import StepResult
-from flows.status import Status
+from flows.wire.outcome import StepResult
+from flows.wire.status import Status
 from orchestrator.store import attempts, incidents
 from tests.orchestrator.harness import passed
 from tests.orchestrator.web.scene import finish_build, finish_tests, work

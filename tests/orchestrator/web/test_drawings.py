@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from flows.outcome import StepResult
-from flows.status import Status
+from flows.wire.outcome import StepResult
+from flows.wire.status import Status
 from orchestrator.reports.html.graph import graph
 from orchestrator.reports.html.summaries import as_html
 from orchestrator.reports.html.timeline import timeline

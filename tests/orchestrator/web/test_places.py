@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from flows.outcome import ErrorLine, StepResult
-from flows.report import Failure
-from flows.status import Status, Verdict
+from flows.wire.outcome import ErrorLine, StepResult
+from flows.wire.report import Failure
+from flows.wire.status import Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import printable
 from orchestrator.store.logs import Log

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from flows.assignment import Limits
 from flows.errors import InputError
+from flows.wire.worker import Limits
 from tests import googletest
 from tests.programs import need
 from tests.workers.bench import Bench, step

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from flows.cases import Counts
+from flows.wire.cases import Counts
 from workers.results import OutputReader
 
 RULE, THIN = "=" * 70, "-" * 70

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from flows.cases import CaseStatus
+from flows.wire.cases import CaseStatus
 from rigci.cli import main
 from tests.programs import ROOT
 from tests.workers.results.samples import FAILING

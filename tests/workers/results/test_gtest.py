@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from flows.cases import Counts
+from flows.wire.cases import Counts
 from tests.googletest import build
 from tests.workers.results.samples import assert_no_cut_is_green, case, read, statuses
 from workers.results import read_file

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.cases import Counts
+from flows.wire.cases import Counts
 from tests.workers.results.samples import FAILING, ONE_EACH, assert_no_cut_is_green, pieces, read
 from workers.results import limits
 from workers.results.lines import SLICE_BYTES, Line, LineReader

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from flows.cases import Counts
 from flows.errors import InputError
+from flows.wire.cases import Counts
 from tests.programs import need
 from tests.workers.results.samples import FAILING, case, read, statuses
 from workers.results import limits, read_file

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from flows.cases import Counts
+from flows.wire.cases import Counts
 from tests.workers.results.samples import RULE, THIN, assert_no_cut_is_green, case, read, statuses
 from workers.results import read_file
 

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from flows.cases import Case, CaseStatus
 from flows.text import decode
+from flows.wire.cases import Case, CaseStatus
 from workers.results.gtest_lines import (
     ENVIRONMENT_UP,
     Result,

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from flows.cases import Case, CaseStatus
-from flows.status import Reason
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.status import Reason
 from workers.processes import Exit
 from workers.steps.context import StepContext
 from workers.steps.suites.company import Company, Process

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from flows.cases import Case, CaseStatus, Counts, Try, overall
-from flows.definition import StepDefinition
 from flows.patterns import matches
-from flows.status import Reason, Status
+from flows.wire.cases import Case, CaseStatus, Counts, Try, overall
+from flows.wire.spec import StepDefinition
+from flows.wire.status import Reason, Status
 from workers.steps.context import StepContext, StepEnd
 
 _NAMES_SHOWN = 5

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from flows.status import Reason
+from flows.wire.status import Reason
 from workers.steps.context import StepContext
 from workers.steps.suites import sharding
 from workers.steps.suites.company import Company

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Container
 
-from flows.status import Reason
+from flows.wire.status import Reason
 from workers.processes import Exit
 from workers.results.lines import LineReader
 from workers.steps.suites.ledger import Ledger

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flows.cases import Case, CaseStatus
-from flows.status import Reason
+from flows.wire.cases import Case, CaseStatus
+from flows.wire.status import Reason
 from workers.processes import Exit
 from workers.steps.context import StepContext
 from workers.steps.suites.launch import Launch

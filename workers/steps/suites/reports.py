@@ -6,9 +6,9 @@ from dataclasses import replace
 from glob import escape
 from pathlib import Path, PurePosixPath
 
-from flows.cases import CaseStatus
 from flows.errors import InputError
-from flows.status import Reason
+from flows.wire.cases import CaseStatus
+from flows.wire.status import Reason
 from workers.processes import Exit
 from workers.results import OutputReader, Reading, merge, read_file
 from workers.results.bazel import Target, root_of

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from flows.cases import Case, CaseStatus, Counts
 from flows.errors import InputError
+from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results import OutputReader, Reading, merge
 from workers.results.bazel import Target, folder_pattern, root_of, target_of
 from workers.results.limits import Message, shorten

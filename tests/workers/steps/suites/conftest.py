@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from flows.spec import Selection
+from flows.wire.spec import Selection
 from tests.phone import Lab
 from tests.workers.bench import Bench, step
 from workers.devices.config import AdbConfig, VirtualConfig

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from flows.cases import Try
-from flows.presence import Presence
-from flows.record import Record
-from flows.spec import Artifact
-from flows.status import Reason, Status
+from flows.wire.cases import Try
+from flows.wire.record import Record
+from flows.wire.spec import Artifact
+from flows.wire.status import Reason, Status
+from flows.wire.worker import Presence
 
 
 class ErrorLine(Record):

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from flows.cases import CaseStatus, Counts
-from flows.outcome import ErrorLine, StepResult
-from flows.record import Record
-from flows.status import Event, Reason, Status, Verdict
+from flows.wire.cases import CaseStatus, Counts
+from flows.wire.outcome import ErrorLine, StepResult
+from flows.wire.record import Record
+from flows.wire.status import Event, Reason, Status, Verdict
 
 
 class Failure(Record):

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
-from flows.cases import CaseStatus, Counts
-from flows.record import Record
+from flows.wire.cases import CaseStatus, Counts
+from flows.wire.record import Record
 
 
 class Series(Record):

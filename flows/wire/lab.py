@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from flows.record import Record
+from flows.wire.record import Record
 
 
 class Holder(Record):

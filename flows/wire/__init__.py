@@ -1,0 +1,1 @@
+"""The records that the server, its workers and its clients exchange."""
