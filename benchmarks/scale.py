@@ -20,9 +20,9 @@ from sqlalchemy import func, select
 
 from flows import VERSION
 from orchestrator.config.server import RepoConfig, ServerConfig
-from orchestrator.scheduling.dispatch import Dispatcher
+from orchestrator.lab.dispatch import Dispatcher
+from orchestrator.model.records import Role
 from orchestrator.server import Server
-from orchestrator.store.records import Role
 from orchestrator.store.tables.runs import attempts, jobs, runs
 from tests.postgres import Postgres
 from tests.repos import Repo

@@ -10,18 +10,10 @@ from dataclasses import dataclass, field
 
 from benchmarks.triage_world import Commit, Run, World
 from flows.wire.status import Verdict
-from orchestrator.triage.decide import Decision, decide
-from orchestrator.triage.facts import (
-    RECENT_RUNS,
-    Answer,
-    Experiment,
-    Facts,
-    Hardware,
-    History,
-    Result,
-    Unavailable,
-)
-from orchestrator.triage.messages import essence, symptom
+from orchestrator.model.triage import RECENT_RUNS, Experiment, Hardware, History, Unavailable
+from orchestrator.triage.rules.decide import Decision, decide
+from orchestrator.triage.rules.facts import Answer, Facts, Result
+from orchestrator.triage.rules.messages import essence, symptom
 
 REGRESSIONS, INTERMITTENT = 0.15, 0.03
 PULLS_PER_COMMIT = 3

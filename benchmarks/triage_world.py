@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from flows.wire.cases import Case, CaseStatus
 from flows.wire.spec import Selection
 from flows.wire.status import Reason, Status
-from orchestrator.triage.facts import Lineup, Observation, Result, Step, Suspect
+from orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
 
 BINARIES, TESTS_EACH = 20, 25
 DEVICES = 6

@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from flows.errors import NotFoundError, RigciError
 from orchestrator.config.credentials import database_url
 from orchestrator.config.server import RepoConfig, ServerConfig
-from orchestrator.mirrors import Mirror
-from orchestrator.store.blobs import Blobs
+from orchestrator.files.blobs import Blobs
+from orchestrator.files.logs import Log
+from orchestrator.files.mirrors import Mirror
+from orchestrator.model.records import FARM, Caller
 from orchestrator.store.database import Database
-from orchestrator.store.logs import Log
 from orchestrator.store.migrations import migrate
-from orchestrator.store.records import FARM, Caller
 
 
 class Farm:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from flows.errors import ConflictError, RigciError
 from flows.wire.spec import JobSpec, RunOptions
 from orchestrator.config.server import local_config
-from orchestrator.scheduling import ending, starting
-from orchestrator.scheduling.drafts import draft_run
+from orchestrator.model.records import Role
+from orchestrator.runs import cancel, create
+from orchestrator.runs.plan import draft_run
 from orchestrator.server import Server
 from orchestrator.store import jobs
 from orchestrator.store.database import DatabaseError
-from orchestrator.store.records import Role
 from rigci import registry, sources
 from rigci.checkout import Checkout
 from rigci.client import Client, Json
@@ -162,7 +162,7 @@ class LocalFarm:
             yield
 
     def _start(self, source: sources.Source) -> int:
-        run_id = starting.start_run(self._farm, source.origin, source.flow, source.options)
+        run_id = create.start_run(self._farm, source.origin, source.flow, source.options)
         self._started.append(run_id)
         return run_id
 
@@ -173,7 +173,7 @@ class LocalFarm:
     def _cancel(self, run_id: int) -> None:
         try:
             with suppress(ConflictError):  # It has ended.
-                ending.cancel_run(self._farm, run_id, user())
+                cancel.cancel_run(self._farm, run_id, user())
         except DatabaseError as error:
             self._fail(self.client.failure or error)
 

@@ -16,11 +16,11 @@ from flows.wire.spec import RunOptions
 from flows.wire.status import Event
 from orchestrator.config.server import RepoConfig
 from orchestrator.farm import Farm
-from orchestrator.mirrors import Mirror
+from orchestrator.files.mirrors import Mirror
+from orchestrator.model.records import Origin
 from orchestrator.reports import reproduce
 from orchestrator.reports.wording import printable
-from orchestrator.scheduling.starting import against, approve
-from orchestrator.store.records import Origin
+from orchestrator.runs.create import against, approve
 from rigci import registry
 from rigci.checkout import Checkout, git
 from rigci.client import Client, Json

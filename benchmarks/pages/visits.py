@@ -12,9 +12,9 @@ from benchmarks.pages.world import REPO, name_of
 from orchestrator import web
 from orchestrator.api.app import create_app
 from orchestrator.farm import Farm
+from orchestrator.model.records import Caller, Role
 from orchestrator.server.listener import Listener, bind
 from orchestrator.store import attempts, jobs, runs, tokens
-from orchestrator.store.records import Caller, Role
 
 
 def pages(farm: Farm) -> dict[str, str]:

@@ -14,14 +14,14 @@ from flows.wire.worker import DeviceReport
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Pull
+from orchestrator.model.records import Device, Origin, Stage, Worker
+from orchestrator.model.triage import Hardware
 from orchestrator.pulls.state import PullState
-from orchestrator.scheduling.drafts import Draft
-from orchestrator.scheduling.starting import create_run
+from orchestrator.runs.create import create_run
+from orchestrator.runs.plan import Draft
 from orchestrator.store import attempts, jobs, lab, pulls, results, rollups, runs
 from orchestrator.store.database import Db
-from orchestrator.store.records import Device, Origin, Stage, Worker
 from orchestrator.store.tables.columns import hash_key
-from orchestrator.triage.facts import Hardware
 
 REPO = "runtime"
 SOCS = ("SM8450", "SM8550", "SM8650", "SM8750")

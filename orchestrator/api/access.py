@@ -8,8 +8,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from flows.errors import NotAllowedError
 from orchestrator.farm import Farm
+from orchestrator.model.records import Caller, Role
 from orchestrator.store import tokens
-from orchestrator.store.records import Caller, Role
 
 PREFIX = "/api/v1"
 WRONG_TOKEN = "the token is wrong or revoked; an admin makes one with `rigci token create`"

@@ -12,9 +12,8 @@ from starlette.requests import ClientDisconnect
 from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
 from flows.wire.record import Record
 from orchestrator.api.access import SignInError
-from orchestrator.scheduling.claims import LeaseLostError
-from orchestrator.scheduling.recording import TooLargeError
-from orchestrator.store.uploads import GapError
+from orchestrator.files.uploads import GapError
+from orchestrator.lab.attempts import LeaseLostError, TooLargeError
 
 _STATUSES: dict[type[Exception], int] = {
     ClientDisconnect: 400,

@@ -13,9 +13,9 @@ from flows.wire.report import ArtifactReport
 from orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
 from orchestrator.api.polling import Wait, wait_until
 from orchestrator.farm import Farm
+from orchestrator.model.records import Caller, Run
 from orchestrator.reports.building import artifact_reports
 from orchestrator.store import attempts, jobs, runs
-from orchestrator.store.records import Caller, Run
 from orchestrator.store.signals import RUN_FINISHED
 
 router = APIRouter(tags=["files"])

@@ -17,7 +17,7 @@ from orchestrator.api.rates import Rate
 from orchestrator.config.server import LimitsConfig
 from orchestrator.farm import Farm
 from orchestrator.forges.webhooks import BODY_BYTES
-from orchestrator.store.records import Caller, Role
+from orchestrator.model.records import Caller, Role
 
 _WORKERS = f"{PREFIX}/worker/"
 _WORKER_BODY = 16 << 20

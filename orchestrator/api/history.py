@@ -8,11 +8,11 @@ from flows.errors import NotFoundError
 from flows.wire.history import BisectionReport, CaseHistory, Green, Mute, MuteRequest, Overview
 from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
 from orchestrator.farm import Farm
-from orchestrator.investigation import bisection, mutes
-from orchestrator.investigation.green import last_green
-from orchestrator.pulls.green_branch import require_green_flows
+from orchestrator.model.records import Caller
+from orchestrator.publish.follow import require_green_flows
 from orchestrator.store import history, runs
-from orchestrator.store.records import Caller
+from orchestrator.triage import bisect, mutes
+from orchestrator.triage.green import last_green
 
 router = APIRouter(tags=["history"])
 
@@ -64,7 +64,7 @@ def unmute_test(farm: TheFarm, admin: Admin, test: str, repo: str | None = None)
 @router.post("/runs/{run_id}/bisection")
 def start_bisection(farm: TheFarm, user: User, run_id: RowId) -> BisectionReport:
     with farm.write() as db:
-        bisection.start(farm, db, run_id)
+        bisect.start(farm, db, run_id)
     return show_bisection(farm, user, run_id)
 
 
@@ -73,7 +73,7 @@ def show_bisection(farm: TheFarm, reader: Reader, run_id: RowId) -> BisectionRep
     readable_repos(farm, reader)
     with farm.read() as db:
         may_read(farm, reader, runs.get(db, run_id).repo)
-        found = bisection.report(db, run_id)
+        found = bisect.report(db, run_id)
     if found is None:
         raise NotFoundError(f"run {run_id} has not been bisected; try `rigci bisect {run_id}`")
     return found

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Body, Query
 
 from flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
 from orchestrator.api.access import Admin, TheFarm, User
+from orchestrator.lab import devices
 from orchestrator.reports.lab import device_infos, queued_jobs, worker_infos
-from orchestrator.scheduling import devices
 from orchestrator.store.database import Db
+from orchestrator.triage import quarantine
 
 router = APIRouter(tags=["lab"])
 
@@ -66,7 +67,7 @@ def quarantine_device(
     reason: Annotated[str, Body(embed=True, max_length=500)] = "",
 ) -> DeviceInfo:
     with farm.write() as db:
-        devices.quarantine(farm, db, serial, reason, admin.name)
+        quarantine.quarantine(farm, db, serial, reason, admin.name)
         return device_infos(db, scope=farm.scope, serial=serial)[0]
 
 

@@ -13,7 +13,7 @@ from orchestrator.api.polling import Wait, wait_until
 from orchestrator.farm import Farm
 from orchestrator.reports.building import case_reports, run_report, run_reports
 from orchestrator.reports.forms import FORMS, render
-from orchestrator.scheduling import ending, starting
+from orchestrator.runs import cancel, create
 from orchestrator.store import jobs, runs
 from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
 
@@ -29,7 +29,7 @@ def _report(farm: Farm, run_id: int) -> RunReport:
 
 @router.post("/runs", status_code=201)
 def start_run(farm: TheFarm, user: User, request: RunRequest) -> RunReport:
-    return _report(farm, starting.trigger(farm, request, user.name))
+    return _report(farm, create.trigger(farm, request, user.name))
 
 
 @router.get("/runs")
@@ -109,7 +109,7 @@ def list_cases(farm: TheFarm, reader: Reader, job_id: RowId) -> list[CaseReport]
 
 @router.post("/runs/{run_id}/cancel")
 def cancel_run(farm: TheFarm, user: User, run_id: RowId) -> RunReport:
-    ending.cancel_run(farm, run_id, user.name)
+    cancel.cancel_run(farm, run_id, user.name)
     return _report(farm, run_id)
 
 
@@ -118,11 +118,11 @@ def rerun(
     farm: TheFarm, user: User, run_id: RowId, failed: Annotated[bool, Body(embed=True)] = False
 ) -> RunReport:
     """Starts a new run of the same jobs; with `failed`, those that passed keep their result."""
-    return _report(farm, starting.rerun(farm, run_id, user.name, failed_only=failed))
+    return _report(farm, create.rerun(farm, run_id, user.name, failed_only=failed))
 
 
 @router.post("/runs/{run_id}/approve")
 def approve_run(farm: TheFarm, admin: Admin, run_id: RowId) -> RunReport:
     """Lets the run's commit, which is a fork's, run in this and every other flow."""
-    starting.approve_run(farm, run_id, admin.name)
+    create.approve_run(farm, run_id, admin.name)
     return _report(farm, run_id)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 
 from orchestrator.api.access import Admin, Reader, TheFarm, readable_repos
 from orchestrator.reports.schedules import ScheduleInfo, schedule_infos
-from orchestrator.scheduling.cron import set_paused
+from orchestrator.runs.cron import set_paused
 
 router = APIRouter(tags=["schedules"])
 

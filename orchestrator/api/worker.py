@@ -16,12 +16,13 @@ from flows.wire.worker import Assignment, Orders, Presence
 from orchestrator.api.access import RowId, identify, require
 from orchestrator.api.files import BYTES, BlobResponse, blob_file, source_response
 from orchestrator.farm import Farm
-from orchestrator.scheduling import claims, leases, recording
-from orchestrator.scheduling.recording import TooLargeError
-from orchestrator.store import allowance, jobs, runs
-from orchestrator.store.blobs import Upload
+from orchestrator.files.blobs import Upload
+from orchestrator.files.uploads import reserve
+from orchestrator.lab import attempts, leases
+from orchestrator.lab.attempts import TooLargeError
+from orchestrator.model.records import Attempt, Role
+from orchestrator.store import jobs, runs
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt, Role
 
 router = APIRouter(prefix="/worker", include_in_schema=False)
 
@@ -37,7 +38,7 @@ class _Visitor:
     nonce: str
 
     def holds(self, db: Db, attempt_id: int) -> Attempt:
-        return claims.held(db, attempt_id, self.name, self.nonce)
+        return attempts.held(db, attempt_id, self.name, self.nonce)
 
     def check(self, attempt_id: int) -> None:
         with self.farm.read() as db:
@@ -63,12 +64,12 @@ Visitor = Annotated[_Visitor, Depends(_visitor)]
 def claim(worker: Visitor, attempt_id: RowId) -> Assignment:
     if not worker.nonce:
         raise InputError("a claim needs the header X-Rigci-Nonce")
-    return claims.claim(worker.farm, attempt_id, worker.name, worker.nonce)
+    return attempts.claim(worker.farm, attempt_id, worker.name, worker.nonce)
 
 
 @router.post("/attempts/{attempt_id}/finish", status_code=204)
 def finish(worker: Visitor, attempt_id: RowId, outcome: Outcome) -> None:
-    recording.finish(worker.farm, attempt_id, worker.name, worker.nonce, outcome)
+    attempts.finish(worker.farm, attempt_id, worker.name, worker.nonce, outcome)
 
 
 @router.post("/heartbeat")
@@ -85,7 +86,7 @@ async def append_log(
 ) -> dict[str, int]:
     def append(data: bytes) -> int:
         worker.check(attempt_id)
-        return recording.append_log(worker.farm, attempt_id, offset, data)
+        return attempts.append_log(worker.farm, attempt_id, offset, data)
 
     return {"size": await run_in_threadpool(append, await request.body())}
 
@@ -93,13 +94,13 @@ async def append_log(
 @router.post("/attempts/{attempt_id}/progress", status_code=204)
 def report_progress(worker: Visitor, attempt_id: RowId, progress: Progress) -> None:
     with worker.farm.write() as db:
-        recording.record_progress(worker.farm, db, worker.holds(db, attempt_id), progress)
+        attempts.record_progress(worker.farm, db, worker.holds(db, attempt_id), progress)
 
 
 @router.post("/attempts/{attempt_id}/tries")
 def add_tries(worker: Visitor, attempt_id: RowId, batch: TryBatch) -> dict[str, int]:
     with worker.farm.write() as db:
-        return {"size": recording.record_tries(db, worker.holds(db, attempt_id), batch)}
+        return {"size": attempts.record_tries(db, worker.holds(db, attempt_id), batch)}
 
 
 @router.post("/attempts/{attempt_id}/source")
@@ -143,7 +144,7 @@ async def put_blob(
 ) -> dict[str, str | None]:
     await run_in_threadpool(worker.check, attempt_id)
     uploads, limit = worker.farm.blobs.uploads(attempt_id), worker.farm.config.limits.artifacts
-    if not await run_in_threadpool(allowance.reserve, uploads, upload, size, limit):
+    if not await run_in_threadpool(reserve, uploads, upload, size, limit):
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
     with Upload(worker.farm.blobs, attempt_id, upload, offset) as part:
         await _receive(request, part, size)

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import requests
 
 from flows import VERSION
+from orchestrator.files.redirects import MOST_REDIRECTS, redirect_within
 from orchestrator.forges.protocol import ForgeRefusedError, ForgeUnavailableError
-from orchestrator.redirects import MOST_REDIRECTS, redirect_within
 
 TIMEOUT = (5, 30)
 CACHED_BYTES = 32_000_000

@@ -20,13 +20,13 @@ from flows import VERSION
 from flows.errors import InputError
 from orchestrator.config.credentials import database_url
 from orchestrator.config.server import ServerConfig
+from orchestrator.files.blobs import Blobs
+from orchestrator.files.logs import Log
+from orchestrator.files.uploads import make_durable
 from orchestrator.operations import archive
 from orchestrator.operations.duties import deleting_lock
 from orchestrator.store import dump
-from orchestrator.store.blobs import Blobs
 from orchestrator.store.database import Database
-from orchestrator.store.logs import Log
-from orchestrator.store.uploads import make_durable
 
 
 def back_up(config: ServerConfig, file: Path) -> archive.Contents:

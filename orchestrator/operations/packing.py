@@ -8,7 +8,7 @@ from collections.abc import Collection
 from filelock import FileLock
 
 from orchestrator.farm import Farm
-from orchestrator.mirrors import GitError, Mirror
+from orchestrator.files.mirrors import GitError, Mirror
 from orchestrator.operations.duties import ages_of
 from orchestrator.store import expiry
 

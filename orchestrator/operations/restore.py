@@ -9,11 +9,11 @@ from pathlib import Path
 from flows.errors import ConflictError, InputError
 from orchestrator.config.credentials import database_url
 from orchestrator.config.server import ServerConfig
-from orchestrator.mirrors import Mirror
+from orchestrator.files.mirrors import Mirror
+from orchestrator.files.uploads import make_durable
 from orchestrator.operations import archive
 from orchestrator.store import dump
 from orchestrator.store.database import Database, Db
-from orchestrator.store.uploads import make_durable
 
 
 def restore(config: ServerConfig, file: Path) -> archive.Contents:

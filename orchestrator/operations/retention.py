@@ -12,9 +12,9 @@ from pathlib import Path
 from flows.aging import Ages, Cutoff
 from orchestrator.config.server import DAY
 from orchestrator.farm import Farm
+from orchestrator.files.logs import Log
 from orchestrator.operations.duties import ages_of
 from orchestrator.store import attempts, deliveries, duties, expiry, outbox, rollups
-from orchestrator.store.logs import Log
 
 logger = logging.getLogger(__name__)
 

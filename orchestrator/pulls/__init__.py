@@ -1,1 +1,1 @@
-"""From pushes and pull requests to runs, and from runs to statuses and comments."""
+"""What is known of a pull request, and the outbox of what is to be told to it."""

@@ -1,18 +1,22 @@
-"""Everything that is shown about a pull request, for its comment, its statuses and its page."""
+"""Everything that is shown about a pull request, and the one answer to "may this be merged?"."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from flows.errors import NotFoundError
 from flows.wire.record import Record
 from flows.wire.report import RunReport
 from flows.wire.status import Event, Status
 from orchestrator.farm import Farm
+from orchestrator.forges.protocol import State
+from orchestrator.model.records import Run
 from orchestrator.pulls.state import Omission, PullState
 from orchestrator.reports.building import run_reports
+from orchestrator.reports.digest import headline
+from orchestrator.reports.wording import one_line, plural
 from orchestrator.store import incidents, pulls, runs
 from orchestrator.store.database import Db
 from orchestrator.store.incidents import Incident
-from orchestrator.store.records import Run
 
 MOST_RUNS = 2000
 
@@ -97,3 +101,42 @@ def _standing(candidates: Iterable[Run], required: Sequence[str]) -> list[Run]:
     ranked = sorted(whole, key=lambda run: (run.event is Event.PULL_REQUEST, run.id))
     newest = {run.flow: run for run in ranked}
     return [newest[flow] for flow in sorted(newest)]
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    state: State
+    description: str
+    """Plain text. It holds no count that changes with each job, since each change is a write."""
+
+
+def aggregate(view: PullView) -> Aggregate:
+    obstacles = list(_obstacles(view))
+    if obstacles:
+        return worst(obstacles)
+    return Aggregate(State.SUCCESS, headline(view.runs) if view.runs else "No flow applies")
+
+
+def worst(answers: list[Aggregate]) -> Aggregate:
+    return max(answers, key=lambda answer: list(State).index(answer.state))
+
+
+def _obstacles(view: PullView) -> Iterator[Aggregate]:
+    for problem in view.state.problems:
+        yield Aggregate(State.FAILURE, one_line(problem))
+    if blocking := [run for run in view.runs if run.status.finished and run.blocking]:
+        yield Aggregate(State.FAILURE, headline(blocking))
+    if left_out := sum(len(omission.jobs) for omission in view.omissions):
+        yield Aggregate(State.FAILURE, f"Leaves out {plural(left_out, 'job')} of the target branch")
+    if any(run.status is Status.AWAITING_APPROVAL for run in view.runs):
+        yield Aggregate(State.PENDING, "Awaiting a maintainer's approval")
+    if not all(run.status.finished for run in view.runs):
+        yield Aggregate(State.PENDING, "In progress")
+    for flow in view.unstarted:
+        yield Aggregate(State.PENDING, f"{flow} has no run")
+    for check in view.state.checks:
+        if check.state is not State.SUCCESS:
+            yield Aggregate(check.state, f"{check.name}: {check.text}")
+    for incident in view.incidents:
+        if incident.blocking:
+            yield Aggregate(State.PENDING, f"Merging is paused: {incident.title}")

@@ -16,13 +16,13 @@ from flows.wire.report import (
 )
 from flows.wire.status import Status, Verdict
 from orchestrator.farm import Farm
+from orchestrator.model.records import Attempt, Entry, Job, Run, Stage
 from orchestrator.reports.lab import Waits
 from orchestrator.reports.reproduce import with_commands
-from orchestrator.scheduling.findings import settled
-from orchestrator.scheduling.reading import Reading
 from orchestrator.store import attempts, jobs, queue, results, runs
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt, Entry, Job, Run, Stage
+from orchestrator.triage.results import Reading
+from orchestrator.triage.verdicts import settled
 
 _RUN_FIELDS = [name for name in RunSummary.model_fields if name != "url"]
 _ATTEMPT_FIELDS = list(AttemptReport.model_fields)

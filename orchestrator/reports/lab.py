@@ -4,10 +4,10 @@ from collections import defaultdict
 from functools import cache, cached_property
 
 from flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
-from orchestrator.scheduling.waits import explain
+from orchestrator.lab.placement import explain
+from orchestrator.model.records import Demand, Device, Entry, Worker
 from orchestrator.store import attempts, lab, queue
 from orchestrator.store.database import Db
-from orchestrator.store.records import Demand, Device, Entry, Worker
 
 
 class Waits:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from flows.wire.report import Failure
+from orchestrator.model.records import FARM, Job, Run
 from orchestrator.reports.wording import one_line
-from orchestrator.store.records import FARM, Job, Run
 
 
 def stamp(commit: str, created: datetime) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from flows.wire.record import Record
 from flows.wire.status import Status
 from orchestrator.farm import Farm
-from orchestrator.scheduling.ticks import next_tick
+from orchestrator.runs.cron import next_tick
 from orchestrator.store import runs, schedules
 from orchestrator.store.database import Db
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from filelock import BaseFileLock, FileLock, Timeout
 
 from orchestrator.farm import Farm
-from orchestrator.scheduling.ending import abandon
+from orchestrator.model.records import FARM
+from orchestrator.runs.cancel import abandon
 from orchestrator.store import duties, lab, runs
-from orchestrator.store.records import FARM
 
 logger = logging.getLogger(__name__)
 

@@ -3,14 +3,14 @@
 from fastapi import FastAPI
 
 from orchestrator.farm import Duty, Farm
-from orchestrator.investigation import experiments
+from orchestrator.lab.secrets import warn_of_unset_secrets
 from orchestrator.operations import duties as retention
-from orchestrator.scheduling.claims import warn_of_unset_secrets
+from orchestrator.triage import judge
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     """Add their routes to the application, and return their duties."""
-    duties = [*experiments.duties(farm), *retention.duties(farm, lasting=pages)]
+    duties = [*judge.duties(farm), *retention.duties(farm, lasting=pages)]
     if not farm.local:
         duties += _farm_duties(farm)
     if pages:
@@ -22,10 +22,10 @@ def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
 
 def _farm_duties(farm: Farm) -> list[Duty]:
     # Imported here, so that a local run does not wait for what it never uses.
-    from orchestrator.alerts import chat, watch
-    from orchestrator.pulls import duties as pulls
-    from orchestrator.scheduling.cron import Cron
+    from orchestrator.publish import alerts
+    from orchestrator.runs.cron import Cron
+    from orchestrator.server.duties import forge_duties
 
     warn_of_unset_secrets(farm)
     schedules = [Cron(farm, repo).duty() for repo in farm.config.repos]
-    return [*pulls.duties(farm), *schedules, watch.duty(farm), *chat.duties(farm)]
+    return [*forge_duties(farm), *schedules, alerts.duty(farm), *alerts.chat_duties(farm)]

@@ -11,14 +11,15 @@ from flows import VERSION
 from orchestrator.api.app import create_app
 from orchestrator.config.server import ServerConfig
 from orchestrator.farm import Duty, Farm
-from orchestrator.scheduling.dispatch import Dispatcher
-from orchestrator.scheduling.scheduler import Scheduler
+from orchestrator.lab.dispatch import Dispatcher
+from orchestrator.model.records import FARM, Caller, Role
+from orchestrator.runs.scheduler import Scheduler
 from orchestrator.server import leadership, parts
 from orchestrator.server.listener import Listener, bind
 from orchestrator.server.loops import Loop
 from orchestrator.store import tokens
 from orchestrator.store.database import DatabaseError
-from orchestrator.store.records import FARM, Caller, Role
+from orchestrator.triage import judge
 
 
 class Server:
@@ -36,7 +37,7 @@ class Server:
         self.app = create_app(farm, open_to_owner=open_to_owner, only_runs=only_runs)
         self.app.add_api_route("/healthz", self._health, include_in_schema=False)
         duties = [
-            *Scheduler(farm, self._dispatcher.send).duties(),
+            *Scheduler(farm, self._dispatcher.send, judge.judge).duties(),
             *parts.add(farm, self.app, pages=open_to_owner or not farm.local),
         ]
         host, port = config.address

@@ -1,1 +1,1 @@
-"""Tables, queries and files. The only place with SQL."""
+"""Tables and queries. The only place with SQL."""

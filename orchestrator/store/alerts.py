@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import select
 
+from orchestrator.model.records import Run
 from orchestrator.store.database import Db, signal
-from orchestrator.store.records import Run
 from orchestrator.store.tables.service import notices, watched
 
 NOTICE = "notice"

@@ -8,8 +8,8 @@ from sqlalchemy import Executable, bindparam, select, text
 
 from flows.errors import NotFoundError
 from flows.wire.status import Status
+from orchestrator.model.records import Attempt
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt
 from orchestrator.store.tables.runs import attempts, jobs, runs
 
 LIVE = text("live")

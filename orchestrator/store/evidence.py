@@ -11,10 +11,10 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 from flows.wire.cases import CaseStatus, Try
 from flows.wire.spec import Trust
 from flows.wire.status import Status
+from orchestrator.model.records import Attempt, Job, Purpose, Run, Stage
 from orchestrator.store import jobs as job_queries
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt, Job, Purpose, Run, Stage
 from orchestrator.store.results import as_try
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.history import withdrawals

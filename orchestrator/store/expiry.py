@@ -11,8 +11,8 @@ from sqlalchemy import exists, or_, select, text
 
 from flows.aging import Cutoff
 from flows.wire.status import Status
+from orchestrator.model.records import Attempt, Purpose
 from orchestrator.store.database import Db
-from orchestrator.store.records import Attempt, Purpose
 from orchestrator.store.tables.history import bisections, experiments
 from orchestrator.store.tables.pulls import pulls
 from orchestrator.store.tables.runs import attempts, jobs, results, runs

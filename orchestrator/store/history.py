@@ -13,8 +13,8 @@ from sqlalchemy import ColumnElement, Row, Select, func, select, true
 from flows.wire.cases import CaseStatus, Counts, overall
 from flows.wire.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
 from flows.wire.status import Status
+from orchestrator.model.records import Purpose
 from orchestrator.store.database import Db
-from orchestrator.store.records import Purpose
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.history import mutes, series
 from orchestrator.store.tables.runs import attempts, jobs, results, runs

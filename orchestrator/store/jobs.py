@@ -7,8 +7,8 @@ from sqlalchemy import Executable, bindparam, select, text
 
 from flows.errors import NotFoundError
 from flows.wire.status import Status
+from orchestrator.model.records import Job, Stage
 from orchestrator.store.database import Db, signal
-from orchestrator.store.records import Job, Stage
 from orchestrator.store.signals import SCHEDULE
 from orchestrator.store.tables.runs import jobs, needs, shard_durations
 

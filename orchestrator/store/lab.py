@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Executable, bindparam, exists, func, or_, select
 
+from orchestrator.model.records import Device, Worker
 from orchestrator.store.attempts import LIVE
 from orchestrator.store.database import Db
-from orchestrator.store.records import Device, Worker
 from orchestrator.store.tables.lab import devices, workers
 from orchestrator.store.tables.runs import attempts
 

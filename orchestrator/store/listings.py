@@ -11,10 +11,10 @@ from sqlalchemy import Executable, Select, and_, case, func, or_, select
 from flows.errors import NotFoundError
 from flows.wire.cases import CaseStatus, Try
 from flows.wire.status import Status
+from orchestrator.model.records import Purpose, Run
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
 from orchestrator.store.evidence import NO_PULL
-from orchestrator.store.records import Purpose, Run
 from orchestrator.store.results import as_try
 from orchestrator.store.tables.history import bisections
 from orchestrator.store.tables.pulls import pulls

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Executable, bindparam, func, select, type_coerce
 
+from orchestrator.model.records import Demand, Entry
 from orchestrator.store.database import Db
-from orchestrator.store.records import Demand, Entry
 from orchestrator.store.tables.runs import jobs, queue, runs
 
 _IN_SCOPE = queue.c.scope == bindparam("in_scope")

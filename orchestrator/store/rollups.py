@@ -11,12 +11,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from flows.wire.cases import CaseStatus
 from flows.wire.spec import JobSpec
+from orchestrator.model.records import Run
+from orchestrator.model.triage import RECENT_RUNS, Hardware, History
 from orchestrator.store import runs
 from orchestrator.store.database import Db
-from orchestrator.store.records import Run
 from orchestrator.store.tables.columns import hash_key
 from orchestrator.store.tables.history import flakes, series
-from orchestrator.triage.facts import RECENT_RUNS, Hardware, History
 
 _NEW_WEIGHT = 0.3
 _DOUBTED = timedelta(days=7)

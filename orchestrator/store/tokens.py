@@ -9,9 +9,9 @@ from sqlalchemy import bindparam, select
 
 from flows.errors import ConflictError, InputError, NotFoundError
 from flows.wire.record import Record
+from orchestrator.model.records import Caller, Role
 from orchestrator.store import audit
 from orchestrator.store.database import Db
-from orchestrator.store.records import Caller, Role
 from orchestrator.store.tables.service import tokens
 
 _ACTIVE = tokens.c.revoked.is_(None)

@@ -1,1 +1,1 @@
-"""Whose failure is it? Facts go in; verdicts and the experiments still wanted come out."""
+"""All of blame: the results of a job, the experiments that it needs, and its verdicts."""

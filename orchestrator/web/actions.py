@@ -15,9 +15,10 @@ from flows.wire.record import Record
 from flows.wire.spec import RunRequest
 from flows.yamlfile import BadValueError
 from orchestrator.api.access import RowId
-from orchestrator.investigation import bisection, mutes
+from orchestrator.lab import devices
 from orchestrator.reports.html.templating import query
-from orchestrator.scheduling import cron, devices, ending, starting
+from orchestrator.runs import cancel, create, cron
+from orchestrator.triage import bisect, mutes, quarantine
 from orchestrator.web.responses import redirect
 from orchestrator.web.visits import Form, ReadableRepo, TheVisit
 
@@ -51,24 +52,24 @@ def start_run(visit: TheVisit, repo: ReadableRepo, form: Form) -> Response:
     }
     ref, base = (form.get(name, "").strip() or None for name in ("ref", "base"))
     request = RunRequest(repo=repo, flow=form.get("flow", ""), ref=ref, base=base, inputs=inputs)
-    return redirect(visit, f"/runs/{starting.trigger(visit.farm, request, user.name)}")
+    return redirect(visit, f"/runs/{create.trigger(visit.farm, request, user.name)}")
 
 
 @router.post("/runs/{run_id}/cancel")
 def cancel_run(visit: TheVisit, run_id: RowId, _: Form) -> Response:
-    ending.cancel_run(visit.farm, run_id, visit.user().name)
+    cancel.cancel_run(visit.farm, run_id, visit.user().name)
     return redirect(visit, f"/runs/{run_id}")
 
 
 @router.post("/runs/{run_id}/rerun")
 def rerun(visit: TheVisit, run_id: RowId, _: Form, failed: bool = False) -> Response:
-    new_id = starting.rerun(visit.farm, run_id, visit.user().name, failed_only=failed)
+    new_id = create.rerun(visit.farm, run_id, visit.user().name, failed_only=failed)
     return redirect(visit, f"/runs/{new_id}")
 
 
 @router.post("/runs/{run_id}/approve")
 def approve_run(visit: TheVisit, run_id: RowId, _: Form) -> Response:
-    starting.approve_run(visit.farm, run_id, visit.admin().name)
+    create.approve_run(visit.farm, run_id, visit.admin().name)
     return redirect(visit, f"/runs/{run_id}")
 
 
@@ -76,7 +77,7 @@ def approve_run(visit: TheVisit, run_id: RowId, _: Form) -> Response:
 def bisect_run(visit: TheVisit, run_id: RowId, _: Form) -> Response:
     visit.user()
     with visit.farm.write() as db:
-        bisection.start(visit.farm, db, run_id)
+        bisect.start(visit.farm, db, run_id)
     return redirect(visit, f"/runs/{run_id}")
 
 
@@ -124,7 +125,7 @@ def release_device(visit: TheVisit, serial: str, _: Form) -> Response:
 def quarantine_device(visit: TheVisit, form: Form) -> Response:
     admin, reason = visit.admin(), form.get("reason", "")[:500]
     with visit.farm.write() as db:
-        devices.quarantine(visit.farm, db, form.get("serial", ""), reason, admin.name)
+        quarantine.quarantine(visit.farm, db, form.get("serial", ""), reason, admin.name)
     return redirect(visit, "/lab")
 
 

@@ -12,8 +12,8 @@ from fastapi.responses import PlainTextResponse
 from flows.errors import NotAllowedError, NotFoundError
 from orchestrator.api.access import RowId
 from orchestrator.api.files import BYTES, INERT, BlobResponse, artifact_file
+from orchestrator.model.records import Caller, Role
 from orchestrator.store import jobs, listings, runs
-from orchestrator.store.records import Caller, Role
 from orchestrator.web.assets import TYPES
 from orchestrator.web.responses import page
 from orchestrator.web.tickets import PREVIEW

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 from flows.wire.status import Status
 from orchestrator.farm import Farm
-from orchestrator.investigation.green import last_green, trunk
-from orchestrator.mirrors import GitError
+from orchestrator.files.mirrors import GitError
 from orchestrator.store import incidents, listings
 from orchestrator.store.incidents import Incident
 from orchestrator.store.listings import Cell, Change, Culprit
+from orchestrator.triage.green import last_green, trunk
 
 COMMITS = 30
 _MOST_COLUMNS = 120

@@ -11,12 +11,12 @@ from flows.wire.report import AttemptReport, JobReport
 from flows.wire.status import Status
 from orchestrator.api.access import RowId
 from orchestrator.api.files import INERT
+from orchestrator.model.records import Attempt
 from orchestrator.operations.retention import is_expired
 from orchestrator.reports.building import run_reports
 from orchestrator.reports.html.failures import cards
 from orchestrator.reports.html.summaries import summaries
 from orchestrator.store import attempts, jobs, listings, runs
-from orchestrator.store.records import Attempt
 from orchestrator.web.logs.excerpts import excerpt, folds
 from orchestrator.web.logs.places import first_error, of_test
 from orchestrator.web.logs.search import search

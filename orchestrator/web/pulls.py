@@ -3,12 +3,11 @@
 from fastapi import APIRouter, Response
 
 from orchestrator.api.access import RowId
-from orchestrator.pulls.aggregate import aggregate
+from orchestrator.model.records import Run
 from orchestrator.pulls.state import PullState
-from orchestrator.pulls.view import other_runs, pull_view
+from orchestrator.pulls.view import aggregate, other_runs, pull_view
 from orchestrator.reports.html.failures import cards
 from orchestrator.store import listings
-from orchestrator.store.records import Run
 from orchestrator.web.responses import page
 from orchestrator.web.visits import ReadableRepo, Skip, TheVisit
 

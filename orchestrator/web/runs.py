@@ -6,12 +6,12 @@ from fastapi import APIRouter, Response
 
 from flows.wire.status import Status
 from orchestrator.api.access import RowId, readable_repos
-from orchestrator.investigation import bisection
+from orchestrator.model.records import Purpose
 from orchestrator.reports.building import run_reports
 from orchestrator.reports.html.failures import cards
 from orchestrator.reports.html.run import run_view
 from orchestrator.store import incidents, listings, runs
-from orchestrator.store.records import Purpose
+from orchestrator.triage import bisect
 from orchestrator.web.responses import page
 from orchestrator.web.visits import Number, ReadableRepo, Skip, TheVisit
 
@@ -71,7 +71,7 @@ def show_run(visit: TheVisit, run_id: RowId) -> Response:
         run = runs.get(db, run_id)
         visit.may_read(run.repo)
         view = run_view(visit.farm, db, run, _FIRST_FAILURES)
-        bisected = bisection.report(db, run_id)
+        bisected = bisect.report(db, run_id)
     experiment = run.purpose is Purpose.EXPERIMENT
     return page(
         visit, "run.html", repo=run.repo, view=view, bisection=bisected, experiment=experiment

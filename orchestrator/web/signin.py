@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Response
 
 from flows.errors import NotAllowedError
 from orchestrator.api import access
+from orchestrator.model.records import Role
 from orchestrator.store import tokens
-from orchestrator.store.records import Role
 from orchestrator.web.responses import page, redirect
 from orchestrator.web.tickets import SESSION
 from orchestrator.web.visits import COOKIE, Form, TheVisit, Visit

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from flows.wire.history import Execution
-from orchestrator.investigation.mutes import unknown_test
 from orchestrator.store import history
+from orchestrator.triage.mutes import unknown_test
 from orchestrator.web.charts import duration_charts
 from orchestrator.web.responses import page
 from orchestrator.web.visits import ReadableRepo, TheVisit

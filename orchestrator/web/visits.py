@@ -11,8 +11,8 @@ from fastapi import Depends, Query, Request
 from flows.errors import InputError, NotAllowedError, NotFoundError
 from orchestrator.api import access
 from orchestrator.farm import Farm
+from orchestrator.model.records import Caller, Role
 from orchestrator.store import lab, listings, tokens
-from orchestrator.store.records import Caller, Role
 from orchestrator.web.tickets import Tickets
 
 COOKIE = "rigci"

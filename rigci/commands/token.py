@@ -71,8 +71,8 @@ def revoke(name: Name, config: Config, json: JsonFlag = False) -> None:
 
 
 def create_token(config: Path, name: str, role: str) -> str:
+    from orchestrator.model.records import Role
     from orchestrator.store import tokens
-    from orchestrator.store.records import Role
     from rigci.home import user
 
     with _open(config) as farm, farm.write() as db:

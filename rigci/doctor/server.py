@@ -13,9 +13,9 @@ from flows.errors import InputError, RigciError
 from orchestrator.config.credentials import broker_url, database_url
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.config.server import RepoConfig, ServerConfig
+from orchestrator.files.mirrors import Mirror
 from orchestrator.forges.connect import connect, serves_git
-from orchestrator.mirrors import Mirror
-from orchestrator.pulls.green_branch import require_green_flows
+from orchestrator.publish.follow import require_green_flows
 from orchestrator.server.listener import bind
 from orchestrator.store import dump, migrations, outbox
 from orchestrator.store.database import Database

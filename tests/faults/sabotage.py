@@ -15,7 +15,7 @@ def _no_guard():
 
 def _no_offsets():
     """The server appends a piece of a log each time that it is sent."""
-    from orchestrator.store.logs import Log
+    from orchestrator.files.logs import Log
 
     append = Log.append
     Log.append = lambda log, _, data: append(log, log.size, data)

@@ -17,12 +17,14 @@ from flows.wire.status import Reason, Status
 from flows.wire.worker import DeviceReport, Presence
 from orchestrator.config.server import RepoConfig, ServerConfig
 from orchestrator.farm import Farm
-from orchestrator.investigation import experiments
+from orchestrator.files.blobs import Upload
+from orchestrator.lab import leases
+from orchestrator.lab.attempts import claim, finish
 from orchestrator.reports.building import run_report
-from orchestrator.scheduling import claims, leases, recording, starting
-from orchestrator.scheduling.scheduler import Scheduler
+from orchestrator.runs import create
+from orchestrator.runs.scheduler import Scheduler
 from orchestrator.store import attempts, jobs
-from orchestrator.store.blobs import Upload
+from orchestrator.triage import judge
 from tests.repos import Repo
 
 
@@ -72,14 +74,16 @@ class Rig:
         self.holding = {}
         """The worker of each claimed attempt."""
         self.sent = []
-        self.duties = [lambda: experiments.step(self.farm)]
+        self.duties = [lambda: judge.step(self.farm)]
         """More steps for `settle` to take."""
         self.farm = Farm(self.config)
         self.farm.now = lambda: self.time
         self.restart_scheduler()
 
     def restart_scheduler(self):
-        self.scheduler = Scheduler(self.farm, lambda *message: self.sent.append(message))
+        self.scheduler = Scheduler(
+            self.farm, lambda *message: self.sent.append(message), judge.judge
+        )
 
     def close(self):
         self.farm.close()
@@ -98,9 +102,7 @@ class Rig:
             return leases.heartbeat(self.farm, db, presence)
 
     def trigger(self, flow="ci", **request):
-        run = starting.trigger(
-            self.farm, RunRequest(repo="project", flow=flow, **request), "tester"
-        )
+        run = create.trigger(self.farm, RunRequest(repo="project", flow=flow, **request), "tester")
         self.settle()
         return run
 
@@ -136,7 +138,7 @@ class Rig:
     def claim(self, job=None):
         """Claim the first attempt on offer, and return its assignment."""
         attempt = self.offered(job)[0]
-        assignment = claims.claim(self.farm, attempt.id, attempt.worker, "nonce")
+        assignment = claim(self.farm, attempt.id, attempt.worker, "nonce")
         self.holding[attempt.id] = attempt.worker
         return assignment
 
@@ -149,7 +151,7 @@ class Rig:
 
     def finish(self, assignment, outcome=None):
         worker = self.holding.pop(assignment.attempt)
-        recording.finish(self.farm, assignment.attempt, worker, "nonce", outcome or passed())
+        finish(self.farm, assignment.attempt, worker, "nonce", outcome or passed())
         self.settle()
 
     def play(self, script=lambda assignment: passed()):

@@ -9,10 +9,10 @@ import pytest
 
 from flows.errors import RigciError
 from flows.wire.status import Event
-from orchestrator.alerts import chat, watch
-from orchestrator.scheduling import starting
+from orchestrator.model.records import Origin
+from orchestrator.publish import alerts
+from orchestrator.runs import create
 from orchestrator.store import runs
-from orchestrator.store.records import Origin
 from tests.orchestrator.harness import Rig, ran
 
 ODD = "<!channel> @here"
@@ -43,7 +43,7 @@ def hook():
 @pytest.fixture
 def rig(tmp_path, database_url):
     with closing(Rig(tmp_path, database_url, {"notify": {"url-env": "HOOK"}})) as rig:
-        rig.duties.append(lambda: watch.step(rig.farm))
+        rig.duties.append(lambda: alerts.step(rig.farm))
         rig.repo.commit({".rigci/ci.yml": "jobs: {t: {steps: [{test: check}]}}", "bad": ""})
         rig.worker("w")
         yield rig
@@ -64,13 +64,13 @@ def play(rig):
 def nightly(rig, branch="main", event=Event.SCHEDULE):
     head = rig.farm.mirror("project").fetch()["refs/heads/main"]
     origin = Origin(repo="project", commit=head, actor="cron", event=event, branch=branch)
-    run = starting.start_run(rig.farm, origin, "ci")
+    run = create.start_run(rig.farm, origin, "ci")
     play(rig)
     return run
 
 
 def news(rig, hook):
-    chat.send(rig.farm, "project", hook.url)
+    alerts.send(rig.farm, "project", hook.url)
     heard, hook.heard = hook.heard, []
     return heard
 
@@ -100,7 +100,7 @@ def test_a_break_its_culprit_and_the_recovery_are_each_told_once(rig, hook):
 
     rig.repo.commit({"bad": ""})
     nightly(rig)
-    starting.rerun(rig.farm, broken, "ann")
+    create.rerun(rig.farm, broken, "ann")
     play(rig)
     (recovered,) = news(rig, hook)
     assert "recovered" in recovered
@@ -124,10 +124,10 @@ def test_a_forks_main_or_another_branch_neither_breaks_nor_mends_main(rig, hook)
     assert len(news(rig, hook)) == 1
     for whose in ({"branch": "topic"}, {"branch": "main", "fork": True, "pr": 1}):
         origin = Origin(repo="project", commit=good, actor="x", event=Event.SCHEDULE, **whose)
-        run = starting.start_run(rig.farm, origin, "ci")
+        run = create.start_run(rig.farm, origin, "ci")
         if origin.fork:
             rig.worker("w", forks=True)
-            starting.approve_run(rig.farm, run, "ann")
+            create.approve_run(rig.farm, run, "ann")
         play(rig)
         assert rig.report(run).status == "passed"
     nightly(rig)

@@ -4,7 +4,7 @@ import pytest
 
 from flows.errors import InputError, NotFoundError
 from orchestrator.config.server import RepoConfig
-from orchestrator.mirrors import GitError, Mirror
+from orchestrator.files.mirrors import GitError, Mirror
 from tests.repos import Repo
 from tests.waiting import free_port
 

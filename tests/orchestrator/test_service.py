@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from flows.library import stack_files
-from orchestrator.store.records import Role
+from orchestrator.model.records import Role
 from tests.orchestrator.pulls.serving import server_for, working
 from tests.phone import Lab
 from tests.rigci.commands import runner

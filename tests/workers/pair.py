@@ -5,8 +5,8 @@ import json
 import secrets
 
 from orchestrator.config.server import load_config
+from orchestrator.model.records import Role
 from orchestrator.server import Server
-from orchestrator.store.records import Role
 from rigci import Client
 from tests.proxy import Proxy
 from tests.repos import Repo

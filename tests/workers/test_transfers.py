@@ -8,8 +8,8 @@ import pytest
 
 from flows.errors import InputError
 from flows.wire.spec import Artifact
-from orchestrator.scheduling import recording
-from orchestrator.store.blobs import Upload
+from orchestrator.files.blobs import Upload
+from orchestrator.lab import attempts
 from tests.waiting import until
 from tests.workers.pair import Pair
 from workers.artifacts import Transfers
@@ -212,8 +212,8 @@ def test_an_outcome_that_the_server_cannot_store_ends_in_an_error(pair, monkeypa
         assert not outcome.steps, "a fault in the server"
         real(farm, attempt, worker, nonce, outcome)
 
-    real = recording.finish
-    monkeypatch.setattr(recording, "finish", finish)
+    real = attempts.finish
+    monkeypatch.setattr(attempts, "finish", finish)
     monkeypatch.setattr("workers.uplink._MOST_BREAKS", 2)
     job = pair.job("true", checkout=False)
     assert (job["status"], job["reason"]) == ("error", "worker-fault")

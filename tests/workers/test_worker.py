@@ -7,7 +7,7 @@ from celery import Celery
 
 from flows.errors import InputError, NotAllowedError, RigciError
 from flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
-from orchestrator.store.records import Role
+from orchestrator.model.records import Role
 from tests.waiting import free_port, until
 from tests.workers.bench import is_gone
 from tests.workers.pair import Pair
@@ -156,7 +156,7 @@ def test_a_worker_short_of_disk_takes_no_job_and_says_why(pair):
 
 @pytest.mark.parametrize(("breaks", "status"), [(2, "error"), (10**9, "cancelled")])
 def test_a_claim_that_always_fails_ends(pair, monkeypatch, breaks, status):
-    monkeypatch.setattr("orchestrator.scheduling.claims.Assignment", None)
+    monkeypatch.setattr("orchestrator.lab.attempts.Assignment", None)
     monkeypatch.setattr("workers.uplink._MOST_BREAKS", breaks)
     pair.worker()
     run = pair.start({"job": {"steps": ["true"]}})

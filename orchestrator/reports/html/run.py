@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flows.wire.report import RunReport
 from orchestrator.farm import Farm
+from orchestrator.model.records import Run
 from orchestrator.reports.building import run_reports
 from orchestrator.reports.html.failures import Cards, cards
 from orchestrator.reports.html.graph import Graph, graph
@@ -14,7 +15,6 @@ from orchestrator.reports.reproduce import run_command
 from orchestrator.store import listings
 from orchestrator.store.database import Db
 from orchestrator.store.listings import Files
-from orchestrator.store.records import Run
 
 _MOST_FILES = 8
 

@@ -9,9 +9,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from flows.wire.report import Failure, JobReport, RunReport
 from flows.wire.status import Status
+from orchestrator.model.records import Run
 from orchestrator.reports import digest, wording
 from orchestrator.store.listings import Cell
-from orchestrator.store.records import Run
 
 STYLE = Path(__file__).with_name("report.css")
 

@@ -2,6 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
 
+from orchestrator.model.triage import Experiment, Mark, Unavailable
 from orchestrator.store.tables.columns import (
     Id,
     Json,
@@ -15,8 +16,6 @@ from orchestrator.store.tables.columns import (
     partial_index,
     required,
 )
-from orchestrator.triage.bisect import Mark
-from orchestrator.triage.facts import Experiment, Unavailable
 
 inquiries = Table(
     "inquiries",

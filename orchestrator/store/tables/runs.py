@@ -7,7 +7,7 @@ from flows.wire.outcome import StepResult
 from flows.wire.report import Findings
 from flows.wire.spec import JobSpec, RunOptions
 from flows.wire.status import Event, Reason, Status
-from orchestrator.store.records import Demand, Priority, Purpose, Stage
+from orchestrator.model.records import Demand, Priority, Purpose, Stage
 from orchestrator.store.tables.columns import (
     Choice,
     Id,

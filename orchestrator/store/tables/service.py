@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Index, Table
 
-from orchestrator.store.records import Role
+from orchestrator.model.records import Role
 from orchestrator.store.tables.columns import (
     Choice,
     Id,

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from flows.wire.outcome import StepResult
 from flows.wire.report import AttemptReport
 from flows.wire.status import Status
-from orchestrator.store.logs import Log
+from orchestrator.files.logs import Log
 from orchestrator.web.logs.colours import Pen
 
 LINES = 400

@@ -10,9 +10,9 @@ from itertools import islice
 from flows.excerpts import place_of
 from flows.wire.report import AttemptReport, Failure
 from flows.wire.status import Status
+from orchestrator.files.logs import Log
 from orchestrator.reports.digest import told_once
 from orchestrator.reports.wording import printable
-from orchestrator.store.logs import Log
 
 _HEADINGS = [
     re.compile(pattern)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.store.logs import Log
+from orchestrator.files.logs import Log
 
 _MOST_HITS = 50
 _SECONDS = 0.06

@@ -8,10 +8,10 @@ import requests
 
 from flows import VERSION
 from orchestrator.api.app import create_app
-from orchestrator.scheduling import ending
+from orchestrator.model.records import Role
+from orchestrator.runs import cancel
 from orchestrator.server.listener import Listener, bind
 from orchestrator.store import tokens
-from orchestrator.store.records import Role
 from tests.orchestrator.harness import Rig, phone, ran
 
 FLOW = """
@@ -62,7 +62,7 @@ class Served:
         if self.held.attempt not in {attempt.id for attempt in self.rig.live()}:
             self.ask("admin", "POST", "/api/v1/workers/worker/resume")
             for run in {attempt.run_id for attempt in self.rig.offered()}:
-                ending.cancel_run(self.rig.farm, run, "tester")
+                cancel.cancel_run(self.rig.farm, run, "tester")
             self.hold()
 
     def headers(self, who):

@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.api import gate, rates
 from orchestrator.api.rates import BURST_SECONDS, Rate
-from orchestrator.store import allowance
+from orchestrator.files import uploads
 from tests.orchestrator.api.served import DIGEST, served
 
 MIB = 1 << 20
@@ -110,9 +110,9 @@ def test_an_attempts_uploads_share_one_limit(api):
 
 
 def test_a_blob_cannot_grow_for_free_nor_can_blobs_be_endless(tmp_path, monkeypatch):
-    monkeypatch.setattr(allowance, "FILES", 2)
+    monkeypatch.setattr(uploads, "FILES", 2)
     asked = [("a", 1), ("a", 11), ("a", 10), ("b", 0), ("c", 0), ("a", 10)]
-    granted = [allowance.reserve(tmp_path, digest, size, 10) for digest, size in asked]
+    granted = [uploads.reserve(tmp_path, digest, size, 10) for digest, size in asked]
     assert granted == [True, False, True, True, False, True]
 
 

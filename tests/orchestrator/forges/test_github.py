@@ -6,6 +6,7 @@ import requests
 from flows.errors import InputError
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.config.server import RepoConfig
+from orchestrator.files.mirrors import GitError, Mirror
 from orchestrator.forges import github_app
 from orchestrator.forges.connect import connect
 from orchestrator.forges.protocol import (
@@ -16,7 +17,6 @@ from orchestrator.forges.protocol import (
     Stance,
     State,
 )
-from orchestrator.mirrors import GitError, Mirror
 from tests.github import REPO, TOKEN, RefusalError, new_app_key, running_github
 from tests.waiting import free_port
 

@@ -8,11 +8,11 @@ import pytest
 from sqlalchemy import inspect
 
 from orchestrator.farm import Farm
+from orchestrator.model.records import Role
 from orchestrator.operations import archive, backup
 from orchestrator.operations.restore import restore
 from orchestrator.store import dump, tokens
 from orchestrator.store.database import DatabaseError
-from orchestrator.store.records import Role
 from tests.orchestrator.harness import Rig, passed
 from tests.orchestrator.triage.project import BUILT, Project, fails, passes
 from tests.rigci.commands import state_of

@@ -8,15 +8,15 @@ from sqlalchemy import func, select
 from flows.aging import DOUBTED_DAYS
 from flows.errors import NotFoundError
 from orchestrator.config.server import DAY
-from orchestrator.investigation import bisection, experiments
+from orchestrator.files.blobs import Upload
 from orchestrator.operations import duties, retention
 from orchestrator.operations.packing import pack_mirrors
 from orchestrator.store import alerts, expiry
-from orchestrator.store.blobs import Upload
 from orchestrator.store.tables.history import series
 from orchestrator.store.tables.pulls import pulls as pull_rows
 from orchestrator.store.tables.runs import attempts, jobs, results, runs
 from orchestrator.store.tables.service import notices
+from orchestrator.triage import bisect, judge
 from tests.orchestrator.harness import passed
 from tests.orchestrator.triage.project import BUILT, HOST, fails, passes, verdicts
 
@@ -142,10 +142,10 @@ def test_runs_stay_while_triage_or_a_bisection_needs_them(project, rig):
     assert project.hidden_runs()[0].finished
     assert sweep_after(rig, 400)["runs"] == 0
 
-    rig.duties.append(lambda: experiments.step(rig.farm))
+    rig.duties.append(lambda: judge.step(rig.farm))
     project.play()
     with rig.farm.write() as db:
-        bisection.start(rig.farm, db, run)
+        bisect.start(rig.farm, db, run)
     sweep_after(rig, 400)
     assert rig.report(run).blocking
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from orchestrator.scheduling import starting
-from orchestrator.store.records import Origin
+from orchestrator.model.records import Origin
+from orchestrator.runs import create
 from tests.orchestrator.api.served import served
 
 
@@ -40,7 +40,7 @@ def test_metrics_count_what_waits_runs_and_has_ended(tmp_path, database_url):
 def test_the_audit_command_lists_who_did_what_newest_first(tmp_path, rigci, monkeypatch):
     with served(tmp_path) as api:
         fork = Origin(repo="project", commit=api.rig.report(1).commit, actor="x", fork=True)
-        run = starting.start_run(api.rig.farm, fork, "ci")
+        run = create.start_run(api.rig.farm, fork, "ci")
         api.ask("admin", "POST", f"/api/v1/runs/{run}/approve")
         api.revoke("worker")
         api.ask("admin", "POST", "/api/v1/mutes", {"test": "t", "until": "2030-01-02T00:00:00Z"})

@@ -5,9 +5,9 @@ import itertools
 from datetime import UTC, datetime
 
 from orchestrator.forges.webhooks import Hint
-from orchestrator.investigation import experiments
-from orchestrator.pulls.duties import duties
+from orchestrator.server.duties import forge_duties
 from orchestrator.store import deliveries, runs
+from orchestrator.triage import judge
 from tests.github import running_github
 from tests.orchestrator.harness import Rig, passed
 
@@ -30,8 +30,8 @@ class Hub(Rig):
 
     def restart(self):
         """Forget all that a server holds in memory."""
-        own = duties(self.farm, self.github.clock)
-        self.duties = [duty.step for duty in [*experiments.duties(self.farm), *own]]
+        own = forge_duties(self.farm, self.github.clock)
+        self.duties = [duty.step for duty in [*judge.duties(self.farm), *own]]
         self.sync()
 
     def sync(self):

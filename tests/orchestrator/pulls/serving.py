@@ -3,8 +3,8 @@
 import contextlib
 
 from orchestrator.config.server import ServerConfig
+from orchestrator.model.records import Role
 from orchestrator.server import Server
-from orchestrator.store.records import Role
 from workers.app import Worker
 from workers.config import WorkerConfig
 

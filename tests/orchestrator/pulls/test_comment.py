@@ -5,9 +5,9 @@ from markdown_it import MarkdownIt
 from flows.wire.outcome import ErrorLine
 from flows.wire.report import Failure
 from flows.wire.status import Verdict
-from orchestrator.pulls.comment import Preview, draw
+from orchestrator.publish.comment import Preview, draw
+from orchestrator.publish.statuses import annotations, flow_check
 from orchestrator.pulls.state import MergeCheck, Omission, Start, Waiver
-from orchestrator.pulls.statuses import annotations, flow_check
 from orchestrator.pulls.view import pull_view
 from orchestrator.store import incidents
 from tests.orchestrator.harness import failed

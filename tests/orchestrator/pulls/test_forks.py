@@ -3,7 +3,7 @@
 import pytest
 
 from flows.wire.status import Status
-from orchestrator.scheduling.starting import approve_run, rerun
+from orchestrator.runs.create import approve_run, rerun
 from tests.orchestrator.pulls.hub import flow
 
 

@@ -7,8 +7,8 @@ from flows.library import stack_files
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.forges.connect import connect
 from orchestrator.forges.protocol import Check, ForgeRefusedError, Stance, State
+from orchestrator.model.records import Role
 from orchestrator.store import runs
-from orchestrator.store.records import Role
 from rigci import Client
 from rigci.doctor.checks import TroubleError
 from rigci.doctor.server import checks

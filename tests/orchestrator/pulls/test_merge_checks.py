@@ -1,8 +1,7 @@
 import pytest
 
 from orchestrator.config.forge import LinkRule
-from orchestrator.pulls.links import find_links
-from orchestrator.pulls.merge_checks import read_signers
+from orchestrator.pulls.checks import find_links, read_signers
 from tests.github import RefusalError
 
 RULES = [

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.pulls import pacing, publishing
-from orchestrator.pulls.pacing import Allowance, Gist, Urgency
-from orchestrator.scheduling import claims, recording
+from orchestrator.lab import attempts
+from orchestrator.publish import follow
+from orchestrator.pulls.outbox import Allowance, Gist, Urgency, after_sending, gap
 from orchestrator.store import incidents, outbox, runs
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
@@ -33,8 +33,8 @@ def test_a_run_of_200_jobs_costs_at_most_30_writes_and_its_end_is_not_delayed(ma
     hub.worker("lab", slots=200)
     number = hub.open()
     for index, attempt in enumerate(hub.offered()):
-        claims.claim(hub.farm, attempt.id, "lab", "nonce")
-        recording.finish(hub.farm, attempt.id, "lab", "nonce", failed() if index % 2 else passed())
+        attempts.claim(hub.farm, attempt.id, "lab", "nonce")
+        attempts.finish(hub.farm, attempt.id, "lab", "nonce", failed() if index % 2 else passed())
         if index % 8 == 1:
             hub.wait(120)
     hub.sync()
@@ -45,12 +45,12 @@ def test_a_run_of_200_jobs_costs_at_most_30_writes_and_its_end_is_not_delayed(ma
 
 @given(st.lists(st.tuples(st.floats(0, 300), st.booleans()), min_size=200, max_size=200))
 def test_however_results_come_their_edits_are_bounded(results):
-    pace, now, sent, news, edits = pacing.after_sending(None, Gist(result="")), 0, 0, 0, 0
+    pace, now, sent, news, edits = after_sending(None, Gist(result="")), 0, 0, 0, 0
     for pause, is_failure in results:
         now, news = now + pause, news + is_failure
         gist = Gist(result="", news=str(news))
-        if now - sent >= pacing.gap(pace, gist):
-            pace, sent, edits = pacing.after_sending(pace, gist), now, edits + 1
+        if now - sent >= gap(pace, gist):
+            pace, sent, edits = after_sending(pace, gist), now, edits + 1
     assert edits <= 30 - 6
 
 
@@ -172,7 +172,7 @@ def test_an_upgrade_that_changes_every_gist_posts_nothing_again(make_hub, monkey
     hub.wait(3600)
     hub.sync()
     writes = len(hub.github.writes)
-    monkeypatch.setattr(publishing, "_digest", lambda *facts: "another")
+    monkeypatch.setattr(follow, "_digest", lambda *facts: "another")
     (run,) = hub.runs()
     with hub.farm.write() as db:
         runs.update(db, run.id, hub.time)

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from flows.wire.status import Status
-from orchestrator.mirrors import GitError, Mirror
+from orchestrator.files.mirrors import GitError, Mirror
 from orchestrator.pulls.view import other_runs, pull_view
-from orchestrator.scheduling import starting
+from orchestrator.runs import create
 from orchestrator.store import incidents
 from tests.github import new_app_key
 from tests.orchestrator.harness import failed, passed, phone, ran
@@ -348,7 +348,7 @@ def test_reopening_replaces_a_rerun_that_it_cancels(hub):
     number = hub.open()
     hub.github.edit(number, state="closed")
     hub.poll()
-    starting.rerun(hub.farm, hub.runs()[0].id, "ann")
+    create.rerun(hub.farm, hub.runs()[0].id, "ann")
     hub.github.edit(number, state="open")
     hub.poll()
     hub.work()

@@ -6,7 +6,7 @@ import pytest
 
 from flows.errors import RigciError
 from flows.wire.status import Event, Reason, Status
-from orchestrator.pulls.duties import duties
+from orchestrator.server.duties import forge_duties
 from orchestrator.store import runs
 from tests.orchestrator.harness import Rig, failed, passed
 from tests.orchestrator.pulls.hub import flow
@@ -27,7 +27,7 @@ class Remote(Rig):
         self.restart()
 
     def restart(self):
-        self.duties = [duty.step for duty in duties(self.farm, lambda: self.time.timestamp())]
+        self.duties = [duty.step for duty in forge_duties(self.farm, lambda: self.time.timestamp())]
 
     def poll(self):
         """The runs that it starts, as `flow@ref`."""
@@ -107,7 +107,7 @@ def test_a_remote_that_is_away_is_caught_up_with(remote, caplog):
 
 
 def test_without_poll_or_forge_nothing_is_watched(rig):
-    assert duties(rig.farm) == []
+    assert forge_duties(rig.farm) == []
 
 
 def test_the_green_branch_moves_only_forwards_and_starts_nothing(tmp_path):

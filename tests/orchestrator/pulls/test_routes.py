@@ -9,8 +9,8 @@ import requests
 
 from flows.errors import InputError
 from orchestrator.forges.webhooks import BODY_BYTES, Hint, read_hint
+from orchestrator.model.records import Role
 from orchestrator.store import deliveries, runs
-from orchestrator.store.records import Role
 from rigci.cli import main
 from tests.github import REPO, SECRET, TOKEN, running_github, signature
 from tests.github_spec import webhook_payload

@@ -4,8 +4,7 @@ import pytest
 
 from flows.errors import NotFoundError, RigciError
 from orchestrator.reports.schedules import schedule_infos
-from orchestrator.scheduling.cron import Cron, set_paused
-from orchestrator.scheduling.ticks import due_tick, next_tick
+from orchestrator.runs.cron import Cron, due_tick, next_tick, set_paused
 from orchestrator.store import runs
 
 NIGHTLY = """

@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 
 from flows.errors import InputError
-from orchestrator.scheduling import ending, starting
-from orchestrator.scheduling.drafts import draft_or_problem
+from orchestrator.model.records import Origin
+from orchestrator.runs import cancel, create
+from orchestrator.runs.plan import draft_or_problem
 from orchestrator.store import audit
-from orchestrator.store.records import Origin
 from tests.orchestrator.harness import Rig
 
 FLOW = "jobs: {a: {secrets: [ANY, MAIN, TAGS], unstable: true, steps: [{run: make}]}}"
@@ -40,13 +40,13 @@ def push_to_fork(rig):
 def test_a_fork_runs_only_once_approved_and_only_that_commit(rig):
     commit = push_to_fork(rig)
     by_ref, by_hash = rig.trigger(ref="refs/pull/7/head"), rig.trigger(ref=commit)
-    ending.cancel_run(rig.farm, by_hash, "ann")
+    cancel.cancel_run(rig.farm, by_hash, "ann")
     rig.settle()
-    again = starting.rerun(rig.farm, by_hash, "ann")
+    again = create.rerun(rig.farm, by_hash, "ann")
     assert rig.play() == []
     assert {rig.report(run).status for run in (by_ref, again)} == {"awaiting-approval"}
     assert rig.job(by_ref).blocking, "a fork cannot mark its own job unstable"
-    starting.approve_run(rig.farm, by_ref, "ann")
+    create.approve_run(rig.farm, by_ref, "ann")
     assert [(one.run, one.secrets) for one in rig.play()] == [(by_ref, {}), (again, {})]
     assert [attempt.worker for attempt in rig.job(by_ref).attempts] == ["open"]
     with rig.farm.read() as db:
@@ -89,7 +89,7 @@ def test_a_secret_that_the_repository_lacks_is_refused(rig):
         rig.trigger()
     draft = draft_or_problem(rig.farm, Origin(repo="project", commit=commit, actor="a push"), "ci")
     with rig.farm.write() as db:
-        pushed = starting.create_run(rig.farm, db, draft)
+        pushed = create.create_run(rig.farm, db, draft)
     assert (rig.report(pushed).status, rig.report(pushed).blocking) == ("failed", True)
     assert cause in rig.report(pushed).message
 
@@ -100,7 +100,7 @@ def test_a_secret_with_no_value_is_refused_only_where_it_would_be_granted(rig, m
     earlier = rig.trigger()
     rig.play()
     monkeypatch.delenv("THE_SECRET")
-    for start in (rig.trigger, lambda: starting.rerun(rig.farm, earlier, "ann")):
+    for start in (rig.trigger, lambda: create.rerun(rig.farm, earlier, "ann")):
         with pytest.raises(InputError, match="MAIN, but the server's variable THE_SECRET is not"):
             start()
     rig.trigger(ref="topic")

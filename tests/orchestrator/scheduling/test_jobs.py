@@ -5,7 +5,7 @@ import pytest
 from flows.errors import ConflictError, InputError, NotFoundError
 from flows.wire.outcome import Outcome
 from orchestrator.reports.building import artifact_reports
-from orchestrator.scheduling import advancing, ending, starting
+from orchestrator.runs import advance, cancel, create
 from orchestrator.store import jobs
 from tests.orchestrator.harness import failed, lost_device, passed, phone, ran
 
@@ -177,7 +177,7 @@ def test_a_cancelled_job_holds_its_device_until_its_worker_has_stopped_it(any_ri
     rig = any_rig
     run = start(rig, ON_DEVICE, phone("p1"))
     running, next_run = rig.claim(), rig.trigger()
-    ending.cancel_run(rig.farm, run, "ann")
+    cancel.cancel_run(rig.farm, run, "ann")
     rig.wait(1)
     assert ("w", None) in rig.sent
     assert rig.beat("w").cancel == (running.attempt,)
@@ -191,9 +191,9 @@ def test_rerunning_failed_jobs_keeps_the_passes_that_still_hold(any_rig):
     rig = any_rig
     run = start(rig, CHAIN)
     with pytest.raises(ConflictError, match="is queued"):
-        starting.rerun(rig.farm, run, "ann")
+        create.rerun(rig.farm, run, "ann")
     rig.play(lambda a: failed() if a.spec.job.name == "build (A)" else passed())
-    again = starting.rerun(rig.farm, run, "ann", failed_only=True)
+    again = create.rerun(rig.farm, run, "ann", failed_only=True)
     played = rig.play(lambda _: ran({"a": "passed"}))
     assert [one.spec.job.name for one in played] == ["build (A)", "test"]
     report = rig.report(again)
@@ -211,8 +211,8 @@ def test_a_selected_test_must_execute_somewhere(rig, test, status):
 
 
 def test_a_fault_in_one_job_fails_it_and_spares_the_others(rig, monkeypatch):
-    real = advancing.judge
-    monkeypatch.setattr(advancing, "judge", lambda *a: 1 / 0 if a[3].name == "lint" else real(*a))
+    real = advance.judge
+    monkeypatch.setattr(advance, "judge", lambda *a: 1 / 0 if a[3].name == "lint" else real(*a))
     run = start(rig, CHAIN)
     rig.play(lambda _: ran({"a": "passed"}))
     assert states(rig, run)["lint"] == ("error", "incomplete", True)

@@ -9,10 +9,20 @@ from flows.wire.cases import Case, Try
 from flows.wire.lab import Reservation
 from flows.wire.outcome import LogPiece, Outcome, TryBatch
 from flows.wire.spec import Artifact
-from orchestrator.scheduling import claims, devices, recording
-from orchestrator.scheduling.claims import LeaseLostError
+from orchestrator.files.uploads import GapError
+from orchestrator.lab import attempts as recording
+from orchestrator.lab import devices as devices
+from orchestrator.lab.attempts import (
+    LeaseLostError,
+    TooLargeError,
+    append_log,
+    claim,
+    finish,
+    record_tries,
+)
+from orchestrator.lab.devices import reserve
 from orchestrator.store import attempts, results
-from orchestrator.store.uploads import GapError
+from orchestrator.triage import quarantine
 from tests.orchestrator.harness import passed, phone, ran
 
 HOST_JOB = "jobs: {a: {steps: [{run: make}]}}"
@@ -30,11 +40,11 @@ def test_a_claim_can_be_repeated_but_not_taken_over(any_rig):
     start(any_rig)
     (attempt,) = any_rig.offered()
     with pytest.raises(LeaseLostError):
-        claims.claim(any_rig.farm, attempt.id, "w2", "theirs")
+        claim(any_rig.farm, attempt.id, "w2", "theirs")
     first = any_rig.claim()
-    assert claims.claim(any_rig.farm, attempt.id, "w1", "nonce") == first
+    assert claim(any_rig.farm, attempt.id, "w1", "nonce") == first
     with pytest.raises(LeaseLostError):
-        claims.claim(any_rig.farm, attempt.id, "w1", "another")
+        claim(any_rig.farm, attempt.id, "w1", "another")
 
 
 def test_a_lost_message_is_sent_again_and_then_placed_elsewhere(any_rig):
@@ -115,8 +125,8 @@ def test_a_device_that_could_not_be_leased_costs_no_attempt(rig):
 def test_a_worker_is_told_which_devices_people_have_taken_out(rig):
     assert rig.worker("w1", phone("p1"), phone("p2"), phone("p3")).spared == ()
     with rig.farm.write() as db:
-        devices.reserve(rig.farm, db, Reservation(serial="p1", seconds=60), "ann")
-        devices.quarantine(rig.farm, db, "p3", "swollen", "ann")
+        reserve(rig.farm, db, Reservation(serial="p1", seconds=60), "ann")
+        quarantine.quarantine(rig.farm, db, "p3", "swollen", "ann")
     assert sorted(rig.beat("w1").spared) == ["p1", "p3"]
 
 
@@ -126,16 +136,16 @@ def test_pieces_may_be_repeated_but_never_leave_a_gap(any_rig):
     attempt = rig.claim().attempt
     tries = [Try(case=Case(id=f"t{n}\0", status="passed"), step=0) for n in range(3)]
     for _ in range(2):
-        assert recording.append_log(rig.farm, attempt, 0, b"one\n") == 4
+        assert append_log(rig.farm, attempt, 0, b"one\n") == 4
         with rig.farm.write() as db:
             batch = TryBatch(tries=tries[:2])
-            assert recording.record_tries(db, attempts.get(db, attempt), batch) == 2
+            assert record_tries(db, attempts.get(db, attempt), batch) == 2
     with pytest.raises(GapError) as gap:
-        recording.finish(rig.farm, attempt, "w1", "nonce", passed(log=LogPiece(offset=5)))
+        finish(rig.farm, attempt, "w1", "nonce", passed(log=LogPiece(offset=5)))
     assert gap.value.held == {"log": 4, "tries": 2}
     end = passed(log=LogPiece(offset=2, text="e\ntwo\n"), tries=TryBatch(first=1, tries=tries[1:]))
     for _ in range(2):
-        recording.finish(rig.farm, attempt, "w1", "nonce", end)
+        finish(rig.farm, attempt, "w1", "nonce", end)
     assert rig.farm.log(attempt).read(0, 99) == b"one\ntwo\n"
     with rig.farm.read() as db:
         assert [one.case.id[:2] for one in results.tries(db, attempt)] == ["t0", "t1", "t2"]
@@ -168,5 +178,5 @@ def test_a_worker_that_beats_but_never_claims_ends_the_job_at_its_queue_timeout(
 def test_an_attempts_results_are_capped(rig, monkeypatch):
     monkeypatch.setattr(recording, "MOST_TRIES", 1)
     start(rig)
-    with pytest.raises(recording.TooLargeError, match="may report 1 test results"):
+    with pytest.raises(TooLargeError, match="may report 1 test results"):
         rig.finish(rig.claim(), ran({"a": "passed", "b": "passed"}))

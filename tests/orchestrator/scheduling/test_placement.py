@@ -7,9 +7,11 @@ import pytest
 from flows.errors import ConflictError, NotAllowedError, NotFoundError
 from flows.wire.lab import Reservation
 from flows.wire.spec import Artifact
+from orchestrator.lab import devices
+from orchestrator.model.records import Caller, Origin, Priority, Role
 from orchestrator.reports.lab import device_infos
-from orchestrator.scheduling import devices, starting
-from orchestrator.store.records import Caller, Origin, Priority, Role
+from orchestrator.runs import create
+from orchestrator.triage import quarantine
 from tests.orchestrator.harness import Rig, passed, phone
 
 DEVICE_JOB = "jobs: {a: {device: {soc: SM8650}, steps: [{run: make}]}}"
@@ -22,7 +24,7 @@ def commit(rig, flow):
 def start_with(rig, priority):
     head = rig.farm.mirror("project").fetch()["refs/heads/main"]
     origin = Origin(repo="project", commit=head, actor="test", priority=priority)
-    return starting.start_run(rig.farm, origin, "ci")
+    return create.start_run(rig.farm, origin, "ci")
 
 
 def test_pull_requests_go_first_but_nothing_starves(any_rig):
@@ -123,7 +125,7 @@ def test_a_reservation_follows_the_running_job_and_expires(any_rig):
 def test_a_quarantined_device_and_a_drained_worker_get_no_jobs_until_put_back(rig):
     commit(rig, DEVICE_JOB)
     rig.worker("w", phone("p1"))
-    act(rig, devices.quarantine, "p1", "cracked", "ann")
+    act(rig, quarantine.quarantine, "p1", "cracked", "ann")
     act(rig, devices.set_drained, "w", "ann", drained=True)
     run = rig.trigger()
     assert rig.job(run).waiting_for == "a worker: w is draining"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from flows.wire.outcome import Outcome
-from orchestrator.scheduling import ending
-from orchestrator.scheduling.claims import LeaseLostError
+from orchestrator.lab.attempts import LeaseLostError
+from orchestrator.runs import cancel
 from orchestrator.store import lab, queue
 from tests.orchestrator.harness import Rig, failed, lost_device, passed, phone
 
@@ -76,7 +76,7 @@ class Farm(RuleBasedStateMachine):
     def cancel(self, which):
         run = self.runs[which % len(self.runs)]
         if not self.rig.report(run).finished:
-            ending.cancel_run(self.rig.farm, run, "test")
+            cancel.cancel_run(self.rig.farm, run, "test")
             self.rig.settle()
 
     @rule(seconds=st.sampled_from([11, 130]), silent=st.sets(workers))

@@ -15,9 +15,9 @@ from sqlalchemy.exc import IntegrityError
 
 from flows.errors import ConflictError, InputError, NotFoundError
 from orchestrator.farm import Farm
+from orchestrator.model.records import Role
 from orchestrator.store import attempts, audit, duties, tables, tokens
 from orchestrator.store.database import Database, DatabaseError, signal
-from orchestrator.store.records import Role
 from orchestrator.store.tables.columns import metadata
 from tests.orchestrator.harness import phone
 from tests.waiting import free_port, until

@@ -18,12 +18,12 @@ from flows.wire.spec import (
     Trust,
 )
 from flows.wire.status import Event
-from orchestrator.investigation.reconciler import Wish, experiment_key
+from orchestrator.model.records import Demand, Origin
+from orchestrator.model.triage import Hardware
 from orchestrator.store import rollups, tokens
-from orchestrator.store.records import Demand, Origin
 from orchestrator.store.tables.columns import hash_key
-from orchestrator.triage.facts import Hardware
-from orchestrator.triage.messages import symptom
+from orchestrator.triage.experiments import Wish, experiment_key
+from orchestrator.triage.rules.messages import symptom
 
 # As stored, with every default written out, so a default that changes is noticed too.
 PLAIN = """

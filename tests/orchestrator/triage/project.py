@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from flows.wire.cases import Case, CaseStatus, Try
 from flows.wire.outcome import ErrorLine, Outcome, StepResult, TryBatch
 from flows.wire.status import Event, Reason, Status
-from orchestrator.scheduling import starting
+from orchestrator.model.records import Origin, Purpose
+from orchestrator.runs import create
 from orchestrator.store import runs
-from orchestrator.store.records import Origin, Purpose
 
 SKIP = object()
 
@@ -106,11 +106,9 @@ class Project:
         target = mirror.fetch()["refs/heads/main"]
         origin = Origin(repo="project", commit=commit, actor="author", branch=branch)
         origin = replace(origin, event=Event.PULL_REQUEST, pr=number, fork=fork)
-        run = starting.start_run(
-            farm, starting.against(mirror, origin, target, "main", "main"), "ci"
-        )
+        run = create.start_run(farm, create.against(mirror, origin, target, "main", "main"), "ci")
         if fork:
-            starting.approve_run(farm, run, "maintainer")
+            create.approve_run(farm, run, "maintainer")
         self.play()
         return self.rig.report(run)
 

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flows.errors import ConflictError
-from orchestrator.investigation import bisection
-from orchestrator.triage.bisect import Found, Mark, next_step
+from orchestrator.model.triage import Mark
+from orchestrator.triage.bisect import report, start
+from orchestrator.triage.rules.bisect import Found, next_step
 from tests.orchestrator.triage.project import (
     BUILT,
     HOST,
@@ -21,10 +22,10 @@ NO_BUILD = {"make": breaks("error: no x")}
 def bisect(project, run):
     farm = project.rig.farm
     with farm.write() as db:
-        bisection.start(farm, db, run.id)
+        start(farm, db, run.id)
     project.play()
     with farm.read() as db:
-        found = bisection.report(db, run.id)
+        found = report(db, run.id)
     assert found.finished
     return found
 

@@ -8,8 +8,8 @@ from flows.errors import InputError
 from flows.wire.cases import Counts
 from flows.wire.outcome import TryBatch
 from flows.wire.status import Reason
-from orchestrator.investigation import inquiries
-from orchestrator.scheduling import ending
+from orchestrator.runs import cancel
+from orchestrator.triage import judge
 from tests.orchestrator.harness import failed, phone, ran
 from tests.orchestrator.triage.project import (
     BUILT,
@@ -359,7 +359,7 @@ def test_a_base_run_stops_only_when_nobody_waits_and_can_be_asked_for_again(proj
     for head in [rig.claim(), rig.claim()]:
         rig.finish(head, project.outcome(head))
     for run, expected in zip(asking, ["queued", "cancelled"], strict=True):
-        ending.cancel_run(rig.farm, run, "author")
+        cancel.cancel_run(rig.farm, run, "author")
         rig.settle()
         assert [hidden.status for hidden in project.hidden_runs()] == [expected]
     assert verdicts(project.check()) == {"t": "new"}
@@ -367,7 +367,7 @@ def test_a_base_run_stops_only_when_nobody_waits_and_can_be_asked_for_again(proj
 
 def test_a_fault_in_triage_never_ends_green(project, monkeypatch):
     project.commit({"t": passes}, HOST)
-    monkeypatch.setattr(inquiries, "decide", lambda facts: 1 / 0)
+    monkeypatch.setattr(judge, "decide", lambda facts: 1 / 0)
     report = project.run()
     assert (report.status, report.blocking) == ("error", True)
 

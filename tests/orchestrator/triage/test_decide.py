@@ -8,20 +8,10 @@ from benchmarks.triage import simulate
 from flows.wire.cases import Case, CaseStatus
 from flows.wire.outcome import ErrorLine
 from flows.wire.status import Reason, Status, Verdict
-from orchestrator.triage.decide import decide
-from orchestrator.triage.facts import (
-    Facts,
-    Hardware,
-    History,
-    Lineup,
-    Observation,
-    Purpose,
-    Result,
-    Step,
-    Suspect,
-    Unavailable,
-)
-from orchestrator.triage.messages import essence, symptom
+from orchestrator.model.triage import Hardware, History, Question, Unavailable
+from orchestrator.triage.rules.decide import decide
+from orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Step, Suspect
+from orchestrator.triage.rules.messages import essence, symptom
 
 FAILED = Step(name="s", status=Status.FAILED, reason=Reason.TESTS_FAILED, attempt=1)
 BROKE = Step(name="s", status=Status.FAILED, reason=Reason.INCOMPLETE)
@@ -93,7 +83,7 @@ def test_a_command_that_refuses_an_unknown_id_is_run_whole():
     facts = against((), failure())
     facts.answers[decide(facts).wanted[0]] = Result(steps=(BROKE,))
     (wanted,) = decide(facts).wanted
-    assert (wanted.purpose, wanted.selection.tests) == (Purpose.BASE_WHOLE, ())
+    assert (wanted.purpose, wanted.selection.tests) == (Question.BASE_WHOLE, ())
     facts.answers[wanted] = Result(steps=(Step(name="s", status=Status.PASSED),))
     assert decide(facts).failures[0].verdict is Verdict.NEW
 

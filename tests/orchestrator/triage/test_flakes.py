@@ -3,10 +3,10 @@
 import pytest
 
 from flows.wire.cases import Counts
+from orchestrator.model.triage import RECENT_RUNS
 from orchestrator.reports.building import case_reports
-from orchestrator.scheduling import devices
 from orchestrator.store import history, jobs, lab
-from orchestrator.triage.facts import RECENT_RUNS
+from orchestrator.triage import quarantine
 from tests.orchestrator.harness import lost_device, phone
 from tests.orchestrator.triage.project import (
     BUILT,
@@ -197,7 +197,7 @@ def test_quarantine_withdraws_a_devices_evidence_for_good(project, rig):
     rig.worker("lab", phone("good"))
     rig.wait(1)
     with rig.farm.write() as db:
-        devices.quarantine(rig.farm, db, "bad", "dropped in the sink", "admin")
+        quarantine.quarantine(rig.farm, db, "bad", "dropped in the sink", "admin")
         assert not history.overview(db, rig.time).flakiest
         lab.update_device(db, "", "bad", quarantine=None)
     project.change({"t": fails("boom")})

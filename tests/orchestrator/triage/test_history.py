@@ -9,11 +9,11 @@ from flows.errors import InputError
 from flows.wire.cases import Counts
 from flows.wire.history import MuteRequest
 from flows.wire.status import Event
-from orchestrator.investigation import mutes
-from orchestrator.investigation.green import last_green
-from orchestrator.scheduling import ending, starting
+from orchestrator.model.records import Origin
+from orchestrator.runs import cancel, create
 from orchestrator.store import audit, history, listings, rollups, runs
-from orchestrator.store.records import Origin
+from orchestrator.triage import mutes
+from orchestrator.triage.green import last_green
 from orchestrator.web.board import board
 from tests.orchestrator.harness import Rig, phone
 from tests.orchestrator.triage.project import (
@@ -82,7 +82,7 @@ def test_rerunning_an_old_commit_says_nothing_of_the_branch(project, rig):
     broken = project.commit({"t": fails()})
     project.run()
     for _ in range(2):
-        again = starting.rerun(rig.farm, again, "ann")
+        again = create.rerun(rig.farm, again, "ann")
         rig.play(project.outcome)
         assert [one.failing_since for one in overview(rig).failing] == [broken]
 
@@ -204,7 +204,7 @@ def test_a_later_pass_with_fewer_jobs_leaves_a_commit_green(project, rig):
     commit = project.commit({"t": passes}, HOST + "  publish: {only: push, steps: [{run: up}]}\n")
     rig.farm.mirror("project").fetch()
     origin = Origin(repo="project", commit=commit, actor="push", event=Event.PUSH, branch="main")
-    starting.start_run(rig.farm, origin, "ci")
+    create.start_run(rig.farm, origin, "ci")
     project.play()
     project.run()
     assert last_green(rig.farm, "project").commit == commit
@@ -245,7 +245,7 @@ def test_a_failure_or_cancel_of_the_same_commit_elsewhere_does_not_spoil_a_branc
     project.scripts[commit][0]["t"] = fails()
     rig.repo.git("branch", "topic")
     assert project.run(ref="topic").status == "failed"
-    ending.cancel_run(rig.farm, rig.trigger(ref="topic"), "the deletion of the branch")
+    cancel.cancel_run(rig.farm, rig.trigger(ref="topic"), "the deletion of the branch")
     rig.settle()
     assert (green(rig), standing(rig)) == (commit, (["passed"], "passed"))
     assert not overview(rig).failing

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from flows.errors import InputError
-from orchestrator.scheduling import starting
+from orchestrator.runs import create
 from tests.orchestrator.harness import Rig
 from tests.orchestrator.triage.project import HOST, Project, fails, fails_first, passes, verdicts
 
@@ -23,7 +23,7 @@ def test_a_clean_pass_of_the_same_tree_is_reused_but_not_by_a_rerun(any_project,
     any_project.commit(GOOD, REUSED)
     first, second = any_project.run(), any_project.run()
     assert (cached(first), cached(second), second.jobs[0].tests.passed) == (False, True, 1)
-    again = starting.rerun(any_rig.farm, second.id, "tester")
+    again = create.rerun(any_rig.farm, second.id, "tester")
     any_project.play()
     assert not cached(any_rig.report(again))
     any_project.commit(GOOD)

@@ -8,7 +8,7 @@ import pytest
 from flows.wire.cases import Case, CaseStatus, Try
 from flows.wire.outcome import Outcome, StepResult, TryBatch
 from flows.wire.status import Reason, Status
-from orchestrator.scheduling.cron import Cron
+from orchestrator.runs.cron import Cron
 from tests.github import SECRET, TOKEN
 from tests.orchestrator.harness import phone
 from tests.orchestrator.pulls.hub import running_hub

@@ -8,9 +8,9 @@ import requests
 
 from orchestrator import web
 from orchestrator.api.app import create_app
+from orchestrator.model.records import Role
 from orchestrator.server.listener import Listener, bind
 from orchestrator.store import tokens
-from orchestrator.store.records import Role
 
 
 class Site:

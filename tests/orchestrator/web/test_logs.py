@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.store.logs import Log
+from orchestrator.files.logs import Log
 from orchestrator.web.logs import excerpts
 from orchestrator.web.logs.colours import Pen
 from orchestrator.web.logs.excerpts import excerpt

@@ -10,9 +10,9 @@ import pytest
 from flows.wire.outcome import ErrorLine, StepResult
 from flows.wire.report import Failure
 from flows.wire.status import Status, Verdict
+from orchestrator.files.logs import Log
 from orchestrator.reports import digest
 from orchestrator.reports.wording import printable
-from orchestrator.store.logs import Log
 from orchestrator.web.logs.places import first_error, of_test
 from tests.googletest import build
 from tests.programs import need

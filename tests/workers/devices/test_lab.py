@@ -6,8 +6,8 @@ import secrets
 import pytest
 
 from orchestrator.config.server import local_config
+from orchestrator.model.records import Role
 from orchestrator.server import Server
-from orchestrator.store.records import Role
 from rigci import Client
 from tests import googletest
 from tests.programs import need

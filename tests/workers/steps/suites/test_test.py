@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from orchestrator.triage.loading import stands_for_tests
+from orchestrator.triage.rules.holders import stands_for_tests
 from tests.googletest import build
 from workers.devices.errors import DeviceLostError
 

@@ -1,0 +1,1 @@
+"""What the server keeps outside its database: blobs, logs and git mirrors."""

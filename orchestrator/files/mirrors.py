@@ -1,0 +1,259 @@
+"""The server's bare copy of each repository, and the questions asked of it."""
+
+import os
+import re
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from flows.errors import InputError, NotFoundError, RigciError
+from flows.loader import FLOW_FOLDER, FlowSet, load_flows
+from flows.paths import GIT_LOCATIONS
+from orchestrator.config.server import RepoConfig
+from orchestrator.files.redirects import moved_clone
+
+_GIT_TIMEOUT = 3600
+_FLOW_FILES = 200
+_FLOW_BYTES = 16 << 20
+
+
+class GitError(RigciError):
+    """git failed, or is missing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commit:
+    sha: str
+    tree: str
+    title: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolved:
+    commit: str
+    branch: str | None = None
+    tag: str | None = None
+    pull: int | None = None
+
+
+class Mirror:
+    def __init__(self, path: Path, config: RepoConfig | None) -> None:
+        """Without a config, as for a past local run, it can be read but not brought up to date."""
+        self.path = path
+        self.config = config
+        self.authorization: Callable[[], str | None] = lambda: None
+        """The value of the Authorization header for a private remote."""
+        self._fetching = threading.Lock()
+        self._fetched: dict[str, str] | None = None
+        # What a commit holds never changes.
+        self.commit = lru_cache(maxsize=1024)(self._commit)
+        self.flows = lru_cache(maxsize=64)(self._flows)
+        if not path.exists():
+            self._create()
+
+    def _create(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.path}.lock"):
+            if not self.path.exists():
+                draft = self.path.with_suffix(".new")
+                self.run("init", "--quiet", "--bare", "--template=", str(draft))
+                # A run's commit must outlive the branch that was pushed over it.
+                with (draft / "config").open("a") as settings:
+                    settings.write("[gc]\n\tpruneExpire = never\n")
+                draft.rename(self.path)
+
+    def _command(self, args: Sequence[str]) -> list[str]:
+        return ["git", *args] if args[0] == "init" else ["git", f"--git-dir={self.path}", *args]
+
+    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+        try:
+            done = subprocess.run(
+                self._command(args),
+                input=stdin,
+                capture_output=True,
+                env={**_environment(), **env},
+                timeout=_GIT_TIMEOUT,
+                start_new_session=True,
+            )
+        except FileNotFoundError:
+            raise GitError("git is not installed") from None
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git {args[0]} did not end within an hour") from None
+        if done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").split())
+            raise GitError(f"git {args[0]} failed: {re.sub(r'//[^/ ]*@', '//', said)}")
+        return done.stdout
+
+    def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        return self.run(*args, stdin=stdin, env=env).decode(errors="replace").rstrip("\n")
+
+    def remote(self, command: str, *args: str, options: Sequence[str] = ()) -> str:
+        """Run a git command that talks to the repository's own address, with its credentials."""
+        if self.config is None:
+            raise InputError(f"the repository {self.path.stem} is not in the server's config")
+        env = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
+        header = self.authorization()
+
+        def ask(address: str) -> str:
+            # Git would send the header on to wherever a redirect leads.
+            settings = {
+                "GIT_CONFIG_COUNT": "2",
+                "GIT_CONFIG_KEY_0": f"http.{address}.extraHeader",
+                "GIT_CONFIG_VALUE_0": f"Authorization: {header}",
+                "GIT_CONFIG_KEY_1": f"http.{address}.followRedirects",
+                "GIT_CONFIG_VALUE_1": "false",
+            }
+            return self.git(
+                command, *options, "--", address, *args, env=env | settings if header else env
+            )
+
+        try:
+            return ask(self.config.clone)
+        except GitError as error:
+            if header and re.search(r"returned error: 30\d", str(error)):
+                if moved := moved_clone(self.config.clone, header):
+                    return ask(moved)
+                raise GitError(
+                    f"{error}; it has moved to another host, so correct `clone`"
+                ) from None
+            if not self.config.is_remote and "not appear to be a git repo" in str(error):
+                raise InputError(f"{self.config.clone} is not a git repository") from None
+            raise
+
+    def fetch(self) -> dict[str, str]:
+        """Bring branches and tags up to date. Returns the commit of each, by full ref name."""
+        with self._fetching:
+            # Listing is several times quicker than a fetch that finds nothing new.
+            if self._fetched is None or self._fetched != self._remote_refs():
+                self._fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+                self._fetched = self.refs()
+            return self._fetched
+
+    def _remote_refs(self) -> dict[str, str]:
+        return _refs(self.remote("ls-remote", options=["--heads", "--tags"]))
+
+    def fetch_pull(self, number: int) -> str:
+        """Fetch a pull request, and return its head commit."""
+        ref = f"refs/pull/{number}/head"
+        try:
+            self._fetch(f"+{ref}:{ref}")
+        except GitError as error:
+            if "couldn't find remote ref" in str(error):
+                raise NotFoundError(f"{self.path.stem} has no pull request {number}") from None
+            raise
+        return self.git("rev-parse", ref)
+
+    def _fetch(self, *refspecs: str) -> None:
+        options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-auto-gc"]
+        with FileLock(f"{self.path}.lock"):
+            self.remote("fetch", *refspecs, options=options)
+
+    def refs(self) -> dict[str, str]:
+        """Branches and tags as last fetched."""
+        layout = "%(objectname) %(refname)%0a%(*objectname) %(refname)^{}"
+        return _refs(self.git("for-each-ref", f"--format={layout}", "refs/heads", "refs/tags"))
+
+    def resolve(self, ref: str, refs: Mapping[str, str]) -> Resolved:
+        """What a branch, tag, commit, `refs/pull/N/head` or `main~2` names."""
+        if pull := re.fullmatch(r"(?:refs/)?pull/(\d{1,9})/head", ref):
+            return Resolved(commit=self.fetch_pull(int(pull[1])), pull=int(pull[1]))
+        for full in (ref, f"refs/heads/{ref}", f"refs/tags/{ref}"):
+            if full in refs:
+                _, kind, name = full.split("/", 2)
+                if kind == "heads":
+                    return Resolved(commit=refs[full], branch=name)
+                return Resolved(commit=refs[full], tag=name)
+        if re.fullmatch(r"\w[\w./+~^-]{0,300}", ref):
+            found = self.git("cat-file", "--batch-check", stdin=f"{ref}^{{commit}}\n".encode())
+            if found.split()[1] == "commit":
+                return Resolved(commit=found.split()[0])
+        raise NotFoundError(f"{self.path.stem} has no branch, tag or commit {ref!r}")
+
+    def is_own(self, commit: str) -> bool:
+        """Whether a branch or tag reaches the commit. If none does, it may be a fork's."""
+        return not self.git("rev-list", "-n1", commit, "--not", "--branches", "--tags")
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        try:
+            return self.git("merge-base", one, other)
+        except GitError:
+            return None
+
+    def shallow(self) -> list[str]:
+        """The commits at which a shallow clone's history stops."""
+        file = self.path / "shallow"
+        return file.read_text().split() if file.exists() else []
+
+    def changed_files(self, old: str, new: str) -> list[str]:
+        return self.git("diff", "--name-only", "--no-renames", "-z", old, new).split("\0")[:-1]
+
+    def files(self, commit: str) -> dict[str, str]:
+        """Each tracked file's mode and object id, by path."""
+        entries = self.git("ls-tree", "-r", "-z", commit).split("\0")[:-1]
+        return {path: about for about, _, path in (entry.partition("\t") for entry in entries)}
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        try:
+            return self.run("cat-file", "blob", f"{commit}:{path}")
+        except GitError:
+            return None
+
+    def _commit(self, sha: str) -> Commit:
+        head, _, message = self.git("cat-file", "commit", sha).partition("\n\n")
+        return Commit(sha=sha, tree=head.split(None, 2)[1], title=message.partition("\n")[0][:300])
+
+    def _flows(self, commit: str) -> FlowSet:
+        blobs: dict[str, tuple[str, int]] = {}
+        for entry in self.git("ls-tree", "-l", "-z", commit, f"{FLOW_FOLDER}/").split("\0")[:-1]:
+            about, _, path = entry.partition("\t")
+            _, kind, oid, length = about.split()
+            if kind == "blob" and path.endswith((".yml", ".yaml")):
+                blobs[path] = (oid, int(length))
+        if len(blobs) > _FLOW_FILES or sum(size for _, size in blobs.values()) > _FLOW_BYTES:
+            raise InputError(
+                f"{FLOW_FOLDER}/ may hold {_FLOW_FILES} flow files of {_FLOW_BYTES >> 20} MB in all"
+            )
+        wanted = "".join(f"{oid}\n" for oid, _ in blobs.values()).encode()
+        contents, files = self.run("cat-file", "--batch=", stdin=wanted), {}
+        for path, (_, size) in blobs.items():
+            files[path], contents = contents[1 : size + 1], contents[size + 2 :]
+        return load_flows(files)
+
+    def pack(self, commits: Sequence[str], have: Sequence[str]) -> Iterator[bytes]:
+        """The commits and their history, less what the receiver has."""
+        asked = "".join(f"{sha}\n" for sha in have).encode()
+        known = self.git("cat-file", "--batch-check", stdin=asked).splitlines() if have else []
+        revisions = [*commits, *(f"^{line.split()[0]}" for line in known if " commit " in line)]
+        with subprocess.Popen(
+            self._command(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"]),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=_environment(),
+            start_new_session=True,
+        ) as git:
+            assert git.stdin is not None
+            assert git.stdout is not None
+            git.stdin.write("".join(f"{line}\n" for line in revisions).encode())
+            git.stdin.close()
+            while chunk := git.stdout.read(1 << 20):
+                yield chunk
+        if git.returncode:
+            raise GitError(f"cannot pack {commits[0]}: the mirror no longer has it")
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
+    return {**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+def _refs(listing: str) -> dict[str, str]:
+    """An annotated tag's second line, `NAME^{}`, has the commit that it points to."""
+    # Not split(), which also cuts at the Unicode spaces that a branch's name may hold.
+    pairs = re.findall(r"^([0-9a-f]{40,})[ \t]([^\n]+)$", listing, re.MULTILINE)
+    return {name.removesuffix("^{}"): commit for commit, name in pairs}

@@ -1,1 +1,0 @@
-"""Getting the evidence that triage wants: stored results, hidden runs, bisection and waivers."""

@@ -1,0 +1,1 @@
+"""Who runs what, and where: the queue, placement, leases, attempts and devices."""

@@ -1,0 +1,186 @@
+"""A worker claims an attempt, is told what to run, and reports what happened."""
+
+import logging
+import os
+from collections.abc import Iterable
+
+from flows.errors import InputError, RigciError
+from flows.paths import is_below
+from flows.wire.outcome import Outcome, Progress, TryBatch
+from flows.wire.spec import JobSpec
+from flows.wire.status import Reason, Status
+from flows.wire.worker import Assignment, Limits
+from orchestrator.farm import Farm
+from orchestrator.files.uploads import GapError, size_of
+from orchestrator.lab import leases
+from orchestrator.lab.secrets import _is_granted, granted_secrets
+from orchestrator.model.records import Attempt, Origin
+from orchestrator.store import attempts, jobs, lab, results, runs
+from orchestrator.store.database import Db
+
+logger = logging.getLogger(__name__)
+
+
+class LeaseLostError(RigciError):
+    """The attempt is over, or was never this worker's."""
+
+    def __init__(self, attempt_id: int) -> None:
+        super().__init__(f"attempt {attempt_id} is not leased to this worker")
+
+
+def held(db: Db, attempt_id: int, worker: str, nonce: str, *, or_reported: bool = False) -> Attempt:
+    """The attempt, if this claim of this worker holds it. Every request of a worker starts here."""
+    attempt = attempts.find(db, attempt_id)
+    if attempt is None or (attempt.worker, attempt.nonce) != (worker, nonce):
+        raise LeaseLostError(attempt_id)
+    if not (attempt.live or or_reported):
+        raise LeaseLostError(attempt_id)
+    return attempt
+
+
+def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
+    with farm.write() as db:
+        now = farm.now()
+        fresh = attempts.claim(db, attempt_id, nonce, now, now + farm.lease)
+        attempt = held(db, attempt_id, worker, nonce)
+        job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
+        if fresh:
+            lab.mark_hearing(db, attempt.scope, worker)
+            jobs.update(db, job.id, status=Status.RUNNING)
+            runs.update(db, run.id, now, status=Status.RUNNING)
+        durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
+    repo = farm.config.repos.get(run.repo)
+    secrets = granted_secrets(farm, run, job)
+    return Assignment(
+        attempt=attempt.id,
+        run=run.id,
+        spec=job.spec,
+        commit=run.commit,
+        event=run.event,
+        branch=run.branch,
+        base_branch=run.base_branch,
+        tag=run.tag,
+        shard=attempt.shard,
+        shards=job.spec.job.shards,
+        device=attempt.device,
+        folder=repo.folder if repo and farm.local else run.repo,
+        origin=repo.origin if repo else "",
+        secrets=secrets,
+        withheld_secrets=tuple(name for name in job.spec.job.secrets if name not in secrets),
+        durations=durations,
+        artifacts_url=f"{farm.url}/jobs/{job.id}/artifacts",
+        limits=Limits(log=farm.config.limits.log, artifact=farm.config.limits.artifacts),
+    )
+
+
+def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:
+    """Why a job cannot have a secret that it names. One that is withheld on purpose is no cause."""
+    repo = farm.config.repos.get(origin.repo)
+    trusted = origin.secrets and not origin.fork
+    for job, name in ((spec.job.name, name) for spec in specs for name in spec.job.secrets):
+        secret = repo.secrets.get(name) if repo else None
+        asks = f"job {job} needs the secret {name}"
+        if farm.local:
+            if trusted and not os.environ.get(name):
+                return f"{asks}; a local run takes it from the variable {name}, so set that"
+        elif secret is None:
+            return (
+                f"{asks}, which {origin.repo} does not have; correct the name, "
+                f"or add it to `repos.{origin.repo}.secrets` in the server's config"
+            )
+        elif trusted and _is_granted(secret, origin) and not os.environ.get(secret.value_env):
+            return f"{asks}, but the server's variable {secret.value_env} is not set"
+    return ""
+
+
+MOST_TRIES = 5_000_000
+
+
+class TooLargeError(InputError):
+    """A transfer is over one of the server's limits."""
+
+
+def append_log(farm: Farm, attempt_id: int, offset: int, data: bytes) -> int:
+    """The caller has checked that the attempt is held."""
+    # The slack is for the worker's own lines, which say that the log was cut.
+    if offset + len(data) > farm.config.limits.log + (1 << 20):
+        raise TooLargeError(f"a log may have {farm.config.limits.log} bytes (`limits.log`)")
+    return farm.log(attempt_id).append(offset, data)
+
+
+def record_progress(farm: Farm, db: Db, attempt: Attempt, progress: Progress) -> None:
+    attempts.update(db, attempt.id, steps=progress.steps)
+    runs.update(db, attempt.run_id, farm.now())
+
+
+def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
+    """Returns how many tries of the attempt are stored."""
+    if batch.first > attempt.tries:
+        raise GapError(size=attempt.tries)
+    if new := batch.tries[attempt.tries - batch.first :]:
+        if attempt.tries + len(new) > MOST_TRIES:
+            raise TooLargeError(f"an attempt may report {MOST_TRIES:,} test results")
+        results.add_tries(db, attempt.id, attempt.tries, new)
+        attempts.update(db, attempt.id, tries=attempt.tries + len(new))
+    return attempt.tries + len(new)
+
+
+def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> None:
+    """Accept the outcome once the log, tries and artifacts before it are all safely stored."""
+    with farm.read() as db:
+        attempt = held(db, attempt_id, worker, nonce, or_reported=True)
+    if not attempt.live:
+        return
+    _check(farm, outcome)
+    log = farm.log(attempt_id)
+    if outcome.log.offset > log.size or outcome.tries.first > attempt.tries:
+        raise GapError(log=log.size, tries=attempt.tries)
+    if append_log(farm, attempt_id, outcome.log.offset, outcome.log.text.encode()):
+        log.close()
+    with farm.write() as db:
+        attempt = held(db, attempt_id, worker, nonce, or_reported=True)
+        if attempt.live:
+            _record_outcome(farm, db, attempt, outcome)
+    about = {
+        "run": attempt.run_id,
+        "attempt": attempt_id,
+        "worker": worker,
+        "device": attempt.device,
+    }
+    logger.info(
+        "attempt %s of run %s ended: %s", attempt_id, attempt.run_id, outcome.status, extra=about
+    )
+    if outcome.artifacts:
+        farm.blobs.discard_uploads(attempt_id)
+
+
+def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> None:
+    if outcome.presence and outcome.presence.name == attempt.worker:
+        leases.heartbeat(farm, db, outcome.presence.model_copy(update={"leaving": False}))
+    if outcome.reason == Reason.DEVICE_UNAVAILABLE and attempt.device:
+        # Until the next heartbeat, or the shard would go straight back to the same device.
+        lab.update_device(db, attempt.scope, attempt.device, healthy=False)
+        leases.take_back(farm, db, attempt)
+        return
+    record_tries(db, attempt, outcome.tries)
+    if outcome.artifacts:
+        results.add_artifacts(db, attempt.id, outcome.artifacts)
+    ending = outcome.model_dump(include={"status", "reason", "message", "metrics", "summary"})
+    if outcome.status == Status.CANCELLED and not attempt.stopping:
+        ending |= {"status": Status.ERROR, "reason": Reason.WORKER_LOST}
+    attempts.update(db, attempt.id, live=False, steps=outcome.steps, finished=farm.now(), **ending)
+    jobs.wake(db, attempt.job_id)
+
+
+def _check(farm: Farm, outcome: Outcome) -> None:
+    if not outcome.status.finished or outcome.status == Status.SKIPPED:
+        raise InputError(f"an attempt cannot end as {outcome.status}")
+    if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
+        limit = farm.config.limits.artifacts
+        raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
+    for file in outcome.artifacts:
+        if not is_below(file.path):
+            raise InputError(f"the artifact path {file.path!r} leads out of the workspace")
+        stored = farm.blobs.keep(file.sha256)
+        if not stored or size_of(farm.blobs.path(file.sha256)) != file.size:
+            raise InputError(f"the artifact {file.path} has not been uploaded")

@@ -1,0 +1,81 @@
+"""People's decisions about devices and workers."""
+
+from datetime import timedelta
+
+from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError
+from flows.wire.lab import Reservation
+from orchestrator.farm import Farm
+from orchestrator.lab.placement import device_fits, in_service
+from orchestrator.model.records import Caller, Demand, Device, Role
+from orchestrator.store import attempts, audit, lab
+from orchestrator.store.database import Db, signal
+from orchestrator.store.signals import SCHEDULE
+
+
+def _known(farm: Farm, db: Db, serial: str) -> Device:
+    found = lab.all_devices(db, scope=farm.scope, serial=serial)
+    if not found:
+        raise NotFoundError(f"there is no device {serial!r}; `rigci devices` lists them")
+    return found[0]
+
+
+def reserve(farm: Farm, db: Db, wish: Reservation, actor: str) -> str:
+    """Keep jobs off a device, and return its serial. A job that it is running ends first."""
+    if not (wish.soc or wish.serial):
+        raise InputError("say which device to reserve, by its SoC or its serial")
+    demand = Demand(soc=wish.soc, serial=wish.serial, allow_virtual=True)
+    if wish.serial and not device_fits(demand, _known(farm, db, wish.serial)):
+        raise NotFoundError(f"{wish.serial} is no {wish.soc}; give only a serial or only a SoC")
+    devices = lab.all_devices(db, scope=farm.scope)
+    fitting = [device for device in devices if device_fits(demand, device)]
+    if not fitting:
+        socs = ", ".join(sorted({d.report.soc for d in devices if d.report.soc})) or "no devices"
+        raise NotFoundError(f"no device has the SoC {wish.soc}; the lab has {socs}")
+    online = {worker.name for worker in lab.all_workers(db, scope=farm.scope) if worker.online}
+    own = actor if wish.serial else None
+    free = [
+        d for d in fitting if in_service(d) and d.worker in online and d.reserved_by in (None, own)
+    ]
+    if not free:
+        which = wish.serial or f"every {wish.soc}"
+        raise ConflictError(f"{which} is reserved or out of service; see `rigci devices`")
+    busy = {attempt.device for attempt in attempts.live(db, farm.scope)}
+    chosen = min(free, key=lambda d: (d.report.virtual, d.serial in busy, not d.healthy))
+    until = farm.now() + timedelta(seconds=wish.seconds)
+    lab.update_device(
+        db, farm.scope, chosen.serial, reserved_by=actor, reserved_until=until, note=wish.note
+    )
+    audit.record(db, farm.now(), actor, "reserve", chosen.serial, f"until {until:%F %R} UTC")
+    return chosen.serial
+
+
+def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
+    device = _known(farm, db, serial)
+    if device.reserved_by is None:
+        raise ConflictError(f"{serial} is not reserved")
+    if device.reserved_by != caller.name and caller.role != Role.ADMIN:
+        raise NotAllowedError(f"only {device.reserved_by} or an admin may release {serial}")
+    lab.update_device(db, farm.scope, serial, reserved_by=None, reserved_until=None, note="")
+    audit.record(db, farm.now(), caller.name, "release", serial)
+    signal(db, SCHEDULE)
+
+
+def restore(farm: Farm, db: Db, serial: str, actor: str) -> None:
+    device = _known(farm, db, serial)
+    if device.quarantine is None and not device.healthy:
+        raise ConflictError(
+            f"{serial} fails its worker's health check ({device.report.detail}); "
+            "it returns by itself once it passes"
+        )
+    lab.update_device(db, farm.scope, serial, quarantine=None)
+    audit.record(db, farm.now(), actor, "restore", serial)
+    signal(db, SCHEDULE)
+
+
+def set_drained(farm: Farm, db: Db, name: str, actor: str, *, drained: bool) -> None:
+    """A drained worker ends its jobs and gets no more, even after a restart."""
+    if lab.find_worker(db, farm.scope, name) is None:
+        raise NotFoundError(f"there is no worker {name!r}; `rigci workers` lists them")
+    lab.update_worker(db, farm.scope, name, drained_by=actor if drained else None)
+    audit.record(db, farm.now(), actor, "drain" if drained else "resume", name)
+    signal(db, SCHEDULE)

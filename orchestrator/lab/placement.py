@@ -1,0 +1,212 @@
+"""Which waiting shard gets which slot and device, and what the others wait for. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from flows.wire.status import Reason
+from flows.wire.worker import DeviceState
+from orchestrator.model.records import Demand, Device, Entry, Worker
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    entry: Entry
+    worker: Worker
+    device: Device | None
+
+
+def worker_fits(demand: Demand, worker: Worker) -> bool:
+    return (
+        worker.in_service
+        and (worker.forks or not demand.fork)
+        and worker.name not in demand.avoid_workers
+        and all(label in worker.labels for label in demand.labels)
+    )
+
+
+def device_fits(demand: Demand, device: Device) -> bool:
+    report = device.report
+    return (
+        (demand.soc is None or demand.soc.upper() == (report.soc or "").upper())
+        and demand.serial in (None, device.serial)
+        and (demand.allow_virtual or not report.virtual)
+        and device.serial not in demand.avoid_devices
+        and all(label in report.labels for label in demand.device_labels)
+    )
+
+
+def in_service(device: Device) -> bool:
+    """It may be busy, reserved or resting now, but will take jobs again without anyone's help."""
+    return (
+        device.present
+        and device.quarantine is None
+        and device.report.state != DeviceState.QUARANTINED
+    )
+
+
+def could_serve(demand: Demand, workers: Iterable[Worker], devices: Iterable[Device]) -> bool:
+    hosts = {worker.name for worker in workers if worker_fits(demand, worker)}
+    if not demand.device:
+        return bool(hosts)
+    return any(d.worker in hosts and in_service(d) and device_fits(demand, d) for d in devices)
+
+
+def is_stalled(demand: Demand, workers: Iterable[Worker], devices: Iterable[Device]) -> bool:
+    """Whether each device that could serve it is resting, locked or being brought back."""
+    return not could_serve(demand, workers, (device for device in devices if device.healthy))
+
+
+class Capacity:
+    """Free slots and idle devices, from which placements are taken."""
+
+    def __init__(self, free: Iterable[tuple[Worker, int]], idle: Sequence[Device]) -> None:
+        self._workers: dict[str, Worker] = {}
+        self._slots: dict[str, int] = {}
+        for worker, slots in free:
+            self._workers[worker.name], self._slots[worker.name] = worker, slots
+        self._idle = {device.serial: device for device in idle if device.worker in self._workers}
+        self._idle_on = Counter(device.worker for device in self._idle.values())
+
+    def room(self, demand: Demand) -> int:
+        """At most how many shards with this demand could be placed."""
+        if demand.device:
+            return len(self._devices(demand))
+        return sum(self._slots[worker.name] for worker in self._hosts(demand))
+
+    def take(self, entry: Entry) -> Placement | None:
+        device = None
+        if entry.demand.device:
+            device = max(self._devices(entry.demand), key=lambda d: _warmth(entry, d), default=None)
+            worker = self._workers[device.worker] if device else None
+        else:
+            worker = max(self._hosts(entry.demand), key=self._spare_slots, default=None)
+        if worker is None:
+            return None
+        self._slots[worker.name] -= 1
+        if device:
+            del self._idle[device.serial]
+            self._idle_on[worker.name] -= 1
+        return Placement(entry, worker, device)
+
+    def _hosts(self, demand: Demand) -> list[Worker]:
+        return [w for w in self._workers.values() if self._slots[w.name] and worker_fits(demand, w)]
+
+    def _devices(self, demand: Demand) -> list[Device]:
+        return [
+            device
+            for device in self._idle.values()
+            if self._slots[device.worker]
+            and device_fits(demand, device)
+            and worker_fits(demand, self._workers[device.worker])
+        ]
+
+    def _spare_slots(self, worker: Worker) -> int:
+        """A build should not take the slot that an idle device will need."""
+        return self._slots[worker.name] - self._idle_on[worker.name]
+
+
+def _warmth(entry: Entry, device: Device) -> tuple[bool, int, bool]:
+    """A real device before a virtual one; then one that already holds the job's files."""
+    held = sum(digest in device.report.holds for digest in entry.files)
+    return not device.report.virtual, held, device.last_kin == entry.kin
+
+
+def place(entries: Iterable[Entry], capacity: Capacity) -> list[Placement]:
+    """Serve entries in order of rank. One that cannot be served holds up no other."""
+    full: dict[Demand, bool] = defaultdict(bool)
+    placements = []
+    for entry in sorted(entries, key=lambda entry: (entry.rank, entry.job_id, entry.shard)):
+        if not full[entry.demand] and (placement := capacity.take(entry)):
+            placements.append(placement)
+        else:
+            full[entry.demand] = True
+    return placements
+
+
+_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    words: str
+    """Completes "waiting for ..."."""
+    reason: Reason
+
+
+def explain(
+    demand: Demand, workers: Sequence[Worker], devices: Sequence[Device], idle: Collection[str] = ()
+) -> Wait:
+    hosts = {worker.name for worker in workers if worker_fits(demand, worker)}
+    if not hosts:
+        return Wait(f"{_worker(demand)}: {_no_worker(demand, workers)}", Reason.NO_WORKER)
+    if not demand.device:
+        return Wait(f"a free slot on {_some(sorted(hosts))}", Reason.NO_WORKER)
+    wanted = _device(demand)
+    fitting = [device for device in devices if device_fits(demand, device)]
+    if ready := sorted({d.worker for d in fitting if d.serial in idle} & hosts):
+        return Wait(f"a free slot on {_some(ready)}, where a device is idle", Reason.NO_WORKER)
+    if not fitting:
+        return Wait(f"{wanted}: {_no_device(demand, devices)}", Reason.NO_DEVICE)
+    fitting.sort(key=lambda device: not in_service(device))
+    states = [f"{device.serial} is {_state(device, hosts)}" for device in fitting]
+    return Wait(f"{wanted}: {_some(states)}", Reason.NO_DEVICE)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _worker(demand: Demand) -> str:
+    labels = f" with the labels {', '.join(demand.labels)}" if demand.labels else ""
+    return f"a worker{labels}" + (" that takes forks (`forks: true`)" if demand.fork else "")
+
+
+def _no_worker(demand: Demand, workers: Sequence[Worker]) -> str:
+    suitable = [
+        f"{w.name} {_absence(w)}"
+        for w in workers
+        if set(demand.labels) <= set(w.labels) and (w.forks or not demand.fork) and not w.in_service
+    ]
+    return _some(suitable) or "none is connected"
+
+
+def _absence(worker: Worker) -> str:
+    if not worker.online:
+        return "is offline"
+    return f"takes no job ({worker.trouble})" if worker.trouble else "is draining"
+
+
+def _device(demand: Demand) -> str:
+    wanted = f"the device {demand.serial}" if demand.serial else "a device"
+    wanted += f" with the SoC {demand.soc}" if demand.soc else ""
+    return wanted + (f" labelled {', '.join(demand.device_labels)}" if demand.device_labels else "")
+
+
+def _no_device(demand: Demand, devices: Sequence[Device]) -> str:
+    lenient = demand.model_copy(update={"allow_virtual": True})
+    if virtual := [device.serial for device in devices if device_fits(lenient, device)]:
+        return (
+            f"only virtual ones match ({_some(virtual)}), and the job lacks `allow-virtual: true`"
+        )
+    known = [
+        f"{device.serial} ({device.report.soc or device.report.detail or 'SoC unknown'})"
+        for device in devices
+        if device.present
+    ]
+    return f"none matches; there are {_some(known)}" if known else "no device is attached"
+
+
+def _state(device: Device, hosts: set[str]) -> str:
+    if not device.present:
+        return "detached"
+    if device.quarantine is not None:
+        return f"quarantined ({device.quarantine})"
+    if not device.healthy:
+        return device.report.state + (f" ({device.report.detail})" if device.report.detail else "")
+    if device.worker not in hosts:
+        return f"on {device.worker}, which cannot take the job"
+    if device.unchecked:
+        return "yet to be cleaned after a lost job"
+    return f"reserved by {device.reserved_by}" if device.reserved_by else "busy"

@@ -1,0 +1,153 @@
+"""Putting shards in the queue, placing them, and giving up on those that nothing could serve."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from flows.wire.status import Reason
+from orchestrator.farm import Farm
+from orchestrator.lab.placement import Capacity, could_serve, explain, is_stalled, place
+from orchestrator.model.records import Attempt, Demand, Entry, Job, Priority, Purpose, Run
+from orchestrator.store import attempts, jobs, lab, queue
+from orchestrator.store.database import Db
+
+# A lower priority counts as having arrived later, so it ages into first place and never starves.
+HANDICAP = {
+    Priority.PULL: timedelta(0),
+    Priority.BRANCH: timedelta(minutes=10),
+    Priority.SCHEDULE: timedelta(minutes=30),
+    Priority.BISECTION: timedelta(minutes=60),
+}
+CLAIM_TIME = timedelta(seconds=10)
+_RETURN_SECONDS = 300
+"""Long enough for a worker to restart, or a phone to be plugged in again."""
+_LARGE_FILE = 1 << 20
+_DEVICE_FAULTS = (Reason.DEVICE_LOST, Reason.DEVICE_FAULT)
+
+
+def entry_for(
+    farm: Farm, run: Run, job: Job, shard: int, lost: Sequence[Attempt], shun: tuple[str, ...] = ()
+) -> Entry:
+    """A shard's place in the queue, away from the workers and devices that lost it before."""
+    definition, need = job.spec.job, job.spec.job.device
+    bad_devices = {one.device for one in lost if one.device and one.reason in _DEVICE_FAULTS}
+    bad_workers = {one.worker for one in lost if one.reason not in _DEVICE_FAULTS}
+    demand = Demand(
+        labels=() if farm.local else tuple(sorted(definition.runs_on)),
+        fork=run.fork and not farm.local,
+        avoid_workers=tuple(sorted({*bad_workers, *shun})),
+    )
+    if need:
+        demand = demand.model_copy(
+            update={
+                "device": True,
+                "soc": need.soc,
+                "serial": need.serial,
+                "device_labels": () if farm.local else tuple(sorted(need.labels)),
+                "allow_virtual": need.allow_virtual or farm.local,
+                "avoid_devices": tuple(sorted({*bad_devices, *run.avoid})),
+            }
+        )
+    patience = 0 if farm.local else definition.queue_timeout
+    if lost and lost[-1].reason in _DEVICE_FAULTS:
+        # The last device has just been quarantined: say so now, not in an hour.
+        patience = min(patience, CLAIM_TIME.total_seconds(), farm.config.lease)
+    if run.purpose is Purpose.EXPERIMENT and definition.metrics and need and need.serial:
+        # A measurement can use no other phone, and a verdict waits for it.
+        patience = min(patience, _RETURN_SECONDS)
+    since = job.queued or farm.now()
+    large = sorted((f for f in job.spec.artifacts if f.size >= _LARGE_FILE), key=lambda f: -f.size)
+    return Entry(
+        job_id=job.id,
+        shard=shard,
+        run_id=run.id,
+        scope=job.scope,
+        demand=demand,
+        rank=since + HANDICAP[run.priority],
+        since=since,
+        patience=patience,
+        files=tuple(file.sha256 for file in large[:16]) if need else (),
+        kin=f"{run.repo}/{run.flow}/{job.name}" if need else "",
+    )
+
+
+def place_entries(farm: Farm, db: Db) -> list[tuple[int, str]]:
+    """Make an attempt for every shard that can start now. Returns their ids and workers."""
+    demands = queue.demands(db, farm.scope)
+    free = lab.free_workers(db, farm.scope) if demands else []
+    if not free:
+        return []
+    idle = lab.idle_devices(db, farm.scope) if any(demand.device for demand in demands) else []
+    capacity = Capacity(free, idle)
+    heads = [
+        entry
+        for demand in demands
+        if (room := capacity.room(demand))
+        for entry in queue.head(db, farm.scope, demand, room)
+    ]
+    now, placed = farm.now(), []
+    placements = place(heads, capacity)
+    for placement in placements:
+        entry, device = placement.entry, placement.device
+        queue.remove(db, entry)
+        attempt_id = attempts.insert(
+            db,
+            job_id=entry.job_id,
+            run_id=entry.run_id,
+            scope=farm.scope,
+            shard=entry.shard,
+            worker=placement.worker.name,
+            device=device.serial if device else None,
+            soc=device.report.soc if device else None,
+            virtual=device.report.virtual if device else False,
+            placed=now,
+            lease_until=now + min(farm.lease, CLAIM_TIME),
+        )
+        if device and device.last_kin != entry.kin:
+            lab.update_device(db, farm.scope, device.serial, last_kin=entry.kin)
+        placed.append((attempt_id, placement.worker.name))
+    return placed
+
+
+def review(farm: Farm, db: Db) -> None:
+    """Run the clock of each line that nothing is fit to serve, and end its overdue jobs."""
+    demands = queue.demands(db, farm.scope)
+    if not demands:
+        return
+    workers = lab.all_workers(db, scope=farm.scope)
+    devices = lab.all_devices(db, scope=farm.scope) if any(d.device for d in demands) else []
+    for demand in demands:
+        possible = could_serve(demand, workers, devices)
+        if possible and not is_stalled(demand, workers, devices):
+            queue.mark_served(db, farm.scope, demand)
+            continue
+        overdue = queue.mark_unserved(db, farm.scope, demand, farm.now())
+        if possible and not (overdue := _past_queue_timeout(farm, db, overdue)):
+            continue
+        plain = demand.model_copy(update={"avoid_workers": (), "avoid_devices": ()})
+        if could_serve(plain, workers, devices) and not (
+            possible and is_stalled(plain, workers, devices)
+        ):
+            # Going elsewhere was a preference, and there is nowhere else.
+            queue.replace_demand(db, farm.scope, demand, plain)
+            continue
+        wait = explain(plain, workers, devices)
+        for entry in overdue:
+            give_up(db, entry.job_id, wait.reason, f"it needs {wait.words}")
+
+
+def _past_queue_timeout(farm: Farm, db: Db, entries: Sequence[Entry]) -> list[Entry]:
+    """A device that may yet come back is worth the whole timeout, however short the patience."""
+    ids = {entry.job_id for entry in entries}
+    timeouts = {job_id: jobs.get(db, job_id).spec.job.queue_timeout for job_id in ids}
+    now = farm.now()
+    return [
+        entry
+        for entry in entries
+        if (now - (entry.unserved_since or now)).total_seconds() >= timeouts[entry.job_id]
+    ]
+
+
+def give_up(db: Db, job_id: int, reason: Reason, message: str) -> None:
+    """The job gets no further attempt, and ends once its running shards have."""
+    queue.remove_job(db, job_id)
+    jobs.wake(db, job_id, halt=reason, message=message)

@@ -1,0 +1,1 @@
+"""The way out: comments, statuses, the green branch and alerts."""

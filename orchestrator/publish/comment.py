@@ -1,0 +1,197 @@
+"""The summary comment of a pull request."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from flows.wire.status import Status, Verdict
+from orchestrator.forges.protocol import COMMENT_BYTES, State
+from orchestrator.pulls.checks import LABEL
+from orchestrator.pulls.commands import OWN_MARKER
+from orchestrator.pulls.state import MergeCheck, Omission, Start
+from orchestrator.pulls.view import PullView, aggregate
+from orchestrator.reports import digest, markdown
+from orchestrator.reports.markdown import join
+from orchestrator.reports.markup import block, code, link, table, text
+from orchestrator.reports.wording import plural, shorten
+
+MARKER = f"{OWN_MARKER} summary -->"
+_SIGNS = {State.SUCCESS: "✅", State.PENDING: "⏳", State.ERROR: "❌", State.FAILURE: "❌"}
+_LIMITS = ((200, 20), (200, 3), (100, 3), (50, 3), (25, 2), (10, 1), (3, 1), (1, 1))
+"""Entries in a section of blocking failures and in any other, tried until the comment fits."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """An HTML artifact."""
+
+    name: str
+    url: str
+
+
+def draw(view: PullView, previews: Sequence[Preview] = ()) -> str:
+    for major, minor in _LIMITS:
+        body = join([_top(view), *_sections(view, previews, major, minor), _foot(view)])
+        if len(body.encode()) <= COMMENT_BYTES:
+            return body
+    return join([_top(view), "The rest is too long for a comment.", _foot(view)])
+
+
+def _headline(view: PullView) -> str:
+    """The runs lead. Once they are through, it is what else stands in the way, or the good news."""
+    if view.state.problems:
+        return f"{_SIGNS[State.FAILURE]} Flows cannot run"
+    failing = any(failure.blocking for _, _, failure in digest.failures(view.runs))
+    if failing or any(run.status.finished and run.blocking for run in view.runs):
+        return f"{_SIGNS[State.FAILURE]} {digest.headline(view.runs)}"
+    if not all(run.status.finished for run in view.runs):
+        return f"{_SIGNS[State.PENDING]} {digest.headline(view.runs)}"
+    answer = aggregate(view)
+    return f"{_SIGNS[answer.state]} {text(shorten(answer.description, 200))}"
+
+
+def _top(view: PullView) -> str:
+    pull, base = view.state.pull, view.state.base
+    commits = f"Commit {code(pull.head[:10])}"
+    if base:
+        commits += f", compared with merge base {code(base[:10])} of {code(pull.base_branch)}"
+    return f"{MARKER}\n## {_headline(view)}\n\n{commits}. {link('Full report', view.url)}"
+
+
+def _foot(view: PullView) -> str:
+    links = [
+        f"{text(each.keyword)}: {link(code(each.text), each.url)}" for each in view.state.links
+    ]
+    help_line = "<sub>rigci keeps this comment up to date. `@rigci help` lists its commands.</sub>"
+    return join([" · ".join(links), help_line])
+
+
+def _sections(view: PullView, previews: Sequence[Preview], major: int, minor: int) -> list[str]:
+    runs = view.runs
+    blocking = {failure.verdict for _, _, failure in digest.failures(runs) if failure.blocking}
+    problems = [
+        *view.state.problems,
+        *(run.message for run in runs if run.blocking and not run.jobs),
+    ]
+    return [
+        _incidents(view, minor),
+        _titled("Cannot run", [block(shorten(each, 2000)) for each in problems[:major]]),
+        _approval(view),
+        *(
+            # Those that do not block keep a good share, since they carry the evidence for that.
+            markdown.failure_section(
+                runs, verdict, major if verdict in blocking else major // 2 + 1
+            )
+            for verdict in Verdict
+        ),
+        markdown.untested_section(runs, minor),
+        _omissions(view, minor),
+        _titled("Merge checks", [_bullets(_checks(view.state.checks))]),
+        markdown.lost_tests_section(runs, max(minor, major // 4)),
+        markdown.pending_section(runs, minor),
+        _titled("Flows", [_flows(view)]),
+        markdown.soc_table(runs),
+        markdown.metrics_table(runs, minor),
+        _titled("Previews", [_bullets(link(code(each.name), each.url) for each in previews)]),
+        markdown.summaries_section(runs, minor),
+    ]
+
+
+def _incidents(view: PullView, limit: int) -> str:
+    notices = []
+    for incident in sorted(view.incidents, key=lambda incident: not incident.blocking)[:limit]:
+        title = link(text(incident.title), incident.url) if incident.url else text(incident.title)
+        effect = ", which pauses merging" if incident.blocking else ""
+        notices.append(f"> **Incident{effect}:** {title}")
+    return join(notices)
+
+
+def _approval(view: PullView) -> str:
+    waiting = next((run for run in view.runs if run.status is Status.AWAITING_APPROVAL), None)
+    if waiting is None:
+        return ""
+    return join(
+        [
+            "### Awaiting approval",
+            "This code comes from a fork. Anyone with write permission on this repository can "
+            "read it, and then let it run with this comment:",
+            block(f"@rigci approve {view.state.pull.head}"),
+            f"An admin of rigci can also run `rigci approve {waiting.id}`. "
+            "A new push needs a new approval.",
+        ]
+    )
+
+
+def _omissions(view: PullView, limit: int) -> str:
+    parts = []
+    if omissions := view.omissions:
+        parts += [
+            f"{code(view.state.pull.base_branch)} would run these jobs for this change, "
+            "and the change's own flows do not:",
+            _bullets(_omission(omission, limit) for omission in omissions),
+            "If that is meant, someone with write permission can accept it with this comment:",
+            block(f"@rigci waive {view.state.pull.head}"),
+        ]
+    if waiver := view.state.waiver:
+        parts += [
+            f"{code(waiver.by)} has accepted that these do not run:",
+            _bullets(_jobs(omission, limit) for omission in waiver.omissions),
+        ]
+    return _titled("Jobs left out", parts)
+
+
+def _omission(omission: Omission, limit: int) -> str:
+    advice = "; added after the merge base, so rebase" if omission.behind else ""
+    return _jobs(omission, limit) + advice
+
+
+def _jobs(omission: Omission, limit: int) -> str:
+    return f"{code(omission.flow)}: {_some(omission.jobs[:limit], len(omission.jobs))}"
+
+
+def _checks(checks: Iterable[MergeCheck]) -> Iterable[str]:
+    for check in checks:
+        line = f"{_SIGNS[check.state]} {check.name}: {text(check.text)}"
+        if check.name == LABEL and check.state is not State.SUCCESS:
+            line += ', as with `@rigci label "NAME"`'
+        yield f"{line} ({link('how to sign', check.url)})" if check.url else line
+
+
+def _flows(view: PullView) -> str:
+    causes = {start.flow: _cause(start) for start in view.state.starts}
+    rows = [
+        [
+            link(text(run.flow), run.url),
+            digest.headline([run]) if run.status.finished else _stage(run.status),
+            causes.get(run.flow) or f"asked for by {code(run.actor)}",
+        ]
+        for run in view.runs
+    ]
+    rows += [
+        [text(flow), f"No run; {code(f'@rigci run {shlex.quote(flow)}')} starts one", causes[flow]]
+        for flow in view.unstarted
+    ]
+    return table(["Flow", "Result", "Started by"], rows) if rows else ""
+
+
+def _stage(status: Status) -> str:
+    return "Awaiting approval" if status is Status.AWAITING_APPROVAL else "In progress"
+
+
+def _cause(start: Start) -> str:
+    if start.label:
+        return f"label {code(start.label)}"
+    return _some(start.files, start.file_count) or "every pull request"
+
+
+def _some(names: Sequence[str], total: int) -> str:
+    shown = ", ".join(code(shorten(name, 200)) for name in names)
+    return f"{shown} and {plural(total - len(names), 'other')}" if total > len(names) else shown
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _titled(title: str, parts: Sequence[str]) -> str:
+    return join([f"### {title}", *parts]) if any(parts) else ""

@@ -1,0 +1,240 @@
+"""Taking a run forward: each job waits for its needs, is reused or run, and ends."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from flows.wire.spec import Artifact, Trust
+from flows.wire.status import Reason, Status, Verdict, worst
+from orchestrator.farm import Farm
+from orchestrator.lab.queue import entry_for
+from orchestrator.lab.secrets import granted_secrets
+from orchestrator.model.records import FARM, Attempt, Entry, Job, Judgement, Purpose, Run, Stage
+from orchestrator.model.triage import Hardware
+from orchestrator.store import attempts, evidence, jobs, lab, queue, results, rollups, runs
+from orchestrator.store.database import Db, signal
+from orchestrator.store.signals import RUN_FINISHED
+
+
+def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
+    """A clean pass that can stand for the job. The caller checks that its artifacts are kept."""
+    if not job.spec.job.reuse or run.rerun_of:
+        return None
+    specs = [job.spec.model_copy(update={"trust": Trust()})]
+    # Forks that belong to no pull request cannot be told apart, so they share nothing.
+    specs += [job.spec] if run.pr else []
+    for earlier in evidence.passes_with(db, [spec.fingerprint for spec in specs]):
+        if _is_clean(earlier) and _same_conditions(farm, db, run, job, earlier):
+            return earlier
+    return None
+
+
+def _is_clean(job: Job) -> bool:
+    only_infra = all(failure.verdict is Verdict.INFRA for failure in job.findings.failures)
+    return only_infra and not job.findings.tests.flaky and not job.blocking
+
+
+def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bool:
+    """What decides a result and is not in the spec."""
+    theirs = runs.get(db, earlier.run_id)
+    final = attempts.latest_by_shard(attempts.of_job(db, earlier.id)).values()
+    if (earlier.scope == FARM) != (job.scope == FARM) or evidence.withdrawn(db).taint(final):
+        return False
+    # Artifacts may hold what a secret opened.
+    if granted_secrets(farm, theirs, earlier).keys() != granted_secrets(farm, run, job).keys():
+        return False
+    if job.spec.job.metrics and run.base not in (None, theirs.base, theirs.commit):
+        return False
+    if farm.local and job.spec.job.device:
+        # A local run allows virtual devices whatever the flow says.
+        here = {(d.report.soc, d.report.virtual) for d in lab.all_devices(db, scope=farm.scope)}
+        return all((attempt.soc, attempt.virtual) in here for attempt in final)
+    return True
+
+
+def recorded_durations(db: Db, run: Run, job: Job) -> dict[str, float]:
+    """Seconds by test id, by which shards split the job."""
+    need = job.spec.job.device
+    if need is None:
+        return rollups.durations(db, job.spec, [Hardware()])
+    known = (device.report.soc or "" for device in lab.all_devices(db, scope=job.scope))
+    socs = sorted({soc.upper() for soc in ([need.soc] if need.soc else known)})
+    choices = [Hardware(soc, virtual) for virtual in (False, True) for soc in socs]
+    return rollups.durations(db, job.spec, choices)
+
+
+Judge = Callable[[Farm, Db, Run, Job, Sequence[Attempt]], Judgement | None]
+"""Given a job whose shards have ended; None if triage will end the job later."""
+
+REDOS = 3
+"""How often a shard is run again after its worker or device failed it."""
+
+
+def advance(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]:
+    """Take a dirty job as far as it can go now. Returns the shards that it wants queued."""
+    if job.stage == Stage.ACTIVE:
+        return _supervise(farm, db, run, job, judge)
+    if job.stage != Stage.DONE and job.halt:
+        conclude(farm, db, job, _cancelled(run))
+    elif job.stage == Stage.WAITING:
+        return _release(farm, db, run, job)
+    else:
+        jobs.update(db, job.id, dirty=False)
+    return []
+
+
+def conclude(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
+    jobs.update(
+        db,
+        job.id,
+        stage=Stage.DONE,
+        dirty=False,
+        status=judgement.status,
+        reason=judgement.reason,
+        message=judgement.message,
+        blocking=judgement.blocking and not job.unstable,
+        usable=judgement.usable,
+        findings=judgement.findings,
+        finished=farm.now(),
+    )
+    if job.spec.job.shards > 1 and job.spec.job.artifacts:
+        _tell_shards_apart(db, job)
+    jobs.wake_dependants(db, job.id)
+
+
+def _tell_shards_apart(db: Db, job: Job) -> None:
+    """A path has one file, so those that differ by shard are also kept as `shard-N/PATH`."""
+    final = attempts.latest_by_shard(attempts.of_job(db, job.id))
+    kept: dict[int, dict[str, Artifact]] = defaultdict(dict)
+    contents: dict[str, set[str]] = defaultdict(set)
+    for attempt_id, file in results.artifacts_of(db, [one.id for one in final.values()]):
+        kept[attempt_id][file.path] = file
+        contents[file.path].add(file.sha256)
+    for shard, attempt in final.items():
+        own = kept[attempt.id]
+        copies = [
+            file.model_copy(update={"path": f"shard-{shard}/{path}"})
+            for path, file in own.items()
+            if len(contents[path]) > 1 and f"shard-{shard}/{path}" not in own
+        ]
+        if copies:
+            results.add_artifacts(db, attempt.id, copies, len(own))
+
+
+def artifacts_of(db: Db, job: Job) -> list[Artifact]:
+    """What the attempts that make the job's result kept."""
+    if not job.spec.job.artifacts:
+        return []
+    final = attempts.latest_by_shard(attempts.of_job(db, job.result_id))
+    return [file for _, file in results.artifacts_of(db, [one.id for one in final.values()])]
+
+
+def _cancelled(run: Run) -> Judgement:
+    message = f"cancelled by {run.cancelled_by}"
+    return Judgement(status=Status.CANCELLED, reason=Reason.CANCELLED, message=message)
+
+
+def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
+    needed = jobs.finished_needs(db, job.id) if job.spec.job.needs else []
+    if needed is None:
+        jobs.update(db, job.id, dirty=False)
+        return []
+    inherited = _inheritance(db, needed)
+    if isinstance(inherited, Judgement):
+        conclude(farm, db, job, inherited)
+        return []
+    job = replace(job, spec=job.spec.model_copy(update={"artifacts": inherited}), queued=farm.now())
+    ready = {"spec": job.spec, "fingerprint": job.spec.fingerprint, "queued": job.queued}
+    earlier = jobs.get(db, job.source_id) if job.source_id else earlier_result(farm, db, run, job)
+    if earlier and all(farm.blobs.keep(file.sha256) for file in artifacts_of(db, earlier)):
+        jobs.update(db, job.id, source_id=earlier.result_id, **ready)
+        passed = Judgement(
+            status=Status.PASSED,
+            message=f"the result of run {earlier.run_id} stands",
+            blocking=False,
+            usable=True,
+            findings=earlier.findings,
+        )
+        conclude(farm, db, job, passed)
+        return []
+    jobs.update(db, job.id, stage=Stage.ACTIVE, dirty=False, source_id=None, **ready)
+    if job.spec.job.shards > 1:
+        jobs.freeze_durations(db, job.id, recorded_durations(db, run, job))
+    return [entry_for(farm, run, job, shard, ()) for shard in range(1, job.spec.job.shards + 1)]
+
+
+def _inheritance(db: Db, needed: list[Job]) -> tuple[Artifact, ...] | Judgement:
+    """The artifacts of the needed jobs, or why the job cannot run on them."""
+    if failed := [job.name for job in needed if not job.usable]:
+        message = f"it needs {', '.join(failed)}, which did not pass"
+        return Judgement(status=Status.SKIPPED, reason=Reason.NEEDS_FAILED, message=message)
+    files: dict[str, tuple[Artifact, str]] = {}
+    for job in needed:
+        for file in artifacts_of(db, job):
+            first, maker = files.setdefault(file.path, (file, job.name))
+            if first.sha256 != file.sha256:
+                makers = (
+                    f"two shards of {maker}" if maker == job.name else f"{maker} and {job.name}"
+                )
+                message = f"{makers} made different files at {file.path}; give each its own path"
+                return Judgement(
+                    status=Status.FAILED, reason=Reason.ARTIFACT_CONFLICT, message=message
+                )
+    return tuple(files[path][0] for path in sorted(files))
+
+
+def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]:
+    jobs.update(db, job.id, dirty=False)
+    history = attempts.of_job(db, job.id)
+    latest = attempts.latest_by_shard(history)
+    lost: dict[int, list[Attempt]] = {}
+    for shard in range(1, job.spec.job.shards + 1):
+        if shard not in latest or latest[shard].status == Status.ERROR:
+            lost[shard] = [attempt for attempt in history if attempt.shard == shard]
+    due = [shard for shard, tried in lost.items() if len(tried) <= REDOS and not job.halt]
+    if due:
+        queued = queue.shards(db, job.id)
+        return [entry_for(farm, run, job, n, lost[n]) for n in due if n not in queued]
+    if any(attempt.live for attempt in latest.values()):
+        return []
+    if job.halt == Reason.CANCELLED:
+        conclude(farm, db, job, _cancelled(run))
+    elif job.halt and not history:
+        conclude(
+            farm, db, job, Judgement(status=Status.ERROR, reason=job.halt, message=job.message)
+        )
+    elif judgement := judge(farm, db, run, job, history):
+        conclude(farm, db, job, judgement)
+    return []
+
+
+def end_if_done(farm: Farm, db: Db, run: Run) -> None:
+    now = farm.now()
+    if run.finished or not jobs.all_done(db, run.id):
+        runs.update(db, run.id, now)
+        return
+    if run.options.tests and run.purpose == Purpose.FLOW:
+        _require_selected_tests(db, run, jobs.of_run(db, run.id))
+    outcomes = jobs.outcomes(db, run.id)
+    cancelled = any(status == Status.CANCELLED for status, _ in outcomes)
+    runs.update(
+        db,
+        run.id,
+        now,
+        status=Status.CANCELLED if cancelled else worst(status for status, _ in outcomes),
+        blocking=cancelled or any(blocking for _, blocking in outcomes),
+        finished=now,
+    )
+    signal(db, RUN_FINISHED)
+
+
+def _require_selected_tests(db: Db, run: Run, done: list[Job]) -> None:
+    """A job need not hold the tests that `--test` names, but some job must have executed each."""
+    testing = [job for job in done if job.spec.selection.tests]
+    ids = [attempt.id for attempt in attempts.of_jobs(db, [job.result_id for job in testing])]
+    missing = sorted(set(run.options.tests) - results.executed_tests(db, ids))
+    if missing and not any(job.blocking for job in testing):
+        message = f"no job executed the test {', '.join(missing)}; check the id given to --test"
+        for job in testing:
+            failure = {"status": Status.FAILED, "reason": Reason.NO_TESTS, "message": message}
+            jobs.update(db, job.id, blocking=True, usable=False, **failure)

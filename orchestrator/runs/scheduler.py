@@ -1,0 +1,121 @@
+"""The scheduler: it advances dirty jobs, places shards, and sweeps up what was lost."""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from flows.wire.status import Reason, Status
+from orchestrator.farm import Duty, Farm
+from orchestrator.lab import leases
+from orchestrator.lab.queue import place_entries, review
+from orchestrator.model.records import Entry, Job, Judgement, Run
+from orchestrator.runs.advance import Judge, advance, conclude, end_if_done
+from orchestrator.store import attempts, jobs, lab, queue, runs
+from orchestrator.store.database import Db, is_outage, signal
+from orchestrator.store.signals import SCHEDULE, STOPPING
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 256
+_RESEND = timedelta(seconds=2)
+
+
+class _JobError(Exception):
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
+class Scheduler:
+    def __init__(self, farm: Farm, send: Callable[[str, int | None], None], judge: Judge) -> None:
+        self._judge = judge
+        self._farm = farm
+        self._send = send
+        self._last_sweep: datetime | None = None
+        self._grace_until = farm.now()
+
+    def duties(self) -> list[Duty]:
+        sweep_time = min(1, self._farm.config.lease / 8)
+        return [
+            Duty(name="schedule", step=self.schedule, every=1, topics=(SCHEDULE,)),
+            Duty(name="sweep", step=self.sweep, every=sweep_time, topics=(STOPPING,)),
+        ]
+
+    def schedule(self) -> None:
+        """One pass. Whatever it leaves dirty signals the next."""
+        farm = self._farm
+        try:
+            with farm.write() as db:
+                entries = self._advance_jobs(db)
+                if any(_is_doubtful(entry) for entry in entries):
+                    review(farm, db)
+                placed = place_entries(farm, db)
+        except _JobError as failure:
+            self._give_up(failure.job, failure.__cause__)
+            return
+        for attempt_id, worker in placed:
+            self._send(worker, attempt_id)
+
+    def _advance_jobs(self, db: Db) -> list[Entry]:
+        farm = self._farm
+        touched: dict[int, Run] = {}
+        queued: list[Entry] = []
+        budget = _BATCH
+        while budget > 0 and (dirty := jobs.dirty(db, farm.scope, budget)):
+            budget -= len(dirty)
+            entries: list[Entry] = []
+            for job in dirty:
+                if job.run_id not in touched:
+                    touched[job.run_id] = runs.get(db, job.run_id)
+                try:
+                    entries += advance(farm, db, touched[job.run_id], job, self._judge)
+                except Exception as error:
+                    if is_outage(error):
+                        raise
+                    raise _JobError(job) from error
+            if entries:
+                queue.add(db, entries)
+                queued += entries
+        if budget <= 0:
+            signal(db, SCHEDULE)
+        for run in touched.values():
+            end_if_done(farm, db, run)
+        return queued
+
+    def _give_up(self, job: Job, error: BaseException | None) -> None:
+        """A fault in dealing with one job must not stop the farm, nor let that job pass."""
+        about = {"run": job.run_id, "job": job.id}
+        logger.error(
+            "job %s of run %s cannot be advanced", job.id, job.run_id, exc_info=error, extra=about
+        )
+        message = f"rigci failed to handle this job ({error!r}); the server's log has more"
+        with self._farm.write() as db:
+            queue.remove_job(db, job.id)
+            failed = Judgement(status=Status.ERROR, reason=Reason.INCOMPLETE, message=message)
+            conclude(self._farm, db, job, failed)
+            end_if_done(self._farm, db, runs.get(db, job.run_id))
+            signal(db, SCHEDULE)
+
+    def sweep(self) -> None:
+        farm = self._farm
+        with farm.write() as db:
+            now = farm.now()
+            since_last = now - self._last_sweep if self._last_sweep else farm.lease
+            if not timedelta(0) <= since_last < farm.lease / 2:
+                # After a start, an outage or a jump of the clock, the silence is not the workers'.
+                self._grace_until = now + farm.lease
+            if now >= self._grace_until:
+                leases.expire(farm, db)
+            lab.end_reservations(db, farm.scope, now)
+            review(farm, db)
+            waiting = attempts.unclaimed_or_stopping(db, farm.scope)
+        self._last_sweep = now
+        for attempt in waiting:
+            if attempt.stopping:
+                self._send(attempt.worker, None)
+            elif abs(now - attempt.placed) >= _RESEND:
+                self._send(attempt.worker, attempt.id)
+
+
+def _is_doubtful(entry: Entry) -> bool:
+    """Whether it should not wait for the sweep to learn that nothing could serve it."""
+    return not entry.patience or bool(entry.demand.avoid_devices or entry.demand.avoid_workers)

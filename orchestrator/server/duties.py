@@ -1,0 +1,58 @@
+"""Which duties a server has: its own, and those that keep repositories and forges in step.
+
+Each repository is read and written on threads of its own, so a slow forge holds up no other.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from orchestrator.config.credentials import from_environment
+from orchestrator.config.forge import ForgeConfig
+from orchestrator.farm import Duty, Farm
+from orchestrator.forges.connect import connect, serves_git
+from orchestrator.forges.protocol import Forge
+from orchestrator.publish.follow import move_green_branch, publish, require_green_flows
+from orchestrator.pulls.outbox import Allowance, Sender
+from orchestrator.store import deliveries, outbox
+from orchestrator.store.pulls import PULL_CHANGED
+from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
+from orchestrator.triggers.poll import Watcher, poll_interval
+
+
+def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty]:
+    found: list[Duty] = []
+    allowances: dict[object, Allowance] = defaultdict(Allowance)
+    for repo, config in farm.config.repos.items():
+        forge = None
+        if settings := config.forge:
+            forge = _connect(farm, repo, settings)
+            allowance = allowances[settings.api, settings.token_env, settings.app]
+            send = Sender(farm, repo, forge, allowance, clock).step
+            topics = (outbox.topic(repo),)
+            found.append(Duty(name=f"post to {repo}", step=send, every=0.5, topics=topics))
+        if interval := poll_interval(config):
+            watch = Watcher(farm, repo, forge, interval, clock).step
+            topics, every = (deliveries.topic(repo),), min(interval, 0.5)
+            found.append(Duty(name=f"watch {repo}", step=watch, every=every, topics=topics))
+        if config.green.flows:
+            check = partial(require_green_flows, farm.mirror(repo), config)
+            found.append(Duty(name=f"check the config of {repo}", step=check, every=60))
+        if branch := config.green.branch:
+            move = partial(move_green_branch, farm, repo, branch)
+            name = f"move {branch} of {repo}"
+            found.append(Duty(name=name, step=move, every=300, topics=(RUN_FINISHED,), pause=2))
+    if allowances:
+        draw, changes = partial(publish, farm), (RUN_CHANGED, PULL_CHANGED)
+        found.append(Duty(name="publish", step=draw, every=5, topics=changes, pause=0.5))
+    return found
+
+
+def _connect(farm: Farm, repo: str, settings: ForgeConfig) -> Forge:
+    if settings.webhook_secret_env:
+        from_environment(settings.webhook_secret_env, "webhook-secret-env")
+    forge = connect(settings)
+    if serves_git(settings, farm.repo(repo).clone):
+        farm.mirror(repo).authorization = forge.git_authorization
+    return forge

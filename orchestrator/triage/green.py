@@ -1,0 +1,106 @@
+"""The default branch: which runs speak for it, and its last green commit."""
+
+from collections.abc import Collection
+
+from flows.errors import InputError
+from flows.flow import match_push
+from flows.loader import FLOW_FOLDER
+from flows.plan import plan
+from flows.wire.history import Green
+from flows.wire.status import Event, Status
+from orchestrator.farm import Farm
+from orchestrator.files.mirrors import GitError, Mirror
+from orchestrator.model.records import Run
+from orchestrator.store import jobs, listings
+from orchestrator.store.database import Db
+
+DEPTH = 5000
+_AT_ONCE = 100
+
+Passes = dict[str, list[Run]]
+"""By flow, a commit's runs since the last that did not pass. Each event may have other jobs."""
+
+
+def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
+    """The newest commit of the default branch, as last fetched, that every needed flow passed."""
+    config, mirror = farm.repo(repo), farm.mirror(repo)
+    branch, tip = trunk(farm, repo)
+    try:
+        walk = mirror.git("rev-list", "--first-parent", f"-n{depth}", tip, "--")
+    except GitError:
+        walk = ""  # Nothing has been fetched yet.
+    commits = walk.split()
+    # Flow files seldom change, so one commit is read for all that have the same ones.
+    examples: dict[str, str] = {}
+    for start in range(0, len(commits), _AT_ONCE):
+        with farm.read() as db:
+            passes = _passes(db, repo, branch, commits[start : start + _AT_ONCE])
+            for commit, folder in zip(passes, _flow_folders(mirror, passes), strict=True):
+                example = examples.setdefault(folder, commit)
+                if _covers(db, mirror, example, passes[commit], config.green.flows, branch):
+                    return Green(repo=repo, branch=branch, commit=commit)
+    return Green(repo=repo, branch=branch, commit=None)
+
+
+def trunk(farm: Farm, repo: str) -> tuple[str, str]:
+    """The default branch, and its end. A local mirror has no branches, so there the runs tell."""
+    branch = farm.repo(repo).default_branch
+    if farm.local:
+        with farm.read() as db:
+            if found := listings.local_trunk(db, repo):
+                return found
+    return branch, f"refs/heads/{branch}"
+
+
+def speaks_for_trunk(farm: Farm, db: Db, run: Run) -> bool:
+    """Whether the run's tests belong to the history of the default branch."""
+    # A change's own flakes must not become the history that excuses it.
+    if run.pr or run.fork or run.base not in (None, run.commit):
+        return False
+    if farm.local:
+        # A checkout that has no `main` or `master` has no other history to keep apart.
+        found = listings.local_trunk(db, run.repo)
+        return found is None or found[0] == run.branch
+    repo = farm.config.repos.get(run.repo)
+    return repo is not None and run.branch == repo.default_branch
+
+
+def _passes(db: Db, repo: str, branch: str, commits: list[str]) -> dict[str, Passes]:
+    """Commits without any are left out."""
+    found: dict[str, Passes] = {commit: {} for commit in commits}
+    for run in listings.ended_runs(db, repo, branch, commits):
+        if run.status is Status.PASSED and not run.blocking and not run.snapshot:
+            found[run.commit].setdefault(run.flow, []).append(run)
+        else:
+            found[run.commit].pop(run.flow, None)
+    return {commit: passed for commit, passed in found.items() if passed}
+
+
+def _flow_folders(mirror: Mirror, commits: Collection[str]) -> list[str]:
+    asked = "".join(f"{commit}:{FLOW_FOLDER}\n" for commit in commits).encode()
+    return mirror.git("cat-file", "--batch-check", stdin=asked).splitlines() if commits else []
+
+
+def _covers(
+    db: Db, mirror: Mirror, commit: str, passed: Passes, named: tuple[str, ...], branch: str
+) -> bool:
+    """A flow that a path filter left out did not run, and so did not pass."""
+    try:
+        found = mirror.flows(commit)
+        pushed = [
+            name
+            for name, flow in found.flows.items()
+            if match_push(flow, branch=branch, tag=None, changed=None)
+        ]
+        # A file that cannot be read may well be a push flow.
+        needed = [found.find(name) for name in named or (*pushed, *found.errors)]
+        if not needed or any(flow.name not in passed for flow in needed):
+            return False
+        return all(
+            {job.name for job in plan(flow, Event.PUSH).jobs}
+            <= {job.name for job in jobs.of_runs(db, [run.id for run in passed[flow.name]])}
+            for flow in needed
+            if flow.name in pushed
+        )
+    except InputError:
+        return False

@@ -1,0 +1,275 @@
+"""Judging a job: facts are read, the experiments that they call for are run, and verdicts follow.
+
+Facts are read outside the write lock, so every write first checks that they still hold.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from flows.wire.report import Findings
+from flows.wire.status import Reason, Status, Verdict
+from orchestrator.farm import Duty, Farm
+from orchestrator.model.records import Attempt, Job, Judgement, Purpose, Run, Stage
+from orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
+from orchestrator.runs.advance import conclude, end_if_done
+from orchestrator.runs.cancel import cancel
+from orchestrator.runs.plan import Draft
+from orchestrator.store import attempts, evidence, inquiries, jobs, rollups, runs
+from orchestrator.store.database import DatabaseError, Db, signal
+from orchestrator.store.signals import RUN_FINISHED, SCHEDULE
+from orchestrator.triage import bisect, experiments, verdicts
+from orchestrator.triage.experiments import Wish, base_origin, draft_counterpart
+from orchestrator.triage.gather import Casefile, fixes, last_full_result
+from orchestrator.triage.green import speaks_for_trunk
+from orchestrator.triage.quarantine import quarantine, redo_withdrawn
+from orchestrator.triage.results import Reading, hardware_of, step_names
+from orchestrator.triage.rules.decide import Decision, decide
+from orchestrator.triage.rules.facts import Facts
+from orchestrator.triage.verdicts import counted, judgement
+
+
+def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) -> Judgement | None:
+    """None if an inquiry will end the job, on a thread that may take its time and call git.
+
+    `history` is every attempt, oldest first. A shard's last one may be an `error` that could not
+    be redone, and with `job.halt` set a shard may have none.
+    """
+    reading = Reading(db, job, history)
+    if run.purpose is Purpose.EXPERIMENT:
+        return _without_triage(reading)
+    no_tests = not any(attempt.tries for attempt in reading.sound)
+    if no_tests and run.base:
+        # If it has had tests, the change may have removed them all.
+        no_tests = not any(rollups.has_tests(db, job.spec, kind) for kind in reading.hardware)
+    no_rules = not job.spec.job.metrics
+    if no_tests and no_rules and all(step.status is Status.PASSED for step in reading.steps):
+        return judgement(reading, decide(Facts(head=reading.result())))
+    inquiries.open_inquiry(db, job.id, job.scope)
+    return None
+
+
+def _without_triage(reading: Reading) -> Judgement:
+    """A hidden run only gathers facts, and starts no experiment of its own."""
+    steps = tuple(step for step in reading.steps if step.reason is not Reason.TESTS_FAILED)
+    plain = judgement(reading, decide(Facts(head=replace(reading.result(), steps=steps))))
+    failed = counted(reading).tests.failed or len(steps) < len(reading.steps)
+    if plain.status is not Status.PASSED or not failed:
+        return plain
+    # A test that is broken on the base must not keep the jobs after it from giving their evidence.
+    return replace(plain, status=Status.FAILED, reason=Reason.TESTS_FAILED, blocking=True)
+
+
+logger = logging.getLogger(__name__)
+
+Action = Callable[[Db], bool]
+"""What to write; True if the inquiry can go on at once."""
+
+
+def advance_all(farm: Farm) -> None:
+    with farm.read() as db:
+        due = inquiries.due(db, farm.scope, farm.now())
+    for job_id in due:
+        try:
+            while _advance(farm, job_id):
+                pass
+        except DatabaseError:
+            raise
+        except Exception as error:
+            _give_up(farm, job_id, error)
+
+
+def _advance(farm: Farm, job_id: int) -> bool:
+    with farm.read() as db:
+        job = jobs.get(db, job_id)
+        head = Reading(db, job)
+        requests = inquiries.requests(db, job_id)
+        action = _Inquiry(farm, runs.get(db, job.run_id), head).next_action(db, requests)
+    with farm.write() as db:
+        now = jobs.get(db, job_id)
+        if now.stage is Stage.DONE:
+            inquiries.close(db, job_id)
+            return False
+        unchanged = (
+            inquiries.is_open(db, job_id)
+            and now.halt == job.halt
+            and attempts.of_job(db, job_id) == head.history
+            and inquiries.requests(db, job_id) == requests
+        )
+        return unchanged and now.halt is not Reason.CANCELLED and action(db)
+
+
+def _give_up(farm: Farm, job_id: int, error: Exception) -> None:
+    """A fault in one inquiry must not hold up the others, nor let its job pass."""
+    logger.error("job %s cannot be triaged", job_id, exc_info=error)
+    message = f"rigci failed to triage this job ({error!r}); the server's log has more"
+    with farm.write() as db:
+        job = jobs.get(db, job_id)
+        inquiries.close(db, job_id)
+        if job.stage is not Stage.DONE:
+            _end(
+                farm,
+                db,
+                job,
+                Judgement(status=Status.ERROR, reason=Reason.INCOMPLETE, message=message),
+            )
+
+
+def _end(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
+    inquiries.close(db, job.id)
+    conclude(farm, db, job, judgement)
+    end_if_done(farm, db, runs.get(db, job.run_id))
+    signal(db, SCHEDULE)
+
+
+class _Inquiry:
+    def __init__(self, farm: Farm, run: Run, head: Reading) -> None:
+        self.farm, self.run, self.head, self.job = farm, run, head, head.job
+        self.base: Draft | Unavailable = Unavailable("there is no base")
+        if run.base and self.job.stage is not Stage.DONE:
+            origin = base_origin(farm, run, self.job, run.base)
+            self.base = draft_counterpart(farm, origin, run, self.job)
+
+    def next_action(self, db: Db, requests: Sequence[inquiries.Request]) -> Action:
+        if self.job.stage is Stage.DONE:
+            return lambda _: False
+        base = self.base if isinstance(self.base, Draft) else None
+        casefile = Casefile(self.farm, db, self.run, self.head, base)
+        facts = casefile.facts(requests)
+        decision = decide(facts)
+        in_doubt = decision.failures or decision.wanted
+        if in_doubt and evidence.withdrawn(db).taint(self.head.sound):
+            return self._redo
+        if casefile.stale:
+            return partial(self._forget, casefile.stale)
+        if decision.bad_devices:
+            return partial(self._quarantine, decision)
+        if decision.wanted:
+            # Authors need not wait for the verdicts to see the counts.
+            return partial(self._ask, decision.wanted, requests, verdicts.counted(self.head))
+        decision = self._with_fixes(db, facts, decision)
+        if self.run.base and casefile.stored:
+            before: tuple[str, Reading] | None = (self.run.base, casefile.stored[0])
+        else:
+            before = last_full_result(self.farm, db, self.run, self.head)
+        judgement = verdicts.judgement(self.head, decision, before)
+        return partial(self._finish, judgement, verdicts.samples(self.head, decision.failures))
+
+    def _with_fixes(self, db: Db, facts: Facts, decision: Decision) -> Decision:
+        if facts.withheld:
+            return decision  # The branch's own runs may pass only because they have the secret.
+        broken = [f.test for f in decision.failures if f.test and f.verdict is Verdict.BROKEN_TRUNK]
+        fixed = {
+            test: replace(facts.history.get(test, History()), fixed_in=commit)
+            for test, commit in fixes(self.farm, db, self.run, self.head, broken).items()
+        }
+        return decide(replace(facts, history={**facts.history, **fixed})) if fixed else decision
+
+    def _redo(self, db: Db) -> bool:
+        redo_withdrawn(db, self.job.id)
+        return False
+
+    def _forget(self, request_ids: list[int], db: Db) -> bool:
+        inquiries.drop_requests(db, request_ids)
+        return True
+
+    def _quarantine(self, decision: Decision, db: Db) -> bool:
+        for device in decision.bad_devices:
+            quarantine(self.farm, db, device.serial, f"{device.why} (run {self.run.id})", "triage")
+        runs.update(db, self.run.id, self.farm.now())
+        return False
+
+    def _ask(
+        self,
+        wanted: Sequence[Experiment],
+        requests: Sequence[inquiries.Request],
+        counts: Findings,
+        db: Db,
+    ) -> bool:
+        farm = self.farm
+        postponed = {request.experiment: request for request in requests}
+        for experiment in wanted:
+            wish = self._wish(experiment)
+            if experiment.purpose.side == "head":
+                draft, builds = experiments.draft_again(db, self.run, self.job)
+                state = self._start(db, draft, wish, builds)
+            elif isinstance(self.base, Draft):
+                state = self._start(
+                    db, self.base, wish, experiments.builds_for(farm, db, self.base)
+                )
+            else:
+                state = {"trouble": self.base, "deadline": farm.now()}
+            if experiment not in postponed:
+                inquiries.add_request(db, job_id=self.job.id, experiment=experiment, **state)
+            elif "run_id" in state:
+                inquiries.update_request(db, postponed[experiment].id, **state)
+            elif postponed[experiment].deadline <= farm.now():
+                late = Unavailable("the base was not built by the deadline")
+                inquiries.update_request(db, postponed[experiment].id, trouble=late)
+        if inquiries.requests(db, self.job.id) == requests:
+            return False
+        jobs.update(db, self.job.id, findings=counts)
+        runs.update(db, self.run.id, farm.now())
+        return self.job.id in inquiries.due(db, farm.scope, farm.now())
+
+    def _start(
+        self, db: Db, draft: Draft, wish: Wish, builds: dict[str, Job] | None
+    ) -> dict[str, object]:
+        """With no `builds` yet, it is put off until another hidden run has made them."""
+        deadline = {"deadline": self.farm.now() + experiments.patience(draft, wish)}
+        if builds is None:
+            return {**deadline}
+        return {**deadline, "run_id": experiments.start(self.farm, db, draft, wish, builds)}
+
+    def _wish(self, experiment: Experiment) -> Wish:
+        definition, sound = self.job.spec.job, self.head.sound
+        concerned = {attempt_id for attempt_id, _, _ in experiment.subjects}
+        places = {experiment.on, *experiment.avoid} - {None}
+        like = max(
+            sound,
+            key=lambda a: (a.id in concerned, a.device in places, a.status is Status.FAILED),
+        )
+        names = {name for _, name, _ in experiment.subjects}
+        steps = {index for index, name in enumerate(step_names(definition)) if name in names}
+        # A second measurement, or another try of the change, must be a new one.
+        shared = (
+            experiment.purpose.side == "base"
+            and experiment.purpose is not Question.BASE_METRICS_AGAIN
+        )
+        asker = "" if shared else f"{self.job.id} {[attempt.id for attempt in sound]} {like.id}"
+        repeats_the_job = experiment.purpose.side == "head" and not experiment.subjects
+        return Wish(
+            selection=self.job.spec.selection if repeats_the_job else experiment.selection,
+            hardware=hardware_of(like),
+            serial=experiment.on or (definition.device.serial if definition.device else None),
+            avoid=experiment.avoid,
+            one_shard=not experiments.splits_itself(definition, steps),
+            label=f"{experiment.purpose} {experiment.turn} {asker}",
+        )
+
+    def _finish(
+        self, judgement: Judgement, samples: dict[Hardware, list[rollups.Sample]], db: Db
+    ) -> bool:
+        farm, run = self.farm, self.run
+        on_branch = speaks_for_trunk(farm, db, run)
+        for hardware, own in samples.items() if not run.fork else ():
+            rollups.record(db, run, self.job.spec, hardware, own, farm.now(), on_branch=on_branch)
+        _end(farm, db, self.job, judgement)
+        return False
+
+
+def duties(farm: Farm) -> list[Duty]:
+    topics = (inquiries.TRIAGE, RUN_FINISHED)
+    return [Duty(name="triage", step=partial(step, farm), every=1, topics=topics)]
+
+
+def step(farm: Farm) -> None:
+    advance_all(farm)
+    bisect.advance_all(farm)
+    with farm.read() as db:
+        if not inquiries.unwanted_runs(db, farm.scope):
+            return
+    with farm.write() as db:
+        for run in inquiries.unwanted_runs(db, farm.scope):
+            cancel(farm, db, run, "triage, which no longer needs it")

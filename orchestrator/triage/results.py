@@ -1,0 +1,236 @@
+"""A job's stored attempts and tries, read as the facts that triage takes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from flows.wire.cases import CaseStatus, Try, overall
+from flows.wire.outcome import ErrorLine, StepResult
+from flows.wire.spec import JobDefinition, StepKind
+from flows.wire.status import Reason, Status
+from orchestrator.model.records import Attempt, Job
+from orchestrator.model.triage import Hardware
+from orchestrator.store import attempts, evidence
+from orchestrator.store.database import Db
+from orchestrator.store.evidence import Brief
+from orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
+
+_ONLY_PREPARE = (StepKind.DEPLOY, StepKind.PULL, StepKind.LOCATE, "upload")
+
+
+def hardware_of(attempt: Attempt) -> Hardware:
+    return Hardware((attempt.soc or "").upper(), attempt.virtual)
+
+
+def step_names(job: JobDefinition) -> list[str]:
+    """Each step's name, numbered where an earlier step has the same."""
+    seen: Counter[str] = Counter()
+    names = []
+    for step in job.steps:
+        name = step.name.strip().partition("\n")[0][:200]
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names
+
+
+@dataclass(frozen=True, slots=True)
+class Tested:
+    """One test in one step of one attempt."""
+
+    first: Brief
+    status: CaseStatus
+    attempt: Attempt
+
+
+class Reading:
+    """Valid while its transaction is open."""
+
+    def __init__(self, db: Db, job: Job, history: Sequence[Attempt] | None = None) -> None:
+        self.job = job
+        self.history = attempts.of_job(db, job.result_id) if history is None else history
+        self.final = list(attempts.latest_by_shard(self.history).values())
+        self.sound = [one for one in self.final if one.status in (Status.PASSED, Status.FAILED)]
+        """The attempts whose results count."""
+        self.whole = len(self.sound) == job.spec.job.shards
+        self.hardware = {hardware_of(attempt) for attempt in self.sound}
+        self._db = db
+        self._names = step_names(job.spec.job)
+
+    def step_name(self, index: int) -> str:
+        return self._names[index] if 0 <= index < len(self._names) else f"step {index + 1}"
+
+    @cached_property
+    def tested(self) -> list[Tested]:
+        """In the order of their first tries."""
+        return [one for attempt in self.sound for one in self.tested_in(attempt)]
+
+    def tested_in(self, attempt: Attempt) -> list[Tested]:
+        tries: dict[tuple[int, str], list[Brief]] = defaultdict(list)
+        for brief in evidence.briefs(self._db, attempt.id) if attempt.tries else ():
+            tries[brief.step, brief.test].append(brief)
+        return [Tested(own[0], _status(own), attempt) for own in tries.values()]
+
+    @cached_property
+    def executed(self) -> Counter[tuple[int | None, str]]:
+        """For each part of a step that must not be empty, its tests over all shards."""
+        counts: Counter[tuple[int | None, str]] = Counter()
+        for attempt in self.sound:
+            for step in attempt.steps:
+                counts.update({(step.index, part): n for part, n in step.executed.items()})
+        return counts
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        steps = []
+        for attempt in self.sound:
+            own = [self._step(result, attempt) for result in attempt.steps]
+            explained = attempt.reason is Reason.TESTS_FAILED and any(
+                one.attempt is attempt and one.status is CaseStatus.FAILED for one in self.tested
+            )
+            if not own or (attempt.status is Status.FAILED and all(s.reason is None for s in own)):
+                own += [] if explained else [_whole_job(attempt)]
+            steps += own
+        return tuple(steps)
+
+    def _step(self, result: StepResult, attempt: Attempt) -> Step:
+        step = Step(
+            name=result.name if result.index is None else self.step_name(result.index),
+            status=result.status,
+            reason=result.reason,
+            message=result.message,
+            exit_code=result.exit_code,
+            errors=result.errors,
+            checks=result.kind not in _ONLY_PREPARE,
+            attempt=attempt.id,
+            device=attempt.device,
+            log_offset=result.log_offset,
+        )
+        ran = step.status in (Status.PASSED, Status.FAILED) and not step.broke
+        if not (ran and self.whole and attempt is self.sound[0]):
+            return step
+        if fault := self._across_shards(result.index):
+            reason, message = fault
+            errors = (ErrorLine(text=message),)
+            return replace(
+                step, status=Status.FAILED, reason=reason, message=message, errors=errors
+            )
+        return step
+
+    def _across_shards(self, index: int | None) -> tuple[Reason, str] | None:
+        """What no single shard can know to be wrong with a step."""
+        if empty := [part for (at, part), n in self.executed.items() if at == index and not n]:
+            where = f" in {', '.join(sorted(empty))}" if all(empty) else ""
+            return Reason.NO_TESTS, f"no test executed{where}"
+        listings = {s.listing for one in self.sound for s in one.steps if s.index == index}
+        if len(listings - {""}) > 1:
+            return Reason.INCOMPLETE, "its shards listed different tests, so some may not have run"
+        return None
+
+    def suspects(self) -> tuple[Suspect, ...]:
+        doubtful = (CaseStatus.FAILED, CaseStatus.FLAKY)
+        if not any(one.status in doubtful for one in self.tested):
+            return ()
+        processes: dict[tuple[int, int, str], list[Tested]] = defaultdict(list)
+        for one in self.tested:
+            processes[one.attempt.id, one.first.step, self._process(one.first)].append(one)
+        found = []
+        for (attempt_id, step, _), members in processes.items():
+            places = {m.first.test: at for at, m in enumerate(members) if m.status in doubtful}
+            lineup = Lineup(tuple(member.first.test for member in members))
+            tries: dict[str, list[Try]] = defaultdict(list)
+            for one_try in evidence.tries_of(self._db, attempt_id, places):
+                if one_try.step == step:
+                    tries[one_try.case.id].append(one_try)
+            for test, position in places.items():
+                found.append(self._suspect(tries[test], members[0].attempt, lineup, position))
+        return tuple(found)
+
+    def _process(self, brief: Brief) -> str:
+        """Each googletest binary is a process of its own; any other step is taken to be one."""
+        steps = self.job.spec.job.steps
+        apart = brief.step < len(steps) and steps[brief.step].kind is StepKind.GTEST
+        return brief.group if apart else ""
+
+    def _suspect(self, tries: list[Try], attempt: Attempt, lineup: Lineup, place: int) -> Suspect:
+        tries = _without_namesakes(tries)
+        failed = (CaseStatus.FAILED, CaseStatus.FLAKY)
+        first = next(one for one in tries if one.case.status in failed)
+        return Suspect(
+            case=first.case,
+            attempt=attempt.id,
+            tries=tuple(self._observe(one, attempt, one.alone and one.number > 1) for one in tries),
+            lineup=lineup,
+            position=place,
+            log_offset=first.log_offset,
+            after_crash=tries[0].alone,
+        )
+
+    def _observe(self, one: Try, attempt: Attempt, alone: bool) -> Observation:
+        return Observation(
+            step=self.step_name(one.step),
+            status=one.case.status,
+            message=one.case.message,
+            alone=alone,
+            device=attempt.device,
+            hardware=hardware_of(attempt),
+        )
+
+    def result(self, tests: Collection[str] = (), after_crash: Collection[str] = ()) -> Result:
+        """With the tries of these tests.
+
+        A first try in a process that was resumed after a crash lacks its company, and counts as
+        alone; except for the tests `after_crash`, which failed in just such a process.
+        """
+        observed: dict[str, list[Observation]] = defaultdict(list)
+        metrics: dict[str, tuple[float, ...]] = {}
+        for attempt in self.sound:
+            tries = evidence.tries_of(self._db, attempt.id, tests) if attempt.tries else ()
+            for one in _without_namesakes(tries):
+                alone = one.alone and (one.number > 1 or one.case.id not in after_crash)
+                observed[one.case.id].append(self._observe(one, attempt, alone))
+            for name, values in attempt.metrics.items():
+                metrics[name] = metrics.get(name, ()) + values
+        selected = set(self.job.spec.selection.tests)
+        return Result(
+            steps=self.steps,
+            tests={test: tuple(seen) for test, seen in observed.items()},
+            metrics=metrics,
+            devices=frozenset(attempt.device for attempt in self.sound if attempt.device),
+            unasked=frozenset(
+                {one.first.test for one in self.tested} - selected if selected else ()
+            ),
+        )
+
+
+def _status(tries: Sequence[Brief]) -> CaseStatus:
+    """A pass with the number of a failure is no retry, but another test with the same id."""
+    if len(tries) == 1:
+        return tries[0].status
+    failed = {one.number for one in tries if one.status is CaseStatus.FAILED}
+    return overall(CaseStatus.FAILED if one.number in failed else one.status for one in tries)
+
+
+def _without_namesakes(tries: Iterable[Try]) -> list[Try]:
+    """Of tries that share an id and a number, a failed one stands for all."""
+    kept: dict[tuple[int, str, int], Try] = {}
+    for one in tries:
+        key = (one.step, one.case.id, one.number)
+        if key not in kept or _GRAVITY[one.case.status] > _GRAVITY[kept[key].case.status]:
+            kept[key] = one
+    return list(kept.values())
+
+
+_GRAVITY = {CaseStatus.SKIPPED: 0, CaseStatus.PASSED: 1, CaseStatus.FLAKY: 2, CaseStatus.FAILED: 3}
+
+
+def _whole_job(attempt: Attempt) -> Step:
+    """Stands for an attempt whose steps do not say how it ended."""
+    return Step(
+        name="the job",
+        status=attempt.status,
+        reason=attempt.reason,
+        message=attempt.message,
+        attempt=attempt.id,
+        device=attempt.device,
+    )

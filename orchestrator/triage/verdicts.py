@@ -1,0 +1,194 @@
+"""From triage's decision to a job's judgement, and to what is remembered of its tests."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from flows.wire.cases import Case, CaseStatus, Counts
+from flows.wire.report import Failure, Findings, GroupCounts
+from flows.wire.status import Reason, Status, Verdict, worst
+from orchestrator.model.records import Attempt, Judgement
+from orchestrator.model.triage import Hardware
+from orchestrator.store.rollups import Sample
+from orchestrator.triage.results import Reading, Tested, hardware_of
+from orchestrator.triage.rules.decide import Decision
+from orchestrator.triage.rules.holders import stands_for_tests, with_holders
+from orchestrator.triage.rules.messages import symptom
+
+_MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
+
+
+def settled(reading: Reading, failures: Sequence[Failure] = ()) -> dict[tuple[int, str], Tested]:
+    """Each test of each step once, with its verdict deciding between failed and flaky."""
+    verdicts = {(failure.step, failure.test): failure.verdict for failure in failures}
+    found: dict[tuple[int, str], Tested] = {}
+    for one in reading.tested:
+        key = (one.first.step, one.first.test)
+        if verdict := verdicts.get((reading.step_name(one.first.step), one.first.test)):
+            status = CaseStatus.FLAKY if verdict is Verdict.FLAKY else CaseStatus.FAILED
+            one = Tested(one.first, status, one.attempt)
+        found[key] = _graver(found.get(key), one)
+    return found
+
+
+def counted(reading: Reading, failures: Sequence[Failure] = ()) -> Findings:
+    members: dict[str, list[Tested]] = defaultdict(list)
+    for one in settled(reading, failures).values():
+        members[one.first.group].append(one)
+    required = {part for _, part in reading.executed if part}
+    groups = [
+        GroupCounts(
+            name=name,
+            tests=Counts.of(one.status for one in members[name]),
+            duration=sum(one.first.duration or 0 for one in members[name]),
+            may_be_empty=name not in required,
+        )
+        for name in sorted({*members, *required})
+    ]
+    steps = [step for attempt in reading.sound for step in attempt.steps]
+    unnamed = Counts(
+        passed=sum(step.unnamed_passed for step in steps),
+        skipped=sum(step.unnamed_skipped for step in steps),
+    )
+    return Findings(
+        tests=sum((group.tests for group in groups), unnamed),
+        groups=tuple(group for group in groups if group.name or len(groups) > 1),
+        failures=tuple(failures),
+    )
+
+
+def judgement(
+    reading: Reading, decision: Decision, before: tuple[str, Reading] | None = None
+) -> Judgement:
+    """A shard that never ran to its end blocks, whatever triage made of the others."""
+    failures = (*decision.failures, *_setbacks(reading, decision.failures))
+    more = {
+        "failures": failures,
+        "metrics": decision.metrics,
+        **(_omissions(reading, decision.failures, *before) if before else {}),
+    }
+    findings = counted(reading, decision.failures).model_copy(update=more)
+    if reading.whole:
+        return Judgement(
+            status=decision.status,
+            reason=decision.reason,
+            message=decision.message,
+            blocking=decision.blocking,
+            usable=decision.usable,
+            findings=findings,
+        )
+    status, reason, message = _unfinished(reading)
+    if decision.status is Status.FAILED and decision.blocking:
+        status, reason, message = Status.FAILED, decision.reason, decision.message
+    return Judgement(status=status, reason=reason, message=message, findings=findings)
+
+
+def _unfinished(reading: Reading) -> tuple[Status, Reason | None, str]:
+    job = reading.job
+    lost = [attempt for attempt in reading.final if attempt not in reading.sound]
+    if not lost:
+        return Status.ERROR, job.halt or Reason.INCOMPLETE, job.message
+    status = worst(attempt.status for attempt in lost)
+    cause = next(attempt for attempt in lost if attempt.status is status)
+    return status, cause.reason, "; ".join(filter(None, [cause.message, job.halt and job.message]))
+
+
+def _setbacks(reading: Reading, others: Sequence[Failure]) -> list[Failure]:
+    """An `infra` failure for each lost attempt, or for each test that a bad device failed."""
+    judged = {failure.test for failure in others} - {None}
+    redone = {attempt.shard: attempt for attempt in reading.sound}
+    found = []
+    for attempt in reading.history:
+        if attempt.status is not Status.ERROR:
+            continue
+        tests: Iterable[str | None] = [None]
+        if attempt.reason is Reason.DEVICE_FAULT:
+            bad = (CaseStatus.FAILED, CaseStatus.FLAKY)
+            failed = [one.first.test for one in reading.tested_in(attempt) if one.status in bad]
+            tests = (
+                [test for test in dict.fromkeys(failed) if test not in judged] if failed else tests
+            )
+        again = redone.get(attempt.shard)
+        outcome = f"redone on {_place(again)}" if again else "it could not be redone"
+        found += [
+            Failure(
+                test=test,
+                verdict=Verdict.INFRA,
+                blocking=again is None and not reading.job.unstable,
+                message=attempt.message,
+                evidence=f"{attempt.reason} on {_place(attempt)}; {outcome}",
+                attempt=attempt.id,
+            )
+            for test in tests
+        ]
+    return found
+
+
+def _place(attempt: Attempt) -> str:
+    return attempt.device or attempt.worker
+
+
+def _omissions(
+    head: Reading, failures: Sequence[Failure], commit: str, base: Reading
+) -> Mapping[str, object]:
+    """The tests that the job executed on an earlier commit, and did not now."""
+    if head.job.spec.selection.tests or not (head.whole and head.result().complete):
+        return {}
+    before = {one.first.test for one in base.tested if one.status is not CaseStatus.SKIPPED}
+    listed = {one.first.test for one in head.tested}
+    executed = {one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED}
+    # A log that only counts its passing tests does not say which are gone.
+    unnamed = any(step.unnamed_passed for attempt in head.sound for step in attempt.steps)
+    failed = {failure.test for failure in failures if failure.test and _is_holder(failure)}
+    skipped = listed - executed
+    # A file that fails or skips as it is loaded, or a target that crashes, stands for its tests.
+    absent = {test for test in before - listed if not _held_by(test, failed)}
+    newly_skipped = (before & skipped) | {test for test in absent if _held_by(test, skipped)}
+    # And the other way round: what stood for its tests on the base now names them.
+    broken = {one.first.test for one in base.tested if one.status is not CaseStatus.PASSED}
+    holders = {one.first.group for one in head.tested}
+    holders |= broken & with_holders(listed) if broken & absent else set()
+    return {
+        "omissions_since": commit,
+        "removed_tests": () if unnamed else tuple(sorted(absent - newly_skipped - holders)),
+        "newly_skipped_tests": tuple(sorted(newly_skipped)),
+    }
+
+
+def _is_holder(failure: Failure) -> bool:
+    case = Case(
+        id=failure.test or "", status=CaseStatus.FAILED, message=failure.message, file=failure.file
+    )
+    return stands_for_tests(case) or case.id.startswith(("//", "@"))
+
+
+def _held_by(test: str, ids: set[str]) -> bool:
+    """pytest calls the whole session `.`, which fails where the top `conftest.py` does."""
+    return "." in ids or not ids.isdisjoint(with_holders([test]))
+
+
+def samples(reading: Reading, failures: Sequence[Failure]) -> dict[Hardware, list[Sample]]:
+    """The tests that executed, for the rollups."""
+    symptoms = {f.test: symptom(f.message) for f in failures if f.verdict is Verdict.FLAKY}
+    by_id: dict[tuple[Hardware, str], Tested] = {}
+    for one in settled(reading, failures).values():
+        key = (hardware_of(one.attempt), one.first.test)
+        by_id[key] = _graver(by_id.get(key), one)
+    found: dict[Hardware, list[Sample]] = defaultdict(list)
+    for (hardware, test), one in by_id.items():
+        if one.status is not CaseStatus.SKIPPED:
+            found[hardware].append(
+                Sample(
+                    test=test,
+                    status=one.status,
+                    duration=one.first.duration,
+                    symptom=symptoms.get(test, ""),
+                    device=one.attempt.device,
+                )
+            )
+    return found
+
+
+def _graver(one: Tested | None, other: Tested) -> Tested:
+    if one is None:
+        return other
+    return max(one, other, key=lambda tested: _MILD_TO_GRAVE.index(tested.status))

@@ -1,0 +1,185 @@
+"""Carrying out the commands in a pull request's comments. Each comment is dealt with once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+
+from flows.errors import InputError
+from flows.wire.status import Event, Status
+from flows.yamlfile import suggest
+from orchestrator.farm import Farm
+from orchestrator.forges.protocol import Comment, Forge, ForgeRefusedError
+from orchestrator.model.records import Purpose, Run
+from orchestrator.pulls import commands, outbox
+from orchestrator.pulls.commands import Command, Verb
+from orchestrator.pulls.outbox import CommentText, Gist, NewLabel, Post, Urgency
+from orchestrator.pulls.state import PullState, Waiver
+from orchestrator.pulls.view import standing_runs
+from orchestrator.reports.markdown import join
+from orchestrator.reports.markup import code, text
+from orchestrator.reports.wording import shorten
+from orchestrator.runs import create
+from orchestrator.runs.cancel import cancel
+from orchestrator.store import audit, runs
+from orchestrator.triggers import pulls
+
+OLDEST_COMMAND = timedelta(days=7)
+REPLIES_TO_READERS = 10
+"""For each pull request, so that strangers cannot use up the forge's write limit."""
+
+
+class Bot:
+    def __init__(
+        self, farm: Farm, repo: str, forge: Forge, state: PullState, earlier_heads: Sequence[str]
+    ) -> None:
+        self._farm = farm
+        self._repo = repo
+        self._forge = forge
+        self._state = state
+        self._pull = state.pull
+        self._earlier_heads = earlier_heads
+        self._can_write = cache(forge.can_write)
+        self._actions: dict[Verb, Callable[[Comment, str], None]] = {
+            Verb.APPROVE: self._approve,
+            Verb.RERUN: self._rerun,
+            Verb.RUN: self._run,
+            Verb.CANCEL: self._cancel,
+            Verb.LABEL: self._label,
+            Verb.WAIVE: self._waive,
+        }
+
+    def read_comments(self) -> None:
+        for comment in self._forge.comments(self._pull.number):
+            is_old = comment.created < self._farm.now() - OLDEST_COMMAND
+            if is_old or comment.id in self._state.answered:
+                continue
+            if found := commands.find_commands(comment.body):
+                self._answer(comment, join([self._obey(comment, each) for each in found]))
+        if self._state.was_closed:
+            self._update(was_closed=False)
+            with self._farm.write() as db:
+                pulls.save(self._farm, db, self._repo, self._state)
+
+    def press_rerun(self, login: str) -> None:
+        """The "Re-run" button of a GitHub check."""
+        comment = Comment(id=0, author=login, body="", created=self._farm.now())
+        self._obey(comment, Command(Verb.RERUN, "failed"))
+
+    def _answer(self, comment: Comment, reply: str) -> None:
+        self._update(answered=(*self._state.answered, comment.id))
+        if reply and not self._is_maintainer(comment.author):
+            self._update(replies_to_readers=self._state.replies_to_readers + 1)
+            if self._state.replies_to_readers > REPLIES_TO_READERS:
+                reply = ""
+        with self._farm.write() as db:
+            pulls.save(self._farm, db, self._repo, self._state)
+            if reply:
+                key = f"reply to {comment.id}"
+                body = f"{commands.OWN_MARKER} {key} -->\n{reply}"
+                content = CommentText(number=self._pull.number, body=body)
+                post = Post(content=content, gist=Gist(result=key))
+                outbox.put(self._farm, db, self._repo, key, post, Urgency.NEWS)
+
+    def _is_maintainer(self, login: str) -> bool:
+        try:
+            return self._can_write(login)
+        except ForgeRefusedError:
+            return False
+
+    def _update(self, **changes: object) -> None:
+        self._state = self._state.model_copy(update=changes)
+
+    def _obey(self, comment: Comment, command: Command) -> str:
+        """Returns the reply. A command that works needs none: the summary shows its effect."""
+        try:
+            verb = commands.check_usage(command)
+            if verb is Verb.HELP:
+                return commands.HELP
+            self._check_permission(comment.author, command)
+            if self._state.was_closed:
+                raise InputError("rigci last saw this pull request closed; post it again")
+            self._actions[verb](comment, command.argument)
+        except (InputError, ForgeRefusedError) as error:
+            asked = f"{code(shorten(str(command), 200))} by {code(comment.author)}"
+            return f"{asked} was not carried out: {text(shorten(str(error), 1000))}."
+        return ""
+
+    def _check_permission(self, login: str, command: Command) -> None:
+        rule = self._farm.repo(self._repo).checks.label
+        is_author = bool(login) and login == self._pull.author
+        if is_author and commands.is_open_to_author(command, rule.prefix if rule else ()):
+            return
+        if not self._can_write(login):
+            raise InputError("it needs write permission on this repository")
+
+    def _standing(self) -> list[Run]:
+        with self._farm.read() as db:
+            return standing_runs(db, self._repo, self._state)
+
+    def _approve(self, comment: Comment, sha: str) -> None:
+        commands.check_names_head(sha, self._pull.head, self._earlier_heads)
+        if not self._pull.fork:
+            raise InputError("only a fork's commits need approval")
+        with self._farm.write() as db:
+            create.approve(self._farm, db, self._repo, self._pull.head, comment.author)
+
+    def _waive(self, comment: Comment, sha: str) -> None:
+        commands.check_names_head(sha, self._pull.head, self._earlier_heads)
+        if not self._state.omissions:
+            raise InputError("this commit leaves no job out, and nothing else can be waived")
+        self._update(waiver=Waiver(by=comment.author, omissions=self._state.omissions))
+        subject = f"{self._repo}@{self._pull.head}"
+        jobs = [f"{each.flow} / {job}" for each in self._state.omissions for job in each.jobs]
+        with self._farm.write() as db:
+            audit.record(db, self._farm.now(), comment.author, "waive", subject, ", ".join(jobs))
+
+    def _rerun(self, comment: Comment, failed: str) -> None:
+        chosen = [run for run in self._standing() if run.status.finished]
+        if failed:
+            chosen = [run for run in chosen if run.blocking or run.status is not Status.PASSED]
+        if not chosen:
+            raise InputError("no flow has failed" if failed else "no flow has finished")
+        refusals = []
+        for run in chosen:
+            try:
+                create.rerun(self._farm, run.id, comment.author, failed_only=bool(failed))
+            except InputError as error:
+                refusals.append(error)
+        if len(refusals) == len(chosen):
+            raise refusals[0]
+
+    def _run(self, comment: Comment, name: str) -> None:
+        flow = self._farm.mirror(self._repo).flows(self._pull.head).find(name)
+        for run in self._standing():
+            if run.flow == flow.name and not run.finished and not run.cancelled_by:
+                raise InputError(f"run {run.id} of that flow is {run.status}")
+        origin = replace(
+            pulls.origin_of(self._repo, self._state),
+            actor=comment.author,
+            event=Event.PULL_REQUEST if flow.has_jobs_for(Event.PULL_REQUEST) else Event.MANUAL,
+            key=f"comment:{self._repo}:{comment.id}:{flow.name}",
+        )
+        create.start_run(self._farm, origin, flow.name)
+
+    def _cancel(self, comment: Comment, _: str) -> None:
+        if self._pull.head not in self._earlier_heads:
+            raise InputError("it may be older than the last push; post it again")
+        with self._farm.write() as db:
+            own = {"repo": self._repo, "commit": self._pull.head, "purpose": Purpose.FLOW}
+            unfinished = runs.unfinished(db, pr=self._pull.number, **own)
+            for run in unfinished:
+                cancel(self._farm, db, run, comment.author)
+        if not unfinished:
+            raise InputError("nothing is running")
+
+    def _label(self, comment: Comment, name: str) -> None:
+        # GitHub would create a misspelt label, and Gitea would ignore it without a word.
+        known = {label.casefold(): label for label in self._forge.labels()}
+        if name.casefold() not in known:
+            raise InputError(f"there is no such label; {suggest(name, known.values(), 'labels')}")
+        content = NewLabel(number=self._pull.number, label=known[name.casefold()])
+        key = f"label {content.label} for {comment.id}"
+        post = Post(content=content, gist=Gist(result=key))
+        with self._farm.write() as db:
+            outbox.put(self._farm, db, self._repo, key, post)

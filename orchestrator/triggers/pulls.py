@@ -1,0 +1,187 @@
+"""Bringing a pull request's runs in line with the forge. To look again is always harmless."""
+
+import re
+
+from flows.errors import NotFoundError
+from flows.wire.status import Event
+from orchestrator.farm import Farm
+from orchestrator.files.mirrors import Mirror
+from orchestrator.forges.protocol import Forge, ForgeError, ForgeRefusedError, Pull
+from orchestrator.model.records import Origin, Purpose
+from orchestrator.pulls.checks import inspect_flows, inspect_rules
+from orchestrator.pulls.state import QUEUE_PREFIX, PullState
+from orchestrator.pulls.view import standing_runs
+from orchestrator.runs.cancel import cancel
+from orchestrator.runs.create import create_run
+from orchestrator.runs.plan import draft_or_problem
+from orchestrator.store import pulls, runs
+from orchestrator.store.database import Db
+
+_MERGE_GROUP = re.compile(rf"{QUEUE_PREFIX}(.+)/pr-(\d{{1,9}})-\w+")
+
+
+def look_at_pull(
+    farm: Farm, repo: str, forge: Forge, number: int, before: PullState | None
+) -> PullState | None:
+    """Returns its new state, unless it is closed."""
+    pull = _read(forge, number)
+    if pull is None or not pull.open:
+        _close(farm, repo, before, "")
+        return None
+    mirror = farm.mirror(repo)
+    state = inspect_flows(mirror, _advance(before, _fetched(mirror, pull, before)))
+    state = inspect_rules(forge, mirror, farm.repo(repo), state)
+    _settle(farm, repo, "", before, state)
+    return state
+
+
+def look_at_merge_group(farm: Farm, repo: str, forge: Forge, branch: str, head: str | None) -> None:
+    """Maintainers have queued all that is in it, so it needs no approval and no waiver."""
+    named = _MERGE_GROUP.fullmatch(branch)
+    if not named:
+        return
+    number = int(named[2])
+    with farm.read() as db:
+        before = stored(db, repo, number, branch)
+    pull = _read(forge, number) if head else None
+    if pull is None:
+        _close(farm, repo, before, branch)
+        return
+    own = {"head": head, "branch": branch, "base_branch": named[1], "fork": False, "open": True}
+    state = inspect_flows(farm.mirror(repo), _advance(before, pull.model_copy(update=own)))
+    _settle(farm, repo, branch, before, state.model_copy(update={"omissions": ()}))
+
+
+def stored(db: Db, repo: str, number: int, queue: str = "") -> PullState | None:
+    row = pulls.get(db, repo, number, queue)
+    return PullState.model_validate_json(row.state) if row else None
+
+
+def save(farm: Farm, db: Db, repo: str, state: PullState, queue: str = "") -> None:
+    row = pulls.PullRow(
+        repo=repo,
+        number=state.pull.number,
+        queue=queue,
+        head=state.pull.head,
+        open=state.pull.open,
+        state=state.model_dump_json(),
+        looked=farm.now(),
+    )
+    pulls.save(db, row)
+
+
+def origin_of(repo: str, state: PullState) -> Origin:
+    pull = state.pull
+    return Origin(
+        repo=repo,
+        commit=pull.head,
+        actor=pull.author,
+        event=Event.PULL_REQUEST,
+        branch=pull.branch,
+        pr=pull.number,
+        fork=pull.fork,
+        base_branch=pull.base_branch,
+        target=state.target,
+        base=state.base,
+    )
+
+
+def _read(forge: Forge, number: int) -> Pull | None:
+    try:
+        return forge.pull(number)
+    except ForgeRefusedError as error:
+        if error.status != 404:
+            raise
+    # A credential that has lost the repository gets 404 too, and then for the list as well.
+    return next((pull for pull in forge.open_pulls() if pull.number == number), None)
+
+
+def _subject(pull: Pull) -> tuple[str, str, bool]:
+    return pull.head, pull.base_branch, pull.open
+
+
+def _fetched(mirror: Mirror, pull: Pull, before: PullState | None) -> Pull:
+    """Gets its commits. Whatever the forge says, one that no branch or tag reaches is a fork's."""
+    if before and _subject(before.pull) == _subject(pull) and _has(mirror, pull.head):
+        return pull.model_copy(update={"fork": before.pull.fork})
+    mirror.fetch()
+    if not pull.fork and _has(mirror, pull.head) and mirror.is_own(pull.head):
+        return pull
+    try:
+        mirror.fetch_pull(pull.number)
+    except NotFoundError as error:
+        raise ForgeError(f"{error} in git yet") from error
+    if not _has(mirror, pull.head):
+        raise ForgeError(f"git does not have the head of pull request {pull.number} yet")
+    return pull.model_copy(update={"fork": True})
+
+
+def _has(mirror: Mirror, commit: str) -> bool:
+    return " commit " in mirror.git("cat-file", "--batch-check", stdin=f"{commit}\n".encode())
+
+
+def _advance(before: PullState | None, pull: Pull) -> PullState:
+    if before is None:
+        return PullState(pull=pull, heads=(pull.head,))
+    if _subject(before.pull) == _subject(pull):
+        return before.model_copy(update={"pull": pull})
+    heads = tuple(dict.fromkeys([*before.heads, pull.head]))
+    waiver = before.waiver if before.pull.head == pull.head else None
+    return before.model_copy(update={"pull": pull, "heads": heads, "waiver": waiver, "base": None})
+
+
+def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: PullState) -> None:
+    """Starts each flow once: one that somebody has cancelled stays so until the next push."""
+    moved = (
+        before is None or _subject(before.pull) != _subject(state.pull) or before.base != state.base
+    )
+    started = set() if moved or before is None else {start.flow for start in before.starts}
+    cancels = before is not None and moved
+    with farm.read() as db:
+        started |= {
+            run.flow
+            for run in standing_runs(db, repo, state)
+            if run.event is Event.PULL_REQUEST
+            and not run.cancelled_by
+            and (run.finished or not cancels)
+        }
+    origin = origin_of(repo, state)
+    drafts = [
+        draft_or_problem(farm, origin, start.flow)
+        for start in state.starts
+        if start.flow not in started
+    ]
+    with farm.write() as db:
+        if stored(db, repo, state.pull.number, queue) != before:
+            raise ForgeError("another server has looked at it meanwhile")
+        if before and moved:
+            same_commit = before.pull.head == state.pull.head
+            _cancel_runs(
+                farm,
+                db,
+                repo,
+                before,
+                "a new target or merge base" if same_commit else "a newer push",
+            )
+        for draft in drafts:
+            create_run(farm, db, draft)
+        save(farm, db, repo, state, queue)
+
+
+def _close(farm: Farm, repo: str, state: PullState | None, queue: str) -> None:
+    if state is None or not state.pull.open:
+        return
+    pull = state.pull.model_copy(update={"open": False})
+    closed = state.model_copy(update={"pull": pull, "was_closed": True})
+    with farm.write() as db:
+        _cancel_runs(
+            farm, db, repo, state, "the merge queue" if queue else "the closing of the pull request"
+        )
+        save(farm, db, repo, closed, queue)
+
+
+def _cancel_runs(farm: Farm, db: Db, repo: str, state: PullState, cause: str) -> None:
+    """Its merge groups have its number too, but heads of their own."""
+    for run in runs.unfinished(db, repo=repo, pr=state.pull.number, purpose=Purpose.FLOW):
+        if run.commit in state.heads:
+            cancel(farm, db, run, cause)
