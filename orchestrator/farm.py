@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from flows.errors import NotFoundError, RigciError
-from orchestrator.config.credentials import database_url
-from orchestrator.config.server import RepoConfig, ServerConfig
+from orchestrator.config.server import RepoConfig, ServerConfig, database_url
 from orchestrator.files.blobs import Blobs
 from orchestrator.files.logs import Log
 from orchestrator.files.mirrors import Mirror

@@ -18,7 +18,7 @@ from orchestrator.config.server import RepoConfig
 from orchestrator.farm import Farm
 from orchestrator.files.mirrors import Mirror
 from orchestrator.model.records import Origin
-from orchestrator.reports import reproduce
+from orchestrator.reports.run import stamp
 from orchestrator.reports.wording import printable
 from orchestrator.runs.create import against, approve
 from rigci import registry
@@ -160,7 +160,7 @@ def _run_with(client: Client, run_id: int, stamp: str | None) -> Json | None:
 
 
 def _stamp_of(run: Json) -> str:
-    return reproduce.stamp(run["commit"], datetime.fromisoformat(run["created"]))
+    return stamp(run["commit"], datetime.fromisoformat(run["created"]))
 
 
 def _refuse_a_farms_command(run: Json, flow: str, options: RunOptions) -> None:

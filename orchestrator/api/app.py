@@ -7,8 +7,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from flows import VERSION
 from orchestrator.api import errors, files, runs, worker
 from orchestrator.api.access import PREFIX
-from orchestrator.api.gate import Gate
-from orchestrator.api.text import well_formed
+from orchestrator.api.gate import Gate, well_formed
 from orchestrator.farm import Farm
 
 
@@ -31,9 +30,16 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         app.add_exception_handler(kind, errors.as_json)
     _include(app, worker.router, runs.router, files.router)
     if not only_runs:
-        from orchestrator.api import history, hooks, lab, operations, pulls, schedules
+        from orchestrator.api import history, hooks, lab, operations
 
-        _include(app, lab.router, history.router, pulls.router, schedules.router, operations.router)
+        _include(
+            app,
+            lab.router,
+            history.router,
+            lab.incident_router,
+            lab.schedule_router,
+            operations.router,
+        )
         app.include_router(hooks.router)
         app.include_router(operations.unprefixed)
     return app

@@ -14,9 +14,9 @@ from orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
 from orchestrator.api.polling import Wait, wait_until
 from orchestrator.farm import Farm
 from orchestrator.model.records import Caller, Run
-from orchestrator.reports.building import artifact_reports
+from orchestrator.reports.run import artifact_reports
 from orchestrator.store import attempts, jobs, runs
-from orchestrator.store.signals import RUN_FINISHED
+from orchestrator.store.database import RUN_FINISHED
 
 router = APIRouter(tags=["files"])
 

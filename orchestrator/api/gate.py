@@ -1,11 +1,13 @@
-"""What is refused before any route reads a request: too many, too large, or a stranger's body."""
+"""What is refused before any route sees it: too many requests, too large, or not text."""
 
+import json
 import math
 import re
 from collections import Counter
 from contextlib import suppress
 from time import monotonic
 
+from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -13,18 +15,58 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from flows.errors import RigciError
 from orchestrator.api.access import PREFIX, WRONG_TOKEN, SignInError, identify, require
 from orchestrator.api.errors import response_for
-from orchestrator.api.rates import Rate
 from orchestrator.config.server import LimitsConfig
 from orchestrator.farm import Farm
 from orchestrator.forges.webhooks import BODY_BYTES
 from orchestrator.model.records import Caller, Role
 
+BURST_SECONDS = 10
+
+_MOST_CALLERS = 50_000
+
+
+class Rate:
+    """A caller may spend `BURST_SECONDS` of requests at once, and then `per_second`."""
+
+    def __init__(self, per_second: int) -> None:
+        self.per_second = per_second
+        self._paid_until: dict[str, float] = {}
+
+    def spend(self, caller: str, now: float) -> float:
+        """0 if the request may go ahead; otherwise the seconds until one may."""
+        until = max(now, self._paid_until.get(caller, now)) + 1 / self.per_second
+        if (wait := until - now - BURST_SECONDS) > 0:
+            return wait
+        if len(self._paid_until) >= _MOST_CALLERS:
+            self._paid_until.clear()
+        self._paid_until[caller] = until
+        return 0
+
+
+# A surrogate as an escape or in UTF-8, or the zero bytes of UTF-16, in which neither would show.
+_SUSPECT = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]|\0")
+
+
+async def well_formed(request: Request) -> None:
+    """JSON can hold half a surrogate pair, which no database, file or answer can."""
+    if request.scope["route"].body_field and _SUSPECT.search(await request.body()):
+        try:
+            json.dumps(await request.json(), ensure_ascii=False).encode()
+        except ValueError:
+            raise HTTPException(422, "the body holds text that is not valid Unicode") from None
+
+
 _WORKERS = f"{PREFIX}/worker/"
+
 _WORKER_BODY = 16 << 20
+
 _OUTCOME_BODY = 64 << 20
+
 _BLOB = re.compile(rf"{_WORKERS}attempts/\d+/blobs/\w+")
+
 _SKIPPABLE = 64 << 10
 """An unread body up to this size is skipped, which is cheaper than a new connection."""
+
 _TRUST_SECONDS = 5
 """Routes look a token up every time; the gate only needs to know whose it probably is."""
 

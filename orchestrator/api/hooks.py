@@ -11,12 +11,12 @@ from fastapi.responses import JSONResponse
 
 from flows.errors import NotAllowedError, RigciError
 from orchestrator.api.access import TheFarm
-from orchestrator.config.credentials import from_environment
 from orchestrator.config.forge import ForgeConfig
+from orchestrator.config.server import from_environment
 from orchestrator.farm import Farm
 from orchestrator.forges.connect import connect
 from orchestrator.forges.webhooks import Hint, is_signed, read_hint
-from orchestrator.store import deliveries
+from orchestrator.store import pulls
 
 router = APIRouter()
 _SIGNATURE = "X-Hub-Signature-256"
@@ -57,7 +57,7 @@ def receive(
     )
     with farm.write() as db:
         added = [
-            deliveries.add(db, name, delivery, event, hint.model_dump_json(), farm.now())
+            pulls.add_delivery(db, name, delivery, event, hint.model_dump_json(), farm.now())
             for name, hint in hints.items()
         ]
     return JSONResponse({"result": "accepted" if any(added) else "repeated"}, 202)

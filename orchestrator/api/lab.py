@@ -1,14 +1,26 @@
-"""Workers, devices and the queue."""
+"""Workers, devices, the queue, and the schedules and incidents of the lab."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Query
+from pydantic import ConfigDict, Field
 
 from flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
-from orchestrator.api.access import Admin, TheFarm, User
+from flows.wire.record import Record
+from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, readable_repos
+from orchestrator.config.forge import WebAddress
 from orchestrator.lab import devices
-from orchestrator.reports.lab import device_infos, queued_jobs, worker_infos
+from orchestrator.reports.lab import (
+    ScheduleInfo,
+    device_infos,
+    queued_jobs,
+    schedule_infos,
+    worker_infos,
+)
+from orchestrator.runs.cron import set_paused
+from orchestrator.store import incidents
 from orchestrator.store.database import Db
+from orchestrator.store.incidents import Incident
 from orchestrator.triage import quarantine
 
 router = APIRouter(tags=["lab"])
@@ -84,3 +96,65 @@ def list_queue(
 ) -> list[QueuedJob]:
     with farm.read() as db:
         return queued_jobs(db, limit)
+
+
+schedule_router = APIRouter(tags=["schedules"])
+
+
+@schedule_router.get("/schedules")
+def list_schedules(farm: TheFarm, reader: Reader) -> list[ScheduleInfo]:
+    with farm.read() as db:
+        return schedule_infos(farm, db, readable_repos(farm, reader))
+
+
+@schedule_router.post("/schedules/{action}")
+def pause_or_resume(
+    farm: TheFarm,
+    admin: Admin,
+    action: Literal["pause", "resume"],
+    repo: Annotated[str, Body()],
+    flow: Annotated[str, Body()],
+) -> list[ScheduleInfo]:
+    """Acts on every schedule of the flow, and returns them."""
+    with farm.write() as db:
+        set_paused(farm, db, repo, flow, admin.name, paused=action == "pause")
+        return [info for info in schedule_infos(farm, db, [repo]) if info.flow == flow]
+
+
+incident_router = APIRouter(tags=["incidents"])
+
+
+class NewIncident(Record):
+    model_config = ConfigDict(
+        extra="forbid", str_strip_whitespace=True, use_attribute_docstrings=True
+    )
+
+    title: str = Field(min_length=1, max_length=200)
+    repo: str | None = None
+    """By default it concerns every repository."""
+    url: WebAddress | None = Field(default=None, max_length=500)
+    blocking: bool = False
+    """Keeps the `rigci` status of every open pull request from turning green."""
+
+
+@incident_router.get("/incidents")
+def list_incidents(farm: TheFarm, reader: Reader, closed: bool = False) -> list[Incident]:
+    """The open ones, and with `closed` the past ones too."""
+    readable = readable_repos(farm, reader)
+    with farm.read() as db:
+        found = incidents.search(db, closed_too=closed)
+    return [one for one in found if readable is None or one.repo in (None, *readable)]
+
+
+@incident_router.post("/incidents")
+def open_incident(farm: TheFarm, admin: Admin, incident: NewIncident) -> Incident:
+    if incident.repo is not None:
+        farm.repo(incident.repo)
+    with farm.write() as db:
+        return incidents.add(db, farm.now(), admin.name, **incident.model_dump())
+
+
+@incident_router.post("/incidents/{incident_id}/close")
+def close_incident(farm: TheFarm, admin: Admin, incident_id: RowId) -> Incident:
+    with farm.write() as db:
+        return incidents.close(db, farm.now(), admin.name, incident_id)

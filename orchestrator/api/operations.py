@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from orchestrator.api.access import Admin, TheFarm, User
 from orchestrator.api.worker import Visitor
-from orchestrator.config.credentials import broker_url
+from orchestrator.config.server import broker_url
 from orchestrator.store import audit
 from orchestrator.store.audit import AuditEntry
 

@@ -11,11 +11,11 @@ from flows.wire.status import Status
 from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
 from orchestrator.api.polling import Wait, wait_until
 from orchestrator.farm import Farm
-from orchestrator.reports.building import case_reports, run_report, run_reports
 from orchestrator.reports.forms import FORMS, render
+from orchestrator.reports.run import case_reports, run_report, run_reports
 from orchestrator.runs import cancel, create
 from orchestrator.store import jobs, runs
-from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
+from orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
 
 router = APIRouter(tags=["runs"])
 

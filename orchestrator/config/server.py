@@ -1,4 +1,4 @@
-"""The keys of the server's config file."""
+"""The keys of the server's config file, and the variables that its `-env` keys name."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from flows import patterns
+from flows.errors import InputError
 from flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings, one_or_more
 from flows.yamlfile import BadValueError, FileModel, load_file
 from flows.yamltree import Blank
@@ -23,6 +24,7 @@ from orchestrator.config.forge import (
 )
 
 DAY = 86400.0
+
 _SQLITE = "sqlite:///"
 
 
@@ -56,12 +58,15 @@ def check_farm_broker(text: str) -> str:
 
 
 RepoName = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name of letters, digits, '.', '_', '-'")]
+
 Branch = Annotated[
     str, _matching(r"(?!refs/|-|.*\.\.)[^\s~^:?*\[\\]+", "a branch's plain name, such as main")
 ]
+
 DatabaseUrl = Annotated[
     str, _matching(r"postgres(ql)?(\+\w+)?://\S*|sqlite:///.+", "postgresql://USER@HOST/NAME")
 ]
+
 Patterns = Annotated[
     tuple[Annotated[str, AfterValidator(patterns.check)], ...],
     BeforeValidator(lambda value: () if isinstance(value, Blank) else one_or_more(value)),
@@ -221,3 +226,25 @@ def local_config(
             "repos": {name: RepoConfig(clone=str(path)) for name, path in repos.items()},
         }
     )
+
+
+def from_environment(variable: str, key: str) -> str:
+    value = os.environ.get(variable, "")
+    if not value.strip():
+        raise InputError(f"the config's `{key}` names the variable {variable}, which is not set")
+    return value
+
+
+def broker_url(config: ServerConfig) -> str:
+    if not config.broker_env:
+        return config.broker
+    try:
+        return check_farm_broker(from_environment(config.broker_env, "broker-env").strip())
+    except ValueError as error:
+        raise InputError(f"the variable {config.broker_env} (`broker-env`): {error}") from None
+
+
+def database_url(config: ServerConfig) -> str:
+    if config.database_env:
+        return from_environment(config.database_env, "database-env").strip()
+    return config.database or f"sqlite:///{config.data / 'rigci.db'}"

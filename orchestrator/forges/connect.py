@@ -3,8 +3,8 @@
 from urllib.parse import urlsplit
 
 from flows.errors import InputError
-from orchestrator.config.credentials import from_environment
 from orchestrator.config.forge import AppConfig, ForgeConfig
+from orchestrator.config.server import from_environment
 from orchestrator.forges.gitea import Gitea
 from orchestrator.forges.github import GitHub
 from orchestrator.forges.protocol import Forge
@@ -16,7 +16,7 @@ def connect(config: ForgeConfig) -> Forge:
     """Reads the credentials, and makes no request."""
     if config.app:
         # Signing needs the cryptography package, which is slow to import.
-        from orchestrator.forges.github_app import GitHubApp
+        from orchestrator.forges.github import GitHubApp
 
         return GitHubApp(config, config.app.id, _private_key(config.app))
     token = from_environment(config.token_env or "", "token-env").strip()

@@ -8,8 +8,7 @@ from orchestrator.farm import Farm
 from orchestrator.lab.placement import device_fits, in_service
 from orchestrator.model.records import Caller, Demand, Device, Role
 from orchestrator.store import attempts, audit, lab
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import SCHEDULE
+from orchestrator.store.database import SCHEDULE, Db, signal
 
 
 def _known(farm: Farm, db: Db, serial: str) -> Device:

@@ -8,7 +8,7 @@ import threading
 from celery import Celery
 
 from flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
-from orchestrator.config.credentials import broker_url
+from orchestrator.config.server import broker_url
 from orchestrator.farm import Farm
 
 logger = logging.getLogger(__name__)

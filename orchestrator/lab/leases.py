@@ -11,8 +11,7 @@ from orchestrator.lab.placement import could_serve
 from orchestrator.lab.queue import entry_for, give_up
 from orchestrator.model.records import Attempt, Device, Worker
 from orchestrator.store import attempts, jobs, lab, queue, runs
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import SCHEDULE
+from orchestrator.store.database import SCHEDULE, Db, signal
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,6 @@
-"""Backing up a farm while it serves.
+"""Backing up a farm while it serves, and restoring all of it or nothing.
+
+A backup is a gzipped tar of a label, batches of rows, and the data folder's files.
 
 The rows are one snapshot, and the files are those that it names. They are all still there
 afterwards, since files only grow and retention waits.
@@ -8,28 +10,112 @@ import gzip
 import io
 import json
 import os
+import re
+import shutil
 import tarfile
 import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
+from typing import IO, Literal
 
 from filelock import FileLock
+from pydantic import ValidationError
 
 from flows import VERSION
-from flows.errors import InputError
-from orchestrator.config.credentials import database_url
-from orchestrator.config.server import ServerConfig
+from flows.errors import ConflictError, InputError
+from flows.wire.record import Record
+from orchestrator.config.server import ServerConfig, database_url
 from orchestrator.files.blobs import Blobs
 from orchestrator.files.logs import Log
+from orchestrator.files.mirrors import Mirror
 from orchestrator.files.uploads import make_durable
-from orchestrator.operations import archive
 from orchestrator.operations.duties import deleting_lock
 from orchestrator.store import dump
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, Db
+
+LABEL = "rigci-backup.json"
+
+FOLDERS = ("logs", "artifacts", "mirrors")
+
+_LABEL_BYTES = 4096
+
+_PART = r"[^./\\:\0][^/\\:\0]*"
+
+MEMBER = re.compile(
+    rf"""
+    rows/\d+\.\w+\.json
+    | logs/\d+/\d+\.(log|lines)
+    | artifacts/[0-9a-f]{{2}}/[0-9a-f]{{64}}
+    # Not a mirror's config or hooks, through which git runs programs.
+    | mirrors/\w[\w.-]*\.git/(
+        shallow | packed-refs | refs(/{_PART})+
+        | objects/([0-9a-f]{{2}}/[0-9a-f]+ | pack/pack-[0-9a-f]+\.(pack|idx))
+    )
+    """,
+    re.VERBOSE,
+)
+"""Every name that may follow the label. None can lead out of the data folder."""
 
 
-def back_up(config: ServerConfig, file: Path) -> archive.Contents:
+class Label(Record):
+    format: Literal[1]
+    version: str
+    revision: str
+    """Of the database's schema."""
+    created: datetime
+
+
+class Contents(Record):
+    created: datetime
+    runs: int
+    files: int
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[tuple[Label, Iterator[tuple[str, IO[bytes]]]]]:
+    """The label and the members. Going through all of them checks that the file is whole."""
+    try:
+        stream = gzip.open(file)  # noqa: SIM115 - only opening it may fail in this way
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    problem = "is not a rigci backup"
+    try:
+        with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as tar:
+            first = tar.next()
+            if not (first and first.name == LABEL and first.isfile()):
+                raise InputError(f"{file} {problem}")
+            problem = "is damaged, or was made by a newer rigci"
+            label = Label.model_validate_json(_content(tar, first).read(_LABEL_BYTES))
+            problem = "is cut short or damaged"
+            yield label, _members(file, tar, stream)
+    except EOFError:
+        raise InputError(f"{file} is cut short") from None
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, ValidationError):
+        raise InputError(f"{file} {problem}") from None
+
+
+def _members(
+    file: Path, tar: tarfile.TarFile, stream: gzip.GzipFile
+) -> Iterator[tuple[str, IO[bytes]]]:
+    while member := tar.next():
+        if not (member.isfile() and MEMBER.fullmatch(member.name)):
+            raise InputError(f"{file} holds {member.name!r}, which has no place in a backup")
+        yield member.name, _content(tar, member)
+    # gzip's checksum comes after the tar's end.
+    while stream.read(1 << 20):
+        pass
+
+
+def _content(tar: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
+    content = tar.extractfile(member)
+    assert content is not None
+    return content
+
+
+def back_up(config: ServerConfig, file: Path) -> Contents:
     """It neither migrates nor writes the database, so it also serves just before an upgrade."""
     with closing(Database(database_url(config))) as database:
         revision = dump.schema_of(database)
@@ -37,11 +123,11 @@ def back_up(config: ServerConfig, file: Path) -> archive.Contents:
             missing = f"the database {database} is empty" if not revision else f"no {config.data}"
             raise InputError(f"there is nothing to back up: {missing}; check the config")
         dump.check_known(revision, f"the database {database}")
-        label = archive.Label(format=1, version=VERSION, revision=revision, created=database.now())
+        label = Label(format=1, version=VERSION, revision=revision, created=database.now())
         with _replacing(file) as tar, deleting_lock(config):
             writer = _Writer(tar, config.data, label)
             runs = _add_all(writer, database, config.data)
-    return archive.Contents(created=label.created, runs=runs, files=writer.files)
+    return Contents(created=label.created, runs=runs, files=writer.files)
 
 
 @contextmanager
@@ -51,7 +137,7 @@ def _replacing(file: Path) -> Iterator[tarfile.TarFile]:
         try:
             if not file.is_file():
                 raise InputError
-            with archive.reading(file):
+            with reading(file):
                 pass
         except InputError:
             raise InputError(f"{file} exists and is no rigci backup; name another file") from None
@@ -74,12 +160,12 @@ def _replacing(file: Path) -> Iterator[tarfile.TarFile]:
 
 
 class _Writer:
-    def __init__(self, tar: tarfile.TarFile, data: Path, label: archive.Label) -> None:
+    def __init__(self, tar: tarfile.TarFile, data: Path, label: Label) -> None:
         self._tar = tar
         self._data = data
         self._time = label.created.timestamp()
         self.files = 0
-        self.add_bytes(archive.LABEL, label.model_dump_json().encode())
+        self.add_bytes(LABEL, label.model_dump_json().encode())
 
     def name(self, path: Path) -> str:
         return path.relative_to(self._data).as_posix()
@@ -128,9 +214,7 @@ def _add_mirror(writer: _Writer, mirror: Path) -> None:
         files = [
             path
             for path in mirror.rglob("*")
-            if archive.MEMBER.fullmatch(writer.name(path))
-            and path.is_file()
-            and path.suffix != ".lock"
+            if MEMBER.fullmatch(writer.name(path)) and path.is_file() and path.suffix != ".lock"
         ]
         objects = {path for path in files if path.is_relative_to(mirror / "objects")}
         for path in files:
@@ -138,3 +222,61 @@ def _add_mirror(writer: _Writer, mirror: Path) -> None:
                 writer.add_file(path)
     for path in sorted(objects):
         writer.add_file(path)
+
+
+def restore(config: ServerConfig, file: Path) -> Contents:
+    with closing(Database(database_url(config))) as database, ExitStack() as cleanup:
+        with reading(file) as (label, members):
+            dump.check_known(label.revision, file)
+            _check_empty(config.data, database)
+            config.data.mkdir(parents=True, exist_ok=True)
+            folder = tempfile.TemporaryDirectory(prefix=".restoring-", dir=config.data)
+            staged, files = Path(cleanup.enter_context(folder)), 0
+            for name, content in members:
+                with _place(staged, name).open("wb") as copy:
+                    shutil.copyfileobj(content, copy, 1 << 20)
+                if not name.startswith("rows/"):
+                    make_durable(staged / name)
+                    files += 1
+        with ExitStack() as undo:
+            with database.write() as db:
+                runs = _load(db, label.revision, staged / "rows", file)
+                for part in FOLDERS:
+                    if (staged / part).exists():
+                        (staged / part).rename(config.data / part)
+                        undo.callback((config.data / part).rename, staged / part)
+            undo.pop_all()
+    return Contents(created=label.created, runs=runs, files=files)
+
+
+def _check_empty(data: Path, database: Database) -> None:
+    remedy = "restore overwrites nothing, so give the config a new"
+    if dump.schema_of(database):
+        key = "`data` folder" if database.is_sqlite else "`database`"
+        raise ConflictError(f"rigci has already used the database {database}; {remedy} {key}")
+    for part in FOLDERS:
+        if any((data / part).glob("*")):
+            raise ConflictError(f"{data / part} is not empty; {remedy} `data` folder")
+
+
+def _place(staged: Path, name: str) -> Path:
+    top, second, *_ = name.split("/")
+    if top == "mirrors" and not (staged / top / second).exists():
+        Mirror(staged / top / second, None)
+    (staged / name).parent.mkdir(parents=True, exist_ok=True)
+    return staged / name
+
+
+def _load(db: Db, revision: str, folder: Path, file: Path) -> int:
+    """Returns the number of runs. The server's next start brings the schema up to date."""
+    loader, runs = dump.Loader(db, revision), 0
+    for batch in sorted(folder.glob("*.json")):
+        table = batch.name.split(".")[1]
+        try:
+            rows = json.loads(batch.read_bytes())
+        except ValueError:
+            raise InputError(f"{file} is damaged: {batch.name} is not JSON") from None
+        loader.add(table, rows)
+        runs += len(rows) if table == "runs" else 0
+    loader.finish()
+    return runs

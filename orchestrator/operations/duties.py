@@ -44,7 +44,7 @@ def step(farm: Farm, *, lasting: bool) -> None:
 
             sweep(farm, seconds=_HOUR / 2 if lasting else 0.3)
         if lasting and _is_due(farm, "packed", DAY):
-            from orchestrator.operations.packing import pack_mirrors
+            from orchestrator.operations.retention import pack_mirrors
 
             pack_mirrors(farm)
 

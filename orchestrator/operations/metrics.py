@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from flows import VERSION
 from orchestrator.farm import Farm
 from orchestrator.reports.lab import device_infos, worker_infos
-from orchestrator.store import gauges, queue
+from orchestrator.store import figures, queue
 from orchestrator.store.database import Db
 
 _PROCESS = ProcessCollector(registry=None)
@@ -49,12 +49,14 @@ def _gauges(
 def _work(farm: Farm, db: Db) -> Iterator[Metric]:
     now = farm.now()
     yield _gauge("queue_length", "Shards that wait for a slot or device.", queue.length(db))
-    yield _gauge("queue_wait_seconds", "The longest present wait.", gauges.longest_wait(db, now))
-    yield _gauges("runs", "Unfinished runs.", ["repo", "status"], gauges.unfinished_runs(db))
-    ended = gauges.ended_attempts(db, now - timedelta(hours=1))
+    yield _gauge("queue_wait_seconds", "The longest present wait.", figures.longest_wait(db, now))
+    yield _gauges("runs", "Unfinished runs.", ["repo", "status"], figures.unfinished_runs(db))
+    ended = figures.ended_attempts(db, now - timedelta(hours=1))
     yield _gauges("attempts_last_hour", "Attempts that ended.", ["status", "reason"], ended)
-    yield _gauges("forge_posts", "Posts not yet sent.", ["repo"], gauges.unsent_posts(db))
-    yield _gauges("webhooks", "Webhooks not yet acted on.", ["repo"], gauges.pending_deliveries(db))
+    yield _gauges("forge_posts", "Posts not yet sent.", ["repo"], figures.unsent_posts(db))
+    yield _gauges(
+        "webhooks", "Webhooks not yet acted on.", ["repo"], figures.pending_deliveries(db)
+    )
 
 
 def _lab(db: Db) -> Iterator[Metric]:

@@ -10,14 +10,13 @@ import requests
 from flows.errors import ConflictError, RigciError
 from flows.wire.report import RunReport
 from flows.wire.status import Event, Status
-from orchestrator.config.credentials import from_environment
+from orchestrator.config.server import from_environment
 from orchestrator.farm import Duty, Farm
 from orchestrator.model.records import Purpose, Run
-from orchestrator.reports.building import run_report, run_reports
+from orchestrator.reports.run import run_report, run_reports
 from orchestrator.reports.wording import one_line, shorten
 from orchestrator.store import alerts, duties, runs
-from orchestrator.store.database import Db
-from orchestrator.store.signals import RUN_FINISHED
+from orchestrator.store.database import RUN_FINISHED, Db
 from orchestrator.triage import bisect
 
 _LISTED = 10

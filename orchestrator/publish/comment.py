@@ -11,8 +11,7 @@ from orchestrator.pulls.commands import OWN_MARKER
 from orchestrator.pulls.state import MergeCheck, Omission, Start
 from orchestrator.pulls.view import PullView, aggregate
 from orchestrator.reports import digest, markdown
-from orchestrator.reports.markdown import join
-from orchestrator.reports.markup import block, code, link, table, text
+from orchestrator.reports.markdown import block, code, join, link, table, text
 from orchestrator.reports.wording import plural, shorten
 
 MARKER = f"{OWN_MARKER} summary -->"

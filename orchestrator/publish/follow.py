@@ -17,7 +17,7 @@ from orchestrator.pulls import outbox
 from orchestrator.pulls.outbox import CommentText, Gist, Post, Urgency
 from orchestrator.pulls.view import PullView, view_of
 from orchestrator.reports import digest
-from orchestrator.reports.building import run_report
+from orchestrator.reports.run import run_report
 from orchestrator.store import duties, pulls, runs
 from orchestrator.store.database import Db
 from orchestrator.triage.green import last_green

@@ -8,7 +8,7 @@ from flows.wire.status import Event, Status
 from orchestrator.forges.protocol import ANNOTATIONS, COMMENT_BYTES, Annotation, Check, State
 from orchestrator.pulls.view import PullView, aggregate, worst
 from orchestrator.reports import digest, markdown
-from orchestrator.reports.markup import link, text
+from orchestrator.reports.markdown import link, text
 from orchestrator.reports.wording import printable, shorten
 
 AGGREGATE = "rigci"

@@ -11,7 +11,7 @@ from flows.wire.record import Record
 from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Check, Forge, ForgeRefusedError, ForgeUnavailableError
 from orchestrator.forges.webhooks import Hint
-from orchestrator.store import deliveries, outbox
+from orchestrator.store import outbox, pulls
 from orchestrator.store.database import Db
 
 NEWS_EDITS = 14
@@ -196,7 +196,7 @@ class Sender:
             outbox.mark_sent(db, entry, now, pace.model_dump_json(), remote_id)
             if isinstance(content, NewLabel):
                 hint = Hint(pull=content.number).model_dump_json()
-                deliveries.add(db, self._repo, entry.key, "own label", hint, now)
+                pulls.add_delivery(db, self._repo, entry.key, "own label", hint, now)
 
     def _postpone(self, entry: outbox.Entry, error: Exception, seconds: float) -> None:
         log.warning("%s: cannot post %s yet: %s", self._repo, entry.key, error)

@@ -11,8 +11,8 @@ from orchestrator.farm import Farm
 from orchestrator.forges.protocol import State
 from orchestrator.model.records import Run
 from orchestrator.pulls.state import Omission, PullState
-from orchestrator.reports.building import run_reports
 from orchestrator.reports.digest import headline
+from orchestrator.reports.run import run_reports
 from orchestrator.reports.wording import one_line, plural
 from orchestrator.store import incidents, pulls, runs
 from orchestrator.store.database import Db

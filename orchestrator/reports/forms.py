@@ -2,7 +2,7 @@
 
 from orchestrator.farm import Farm
 from orchestrator.reports import junit, markdown, text
-from orchestrator.reports.building import case_reports, run_report
+from orchestrator.reports.run import case_reports, run_report
 from orchestrator.store import jobs
 from orchestrator.store.database import Db
 

@@ -11,9 +11,8 @@ from orchestrator.lab.queue import entry_for
 from orchestrator.lab.secrets import granted_secrets
 from orchestrator.model.records import FARM, Attempt, Entry, Job, Judgement, Purpose, Run, Stage
 from orchestrator.model.triage import Hardware
-from orchestrator.store import attempts, evidence, jobs, lab, queue, results, rollups, runs
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import RUN_FINISHED
+from orchestrator.store import attempts, jobs, lab, queue, results, rollups, runs
+from orchestrator.store.database import RUN_FINISHED, Db, signal
 
 
 def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
@@ -23,7 +22,7 @@ def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
     specs = [job.spec.model_copy(update={"trust": Trust()})]
     # Forks that belong to no pull request cannot be told apart, so they share nothing.
     specs += [job.spec] if run.pr else []
-    for earlier in evidence.passes_with(db, [spec.fingerprint for spec in specs]):
+    for earlier in results.passes_with(db, [spec.fingerprint for spec in specs]):
         if _is_clean(earlier) and _same_conditions(farm, db, run, job, earlier):
             return earlier
     return None
@@ -38,7 +37,7 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
     """What decides a result and is not in the spec."""
     theirs = runs.get(db, earlier.run_id)
     final = attempts.latest_by_shard(attempts.of_job(db, earlier.id)).values()
-    if (earlier.scope == FARM) != (job.scope == FARM) or evidence.withdrawn(db).taint(final):
+    if (earlier.scope == FARM) != (job.scope == FARM) or results.withdrawn(db).taint(final):
         return False
     # Artifacts may hold what a secret opened.
     if granted_secrets(farm, theirs, earlier).keys() != granted_secrets(farm, run, job).keys():

@@ -5,8 +5,7 @@ from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.model.records import Run, Stage
 from orchestrator.store import attempts, jobs, queue, runs
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import RUN_FINISHED, STOPPING
+from orchestrator.store.database import RUN_FINISHED, STOPPING, Db, signal
 
 
 def cancel(farm: Farm, db: Db, run: Run, by: str) -> None:

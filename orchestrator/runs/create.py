@@ -11,9 +11,8 @@ from orchestrator.files.mirrors import Mirror
 from orchestrator.lab.attempts import missing_secret
 from orchestrator.model.records import Job, Origin, Purpose, Run, Stage
 from orchestrator.runs.plan import Draft, draft_run, latest_target, unstable_jobs
-from orchestrator.store import approvals, jobs, runs
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import RUN_FINISHED
+from orchestrator.store import jobs, pulls, runs
+from orchestrator.store.database import RUN_FINISHED, Db, signal
 
 _ORIGIN = [field.name for field in fields(Origin)]
 
@@ -80,7 +79,7 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
         return existing
     if origin.purpose is Purpose.FLOW and (problem := missing_secret(farm, origin, draft.specs)):
         draft = replace(draft, specs=(), problem=problem)
-    held = origin.fork and approvals.approver(db, origin.repo, origin.commit) is None
+    held = origin.fork and pulls.approver(db, origin.repo, origin.commit) is None
     state: dict[str, Any] = {"status": Status.AWAITING_APPROVAL if held else Status.QUEUED}
     if draft.problem:
         state = {"status": Status.FAILED, "reason": Reason.INVALID_FLOW, "message": draft.problem}
@@ -164,7 +163,7 @@ def _still_good(earlier: list[Job]) -> dict[str, Job]:
 def approve(farm: Farm, db: Db, repo: str, commit: str, actor: str) -> None:
     """Allow one commit to run, now and later. The caller has checked the actor's permission."""
     now = farm.now()
-    approvals.add(db, repo, commit, actor, now)
+    pulls.add_approval(db, repo, commit, actor, now)
     for run in runs.unfinished(db, repo=repo, commit=commit, status=Status.AWAITING_APPROVAL):
         jobs.wake_unfinished(db, run.id, stage=Stage.WAITING, status=Status.QUEUED)
         runs.update(db, run.id, now, status=Status.QUEUED)

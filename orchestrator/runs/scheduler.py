@@ -11,8 +11,7 @@ from orchestrator.lab.queue import place_entries, review
 from orchestrator.model.records import Entry, Job, Judgement, Run
 from orchestrator.runs.advance import Judge, advance, conclude, end_if_done
 from orchestrator.store import attempts, jobs, lab, queue, runs
-from orchestrator.store.database import Db, is_outage, signal
-from orchestrator.store.signals import SCHEDULE, STOPPING
+from orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
 
 logger = logging.getLogger(__name__)
 

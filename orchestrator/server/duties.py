@@ -8,16 +8,16 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
-from orchestrator.config.credentials import from_environment
 from orchestrator.config.forge import ForgeConfig
+from orchestrator.config.server import from_environment
 from orchestrator.farm import Duty, Farm
 from orchestrator.forges.connect import connect, serves_git
 from orchestrator.forges.protocol import Forge
 from orchestrator.publish.follow import move_green_branch, publish, require_green_flows
 from orchestrator.pulls.outbox import Allowance, Sender
-from orchestrator.store import deliveries, outbox
+from orchestrator.store import outbox, pulls
+from orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
 from orchestrator.store.pulls import PULL_CHANGED
-from orchestrator.store.signals import RUN_CHANGED, RUN_FINISHED
 from orchestrator.triggers.poll import Watcher, poll_interval
 
 
@@ -34,7 +34,7 @@ def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> lis
             found.append(Duty(name=f"post to {repo}", step=send, every=0.5, topics=topics))
         if interval := poll_interval(config):
             watch = Watcher(farm, repo, forge, interval, clock).step
-            topics, every = (deliveries.topic(repo),), min(interval, 0.5)
+            topics, every = (pulls.delivery_topic(repo),), min(interval, 0.5)
             found.append(Duty(name=f"watch {repo}", step=watch, every=every, topics=topics))
         if config.green.flows:
             check = partial(require_green_flows, farm.mirror(repo), config)

@@ -5,6 +5,7 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
+from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from flows import VERSION
@@ -12,14 +13,39 @@ from orchestrator.api.app import create_app
 from orchestrator.config.server import ServerConfig
 from orchestrator.farm import Duty, Farm
 from orchestrator.lab.dispatch import Dispatcher
+from orchestrator.lab.secrets import warn_of_unset_secrets
 from orchestrator.model.records import FARM, Caller, Role
+from orchestrator.operations import duties as retention
 from orchestrator.runs.scheduler import Scheduler
-from orchestrator.server import leadership, parts
+from orchestrator.server import loops
 from orchestrator.server.listener import Listener, bind
 from orchestrator.server.loops import Loop
 from orchestrator.store import tokens
 from orchestrator.store.database import DatabaseError
 from orchestrator.triage import judge
+
+
+def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
+    """Add their routes to the application, and return their duties."""
+    duties = [*judge.duties(farm), *retention.duties(farm, lasting=pages)]
+    if not farm.local:
+        duties += _farm_duties(farm)
+    if pages:
+        from orchestrator import web
+
+        web.mount(app, farm)
+    return duties
+
+
+def _farm_duties(farm: Farm) -> list[Duty]:
+    # Imported here, so that a local run does not wait for what it never uses.
+    from orchestrator.publish import alerts
+    from orchestrator.runs.cron import Cron
+    from orchestrator.server.duties import forge_duties
+
+    warn_of_unset_secrets(farm)
+    schedules = [Cron(farm, repo).duty() for repo in farm.config.repos]
+    return [*forge_duties(farm), *schedules, alerts.duty(farm), *alerts.chat_duties(farm)]
 
 
 class Server:
@@ -38,7 +64,7 @@ class Server:
         self.app.add_api_route("/healthz", self._health, include_in_schema=False)
         duties = [
             *Scheduler(farm, self._dispatcher.send, judge.judge).duties(),
-            *parts.add(farm, self.app, pages=open_to_owner or not farm.local),
+            *add(farm, self.app, pages=open_to_owner or not farm.local),
         ]
         host, port = config.address
         listening = bind(host, port)
@@ -50,8 +76,8 @@ class Server:
         """Where it listens. Links use `farm.url`."""
         farm.url = (config.url or self.url).rstrip("/")
         self._listener = Listener(self.app, listening)
-        self._election = leadership.Election(farm, port, self._wake_duties)
-        self._scope_lock = leadership.scope_lock(farm, scope)
+        self._election = loops.Election(farm, port, self._wake_duties)
+        self._scope_lock = loops.scope_lock(farm, scope)
         signals = farm.database.signals
         self._loops = [Loop(duty, signals, self.schedules) for duty in duties]
         self._loops += [Loop(duty, signals, lambda: True) for duty in self._own_duties()]
@@ -60,7 +86,7 @@ class Server:
         """What every server does, whether it schedules or not."""
         farm = self.farm
         if farm.local:
-            return [Duty(name="scopes", step=partial(leadership.close_dead_scopes, farm), every=2)]
+            return [Duty(name="scopes", step=partial(loops.close_dead_scopes, farm), every=2)]
         duties = [Duty(name="election", step=self._election.stand, every=farm.config.lease / 8)]
         if not farm.database.is_sqlite:
             relay = partial(farm.database.relay_signals, self.farm.stopping)
@@ -79,7 +105,7 @@ class Server:
     def start(self) -> None:
         if self.farm.local:
             self._scope_lock.acquire()
-            leadership.close_dead_scopes(self.farm)
+            loops.close_dead_scopes(self.farm)
         self._listener.start()
         self._dispatcher.start()
         for loop in self._loops:
@@ -95,7 +121,7 @@ class Server:
             loop.join(seconds=5)
         with suppress(DatabaseError):
             if self.farm.local:
-                leadership.close_scope(self.farm, self.farm.scope, self._scope_lock)
+                loops.close_scope(self.farm, self.farm.scope, self._scope_lock)
             else:
                 self._election.resign()
         self.farm.close()

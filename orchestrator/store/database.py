@@ -1,10 +1,10 @@
-"""Transactions, on SQLite or PostgreSQL."""
+"""Transactions on SQLite or PostgreSQL, and the signals that wake those who wait for one."""
 
 import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -13,12 +13,47 @@ from sqlalchemy import Connection, Engine, create_engine, event, exc, func, make
 from sqlalchemy.engine import ExceptionContext
 
 from flows.errors import InputError, RigciError
-from orchestrator.store.signals import Signals
+
+SCHEDULE = "schedule"
+"""A job is dirty, or a slot or device has come free."""
+
+STOPPING = "stopping"
+"""A worker must be told to stop an attempt."""
+
+RUN_CHANGED = "run-changed"
+
+RUN_FINISHED = "run-finished"
+
+
+class Signals:
+    """Topics are hints: whoever waits for one also looks now and then, in case it was lost."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._listeners: dict[Callable[[], None], frozenset[str]] = {}
+
+    def send(self, topics: Iterable[str]) -> None:
+        with self._lock:
+            woken = [wake for wake, own in self._listeners.items() if not own.isdisjoint(topics)]
+        for wake in woken:
+            wake()
+
+    @contextmanager
+    def listening(self, topics: Iterable[str], wake: Callable[[], None]) -> Iterator[None]:
+        with self._lock:
+            self._listeners[wake] = frozenset(topics)
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._listeners[wake]
+
 
 Db = Connection
 """An open transaction, which every query takes first."""
 
 _WRITE_LOCK = 0x7269676369
+
 _CHANNEL = "rigci"
 
 

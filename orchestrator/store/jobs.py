@@ -8,8 +8,7 @@ from sqlalchemy import Executable, bindparam, select, text
 from flows.errors import NotFoundError
 from flows.wire.status import Status
 from orchestrator.model.records import Job, Stage
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import SCHEDULE
+from orchestrator.store.database import SCHEDULE, Db, signal
 from orchestrator.store.tables.runs import jobs, needs, shard_durations
 
 _ID = bindparam("job_id", type_=jobs.c.id.type)

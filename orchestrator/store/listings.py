@@ -14,8 +14,7 @@ from flows.wire.status import Status
 from orchestrator.model.records import Purpose, Run
 from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
-from orchestrator.store.evidence import NO_PULL
-from orchestrator.store.results import as_try
+from orchestrator.store.results import NO_PULL, as_try
 from orchestrator.store.tables.history import bisections
 from orchestrator.store.tables.pulls import pulls
 from orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs

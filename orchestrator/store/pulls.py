@@ -1,14 +1,16 @@
-"""Pull requests, merge groups and refs as they were last seen."""
+"""Pull requests, merge groups and refs as they were last seen, with webhooks and approvals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, func, select, text
 
+from orchestrator.store import audit
 from orchestrator.store.database import Db, signal
-from orchestrator.store.tables.pulls import pulls, refs
+from orchestrator.store.tables.pulls import deliveries, pulls, refs
 from orchestrator.store.tables.runs import artifacts
+from orchestrator.store.tables.service import approvals
 
 PULL_CHANGED = "pull-changed"
 
@@ -103,3 +105,42 @@ def set_ref(db: Db, repo: str, ref: str, commit: str | None) -> None:
     db.execute(refs.delete().where(refs.c.repo == repo, refs.c.ref == ref))
     if commit:
         db.execute(refs.insert(), {"repo": repo, "ref": ref, "commit": commit})
+
+
+def delivery_topic(repo: str) -> str:
+    return f"delivery:{repo}"
+
+
+def add_delivery(db: Db, repo: str, delivery: str, event: str, hint: str, now: datetime) -> bool:
+    """False for a repeat."""
+    if db.scalar(select(deliveries.c.id).filter_by(repo=repo, delivery=delivery)):
+        return False
+    values = {"repo": repo, "delivery": delivery, "event": event, "hint": hint}
+    db.execute(deliveries.insert(), {**values, "received": now, "pending": True})
+    signal(db, delivery_topic(repo))
+    return True
+
+
+def pending_deliveries(db: Db, repo: str) -> dict[int, str]:
+    """Their hints by id, oldest first."""
+    query = select(deliveries).where(deliveries.c.repo == repo, text("pending"))
+    return {row.id: row.hint for row in db.execute(query.order_by(deliveries.c.id).limit(500))}
+
+
+def mark_handled(db: Db, ids: Collection[int]) -> None:
+    db.execute(deliveries.update().where(deliveries.c.id.in_(ids)).values(pending=False))
+
+
+def forget_deliveries_before(db: Db, time: datetime) -> None:
+    db.execute(deliveries.delete().where(deliveries.c.received < time))
+
+
+def approver(db: Db, repo: str, commit: str) -> str | None:
+    query = select(approvals.c.actor).where(approvals.c.repo == repo, approvals.c.commit == commit)
+    return db.scalars(query).first()
+
+
+def add_approval(db: Db, repo: str, commit: str, actor: str, now: datetime) -> None:
+    if approver(db, repo, commit) is None:
+        db.execute(approvals.insert().values(repo=repo, commit=commit, actor=actor, time=now))
+        audit.record(db, now, actor, "approve", f"{repo}@{commit}")

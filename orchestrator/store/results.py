@@ -1,15 +1,23 @@
-"""Queries about what attempts produced: tries of tests, and artifacts. Neither is ever edited."""
+"""What attempts produced, which is never edited, and which of it may serve as evidence."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
 
-from sqlalchemy import Row, select
+from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 
 from flows.wire.cases import Case, CaseStatus, Try
-from flows.wire.spec import Artifact
+from flows.wire.spec import Artifact, Trust
+from flows.wire.status import Status
+from orchestrator.model.records import Attempt, Job, Purpose, Run, Stage
+from orchestrator.store import jobs as job_queries
+from orchestrator.store import runs as run_queries
 from orchestrator.store.database import Db
 from orchestrator.store.tables.columns import hash_key
-from orchestrator.store.tables.runs import artifacts, results
+from orchestrator.store.tables.history import withdrawals
+from orchestrator.store.tables.runs import artifacts, jobs, results, runs
 
 _LARGEST = 2**62
 
@@ -88,3 +96,107 @@ def artifacts_of(db: Db, attempt_ids: Collection[int], **equal: str) -> list[tup
         (row.attempt_id, Artifact(path=row.path, sha256=row.sha256, size=row.size, mode=row.mode))
         for row in db.execute(query)
     ]
+
+
+NO_PULL = func.coalesce(runs.c.pr, 0) == 0
+"""Given `pr IS NULL`, SQLite would walk the index of pull requests through every other run."""
+
+_KEYS_AT_ONCE = 5000
+
+_NEWEST = 20
+
+
+class Brief(NamedTuple):
+    """A try without its words, light enough to read a million."""
+
+    test: str
+    group: str
+    step: int
+    number: int
+    status: CaseStatus
+    duration: float | None
+
+
+@dataclass(frozen=True)
+class Withdrawals:
+    """When and why each device was last quarantined."""
+
+    by_serial: dict[str, tuple[datetime, str]]
+
+    def reason(self, attempt: Attempt) -> str | None:
+        """Why the attempt proves nothing, if so. Putting the device back does not change that."""
+        entry = self.by_serial.get(attempt.device or "")
+        return entry[1] if entry and attempt.placed <= entry[0] else None
+
+    def taint(self, attempts: Collection[Attempt]) -> bool:
+        return any(self.reason(attempt) is not None for attempt in attempts)
+
+
+def withdrawn(db: Db) -> Withdrawals:
+    return Withdrawals({r.serial: (r.time, r.reason) for r in db.execute(select(withdrawals))})
+
+
+def withdraw(db: Db, serial: str, now: datetime, reason: str) -> None:
+    db.execute(withdrawals.delete().where(withdrawals.c.serial == serial))
+    db.execute(withdrawals.insert(), {"serial": serial, "time": now, "reason": reason})
+
+
+def briefs(db: Db, attempt_id: int) -> Iterator[Brief]:
+    """In running order."""
+    query = select(*results.c[Brief._fields]).where(results.c.attempt_id == attempt_id)
+    return (Brief(*row) for row in db.execute(query.order_by(results.c.position)))
+
+
+def tries_of(db: Db, attempt_id: int, tests: Collection[str]) -> Iterator[Try]:
+    """Each test's tries are in running order."""
+    keys = map(hash_key, tests)
+    while some := list(islice(keys, _KEYS_AT_ONCE)):
+        query = select(results).where(
+            results.c.test_key.in_(some), results.c.attempt_id == attempt_id
+        )
+        yield from map(as_try, sorted(db.execute(query), key=lambda row: row.position))
+
+
+def _serves(trust: Trust) -> ColumnElement[bool]:
+    """What a pull request made serves only that pull request."""
+    own_code = and_(NO_PULL, ~runs.c.fork)
+    if trust.pull is None:
+        return own_code
+    return or_(own_code, and_(runs.c.pr == trust.pull, runs.c.fork == trust.fork))
+
+
+def jobs_on(db: Db, repo: str, flow: str, commit: str, name: str, trust: Trust) -> list[Job]:
+    """The newest jobs of that name on the commit, hidden and unfinished ones too."""
+    there = select(runs.c.id).where(
+        runs.c.repo == repo, runs.c.commit == commit, runs.c.flow == flow, _serves(trust)
+    )
+    query = select(jobs).where(jobs.c.run_id.in_(there), jobs.c.name == name)
+    return job_queries.fetch(db, query.order_by(jobs.c.id.desc()).limit(_NEWEST))
+
+
+def passes_with(db: Db, fingerprints: Collection[str]) -> list[Job]:
+    """The newest jobs that really ran one of these specs and passed."""
+    query = select(jobs).where(
+        jobs.c.fingerprint.in_(fingerprints),
+        jobs.c.stage == Stage.DONE,
+        jobs.c.status == Status.PASSED,
+        jobs.c.source_id.is_(None),
+    )
+    return job_queries.fetch(db, query.order_by(jobs.c.id.desc()).limit(_NEWEST))
+
+
+def vouching_runs(
+    db: Db, repo: str, commits: Collection[str], flow: str | None = None
+) -> list[Run]:
+    """Whole, finished runs of the repository's own code on these commits, oldest first."""
+    query = select(runs).where(
+        runs.c.repo == repo,
+        runs.c.commit.in_(commits),
+        runs.c.purpose == Purpose.FLOW,
+        runs.c.status.in_([Status.PASSED, Status.FAILED, Status.ERROR]),
+        ~runs.c.partial,
+        _serves(Trust()),
+    )
+    if flow:
+        query = query.where(runs.c.flow == flow)
+    return sorted(run_queries.fetch(db, query), key=lambda run: run.id)

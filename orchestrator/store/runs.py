@@ -9,8 +9,7 @@ from sqlalchemy import Select, bindparam, case, func, select
 from flows.errors import NotFoundError
 from flows.wire.status import Status
 from orchestrator.model.records import Purpose, Run
-from orchestrator.store.database import Db, signal
-from orchestrator.store.signals import RUN_CHANGED
+from orchestrator.store.database import RUN_CHANGED, Db, signal
 from orchestrator.store.tables.runs import runs
 
 _GET = select(runs).where(runs.c.id == bindparam("id"))

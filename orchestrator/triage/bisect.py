@@ -11,9 +11,9 @@ from orchestrator.farm import Farm
 from orchestrator.model.records import Job, Priority, Purpose, Run
 from orchestrator.model.triage import Mark, Unavailable
 from orchestrator.runs.plan import Draft
-from orchestrator.store import evidence, inquiries, jobs, rollups, runs
+from orchestrator.store import jobs, results, rollups, runs, triage
 from orchestrator.store.database import DatabaseError, Db, signal
-from orchestrator.store.inquiries import TRIAGE, Bisection
+from orchestrator.store.triage import TRIAGE, Bisection
 from orchestrator.triage import experiments
 from orchestrator.triage.experiments import draft_counterpart, hidden_origin, stored_readings
 from orchestrator.triage.results import Reading, hardware_of, step_names
@@ -99,7 +99,7 @@ class Prober:
         outcome = experiments.outcome(self._db, probe) if probe.finished else None
         if not isinstance(outcome, Reading):
             return replace(state, marks=state.marks | {probe.commit: Mark.SKIP})
-        if evidence.withdrawn(self._db).taint(outcome.final):
+        if results.withdrawn(self._db).taint(outcome.final):
             return state
         mark = self._mark(outcome, in_company=state.in_company)
         has_company = any(suspect.position for suspect in self._suspects)
@@ -140,7 +140,7 @@ class Prober:
         )
 
     def _known_good(self, commits: list[str]) -> dict[str, Mark]:
-        vouching = evidence.vouching_runs(self._db, self._run.repo, commits, self._run.flow)
+        vouching = results.vouching_runs(self._db, self._run.repo, commits, self._run.flow)
         tested = {run.commit for run in vouching}
         for commit in [commit for commit in commits if commit in tested][:PROBES]:
             draft = self._draft(commit)
@@ -177,7 +177,7 @@ def start(farm: Farm, db: Db, run_id: int) -> None:
     Raises ConflictError for a run that has nothing to bisect.
     """
     run = runs.get(db, run_id)
-    known = inquiries.find_bisection(db, run_id)
+    known = triage.find_bisection(db, run_id)
     if known and (len(known.candidates) == 1 if known.finished else known.scope == farm.scope):
         return
     if run.purpose is not Purpose.FLOW:
@@ -188,7 +188,7 @@ def start(farm: Farm, db: Db, run_id: int) -> None:
         raise ConflictError(f"run {run_id} is a fork's, whose earlier commits nobody has approved")
     job, tests = _subject(db, run)
     fresh = Bisection(run_id=run_id, scope=farm.scope, job_id=job.id, tests=tests, marks={})
-    inquiries.save_bisection(db, fresh)
+    triage.save_bisection(db, fresh)
     signal(db, TRIAGE)
 
 
@@ -213,12 +213,12 @@ def _subject(db: Db, run: Run) -> tuple[Job, tuple[str, ...]]:
 
 
 def report(db: Db, run_id: int) -> BisectionReport | None:
-    bisection = inquiries.find_bisection(db, run_id)
+    bisection = triage.find_bisection(db, run_id)
     return _report(db, bisection) if bisection else None
 
 
 def newest(db: Db, repo: str, limit: int = 20) -> list[BisectionReport]:
-    return [_report(db, one) for one in inquiries.newest_bisections(db, repo, limit)]
+    return [_report(db, one) for one in triage.newest_bisections(db, repo, limit)]
 
 
 def _report(db: Db, bisection: Bisection) -> BisectionReport:
@@ -240,7 +240,7 @@ def _report(db: Db, bisection: Bisection) -> BisectionReport:
 
 def advance_all(farm: Farm) -> None:
     with farm.read() as db:
-        due = [one for one in inquiries.open_bisections(db, farm.scope) if _is_due(farm, db, one)]
+        due = [one for one in triage.open_bisections(db, farm.scope) if _is_due(farm, db, one)]
     for bisection in due:
         try:
             _advance(farm, bisection)
@@ -268,7 +268,7 @@ def _advance(farm: Farm, stored: Bisection) -> None:
             prober = Prober(farm, db, stored)
             state, draft = prober.next_probe()
         with farm.write() as db:
-            if inquiries.find_bisection(db, stored.run_id) != stored:
+            if triage.find_bisection(db, stored.run_id) != stored:
                 return
             if draft:
                 state = prober.launch(db, state, draft)
@@ -281,6 +281,6 @@ def _advance(farm: Farm, stored: Bisection) -> None:
 
 def _save(farm: Farm, db: Db, before: Bisection, after: Bisection) -> None:
     if after != before:
-        inquiries.save_bisection(db, after)
+        triage.save_bisection(db, after)
     if after.finished:
         runs.update(db, after.run_id, farm.now())

@@ -14,7 +14,7 @@ from orchestrator.model.triage import Hardware, Unavailable
 from orchestrator.runs.advance import artifacts_of
 from orchestrator.runs.create import create_run, origin_of
 from orchestrator.runs.plan import Draft, draft_run
-from orchestrator.store import evidence, jobs, lab, runs
+from orchestrator.store import jobs, lab, results, runs
 from orchestrator.store.database import Db
 from orchestrator.triage.results import Reading
 from orchestrator.triage.rules.messages import headline
@@ -80,7 +80,7 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
 
 def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> list[Job]:
     """Jobs on the origin's commit that ran, or are running, all of this spec. Newest first."""
-    found = evidence.jobs_on(db, spec.repo, spec.flow, origin.commit, spec.job.name, origin.trust)
+    found = results.jobs_on(db, spec.repo, spec.flow, origin.commit, spec.job.name, origin.trust)
     return [
         job
         for job in found
@@ -104,7 +104,7 @@ def _had_same_secrets(farm: Farm, db: Db, origin: Origin, job: Job) -> bool:
 
 def stored_readings(farm: Farm, db: Db, draft: Draft, head: Reading) -> list[Reading]:
     """Results of the drafted job that are whole, not withdrawn, and from the head's hardware."""
-    withdrawals = evidence.withdrawn(db)
+    withdrawals = results.withdrawn(db)
     found: dict[int, Reading] = {}
     for job in same_jobs(farm, db, draft.origin, draft.specs[-1], head.job.scope):
         if job.stage is Stage.DONE and job.status in (Status.PASSED, Status.FAILED):
@@ -220,7 +220,7 @@ def _can_serve(farm: Farm, db: Db, run: Run) -> bool:
     if not run.finished:
         return run.scope == farm.scope and not run.cancelled_by
     answer = outcome(db, run)
-    return isinstance(answer, Reading) and not evidence.withdrawn(db).taint(answer.final)
+    return isinstance(answer, Reading) and not results.withdrawn(db).taint(answer.final)
 
 
 def outcome(db: Db, run: Run) -> Reading | Unavailable:

@@ -13,9 +13,9 @@ from orchestrator.lab.secrets import granted_secrets
 from orchestrator.model.records import Run
 from orchestrator.model.triage import Experiment, Hardware, History, Unavailable
 from orchestrator.runs.plan import Draft, latest_target
-from orchestrator.store import evidence, history, lab, rollups, runs
+from orchestrator.store import history, lab, results, rollups, runs
 from orchestrator.store.database import Db
-from orchestrator.store.inquiries import Request
+from orchestrator.store.triage import Request
 from orchestrator.triage.experiments import outcome, stored_readings
 from orchestrator.triage.results import Reading, hardware_of
 from orchestrator.triage.rules.facts import Answer, Facts
@@ -55,10 +55,10 @@ def _results(
 ) -> Iterator[tuple[str, Reading]]:
     """The job's result on each commit of the span that has one, newest first."""
     walk = farm.mirror(run.repo).git("rev-list", "--first-parent", f"-n{_COMMITS}", *span).split()
-    tested = {one.commit for one in evidence.vouching_runs(db, run.repo, walk, run.flow)}
-    withdrawals = evidence.withdrawn(db)
+    tested = {one.commit for one in results.vouching_runs(db, run.repo, walk, run.flow)}
+    withdrawals = results.withdrawn(db)
     for commit in filter(tested.__contains__, walk):
-        for job in evidence.jobs_on(db, run.repo, run.flow, commit, head.job.name, run.trust):
+        for job in results.jobs_on(db, run.repo, run.flow, commit, head.job.name, run.trust):
             ended = job.status in (Status.PASSED, Status.FAILED) and not job.spec.selection.tests
             reading = Reading(db, job)
             alike = job.spec.inputs == run.inputs and reading.hardware == head.hardware
@@ -113,7 +113,7 @@ class Casefile:
         reading = outcome(self._db, hidden)
         if isinstance(reading, Unavailable):
             return reading
-        if evidence.withdrawn(self._db).taint(reading.final):
+        if results.withdrawn(self._db).taint(reading.final):
             self.stale.append(request.id)
             return None
         if not reading.hardware <= self._head.hardware:

@@ -16,9 +16,8 @@ from orchestrator.model.triage import Experiment, Hardware, History, Question, U
 from orchestrator.runs.advance import conclude, end_if_done
 from orchestrator.runs.cancel import cancel
 from orchestrator.runs.plan import Draft
-from orchestrator.store import attempts, evidence, inquiries, jobs, rollups, runs
-from orchestrator.store.database import DatabaseError, Db, signal
-from orchestrator.store.signals import RUN_FINISHED, SCHEDULE
+from orchestrator.store import attempts, jobs, results, rollups, runs, triage
+from orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
 from orchestrator.triage import bisect, experiments, verdicts
 from orchestrator.triage.experiments import Wish, base_origin, draft_counterpart
 from orchestrator.triage.gather import Casefile, fixes, last_full_result
@@ -46,7 +45,7 @@ def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) ->
     no_rules = not job.spec.job.metrics
     if no_tests and no_rules and all(step.status is Status.PASSED for step in reading.steps):
         return judgement(reading, decide(Facts(head=reading.result())))
-    inquiries.open_inquiry(db, job.id, job.scope)
+    triage.open_inquiry(db, job.id, job.scope)
     return None
 
 
@@ -69,7 +68,7 @@ Action = Callable[[Db], bool]
 
 def advance_all(farm: Farm) -> None:
     with farm.read() as db:
-        due = inquiries.due(db, farm.scope, farm.now())
+        due = triage.due(db, farm.scope, farm.now())
     for job_id in due:
         try:
             while _advance(farm, job_id):
@@ -84,18 +83,18 @@ def _advance(farm: Farm, job_id: int) -> bool:
     with farm.read() as db:
         job = jobs.get(db, job_id)
         head = Reading(db, job)
-        requests = inquiries.requests(db, job_id)
+        requests = triage.requests(db, job_id)
         action = _Inquiry(farm, runs.get(db, job.run_id), head).next_action(db, requests)
     with farm.write() as db:
         now = jobs.get(db, job_id)
         if now.stage is Stage.DONE:
-            inquiries.close(db, job_id)
+            triage.close(db, job_id)
             return False
         unchanged = (
-            inquiries.is_open(db, job_id)
+            triage.is_open(db, job_id)
             and now.halt == job.halt
             and attempts.of_job(db, job_id) == head.history
-            and inquiries.requests(db, job_id) == requests
+            and triage.requests(db, job_id) == requests
         )
         return unchanged and now.halt is not Reason.CANCELLED and action(db)
 
@@ -106,7 +105,7 @@ def _give_up(farm: Farm, job_id: int, error: Exception) -> None:
     message = f"rigci failed to triage this job ({error!r}); the server's log has more"
     with farm.write() as db:
         job = jobs.get(db, job_id)
-        inquiries.close(db, job_id)
+        triage.close(db, job_id)
         if job.stage is not Stage.DONE:
             _end(
                 farm,
@@ -117,7 +116,7 @@ def _give_up(farm: Farm, job_id: int, error: Exception) -> None:
 
 
 def _end(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
-    inquiries.close(db, job.id)
+    triage.close(db, job.id)
     conclude(farm, db, job, judgement)
     end_if_done(farm, db, runs.get(db, job.run_id))
     signal(db, SCHEDULE)
@@ -131,7 +130,7 @@ class _Inquiry:
             origin = base_origin(farm, run, self.job, run.base)
             self.base = draft_counterpart(farm, origin, run, self.job)
 
-    def next_action(self, db: Db, requests: Sequence[inquiries.Request]) -> Action:
+    def next_action(self, db: Db, requests: Sequence[triage.Request]) -> Action:
         if self.job.stage is Stage.DONE:
             return lambda _: False
         base = self.base if isinstance(self.base, Draft) else None
@@ -139,7 +138,7 @@ class _Inquiry:
         facts = casefile.facts(requests)
         decision = decide(facts)
         in_doubt = decision.failures or decision.wanted
-        if in_doubt and evidence.withdrawn(db).taint(self.head.sound):
+        if in_doubt and results.withdrawn(db).taint(self.head.sound):
             return self._redo
         if casefile.stale:
             return partial(self._forget, casefile.stale)
@@ -171,7 +170,7 @@ class _Inquiry:
         return False
 
     def _forget(self, request_ids: list[int], db: Db) -> bool:
-        inquiries.drop_requests(db, request_ids)
+        triage.drop_requests(db, request_ids)
         return True
 
     def _quarantine(self, decision: Decision, db: Db) -> bool:
@@ -183,7 +182,7 @@ class _Inquiry:
     def _ask(
         self,
         wanted: Sequence[Experiment],
-        requests: Sequence[inquiries.Request],
+        requests: Sequence[triage.Request],
         counts: Findings,
         db: Db,
     ) -> bool:
@@ -201,17 +200,17 @@ class _Inquiry:
             else:
                 state = {"trouble": self.base, "deadline": farm.now()}
             if experiment not in postponed:
-                inquiries.add_request(db, job_id=self.job.id, experiment=experiment, **state)
+                triage.add_request(db, job_id=self.job.id, experiment=experiment, **state)
             elif "run_id" in state:
-                inquiries.update_request(db, postponed[experiment].id, **state)
+                triage.update_request(db, postponed[experiment].id, **state)
             elif postponed[experiment].deadline <= farm.now():
                 late = Unavailable("the base was not built by the deadline")
-                inquiries.update_request(db, postponed[experiment].id, trouble=late)
-        if inquiries.requests(db, self.job.id) == requests:
+                triage.update_request(db, postponed[experiment].id, trouble=late)
+        if triage.requests(db, self.job.id) == requests:
             return False
         jobs.update(db, self.job.id, findings=counts)
         runs.update(db, self.run.id, farm.now())
-        return self.job.id in inquiries.due(db, farm.scope, farm.now())
+        return self.job.id in triage.due(db, farm.scope, farm.now())
 
     def _start(
         self, db: Db, draft: Draft, wish: Wish, builds: dict[str, Job] | None
@@ -260,7 +259,7 @@ class _Inquiry:
 
 
 def duties(farm: Farm) -> list[Duty]:
-    topics = (inquiries.TRIAGE, RUN_FINISHED)
+    topics = (triage.TRIAGE, RUN_FINISHED)
     return [Duty(name="triage", step=partial(step, farm), every=1, topics=topics)]
 
 
@@ -268,8 +267,8 @@ def step(farm: Farm) -> None:
     advance_all(farm)
     bisect.advance_all(farm)
     with farm.read() as db:
-        if not inquiries.unwanted_runs(db, farm.scope):
+        if not triage.unwanted_runs(db, farm.scope):
             return
     with farm.write() as db:
-        for run in inquiries.unwanted_runs(db, farm.scope):
+        for run in triage.unwanted_runs(db, farm.scope):
             cancel(farm, db, run, "triage, which no longer needs it")

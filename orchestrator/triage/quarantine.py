@@ -4,22 +4,22 @@ from flows.wire.status import Reason, Status
 from orchestrator.farm import Farm
 from orchestrator.lab.devices import _known
 from orchestrator.model.records import Stage
-from orchestrator.store import attempts, audit, evidence, inquiries, jobs, lab, rollups
+from orchestrator.store import attempts, audit, jobs, lab, results, rollups, triage
 from orchestrator.store.database import Db
 
 
 def withdraw_evidence(farm: Farm, db: Db, serial: str, reason: str) -> None:
     """Its results so far excuse and accuse nothing, and jobs under triage are redone elsewhere."""
-    evidence.withdraw(db, serial, farm.now(), reason)
+    results.withdraw(db, serial, farm.now(), reason)
     rollups.withdraw_flakes(db, serial, farm.now())
-    for job_id in inquiries.open_on_device(db, farm.scope, serial):
+    for job_id in triage.open_on_device(db, farm.scope, serial):
         if jobs.get(db, job_id).stage is Stage.ACTIVE:
             redo_withdrawn(db, job_id)
 
 
 def redo_withdrawn(db: Db, job_id: int) -> None:
     """The scheduler redoes a shard whose last attempt is an `error`, away from its device."""
-    withdrawals = evidence.withdrawn(db)
+    withdrawals = results.withdrawn(db)
     for attempt in attempts.latest_by_shard(attempts.of_job(db, job_id)).values():
         reason = withdrawals.reason(attempt)
         if reason is None or attempt.status is Status.ERROR:
@@ -28,7 +28,7 @@ def redo_withdrawn(db: Db, job_id: int) -> None:
         attempts.update(
             db, attempt.id, status=Status.ERROR, reason=Reason.DEVICE_FAULT, message=message
         )
-        inquiries.close(db, job_id)
+        triage.close(db, job_id)
         jobs.wake(db, job_id)
 
 

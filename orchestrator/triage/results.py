@@ -11,9 +11,9 @@ from flows.wire.spec import JobDefinition, StepKind
 from flows.wire.status import Reason, Status
 from orchestrator.model.records import Attempt, Job
 from orchestrator.model.triage import Hardware
-from orchestrator.store import attempts, evidence
+from orchestrator.store import attempts, results
 from orchestrator.store.database import Db
-from orchestrator.store.evidence import Brief
+from orchestrator.store.results import Brief
 from orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
 
 _ONLY_PREPARE = (StepKind.DEPLOY, StepKind.PULL, StepKind.LOCATE, "upload")
@@ -67,7 +67,7 @@ class Reading:
 
     def tested_in(self, attempt: Attempt) -> list[Tested]:
         tries: dict[tuple[int, str], list[Brief]] = defaultdict(list)
-        for brief in evidence.briefs(self._db, attempt.id) if attempt.tries else ():
+        for brief in results.briefs(self._db, attempt.id) if attempt.tries else ():
             tries[brief.step, brief.test].append(brief)
         return [Tested(own[0], _status(own), attempt) for own in tries.values()]
 
@@ -139,7 +139,7 @@ class Reading:
             places = {m.first.test: at for at, m in enumerate(members) if m.status in doubtful}
             lineup = Lineup(tuple(member.first.test for member in members))
             tries: dict[str, list[Try]] = defaultdict(list)
-            for one_try in evidence.tries_of(self._db, attempt_id, places):
+            for one_try in results.tries_of(self._db, attempt_id, places):
                 if one_try.step == step:
                     tries[one_try.case.id].append(one_try)
             for test, position in places.items():
@@ -185,7 +185,7 @@ class Reading:
         observed: dict[str, list[Observation]] = defaultdict(list)
         metrics: dict[str, tuple[float, ...]] = {}
         for attempt in self.sound:
-            tries = evidence.tries_of(self._db, attempt.id, tests) if attempt.tries else ()
+            tries = results.tries_of(self._db, attempt.id, tests) if attempt.tries else ()
             for one in _without_namesakes(tries):
                 alone = one.alone and (one.number > 1 or one.case.id not in after_crash)
                 observed[one.case.id].append(self._observe(one, attempt, alone))

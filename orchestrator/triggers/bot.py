@@ -16,8 +16,7 @@ from orchestrator.pulls.commands import Command, Verb
 from orchestrator.pulls.outbox import CommentText, Gist, NewLabel, Post, Urgency
 from orchestrator.pulls.state import PullState, Waiver
 from orchestrator.pulls.view import standing_runs
-from orchestrator.reports.markdown import join
-from orchestrator.reports.markup import code, text
+from orchestrator.reports.markdown import code, join, text
 from orchestrator.reports.wording import shorten
 from orchestrator.runs import create
 from orchestrator.runs.cancel import cancel

@@ -13,7 +13,7 @@ from orchestrator.farm import Farm
 from orchestrator.forges.protocol import Forge, ForgeUnavailableError, Pull
 from orchestrator.forges.webhooks import Hint
 from orchestrator.pulls.state import QUEUE_PREFIX, PullState
-from orchestrator.store import deliveries, pulls
+from orchestrator.store import pulls
 from orchestrator.triggers import pushes
 from orchestrator.triggers.bot import Bot
 from orchestrator.triggers.pulls import look_at_merge_group, look_at_pull, stored
@@ -86,7 +86,7 @@ class Watcher:
     def _take_deliveries(self) -> None:
         """A server that dies before it has looked loses nothing: its successor polls at once."""
         with self._farm.read() as db:
-            pending = deliveries.pending(db, self._repo)
+            pending = pulls.pending_deliveries(db, self._repo)
             for hint in map(Hint.model_validate_json, pending.values()):
                 places: list[Place] = [hint.pull] if hint.pull else []
                 if hint.refs:
@@ -100,7 +100,7 @@ class Watcher:
                     errand.rerun_by = hint.rerun_by or errand.rerun_by
         if pending:
             with self._farm.write() as db:
-                deliveries.mark_handled(db, pending)
+                pulls.mark_handled(db, pending)
 
     def _add_routine(self, number: int) -> None:
         """It comes after what webhooks have announced."""

@@ -7,20 +7,18 @@ from orchestrator.farm import Farm
 from orchestrator.web import (
     actions,
     artifacts,
-    assets,
-    badges,
-    errors,
     jobs,
     lab,
     pulls,
     repos,
+    responses,
     runs,
     signin,
     tests,
 )
-from orchestrator.web.tickets import Tickets
+from orchestrator.web.visits import Tickets
 
-PARTS = (runs, jobs, artifacts, repos, pulls, tests, lab, badges, actions, signin, assets)
+PARTS = (runs, jobs, artifacts, repos, pulls, tests, lab, actions, signin, responses)
 
 
 def mount(app: FastAPI, farm: Farm) -> None:
@@ -28,4 +26,4 @@ def mount(app: FastAPI, farm: Farm) -> None:
     for part in PARTS:
         app.include_router(part.router, include_in_schema=False)
     for kind in HANDLED:
-        app.add_exception_handler(kind, errors.as_page_or_json)
+        app.add_exception_handler(kind, signin.as_page_or_json)

@@ -16,7 +16,7 @@ from flows.wire.spec import RunRequest
 from flows.yamlfile import BadValueError
 from orchestrator.api.access import RowId
 from orchestrator.lab import devices
-from orchestrator.reports.html.templating import query
+from orchestrator.reports.html.render import query
 from orchestrator.runs import cancel, create, cron
 from orchestrator.triage import bisect, mutes, quarantine
 from orchestrator.web.responses import redirect

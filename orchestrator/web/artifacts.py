@@ -14,10 +14,8 @@ from orchestrator.api.access import RowId
 from orchestrator.api.files import BYTES, INERT, BlobResponse, artifact_file
 from orchestrator.model.records import Caller, Role
 from orchestrator.store import jobs, listings, runs
-from orchestrator.web.assets import TYPES
-from orchestrator.web.responses import page
-from orchestrator.web.tickets import PREVIEW
-from orchestrator.web.visits import Skip, TheVisit, Visit, holder
+from orchestrator.web.responses import TYPES, page
+from orchestrator.web.visits import PREVIEW, Skip, TheVisit, Visit, holder
 
 router = APIRouter()
 

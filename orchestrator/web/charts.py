@@ -8,7 +8,7 @@ from statistics import median
 
 from flows.wire.history import Execution
 from flows.wire.status import Reason, Status
-from orchestrator.store.trends import Measured
+from orchestrator.store.figures import Measured
 
 _MARGIN = 3
 

@@ -13,13 +13,12 @@ from orchestrator.api.access import RowId
 from orchestrator.api.files import INERT
 from orchestrator.model.records import Attempt
 from orchestrator.operations.retention import is_expired
-from orchestrator.reports.building import run_reports
-from orchestrator.reports.html.failures import cards
-from orchestrator.reports.html.summaries import summaries
+from orchestrator.reports.html.render import summaries
+from orchestrator.reports.html.run import cards
+from orchestrator.reports.run import run_reports
 from orchestrator.store import attempts, jobs, listings, runs
-from orchestrator.web.logs.excerpts import excerpt, folds
-from orchestrator.web.logs.places import first_error, of_test
-from orchestrator.web.logs.search import search
+from orchestrator.web.logs import excerpt, folds, search
+from orchestrator.web.places import first_error, of_test
 from orchestrator.web.responses import page
 from orchestrator.web.visits import Number, Skip, TheVisit, Visit
 

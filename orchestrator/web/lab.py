@@ -3,9 +3,8 @@
 from fastapi import APIRouter, Response
 
 from orchestrator.api.access import readable_repos
-from orchestrator.reports.lab import device_infos, queued_jobs, worker_infos
-from orchestrator.reports.schedules import schedule_infos
-from orchestrator.store.usage import usage
+from orchestrator.reports.lab import device_infos, queued_jobs, schedule_infos, worker_infos
+from orchestrator.store.figures import usage
 from orchestrator.web.responses import page
 from orchestrator.web.visits import TheVisit
 

@@ -6,7 +6,7 @@ from orchestrator.api.access import RowId
 from orchestrator.model.records import Run
 from orchestrator.pulls.state import PullState
 from orchestrator.pulls.view import aggregate, other_runs, pull_view
-from orchestrator.reports.html.failures import cards
+from orchestrator.reports.html.run import cards
 from orchestrator.store import listings
 from orchestrator.web.responses import page
 from orchestrator.web.visits import ReadableRepo, Skip, TheVisit

@@ -7,9 +7,8 @@ from fastapi import APIRouter, Response
 from flows.wire.status import Status
 from orchestrator.api.access import RowId, readable_repos
 from orchestrator.model.records import Purpose
-from orchestrator.reports.building import run_reports
-from orchestrator.reports.html.failures import cards
-from orchestrator.reports.html.run import run_view
+from orchestrator.reports.html.run import cards, run_view
+from orchestrator.reports.run import run_reports
 from orchestrator.store import incidents, listings, runs
 from orchestrator.triage import bisect
 from orchestrator.web.responses import page

@@ -1,17 +1,19 @@
-"""Signing in with a token, and out."""
+"""Signing in with a token and out, and errors as pages, which may ask for a sign-in."""
 
 import secrets
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
 
-from flows.errors import NotAllowedError
+from flows.errors import NotAllowedError, RigciError
 from orchestrator.api import access
+from orchestrator.api.errors import as_json, describe
 from orchestrator.model.records import Role
 from orchestrator.store import tokens
 from orchestrator.web.responses import page, redirect
-from orchestrator.web.tickets import SESSION
-from orchestrator.web.visits import COOKIE, Form, TheVisit, Visit
+from orchestrator.web.visits import COOKIE, SESSION, Form, TheVisit, Visit, recognise
 
 router = APIRouter()
 
@@ -63,3 +65,40 @@ def sign_out(visit: TheVisit, _: Form) -> Response:
     response = redirect(visit, "/")
     response.delete_cookie(COOKIE, path=visit.root or "/")
     return response
+
+
+_FOR_PROGRAMS = ("/api/", "/hooks/", "/healthz", "/metrics")
+
+_TITLES = {
+    403: "Not allowed",
+    404: "Not found",
+    405: "Not a page",
+    409: "That cannot be done now",
+    503: "The server cannot answer now",
+    507: "The server's disk is full",
+}
+
+
+async def as_page_or_json(request: Request, error: Exception) -> Response:
+    if request.scope["path"].startswith(_FOR_PROGRAMS):
+        return await as_json(request, error)
+    return await run_in_threadpool(_as_page, request, error)
+
+
+def _as_page(request: Request, error: Exception) -> Response:
+    status, message = describe(error)
+    if isinstance(error, RequestValidationError):
+        place, name, *_ = error.errors()[0]["loc"]
+        message = f"the address lacks a valid `{name}`; check that the whole link was copied"
+        if place == "path":
+            status, message = 404, "Not Found"
+    try:
+        visit = recognise(request)
+    except (RigciError, OSError):
+        visit = Visit(request)
+    if status == 401:
+        return sign_in_page(visit, visit.here if request.method == "GET" else "/", status=401)
+    if message == "Not Found":
+        message = "there is no page at this address"
+    title = _TITLES.get(status, "That did not work")
+    return page(visit, "error.html", status, title=title, message=message)

@@ -67,7 +67,7 @@ def restore(
 ) -> None:
     """Fill a new, empty farm from a backup, before its server first starts."""
     from orchestrator.config.server import load_config
-    from orchestrator.operations.restore import restore
+    from orchestrator.operations.backup import restore
 
     with interrupting():
         contents = restore(load_config(config), file)

@@ -10,9 +10,8 @@ from pathlib import Path
 import requests
 
 from flows.errors import InputError, RigciError
-from orchestrator.config.credentials import broker_url, database_url
 from orchestrator.config.forge import ForgeConfig
-from orchestrator.config.server import RepoConfig, ServerConfig
+from orchestrator.config.server import RepoConfig, ServerConfig, broker_url, database_url
 from orchestrator.files.mirrors import Mirror
 from orchestrator.forges.connect import connect, serves_git
 from orchestrator.publish.follow import require_green_flows

@@ -20,7 +20,7 @@ from orchestrator.farm import Farm
 from orchestrator.files.blobs import Upload
 from orchestrator.lab import leases
 from orchestrator.lab.attempts import claim, finish
-from orchestrator.reports.building import run_report
+from orchestrator.reports.run import run_report
 from orchestrator.runs import create
 from orchestrator.runs.scheduler import Scheduler
 from orchestrator.store import attempts, jobs

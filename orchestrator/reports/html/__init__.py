@@ -6,8 +6,8 @@ import hashlib
 from markupsafe import Markup
 
 from orchestrator.farm import Farm
+from orchestrator.reports.html.render import STYLE, environment
 from orchestrator.reports.html.run import run_view
-from orchestrator.reports.html.templating import STYLE, environment
 from orchestrator.store import runs
 from orchestrator.store.database import Db
 

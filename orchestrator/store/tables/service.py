@@ -1,11 +1,13 @@
-"""Who may do what, who did what, and where the servers' duties stand."""
+"""Who may do what, who did what, the lab's workers and devices, and the servers' duties."""
 
-from sqlalchemy import BigInteger, Index, Table
+from sqlalchemy import BigInteger, Boolean, Index, Integer, Table
 
+from flows.wire.worker import DeviceReport
 from orchestrator.model.records import Role
 from orchestrator.store.tables.columns import (
     Choice,
     Id,
+    Json,
     Time,
     Words,
     key,
@@ -14,6 +16,44 @@ from orchestrator.store.tables.columns import (
     optional,
     partial_index,
     required,
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    key("scope", Words),
+    key("name", Words),
+    required("instance", Words),
+    optional("replaced", Words),
+    required("sequence", BigInteger),
+    required("version", Words),
+    required("slots", Integer),
+    required("labels", Json(tuple[str, ...])),
+    required("forks", Boolean),
+    required("online", Boolean),
+    required("draining", Boolean),
+    optional("drained_by", Words),
+    required("trouble", Words),
+    required("seen", Time),
+    optional("deaf_since", Time),
+)
+
+devices = Table(
+    "devices",
+    metadata,
+    key("scope", Words),
+    key("serial", Words),
+    required("worker", Words),
+    required("report", Json(DeviceReport)),
+    required("present", Boolean),
+    required("healthy", Boolean),
+    optional("unchecked", Id),
+    optional("quarantine", Words),
+    optional("reserved_by", Words),
+    optional("reserved_until", Time),
+    required("note", Words),
+    required("last_kin", Words),
+    Index("devices_by_worker", "scope", "worker"),
 )
 
 tokens = numbered(

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from orchestrator.api import gate, rates
-from orchestrator.api.rates import BURST_SECONDS, Rate
+from orchestrator.api import gate
+from orchestrator.api.gate import BURST_SECONDS, Rate
 from orchestrator.files import uploads
 from tests.orchestrator.api.served import DIGEST, served
 
@@ -124,7 +124,7 @@ def test_a_rate_allows_a_burst_and_then_its_pace():
 
 
 def test_requests_over_the_rate_get_429_and_cost_no_other_caller(tmp_path, monkeypatch):
-    monkeypatch.setattr(rates, "BURST_SECONDS", 3)
+    monkeypatch.setattr(gate, "BURST_SECONDS", 3)
     monkeypatch.setattr(gate, "monotonic", lambda: 100.0)
     with served(tmp_path, limits={"token-rate": 2, "anonymous-rate": 1}) as api:
 

@@ -2,7 +2,7 @@ import asyncio
 import itertools
 
 from orchestrator.api.polling import wait_until
-from orchestrator.store.signals import RUN_FINISHED
+from orchestrator.store.database import RUN_FINISHED
 
 
 def test_a_long_poll_ends_when_the_server_stops(rig):

@@ -7,7 +7,7 @@ from flows.errors import InputError
 from orchestrator.config.forge import ForgeConfig
 from orchestrator.config.server import RepoConfig
 from orchestrator.files.mirrors import GitError, Mirror
-from orchestrator.forges import github_app
+from orchestrator.forges import github as github_app
 from orchestrator.forges.connect import connect
 from orchestrator.forges.protocol import (
     Annotation,

@@ -9,8 +9,8 @@ from sqlalchemy import inspect
 
 from orchestrator.farm import Farm
 from orchestrator.model.records import Role
-from orchestrator.operations import archive, backup
-from orchestrator.operations.restore import restore
+from orchestrator.operations import backup
+from orchestrator.operations.backup import restore
 from orchestrator.store import dump, tokens
 from orchestrator.store.database import DatabaseError
 from tests.orchestrator.harness import Rig, passed
@@ -125,9 +125,9 @@ def with_member(saved, name, content=b"x", **fields):
 
 
 def relabelled(saved, **changes):
-    with archive.reading(saved) as (label, _):
+    with backup.reading(saved) as (label, _):
         text = json.dumps(label.model_dump(mode="json") | changes)
-    return with_member(saved, archive.LABEL, text.encode())
+    return with_member(saved, backup.LABEL, text.encode())
 
 
 def flipped(data, place):

@@ -3,8 +3,7 @@
 import pytest
 
 from flows.errors import InputError
-from orchestrator.config.credentials import broker_url, database_url
-from orchestrator.config.server import load_config
+from orchestrator.config.server import broker_url, database_url, load_config
 
 REPO = "repos:\n  r:\n    clone: r\n    "
 SECRET = REPO + "secrets:\n      KEY:\n        value-env: KEY\n        "

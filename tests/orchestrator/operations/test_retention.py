@@ -10,7 +10,7 @@ from flows.errors import NotFoundError
 from orchestrator.config.server import DAY
 from orchestrator.files.blobs import Upload
 from orchestrator.operations import duties, retention
-from orchestrator.operations.packing import pack_mirrors
+from orchestrator.operations.retention import pack_mirrors
 from orchestrator.store import alerts, expiry
 from orchestrator.store.tables.history import series
 from orchestrator.store.tables.pulls import pulls as pull_rows

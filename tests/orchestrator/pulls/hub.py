@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from orchestrator.forges.webhooks import Hint
 from orchestrator.server.duties import forge_duties
-from orchestrator.store import deliveries, runs
+from orchestrator.store import pulls, runs
 from orchestrator.triage import judge
 from tests.github import running_github
 from tests.orchestrator.harness import Rig, passed
@@ -47,7 +47,7 @@ class Hub(Rig):
         """What a webhook leaves behind."""
         with self.farm.write() as db:
             hint = Hint(**fields).model_dump_json()
-            deliveries.add(db, "project", str(next(self._deliveries)), "test", hint, self.time)
+            pulls.add_delivery(db, "project", str(next(self._deliveries)), "test", hint, self.time)
         self.sync()
 
     def change(self, files, onto="main", message="Change"):

@@ -10,7 +10,7 @@ import requests
 from flows.errors import InputError
 from orchestrator.forges.webhooks import BODY_BYTES, Hint, read_hint
 from orchestrator.model.records import Role
-from orchestrator.store import deliveries, runs
+from orchestrator.store import pulls, runs
 from rigci.cli import main
 from tests.github import REPO, SECRET, TOKEN, running_github, signature
 from tests.github_spec import webhook_payload
@@ -98,7 +98,7 @@ def test_one_address_serves_the_repositories_that_share_its_secret(
     headers = {"X-GitHub-Event": "push", "X-Hub-Signature-256": signature(body)}
     assert requests.post(server.hook, data=body, headers=headers).status_code == status
     with server.farm.read() as db:
-        assert bool(deliveries.pending(db, secret)) == (status == 202)
+        assert bool(pulls.pending_deliveries(db, secret)) == (status == 202)
 
 
 def test_an_unknown_repository(server):

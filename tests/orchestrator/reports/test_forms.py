@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from orchestrator.reports import digest, junit, markdown, markup, text
+from orchestrator.reports import digest, junit, markdown, text
 from orchestrator.reports.wording import duration, one_line
 from tests.reports import case, failure, job, run, saying
 
@@ -53,7 +53,7 @@ def test_users_text_changes_no_markup_and_mentions_nobody(words):
 @example("- x")
 @example("---")
 def test_escaped_text_reads_as_written(words):
-    page = Page(markup.text(words))
+    page = Page(markdown.text(words))
     assert set(page.tags) <= {"p"}
     assert page.prose.replace("\u200b", "").strip() == one_line(words).strip()
 
@@ -63,14 +63,14 @@ def test_escaped_text_reads_as_written(words):
 @example("<!-- open comment")
 @example("\\@ada &commat;ada &num;1 #&#49;")
 def test_a_steps_summary_stays_in_its_place(words):
-    page = Page(f"{markup.quoted(words)}\n\n###### after")
+    page = Page(f"{markdown.quoted(words)}\n\n###### after")
     assert page.tags[-1] == "h6"
     assert not {"b", "img", "details"} & set(page.tags)
     assert not re.search(r"@\w|#\d", page.prose)
 
 
 def test_a_steps_summary_keeps_its_tables():
-    assert "table" in Page(markup.quoted("| a |\n|---|\n| **1** |")).tags
+    assert "table" in Page(markdown.quoted("| a |\n|---|\n| **1** |")).tags
 
 
 def test_a_section_is_cut_with_a_count():

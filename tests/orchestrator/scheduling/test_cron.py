@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from flows.errors import NotFoundError, RigciError
-from orchestrator.reports.schedules import schedule_infos
+from orchestrator.reports.lab import schedule_infos
 from orchestrator.runs.cron import Cron, due_tick, next_tick, set_paused
 from orchestrator.store import runs
 

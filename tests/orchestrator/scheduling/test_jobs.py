@@ -4,7 +4,7 @@ import pytest
 
 from flows.errors import ConflictError, InputError, NotFoundError
 from flows.wire.outcome import Outcome
-from orchestrator.reports.building import artifact_reports
+from orchestrator.reports.run import artifact_reports
 from orchestrator.runs import advance, cancel, create
 from orchestrator.store import jobs
 from tests.orchestrator.harness import failed, lost_device, passed, phone, ran

@@ -4,7 +4,7 @@ import pytest
 
 from flows.wire.cases import Counts
 from orchestrator.model.triage import RECENT_RUNS
-from orchestrator.reports.building import case_reports
+from orchestrator.reports.run import case_reports
 from orchestrator.store import history, jobs, lab
 from orchestrator.triage import quarantine
 from tests.orchestrator.harness import lost_device, phone

@@ -14,7 +14,7 @@ from orchestrator.runs import cancel, create
 from orchestrator.store import audit, history, listings, rollups, runs
 from orchestrator.triage import mutes
 from orchestrator.triage.green import last_green
-from orchestrator.web.board import board
+from orchestrator.web.repos import board
 from tests.orchestrator.harness import Rig, phone
 from tests.orchestrator.triage.project import (
     DEVICE,

@@ -132,7 +132,7 @@ def test_a_failing_test_leads_to_its_line_of_the_log(page, scene):
 
 
 def test_a_long_log_is_unfolded_paged_and_searched(hub, page, monkeypatch):
-    monkeypatch.setattr("orchestrator.web.logs.search._SECONDS", 0)
+    monkeypatch.setattr("orchestrator.web.logs._SECONDS", 0)
     run = hub.trigger(jobs=("build",))
     assignment = hub.claim()
     hub.farm.log(assignment.attempt).append(0, numbered(1, 300_000))

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 from flows.wire.outcome import StepResult
 from flows.wire.status import Status
-from orchestrator.reports.html.graph import graph
-from orchestrator.reports.html.summaries import as_html
-from orchestrator.reports.html.timeline import timeline
-from orchestrator.store.usage import usage
+from orchestrator.reports.html.render import as_html
+from orchestrator.reports.html.run import graph, timeline
+from orchestrator.store.figures import usage
 from orchestrator.web.charts import Chart, Point
 from tests.orchestrator.harness import failed, passed, phone
 

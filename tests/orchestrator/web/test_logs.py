@@ -5,10 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.files.logs import Log
-from orchestrator.web.logs import excerpts
-from orchestrator.web.logs.colours import Pen
-from orchestrator.web.logs.excerpts import excerpt
-from orchestrator.web.logs.search import search
+from orchestrator.web import logs
+from orchestrator.web.logs import Pen, excerpt, search
 
 
 def log_of(folder, data):
@@ -58,8 +56,8 @@ def test_filling_the_gaps_shows_each_byte_once(tmp_path_factory, pieces, choices
     log = log_of(tmp_path_factory.getbasetemp(), data)
     shown, gaps = [], [(0, len(data))]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(excerpts, "LINES", 4)
-        patch.setattr(excerpts, "_BYTES", 16)
+        patch.setattr(logs, "LINES", 4)
+        patch.setattr(logs, "_BYTES", 16)
         while gaps:
             start, end = gaps.pop()
             around = choices.draw(st.integers(start, end))

@@ -13,7 +13,7 @@ from flows.wire.status import Status, Verdict
 from orchestrator.files.logs import Log
 from orchestrator.reports import digest
 from orchestrator.reports.wording import printable
-from orchestrator.web.logs.places import first_error, of_test
+from orchestrator.web.places import first_error, of_test
 from tests.googletest import build
 from tests.programs import need
 from tests.workers.steps.suites.conftest import Rig

@@ -1,1 +1,0 @@
-"""Showing a log of any size, a bounded piece at a time."""
