@@ -27,7 +27,7 @@ from rigci.output import note
 from rigci.signals import interrupting, on_signals
 
 if TYPE_CHECKING:
-    from workers.app import Worker
+    from workers.agent.worker import Worker
     from workers.devices.config import DeviceConfig
 
 DEFAULT_SLOTS = 4
@@ -81,7 +81,7 @@ class LocalFarm:
     def start_worker(
         self, *, devices: Sequence["DeviceConfig"] = (), slots: int | None = None
     ) -> None:
-        from workers.app import Worker
+        from workers.agent.worker import Worker
         from workers.config import WorkerConfig
 
         config = WorkerConfig.model_construct(

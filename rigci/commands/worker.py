@@ -12,7 +12,7 @@ import typer
 from flows.errors import InputError
 
 if TYPE_CHECKING:
-    from workers.app import Worker
+    from workers.agent.worker import Worker
 
 app = typer.Typer()
 _log = logging.getLogger("workers")
@@ -37,7 +37,7 @@ def worker(
         )
 
     from rigci.servicelog import start_logging
-    from workers.app import Worker
+    from workers.agent.worker import Worker
 
     start_logging(settings, settings.log_format, worker=settings.name)
     running = Worker(settings, token)

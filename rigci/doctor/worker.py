@@ -8,14 +8,13 @@ from functools import partial
 from flows.errors import RigciError
 from orchestrator.operations.broker import identity
 from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
+from workers.agent.uplink import RefusedError, Uplink
 from workers.config import WorkerConfig
 from workers.devices.adb import AdbDevice, AdbServer
 from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
-from workers.devices.device import Device
-from workers.devices.errors import DeviceRefusedError
+from workers.devices.device import Device, DeviceRefusedError
 from workers.devices.ssh import SshDevice
-from workers.processes import deadline
-from workers.uplink import RefusedError, Uplink
+from workers.process.commands import deadline
 
 
 def checks(config: WorkerConfig) -> list[Check]:

@@ -7,7 +7,7 @@ import sys
 
 def _no_guard():
     """Nothing ends a job's processes when its worker dies."""
-    from workers.guard import Guard
+    from workers.process.guard import Guard
 
     marks = itertools.count(os.getpid() << 32)
     Guard.new_mark = lambda _: next(marks)

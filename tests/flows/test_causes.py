@@ -3,7 +3,7 @@ import random
 import pytest
 
 from flows.excerpts import cause, excerpt, shorten
-from workers.results.limits import Message
+from workers.results.report import Message
 
 NOISE = [f"noise {number}" for number in range(40_000)]
 TELLING = {

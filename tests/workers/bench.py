@@ -9,17 +9,17 @@ from flows.errors import InputError
 from flows.wire.spec import JobDefinition, JobSpec, Selection, StepDefinition, Trust
 from flows.wire.status import Event, Reason, Status
 from flows.wire.worker import Assignment
+from workers.agent.masking import Secrets
+from workers.agent.spool import Spool
 from workers.config import WorkerConfig
 from workers.devices.rack import Rack
-from workers.globs import Reach
-from workers.host import Host
-from workers.job import Job
-from workers.masking import Secrets
-from workers.processes import Background
-from workers.spool import Spool
+from workers.job.attempt import Job
+from workers.job.environment import Host
+from workers.process.commands import Background
 from workers.steps import runner
 from workers.steps.context import JobContext, StepContext, StepEnd
-from workers.workdir import Workdir
+from workers.workspace.globs import Reach
+from workers.workspace.workdir import Workdir
 
 
 def step(kind, command="", **fields):

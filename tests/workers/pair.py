@@ -10,7 +10,7 @@ from orchestrator.server import Server
 from rigci import Client
 from tests.proxy import Proxy
 from tests.repos import Repo
-from workers.app import Worker
+from workers.agent.worker import Worker
 from workers.config import WorkerConfig
 
 

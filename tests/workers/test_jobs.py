@@ -185,7 +185,7 @@ def test_an_order_between_steps_is_never_a_pass(rig, status, reason, cleanup):
 
 
 def test_cleanup_is_bounded(rig, monkeypatch):
-    monkeypatch.setattr("workers.sequence.CLEANUP_SECONDS", 0.1)
+    monkeypatch.setattr("workers.job.sequence.CLEANUP_SECONDS", 0.1)
     rig.order = StepEnd(Status.CANCELLED, Reason.CANCELLED)
     assert rig.run("true", step("run", "sleep 600", always=True)).status is Status.CANCELLED
 

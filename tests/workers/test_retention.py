@@ -6,8 +6,7 @@ import pytest
 from flows.wire.spec import Trust
 from tests.workers.bench import assignment
 from workers.config import Keep
-from workers.retention import ages_of, sweep
-from workers.workdir import Workdir
+from workers.workspace.workdir import Workdir, ages_of, sweep
 
 DAY = 86400
 

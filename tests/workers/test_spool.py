@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from flows.wire.cases import Case, CaseStatus, Try
-from workers.masking import Secrets
-from workers.spool import MESSAGE_CHARACTERS, Spool
+from workers.agent.masking import Secrets
+from workers.agent.spool import MESSAGE_CHARACTERS, Spool
 
 
 @pytest.fixture

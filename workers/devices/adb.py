@@ -7,9 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from workers.devices.config import AdbConfig
-from workers.devices.device import Hosting, client_environment, one_line, run_client
-from workers.devices.errors import DeviceLostError, DeviceRefusedError
-from workers.processes import Sink, Stop, deadline
+from workers.devices.device import (
+    DeviceLostError,
+    DeviceRefusedError,
+    Hosting,
+    client_environment,
+    one_line,
+    run_client,
+)
+from workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
     "unauthorized": "it is unauthorized: unlock it and allow USB debugging from this host",

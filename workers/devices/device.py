@@ -1,11 +1,24 @@
-"""All that a kind of device has to provide."""
+"""All that a kind of device has to provide, and what can go wrong with one."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from workers.processes import Background, Sink, Stop, run_process
+from flows.errors import RigciError
+from workers.process.commands import Background, Sink, Stop, run_process
+
+
+class DeviceLostError(RigciError):
+    """The device dropped, froze or filled up. The job is redone on another."""
+
+
+class DeviceRefusedError(DeviceLostError):
+    """The device cannot be used until a person acts, so rebooting it would be pointless."""
+
+
+class DeviceUnavailableError(RigciError):
+    """The device could not be leased. Nothing ran on it."""
 
 
 class Hosting(NamedTuple):

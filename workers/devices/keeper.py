@@ -1,32 +1,89 @@
-"""The care of one device: checks, rest, recovery, and handing it to one job at a time."""
+"""The care of one device: checks, rest, recovery, and one holder at a time on the whole host."""
 
+import contextlib
+import hashlib
 import logging
+import os
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from flows.wire.worker import DeviceReport, DeviceState
 from workers.devices.config import DeviceConfig
-from workers.devices.device import Device, client_environment, one_line
-from workers.devices.errors import DeviceLostError, DeviceRefusedError, DeviceUnavailableError
+from workers.devices.device import (
+    Device,
+    DeviceLostError,
+    DeviceRefusedError,
+    DeviceUnavailableError,
+    client_environment,
+    one_line,
+)
 from workers.devices.health import Health, judge, read_health
-from workers.devices.hostlock import HostLock
 from workers.devices.lease import Lease
 from workers.devices.shell import DeviceShell
 from workers.devices.store import evictions, removal
-from workers.processes import Stop, deadline, run_process
+from workers.process.commands import Stop, deadline, run_process
+
+
+class HostLock:
+    """The system releases it when its process dies, however that happens."""
+
+    def __init__(self, identity: str, folder: Path | None = None) -> None:
+        self._folder = folder or _shared_folder()
+        name = hashlib.sha256(os.fsencode(identity)).hexdigest()[:24]
+        self._lock = FileLock(self._folder / f"{name}.lock", mode=0o666, thread_local=False)
+
+    def acquire(self, patience: float = 0) -> bool:
+        try:
+            with contextlib.suppress(FileExistsError):
+                self._folder.mkdir(parents=True)
+                # Not sticky: Linux refuses to open another user's file in a sticky folder.
+                self._folder.chmod(0o777)
+            self._lock.acquire(timeout=patience, poll_interval=0.01)
+        except Timeout:
+            return False
+        except OSError as error:
+            raise DeviceRefusedError(
+                f"its lock cannot be taken ({error}): set RIGCI_LOCKS to a folder "
+                "that every rigci user of this host can write"
+            ) from None
+        return True
+
+    def release(self) -> None:
+        self._lock.release()
+
+
+def _shared_folder() -> Path:
+    """Chosen alike for every user and service, so never by TMPDIR or by this user's rights."""
+    if chosen := os.environ.get("RIGCI_LOCKS"):
+        return Path(chosen)
+    for parent in (Path("/run/lock"), Path("/tmp")):
+        if parent.is_dir() and parent.stat().st_mode & 0o002:
+            return parent / "rigci"
+    return Path(tempfile.gettempdir()) / "rigci"
+
 
 log = logging.getLogger(__name__)
 
 _HELD = "another rigci process on this host is using it"
+
 # Long enough to outlast another process's idle check, too short to hold up a slot.
 _LOCK_PATIENCE = 2
+
 _SLOW_CLEANING = 600
+
 _MOST_HOLDS = 100
+
 _FRESH = 0.5
 """For this long, the check after one job serves as the check before the next."""
+
 _TICK = 0.5
+
 _NEWS = ("state", "detail", "soc", "holds")
 
 

@@ -14,13 +14,11 @@ from flows.errors import InputError
 from flows.wire.worker import DeviceReport, DeviceState
 from workers.devices import programs
 from workers.devices.config import DeviceConfig, VirtualConfig
-from workers.devices.device import Hosting, one_line
-from workers.devices.errors import DeviceLostError
-from workers.devices.health import Health, judge, read_health
+from workers.devices.device import DeviceLostError, Hosting, one_line
+from workers.devices.health import Health, Watchdog, judge, read_health
 from workers.devices.listing import select
 from workers.devices.shell import DeviceShell
-from workers.devices.watchdog import Watchdog
-from workers.processes import Background, Exit, Sink, Stop, deadline
+from workers.process.commands import Background, Exit, Sink, Stop, deadline
 
 _SLOWEST_CABLE = 200_000
 """Bytes a second. A freeze is the watchdog's to notice, so a transfer's deadline can be lax."""

@@ -12,10 +12,8 @@ from flows.errors import InputError
 from flows.wire.worker import DeviceReport, DeviceState
 from workers.devices.adb import AdbDevice, AdbServer
 from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
-from workers.devices.device import Device
-from workers.devices.errors import DeviceLostError, DeviceUnavailableError
-from workers.devices.hostlock import HostLock
-from workers.devices.keeper import Keeper
+from workers.devices.device import Device, DeviceLostError, DeviceUnavailableError
+from workers.devices.keeper import HostLock, Keeper
 from workers.devices.lease import Lease
 from workers.devices.shell import HOST
 from workers.devices.ssh import SshDevice

@@ -8,9 +8,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from workers.devices.config import SshConfig
-from workers.devices.device import Hosting, run_client
-from workers.devices.errors import DeviceLostError, DeviceRefusedError
-from workers.processes import Sink, Stop, deadline
+from workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
+from workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
     "Permission denied (": "it refused the login: check `user`, and authorise the worker's key",

@@ -10,9 +10,8 @@ from urllib.parse import quote
 from filelock import BaseFileLock, FileLock, Timeout
 
 from workers.devices.config import AUTO, VirtualConfig
-from workers.devices.device import Hosting, run_client
-from workers.devices.errors import DeviceLostError, DeviceRefusedError
-from workers.processes import Sink, Stop
+from workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
+from workers.process.commands import Sink, Stop
 
 # A real device sees nothing of the worker's environment, so this one sees only what it must.
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT")

@@ -12,7 +12,7 @@ from workers.results.gtest import Gtest
 from workers.results.junit import JunitReader
 from workers.results.lines import SLICE_BYTES, clean
 from workers.results.pytest import Pytest
-from workers.results.reading import Reading, merge
+from workers.results.report import Reading, merge
 from workers.results.tap import Tap
 from workers.results.unittest import Unittest
 

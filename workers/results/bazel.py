@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results.limits import Message, shorten
-from workers.results.reading import Reading
+from workers.results.report import Message, Reading, shorten
 
 _LABEL = r"(?:@[\w@.~+-]*+)?//[^\s:]*+:\S++"
 _RESULT = re.compile(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Protocol
 
-from workers.results import limits
+from workers.results import report
 from workers.results.interruptions import KERNEL, Mender, mark_kernel_lines
 from workers.results.lines import Block, BlockReader
-from workers.results.reading import Reading, merge
+from workers.results.report import Reading, merge
 
 _CONTEXT_LINES = 8
 
@@ -42,7 +42,7 @@ class ConsoleReader:
     def feed(self, data: bytes) -> None:
         if not self._full:
             self._read(self._blocks.feed(data))
-            self._full = sum(each.named for each in self._formats) > limits.REPORT_CASES
+            self._full = sum(each.named for each in self._formats) > report.REPORT_CASES
 
     def finish(self) -> Reading | None:
         if not self._full:
@@ -53,7 +53,7 @@ class ConsoleReader:
             return None
         reading = merge(readings)
         if self._full:
-            problem = f"the log has over {limits.REPORT_CASES:,} cases; the rest was not read"
+            problem = f"the log has over {report.REPORT_CASES:,} cases; the rest was not read"
             return replace(reading, complete=False, problems=(problem, *reading.problems))
         return reading
 

@@ -17,8 +17,7 @@ from workers.results.gtest_lines import (
     find_mark,
     find_suite,
 )
-from workers.results.limits import Message
-from workers.results.reading import Origin, Reading
+from workers.results.report import Message, Origin, Reading
 
 _UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
 _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")

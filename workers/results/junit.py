@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from sys import intern
 
 from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results import limits
-from workers.results.limits import Message, shorten
-from workers.results.reading import Origin, Reading
+from workers.results import report
+from workers.results.report import Message, Origin, Reading, shorten
 from workers.results.safexml import XmlError, XmlStream
 
 _SUITES = {"testsuites", "testsuite"}
@@ -120,8 +119,8 @@ class JunitReader:
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition(":")[2]
         self._depth += 1
-        if self._depth > limits.XML_DEPTH:
-            raise XmlError(f"elements are nested over {limits.XML_DEPTH} deep")
+        if self._depth > report.XML_DEPTH:
+            raise XmlError(f"elements are nested over {report.XML_DEPTH} deep")
         if self._depth == 1 and tag not in _SUITES:
             raise XmlError(f"its root is <{tag[:80]}>, not <testsuites> or <testsuite>")
         self._recognised = True
@@ -171,8 +170,8 @@ class JunitReader:
         self._suites.append(_Suite(name, claimed, len(self._cases), attributes, origin))
 
     def _open_case(self, attributes: dict[str, str]) -> None:
-        if len(self._cases) >= limits.REPORT_CASES:
-            raise XmlError(f"it has over {limits.REPORT_CASES:,} cases; the rest was not read")
+        if len(self._cases) >= report.REPORT_CASES:
+            raise XmlError(f"it has over {report.REPORT_CASES:,} cases; the rest was not read")
         case = self._case = _OpenCase(attributes, self._depth, attributes.get("file", ""))
         for key in ("status", "result"):
             if key in attributes and (status := _ATTRIBUTES.get(attributes[key].lower())):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from flows.text import decoder
-from workers.results.limits import LINE_BYTES
+from workers.results.report import LINE_BYTES
 
 SLICE_BYTES = LINE_BYTES // 2
 """Even as UTF-16, so many bytes cannot hold a line that is over the limit."""

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from sys import intern
 
 from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results.limits import Message, shorten
-from workers.results.reading import Reading
+from workers.results.report import Message, Reading, shorten
 
 _FAILING = {"FAILED", "ERROR", "SUBFAIL", "SUBFAILED"}
 _PASSING = {"PASSED", "XPASS"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from xml.parsers import expat
 
 from flows.text import decoder
-from workers.results import limits
+from workers.results import report
 from workers.results.lines import clean
 
 _DECLARED = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]{1,40})")
@@ -68,8 +68,8 @@ class XmlStream:
         self._ready += text.encode()
         # Expat scans an unfinished tag again on each call. Doubling the portions keeps that linear.
         unfinished = self._parsed - max(self._parser.CurrentByteIndex, 0)
-        if unfinished > limits.XML_TAG_BYTES:
-            raise XmlError(f"one XML tag is over {limits.XML_TAG_BYTES >> 20} MB")
+        if unfinished > report.XML_TAG_BYTES:
+            raise XmlError(f"one XML tag is over {report.XML_TAG_BYTES >> 20} MB")
         if final or len(self._ready) >= unfinished:
             self._parse(final)
 

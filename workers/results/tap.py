@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from flows.wire.cases import CaseStatus
 from workers.results.interruptions import is_kernel_message
-from workers.results.reading import Origin, Reading
+from workers.results.report import Origin, Reading
 from workers.results.tap_levels import Level, Point
 
 _POINT = re.compile(r"(not )?ok(?: +(\d{1,9})\b)?(?:$| +(?:-(?: +|$))?(.*))")

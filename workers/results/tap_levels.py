@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from flows.wire.cases import SUBTEST, Case, CaseStatus
-from workers.results.limits import Message, shorten
-from workers.results.reading import Reading
+from workers.results.report import Message, Reading, shorten
 from workers.results.twins import CAUSE, tell_apart
 
 _DIRECTIVE = re.compile(r"(?<![^ ])# ?(skip|todo|xfail)\S*+ ?(.*)", re.IGNORECASE)

@@ -13,10 +13,10 @@ from flows.errors import InputError
 from flows.wire.cases import Try
 from flows.wire.status import Reason, Status
 from flows.wire.worker import Assignment
-from workers import environment, globs
-from workers.processes import Background, Exit, Sink, Stop, run_process
-from workers.shells import shell_argv
-from workers.spool import Spool
+from workers.agent.spool import Spool
+from workers.job import environment
+from workers.process.commands import Background, Exit, Sink, Stop, run_process, shell_argv
+from workers.workspace import globs
 
 if TYPE_CHECKING:
     from workers.devices.lease import Lease

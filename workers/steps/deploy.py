@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flows.wire.status import Reason, Status
-from workers import globs
-from workers.devices.deployment import deploy
 from workers.devices.health import megabytes
+from workers.devices.transfers import deploy
 from workers.steps.context import StepContext, StepEnd, StepError
+from workers.workspace import globs
 
 
 def run(context: StepContext) -> StepEnd:

@@ -3,7 +3,7 @@
 from flows.wire.status import Reason, Status
 from workers.devices.health import megabytes
 from workers.devices.listing import select
-from workers.devices.retrieval import retrieve
+from workers.devices.transfers import retrieve
 from workers.steps.context import STEP_FILES, StepContext, StepEnd, StepError
 
 _OWN_FILES = {f".rigci-{name}" for name in STEP_FILES.values()}

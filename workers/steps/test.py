@@ -1,22 +1,196 @@
 """The `test` step: any command, judged by its exit status and its reports together."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from glob import escape
+from pathlib import Path, PurePosixPath
 
+from flows.errors import InputError
 from flows.wire.cases import Case, CaseStatus, runner_name
 from flows.wire.status import Reason
-from workers.devices.errors import DeviceLostError
-from workers.results import Reading
-from workers.results.bazel import is_label
+from workers.devices.device import DeviceLostError
+from workers.process.commands import Exit
+from workers.results import OutputReader, Reading, merge, read_file
+from workers.results.bazel import Target, is_label, root_of
+from workers.results.lines import SLICE_BYTES, LineReader
+from workers.results.pytest import STOPPED_EARLY
+from workers.results.report import Message
 from workers.results.twins import Twins, tell_apart, worst_of_each
 from workers.results.unittest import is_runnable
 from workers.steps.context import StepContext, StepEnd
-from workers.steps.suites.files import files_of
-from workers.steps.suites.ledger import Ledger, may_be_empty
-from workers.steps.suites.output import Output, judge_exit
-from workers.steps.suites.reports import Reports
+from workers.steps.suites.files import Files, files_of, unmatched
+from workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
+from workers.steps.suites.testlogs import TestLogs
+
+_CTEST_CUT = re.compile(r"test output was removed since it exceeds the threshold of \d+ bytes")
+
+_CTEST_LOG = "Testing/Temporary/LastTest.log"
+
+_CTEST_TEST = re.compile(r"\d+/\d+ Test: (.*)")
+
+
+class Reports:
+    """Made before the command runs, so that it can tell which files the command wrote."""
+
+    def __init__(self, context: StepContext, ledger: Ledger, files: Files) -> None:
+        self._context = context
+        self._step = context.step
+        self._testlogs = TestLogs(context)
+        self._ledger = ledger
+        self._files = files
+        self._before = files.stamps(self._find(), before=True)
+        self.console = OutputReader(None if self._step.report else self._step.format)
+
+    def read(self, ended: Exit, *, first: bool, whole: bool) -> Reading:
+        """Only a `whole` run owes a file for every glob. After the `first`, old files are ours."""
+        console = self.console.finish()
+        if not self._step.report:
+            if console is None:
+                remedy = (
+                    "; if it writes reports, name them in `report`" if first and ended.ok else ""
+                )
+                self._incomplete(f"the command's output: {self.console.refusal}{remedy}")
+                return merge([])
+            return self._checked("the command's output", self._with_tests(console, []))
+        found, globs, targets = self._find(), self._step.report, []
+        logs = {} if self._step.on_device else {path: self._context.cwd / path for path in found}
+        logs = {path: file for path, file in logs.items() if root_of(file)}
+        asked = logs or any("testlogs" in glob for glob in globs)
+        if asked and console and self._from_bazel(console):
+            # Bazel's summary says which of these files count, and a cached one is rightly old.
+            summary, console = _split_off_bazel(console)
+            tests = self._with_tests(summary, list(logs.values()))
+            targets = [self._checked("the command's output", tests)]
+            found = [path for path in found if path not in logs]
+            globs = tuple(glob for glob in globs if "testlogs" not in glob)
+        stamps = self._files.stamps(found, before=False)
+        stale = {path for path, stamp in stamps.items() if stamp == self._before.get(path)}
+        stale |= {path for path in logs.keys() & stamps if not self._testlogs.is_fresh(logs[path])}
+        fresh = [path for path in stamps if path not in stale]
+        if whole or not (stamps or targets):
+            for glob in unmatched(self._files, globs, list(stamps)):
+                self._incomplete(f"no report matches {glob!r} in {self._files.place}")
+        if stale and (first or not fresh):
+            remedy = "; let Bazel's test summary reach the output" if min(stale) in logs else ""
+            text = f"{min(stale)} is stale: this run of the command did not write it{remedy}"
+            self._incomplete(text)
+        reading = merge([*targets, *self._read_files(fresh)])
+        if console:
+            self._compare(console, reading, ended)
+        return reading
+
+    def _from_bazel(self, console: Reading) -> bool:
+        named = any(isinstance(case, Target) for case in console.cases)
+        counted = console.format == "bazel" and console.complete
+        return (named or counted) and not self._step.on_device
+
+    def _with_tests(self, console: Reading, matched: list[Path]) -> Reading:
+        if not self._from_bazel(console):
+            return console
+        reading = self._testlogs.expand(console, matched)
+        if self._testlogs.refusal and self._step.report:
+            self._incomplete(self._testlogs.refusal)
+        elif self._testlogs.refusal:
+            self._context.say(f"each Bazel target counts as one test: {self._testlogs.refusal}")
+        return reading
+
+    def _with_whole_output(self, path: str, reading: Reading) -> Reading:
+        """CTest cuts a long output from its report, assertion and all, but not from its own log."""
+        failed = (case for case in reading.cases if case.status is CaseStatus.FAILED)
+        cut = {case.id for case in failed if _CTEST_CUT.search(case.message)}
+        if not cut:
+            return reading
+        beside = (escape((up / _CTEST_LOG).as_posix()) for up in PurePosixPath(path).parents)
+        logs = self._files.find([*beside, f"*/{_CTEST_LOG}", f"*/*/{_CTEST_LOG}"])
+        outputs: dict[str, str] = {}
+        for log in map(self._files.fetch, logs):
+            if self._testlogs.is_fresh(log):
+                outputs = _ctest_outputs(log, cut) | outputs
+        cases = [
+            replace(case, message=outputs.get(case.id, case.message)) for case in reading.cases
+        ]
+        return replace(reading, cases=cases)
+
+    def _find(self) -> list[str]:
+        return self._files.find(self._step.report) if self._step.report else []
+
+    def _read_files(self, paths: list[str]) -> Iterator[Reading]:
+        for path in paths:
+            copy = self._files.fetch(path)
+            try:
+                reading = self._checked(path, read_file(copy, self._step.format))
+                yield self._with_whole_output(path, reading).found_in(path)
+            except InputError as error:
+                self._incomplete(str(error).replace(str(copy), path))
+
+    def _checked(self, source: str, reading: Reading) -> Reading:
+        reason = Reason.STEP_FAILED if reading.complete else Reason.INCOMPLETE
+        problems = list(reading.problems)
+        if reading.unnamed.failed:
+            problems.append(f"it counts failures that it does not name ({reading.unnamed.failed})")
+        if not reading.complete and not problems:
+            problems.append("it is cut off")
+        for problem in problems:
+            self._ledger.problem(reason, f"{source}: {problem}")
+        return reading
+
+    def _compare(self, console: Reading, reports: Reading, ended: Exit) -> None:
+        """A binary that crashes or times out may leave no failure in any file."""
+        # A loop over googletest binaries may lose an exit status as well as a report.
+        # `pytest.exit` may give status 0 and leave no trace in the XML.
+        stopped = any(problem.startswith(STOPPED_EARLY) for problem in console.problems)
+        if console.format == "gtest" or stopped or not (ended.ok or console.complete):
+            self._checked("the command's output", console)
+        if console.format == "gtest" and not (reports.counts.failed or reports.counts.flaky):
+            for test in (case.id for case in console.cases if case.status is CaseStatus.FAILED):
+                self._ledger.problem(Reason.STEP_FAILED, f"{test} failed, and no report says so")
+        if console.format == "bazel":
+            for target in sorted(_failed_targets(console) - _failed_targets(reports)):
+                text = f"{target} failed, and no report names a test of it that did"
+                self._ledger.problem(Reason.STEP_FAILED, text)
+
+    def _incomplete(self, text: str) -> None:
+        self._ledger.problem(Reason.INCOMPLETE, text)
+
+
+def _split_off_bazel(console: Reading) -> tuple[Reading, Reading | None]:
+    """What other runners in the command printed is counted from their own reports."""
+    if console.format == "bazel":
+        return console, None
+    targets = [case for case in console.cases if isinstance(case, Target)]
+    summary = Reading(
+        format="bazel", cases=targets, complete=console.complete, problems=console.problems
+    )
+    return summary, console
+
+
+def _ctest_outputs(log: Path, tests: set[str]) -> dict[str, str]:
+    outputs: dict[str, Message] = {}
+    lines, test, output = LineReader(), "", None
+    with log.open("rb") as file:
+        while data := file.read(SLICE_BYTES):
+            for text, _, _ in lines.feed(data):
+                if output and text.endswith("<end of output>"):
+                    output.add(text.removesuffix("<end of output>"))
+                    test, output = "", None
+                elif output:
+                    output.add_line(text)
+                elif heading := _CTEST_TEST.fullmatch(text):
+                    test = heading[1]
+                elif test in tests and text.startswith("-----"):
+                    output = outputs[test] = Message()
+    return {test: str(output) for test, output in outputs.items()}
+
+
+def _failed_targets(reading: Reading) -> set[str]:
+    failed = (case for case in reading.cases if case.status is CaseStatus.FAILED)
+    return {case.id.partition("::")[0] for case in failed}
+
 
 _FAILURE_CODES = range(1, 124)
 """Runners differ in their code for a failed test. Those above are timeouts, crashes and shells'."""
+
 _NO_TESTS_CODES = (4, 5)
 """What Bazel, and pytest and unittest, exit with when they find no test."""
 

@@ -5,7 +5,7 @@ import contextlib
 from orchestrator.config.server import ServerConfig
 from orchestrator.model.records import Role
 from orchestrator.server import Server
-from workers.app import Worker
+from workers.agent.worker import Worker
 from workers.config import WorkerConfig
 
 

@@ -11,7 +11,7 @@ import pytest
 from flows.errors import InputError
 from tests.waiting import until
 from tests.workers.devices.rig import sh
-from workers.devices.errors import DeviceUnavailableError
+from workers.devices.device import DeviceUnavailableError
 from workers.devices.shell import DeviceShell
 
 AWKWARD = """two  words 'single' "double" $HOME `id` \\n * ; é\nsecond line"""

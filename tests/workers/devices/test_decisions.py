@@ -11,10 +11,10 @@ from flows.yamlfile import FileModel, load_file
 from workers.devices.adb import AdbDevice
 from workers.devices.config import AdbConfig, DeviceConfig, HealthRules
 from workers.devices.health import judge, read_health
-from workers.devices.hostlock import HostLock
+from workers.devices.keeper import HostLock
 from workers.devices.listing import select
-from workers.devices.marker import MarkedOutput
 from workers.devices.rack import Rack
+from workers.devices.shell import MarkedOutput
 from workers.devices.store import evictions
 
 

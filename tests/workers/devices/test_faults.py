@@ -15,7 +15,7 @@ from tests.workers import bench
 from tests.workers.devices.rig import PATIENT, Rig, phone_config, sh
 from workers.devices import keeper, shell
 from workers.devices.config import AdbConfig, SshConfig, VirtualConfig
-from workers.devices.errors import DeviceLostError, DeviceUnavailableError
+from workers.devices.device import DeviceLostError, DeviceUnavailableError
 from workers.devices.rack import local_devices
 
 WATCHFUL = PATIENT.model_copy(update={"interval": 0.05})

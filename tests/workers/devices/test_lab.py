@@ -13,7 +13,7 @@ from tests import googletest
 from tests.programs import need
 from tests.waiting import until
 from tests.workers.devices.rig import PATIENT, phone_config
-from workers.app import Worker
+from workers.agent.worker import Worker
 from workers.config import WorkerConfig
 
 # A phone with the file `slow` stays in the middle of the test until something happens to it.

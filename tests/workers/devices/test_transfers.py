@@ -14,9 +14,9 @@ from tests import googletest
 from tests.programs import need
 from tests.workers.bench import Bench, step
 from tests.workers.devices.rig import PATIENT, Rig, phone_config, sh
-from workers.devices import deployment, digests
+from workers.devices import store, transfers
 from workers.devices.config import AUTO, VirtualConfig
-from workers.devices.errors import DeviceLostError
+from workers.devices.device import DeviceLostError
 
 MB = 1_000_000
 
@@ -55,7 +55,7 @@ def workspace(tmp_path):
 @pytest.fixture(params=["copied", "lent"])
 def lending(request, monkeypatch):
     if request.param == "lent":
-        monkeypatch.setattr(deployment, "LENT_FROM", MB)
+        monkeypatch.setattr(transfers, "LENT_FROM", MB)
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_a_large_file_crosses_once_and_a_job_cannot_spoil_it(rig, tmp_path, work
             assert tree(lease.folder) == {"model.bin": (model, 0o640)}
             assert sh(lease, command)[0].ok
     # The one loan that came back altered is the last: from then on jobs get copies.
-    assert sent == [True, False, deployment.LENT_FROM == MB, False, False]
+    assert sent == [True, False, transfers.LENT_FROM == MB, False, False]
     assert hashlib.sha256(model).hexdigest() in rig.report.holds
 
 
@@ -107,10 +107,10 @@ def test_one_job_may_deploy_a_file_twice(virtual, tmp_path, workspace, lending):
 
 
 def test_a_file_is_hashed_again_only_when_it_changed(virtual, tmp_path, workspace, monkeypatch):
-    path, hashed, compute = workspace / "model.bin", [], digests.compute
-    monkeypatch.setattr(digests, "compute", lambda path: hashed.append(path) or compute(path))
+    path, hashed, compute = workspace / "model.bin", [], store.compute
+    monkeypatch.setattr(store, "compute", lambda path: hashed.append(path) or compute(path))
     model = put(path, noise(3))
-    digests.remember(path, hashlib.sha256(model).hexdigest())
+    store.remember(path, hashlib.sha256(model).hexdigest())
     with virtual.job() as lease:
         deploy(lease, tmp_path, "model.bin")
         assert hashed == []
@@ -266,7 +266,7 @@ def test_an_absolute_folder_is_outside_the_job_and_outlasts_it(rig, tmp_path, wo
     with rig.job() as lease:
         if lease.virtual:
             with pytest.raises(InputError, match="is a virtual device"):
-                deployment.deploy(lease, {}, str(tmp_path / "sdk"), lambda: False)
+                transfers.deploy(lease, {}, str(tmp_path / "sdk"), lambda: False)
             return
         deploy(lease, tmp_path, "model.bin", to=str(tmp_path / "sdk"))
     assert (tmp_path / "sdk/model.bin").read_bytes() == model

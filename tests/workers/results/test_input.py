@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from flows.wire.cases import Counts
 from tests.workers.results.samples import FAILING, ONE_EACH, assert_no_cut_is_green, pieces, read
-from workers.results import limits
+from workers.results import report
 from workers.results.lines import SLICE_BYTES, Line, LineReader
 
 CONSOLE = [name for name in FAILING if name != "junit"]
@@ -114,7 +114,7 @@ def test_a_long_line_keeps_both_ends_and_later_places():
     data = b"start" + b"x" * 10**6 + b"end\nnext\n"
     long, following = lines(data)
     assert (long.text[:5], long.text[-3:]) == ("start", "end")
-    assert len(long.text) < limits.LINE_BYTES
+    assert len(long.text) < report.LINE_BYTES
     assert following == Line("next", 2, len(data) - 5)
     assert lines(data, range(0, len(data), 9973)) == [long, following]
 
@@ -124,7 +124,7 @@ def test_a_long_message_keeps_both_ends():
     message = read(text).cases[1].message
     assert message.startswith("relu.cc:7: Failure")
     assert message.endswith("the end")
-    assert len(message) <= limits.MESSAGE_CHARACTERS
+    assert len(message) <= report.MESSAGE_CHARACTERS
 
 
 @pytest.mark.parametrize("format", CONSOLE)
@@ -158,7 +158,7 @@ def test_a_run_quoted_in_a_failure_does_not_count(outer, inner):
 
 @pytest.mark.parametrize("format", FAILING)
 def test_a_report_over_the_case_limit_is_incomplete(format, monkeypatch):
-    monkeypatch.setattr(limits, "REPORT_CASES", 1)
+    monkeypatch.setattr(report, "REPORT_CASES", 1)
     reading = read(FAILING[format])
     assert not reading.complete
     assert "over 1 cases" in reading.problems[0]

@@ -6,7 +6,9 @@ from flows.errors import InputError
 from flows.wire.cases import Counts
 from tests.programs import need
 from tests.workers.results.samples import FAILING, case, read, statuses
-from workers.results import limits, read_file
+from workers.results import read_file
+from workers.results import report as limits
+from workers.results.report import MESSAGE_CHARACTERS
 
 
 def suite(body, attributes='name="s"'):
@@ -106,7 +108,7 @@ def test_entities_are_not_expanded_and_no_other_file_is_read(tmp_path):
 def test_limits_on_depth_and_tag_size(monkeypatch):
     assert "nested over" in read("<testsuite>" * 1000).problems[0]
     huge = f'<testcase name="t"><failure message="{"x" * 10**6}"/></testcase>'
-    assert len(suite(huge).cases[0].message) == limits.MESSAGE_CHARACTERS
+    assert len(suite(huge).cases[0].message) == MESSAGE_CHARACTERS
     monkeypatch.setattr(limits, "XML_TAG_BYTES", 10**5)
     assert "one XML tag is over" in suite(huge).problems[0]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 from workers.devices.listing import select
-from workers.globs import expand
-from workers.processes import deadline
+from workers.process.commands import deadline
 from workers.steps.context import StepContext, StepError
+from workers.workspace.globs import expand
 
 _STAT_SECONDS = 300
 

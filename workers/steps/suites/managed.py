@@ -1,13 +1,39 @@
-"""Running a suite to its end: resuming after crashes, then retrying or repeating."""
+"""Running a shard's share of a suite to its end: resumed after crashes, retried or repeated."""
 
-from collections.abc import Callable, Collection, Sequence
+import hashlib
+import heapq
+import statistics
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from flows.wire.status import Reason
 from workers.steps.context import StepContext
-from workers.steps.suites import sharding
-from workers.steps.suites.company import Company
-from workers.steps.suites.launch import Launch
+from workers.steps.suites.launch import Company, Launch
 from workers.steps.suites.ledger import Ledger, count_tests, some
+
+_LEAST_SECONDS = 0.001
+"""Instant tests still cost something, or one shard would get them all."""
+
+
+def share(
+    tests: Collection[str], durations: Mapping[str, float], shard: int, shards: int
+) -> set[str]:
+    """One part of a partition that every shard computes alike, whatever the listing's order."""
+    known = [durations[test] for test in tests if test in durations]
+    typical = statistics.median(known) if known else 1.0
+    cost = {test: max(durations.get(test, typical), _LEAST_SECONDS) for test in tests}
+    loads = [(0.0, number) for number in range(1, shards + 1)]
+    mine = set()
+    for test in sorted(cost, key=lambda test: (-cost[test], test)):
+        load, lightest = loads[0]
+        heapq.heapreplace(loads, (load + cost[test], lightest))
+        if lightest == shard:
+            mine.add(test)
+    return mine
+
+
+def digest(tests: Collection[str]) -> str:
+    """Shards' parts add up to the whole only if their listings have the same digest."""
+    return hashlib.sha256("\n".join(sorted(tests)).encode()).hexdigest()[:16]
 
 
 def take_share(context: StepContext, listed: Collection[str]) -> tuple[set[str], str]:
@@ -15,12 +41,12 @@ def take_share(context: StepContext, listed: Collection[str]) -> tuple[set[str],
     assignment = context.assignment
     if assignment.shards == 1:
         return set(listed), ""
-    mine = sharding.share(listed, assignment.durations, assignment.shard, assignment.shards)
+    mine = share(listed, assignment.durations, assignment.shard, assignment.shards)
     context.say(
         f"shard {assignment.shard} of {assignment.shards} "
         f"takes {len(mine)} of {count_tests(len(listed))}"
     )
-    return mine, sharding.digest(listed)
+    return mine, digest(listed)
 
 
 class ManagedRun:

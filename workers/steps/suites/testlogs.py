@@ -15,8 +15,8 @@ from flows.errors import InputError
 from flows.wire.cases import Case, CaseStatus, Counts
 from workers.results import OutputReader, Reading, merge
 from workers.results.bazel import Target, folder_pattern, root_of, target_of
-from workers.results.limits import Message, shorten
 from workers.results.lines import SLICE_BYTES, LineReader
+from workers.results.report import Message, shorten
 from workers.results.twins import tell_apart, worst_of_each
 from workers.steps.context import StepContext
 

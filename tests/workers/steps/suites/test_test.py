@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.triage.rules.holders import stands_for_tests
 from tests.googletest import build
-from workers.devices.errors import DeviceLostError
+from workers.devices.device import DeviceLostError
 
 PYTHON = shlex.quote(sys.executable)
 PASS = '<testcase classname="S" name="good"/>'

@@ -1,0 +1,295 @@
+"""The life of an attempt on a worker: claim it, run it from checkout to artifacts, report it."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from flows.errors import RigciError
+from flows.wire.outcome import Outcome
+from flows.wire.spec import Artifact
+from flows.wire.status import Reason, Status
+from flows.wire.worker import Assignment, Presence
+from workers.agent.spool import Delivery, Spool
+from workers.agent.uplink import Channel, RefusedError, StoppedError, Uplink
+from workers.devices.lease import Lease
+from workers.job.environment import Host
+from workers.job.sequence import Halt, Steps, timed_out
+from workers.job.sequence import decisive as decisive_of
+from workers.job.timeline import Timeline, describe, end_of, fault
+from workers.process.commands import Background, deadline
+from workers.steps.context import JobContext, StepEnd
+from workers.workspace import artifacts, globs
+from workers.workspace.checkout import Checkout
+from workers.workspace.git import Git
+from workers.workspace.workdir import Slot
+
+_FULL_DISK_BYTES = 8 << 20
+"""A step that fails with less than this left has probably failed for that."""
+
+
+class Job:
+    def __init__(
+        self, host: Host, assignment: Assignment, channel: Channel, spool: Spool, orders: Halt
+    ) -> None:
+        self.timeline = Timeline(spool)
+        self._host = host
+        self._assignment = assignment
+        self._definition = assignment.spec.job
+        self._channel = channel
+        self._spool = spool
+        self._orders = orders
+        self._late = deadline(self._definition.timeout)
+        self._sequence: Steps | None = None
+        self._artifacts: tuple[Artifact, ...] = ()
+        self._device_logs: dict[str, Path] = {}
+
+    def run(self) -> Outcome:
+        """By the time this returns, the job's processes have ended and its device is free."""
+        self._aside("checkout", "Prepare the workspace", self._occupy_slot)
+        if self._spool.fault and not self._ended_with(Status.ERROR):
+            self._aside("upload", "Keep the log", self._halt)
+        results = self.timeline.results
+        decisive = decisive_of(results)
+        sequence = self._sequence
+        return Outcome(
+            status=decisive.status if decisive else Status.PASSED,
+            reason=decisive.reason if decisive else None,
+            message=decisive.message if decisive else "",
+            steps=results,
+            artifacts=self._artifacts,
+            metrics={name: tuple(xs) for name, xs in sequence.metrics.items()} if sequence else {},
+            summary=sequence.summary if sequence else "",
+        )
+
+    def _halt(self) -> StepEnd | None:
+        if self._spool.fault:
+            return fault(describe(self._spool.fault))
+        if ordered := self._orders():
+            return ordered
+        return timed_out("job", self._definition.timeout) if self._late() else None
+
+    def _stop(self) -> bool:
+        return self._halt() is not None
+
+    def _occupy_slot(self) -> StepEnd | None:
+        if self._assignment.spec.trust.fork and not (self._host.config.forks or self._host.local):
+            return fault("this worker takes no fork's code; its config has `forks: false`")
+        # The server counts slots too, but frees that of a lost attempt before it has ended here.
+        while not self._host.slots.acquire(timeout=0.05):
+            if self._stop():
+                raise StoppedError
+        try:
+            with self._host.workdir.slot(self._assignment) as slot:
+                slot.prepare(checkout=self._definition.checkout)
+                self._work(slot)
+        finally:
+            self._host.slots.release()
+        return None
+
+    def _work(self, slot: Slot) -> None:
+        assignment, host = self._assignment, self._host
+        if assignment.spec.trust.fork:
+            (slot.scratch / "home").mkdir()
+        environ = host.environ(assignment, slot)
+        paths = {
+            "RIGCI_CACHE": str(slot.cache),
+            "RIGCI_WORKSPACE": str(slot.workspace),
+            "RIGCI_PYTHON": sys.executable,
+        }
+        job = JobContext(
+            assignment=assignment,
+            reach=host.reach(assignment, slot),
+            scratch=slot.scratch,
+            spool=self._spool,
+            host_env={**environ, **paths},
+            background=Background(self._spool.log.side_stream),
+            wrapper=host.wrapper(slot),
+        )
+        for name in assignment.withheld_secrets:
+            why = "is not set in the environment" if host.local else "is not granted to this run"
+            self._spool.log.say(f"rigci: the secret {name} {why}")
+        self._sequence = Steps(job, self.timeline, self._halt, self._disk_full)
+        with contextlib.ExitStack() as held:
+
+            def lease() -> None:
+                assert assignment.device is not None
+                name = f"attempt-{assignment.attempt}"
+                taken = host.rack.lease(assignment.device, name, job.wrapper)
+                job.lease = held.enter_context(taken)
+
+            if assignment.device:
+                self._aside("device", f"Take the device {assignment.device}", lease)
+            self._fill_workspace(slot, Git(environ, self._stop))
+            filled = not decisive_of(self.timeline.results)
+            try:
+                self._sequence.run()
+            finally:
+                job.background.end()
+            if job.lease and filled:
+                self._check_device(job.lease, slot)
+        if filled:
+            self._keep_artifacts(job.reach)
+
+    def _fill_workspace(self, slot: Slot, git: Git) -> None:
+        assignment = self._assignment
+
+        def download() -> None:
+            transfers = artifacts.Transfers(self._channel, self._stop)
+            for artifact in assignment.spec.artifacts:
+                transfers.download(artifact, slot.workspace)
+
+        if self._definition.checkout and not decisive_of(self.timeline.results):
+            checkout = Checkout(assignment, slot, self._channel, git)
+            self._own_step("checkout", f"Check out {assignment.commit[:12]}", checkout.run)
+        if assignment.spec.artifacts and not decisive_of(self.timeline.results):
+            self._own_step("download", "Fetch the needed jobs' artifacts", download)
+
+    def _check_device(self, lease: Lease, slot: Slot) -> None:
+        def still_there() -> StepEnd | None:
+            # A harness that calls adb itself gets exit status 0 from a phone that has dropped.
+            dropped = lease.dropped()
+            return StepEnd(Status.ERROR, Reason.DEVICE_LOST, dropped) if dropped else None
+
+        harnessed = any(step.runs_on_host for step in self._definition.steps)
+        # Also after a failure: triage may excuse that, and the later steps' passes then count.
+        if harnessed and not (self._ended_with(Status.ERROR) or self._ended_with(Status.CANCELLED)):
+            self._aside("device", f"Check the device {lease.serial}", still_there)
+        decisive = decisive_of(self.timeline.results)
+        if not decisive or decisive.reason in (Reason.CANCELLED, Reason.WORKER_LOST):
+            return
+        if text := lease.device_log().decode(errors="replace"):
+            file = slot.folder / "device.log"
+            with contextlib.suppress(OSError):
+                file.write_text(self._spool.secrets.mask(text), encoding="utf-8")
+                self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = file
+
+    def _keep_artifacts(self, reach: globs.Reach) -> None:
+        """Also after a failure or a timeout, since that is when people want to see them."""
+        patterns = () if self._ended_with(Status.ERROR) else self._definition.artifacts
+
+        def upload() -> None:
+            files = {**artifacts.collect(reach, patterns), **self._device_logs}
+            for pattern in patterns:
+                if not pattern.startswith("!") and not globs.expand(reach.workspace, [pattern]):
+                    self._spool.log.say(f"rigci: no file matches the artifacts glob {pattern}")
+            transfers = artifacts.Transfers(self._channel, lambda: self._orders() is not None)
+            self._artifacts = transfers.upload(files, self._assignment.limits.artifact)
+
+        if (patterns or self._device_logs) and not self._ended_with(Status.CANCELLED):
+            self._own_step("upload", "Keep the artifacts", upload)
+
+    def _own_step(self, kind: str, name: str, work: Callable[[], StepEnd | None]) -> None:
+        self.timeline.begin(kind, name)
+        self.timeline.end(self._end_of(work))
+
+    def _aside(self, kind: str, name: str, work: Callable[[], StepEnd | None]) -> None:
+        """Work that shows as a step only if it fails."""
+        if (end := self._end_of(work)).reason:
+            self._own_step(kind, name, lambda: end)
+
+    def _end_of(self, work: Callable[[], StepEnd | None]) -> StepEnd:
+        end = end_of(work)
+        return (self._halt() or end) if end.status is Status.CANCELLED else end
+
+    def _ended_with(self, status: Status) -> bool:
+        return any(result.status is status for result in self.timeline.results)
+
+    def _disk_full(self) -> bool:
+        return self._host.workdir.free_bytes() < _FULL_DISK_BYTES
+
+
+News = Callable[[str | None], Presence | None]
+"""Given the device of a job that has ended, a heartbeat that cannot wait."""
+
+STUCK_SECONDS = 3600.0
+
+_log = logging.getLogger(__name__)
+
+
+class Attempt:
+    def __init__(self, number: int, host: Host, uplink: Uplink) -> None:
+        self.number = number
+        self._host = host
+        self._channel = Channel(uplink, number)
+        self._order: StepEnd | None = None
+        self._asked: float | None = None
+
+    @property
+    def stuck(self) -> bool:
+        """A job asks for its orders whenever it waits. One that hangs in the kernel cannot."""
+        asked = self._asked
+        return asked is not None and time.monotonic() - asked > STUCK_SECONDS
+
+    def cancel(self) -> None:
+        self._order = self._order or StepEnd(Status.CANCELLED, Reason.CANCELLED, "cancelled")
+
+    def interrupt(self) -> None:
+        """Stop, and have the server give the job to another worker."""
+        message = f"the worker {self._host.config.name} was stopped"
+        self._order = StepEnd(Status.ERROR, Reason.WORKER_LOST, message)
+
+    def drop(self) -> None:
+        """Stop, and send nothing more."""
+        self._channel.gone.set()
+
+    def run(self, news_of: News) -> bool:
+        """Whether the server took the outcome."""
+        assignment = self._claim()
+        if assignment is None:
+            return False
+        job = assignment.spec.job.name
+        facts = {"run": assignment.run, "attempt": self.number, "job": job}
+        log = logging.LoggerAdapter(_log, {**facts, "device": assignment.device})
+        about = f"attempt {self.number} ({job}, run {assignment.run})"
+        log.info("%s started", about)
+        try:
+            log.info("%s ended: %s", about, self._run(assignment, news_of))
+        except StoppedError:
+            log.warning("%s was dropped, since this worker no longer holds its lease", about)
+        except RefusedError as error:
+            log.warning("%s was dropped, since the server refuses it: %s", about, error)
+        else:
+            return True
+        return False
+
+    def _claim(self) -> Assignment | None:
+        channel = self._channel
+        try:
+            answer = channel.patiently(
+                lambda: channel.send("POST", "/claim"), lambda: self._order is not None
+            )
+            return self._host.admit(Assignment.model_validate_json(answer.content))
+        except (StoppedError, RefusedError, ValidationError) as error:
+            # A validation error would quote the assignment, with its secrets.
+            why = error if isinstance(error, RefusedError) else "the answer is unreadable"
+            end = self._order or fault(f"the worker could not claim the job: {why}")
+        # The server may have counted the claim. Told nothing, it waits for the lease to run out.
+        with contextlib.suppress(StoppedError, RigciError):
+            outcome = Outcome(status=end.status, reason=end.reason, message=end.message)
+            channel.send("POST", "/finish", outcome, timeout=5)
+        return None
+
+    def _run(self, assignment: Assignment, news_of: News) -> str:
+        host = self._host
+        spool = Spool(host.workdir.path, host.secrets(assignment), assignment.limits.log)
+        job = Job(host, assignment, self._channel, spool, self._orders)
+        delivery = Delivery(self._channel, spool, lambda: job.timeline.results)
+        with contextlib.closing(spool), contextlib.closing(delivery):
+            self._asked = time.monotonic()
+            outcome = job.run()
+            self._asked = None
+            delivery.finish(outcome.model_copy(update={"presence": news_of(assignment.device)}))
+        if outcome.status is Status.ERROR:
+            return f"{outcome.status} ({outcome.message})"
+        return outcome.status
+
+    def _orders(self) -> StepEnd | None:
+        self._asked = time.monotonic()
+        if self._channel.gone.is_set():
+            return StepEnd(Status.ERROR, Reason.WORKER_LOST, "the lease is gone")
+        return self._order

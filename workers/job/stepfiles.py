@@ -1,0 +1,112 @@
+"""The files that a step writes for rigci: RIGCI_ENV, RIGCI_METRICS and RIGCI_SUMMARY."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flows.errors import InputError
+from flows.text import decode
+from workers.process import system
+from workers.steps.context import DEVICE_FILES, STEP_FILES
+
+if TYPE_CHECKING:
+    from workers.devices.lease import Lease
+
+MAX_BYTES = 1 << 20
+_LONGEST_VALUE = 100_000
+"""Linux starts no program that has a variable over 128 KiB."""
+_ASSIGNMENT = re.compile(r"\s*(?:export +)?([A-Za-z_][A-Za-z0-9_]*)(=|<<)(.*)", re.DOTALL)
+_METRIC = re.compile(r"(\S{1,200}?)(?:\s*[=:]\s*|\s+)(\S+)")
+
+
+def create(scratch: Path) -> None:
+    for file in STEP_FILES.values():
+        (scratch / file).touch()
+
+
+def take_from_host(scratch: Path) -> dict[str, bytes]:
+    """What the step wrote, by variable. Each step starts with empty files."""
+    written = {}
+    for variable, file in STEP_FILES.items():
+        path = scratch / file
+        if not os.path.lexists(path):
+            continue
+        status = path.lstat()
+        # Through a link, a wrapped step could have the worker read what the step cannot.
+        if not stat.S_ISREG(status.st_mode):
+            system.remove(path)
+            raise InputError(f"the step put something other than a file at ${variable}")
+        if status.st_size:
+            with path.open("rb") as opened:
+                written[variable] = opened.read(MAX_BYTES + 1)
+            path.unlink()
+    return written
+
+
+def take_from_device(lease: Lease) -> dict[str, bytes]:
+    taken = lease.take(list(DEVICE_FILES.values()))
+    return {variable: taken[file] for variable, file in DEVICE_FILES.items() if file in taken}
+
+
+def text(data: bytes) -> str:
+    return re.sub(r"\r+\n", "\n", decode(data))
+
+
+def variables(data: bytes) -> dict[str, str]:
+    """Lines of `NAME=value`; or `NAME<<END`, the value's lines, and `END`."""
+    found = {}
+    lines = _lines("RIGCI_ENV", data)
+    for number, line in lines:
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        place = f"line {number} of RIGCI_ENV"
+        if not (match := _ASSIGNMENT.fullmatch(line)):
+            # The line is not quoted: cut short, a secret in it would slip past the mask.
+            raise InputError(f"{place} is not `NAME=value`; for several lines write `NAME<<END`")
+        name, operator, value = match.groups()
+        if operator == "<<":
+            value = _until(value, lines, place)
+        if "\0" in value or len(value.encode()) > _LONGEST_VALUE:
+            raise InputError(f"{place}: {name} holds a NUL or over {_LONGEST_VALUE:,} bytes")
+        found[name] = value
+    return found
+
+
+def metrics(data: bytes) -> list[tuple[str, float]]:
+    found = []
+    for number, line in _lines("RIGCI_METRICS", data):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        match = _METRIC.fullmatch(line.strip())
+        try:
+            value = float(match[2]) if match else math.nan
+        except ValueError:
+            value = math.nan
+        if not match or not math.isfinite(value):
+            raise InputError(
+                f"line {number} of RIGCI_METRICS is not a name and a number, "
+                f"as in `latency_ms 12.5`: {line}"
+            )
+        found.append((match[1], value))
+    return found
+
+
+def _lines(variable: str, data: bytes) -> Iterator[tuple[int, str]]:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"the step wrote more than {MAX_BYTES:,} bytes to {variable}")
+    return enumerate(text(data).split("\n"), start=1)
+
+
+def _until(end: str, lines: Iterator[tuple[int, str]], place: str) -> str:
+    value: list[str] = []
+    for _, line in lines:
+        if line == end:
+            return "\n".join(value)
+        value.append(line)
+    raise InputError(f"{place} opens a value that no line `{end}` closes")

@@ -1,0 +1,1 @@
+"""Running programs on this host, and ending all that they start."""

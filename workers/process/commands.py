@@ -1,0 +1,266 @@
+"""Running a command, in its shell, so that nothing it starts can outlive it unseen."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from flows.errors import InputError
+from workers.process import system
+from workers.process.guard import Guard
+from workers.process.trees import MARK_VARIABLE, Tree
+
+_INLINE = {
+    "bash": ("bash", "--noprofile", "--norc", "-eo", "pipefail"),
+    "sh": ("sh", "-e"),
+}
+
+_INLINE_CHARACTERS = 30_000
+
+_POWERSHELL = """$ErrorActionPreference = 'Stop'
+{}
+if (Test-Path -LiteralPath variable:\\LASTEXITCODE) {{ exit $LASTEXITCODE }}
+"""
+
+
+def shell_argv(shell: str | None, command: str, scratch: Path) -> list[str]:
+    """`shell` is a known name, or a command line in which `{0}` stands for a script file."""
+    shell = shell or system.DEFAULT_SHELL
+
+    def script(suffix: str = "", text: str = command) -> str:
+        file = scratch / f"step{suffix}"
+        system.remove(file)
+        file.write_text(text, encoding="utf-8")
+        return str(file)
+
+    if shell in _INLINE:
+        # Without a file, the shell's own messages name no path that differs from slot to slot.
+        if len(command) <= _INLINE_CHARACTERS:
+            return [*_INLINE[shell], "-c", "--", command]
+        return [*_INLINE[shell], script()]
+    if shell in ("pwsh", "powershell"):
+        file = script(".ps1", _POWERSHELL.format(command))
+        return [shell, "-NoProfile", "-NonInteractive", "-File", file]
+    if shell == "cmd":
+        return ["cmd", "/D", "/E:ON", "/V:OFF", "/C", "call", script(".cmd")]
+    try:
+        words = shlex.split(shell if "{0}" in shell else shell + " {0}")
+    except ValueError as error:
+        raise InputError(f"`shell: {shell}` cannot be split into words: {error}") from error
+    file = script(".py" if words[0].startswith("python") else "")
+    return [word.replace("{0}", file) for word in words]
+
+
+Sink = Callable[[bytes], None]
+
+Stop = Callable[[], bool]
+
+GRACE = 3.0
+"""Seconds between asking processes to end and killing them."""
+
+_POLL = 0.05
+
+_READ_BYTES = 1 << 16
+
+_NO_PID_REUSE = 1.0
+"""No system hands out all its process ids within so many seconds."""
+
+_guard = Guard()
+
+
+class StartError(InputError):
+    """The program could not be started: it is missing, say, or built for another processor."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    code: int | None = None
+    signal: int | None = None
+    stopped: bool = False
+    """It was ended because `stop` said so."""
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.stopped
+
+    def describe(self) -> str:
+        if self.stopped:
+            return "stopped"
+        if self.signal is not None:
+            return f"killed by {system.signal_name(self.signal)}"
+        return f"exit code {self.code}"
+
+
+def deadline(seconds: float) -> Stop:
+    end = time.monotonic() + seconds
+    return lambda: time.monotonic() >= end
+
+
+class Background:
+    """Lets what commands leave running, such as a server for later steps, live until `end`."""
+
+    def __init__(self, new_sink: Callable[[], Sink]) -> None:
+        self._new_sink = new_sink
+        self._trees: list[Tree] = []
+        self._readers: list[threading.Thread] = []
+        self._ended = threading.Event()
+
+    def adopt(self, tree: Tree, pipes: Sequence[int]) -> None:
+        # The session's id is free for reuse once its last process has gone.
+        self._trees.append(Tree(tree.marks))
+        sinks = {os.dup(pipe): self._new_sink() for pipe in pipes}
+        reader = threading.Thread(target=self._read, args=(sinks,), daemon=True)
+        self._readers.append(reader)
+        reader.start()
+
+    def end(self) -> None:
+        for tree in self._trees:
+            tree.end(GRACE)
+        self._ended.set()
+        for reader in self._readers:
+            reader.join()
+
+    def _read(self, sinks: dict[int, Sink]) -> None:
+        pipes = list(sinks)
+        while sinks and not self._ended.is_set():
+            _copy(sinks, system.readable(sinks, _POLL))
+        _drain(sinks)
+        for pipe in pipes:
+            os.close(pipe)
+
+
+def run_process(
+    argv: Sequence[str | Path],
+    *,
+    output: Sink,
+    stop: Stop,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | str | None = None,
+    stdin: bytes | Path | None = None,
+    errors: Sink | None = None,
+    background: Background | None = None,
+) -> Exit:
+    """Run a command until it ends or `stop()` is true, then end all that it started.
+
+    Standard error goes to `output` unless `errors` is given. Sinks are called on this thread.
+    The default environment is this process's, less its token.
+    """
+    if stop():
+        return Exit(stopped=True)
+    mark = _guard.new_mark()
+    started, strangers = time.monotonic(), psutil.pids()
+    with _start(argv, mark, env, cwd, stdin, split=errors is not None) as process:
+        system.stamp(process.pid, mark)
+        tree = Tree(range(mark, mark + 1), session=process.pid)
+        streams = ((process.stdout, output), (process.stderr, errors))
+        sinks = {pipe.fileno(): sink for pipe, sink in streams if pipe and sink}
+        try:
+            ended = _follow(process, sinks, stop)
+            if ended:
+                _drain(sinks)
+        except BaseException:
+            tree.end(0)
+            raise
+        young = time.monotonic() - started < _NO_PID_REUSE
+        if not ended or tree.members(strangers if young else ()):
+            if ended and background:
+                background.adopt(tree, list(sinks))
+            else:
+                tree.end(GRACE)
+                _drain(sinks)
+    code = process.returncode
+    return Exit(code, None, not ended) if code >= 0 else Exit(None, -code, not ended)
+
+
+def _start(
+    argv: Sequence[str | Path],
+    mark: int,
+    env: Mapping[str, str] | None,
+    cwd: Path | str | None,
+    stdin: bytes | Path | None,
+    *,
+    split: bool,
+) -> subprocess.Popen[bytes]:
+    if env is None:
+        env = {name: value for name, value in os.environ.items() if name != "RIGCI_TOKEN"}
+    marks = f"{os.environ.get(MARK_VARIABLE, '')} {mark}".lstrip()
+    with _input(stdin) as source:
+        try:
+            return subprocess.Popen(
+                system.stamped(argv, mark, env.get("PATH")),
+                bufsize=0,
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if split else subprocess.STDOUT,
+                env={**env, MARK_VARIABLE: marks},
+                cwd=cwd,
+                **system.DETACHED,
+            )
+        except ValueError as error:
+            raise StartError(f"cannot run {argv[0]}: {error}") from error
+        except OSError as error:
+            if error.filename is None:
+                raise  # The host is out of processes, memory or descriptors.
+            place = f" in {cwd}" if cwd and str(error.filename) == str(cwd) else ""
+            raise StartError(f"cannot run {argv[0]}{place}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def _input(stdin: bytes | Path | None) -> Iterator[IO[bytes] | int]:
+    if stdin is None:
+        yield subprocess.DEVNULL
+    elif isinstance(stdin, Path):
+        with stdin.open("rb") as file:
+            yield file
+    else:
+        with tempfile.TemporaryFile() as buffer:
+            buffer.write(stdin)
+            buffer.seek(0)
+            yield buffer
+
+
+def _follow(process: subprocess.Popen[bytes], sinks: dict[int, Sink], stop: Stop) -> bool:
+    """Copy output until the process ends (True) or must be stopped. Its children may hold the
+    pipes open for longer, so their end says nothing."""
+    exit_descriptor = system.exit_descriptor(process.pid)
+    wakers = [] if exit_descriptor is None else [exit_descriptor]
+    try:
+        while process.poll() is None:
+            if stop():
+                return False
+            if sinks or wakers:
+                _copy(sinks, system.readable([*sinks, *wakers], _POLL))
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL)
+        return True
+    finally:
+        for descriptor in wakers:
+            os.close(descriptor)
+
+
+def _copy(sinks: dict[int, Sink], ready: list[int]) -> None:
+    for pipe in ready:
+        if pipe not in sinks:
+            continue
+        if data := os.read(pipe, _READ_BYTES):
+            sinks[pipe](data)
+        else:
+            del sinks[pipe]
+
+
+def _drain(sinks: dict[int, Sink]) -> None:
+    """Copy what the pipes hold now, but don't follow a background process that keeps writing."""
+    for _ in range(2 * system.LARGEST_PIPE // _READ_BYTES):
+        if not (ready := system.readable(sinks, 0)):
+            return
+        _copy(sinks, ready)

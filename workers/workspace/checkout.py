@@ -1,0 +1,177 @@
+"""Making a workspace hold exactly one commit, whatever the last job did to it.
+
+Files stay from job to job, so only those that differ are written. `.git` never stays: a step could
+have left a hook or a filter there, which the worker would run outside its wrapper.
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from flows.wire.worker import Assignment
+from workers.agent.uplink import Channel
+from workers.process import system
+from workers.workspace.git import Git, GitError, make_repository
+from workers.workspace.mirror import Mirror
+from workers.workspace.workdir import Slot
+
+_DEEPEST_SUBMODULE = 10
+
+
+class Checkout:
+    def __init__(self, assignment: Assignment, slot: Slot, channel: Channel, git: Git) -> None:
+        self._assignment = assignment
+        self._slot = slot
+        self._channel = channel
+        self._git = git
+
+    def run(self) -> None:
+        commit, origin = self._assignment.commit, self._assignment.origin
+        mirror = Mirror(self._slot.mirror, self._git)
+        seed = Mirror(self._slot.branch_mirror, self._git)
+        try:
+            mirror.fetch_from_server(commit, self._channel, seed)
+            self._fill(self._slot.workspace, mirror, commit, origin)
+        except GitError:
+            # A power cut can leave a mirror with a ref whose objects never reached the disk.
+            if self._is_sound(mirror):
+                raise
+            mirror.discard()
+            mirror.fetch_from_server(commit, self._channel, seed=mirror)
+            self._fill(self._slot.workspace, mirror, commit, origin)
+        self._submodules(self._slot.workspace, origin, depth=1)
+
+    def _is_sound(self, mirror: Mirror) -> bool:
+        try:
+            self._git(mirror.path, "fsck", "--no-dangling", "--no-progress")
+        except GitError:
+            return False
+        return True
+
+    def _fill(self, folder: Path, mirror: Mirror, commit: str, origin: str) -> None:
+        index = self._slot.indexes / _digest(str(folder))
+        try:
+            self._update(folder, mirror, commit, origin, index)
+        except (GitError, OSError):
+            # Git gives up on, for one, a folder that the last job made read-only.
+            self._slot.workdir.clear(folder)
+            system.remove(index)
+            self._update(folder, mirror, commit, origin, index)
+
+    def _update(self, folder: Path, mirror: Mirror, commit: str, origin: str, index: Path) -> None:
+        repository = folder / ".git"
+        if folder.is_symlink():
+            folder.unlink()
+        system.remove(repository)
+        make_repository(repository, commit, bare=False, origin=origin)
+        alternates = repository / "objects" / "info" / "alternates"
+        alternates.write_bytes(os.fsencode(mirror.path / "objects") + b"\n")
+        # The index keeps its time, by which git knows which files need a closer look.
+        for kept, name in ((index, "index"), (mirror.path / "shallow", "shallow")):
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy2(kept, repository / name)
+        check_out = ("checkout", "-q", "--force", "--detach", commit, "--")
+        attributes = self._attributes(folder) if index.exists() else None
+        self._git(folder, *check_out)
+        self._git(folder, "clean", "-qffdx")
+        _reset_folders(folder, mode=stat.S_IMODE(repository.stat().st_mode))
+        if attributes is not None and attributes != self._attributes(folder):
+            # Git does not write a file again just because its line ends or its filter changed.
+            system.remove(repository / "index")
+            self._git(folder, *check_out)
+        index.parent.mkdir(exist_ok=True)
+        shutil.copy2(repository / "index", index.with_suffix(".new"))
+        index.with_suffix(".new").replace(index)
+
+    def _attributes(self, folder: Path) -> str:
+        """The ids of the index's `.gitattributes` files. Git is run only if there may be one."""
+        if b".gitattributes" not in (folder / ".git" / "index").read_bytes():
+            return ""
+        return self._git(folder, "ls-files", "--stage", "--", "*.gitattributes")
+
+    def _submodules(self, folder: Path, origin: str, depth: int) -> None:
+        if not os.path.isfile(folder / ".gitmodules"):
+            return
+        if depth > _DEEPEST_SUBMODULE:
+            raise GitError(f"submodules are nested more than {_DEEPEST_SUBMODULE} deep")
+        urls = self._urls(folder) if self._assignment.spec.job.submodules else {}
+        for path, commit in self._links(folder):
+            inner = folder / path
+            if inner.parent.resolve() != folder.resolve() / Path(path).parent:
+                raise GitError(f"the submodule {path} lies behind a link")
+            if path in urls:
+                self._submodule(inner, commit, urls[path])
+                self._submodules(inner, urls[path], depth + 1)
+            else:
+                self._slot.workdir.clear(inner)
+                inner.mkdir()
+
+    def _submodule(self, folder: Path, commit: str, url: str) -> None:
+        mirror = Mirror(self._slot.mirror / "modules" / _digest(url), self._git)
+        fork = self._assignment.spec.trust.fork
+        local = not fork and os.path.isdir(self._assignment.origin)
+        # Only a repository that is itself a folder here may name others by path.
+        allowed = ["http", "https", "git", *["ssh"] * (not fork), *["file"] * local]
+        settings = ["-c", "protocol.allow=never"]
+        for protocol in allowed:
+            settings += ["-c", f"protocol.{protocol}.allow=always"]
+        # The user's own checkout of the submodule has the commits that are not pushed yet.
+        name = folder.relative_to(self._slot.workspace)
+        trees = _worktrees(Path(self._assignment.origin)) if local else []
+        at_hand = [str(tree / name) for tree in trees if os.path.exists(tree / name / ".git")]
+        try:
+            mirror.fetch_from(commit, [*at_hand, url], settings)
+            self._fill(folder, mirror, commit, url)
+        except GitError as error:
+            if not self._is_sound(mirror):
+                mirror.discard()
+            raise GitError(f"cannot get {commit[:12]} for the submodule {name}: {error}") from error
+
+    def _links(self, folder: Path) -> Iterator[tuple[str, str]]:
+        for entry in self._git(folder, "ls-files", "--stage", "-z").split("\0"):
+            if entry.startswith("160000 "):
+                facts, path = entry.split("\t", 1)
+                yield path, facts.split()[1]
+
+    def _urls(self, folder: Path) -> dict[str, str]:
+        """Each submodule's address by its path. Git resolves those that are relative."""
+        self._git(folder, "submodule", "--quiet", "init")
+        declared = self._settings(folder, ".gitmodules")
+        resolved = self._settings(folder, ".git/config")
+        paths = {key[: -len("path")]: declared[key] for key in declared if key.endswith(".path")}
+        return {
+            path: resolved[f"{section}url"]
+            for section, path in paths.items()
+            if f"{section}url" in resolved and resolved.get(f"{section}update") != "none"
+        }
+
+    def _settings(self, folder: Path, file: str) -> dict[str, str]:
+        listing = self._git(folder, "config", "--file", file, "--list", "-z")
+        return {key: value for key, _, value in (x.partition("\n") for x in listing.split("\0"))}
+
+
+def _reset_folders(top: Path, mode: int) -> None:
+    """Git keeps no folder's mode, so one that a job made read-only would stay so."""
+    folders = [str(top)]
+    for folder in folders:
+        if stat.S_IMODE(os.stat(folder).st_mode) != mode:
+            os.chmod(folder, mode)
+        with os.scandir(folder) as entries:
+            inner = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
+            folders += [entry.path for entry in inner if entry.name != ".git"]
+
+
+def _worktrees(main: Path) -> list[Path]:
+    trees = [main] if main.is_absolute() else []
+    with contextlib.suppress(OSError):
+        for link in main.glob(".git/worktrees/*/gitdir"):
+            trees.append((link.parent / os.fsdecode(link.read_bytes().rstrip(b"\n"))).parent)
+    return trees
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

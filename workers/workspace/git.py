@@ -1,0 +1,71 @@
+"""Running git for a checkout."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from flows.errors import RigciError
+from workers.agent.uplink import StoppedError
+from workers.process import system
+from workers.process.commands import StartError, Stop, run_process
+
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "index.version=2",  # With whole names, which a search of its bytes can find.
+    "submodule.recurse=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
+
+
+class GitError(RigciError):
+    """Git failed; the message is its own."""
+
+
+class Git:
+    def __init__(self, environ: Mapping[str, str], stop: Stop) -> None:
+        self.stop = stop
+        self._env = {**environ, "GIT_TERMINAL_PROMPT": "0"}
+
+    def __call__(self, folder: Path, *args: str, stdin: Path | None = None) -> str:
+        """Run git in a work tree or a bare repository, and return its output."""
+        output, errors = bytearray(), bytearray()
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        # Named outright, or git would go on to a repository that holds the worker's folder.
+        repository = ".git" if os.path.exists(folder / ".git") else "."
+        try:
+            ended = run_process(
+                ["git", f"--git-dir={repository}", *settings, *args],
+                output=output.extend,
+                errors=errors.extend,
+                stop=self.stop,
+                env=self._env,
+                cwd=folder,
+                stdin=stdin,
+            )
+        except StartError as error:
+            raise GitError(str(error)) from error
+        if ended.stopped:
+            raise StoppedError
+        if not ended.ok:
+            raise GitError(errors[-2000:].decode(errors="replace").strip() or ended.describe())
+        return os.fsdecode(bytes(output))
+
+
+def make_repository(folder: Path, commit: str, *, bare: bool, origin: str = "") -> None:
+    """Write an empty repository for ids like `commit`, in a tenth of the time of `git init`."""
+    for part in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    lines = ["[core]", "repositoryformatversion = 1", f"bare = {str(bare).lower()}"]
+    lines += system.GIT_CORE_SETTINGS
+    if len(commit) == 64:
+        lines += ["[extensions]", "objectformat = sha256"]
+    if origin:
+        url = origin.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        lines += ['[remote "origin"]', f'url = "{url}"']
+        lines += ["fetch = +refs/heads/*:refs/remotes/origin/*"]
+    (folder / "config").write_bytes(os.fsencode("\n".join(lines) + "\n"))
+    (folder / "HEAD").write_bytes(b"ref: refs/heads/main\n")

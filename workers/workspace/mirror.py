@@ -1,0 +1,132 @@
+"""A worker's copy of the commits that it has been asked to check out."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, StoppedError
+from workers.process import system
+from workers.workspace.git import Git, GitError, make_repository
+from workers.workspace.workdir import locked
+
+_COMMITS_TO_NAME = 50
+_MOST_PACKS = 50
+
+
+class Mirror:
+    """A bare repository with one ref for each commit that it holds completely."""
+
+    def __init__(self, path: Path, git: Git) -> None:
+        self.path = path
+        self._git = git
+        self._refs = path / "refs" / "rigci"
+
+    def has(self, commit: str) -> bool:
+        return (self._refs / commit).exists()
+
+    def fetch_from_server(self, commit: str, channel: Channel, seed: "Mirror") -> None:
+        """`seed` is a mirror of more trusted code, from which a new one starts."""
+        if self.has(commit):
+            return
+        with self._locked():
+            if seed.path != self.path and seed.path.exists() and not self.path.exists():
+                self._copy(seed)
+            if self.has(commit):
+                return
+            self._create(commit)
+            pack = self.path / "incoming.pack"
+            try:
+                shallow = channel.patiently(lambda: self._download(channel, pack), self._git.stop)
+                self._git(self.path, "index-pack", "--stdin", stdin=pack)
+            finally:
+                pack.unlink(missing_ok=True)
+            self._add_boundaries(shallow)
+            self._mark(commit)
+
+    def fetch_from(self, commit: str, urls: Sequence[str], settings: Sequence[str]) -> None:
+        """Fetch a submodule's commit from the first of `urls` that has it."""
+        if self.has(commit):
+            return
+        # Some hosts hand out only what a branch or tag leads to.
+        tries = [(url, [commit]) for url in urls]
+        tries.append((urls[-1], ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]))
+        with self._locked():
+            self._create(commit)
+            for url, wanted in tries:
+                try:
+                    fetch = ("fetch", "-q", "--no-tags", "--update-shallow", "--", url, *wanted)
+                    self._git(self.path, *settings, *fetch)
+                    if not self._git(self.path, "rev-list", "--ignore-missing", "-n1", commit):
+                        raise GitError("its repository lacks that commit; push it there")
+                    self._mark(commit)
+                    return
+                except GitError as error:
+                    failure = error
+            raise failure
+
+    def discard(self) -> None:
+        with self._locked():
+            system.remove(self.path)
+
+    def _locked(self) -> contextlib.AbstractContextManager[None]:
+        return locked(self.path.with_suffix(".lock"), self._git.stop)
+
+    def _create(self, commit: str) -> None:
+        if not self._refs.exists():
+            make_repository(self.path, commit, bare=True)
+            self._refs.mkdir()
+
+    def _copy(self, seed: "Mirror") -> None:
+        """Packs never change, so they are shared as hard links and cost no space.
+
+        Submodules are left out: they were fetched with credentials that a fork does not have.
+        """
+
+        def link_or_copy(source: str, target: str) -> None:
+            (os.link if Path(source).parent.name == "pack" else shutil.copy2)(source, target)
+
+        unfinished = self.path.with_suffix(".new")
+        with seed._locked(), contextlib.suppress(OSError):
+            system.remove(unfinished)
+            shutil.copytree(
+                seed.path,
+                unfinished,
+                copy_function=link_or_copy,
+                ignore=shutil.ignore_patterns("modules"),
+            )
+            unfinished.rename(self.path)
+
+    def _download(self, channel: Channel, pack: Path) -> list[str]:
+        have = {"have": [ref.name for ref in self._newest_first()[:_COMMITS_TO_NAME]]}
+        response = channel.send("POST", "/source", have, timeout=SLOW_ANSWER, stream=True)
+        with response, pack.open("wb") as file:
+            for chunk in response.iter_content(CHUNK_BYTES):
+                if self._git.stop():
+                    raise StoppedError
+                file.write(chunk)
+        return response.headers.get("X-Rigci-Shallow", "").split()
+
+    def _add_boundaries(self, commits: list[str]) -> None:
+        """Record the commits whose parents the server does not have."""
+        file = self.path / "shallow"
+        known = file.read_text().split() if file.exists() else []
+        if set(commits) - set(known):
+            new = file.with_suffix(".new")
+            new.write_bytes("".join(f"{one}\n" for one in sorted({*known, *commits})).encode())
+            new.replace(file)
+
+    def _mark(self, commit: str) -> None:
+        # A killed git leaves its lock, and this mirror's own lock says that no other is running.
+        (self._refs / f"{commit}.lock").unlink(missing_ok=True)
+        self._git(self.path, "update-ref", f"refs/rigci/{commit}", commit)
+        if len(list(self.path.glob("objects/pack/*.pack"))) > _MOST_PACKS:
+            for ref in self._newest_first()[10 * _COMMITS_TO_NAME :]:
+                ref.unlink()
+            # Unreachable objects stay, since a running job may have checked them out.
+            self._git(self.path, "repack", "-adq", "--keep-unreachable", "--no-write-bitmap-index")
+
+    def _newest_first(self) -> list[Path]:
+        refs = [ref for ref in self._refs.iterdir() if not ref.suffix]
+        return sorted(refs, key=lambda ref: ref.stat().st_mtime, reverse=True)

@@ -1,0 +1,196 @@
+"""A worker's folder: its layout, the locks by which processes share it, and its retention.
+
+repos/REPO/TRUST/        an area: all that code of one trust may write
+    mirror/  cache/
+    slot-1.lock  slot-1/{work/FOLDER, scratch, indexes, parked}
+"""
+
+import contextlib
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from flows.aging import Ages, read_clock
+from flows.wire.spec import Trust
+from flows.wire.worker import Assignment
+from workers.agent.uplink import StoppedError
+from workers.config import Keep
+from workers.process import system
+from workers.process.commands import Stop
+
+BRANCH_AREA = Trust().key
+
+TRASH = ".rigci-trash-"
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """The folders of one running job."""
+
+    workdir: "Workdir"
+    folder: Path
+    workspace: Path
+
+    @property
+    def mirror(self) -> Path:
+        return self.folder.parent / "mirror"
+
+    @property
+    def branch_mirror(self) -> Path:
+        return self.folder.parent.parent / BRANCH_AREA / "mirror"
+
+    @property
+    def cache(self) -> Path:
+        return self.folder.parent / "cache"
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "scratch"
+
+    @property
+    def indexes(self) -> Path:
+        """Git's record of the files that it checked out, kept where no step is sent."""
+        return self.folder / "indexes"
+
+    def prepare(self, *, checkout: bool) -> None:
+        """A job without a checkout gets the same path, empty, while the files wait next door."""
+        parked = self.folder / "parked"
+        if self.workspace.is_symlink():
+            self.workspace.unlink()
+        if checkout and parked.exists():
+            self.workdir.clear(self.workspace)
+            parked.rename(self.workspace)
+        elif not checkout:
+            if not parked.exists() and os.path.exists(self.workspace / ".git"):
+                self.workspace.rename(parked)
+            self.workdir.clear(self.workspace)
+        self.workdir.clear(self.scratch)
+        for folder in (self.workspace, self.scratch, self.cache):
+            folder.mkdir(parents=True, exist_ok=True)
+
+
+class Workdir:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.repos = self.path / "repos"
+        self.entrance = FileLock(self.path / "repos.lock", poll_interval=0.002)
+        """Held for a moment by whoever enters an area or takes one away."""
+
+    def free_bytes(self) -> int:
+        self.path.mkdir(parents=True, exist_ok=True)
+        return shutil.disk_usage(self.path).free
+
+    def clear(self, folder: Path) -> None:
+        """Free a folder's name, even if a container has left files of root's in it."""
+        try:
+            system.remove(folder)
+        except PermissionError as error:
+            _log.warning("cannot delete %s; moving it to %s*", error.filename, self.path / TRASH)
+            self.throw_away(folder)
+
+    def throw_away(self, folder: Path) -> None:
+        """Renaming is quick, needs no free space, and leaves nothing half deleted in use."""
+        folder.rename(self.path / f"{TRASH}{os.urandom(8).hex()}")
+
+    @contextlib.contextmanager
+    def slot(self, assignment: Assignment) -> Iterator[Slot]:
+        """The first free slot of the job's area, which is also the likeliest to be warm."""
+        area = self.repos / _folder_name(assignment.spec.repo) / assignment.spec.trust.key
+        with self.entrance:
+            area.mkdir(parents=True, exist_ok=True)
+            os.utime(area)
+            number = 1
+            while not (lock := try_lock(area / f"slot-{number}.lock")):
+                number += 1
+        folder = area / f"slot-{number}"
+        slot = Slot(self, folder, folder / "work" / _folder_name(assignment.folder))
+        try:
+            yield slot
+        finally:
+            # It may hold secrets. What cannot go now goes before the slot's next job.
+            with contextlib.suppress(OSError):
+                system.remove(slot.scratch)
+            lock.release()
+
+
+def try_lock(path: Path) -> FileLock | None:
+    lock = FileLock(path, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return None
+    return lock
+
+
+@contextlib.contextmanager
+def locked(path: Path, stop: Stop) -> Iterator[None]:
+    lock = FileLock(path)
+    while not lock.is_locked:
+        if stop():
+            raise StoppedError
+        with contextlib.suppress(Timeout):
+            lock.acquire(timeout=0.05, poll_interval=0.005)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _folder_name(name: str) -> str:
+    quoted = re.sub(r"[^\w.~ +@-]", lambda found: quote(found[0], safe=""), name)
+    return quoted if quoted.strip(".") else f"%{quoted}"
+
+
+def ages_of(workdir: Workdir, now: float) -> Ages:
+    return read_clock(workdir.path, now, lambda: max(_last_uses(workdir).values(), default=None))
+
+
+def _last_uses(workdir: Workdir) -> dict[Path, float]:
+    return {area: area.stat().st_mtime for area in workdir.repos.glob("*/*")}
+
+
+def sweep(workdir: Workdir, keep: Keep, min_free: int, now: float) -> None:
+    """Never touches an area in which a job runs, in this process or another."""
+    _empty_trash(workdir)
+    ages, used = ages_of(workdir, now), _last_uses(workdir)
+    # Pull requests go before branches, and the longest unused first.
+    for area in sorted(used, key=lambda area: (area.name == BRANCH_AREA, used[area])):
+        lifetime = keep.branches if area.name == BRANCH_AREA else keep.pulls
+        if ages.cutoff(lifetime).is_old(used[area]) or workdir.free_bytes() < min_free:
+            _discard(workdir, area, area)
+        elif _size(area / "cache") > keep.cache_size:
+            _discard(workdir, area, area / "cache")
+
+
+def _discard(workdir: Workdir, area: Path, folder: Path) -> None:
+    with workdir.entrance:
+        for path in area.glob("slot-*.lock"):
+            if not (lock := try_lock(path)):
+                return
+            lock.release()
+        workdir.throw_away(folder)
+    _empty_trash(workdir)
+
+
+def _empty_trash(workdir: Workdir) -> None:
+    for trash in workdir.path.glob(f"{TRASH}*"):
+        with contextlib.suppress(OSError):
+            system.remove(trash)
+
+
+def _size(top: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(top):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += os.lstat(os.path.join(folder, name)).st_size
+    return total
