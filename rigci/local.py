@@ -18,10 +18,10 @@ from orchestrator.runs.plan import draft_run
 from orchestrator.server import Server
 from orchestrator.store import jobs
 from orchestrator.store.database import DatabaseError
-from rigci import registry, sources
+from rigci import sources
 from rigci.checkout import Checkout
 from rigci.client import Client, Json
-from rigci.home import home, user
+from rigci.home import home, repositories, user
 from rigci.localflow import find_flow
 from rigci.output import note
 from rigci.signals import interrupting, on_signals
@@ -56,7 +56,7 @@ def local_farm(
 ) -> Iterator["LocalFarm"]:
     """A server on the local runs. With `listen` it also has pages there, with no sign-in."""
     folder = home()
-    config = local_config(folder, registry.repositories(folder), listen)
+    config = local_config(folder, repositories(folder), listen)
     with ExitStack() as stack:
         stack.enter_context(interrupting())
         scope = f"local-{secrets.token_hex(4)}"

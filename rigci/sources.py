@@ -21,14 +21,12 @@ from orchestrator.model.records import Origin
 from orchestrator.reports.run import stamp
 from orchestrator.reports.wording import printable
 from orchestrator.runs.create import against, approve
-from rigci import registry
-from rigci.checkout import Checkout, git
+from rigci.checkout import Checkout, copy_commit, git, snapshot
 from rigci.client import Client, Json
 from rigci.connect import farm_url
-from rigci.home import home, user
+from rigci.home import home, register, user
 from rigci.localflow import LocalFlow
 from rigci.output import note
-from rigci.snapshot import copy_commit, snapshot
 from rigci.transport import Transport
 
 _NAME_THE_FARM = "for a farm's run, set RIGCI_URL and RIGCI_TOKEN"
@@ -211,7 +209,7 @@ def _unpack(mirror: Mirror, chunks: Iterable[bytes]) -> None:
 
 def _add_repository(farm: Farm, *, identity: str, name: str, origin: str) -> str:
     origin = printable(origin)  # A folder's name need not be text, and this is sent as JSON.
-    repo = registry.register(farm.config.data, identity=identity, name=name, origin=origin)
+    repo = register(farm.config.data, identity=identity, name=name, origin=origin)
     farm.config.repos[repo] = RepoConfig(clone=origin)
     return repo
 

@@ -32,8 +32,7 @@ def demo(
 
     from rigci.checkout import Checkout
     from rigci.demo.sample import Sample
-    from rigci.demo.script import SOCS
-    from rigci.demo.story import Story
+    from rigci.demo.story import SOCS, Story
     from rigci.home import home
     from rigci.local import local_farm
     from workers.devices.rack import local_devices

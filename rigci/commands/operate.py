@@ -1,15 +1,24 @@
-"""`rigci doctor`, `backup`, `restore` and `audit`."""
+"""`rigci doctor`, `backup`, `restore`, `audit`, `incidents` and `token`.
 
+`token` works on the database, so it needs neither a running server nor a token.
+"""
+
+from contextlib import closing
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from flows.errors import RigciError
 from rigci.connect import connect
-from rigci.output import JsonFlag, print_json, print_table, say
+from rigci.output import JsonFlag, ago, filled, handed_on, print_json, print_table, say
 from rigci.signals import interrupting
+
+if TYPE_CHECKING:
+    from orchestrator.farm import Farm
+    from rigci.client import Json
 
 app = typer.Typer()
 
@@ -59,18 +68,17 @@ def backup(
         say(f"Wrote {file} ({size / 1e6:,.1f} MB; runs: {contents.runs}, files: {contents.files}).")
 
 
-@app.command()
-def restore(
+@app.command("restore")
+def restore_farm(
     file: Annotated[Path, typer.Argument(help="A file that `rigci backup` wrote.")],
     config: Config,
     json: JsonFlag = False,
 ) -> None:
     """Fill a new, empty farm from a backup, before its server first starts."""
     from orchestrator.config.server import load_config
-    from orchestrator.operations.backup import restore
 
     with interrupting():
-        contents = restore(load_config(config), file)
+        contents = restore_farm(load_config(config), file)
     if json:
         print_json({"file": str(file), **contents.model_dump(mode="json")})
     else:
@@ -95,3 +103,148 @@ def audit(
     words = ["actor", "action", "subject", "detail"]
     rows = ([e["id"], e["time"][:19].replace("T", " "), *map(e.get, words)] for e in entries)
     print_table(["id", "utc", *words], rows, "No entries.")
+
+
+incidents = typer.Typer()
+
+app.add_typer(incidents, name="incidents")
+
+
+@incidents.callback(invoke_without_command=True)
+def list_incidents(
+    context: typer.Context,
+    closed: Annotated[bool, typer.Option("--all", help="Include closed incidents.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """List incidents, which every open pull request shows; open or close one."""
+    if handed_on(context, json):
+        return
+    with connect() as client:
+        found = client.request("GET", "/incidents", params={"closed": closed})
+    if json:
+        print_json(found)
+        return
+    empty = 'No incident is open. `rigci incidents open "TITLE"` opens one.'
+    print_table(["id", "state", "repo", "opened", "by", "title"], map(_row, found), empty)
+
+
+@incidents.command("open")
+def open_(
+    title: Annotated[str, typer.Argument(help="What authors should know, in one line.")],
+    repo: Annotated[
+        str | None, typer.Option(callback=filled, help="The one repository it concerns.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="Where to read more.")] = None,
+    block: Annotated[bool, typer.Option("--block", help="Pause merging until closed.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Tell every open pull request that something is wrong."""
+    body = {"title": title, "repo": repo, "url": url, "blocking": block}
+    with connect() as client:
+        incident = client.request("POST", "/incidents", body=body)
+    if json:
+        print_json(incident)
+    else:
+        effect = ", which pauses merging" if block else ""
+        say(f"Opened incident {incident['id']}{effect}.")
+
+
+@incidents.command()
+def close(
+    incident_id: Annotated[
+        int, typer.Argument(metavar="ID", help="As `rigci incidents` lists it.")
+    ],
+    json: JsonFlag = False,
+) -> None:
+    """End an incident."""
+    with connect() as client:
+        incident = client.request("POST", f"/incidents/{incident_id}/close")
+    if json:
+        print_json(incident)
+    else:
+        say(f"Closed incident {incident_id}.")
+
+
+def _row(incident: "Json") -> list[object]:
+    state = "blocking" if incident["blocking"] else "open"
+    return [
+        incident["id"],
+        "closed" if incident["closed"] else state,
+        incident["repo"] or "all",
+        ago(incident["opened"]),
+        incident["opened_by"],
+        incident["title"],
+    ]
+
+
+token = typer.Typer(no_args_is_help=True, help="Create, list and revoke a farm's tokens.")
+
+app.add_typer(token, name="token")
+
+Name = Annotated[str, typer.Argument(help="A person's name, or the worker's `name`.")]
+
+
+class RoleChoice(StrEnum):
+    ADMIN = "admin"
+    USER = "user"
+    WORKER = "worker"
+
+
+@token.command()
+def create(
+    name: Name,
+    role: Annotated[RoleChoice, typer.Option(help="What its bearer may do.")],
+    config: Config,
+    json: JsonFlag = False,
+) -> None:
+    """Print a new token. Only its hash is kept, so it cannot be shown again."""
+    secret = create_token(config, name, role)
+    if json:
+        print_json({"name": name, "role": role, "token": secret})
+    else:
+        say(secret)
+
+
+@token.command("list")
+def list_tokens(config: Config, json: JsonFlag = False) -> None:
+    """List tokens by name."""
+    from orchestrator.store import tokens
+
+    with _open(config) as farm, farm.read() as db:
+        found = [info.model_dump(mode="json") for info in tokens.listing(db)]
+    if json:
+        print_json(found)
+        return
+    rows = ([t["name"], t["role"], ago(t["created"]), ago(t["revoked"])] for t in found)
+    empty = "No tokens. `rigci token create` makes one."
+    print_table(["name", "role", "created", "revoked"], rows, empty)
+
+
+@token.command()
+def revoke(name: Name, config: Config, json: JsonFlag = False) -> None:
+    """Make a token useless, at once."""
+    from orchestrator.store import tokens
+    from rigci.home import user
+
+    with _open(config) as farm, farm.write() as db:
+        tokens.revoke(db, name, actor=user(), now=farm.now())
+    if json:
+        print_json({"name": name, "revoked": True})
+    else:
+        say(f"Revoked the token of {name}.")
+
+
+def create_token(config: Path, name: str, role: str) -> str:
+    from orchestrator.model.records import Role
+    from orchestrator.store import tokens
+    from rigci.home import user
+
+    with _open(config) as farm, farm.write() as db:
+        return tokens.create(db, name, Role(role), actor=user(), now=farm.now())
+
+
+def _open(config: Path) -> "closing[Farm]":
+    from orchestrator.config.server import load_config
+    from orchestrator.farm import Farm
+
+    return closing(Farm(load_config(config)))

@@ -1,16 +1,23 @@
-"""`rigci serve`."""
+"""`rigci serve` and `rigci worker`."""
 
+import logging
+import os
+import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from flows.errors import InputError
 from rigci.output import note
 from rigci.signals import interrupting
+
+if TYPE_CHECKING:
+    from workers.agent.worker import Worker
 
 app = typer.Typer()
 
@@ -57,3 +64,57 @@ def _local_runs(port: int) -> Iterator[str]:
 
     with local_farm(listen=f"127.0.0.1:{port}") as local:
         yield f"the runs in {local.server.farm.config.data} at {local.server.url}"
+
+
+_log = logging.getLogger("workers")
+
+
+@app.command()
+def worker(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The worker's config file.")],
+) -> None:
+    """Run a farm's jobs on this host. The worker's token is in RIGCI_TOKEN.
+
+    The first SIGTERM or Ctrl-C lets running jobs finish. A second stops them, to be redone.
+    """
+    from workers.config import load_worker_config
+
+    settings = load_worker_config(config)
+    token = os.environ.get("RIGCI_TOKEN", "").strip()
+    if not token or not (token.isascii() and token.isprintable()):
+        raise InputError(
+            "RIGCI_TOKEN holds no token; on the server, make one with "
+            f"`rigci token create {settings.name} --role worker --config FILE`"
+        )
+
+    from rigci.servicelog import start_logging
+    from workers.agent.worker import Worker
+
+    start_logging(settings, settings.log_format, worker=settings.name)
+    running = Worker(settings, token)
+    _obey_signals(running)
+    running.start()
+    if running.ready:
+        _log.info("%s takes jobs from %s", settings.name, settings.server)
+    running.wait()
+    _log.info("%s has left", settings.name)
+
+
+def _obey_signals(running: "Worker") -> None:
+    def drain() -> None:
+        _log.info("draining: running jobs will finish; signal again to stop them")
+        running.drain()
+
+    def stop() -> None:
+        _log.info("stopping the running jobs; signal again to exit at once")
+        running.stop()
+
+    # The guard ends whatever is still running after the last of these.
+    answers = iter((drain, stop, lambda: os._exit(3)))
+
+    def answer(*_: object) -> None:
+        # On a thread, since the signal may have come while this one held a lock.
+        threading.Thread(target=next(answers, None), daemon=True).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, answer)

@@ -10,7 +10,7 @@ from flows.errors import InputError
 from flows.wire.status import Event
 from orchestrator.reports.wording import printable
 from rigci.checkout import Checkout
-from rigci.commands.look import finish
+from rigci.commands.runs import finish
 from rigci.connect import farm_url
 from rigci.output import JsonFlag, filled, print_json, say
 

@@ -1,21 +1,61 @@
-"""The demo's runs, in order, with their narration."""
+"""The demo's runs in order, their narration, and whether triage told apart what was staged."""
 
 import textwrap
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.live import Live
 from rich.text import Text
 
 from flows.wire.report import RunReport
-from flows.wire.status import Status
+from flows.wire.status import Status, Verdict
 from orchestrator.reports.wording import plural
 from rigci import display
-from rigci.demo import script
 from rigci.demo.sample import BRANCH, FLOWS, Sample
-from rigci.display.board import Board
+from rigci.display.progress import Board
 from rigci.local import LocalFarm
 from rigci.output import COLOURS
+
+UNPLUGGED_SOC, FLAKY_SOC = SOCS = ("SM8650", "SM8750")
+
+
+class Staged(NamedTuple):
+    what: str
+    test: str | None
+    verdict: Verdict
+    socs: tuple[str, ...]
+
+
+STAGED = (
+    Staged("Your change clips the 8-bit model.", "models.dense_int8", Verdict.NEW, SOCS),
+    Staged("Someone else broke main.", "models.conv_relu", Verdict.BROKEN_TRUNK, SOCS),
+    Staged("A check fails once.", "storage.keeps_a_write", Verdict.FLAKY, (FLAKY_SOC,)),
+    Staged("A device drops in the middle of the job.", None, Verdict.INFRA, (UNPLUGGED_SOC,)),
+)
+
+
+def departures(change: RunReport) -> list[str]:
+    """Every way in which the verdicts on the change differ from what was staged."""
+    expected = {
+        (soc, each.test, each.verdict, each.verdict == Verdict.NEW)
+        for each in STAGED
+        for soc in each.socs
+    }
+    found = {
+        (job.soc or job.name, failure.test, failure.verdict, failure.blocking)
+        for job in change.jobs
+        for failure in job.failures
+    }
+    problems = [f"missing: {_in_words(*each)}" for each in expected - found]
+    problems += [f"not expected: {_in_words(*each)}" for each in found - expected]
+    if change.status != Status.FAILED or not change.blocking:
+        problems.append(f"run {change.id} should have failed and blocked")
+    return sorted(problems)
+
+
+def _in_words(where: str, test: str | None, verdict: Verdict, blocking: bool) -> str:
+    return f"{test or 'a failure'} on {where} as {verdict}{', blocking' if blocking else ''}"
+
 
 _BACKENDS = {
     "cpu": "ONNX Runtime's CPU provider (--qnn uses Qualcomm's HTP simulator)",
@@ -72,19 +112,19 @@ class Story:
     def _triage_a_change(self) -> None:
         self.sample.break_main()
         self.sample.make_change()
-        self.sample.stage("unplug", script.UNPLUGGED_SOC)
-        self.sample.stage("lost-write", script.FLAKY_SOC)
+        self.sample.stage("unplug", UNPLUGGED_SOC)
+        self.sample.stage("lost-write", FLAKY_SOC)
         self._say(("\n2. Your change meets a bad day: four things go wrong", "bold cyan"))
         self._say(f"  On the branch {BRANCH}: ", ("rigci run on-device --base main", "bold"))
         change = self._follow(self.local.start("on-device", base="main"))
-        if problems := script.departures(change):
+        if problems := departures(change):
             self._depart(problems)
             return
-        for staged in script.STAGED:
+        for staged in STAGED:
             self._show_verdict(staged, change)
         self._say(("\n  Only your own bug blocks the merge.", "bold"))
 
-    def _show_verdict(self, staged: script.Staged, change: RunReport) -> None:
+    def _show_verdict(self, staged: Staged, change: RunReport) -> None:
         found = [
             (job, failure)
             for job in change.jobs

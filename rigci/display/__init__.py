@@ -8,9 +8,8 @@ from rich.live import Live
 
 from flows.wire.report import RunReport
 from rigci.connect import farm_url
-from rigci.display.board import Board, heading
-from rigci.display.ending import ending
-from rigci.display.events import events
+from rigci.display.progress import Board, events, heading
+from rigci.display.summary import ending
 from rigci.output import say
 
 if TYPE_CHECKING:

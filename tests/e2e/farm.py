@@ -19,7 +19,7 @@ import psutil
 import requests
 
 from rigci import Client
-from rigci.commands.token import create_token
+from rigci.commands.operate import create_token
 from tests.programs import need
 from tests.waiting import accepts, free_port, until
 

@@ -16,7 +16,7 @@ import pytest
 import requests
 
 from flows.wire.report import RunReport
-from rigci.demo.script import departures
+from rigci.demo.story import departures
 from tests.programs import ROOT
 from tests.repos import Repo
 from tests.rigci.commands import runner

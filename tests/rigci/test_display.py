@@ -4,8 +4,7 @@ import pytest
 from rich.console import Console
 
 from rigci import display
-from rigci.display.board import Board
-from rigci.display.events import events
+from rigci.display.progress import Board, events
 from tests.reports import attempt, failure, job, run, saying
 
 

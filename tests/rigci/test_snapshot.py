@@ -4,10 +4,9 @@ import subprocess
 import pytest
 
 from flows.errors import InputError, NotFoundError
-from rigci import registry
-from rigci.checkout import Checkout, git, line
+from rigci import home
+from rigci.checkout import Checkout, copy_commit, git, line, snapshot
 from rigci.localflow import find_flow
-from rigci.snapshot import copy_commit, snapshot
 from tests.repos import Repo
 from tests.rigci.commands import state_of
 
@@ -218,7 +217,7 @@ def test_what_is_not_there_is_named(repo, tmp_path):
 def test_checkouts_with_one_folder_name_are_different_repositories(tmp_path):
     def name(folder):
         checkout = Checkout.find(Repo(tmp_path / folder).path)
-        return registry.register(
+        return home.register(
             tmp_path,
             identity=str(checkout.common),
             name=checkout.main.name,
@@ -227,4 +226,4 @@ def test_checkouts_with_one_folder_name_are_different_repositories(tmp_path):
 
     folders = ["a/app", "b/app", "a/app", "c/App", "my app?", "…"]
     assert list(map(name, folders)) == ["app", "app-2", "app", "App-3", "my-app", "project"]
-    assert registry.repositories(tmp_path)["app-2"] == str(tmp_path / "b/app")
+    assert home.repositories(tmp_path)["app-2"] == str(tmp_path / "b/app")

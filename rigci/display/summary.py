@@ -10,7 +10,7 @@ from flows.wire.status import Reason, Status, Verdict
 from orchestrator.reports import digest
 from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.connect import farm_url
-from rigci.display.facts import MARKS
+from rigci.display.progress import MARKS
 from rigci.output import COLOURS
 
 SHOWN_FAILURES = 20

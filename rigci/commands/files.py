@@ -1,18 +1,19 @@
-"""`rigci logs`."""
+"""`rigci logs` and `rigci artifacts`."""
 
 import codecs
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import NotFoundError
+from flows.errors import InputError, NotFoundError
 from orchestrator.reports.wording import one_line
-from rigci.commands.look import RunId
+from rigci.commands.runs import RunId
 from rigci.connect import connect
-from rigci.output import JsonFlag, note, print_json
+from rigci.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
     from rigci.client import Client, Json
@@ -99,3 +100,33 @@ def _entry(client: "Client", job: "Json", attempt: "Json", follow: bool) -> "Jso
 def _write(data: bytes) -> None:
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
+
+
+@app.command()
+def artifacts(
+    run: RunId,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Download them into this folder.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List a run's artifacts, or download them."""
+    from rich.filesize import decimal
+
+    from rigci.downloads import destinations
+
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file; name a folder")
+    with connect() as client:
+        found = client.artifacts(run)
+        if out:
+            for artifact, file in zip(found, destinations(found, out), strict=True):
+                client.download(artifact, file)
+                artifact["file"] = str(file)
+    if json:
+        print_json(found)
+        return
+    column = "file" if out else "path"
+    rows = ([item["job"], decimal(item["size"]), item[column]] for item in found)
+    empty = f"Run {run} has no artifacts. A job keeps the files that its `artifacts` key names."
+    print_table(["job", "size", column], rows, empty)

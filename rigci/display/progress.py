@@ -1,4 +1,4 @@
-"""The table of a run's jobs and steps."""
+"""A run under way: a table of its jobs and steps, or lines for a pipe."""
 
 import time
 from collections import Counter
@@ -10,15 +10,111 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
+from flows.wire.outcome import StepResult
 from flows.wire.report import AttemptReport, JobReport, RunReport
-from flows.wire.status import Status
-from orchestrator.reports.wording import duration, one_line
-from rigci.display.facts import MARKS, elapsed, latest, place, remarks, step_remark
+from flows.wire.status import Reason, Status
+from orchestrator.reports.digest import waiting
+from orchestrator.reports.wording import counts, duration, one_line, shorten
 from rigci.output import COLOURS
 
+MARKS = {
+    Status.AWAITING_APPROVAL: "?",
+    Status.QUEUED: "·",
+    Status.RUNNING: "▸",
+    Status.SKIPPED: "-",
+    Status.PASSED: "✓",
+    Status.CANCELLED: "■",
+    Status.ERROR: "!",
+    Status.FAILED: "✗",
+}
+
+
+def place(attempt: AttemptReport) -> str:
+    if attempt.device is None:
+        return attempt.worker
+    return f"{attempt.device} (virtual)" if attempt.virtual else attempt.device
+
+
+def latest(job: JobReport) -> list[AttemptReport]:
+    """The last attempt of each shard."""
+    return list({attempt.shard: attempt for attempt in job.attempts}.values())
+
+
+def elapsed(job: JobReport) -> float | None:
+    starts = [attempt.started for attempt in job.attempts if attempt.started]
+    if job.cached or not starts:
+        return None
+    ends = [attempt.finished or datetime.now(UTC) for attempt in job.attempts]
+    return (max(ends) - min(starts)).total_seconds()
+
+
+def remarks(job: JobReport) -> str:
+    """Its tests, why it did not pass or what it waits for, and its devices."""
+    tests = counts(job.tests)
+    devices = sorted({place(attempt) for attempt in latest(job) if attempt.device})
+    said_elsewhere = job.reason in (Reason.TESTS_FAILED, Reason.STEP_FAILED) and job.failures
+    parts = [
+        "cached" if job.cached else "",
+        tests,
+        "" if said_elsewhere else job.message.partition("\n")[0] or job.reason,
+        waiting(job),
+        "does not block"
+        if job.status in (Status.FAILED, Status.ERROR) and not job.blocking
+        else "",
+        f"on {', '.join(devices)}" if devices else "",
+    ]
+    return one_line("; ".join(filter(None, parts)))
+
+
+def step_remark(step: StepResult) -> str:
+    troubled = step.status in (Status.FAILED, Status.ERROR)
+    return shorten(step.message.partition("\n")[0], 200) if troubled else ""
+
+
+Event = tuple[object, str]
+
+
+def events(report: RunReport) -> Iterator[Event]:
+    if report.status == Status.AWAITING_APPROVAL:
+        yield "approval", f"awaiting approval; a maintainer can run `rigci approve {report.id}`"
+        return
+    for job in report.jobs:
+        for key, text in _of_job(job):
+            yield (job.id, key), one_line(f"[{job.name}] {text}")
+
+
+def _of_job(job: JobReport) -> Iterator[Event]:
+    for attempt in () if job.cached else job.attempts:
+        shard = f"shard {attempt.shard}: " if job.shards > 1 else ""
+        for key, text in _of_attempt(attempt):
+            yield (attempt.id, key), shard + text
+    if job.status.finished:
+        seconds = elapsed(job)
+        time = "" if seconds is None else f" in {duration(seconds)}"
+        yield job.status, ": ".join(filter(None, [f"{job.status}{time}", remarks(job)]))
+    elif job.waiting_for:
+        yield job.waiting_for, waiting(job)
+
+
+def _of_attempt(attempt: AttemptReport) -> Iterator[Event]:
+    if attempt.started:
+        yield "started", f"started on {place(attempt)}"
+    for number, step in enumerate(attempt.steps):
+        if step.status == Status.SKIPPED:
+            yield number, f"  {step.name}: skipped"
+        elif step.status.finished and (step.index is not None or step.status != Status.PASSED):
+            why = f": {step_remark(step)}" if step_remark(step) else ""
+            yield number, f"  {step.name}: {step.status} in {duration(step.duration)}{why}"
+    if attempt.status == Status.ERROR:
+        yield "error", f"error on {place(attempt)}: {attempt.message or attempt.reason}"
+
+
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
 _NAME_WIDTH = 44
+
 _TROUBLE = (Status.FAILED, Status.ERROR)
+
 # When not every job fits on the screen, these go first.
 _INTEREST = (Status.RUNNING, Status.FAILED, Status.ERROR, Status.QUEUED)
 
