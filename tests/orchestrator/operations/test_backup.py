@@ -14,7 +14,7 @@ from orchestrator.operations.backup import restore
 from orchestrator.store import dump, tokens
 from orchestrator.store.database import DatabaseError
 from tests.orchestrator.harness import Rig, passed
-from tests.orchestrator.triage.project import BUILT, Project, fails, passes
+from tests.orchestrator.project import BUILT, Project, fails, passes
 from tests.rigci.commands import state_of
 
 LOG = "é\0\n".encode() * 400_000

@@ -18,7 +18,7 @@ from orchestrator.store.tables.runs import attempts, jobs, results, runs
 from orchestrator.store.tables.service import notices
 from orchestrator.triage import bisect, judge
 from tests.orchestrator.harness import passed
-from tests.orchestrator.triage.project import BUILT, HOST, fails, passes, verdicts
+from tests.orchestrator.project import BUILT, HOST, fails, passes, verdicts
 
 REUSED = HOST + "    reuse: true\n"
 GOOD = {"t": passes}

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.store.tables.runs import runs
 from tests.orchestrator.harness import failed, passed
-from tests.orchestrator.pulls.hub import flow
+from tests.orchestrator.hub import flow
 
 CI = ".rigci/ci.yml"
 BOTH = ("build", "check")

@@ -10,7 +10,7 @@ from orchestrator.pulls.outbox import Allowance, Gist, Urgency, after_sending, g
 from orchestrator.store import incidents, outbox, runs
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
-from tests.orchestrator.pulls.hub import flow
+from tests.orchestrator.hub import flow
 from tests.waiting import until
 
 

@@ -6,15 +6,7 @@ from flows.errors import ConflictError
 from orchestrator.model.triage import Mark
 from orchestrator.triage.bisect import report, start
 from orchestrator.triage.rules.bisect import Found, next_step
-from tests.orchestrator.triage.project import (
-    BUILT,
-    HOST,
-    breaks,
-    fails,
-    fails_after,
-    fails_first,
-    passes,
-)
+from tests.orchestrator.project import BUILT, HOST, breaks, fails, fails_after, fails_first, passes
 
 NO_BUILD = {"make": breaks("error: no x")}
 

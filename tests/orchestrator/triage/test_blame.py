@@ -11,7 +11,7 @@ from flows.wire.status import Reason
 from orchestrator.runs import cancel
 from orchestrator.triage import judge
 from tests.orchestrator.harness import failed, phone, ran
-from tests.orchestrator.triage.project import (
+from tests.orchestrator.project import (
     BUILT,
     HOST,
     SKIP,

@@ -8,7 +8,7 @@ from orchestrator.reports.run import case_reports
 from orchestrator.store import history, jobs, lab
 from orchestrator.triage import quarantine
 from tests.orchestrator.harness import lost_device, phone
-from tests.orchestrator.triage.project import (
+from tests.orchestrator.project import (
     BUILT,
     DEVICE,
     HOST,

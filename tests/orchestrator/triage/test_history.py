@@ -16,7 +16,7 @@ from orchestrator.triage import mutes
 from orchestrator.triage.green import last_green
 from orchestrator.web.repos import board
 from tests.orchestrator.harness import Rig, phone
-from tests.orchestrator.triage.project import (
+from tests.orchestrator.project import (
     DEVICE,
     HOST,
     Project,

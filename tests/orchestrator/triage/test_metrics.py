@@ -3,7 +3,7 @@ import pytest
 from flows.wire.spec import MetricRule
 from orchestrator.triage.rules.metrics import is_worse
 from tests.orchestrator.harness import phone
-from tests.orchestrator.triage.project import breaks, evidence, verdicts
+from tests.orchestrator.project import breaks, evidence, verdicts
 
 PLAIN = """
 jobs:

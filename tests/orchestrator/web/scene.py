@@ -11,7 +11,7 @@ from flows.wire.status import Reason, Status
 from orchestrator.runs.cron import Cron
 from tests.github import SECRET, TOKEN
 from tests.orchestrator.harness import phone
-from tests.orchestrator.pulls.hub import running_hub
+from tests.orchestrator.hub import running_hub
 
 FLOW = """
 on: {push: {branches: [main]}, pull_request: {}}

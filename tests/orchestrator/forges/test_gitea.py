@@ -13,7 +13,7 @@ from rigci import Client
 from rigci.doctor.checks import TroubleError
 from rigci.doctor.server import checks
 from tests.gitea import running_gitea
-from tests.orchestrator.pulls.serving import server_for, working
+from tests.orchestrator.serving import server_for, working
 from tests.stacks.backends import need_backend
 from tests.waiting import until
 
@@ -25,6 +25,8 @@ jobs:
       - test: sh unit.sh
         format: tap
 """
+
+pytestmark = pytest.mark.usefixtures("credentials", "no_hidden_crash")
 
 
 def unit(relu):

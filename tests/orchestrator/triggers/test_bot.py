@@ -5,7 +5,7 @@ from flows.wire.status import Status
 from orchestrator.pulls.commands import HELP, check_names_head, find_commands
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
-from tests.orchestrator.pulls.hub import flow
+from tests.orchestrator.hub import flow
 
 
 @pytest.mark.parametrize(

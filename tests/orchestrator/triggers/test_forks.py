@@ -4,7 +4,7 @@ import pytest
 
 from flows.wire.status import Status
 from orchestrator.runs.create import approve_run, rerun
-from tests.orchestrator.pulls.hub import flow
+from tests.orchestrator.hub import flow
 
 
 @pytest.fixture

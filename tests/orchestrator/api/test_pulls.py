@@ -14,8 +14,8 @@ from orchestrator.store import pulls, runs
 from rigci.cli import main
 from tests.github import REPO, SECRET, TOKEN, running_github, signature
 from tests.github_spec import webhook_payload
-from tests.orchestrator.pulls.hub import flow
-from tests.orchestrator.pulls.serving import server_for
+from tests.orchestrator.hub import flow
+from tests.orchestrator.serving import server_for
 from tests.repos import Repo
 from tests.waiting import until
 

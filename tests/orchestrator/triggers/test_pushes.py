@@ -9,7 +9,7 @@ from flows.wire.status import Event, Reason, Status
 from orchestrator.server.duties import forge_duties
 from orchestrator.store import runs
 from tests.orchestrator.harness import Rig, failed, passed
-from tests.orchestrator.pulls.hub import flow
+from tests.orchestrator.hub import flow
 
 FLOWS = {
     ".rigci/trunk.yml": flow("{push: {branches: [main, 'release/*']}}"),

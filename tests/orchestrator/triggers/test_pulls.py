@@ -11,7 +11,7 @@ from orchestrator.runs import create
 from orchestrator.store import incidents
 from tests.github import new_app_key
 from tests.orchestrator.harness import failed, passed, phone, ran
-from tests.orchestrator.pulls.hub import flow
+from tests.orchestrator.hub import flow
 
 TESTS = flow(jobs=["unit"], step="test: ./unit")
 

@@ -8,7 +8,7 @@ import pytest
 from flows.errors import InputError
 from orchestrator.runs import create
 from tests.orchestrator.harness import Rig
-from tests.orchestrator.triage.project import HOST, Project, fails, fails_first, passes, verdicts
+from tests.orchestrator.project import HOST, Project, fails, fails_first, passes, verdicts
 
 REUSED = HOST + "    reuse: true\n"
 WATCHED = HOST + "    reuse: {unless-changed: 'src/**'}\n"

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from flows.library import stack_files
 from orchestrator.model.records import Role
-from tests.orchestrator.pulls.serving import server_for, working
+from tests.orchestrator.serving import server_for, working
 from tests.phone import Lab
 from tests.rigci.commands import runner
 from tests.stacks.backends import need_backend
