@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from workers.results import read_file
+from rigci.workers.results import read_file
 
 LOG_MEMORY_MB = 200
 # A size is compared with a quarter of it, so quadratic time would give 4.

@@ -18,12 +18,12 @@ from unittest import mock
 import requests
 from sqlalchemy import func, select
 
-from flows import VERSION
-from orchestrator.config.server import RepoConfig, ServerConfig
-from orchestrator.lab.dispatch import Dispatcher
-from orchestrator.model.records import Role
-from orchestrator.server import Server
-from orchestrator.store.tables.runs import attempts, jobs, runs
+from rigci import VERSION
+from rigci.orchestrator.config.server import RepoConfig, ServerConfig
+from rigci.orchestrator.lab.dispatch import Dispatcher
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.server import Server
+from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
 from tests.postgres import Postgres
 from tests.repos import Repo
 

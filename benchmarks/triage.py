@@ -9,11 +9,11 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from benchmarks.triage_world import Commit, Run, World
-from flows.wire.status import Verdict
-from orchestrator.model.triage import RECENT_RUNS, Experiment, Hardware, History, Unavailable
-from orchestrator.triage.rules.decide import Decision, decide
-from orchestrator.triage.rules.facts import Answer, Facts, Result
-from orchestrator.triage.rules.messages import essence, symptom
+from rigci.flows.wire.status import Verdict
+from rigci.orchestrator.model.triage import RECENT_RUNS, Experiment, Hardware, History, Unavailable
+from rigci.orchestrator.triage.rules.decide import Decision, decide
+from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result
+from rigci.orchestrator.triage.rules.messages import essence, symptom
 
 REGRESSIONS, INTERMITTENT = 0.15, 0.03
 PULLS_PER_COMMIT = 3

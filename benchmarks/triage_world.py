@@ -6,10 +6,10 @@ The rates are assumptions, not measurements of a real project.
 import random
 from dataclasses import dataclass, field
 
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.spec import Selection
-from flows.wire.status import Reason, Status
-from orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.spec import Selection
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
 
 BINARIES, TESTS_EACH = 20, 25
 DEVICES = 6

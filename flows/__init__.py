@@ -1,3 +1,1 @@
 """What a flow is, and the records that the orchestrator and workers exchange."""
-
-VERSION = "0.1.0"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from flows.schema import github
-from flows.schema.step import COMMAND_KEYS
-from flows.yamlfile import BadValueError, Place, describe, suggest
-from flows.yamltree import Blank
+from rigci.flows.schema import github
+from rigci.flows.schema.step import COMMAND_KEYS
+from rigci.flows.yamlfile import BadValueError, Place, describe, suggest
+from rigci.flows.yamltree import Blank
 
 _OPENING = "${{"
 _EXPRESSION = re.compile(r"\$\{\{\s*(matrix|inputs)\.([\w-]+)\s*\}\}")

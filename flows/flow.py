@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flows.matrix import Combination
-from flows.patterns import matches
-from flows.schema.events import Filters, Triggers
-from flows.schema.flow import Input
-from flows.wire.spec import JobDefinition
-from flows.wire.status import Event
-from flows.yamlfile import Document
+from rigci.flows.matrix import Combination
+from rigci.flows.patterns import matches
+from rigci.flows.schema.events import Filters, Triggers
+from rigci.flows.schema.flow import Input
+from rigci.flows.wire.spec import JobDefinition
+from rigci.flows.wire.status import Event
+from rigci.flows.yamlfile import Document
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from flows import expressions, matrix, yamltree
-from flows.errors import InputError, NotFoundError
-from flows.flow import Flow, JobTemplate
-from flows.matrix import Combination
-from flows.plan import link, resolve
-from flows.schema import github
-from flows.schema.flow import FlowFile
-from flows.schema.job import JobHead
-from flows.wire.status import Event
-from flows.yamlfile import BadValueError, Document, FileError, describe
+from rigci.flows import expressions, matrix, yamltree
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.flow import Flow, JobTemplate
+from rigci.flows.matrix import Combination
+from rigci.flows.plan import link, resolve
+from rigci.flows.schema import github
+from rigci.flows.schema.flow import FlowFile
+from rigci.flows.schema.job import JobHead
+from rigci.flows.wire.status import Event
+from rigci.flows.yamlfile import BadValueError, Document, FileError, describe
 
 __all__ = ["FLOW_FOLDER", "Flow", "FlowSet", "is_flow_path", "load_flow", "load_flows"]
 

@@ -4,10 +4,10 @@ import itertools
 import math
 from typing import NamedTuple
 
-from flows.expressions import check_distinct
-from flows.schema.job import Matrix
-from flows.wire.status import Event
-from flows.yamlfile import BadValueError, suggest
+from rigci.flows.expressions import check_distinct
+from rigci.flows.schema.job import Matrix
+from rigci.flows.wire.status import Event
+from rigci.flows.yamlfile import BadValueError, suggest
 
 MAX_COMBINATIONS = 256
 _MAX_BEFORE_EXCLUDE = 4096

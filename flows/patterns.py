@@ -9,7 +9,7 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from flows.yamlfile import BadValueError, describe
+from rigci.flows.yamlfile import BadValueError, describe
 
 MAX_LENGTH = 500
 _MAX_REMEMBERED_MOVES = 2000

@@ -4,13 +4,13 @@ import graphlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from flows import expressions
-from flows.errors import InputError, NotFoundError
-from flows.flow import Flow, JobTemplate
-from flows.matrix import Combination
-from flows.schema.job import Job, Metric
-from flows.schema.step import Step
-from flows.wire.spec import (
+from rigci.flows import expressions
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.flow import Flow, JobTemplate
+from rigci.flows.matrix import Combination
+from rigci.flows.schema.job import Job, Metric
+from rigci.flows.schema.step import Step
+from rigci.flows.wire.spec import (
     DeviceNeed,
     JobDefinition,
     MetricRule,
@@ -18,8 +18,8 @@ from flows.wire.spec import (
     StepDefinition,
     StepKind,
 )
-from flows.wire.status import Event
-from flows.yamlfile import FileError, Problem, describe, suggest
+from rigci.flows.wire.status import Event
+from rigci.flows.yamlfile import FileError, Problem, describe, suggest
 
 
 class JobNames:

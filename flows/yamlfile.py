@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
 
-from flows import yamltree
-from flows.errors import InputError
-from flows.yamltree import Blank, Items, Map
+from rigci.flows import yamltree
+from rigci.flows.errors import InputError
+from rigci.flows.yamltree import Blank, Items, Map
 
 M = TypeVar("M", bound=BaseModel)
 Place = tuple[str | int, ...]

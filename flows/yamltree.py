@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from flows.errors import InputError
-from flows.text import decode
+from rigci.flows.errors import InputError
+from rigci.flows.text import decode
 
 MAX_FILE_SIZE = 2**20
 MAX_EXPANDED_SIZE = 4 * 2**20

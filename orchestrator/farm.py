@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from flows.errors import NotFoundError, RigciError
-from orchestrator.config.server import RepoConfig, ServerConfig, database_url
-from orchestrator.files.blobs import Blobs
-from orchestrator.files.logs import Log
-from orchestrator.files.mirrors import Mirror
-from orchestrator.model.records import FARM, Caller
-from orchestrator.store.database import Database
-from orchestrator.store.migrations import migrate
+from rigci.flows.errors import NotFoundError, RigciError
+from rigci.orchestrator.config.server import RepoConfig, ServerConfig, database_url
+from rigci.orchestrator.files.blobs import Blobs
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.model.records import FARM, Caller
+from rigci.orchestrator.store.database import Database
+from rigci.orchestrator.store.migrations import migrate
 
 
 class Farm:

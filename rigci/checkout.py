@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from flows.errors import InputError, NotFoundError, RigciError
-from flows.paths import GIT_LOCATIONS
-from orchestrator.reports.wording import printable
+from rigci.flows.errors import InputError, NotFoundError, RigciError
+from rigci.flows.paths import GIT_LOCATIONS
+from rigci.orchestrator.reports.wording import printable
 
 # Each of these could otherwise write in the user's .git.
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false")

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from flows import VERSION
-from flows.errors import InputError, RigciError
+from rigci import VERSION
+from rigci.flows.errors import InputError, RigciError
 from rigci.output import note
 
 BAD_INPUT = 2

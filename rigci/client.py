@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
-from flows import errors
-from flows.wire.status import Status
 from rigci import downloads
+from rigci.flows import errors
+from rigci.flows.wire.status import Status
 from rigci.transport import Transport, patiently
 
 Json = dict[str, Any]

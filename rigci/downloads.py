@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from flows.errors import RigciError
-from flows.paths import is_below
+from rigci.flows.errors import RigciError
+from rigci.flows.paths import is_below
 
 
 def destinations(artifacts: Sequence[Mapping[str, Any]], out: Path) -> list[Path]:

@@ -11,8 +11,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from flows.errors import RigciError
-from orchestrator.reports.wording import printable
+from rigci.flows.errors import RigciError
+from rigci.orchestrator.reports.wording import printable
 
 
 def home() -> Path:

@@ -9,26 +9,26 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flows.errors import ConflictError, RigciError
-from flows.wire.spec import JobSpec, RunOptions
-from orchestrator.config.server import local_config
-from orchestrator.model.records import Role
-from orchestrator.runs import cancel, create
-from orchestrator.runs.plan import draft_run
-from orchestrator.server import Server
-from orchestrator.store import jobs
-from orchestrator.store.database import DatabaseError
 from rigci import sources
 from rigci.checkout import Checkout
 from rigci.client import Client, Json
+from rigci.flows.errors import ConflictError, RigciError
+from rigci.flows.wire.spec import JobSpec, RunOptions
 from rigci.home import home, repositories, user
 from rigci.localflow import find_flow
+from rigci.orchestrator.config.server import local_config
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.runs import cancel, create
+from rigci.orchestrator.runs.plan import draft_run
+from rigci.orchestrator.server import Server
+from rigci.orchestrator.store import jobs
+from rigci.orchestrator.store.database import DatabaseError
 from rigci.output import note
 from rigci.signals import interrupting, on_signals
 
 if TYPE_CHECKING:
-    from workers.agent.worker import Worker
-    from workers.devices.config import DeviceConfig
+    from rigci.workers.agent.worker import Worker
+    from rigci.workers.devices.config import DeviceConfig
 
 DEFAULT_SLOTS = 4
 _MIN_FREE = 20_000_000
@@ -81,8 +81,8 @@ class LocalFarm:
     def start_worker(
         self, *, devices: Sequence["DeviceConfig"] = (), slots: int | None = None
     ) -> None:
-        from workers.agent.worker import Worker
-        from workers.config import WorkerConfig
+        from rigci.workers.agent.worker import Worker
+        from rigci.workers.config import WorkerConfig
 
         config = WorkerConfig.model_construct(
             name=self._farm.scope,
@@ -189,7 +189,7 @@ def _is_full(folder: Path) -> bool:
 
 
 def _devices(specs: Sequence[JobSpec], virtual: Sequence[str]) -> Sequence["DeviceConfig"]:
-    from workers.devices.rack import local_devices
+    from rigci.workers.devices.rack import local_devices
 
     # Looking for phones starts an adb server, so it waits until a job wants one.
     return local_devices(virtual) if any(spec.job.device for spec in specs) else ()

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from flows.errors import InputError, NotFoundError
-from flows.loader import FLOW_FOLDER, SUFFIXES, Flow, load_flow, load_flows
-from flows.yamltree import MAX_FILE_SIZE
 from rigci.checkout import Checkout
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.loader import FLOW_FOLDER, SUFFIXES, Flow, load_flow, load_flows
+from rigci.flows.yamltree import MAX_FILE_SIZE
 
 
 @dataclass(frozen=True)

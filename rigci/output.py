@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from flows.errors import InputError
-from orchestrator.reports.wording import duration, one_line, printable
+from rigci.flows.errors import InputError
+from rigci.orchestrator.reports.wording import duration, one_line, printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 

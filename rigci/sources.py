@@ -11,21 +11,21 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
-from flows.errors import ConflictError, NotFoundError
-from flows.wire.spec import RunOptions
-from flows.wire.status import Event
-from orchestrator.config.server import RepoConfig
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import Mirror
-from orchestrator.model.records import Origin
-from orchestrator.reports.run import stamp
-from orchestrator.reports.wording import printable
-from orchestrator.runs.create import against, approve
 from rigci.checkout import Checkout, copy_commit, git, snapshot
 from rigci.client import Client, Json
 from rigci.connect import farm_url
+from rigci.flows.errors import ConflictError, NotFoundError
+from rigci.flows.wire.spec import RunOptions
+from rigci.flows.wire.status import Event
 from rigci.home import home, register, user
 from rigci.localflow import LocalFlow
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.reports.run import stamp
+from rigci.orchestrator.reports.wording import printable
+from rigci.orchestrator.runs.create import against, approve
 from rigci.output import note
 from rigci.transport import Transport
 

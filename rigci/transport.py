@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from flows import VERSION
-from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
+from rigci import VERSION
+from rigci.flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from flows.wire.report import AttemptReport, CaseReport, Failure, JobReport, RunReport
+from rigci.flows.wire.report import AttemptReport, CaseReport, Failure, JobReport, RunReport
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 END = START + timedelta(seconds=75)

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from flows.errors import InputError
-from flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings
-from flows.yamlfile import BadValueError, FileModel, load_file
-from workers.devices.config import DeviceConfig
+from rigci.flows.errors import InputError
+from rigci.flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings
+from rigci.flows.yamlfile import BadValueError, FileModel, load_file
+from rigci.workers.devices.config import DeviceConfig
 
 _DAY = 86400.0
 

@@ -11,7 +11,7 @@ import redis
 from celery import Celery
 
 from benchmarks.overhead import work
-from flows.wire.worker import celery_settings
+from rigci.flows.wire.worker import celery_settings
 from tests.e2e.farm import Service
 from tests.programs import ROOT, need
 from tests.waiting import accepts, free_port

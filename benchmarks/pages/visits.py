@@ -9,12 +9,12 @@ import requests
 from sqlalchemy import event
 
 from benchmarks.pages.world import REPO, name_of
-from orchestrator import web
-from orchestrator.api.app import create_app
-from orchestrator.farm import Farm
-from orchestrator.model.records import Caller, Role
-from orchestrator.server.listener import Listener, bind
-from orchestrator.store import attempts, jobs, runs, tokens
+from rigci.orchestrator import web
+from rigci.orchestrator.api.app import create_app
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Caller, Role
+from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.store import attempts, jobs, runs, tokens
 
 
 def pages(farm: Farm) -> dict[str, str]:

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from flows.wire.cases import CaseStatus, Counts
-from flows.wire.outcome import StepResult
-from flows.wire.report import Failure, Findings, GroupCounts, MetricChange
-from flows.wire.spec import Artifact, DeviceNeed, JobDefinition, JobSpec
-from flows.wire.status import Event, Reason, Status, Verdict
-from flows.wire.worker import DeviceReport
-from orchestrator.config.server import RepoConfig, ServerConfig
-from orchestrator.farm import Farm
-from orchestrator.forges.protocol import Pull
-from orchestrator.model.records import Device, Origin, Stage, Worker
-from orchestrator.model.triage import Hardware
-from orchestrator.pulls.state import PullState
-from orchestrator.runs.create import create_run
-from orchestrator.runs.plan import Draft
-from orchestrator.store import attempts, jobs, lab, pulls, results, rollups, runs
-from orchestrator.store.database import Db
-from orchestrator.store.tables.columns import hash_key
+from rigci.flows.wire.cases import CaseStatus, Counts
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.report import Failure, Findings, GroupCounts, MetricChange
+from rigci.flows.wire.spec import Artifact, DeviceNeed, JobDefinition, JobSpec
+from rigci.flows.wire.status import Event, Reason, Status, Verdict
+from rigci.flows.wire.worker import DeviceReport
+from rigci.orchestrator.config.server import RepoConfig, ServerConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.protocol import Pull
+from rigci.orchestrator.model.records import Device, Origin, Stage, Worker
+from rigci.orchestrator.model.triage import Hardware
+from rigci.orchestrator.pulls.state import PullState
+from rigci.orchestrator.runs.create import create_run
+from rigci.orchestrator.runs.plan import Draft
+from rigci.orchestrator.store import attempts, jobs, lab, pulls, results, rollups, runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.columns import hash_key
 
 REPO = "runtime"
 SOCS = ("SM8450", "SM8550", "SM8650", "SM8750")

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from flows.errors import NotFoundError
-from flows.yamlfile import describe
+from rigci.flows.errors import NotFoundError
+from rigci.flows.yamlfile import describe
 
 # Each stack, and a first command to try with it.
 STACKS = {

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from flows import patterns
-from flows.schema import github
-from flows.schema.values import BARE, Filled, Line, Many, also, spelled, without_expressions
-from flows.yamlfile import BadValueError, FileModel, describe, suggest
-from flows.yamltree import Blank
+from rigci.flows import patterns
+from rigci.flows.schema import github
+from rigci.flows.schema.values import BARE, Filled, Line, Many, also, spelled, without_expressions
+from rigci.flows.yamlfile import BadValueError, FileModel, describe, suggest
+from rigci.flows.yamltree import Blank
 
 _MAX_PATTERNS = 500
 _CRON_EXAMPLE = "write minute, hour, day, month and weekday, as in '0 2 * * *'"

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 from pydantic.json_schema import GenerateJsonSchema
 
-from flows.expressions import check_distinct
-from flows.schema import github
-from flows.schema.events import On, Triggers
-from flows.schema.job import Job, JobHead
-from flows.schema.step import KEYS_BY_KIND, KEYS_OF_ANY_STEP
-from flows.schema.values import (
+from rigci.flows.expressions import check_distinct
+from rigci.flows.schema import github
+from rigci.flows.schema.events import On, Triggers
+from rigci.flows.schema.job import Job, JobHead
+from rigci.flows.schema.step import KEYS_BY_KIND, KEYS_OF_ANY_STEP
+from rigci.flows.schema.values import (
     BARE,
     Environment,
     Line,
@@ -22,7 +22,7 @@ from flows.schema.values import (
     spelled,
     without_expressions,
 )
-from flows.yamlfile import BadValueError, FileModel, describe
+from rigci.flows.yamlfile import BadValueError, FileModel, describe
 
 JobKey = Annotated[
     str, spelled(r"\w[\w.-]{0,99}", "a job's name; use up to 100 letters, digits, _ . and -")

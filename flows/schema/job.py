@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from flows.schema import github
-from flows.schema.events import Paths
-from flows.schema.step import Step
-from flows.schema.values import (
+from rigci.flows.schema import github
+from rigci.flows.schema.events import Paths
+from rigci.flows.schema.step import Step
+from rigci.flows.schema.values import (
     NO,
     OR_EXPRESSION,
     OR_FLAG,
@@ -27,8 +27,8 @@ from flows.schema.values import (
     spelled,
     without_expressions,
 )
-from flows.wire.status import Event
-from flows.yamlfile import BadValueError, FileModel, describe
+from rigci.flows.wire.status import Event
+from rigci.flows.yamlfile import BadValueError, FileModel, describe
 
 MAX_SHARDS = 256
 MAX_STEPS = 200

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from flows.schema import github
-from flows.schema.values import (
+from rigci.flows.schema import github
+from rigci.flows.schema.values import (
     NO,
     OR_EXPRESSION,
     YES,
@@ -23,8 +23,8 @@ from flows.schema.values import (
     also,
     spelled,
 )
-from flows.wire.spec import StepKind
-from flows.yamlfile import BadValueError, FileModel
+from rigci.flows.wire.spec import StepKind
+from rigci.flows.yamlfile import BadValueError, FileModel
 
 COMMAND_KEYS = ("run", "test", "pytest", "shell")
 """The keys whose text a shell reads."""

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, WithJsonSchema
 
-from flows import fields
-from flows.yamlfile import BadValueError, describe
+from rigci.flows import fields
+from rigci.flows.yamlfile import BadValueError, describe
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
-from flows.wire.cases import CaseStatus, Counts
-from flows.wire.record import Record
+from rigci.flows.wire.cases import CaseStatus, Counts
+from rigci.flows.wire.record import Record
 
 
 class Series(Record):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from flows.wire.record import Record
+from rigci.flows.wire.record import Record
 
 
 class Holder(Record):

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from flows.wire.cases import Try
-from flows.wire.record import Record
-from flows.wire.spec import Artifact
-from flows.wire.status import Reason, Status
-from flows.wire.worker import Presence
+from rigci.flows.wire.cases import Try
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.spec import Artifact
+from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import Presence
 
 
 class ErrorLine(Record):

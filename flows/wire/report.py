@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from flows.wire.cases import CaseStatus, Counts
-from flows.wire.outcome import ErrorLine, StepResult
-from flows.wire.record import Record
-from flows.wire.status import Event, Reason, Status, Verdict
+from rigci.flows.wire.cases import CaseStatus, Counts
+from rigci.flows.wire.outcome import ErrorLine, StepResult
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.status import Event, Reason, Status, Verdict
 
 
 class Failure(Record):

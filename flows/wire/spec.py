@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from flows.wire.record import Record
+from rigci.flows.wire.record import Record
 
 
 class StepKind(StrEnum):

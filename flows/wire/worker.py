@@ -4,9 +4,9 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from flows.wire.record import Record
-from flows.wire.spec import JobSpec
-from flows.wire.status import Event
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.spec import JobSpec
+from rigci.flows.wire.status import Event
 
 ATTEMPT_TASK = "rigci.attempt"
 """Its only argument is an attempt's id."""

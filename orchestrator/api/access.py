@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from flows.errors import NotAllowedError
-from orchestrator.farm import Farm
-from orchestrator.model.records import Caller, Role
-from orchestrator.store import tokens
+from rigci.flows.errors import NotAllowedError
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Caller, Role
+from rigci.orchestrator.store import tokens
 
 PREFIX = "/api/v1"
 WRONG_TOKEN = "the token is wrong or revoked; an admin makes one with `rigci token create`"

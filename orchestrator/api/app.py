@@ -4,11 +4,11 @@ from collections import Counter
 
 from fastapi import APIRouter, Depends, FastAPI
 
-from flows import VERSION
-from orchestrator.api import errors, files, runs, worker
-from orchestrator.api.access import PREFIX
-from orchestrator.api.gate import Gate, well_formed
-from orchestrator.farm import Farm
+from rigci import VERSION
+from rigci.orchestrator.api import errors, files, runs, worker
+from rigci.orchestrator.api.access import PREFIX
+from rigci.orchestrator.api.gate import Gate, well_formed
+from rigci.orchestrator.farm import Farm
 
 
 def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = False) -> FastAPI:
@@ -30,7 +30,7 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         app.add_exception_handler(kind, errors.as_json)
     _include(app, worker.router, runs.router, files.router)
     if not only_runs:
-        from orchestrator.api import history, hooks, lab, operations
+        from rigci.orchestrator.api import history, hooks, lab, operations
 
         _include(
             app,

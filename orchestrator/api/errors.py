@@ -9,11 +9,11 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
-from flows.wire.record import Record
-from orchestrator.api.access import SignInError
-from orchestrator.files.uploads import GapError
-from orchestrator.lab.attempts import LeaseLostError, TooLargeError
+from rigci.flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.api.access import SignInError
+from rigci.orchestrator.files.uploads import GapError
+from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
 
 _STATUSES: dict[type[Exception], int] = {
     ClientDisconnect: 400,

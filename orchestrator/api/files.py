@@ -8,15 +8,15 @@ from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
 
-from flows.errors import NotFoundError
-from flows.wire.report import ArtifactReport
-from orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
-from orchestrator.api.polling import Wait, wait_until
-from orchestrator.farm import Farm
-from orchestrator.model.records import Caller, Run
-from orchestrator.reports.run import artifact_reports
-from orchestrator.store import attempts, jobs, runs
-from orchestrator.store.database import RUN_FINISHED
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.report import ArtifactReport
+from rigci.orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
+from rigci.orchestrator.api.polling import Wait, wait_until
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Caller, Run
+from rigci.orchestrator.reports.run import artifact_reports
+from rigci.orchestrator.store import attempts, jobs, runs
+from rigci.orchestrator.store.database import RUN_FINISHED
 
 router = APIRouter(tags=["files"])
 

@@ -12,13 +12,13 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from flows.errors import RigciError
-from orchestrator.api.access import PREFIX, WRONG_TOKEN, SignInError, identify, require
-from orchestrator.api.errors import response_for
-from orchestrator.config.server import LimitsConfig
-from orchestrator.farm import Farm
-from orchestrator.forges.webhooks import BODY_BYTES
-from orchestrator.model.records import Caller, Role
+from rigci.flows.errors import RigciError
+from rigci.orchestrator.api.access import PREFIX, WRONG_TOKEN, SignInError, identify, require
+from rigci.orchestrator.api.errors import response_for
+from rigci.orchestrator.config.server import LimitsConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.webhooks import BODY_BYTES
+from rigci.orchestrator.model.records import Caller, Role
 
 BURST_SECONDS = 10
 

@@ -4,15 +4,30 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from flows.errors import NotFoundError
-from flows.wire.history import BisectionReport, CaseHistory, Green, Mute, MuteRequest, Overview
-from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
-from orchestrator.farm import Farm
-from orchestrator.model.records import Caller
-from orchestrator.publish.follow import require_green_flows
-from orchestrator.store import history, runs
-from orchestrator.triage import bisect, mutes
-from orchestrator.triage.green import last_green
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.history import (
+    BisectionReport,
+    CaseHistory,
+    Green,
+    Mute,
+    MuteRequest,
+    Overview,
+)
+from rigci.orchestrator.api.access import (
+    Admin,
+    Reader,
+    RowId,
+    TheFarm,
+    User,
+    may_read,
+    readable_repos,
+)
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Caller
+from rigci.orchestrator.publish.follow import require_green_flows
+from rigci.orchestrator.store import history, runs
+from rigci.orchestrator.triage import bisect, mutes
+from rigci.orchestrator.triage.green import last_green
 
 router = APIRouter(tags=["history"])
 

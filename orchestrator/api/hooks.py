@@ -9,14 +9,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import JSONResponse
 
-from flows.errors import NotAllowedError, RigciError
-from orchestrator.api.access import TheFarm
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.config.server import from_environment
-from orchestrator.farm import Farm
-from orchestrator.forges.connect import connect
-from orchestrator.forges.webhooks import Hint, is_signed, read_hint
-from orchestrator.store import pulls
+from rigci.flows.errors import NotAllowedError, RigciError
+from rigci.orchestrator.api.access import TheFarm
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.config.server import from_environment
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.connect import connect
+from rigci.orchestrator.forges.webhooks import Hint, is_signed, read_hint
+from rigci.orchestrator.store import pulls
 
 router = APIRouter()
 _SIGNATURE = "X-Hub-Signature-256"

@@ -5,23 +5,23 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query
 from pydantic import ConfigDict, Field
 
-from flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
-from flows.wire.record import Record
-from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, readable_repos
-from orchestrator.config.forge import WebAddress
-from orchestrator.lab import devices
-from orchestrator.reports.lab import (
+from rigci.flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, readable_repos
+from rigci.orchestrator.config.forge import WebAddress
+from rigci.orchestrator.lab import devices
+from rigci.orchestrator.reports.lab import (
     ScheduleInfo,
     device_infos,
     queued_jobs,
     schedule_infos,
     worker_infos,
 )
-from orchestrator.runs.cron import set_paused
-from orchestrator.store import incidents
-from orchestrator.store.database import Db
-from orchestrator.store.incidents import Incident
-from orchestrator.triage import quarantine
+from rigci.orchestrator.runs.cron import set_paused
+from rigci.orchestrator.store import incidents
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.incidents import Incident
+from rigci.orchestrator.triage import quarantine
 
 router = APIRouter(tags=["lab"])
 

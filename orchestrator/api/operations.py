@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from orchestrator.api.access import Admin, TheFarm, User
-from orchestrator.api.worker import Visitor
-from orchestrator.config.server import broker_url
-from orchestrator.store import audit
-from orchestrator.store.audit import AuditEntry
+from rigci.orchestrator.api.access import Admin, TheFarm, User
+from rigci.orchestrator.api.worker import Visitor
+from rigci.orchestrator.config.server import broker_url
+from rigci.orchestrator.store import audit
+from rigci.orchestrator.store.audit import AuditEntry
 
 router = APIRouter(tags=["operations"])
 unprefixed = APIRouter(include_in_schema=False)
@@ -28,7 +28,7 @@ def list_audit(
 
 @router.get("/worker/identity", include_in_schema=False)
 def identify_worker(worker: Visitor) -> dict[str, str | None]:
-    from orchestrator.operations.broker import identity
+    from rigci.orchestrator.operations.broker import identity
 
     return {"name": worker.name, "broker": identity(broker_url(worker.farm.config))}
 
@@ -36,7 +36,7 @@ def identify_worker(worker: Visitor) -> dict[str, str | None]:
 @unprefixed.get("/metrics")
 def get_metrics(farm: TheFarm, _: User, request: Request) -> Response:
     """Not public, since it names repositories, workers and devices."""
-    from orchestrator.operations.metrics import exposition
+    from rigci.orchestrator.operations.metrics import exposition
 
     text = exposition(farm, dict(request.app.state.responses))
     return Response(text, media_type="text/plain; version=0.0.4")

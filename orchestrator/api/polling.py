@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Query
 from fastapi.concurrency import run_in_threadpool
 
-from orchestrator.farm import Farm
+from rigci.orchestrator.farm import Farm
 
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for news.")]
 

@@ -5,17 +5,25 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from flows.wire.report import CaseReport, RunReport
-from flows.wire.spec import RunRequest
-from flows.wire.status import Status
-from orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, may_read, readable_repos
-from orchestrator.api.polling import Wait, wait_until
-from orchestrator.farm import Farm
-from orchestrator.reports.forms import FORMS, render
-from orchestrator.reports.run import case_reports, run_report, run_reports
-from orchestrator.runs import cancel, create
-from orchestrator.store import jobs, runs
-from orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
+from rigci.flows.wire.report import CaseReport, RunReport
+from rigci.flows.wire.spec import RunRequest
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.api.access import (
+    Admin,
+    Reader,
+    RowId,
+    TheFarm,
+    User,
+    may_read,
+    readable_repos,
+)
+from rigci.orchestrator.api.polling import Wait, wait_until
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.reports.forms import FORMS, render
+from rigci.orchestrator.reports.run import case_reports, run_report, run_reports
+from rigci.orchestrator.runs import cancel, create
+from rigci.orchestrator.store import jobs, runs
+from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
 
 router = APIRouter(tags=["runs"])
 

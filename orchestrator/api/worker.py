@@ -8,21 +8,21 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Res
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from flows import VERSION
-from flows.errors import InputError, NotAllowedError, NotFoundError
-from flows.wire.outcome import Outcome, Progress, TryBatch
-from flows.wire.spec import Digest
-from flows.wire.worker import Assignment, Orders, Presence
-from orchestrator.api.access import RowId, identify, require
-from orchestrator.api.files import BYTES, BlobResponse, blob_file, source_response
-from orchestrator.farm import Farm
-from orchestrator.files.blobs import Upload
-from orchestrator.files.uploads import reserve
-from orchestrator.lab import attempts, leases
-from orchestrator.lab.attempts import TooLargeError
-from orchestrator.model.records import Attempt, Role
-from orchestrator.store import jobs, runs
-from orchestrator.store.database import Db
+from rigci import VERSION
+from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
+from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.spec import Digest
+from rigci.flows.wire.worker import Assignment, Orders, Presence
+from rigci.orchestrator.api.access import RowId, identify, require
+from rigci.orchestrator.api.files import BYTES, BlobResponse, blob_file, source_response
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.blobs import Upload
+from rigci.orchestrator.files.uploads import reserve
+from rigci.orchestrator.lab import attempts, leases
+from rigci.orchestrator.lab.attempts import TooLargeError
+from rigci.orchestrator.model.records import Attempt, Role
+from rigci.orchestrator.store import jobs, runs
+from rigci.orchestrator.store.database import Db
 
 router = APIRouter(prefix="/worker", include_in_schema=False)
 

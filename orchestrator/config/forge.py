@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from flows.fields import ConfigPath, Strings
-from flows.yamlfile import FileModel
+from rigci.flows.fields import ConfigPath, Strings
+from rigci.flows.yamlfile import FileModel
 
 GITHUB_API = "https://api.github.com"
 HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:[0-9]{1,5})?"

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from flows import patterns
-from flows.errors import InputError
-from flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings, one_or_more
-from flows.yamlfile import BadValueError, FileModel, load_file
-from flows.yamltree import Blank
-from orchestrator.config.forge import (
+from rigci.flows import patterns
+from rigci.flows.errors import InputError
+from rigci.flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings, one_or_more
+from rigci.flows.yamlfile import BadValueError, FileModel, load_file
+from rigci.flows.yamltree import Blank
+from rigci.orchestrator.config.forge import (
     HOST_AND_PORT,
     BaseAddress,
     ForgeConfig,

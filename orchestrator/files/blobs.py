@@ -7,7 +7,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.files.uploads import GapError, Piece, make_durable, size_of
+from rigci.orchestrator.files.uploads import GapError, Piece, make_durable, size_of
 
 
 class Blobs:

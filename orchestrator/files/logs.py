@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.files.uploads import Piece, make_durable, size_of
+from rigci.orchestrator.files.uploads import Piece, make_durable, size_of
 
 _BLOCK = 1 << 20
 _COUNT = struct.Struct("<Q")

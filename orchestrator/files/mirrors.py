@@ -11,11 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from flows.errors import InputError, NotFoundError, RigciError
-from flows.loader import FLOW_FOLDER, FlowSet, load_flows
-from flows.paths import GIT_LOCATIONS
-from orchestrator.config.server import RepoConfig
-from orchestrator.files.redirects import moved_clone
+from rigci.flows.errors import InputError, NotFoundError, RigciError
+from rigci.flows.loader import FLOW_FOLDER, FlowSet, load_flows
+from rigci.flows.paths import GIT_LOCATIONS
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.files.redirects import moved_clone
 
 _GIT_TIMEOUT = 3600
 _FLOW_FILES = 200

@@ -8,7 +8,7 @@ from typing import Self
 
 from filelock import FileLock
 
-from flows.errors import ConflictError
+from rigci.flows.errors import ConflictError
 
 
 class GapError(ConflictError):

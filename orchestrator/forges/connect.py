@@ -2,12 +2,12 @@
 
 from urllib.parse import urlsplit
 
-from flows.errors import InputError
-from orchestrator.config.forge import AppConfig, ForgeConfig
-from orchestrator.config.server import from_environment
-from orchestrator.forges.gitea import Gitea
-from orchestrator.forges.github import GitHub
-from orchestrator.forges.protocol import Forge
+from rigci.flows.errors import InputError
+from rigci.orchestrator.config.forge import AppConfig, ForgeConfig
+from rigci.orchestrator.config.server import from_environment
+from rigci.orchestrator.forges.gitea import Gitea
+from rigci.orchestrator.forges.github import GitHub
+from rigci.orchestrator.forges.protocol import Forge
 
 _KINDS: dict[str, type[GitHub | Gitea]] = {"github": GitHub, "gitea": Gitea}
 
@@ -16,7 +16,7 @@ def connect(config: ForgeConfig) -> Forge:
     """Reads the credentials, and makes no request."""
     if config.app:
         # Signing needs the cryptography package, which is slow to import.
-        from orchestrator.forges.github import GitHubApp
+        from rigci.orchestrator.forges.github import GitHubApp
 
         return GitHubApp(config, config.app.id, _private_key(config.app))
     token = from_environment(config.token_env or "", "token-env").strip()

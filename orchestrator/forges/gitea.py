@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from orchestrator.forges.protocol import ForgeRefusedError, Stance
-from orchestrator.forges.rest import RestForge
+from rigci.orchestrator.forges.protocol import ForgeRefusedError, Stance
+from rigci.orchestrator.forges.rest import RestForge
 
 _STANCES = {"APPROVED": Stance.APPROVES, "REQUEST_CHANGES": Stance.OBJECTS}
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 import jwt
 
-from flows.errors import InputError
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.forges.protocol import (
+from rigci.flows.errors import InputError
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.forges.protocol import (
     ANNOTATIONS,
     COMMENT_BYTES,
     Annotation,
@@ -21,7 +21,7 @@ from orchestrator.forges.protocol import (
     State,
     cut,
 )
-from orchestrator.forges.rest import NAME_BYTES, RestForge, Transport
+from rigci.orchestrator.forges.rest import NAME_BYTES, RestForge, Transport
 
 _PASSES = ("success", "neutral", "skipped")
 """As for GitHub's own branch protection."""

@@ -6,8 +6,8 @@ from typing import Annotated, Protocol
 
 from pydantic import Field
 
-from flows.errors import RigciError
-from flows.wire.record import Record
+from rigci.flows.errors import RigciError
+from rigci.flows.wire.record import Record
 
 COMMENT_BYTES = 65_000
 """GitHub takes 65,536 characters in a comment and 65,535 bytes in a check's summary."""

@@ -14,10 +14,10 @@ from urllib.parse import quote, urlsplit
 
 import requests
 
-from flows import VERSION
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.files.redirects import MOST_REDIRECTS, redirect_within
-from orchestrator.forges.protocol import (
+from rigci import VERSION
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.files.redirects import MOST_REDIRECTS, redirect_within
+from rigci.orchestrator.forges.protocol import (
     Check,
     Comment,
     ForgeRefusedError,

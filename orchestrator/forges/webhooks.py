@@ -8,9 +8,9 @@ from urllib.parse import parse_qs
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from flows.errors import InputError
-from flows.wire.record import Record
-from orchestrator.forges.protocol import Sha
+from rigci.flows.errors import InputError
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.forges.protocol import Sha
 
 BODY_BYTES = 25 * 2**20
 """GitHub sends no more than this."""

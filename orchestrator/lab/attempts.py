@@ -4,19 +4,19 @@ import logging
 import os
 from collections.abc import Iterable
 
-from flows.errors import InputError, RigciError
-from flows.paths import is_below
-from flows.wire.outcome import Outcome, Progress, TryBatch
-from flows.wire.spec import JobSpec
-from flows.wire.status import Reason, Status
-from flows.wire.worker import Assignment, Limits
-from orchestrator.farm import Farm
-from orchestrator.files.uploads import GapError, size_of
-from orchestrator.lab import leases
-from orchestrator.lab.secrets import _is_granted, granted_secrets
-from orchestrator.model.records import Attempt, Origin
-from orchestrator.store import attempts, jobs, lab, results, runs
-from orchestrator.store.database import Db
+from rigci.flows.errors import InputError, RigciError
+from rigci.flows.paths import is_below
+from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.spec import JobSpec
+from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import Assignment, Limits
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.uploads import GapError, size_of
+from rigci.orchestrator.lab import leases
+from rigci.orchestrator.lab.secrets import _is_granted, granted_secrets
+from rigci.orchestrator.model.records import Attempt, Origin
+from rigci.orchestrator.store import attempts, jobs, lab, results, runs
+from rigci.orchestrator.store.database import Db
 
 logger = logging.getLogger(__name__)
 

@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
-from flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError
-from flows.wire.lab import Reservation
-from orchestrator.farm import Farm
-from orchestrator.lab.placement import device_fits, in_service
-from orchestrator.model.records import Caller, Demand, Device, Role
-from orchestrator.store import attempts, audit, lab
-from orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError
+from rigci.flows.wire.lab import Reservation
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.placement import device_fits, in_service
+from rigci.orchestrator.model.records import Caller, Demand, Device, Role
+from rigci.orchestrator.store import attempts, audit, lab
+from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 
 def _known(farm: Farm, db: Db, serial: str) -> Device:

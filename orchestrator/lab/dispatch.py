@@ -7,9 +7,9 @@ import threading
 
 from celery import Celery
 
-from flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
-from orchestrator.config.server import broker_url
-from orchestrator.farm import Farm
+from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
+from rigci.orchestrator.config.server import broker_url
+from rigci.orchestrator.farm import Farm
 
 logger = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Sequence
 
-from flows.errors import ConflictError
-from flows.wire.status import Reason, Status
-from flows.wire.worker import DeviceState, Orders, Presence
-from orchestrator.farm import Farm
-from orchestrator.lab.placement import could_serve
-from orchestrator.lab.queue import entry_for, give_up
-from orchestrator.model.records import Attempt, Device, Worker
-from orchestrator.store import attempts, jobs, lab, queue, runs
-from orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.flows.errors import ConflictError
+from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import DeviceState, Orders, Presence
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.placement import could_serve
+from rigci.orchestrator.lab.queue import entry_for, give_up
+from rigci.orchestrator.model.records import Attempt, Device, Worker
+from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
+from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from flows.wire.status import Reason
-from flows.wire.worker import DeviceState
-from orchestrator.model.records import Demand, Device, Entry, Worker
+from rigci.flows.wire.status import Reason
+from rigci.flows.wire.worker import DeviceState
+from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from flows.wire.status import Reason
-from orchestrator.farm import Farm
-from orchestrator.lab.placement import Capacity, could_serve, explain, is_stalled, place
-from orchestrator.model.records import Attempt, Demand, Entry, Job, Priority, Purpose, Run
-from orchestrator.store import attempts, jobs, lab, queue
-from orchestrator.store.database import Db
+from rigci.flows.wire.status import Reason
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.placement import Capacity, could_serve, explain, is_stalled, place
+from rigci.orchestrator.model.records import Attempt, Demand, Entry, Job, Priority, Purpose, Run
+from rigci.orchestrator.store import attempts, jobs, lab, queue
+from rigci.orchestrator.store.database import Db
 
 # A lower priority counts as having arrived later, so it ages into first place and never starves.
 HANDICAP = {

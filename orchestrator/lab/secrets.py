@@ -3,10 +3,10 @@
 import logging
 import os
 
-from flows.patterns import matches
-from orchestrator.config.server import SecretConfig
-from orchestrator.farm import Farm
-from orchestrator.model.records import Job, Origin, Run
+from rigci.flows.patterns import matches
+from rigci.orchestrator.config.server import SecretConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Job, Origin, Run
 
 logger = logging.getLogger(__name__)
 

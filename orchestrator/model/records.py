@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from flows.wire.outcome import StepResult
-from flows.wire.record import Record
-from flows.wire.report import Findings
-from flows.wire.spec import JobSpec, RunOptions, Trust
-from flows.wire.status import Event, Reason, Status
-from flows.wire.worker import DeviceReport
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.report import Findings
+from rigci.flows.wire.spec import JobSpec, RunOptions, Trust
+from rigci.flows.wire.status import Event, Reason, Status
+from rigci.flows.wire.worker import DeviceReport
 
 FARM = ""
 """The scope of a farm's runs, workers and devices. Each single-process rigci has its own."""

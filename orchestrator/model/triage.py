@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from flows.wire.spec import Selection
+from rigci.flows.wire.spec import Selection
 
 RECENT_RUNS = 50
 """A flake is recent, and may vouch for a pass alone, for this many runs of its test."""

@@ -24,17 +24,17 @@ from typing import IO, Literal
 from filelock import FileLock
 from pydantic import ValidationError
 
-from flows import VERSION
-from flows.errors import ConflictError, InputError
-from flows.wire.record import Record
-from orchestrator.config.server import ServerConfig, database_url
-from orchestrator.files.blobs import Blobs
-from orchestrator.files.logs import Log
-from orchestrator.files.mirrors import Mirror
-from orchestrator.files.uploads import make_durable
-from orchestrator.operations.duties import deleting_lock
-from orchestrator.store import dump
-from orchestrator.store.database import Database, Db
+from rigci import VERSION
+from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.config.server import ServerConfig, database_url
+from rigci.orchestrator.files.blobs import Blobs
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.files.uploads import make_durable
+from rigci.orchestrator.operations.duties import deleting_lock
+from rigci.orchestrator.store import dump
+from rigci.orchestrator.store.database import Database, Db
 
 LABEL = "rigci-backup.json"
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from flows.aging import READING_SECONDS, Ages, read_clock
-from orchestrator.config.server import DAY, ServerConfig
-from orchestrator.farm import Duty, Farm
-from orchestrator.store import expiry
+from rigci.flows.aging import READING_SECONDS, Ages, read_clock
+from rigci.orchestrator.config.server import DAY, ServerConfig
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.store import expiry
 
 _HOUR = 3600
 
@@ -40,11 +40,11 @@ def step(farm: Farm, *, lasting: bool) -> None:
         return
     with held:
         if _is_due(farm, "swept", _HOUR):
-            from orchestrator.operations.retention import sweep
+            from rigci.orchestrator.operations.retention import sweep
 
             sweep(farm, seconds=_HOUR / 2 if lasting else 0.3)
         if lasting and _is_due(farm, "packed", DAY):
-            from orchestrator.operations.retention import pack_mirrors
+            from rigci.orchestrator.operations.retention import pack_mirrors
 
             pack_mirrors(farm)
 

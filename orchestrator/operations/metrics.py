@@ -9,11 +9,11 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from flows import VERSION
-from orchestrator.farm import Farm
-from orchestrator.reports.lab import device_infos, worker_infos
-from orchestrator.store import figures, queue
-from orchestrator.store.database import Db
+from rigci import VERSION
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.reports.lab import device_infos, worker_infos
+from rigci.orchestrator.store import figures, queue
+from rigci.orchestrator.store.database import Db
 
 _PROCESS = ProcessCollector(registry=None)
 

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from flows.aging import Ages, Cutoff
-from orchestrator.config.server import DAY
-from orchestrator.farm import Farm
-from orchestrator.files.logs import Log
-from orchestrator.files.mirrors import GitError, Mirror
-from orchestrator.operations.duties import ages_of
-from orchestrator.store import attempts, duties, expiry, outbox, pulls, rollups
+from rigci.flows.aging import Ages, Cutoff
+from rigci.orchestrator.config.server import DAY
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.operations.duties import ages_of
+from rigci.orchestrator.store import attempts, duties, expiry, outbox, pulls, rollups
 
 logger = logging.getLogger(__name__)
 

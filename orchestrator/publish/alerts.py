@@ -7,17 +7,17 @@ from datetime import timedelta
 
 import requests
 
-from flows.errors import ConflictError, RigciError
-from flows.wire.report import RunReport
-from flows.wire.status import Event, Status
-from orchestrator.config.server import from_environment
-from orchestrator.farm import Duty, Farm
-from orchestrator.model.records import Purpose, Run
-from orchestrator.reports.run import run_report, run_reports
-from orchestrator.reports.wording import one_line, shorten
-from orchestrator.store import alerts, duties, runs
-from orchestrator.store.database import RUN_FINISHED, Db
-from orchestrator.triage import bisect
+from rigci.flows.errors import ConflictError, RigciError
+from rigci.flows.wire.report import RunReport
+from rigci.flows.wire.status import Event, Status
+from rigci.orchestrator.config.server import from_environment
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.model.records import Purpose, Run
+from rigci.orchestrator.reports.run import run_report, run_reports
+from rigci.orchestrator.reports.wording import one_line, shorten
+from rigci.orchestrator.store import alerts, duties, runs
+from rigci.orchestrator.store.database import RUN_FINISHED, Db
+from rigci.orchestrator.triage import bisect
 
 _LISTED = 10
 

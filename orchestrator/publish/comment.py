@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from flows.wire.status import Status, Verdict
-from orchestrator.forges.protocol import COMMENT_BYTES, State
-from orchestrator.pulls.checks import LABEL
-from orchestrator.pulls.commands import OWN_MARKER
-from orchestrator.pulls.state import MergeCheck, Omission, Start
-from orchestrator.pulls.view import PullView, aggregate
-from orchestrator.reports import digest, markdown
-from orchestrator.reports.markdown import block, code, join, link, table, text
-from orchestrator.reports.wording import plural, shorten
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.forges.protocol import COMMENT_BYTES, State
+from rigci.orchestrator.pulls.checks import LABEL
+from rigci.orchestrator.pulls.commands import OWN_MARKER
+from rigci.orchestrator.pulls.state import MergeCheck, Omission, Start
+from rigci.orchestrator.pulls.view import PullView, aggregate
+from rigci.orchestrator.reports import digest, markdown
+from rigci.orchestrator.reports.markdown import block, code, join, link, table, text
+from rigci.orchestrator.reports.wording import plural, shorten
 
 MARKER = f"{OWN_MARKER} summary -->"
 _SIGNS = {State.SUCCESS: "✅", State.PENDING: "⏳", State.ERROR: "❌", State.FAILURE: "❌"}

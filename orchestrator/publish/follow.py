@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from datetime import timedelta
 from urllib.parse import quote
 
-from flows.errors import InputError, NotFoundError, RigciError
-from flows.wire.status import Event, Status
-from orchestrator.config.server import RepoConfig
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import GitError, Mirror
-from orchestrator.forges.protocol import Check, State
-from orchestrator.model.records import Purpose, Run
-from orchestrator.publish import comment, statuses
-from orchestrator.pulls import outbox
-from orchestrator.pulls.outbox import CommentText, Gist, Post, Urgency
-from orchestrator.pulls.view import PullView, view_of
-from orchestrator.reports import digest
-from orchestrator.reports.run import run_report
-from orchestrator.store import duties, pulls, runs
-from orchestrator.store.database import Db
-from orchestrator.triage.green import last_green
+from rigci.flows.errors import InputError, NotFoundError, RigciError
+from rigci.flows.wire.status import Event, Status
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.forges.protocol import Check, State
+from rigci.orchestrator.model.records import Purpose, Run
+from rigci.orchestrator.publish import comment, statuses
+from rigci.orchestrator.pulls import outbox
+from rigci.orchestrator.pulls.outbox import CommentText, Gist, Post, Urgency
+from rigci.orchestrator.pulls.view import PullView, view_of
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.run import run_report
+from rigci.orchestrator.store import duties, pulls, runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.triage.green import last_green
 
 
 def require_green_flows(mirror: Mirror, config: RepoConfig) -> None:

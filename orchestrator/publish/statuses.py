@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from flows.wire.report import Failure, RunReport
-from flows.wire.status import Event, Status
-from orchestrator.forges.protocol import ANNOTATIONS, COMMENT_BYTES, Annotation, Check, State
-from orchestrator.pulls.view import PullView, aggregate, worst
-from orchestrator.reports import digest, markdown
-from orchestrator.reports.markdown import link, text
-from orchestrator.reports.wording import printable, shorten
+from rigci.flows.wire.report import Failure, RunReport
+from rigci.flows.wire.status import Event, Status
+from rigci.orchestrator.forges.protocol import ANNOTATIONS, COMMENT_BYTES, Annotation, Check, State
+from rigci.orchestrator.pulls.view import PullView, aggregate, worst
+from rigci.orchestrator.reports import digest, markdown
+from rigci.orchestrator.reports.markdown import link, text
+from rigci.orchestrator.reports.wording import printable, shorten
 
 AGGREGATE = "rigci"
 _COMPILER_PLACE = re.compile(r"\s*(\S+?):([1-9]\d{0,8}):")

@@ -4,19 +4,19 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from flows.errors import InputError
-from flows.flow import match_pull
-from flows.loader import Flow, FlowSet
-from flows.plan import plan
-from flows.text import decode
-from flows.wire.status import Event
-from orchestrator.config.forge import ClaCheck, LinkRule
-from orchestrator.config.server import RepoConfig
-from orchestrator.files.mirrors import Mirror
-from orchestrator.forges.protocol import Forge, ForgeRefusedError, Pull, Review, Stance, State
-from orchestrator.pulls.commands import has_prefix
-from orchestrator.pulls.state import Link, MergeCheck, Omission, PullState, Start
-from orchestrator.reports.wording import plural, shorten
+from rigci.flows.errors import InputError
+from rigci.flows.flow import match_pull
+from rigci.flows.loader import Flow, FlowSet
+from rigci.flows.plan import plan
+from rigci.flows.text import decode
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.config.forge import ClaCheck, LinkRule
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.forges.protocol import Forge, ForgeRefusedError, Pull, Review, Stance, State
+from rigci.orchestrator.pulls.commands import has_prefix
+from rigci.orchestrator.pulls.state import Link, MergeCheck, Omission, PullState, Start
+from rigci.orchestrator.reports.wording import plural, shorten
 
 MOST_LINKS = 20
 

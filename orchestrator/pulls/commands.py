@@ -8,7 +8,7 @@ from enum import StrEnum
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from flows.errors import InputError
+from rigci.flows.errors import InputError
 
 OWN_MARKER = "<!-- rigci:"
 MOST_COMMANDS = 10

@@ -7,12 +7,17 @@ from collections.abc import Callable
 from datetime import timedelta
 from enum import IntEnum
 
-from flows.wire.record import Record
-from orchestrator.farm import Farm
-from orchestrator.forges.protocol import Check, Forge, ForgeRefusedError, ForgeUnavailableError
-from orchestrator.forges.webhooks import Hint
-from orchestrator.store import outbox, pulls
-from orchestrator.store.database import Db
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.protocol import (
+    Check,
+    Forge,
+    ForgeRefusedError,
+    ForgeUnavailableError,
+)
+from rigci.orchestrator.forges.webhooks import Hint
+from rigci.orchestrator.store import outbox, pulls
+from rigci.orchestrator.store.database import Db
 
 NEWS_EDITS = 14
 

@@ -1,7 +1,7 @@
 """What the last look at a pull request found. With its runs, this decides all that is posted."""
 
-from flows.wire.record import Record
-from orchestrator.forges.protocol import Pull, State
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.forges.protocol import Pull, State
 
 QUEUE_PREFIX = "gh-readonly-queue/"
 """GitHub's merge queue tests each group of pull requests on such a branch."""

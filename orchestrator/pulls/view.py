@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from flows.errors import NotFoundError
-from flows.wire.record import Record
-from flows.wire.report import RunReport
-from flows.wire.status import Event, Status
-from orchestrator.farm import Farm
-from orchestrator.forges.protocol import State
-from orchestrator.model.records import Run
-from orchestrator.pulls.state import Omission, PullState
-from orchestrator.reports.digest import headline
-from orchestrator.reports.run import run_reports
-from orchestrator.reports.wording import one_line, plural
-from orchestrator.store import incidents, pulls, runs
-from orchestrator.store.database import Db
-from orchestrator.store.incidents import Incident
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.report import RunReport
+from rigci.flows.wire.status import Event, Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.protocol import State
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.pulls.state import Omission, PullState
+from rigci.orchestrator.reports.digest import headline
+from rigci.orchestrator.reports.run import run_reports
+from rigci.orchestrator.reports.wording import one_line, plural
+from rigci.orchestrator.store import incidents, pulls, runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.incidents import Incident
 
 MOST_RUNS = 2000
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from flows.excerpts import cause
-from flows.wire.cases import Counts
-from flows.wire.report import Failure, JobReport, MetricChange, RunReport
-from flows.wire.status import Status, Verdict
-from orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
+from rigci.flows.excerpts import cause
+from rigci.flows.wire.cases import Counts
+from rigci.flows.wire.report import Failure, JobReport, MetricChange, RunReport
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
 
 Found = tuple[RunReport, JobReport, Failure]
 _MOST_COMPARED = 200

@@ -1,10 +1,10 @@
 """The forms in which a run's report can be printed."""
 
-from orchestrator.farm import Farm
-from orchestrator.reports import junit, markdown, text
-from orchestrator.reports.run import case_reports, run_report
-from orchestrator.store import jobs
-from orchestrator.store.database import Db
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.reports import junit, markdown, text
+from rigci.orchestrator.reports.run import case_reports, run_report
+from rigci.orchestrator.store import jobs
+from rigci.orchestrator.store.database import Db
 
 FORMS = {
     "text": "text/plain",
@@ -17,7 +17,7 @@ FORMS = {
 def render(farm: Farm, db: Db, run_id: int, form: str) -> str:
     if form == "html":
         # Imported here, so that a local run does not wait for Jinja.
-        from orchestrator.reports import html
+        from rigci.orchestrator.reports import html
 
         return html.render(farm, db, run_id)
     report = run_report(farm, db, run_id)

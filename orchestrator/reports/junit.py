@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from flows.wire.cases import CaseStatus
-from flows.wire.report import CaseReport, Failure, JobReport, RunReport
-from flows.wire.status import Status, Verdict
-from orchestrator.reports import digest
-from orchestrator.reports.wording import one_line, printable, shorten
+from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.report import CaseReport, Failure, JobReport, RunReport
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.wording import one_line, printable, shorten
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

@@ -5,15 +5,15 @@ from collections.abc import Collection
 from datetime import datetime
 from functools import cache, cached_property
 
-from flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
-from flows.wire.record import Record
-from flows.wire.status import Status
-from orchestrator.farm import Farm
-from orchestrator.lab.placement import explain
-from orchestrator.model.records import Demand, Device, Entry, Worker
-from orchestrator.runs.cron import next_tick
-from orchestrator.store import attempts, lab, queue, runs, schedules
-from orchestrator.store.database import Db
+from rigci.flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.placement import explain
+from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
+from rigci.orchestrator.runs.cron import next_tick
+from rigci.orchestrator.store import attempts, lab, queue, runs, schedules
+from rigci.orchestrator.store.database import Db
 
 
 class Waits:

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from flows.wire.report import JobReport, RunReport
-from flows.wire.status import Status, Verdict
-from orchestrator.reports import digest
-from orchestrator.reports.wording import counts, one_line, printable, shorten
+from rigci.flows.wire.report import JobReport, RunReport
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.wording import counts, one_line, printable, shorten
 
 # Forges look for mentions and references after they have read the Markdown, so a backslash does
 # not stop them. A space of no width does.

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.report import (
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.report import (
     ArtifactReport,
     AttemptReport,
     CaseReport,
@@ -18,15 +18,15 @@ from flows.wire.report import (
     RunReport,
     RunSummary,
 )
-from flows.wire.status import Status, Verdict
-from orchestrator.farm import Farm
-from orchestrator.model.records import FARM, Attempt, Entry, Job, Run, Stage
-from orchestrator.reports.lab import Waits
-from orchestrator.reports.wording import one_line
-from orchestrator.store import attempts, jobs, queue, results, runs
-from orchestrator.store.database import Db
-from orchestrator.triage.results import Reading
-from orchestrator.triage.verdicts import settled
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import FARM, Attempt, Entry, Job, Run, Stage
+from rigci.orchestrator.reports.lab import Waits
+from rigci.orchestrator.reports.wording import one_line
+from rigci.orchestrator.store import attempts, jobs, queue, results, runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.triage.results import Reading
+from rigci.orchestrator.triage.verdicts import settled
 
 
 def stamp(commit: str, created: datetime) -> str:

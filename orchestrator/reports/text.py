@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from flows.wire.cases import Counts
-from flows.wire.report import Failure, GroupCounts, JobReport, RunReport
-from orchestrator.reports import digest
-from orchestrator.reports.wording import counts, duration, first_lines, one_line, printable
+from rigci.flows.wire.cases import Counts
+from rigci.flows.wire.report import Failure, GroupCounts, JobReport, RunReport
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, printable
 
 MESSAGE_LINES = 12
 

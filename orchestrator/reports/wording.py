@@ -2,8 +2,8 @@
 
 import re
 
-from flows import excerpts
-from flows.wire.cases import Counts
+from rigci.flows import excerpts
+from rigci.flows.wire.cases import Counts
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters, marks that reverse text, and what UTF-8 or XML cannot hold.

@@ -4,15 +4,24 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from flows.wire.spec import Artifact, Trust
-from flows.wire.status import Reason, Status, Verdict, worst
-from orchestrator.farm import Farm
-from orchestrator.lab.queue import entry_for
-from orchestrator.lab.secrets import granted_secrets
-from orchestrator.model.records import FARM, Attempt, Entry, Job, Judgement, Purpose, Run, Stage
-from orchestrator.model.triage import Hardware
-from orchestrator.store import attempts, jobs, lab, queue, results, rollups, runs
-from orchestrator.store.database import RUN_FINISHED, Db, signal
+from rigci.flows.wire.spec import Artifact, Trust
+from rigci.flows.wire.status import Reason, Status, Verdict, worst
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.lab.secrets import granted_secrets
+from rigci.orchestrator.model.records import (
+    FARM,
+    Attempt,
+    Entry,
+    Job,
+    Judgement,
+    Purpose,
+    Run,
+    Stage,
+)
+from rigci.orchestrator.model.triage import Hardware
+from rigci.orchestrator.store import attempts, jobs, lab, queue, results, rollups, runs
+from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
 
 
 def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:

@@ -1,11 +1,11 @@
 """Cancelling a run, and ending those of a local rigci that is gone."""
 
-from flows.errors import ConflictError
-from flows.wire.status import Reason, Status
-from orchestrator.farm import Farm
-from orchestrator.model.records import Run, Stage
-from orchestrator.store import attempts, jobs, queue, runs
-from orchestrator.store.database import RUN_FINISHED, STOPPING, Db, signal
+from rigci.flows.errors import ConflictError
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Run, Stage
+from rigci.orchestrator.store import attempts, jobs, queue, runs
+from rigci.orchestrator.store.database import RUN_FINISHED, STOPPING, Db, signal
 
 
 def cancel(farm: Farm, db: Db, run: Run, by: str) -> None:

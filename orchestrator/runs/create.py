@@ -3,16 +3,16 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from flows.errors import ConflictError, InputError
-from flows.wire.spec import JobSpec, RunOptions, RunRequest
-from flows.wire.status import Reason, Status
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import Mirror
-from orchestrator.lab.attempts import missing_secret
-from orchestrator.model.records import Job, Origin, Purpose, Run, Stage
-from orchestrator.runs.plan import Draft, draft_run, latest_target, unstable_jobs
-from orchestrator.store import jobs, pulls, runs
-from orchestrator.store.database import RUN_FINISHED, Db, signal
+from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.wire.spec import JobSpec, RunOptions, RunRequest
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.lab.attempts import missing_secret
+from rigci.orchestrator.model.records import Job, Origin, Purpose, Run, Stage
+from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target, unstable_jobs
+from rigci.orchestrator.store import jobs, pulls, runs
+from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
 
 _ORIGIN = [field.name for field in fields(Origin)]
 

@@ -13,18 +13,18 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from flows import yamltree
-from flows.errors import InputError, NotFoundError, RigciError
-from flows.loader import FlowSet, load_flow
-from flows.wire.status import Event
-from orchestrator.farm import Duty, Farm
-from orchestrator.files.mirrors import Mirror
-from orchestrator.model.records import Origin, Priority
-from orchestrator.runs.create import create_run
-from orchestrator.runs.plan import Draft, draft_or_problem
-from orchestrator.store import audit, schedules
-from orchestrator.store.database import Db
-from orchestrator.store.schedules import Schedule
+from rigci.flows import yamltree
+from rigci.flows.errors import InputError, NotFoundError, RigciError
+from rigci.flows.loader import FlowSet, load_flow
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.model.records import Origin, Priority
+from rigci.orchestrator.runs.create import create_run
+from rigci.orchestrator.runs.plan import Draft, draft_or_problem
+from rigci.orchestrator.store import audit, schedules
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.schedules import Schedule
 
 # No change of a clock is longer, so a search from this far away starts outside it.
 _MARGIN = timedelta(hours=3)

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from flows.errors import InputError
-from flows.patterns import matches, progress_into
-from flows.plan import plan
-from flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
-from flows.wire.status import Event
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import Mirror
-from orchestrator.model.records import Origin
+from rigci.flows.errors import InputError
+from rigci.flows.patterns import matches, progress_into
+from rigci.flows.plan import plan
+from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.model.records import Origin
 
 _LINK = "120000"
 

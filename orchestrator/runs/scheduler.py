@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from flows.wire.status import Reason, Status
-from orchestrator.farm import Duty, Farm
-from orchestrator.lab import leases
-from orchestrator.lab.queue import place_entries, review
-from orchestrator.model.records import Entry, Job, Judgement, Run
-from orchestrator.runs.advance import Judge, advance, conclude, end_if_done
-from orchestrator.store import attempts, jobs, lab, queue, runs
-from orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.lab import leases
+from rigci.orchestrator.lab.queue import place_entries, review
+from rigci.orchestrator.model.records import Entry, Job, Judgement, Run
+from rigci.orchestrator.runs.advance import Judge, advance, conclude, end_if_done
+from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
+from rigci.orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
 
 logger = logging.getLogger(__name__)
 

@@ -1,5 +1,5 @@
 """A running server: its HTTP listener, and the duties of the one that schedules."""
 
-from orchestrator.server.server import Server
+from rigci.orchestrator.server.server import Server
 
 __all__ = ["Server"]

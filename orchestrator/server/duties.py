@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.config.server import from_environment
-from orchestrator.farm import Duty, Farm
-from orchestrator.forges.connect import connect, serves_git
-from orchestrator.forges.protocol import Forge
-from orchestrator.publish.follow import move_green_branch, publish, require_green_flows
-from orchestrator.pulls.outbox import Allowance, Sender
-from orchestrator.store import outbox, pulls
-from orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
-from orchestrator.store.pulls import PULL_CHANGED
-from orchestrator.triggers.poll import Watcher, poll_interval
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.config.server import from_environment
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.forges.connect import connect, serves_git
+from rigci.orchestrator.forges.protocol import Forge
+from rigci.orchestrator.publish.follow import move_green_branch, publish, require_green_flows
+from rigci.orchestrator.pulls.outbox import Allowance, Sender
+from rigci.orchestrator.store import outbox, pulls
+from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
+from rigci.orchestrator.store.pulls import PULL_CHANGED
+from rigci.orchestrator.triggers.poll import Watcher, poll_interval
 
 
 def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty]:

@@ -7,7 +7,7 @@ import threading
 import uvicorn
 from starlette.types import ASGIApp
 
-from flows.errors import RigciError
+from rigci.flows.errors import RigciError
 
 
 def bind(host: str, port: int) -> socket.socket:

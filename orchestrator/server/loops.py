@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from flows.errors import RigciError
-from orchestrator.farm import Duty, Farm
-from orchestrator.model.records import FARM
-from orchestrator.runs.cancel import abandon
-from orchestrator.store import duties, lab, runs
-from orchestrator.store.database import Signals
+from rigci.flows.errors import RigciError
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.model.records import FARM
+from rigci.orchestrator.runs.cancel import abandon
+from rigci.orchestrator.store import duties, lab, runs
+from rigci.orchestrator.store.database import Signals
 
 logger = logging.getLogger(__name__)
 

@@ -8,21 +8,21 @@ from typing import Self
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
-from flows import VERSION
-from orchestrator.api.app import create_app
-from orchestrator.config.server import ServerConfig
-from orchestrator.farm import Duty, Farm
-from orchestrator.lab.dispatch import Dispatcher
-from orchestrator.lab.secrets import warn_of_unset_secrets
-from orchestrator.model.records import FARM, Caller, Role
-from orchestrator.operations import duties as retention
-from orchestrator.runs.scheduler import Scheduler
-from orchestrator.server import loops
-from orchestrator.server.listener import Listener, bind
-from orchestrator.server.loops import Loop
-from orchestrator.store import tokens
-from orchestrator.store.database import DatabaseError
-from orchestrator.triage import judge
+from rigci import VERSION
+from rigci.orchestrator.api.app import create_app
+from rigci.orchestrator.config.server import ServerConfig
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.lab.dispatch import Dispatcher
+from rigci.orchestrator.lab.secrets import warn_of_unset_secrets
+from rigci.orchestrator.model.records import FARM, Caller, Role
+from rigci.orchestrator.operations import duties as retention
+from rigci.orchestrator.runs.scheduler import Scheduler
+from rigci.orchestrator.server import loops
+from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.server.loops import Loop
+from rigci.orchestrator.store import tokens
+from rigci.orchestrator.store.database import DatabaseError
+from rigci.orchestrator.triage import judge
 
 
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
@@ -31,7 +31,7 @@ def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     if not farm.local:
         duties += _farm_duties(farm)
     if pages:
-        from orchestrator import web
+        from rigci.orchestrator import web
 
         web.mount(app, farm)
     return duties
@@ -39,9 +39,9 @@ def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
 
 def _farm_duties(farm: Farm) -> list[Duty]:
     # Imported here, so that a local run does not wait for what it never uses.
-    from orchestrator.publish import alerts
-    from orchestrator.runs.cron import Cron
-    from orchestrator.server.duties import forge_duties
+    from rigci.orchestrator.publish import alerts
+    from rigci.orchestrator.runs.cron import Cron
+    from rigci.orchestrator.server.duties import forge_duties
 
     warn_of_unset_secrets(farm)
     schedules = [Cron(farm, repo).duty() for repo in farm.config.repos]

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from orchestrator.model.records import Run
-from orchestrator.store.database import Db, signal
-from orchestrator.store.tables.service import notices, watched
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.tables.service import notices, watched
 
 NOTICE = "notice"
 

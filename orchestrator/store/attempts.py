@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import Executable, bindparam, select, text
 
-from flows.errors import NotFoundError
-from flows.wire.status import Status
-from orchestrator.model.records import Attempt
-from orchestrator.store.database import Db
-from orchestrator.store.tables.runs import attempts, jobs, runs
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Attempt
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
 
 LIVE = text("live")
 

@@ -4,9 +4,9 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from flows.wire.record import Record
-from orchestrator.store.database import Db
-from orchestrator.store.tables.service import audit
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.service import audit
 
 
 class AuditEntry(Record):

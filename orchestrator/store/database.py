@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, create_engine, event, exc, func, make_url, select
 from sqlalchemy.engine import ExceptionContext
 
-from flows.errors import InputError, RigciError
+from rigci.flows.errors import InputError, RigciError
 
 SCHEDULE = "schedule"
 """A job is dirty, or a slot or device has come free."""

@@ -8,12 +8,12 @@ from typing import Any
 
 from sqlalchemy import MetaData, exc, func, inspect, select
 
-from flows import VERSION
-from flows.errors import InputError
-from orchestrator.store import migrations, tables
-from orchestrator.store.database import Database, Db
-from orchestrator.store.tables.columns import metadata
-from orchestrator.store.tables.service import leases
+from rigci import VERSION
+from rigci.flows.errors import InputError
+from rigci.orchestrator.store import migrations, tables
+from rigci.orchestrator.store.database import Database, Db
+from rigci.orchestrator.store.tables.columns import metadata
+from rigci.orchestrator.store.tables.service import leases
 
 Rows = list[dict[str, Any]]
 _ROWS_AT_ONCE = 2000

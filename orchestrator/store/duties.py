@@ -4,8 +4,8 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from orchestrator.store.database import Db
-from orchestrator.store.tables.service import cursors, leases
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.service import cursors, leases
 
 _LEADER = leases.c.name == "leader"
 

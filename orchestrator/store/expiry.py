@@ -9,14 +9,14 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import exists, or_, select, text
 
-from flows.aging import Cutoff
-from flows.wire.status import Status
-from orchestrator.model.records import Attempt, Purpose
-from orchestrator.store.database import Db
-from orchestrator.store.tables.history import bisections, experiments
-from orchestrator.store.tables.pulls import pulls
-from orchestrator.store.tables.runs import attempts, jobs, results, runs
-from orchestrator.store.tables.service import notices
+from rigci.flows.aging import Cutoff
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Attempt, Purpose
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.history import bisections, experiments
+from rigci.orchestrator.store.tables.pulls import pulls
+from rigci.orchestrator.store.tables.runs import attempts, jobs, results, runs
+from rigci.orchestrator.store.tables.service import notices
 
 TRIES_AT_ONCE = 5000
 _RUNS_AT_ONCE = 20

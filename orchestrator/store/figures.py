@@ -16,12 +16,12 @@ from sqlalchemy import (
     union_all,
 )
 
-from flows.wire.status import Reason, Status
-from orchestrator.store.attempts import LIVE
-from orchestrator.store.database import Db
-from orchestrator.store.listings import latest_runs
-from orchestrator.store.tables.pulls import deliveries, outbox
-from orchestrator.store.tables.runs import attempts, jobs, queue, runs
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.store.attempts import LIVE
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.listings import latest_runs
+from rigci.orchestrator.store.tables.pulls import deliveries, outbox
+from rigci.orchestrator.store.tables.runs import attempts, jobs, queue, runs
 
 Counts = dict[tuple[str, ...], float]
 """By the values of their labels."""

@@ -10,14 +10,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, Select, func, select, true
 
-from flows.wire.cases import CaseStatus, Counts, overall
-from flows.wire.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
-from flows.wire.status import Status
-from orchestrator.model.records import Purpose
-from orchestrator.store.database import Db
-from orchestrator.store.tables.columns import hash_key
-from orchestrator.store.tables.history import mutes, series
-from orchestrator.store.tables.runs import attempts, jobs, results, runs
+from rigci.flows.wire.cases import CaseStatus, Counts, overall
+from rigci.flows.wire.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Purpose
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.columns import hash_key
+from rigci.orchestrator.store.tables.history import mutes, series
+from rigci.orchestrator.store.tables.runs import attempts, jobs, results, runs
 
 Repos = Collection[str] | None
 

@@ -4,11 +4,11 @@ from datetime import datetime
 
 from sqlalchemy import or_, select
 
-from flows.errors import ConflictError, NotFoundError
-from flows.wire.record import Record
-from orchestrator.store import audit, pulls
-from orchestrator.store.database import Db
-from orchestrator.store.tables.pulls import incidents
+from rigci.flows.errors import ConflictError, NotFoundError
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.store import audit, pulls
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.pulls import incidents
 
 
 class Incident(Record):

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import Executable, bindparam, select, text
 
-from flows.errors import NotFoundError
-from flows.wire.status import Status
-from orchestrator.model.records import Job, Stage
-from orchestrator.store.database import SCHEDULE, Db, signal
-from orchestrator.store.tables.runs import jobs, needs, shard_durations
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Job, Stage
+from rigci.orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.orchestrator.store.tables.runs import jobs, needs, shard_durations
 
 _ID = bindparam("job_id", type_=jobs.c.id.type)
 _GET = select(jobs).where(jobs.c.id == _ID)

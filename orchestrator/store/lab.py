@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import Executable, bindparam, exists, func, or_, select
 
-from orchestrator.model.records import Device, Worker
-from orchestrator.store.attempts import LIVE
-from orchestrator.store.database import Db
-from orchestrator.store.tables.runs import attempts
-from orchestrator.store.tables.service import devices, workers
+from rigci.orchestrator.model.records import Device, Worker
+from rigci.orchestrator.store.attempts import LIVE
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.runs import attempts
+from rigci.orchestrator.store.tables.service import devices, workers
 
 _SCOPE = bindparam("in_scope", type_=workers.c.scope.type)
 _THE_WORKER = (workers.c.scope == _SCOPE, workers.c.name == bindparam("named"))

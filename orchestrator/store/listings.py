@@ -8,16 +8,16 @@ from typing import Any
 
 from sqlalchemy import Executable, Select, and_, case, func, or_, select
 
-from flows.errors import NotFoundError
-from flows.wire.cases import CaseStatus, Try
-from flows.wire.status import Status
-from orchestrator.model.records import Purpose, Run
-from orchestrator.store import runs as run_queries
-from orchestrator.store.database import Db
-from orchestrator.store.results import NO_PULL, as_try
-from orchestrator.store.tables.history import bisections
-from orchestrator.store.tables.pulls import pulls
-from orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.cases import CaseStatus, Try
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Purpose, Run
+from rigci.orchestrator.store import runs as run_queries
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.results import NO_PULL, as_try
+from rigci.orchestrator.store.tables.history import bisections
+from rigci.orchestrator.store.tables.pulls import pulls
+from rigci.orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
 
 _PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, NO_PULL, ~runs.c.fork)

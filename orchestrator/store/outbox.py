@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import case, null, select
 
-from orchestrator.store.database import Db, signal
-from orchestrator.store.tables.pulls import outbox
+from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.tables.pulls import outbox
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, func, select, text
 
-from orchestrator.store import audit
-from orchestrator.store.database import Db, signal
-from orchestrator.store.tables.pulls import deliveries, pulls, refs
-from orchestrator.store.tables.runs import artifacts
-from orchestrator.store.tables.service import approvals
+from rigci.orchestrator.store import audit
+from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.tables.pulls import deliveries, pulls, refs
+from rigci.orchestrator.store.tables.runs import artifacts
+from rigci.orchestrator.store.tables.service import approvals
 
 PULL_CHANGED = "pull-changed"
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Executable, bindparam, func, select, type_coerce
 
-from orchestrator.model.records import Demand, Entry
-from orchestrator.store.database import Db
-from orchestrator.store.tables.runs import jobs, queue, runs
+from rigci.orchestrator.model.records import Demand, Entry
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.runs import jobs, queue, runs
 
 _IN_SCOPE = queue.c.scope == bindparam("in_scope")
 _IN_LINE = (_IN_SCOPE, queue.c.demand == bindparam("in_line"))

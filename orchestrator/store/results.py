@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 
-from flows.wire.cases import Case, CaseStatus, Try
-from flows.wire.spec import Artifact, Trust
-from flows.wire.status import Status
-from orchestrator.model.records import Attempt, Job, Purpose, Run, Stage
-from orchestrator.store import jobs as job_queries
-from orchestrator.store import runs as run_queries
-from orchestrator.store.database import Db
-from orchestrator.store.tables.columns import hash_key
-from orchestrator.store.tables.history import withdrawals
-from orchestrator.store.tables.runs import artifacts, jobs, results, runs
+from rigci.flows.wire.cases import Case, CaseStatus, Try
+from rigci.flows.wire.spec import Artifact, Trust
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Attempt, Job, Purpose, Run, Stage
+from rigci.orchestrator.store import jobs as job_queries
+from rigci.orchestrator.store import runs as run_queries
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.columns import hash_key
+from rigci.orchestrator.store.tables.history import withdrawals
+from rigci.orchestrator.store.tables.runs import artifacts, jobs, results, runs
 
 _LARGEST = 2**62
 

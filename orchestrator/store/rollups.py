@@ -9,14 +9,14 @@ from functools import cache
 from sqlalchemy import Executable, bindparam, case, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from flows.wire.cases import CaseStatus
-from flows.wire.spec import JobSpec
-from orchestrator.model.records import Run
-from orchestrator.model.triage import RECENT_RUNS, Hardware, History
-from orchestrator.store import runs
-from orchestrator.store.database import Db
-from orchestrator.store.tables.columns import hash_key
-from orchestrator.store.tables.history import flakes, series
+from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.spec import JobSpec
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.model.triage import RECENT_RUNS, Hardware, History
+from rigci.orchestrator.store import runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.columns import hash_key
+from rigci.orchestrator.store.tables.history import flakes, series
 
 _NEW_WEIGHT = 0.3
 _DOUBTED = timedelta(days=7)

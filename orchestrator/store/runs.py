@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, case, func, select
 
-from flows.errors import NotFoundError
-from flows.wire.status import Status
-from orchestrator.model.records import Purpose, Run
-from orchestrator.store.database import RUN_CHANGED, Db, signal
-from orchestrator.store.tables.runs import runs
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Purpose, Run
+from rigci.orchestrator.store.database import RUN_CHANGED, Db, signal
+from rigci.orchestrator.store.tables.runs import runs
 
 _GET = select(runs).where(runs.c.id == bindparam("id"))
 _INSERT = runs.insert().returning(runs.c.id)

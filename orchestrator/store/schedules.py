@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from orchestrator.store.database import Db
-from orchestrator.store.tables.service import schedules
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.service import schedules
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

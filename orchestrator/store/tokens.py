@@ -7,12 +7,12 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, select
 
-from flows.errors import ConflictError, InputError, NotFoundError
-from flows.wire.record import Record
-from orchestrator.model.records import Caller, Role
-from orchestrator.store import audit
-from orchestrator.store.database import Db
-from orchestrator.store.tables.service import tokens
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.model.records import Caller, Role
+from rigci.orchestrator.store import audit
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.service import tokens
 
 _ACTIVE = tokens.c.revoked.is_(None)
 _BEARER = select(tokens.c.name, tokens.c.role).where(

@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import bindparam, exists, or_, select, text
 
-from orchestrator.model.records import Purpose, Run, Stage
-from orchestrator.model.triage import Experiment, Mark, Unavailable
-from orchestrator.store import runs as run_queries
-from orchestrator.store.database import Db, signal
-from orchestrator.store.tables.history import bisections, experiments, inquiries
-from orchestrator.store.tables.runs import attempts, jobs, runs
+from rigci.orchestrator.model.records import Purpose, Run, Stage
+from rigci.orchestrator.model.triage import Experiment, Mark, Unavailable
+from rigci.orchestrator.store import runs as run_queries
+from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.tables.history import bisections, experiments, inquiries
+from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
 
 TRIAGE = "triage"
 """The topic that says that a job awaits its verdicts, or that a bisection was asked for."""

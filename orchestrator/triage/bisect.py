@@ -3,23 +3,23 @@
 import logging
 from dataclasses import replace
 
-from flows.errors import ConflictError, NotFoundError
-from flows.wire.history import BisectionReport
-from flows.wire.spec import Selection
-from flows.wire.status import Status, Verdict
-from orchestrator.farm import Farm
-from orchestrator.model.records import Job, Priority, Purpose, Run
-from orchestrator.model.triage import Mark, Unavailable
-from orchestrator.runs.plan import Draft
-from orchestrator.store import jobs, results, rollups, runs, triage
-from orchestrator.store.database import DatabaseError, Db, signal
-from orchestrator.store.triage import TRIAGE, Bisection
-from orchestrator.triage import experiments
-from orchestrator.triage.experiments import draft_counterpart, hidden_origin, stored_readings
-from orchestrator.triage.results import Reading, hardware_of, step_names
-from orchestrator.triage.rules.bisect import Found, mark_step, mark_tests, next_step
-from orchestrator.triage.rules.holders import is_selectable, with_holders
-from orchestrator.triage.rules.messages import symptom
+from rigci.flows.errors import ConflictError, NotFoundError
+from rigci.flows.wire.history import BisectionReport
+from rigci.flows.wire.spec import Selection
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Job, Priority, Purpose, Run
+from rigci.orchestrator.model.triage import Mark, Unavailable
+from rigci.orchestrator.runs.plan import Draft
+from rigci.orchestrator.store import jobs, results, rollups, runs, triage
+from rigci.orchestrator.store.database import DatabaseError, Db, signal
+from rigci.orchestrator.store.triage import TRIAGE, Bisection
+from rigci.orchestrator.triage import experiments
+from rigci.orchestrator.triage.experiments import draft_counterpart, hidden_origin, stored_readings
+from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
+from rigci.orchestrator.triage.rules.bisect import Found, mark_step, mark_tests, next_step
+from rigci.orchestrator.triage.rules.holders import is_selectable, with_holders
+from rigci.orchestrator.triage.rules.messages import symptom
 
 DEPTH = 5000
 """How many commits back it looks."""

@@ -4,20 +4,20 @@ import hashlib
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from flows.errors import InputError, NotFoundError
-from flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection, StepKind
-from flows.wire.status import Reason, Status
-from orchestrator.farm import Farm
-from orchestrator.lab.secrets import granted_secrets
-from orchestrator.model.records import FARM, Job, Origin, Purpose, Run, Stage
-from orchestrator.model.triage import Hardware, Unavailable
-from orchestrator.runs.advance import artifacts_of
-from orchestrator.runs.create import create_run, origin_of
-from orchestrator.runs.plan import Draft, draft_run
-from orchestrator.store import jobs, lab, results, runs
-from orchestrator.store.database import Db
-from orchestrator.triage.results import Reading
-from orchestrator.triage.rules.messages import headline
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection, StepKind
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.secrets import granted_secrets
+from rigci.orchestrator.model.records import FARM, Job, Origin, Purpose, Run, Stage
+from rigci.orchestrator.model.triage import Hardware, Unavailable
+from rigci.orchestrator.runs.advance import artifacts_of
+from rigci.orchestrator.runs.create import create_run, origin_of
+from rigci.orchestrator.runs.plan import Draft, draft_run
+from rigci.orchestrator.store import jobs, lab, results, runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.triage.results import Reading
+from rigci.orchestrator.triage.rules.messages import headline
 
 
 def hidden_origin(run: Run) -> Origin:

@@ -4,22 +4,22 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from flows.wire.cases import CaseStatus
-from flows.wire.status import Status
-from orchestrator.farm import Farm
-from orchestrator.lab.placement import could_serve
-from orchestrator.lab.queue import entry_for
-from orchestrator.lab.secrets import granted_secrets
-from orchestrator.model.records import Run
-from orchestrator.model.triage import Experiment, Hardware, History, Unavailable
-from orchestrator.runs.plan import Draft, latest_target
-from orchestrator.store import history, lab, results, rollups, runs
-from orchestrator.store.database import Db
-from orchestrator.store.triage import Request
-from orchestrator.triage.experiments import outcome, stored_readings
-from orchestrator.triage.results import Reading, hardware_of
-from orchestrator.triage.rules.facts import Answer, Facts
-from orchestrator.triage.rules.holders import with_holders
+from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.placement import could_serve
+from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.lab.secrets import granted_secrets
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.model.triage import Experiment, Hardware, History, Unavailable
+from rigci.orchestrator.runs.plan import Draft, latest_target
+from rigci.orchestrator.store import history, lab, results, rollups, runs
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.triage import Request
+from rigci.orchestrator.triage.experiments import outcome, stored_readings
+from rigci.orchestrator.triage.results import Reading, hardware_of
+from rigci.orchestrator.triage.rules.facts import Answer, Facts
+from rigci.orchestrator.triage.rules.holders import with_holders
 
 _COMMITS = 1000
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 
-from flows.errors import InputError
-from flows.flow import match_push
-from flows.loader import FLOW_FOLDER
-from flows.plan import plan
-from flows.wire.history import Green
-from flows.wire.status import Event, Status
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import GitError, Mirror
-from orchestrator.model.records import Run
-from orchestrator.store import jobs, listings
-from orchestrator.store.database import Db
+from rigci.flows.errors import InputError
+from rigci.flows.flow import match_push
+from rigci.flows.loader import FLOW_FOLDER
+from rigci.flows.plan import plan
+from rigci.flows.wire.history import Green
+from rigci.flows.wire.status import Event, Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.store import jobs, listings
+from rigci.orchestrator.store.database import Db
 
 DEPTH = 5000
 _AT_ONCE = 100

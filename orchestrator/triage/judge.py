@@ -8,25 +8,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from flows.wire.report import Findings
-from flows.wire.status import Reason, Status, Verdict
-from orchestrator.farm import Duty, Farm
-from orchestrator.model.records import Attempt, Job, Judgement, Purpose, Run, Stage
-from orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
-from orchestrator.runs.advance import conclude, end_if_done
-from orchestrator.runs.cancel import cancel
-from orchestrator.runs.plan import Draft
-from orchestrator.store import attempts, jobs, results, rollups, runs, triage
-from orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
-from orchestrator.triage import bisect, experiments, verdicts
-from orchestrator.triage.experiments import Wish, base_origin, draft_counterpart
-from orchestrator.triage.gather import Casefile, fixes, last_full_result
-from orchestrator.triage.green import speaks_for_trunk
-from orchestrator.triage.quarantine import quarantine, redo_withdrawn
-from orchestrator.triage.results import Reading, hardware_of, step_names
-from orchestrator.triage.rules.decide import Decision, decide
-from orchestrator.triage.rules.facts import Facts
-from orchestrator.triage.verdicts import counted, judgement
+from rigci.flows.wire.report import Findings
+from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.model.records import Attempt, Job, Judgement, Purpose, Run, Stage
+from rigci.orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
+from rigci.orchestrator.runs.advance import conclude, end_if_done
+from rigci.orchestrator.runs.cancel import cancel
+from rigci.orchestrator.runs.plan import Draft
+from rigci.orchestrator.store import attempts, jobs, results, rollups, runs, triage
+from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
+from rigci.orchestrator.triage import bisect, experiments, verdicts
+from rigci.orchestrator.triage.experiments import Wish, base_origin, draft_counterpart
+from rigci.orchestrator.triage.gather import Casefile, fixes, last_full_result
+from rigci.orchestrator.triage.green import speaks_for_trunk
+from rigci.orchestrator.triage.quarantine import quarantine, redo_withdrawn
+from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
+from rigci.orchestrator.triage.rules.decide import Decision, decide
+from rigci.orchestrator.triage.rules.facts import Facts
+from rigci.orchestrator.triage.verdicts import counted, judgement
 
 
 def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) -> Judgement | None:

@@ -2,11 +2,11 @@
 
 from datetime import UTC
 
-from flows.errors import InputError, NotFoundError
-from flows.wire.history import Mute, MuteRequest
-from orchestrator.farm import Farm
-from orchestrator.store import audit, history
-from orchestrator.store.database import Db
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.wire.history import Mute, MuteRequest
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.store import audit, history
+from rigci.orchestrator.store.database import Db
 
 
 def mute(farm: Farm, db: Db, wish: MuteRequest, actor: str) -> Mute:

@@ -1,11 +1,11 @@
 """Quarantining a bad device, and taking back what it has said."""
 
-from flows.wire.status import Reason, Status
-from orchestrator.farm import Farm
-from orchestrator.lab.devices import _known
-from orchestrator.model.records import Stage
-from orchestrator.store import attempts, audit, jobs, lab, results, rollups, triage
-from orchestrator.store.database import Db
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.devices import _known
+from rigci.orchestrator.model.records import Stage
+from rigci.orchestrator.store import attempts, audit, jobs, lab, results, rollups, triage
+from rigci.orchestrator.store.database import Db
 
 
 def withdraw_evidence(farm: Farm, db: Db, serial: str, reason: str) -> None:

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from flows.wire.cases import CaseStatus, Try, overall
-from flows.wire.outcome import ErrorLine, StepResult
-from flows.wire.spec import JobDefinition, StepKind
-from flows.wire.status import Reason, Status
-from orchestrator.model.records import Attempt, Job
-from orchestrator.model.triage import Hardware
-from orchestrator.store import attempts, results
-from orchestrator.store.database import Db
-from orchestrator.store.results import Brief
-from orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
+from rigci.flows.wire.cases import CaseStatus, Try, overall
+from rigci.flows.wire.outcome import ErrorLine, StepResult
+from rigci.flows.wire.spec import JobDefinition, StepKind
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.model.records import Attempt, Job
+from rigci.orchestrator.model.triage import Hardware
+from rigci.orchestrator.store import attempts, results
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.results import Brief
+from rigci.orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
 
 _ONLY_PREPARE = (StepKind.DEPLOY, StepKind.PULL, StepKind.LOCATE, "upload")
 

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from flows.wire.cases import Case, CaseStatus, Counts
-from flows.wire.report import Failure, Findings, GroupCounts
-from flows.wire.status import Reason, Status, Verdict, worst
-from orchestrator.model.records import Attempt, Judgement
-from orchestrator.model.triage import Hardware
-from orchestrator.store.rollups import Sample
-from orchestrator.triage.results import Reading, Tested, hardware_of
-from orchestrator.triage.rules.decide import Decision
-from orchestrator.triage.rules.holders import stands_for_tests, with_holders
-from orchestrator.triage.rules.messages import symptom
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.flows.wire.report import Failure, Findings, GroupCounts
+from rigci.flows.wire.status import Reason, Status, Verdict, worst
+from rigci.orchestrator.model.records import Attempt, Judgement
+from rigci.orchestrator.model.triage import Hardware
+from rigci.orchestrator.store.rollups import Sample
+from rigci.orchestrator.triage.results import Reading, Tested, hardware_of
+from rigci.orchestrator.triage.rules.decide import Decision
+from rigci.orchestrator.triage.rules.holders import stands_for_tests, with_holders
+from rigci.orchestrator.triage.rules.messages import symptom
 
 _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 

@@ -5,23 +5,23 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
-from flows.errors import InputError
-from flows.wire.status import Event, Status
-from flows.yamlfile import suggest
-from orchestrator.farm import Farm
-from orchestrator.forges.protocol import Comment, Forge, ForgeRefusedError
-from orchestrator.model.records import Purpose, Run
-from orchestrator.pulls import commands, outbox
-from orchestrator.pulls.commands import Command, Verb
-from orchestrator.pulls.outbox import CommentText, Gist, NewLabel, Post, Urgency
-from orchestrator.pulls.state import PullState, Waiver
-from orchestrator.pulls.view import standing_runs
-from orchestrator.reports.markdown import code, join, text
-from orchestrator.reports.wording import shorten
-from orchestrator.runs import create
-from orchestrator.runs.cancel import cancel
-from orchestrator.store import audit, runs
-from orchestrator.triggers import pulls
+from rigci.flows.errors import InputError
+from rigci.flows.wire.status import Event, Status
+from rigci.flows.yamlfile import suggest
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.protocol import Comment, Forge, ForgeRefusedError
+from rigci.orchestrator.model.records import Purpose, Run
+from rigci.orchestrator.pulls import commands, outbox
+from rigci.orchestrator.pulls.commands import Command, Verb
+from rigci.orchestrator.pulls.outbox import CommentText, Gist, NewLabel, Post, Urgency
+from rigci.orchestrator.pulls.state import PullState, Waiver
+from rigci.orchestrator.pulls.view import standing_runs
+from rigci.orchestrator.reports.markdown import code, join, text
+from rigci.orchestrator.reports.wording import shorten
+from rigci.orchestrator.runs import create
+from rigci.orchestrator.runs.cancel import cancel
+from rigci.orchestrator.store import audit, runs
+from rigci.orchestrator.triggers import pulls
 
 OLDEST_COMMAND = timedelta(days=7)
 REPLIES_TO_READERS = 10

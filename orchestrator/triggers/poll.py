@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 
-from flows.errors import RigciError
-from flows.loader import is_flow_path
-from orchestrator.config.server import RepoConfig
-from orchestrator.farm import Farm
-from orchestrator.forges.protocol import Forge, ForgeUnavailableError, Pull
-from orchestrator.forges.webhooks import Hint
-from orchestrator.pulls.state import QUEUE_PREFIX, PullState
-from orchestrator.store import pulls
-from orchestrator.triggers import pushes
-from orchestrator.triggers.bot import Bot
-from orchestrator.triggers.pulls import look_at_merge_group, look_at_pull, stored
+from rigci.flows.errors import RigciError
+from rigci.flows.loader import is_flow_path
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.protocol import Forge, ForgeUnavailableError, Pull
+from rigci.orchestrator.forges.webhooks import Hint
+from rigci.orchestrator.pulls.state import QUEUE_PREFIX, PullState
+from rigci.orchestrator.store import pulls
+from rigci.orchestrator.triggers import pushes
+from rigci.orchestrator.triggers.bot import Bot
+from rigci.orchestrator.triggers.pulls import look_at_merge_group, look_at_pull, stored
 
 log = logging.getLogger(__name__)
 IDLE = timedelta(days=7)

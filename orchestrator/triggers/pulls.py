@@ -2,20 +2,20 @@
 
 import re
 
-from flows.errors import NotFoundError
-from flows.wire.status import Event
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import Mirror
-from orchestrator.forges.protocol import Forge, ForgeError, ForgeRefusedError, Pull
-from orchestrator.model.records import Origin, Purpose
-from orchestrator.pulls.checks import inspect_flows, inspect_rules
-from orchestrator.pulls.state import QUEUE_PREFIX, PullState
-from orchestrator.pulls.view import standing_runs
-from orchestrator.runs.cancel import cancel
-from orchestrator.runs.create import create_run
-from orchestrator.runs.plan import draft_or_problem
-from orchestrator.store import pulls, runs
-from orchestrator.store.database import Db
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.forges.protocol import Forge, ForgeError, ForgeRefusedError, Pull
+from rigci.orchestrator.model.records import Origin, Purpose
+from rigci.orchestrator.pulls.checks import inspect_flows, inspect_rules
+from rigci.orchestrator.pulls.state import QUEUE_PREFIX, PullState
+from rigci.orchestrator.pulls.view import standing_runs
+from rigci.orchestrator.runs.cancel import cancel
+from rigci.orchestrator.runs.create import create_run
+from rigci.orchestrator.runs.plan import draft_or_problem
+from rigci.orchestrator.store import pulls, runs
+from rigci.orchestrator.store.database import Db
 
 _MERGE_GROUP = re.compile(rf"{QUEUE_PREFIX}(.+)/pr-(\d{{1,9}})-\w+")
 

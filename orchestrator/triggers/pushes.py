@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from flows.errors import InputError
-from flows.flow import match_push
-from flows.loader import FLOW_FOLDER
-from flows.wire.status import Event
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import GitError
-from orchestrator.model.records import Origin, Priority, Purpose
-from orchestrator.runs.cancel import cancel
-from orchestrator.runs.create import create_run
-from orchestrator.runs.plan import Draft, draft_or_problem
-from orchestrator.store import pulls, runs
+from rigci.flows.errors import InputError
+from rigci.flows.flow import match_push
+from rigci.flows.loader import FLOW_FOLDER
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import GitError
+from rigci.orchestrator.model.records import Origin, Priority, Purpose
+from rigci.orchestrator.runs.cancel import cancel
+from rigci.orchestrator.runs.create import create_run
+from rigci.orchestrator.runs.plan import Draft, draft_or_problem
+from rigci.orchestrator.store import pulls, runs
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from fastapi import FastAPI
 
-from orchestrator.api.errors import HANDLED
-from orchestrator.farm import Farm
-from orchestrator.web import (
+from rigci.orchestrator.api.errors import HANDLED
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.web import (
     actions,
     artifacts,
     jobs,
@@ -16,7 +16,7 @@ from orchestrator.web import (
     signin,
     tests,
 )
-from orchestrator.web.visits import Tickets
+from rigci.orchestrator.web.visits import Tickets
 
 PARTS = (runs, jobs, artifacts, repos, pulls, tests, lab, actions, signin, responses)
 

@@ -7,20 +7,20 @@ from typing import Literal, TypeVar
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
-from flows.errors import InputError
-from flows.fields import parse_duration
-from flows.wire.history import MuteRequest
-from flows.wire.lab import Reservation
-from flows.wire.record import Record
-from flows.wire.spec import RunRequest
-from flows.yamlfile import BadValueError
-from orchestrator.api.access import RowId
-from orchestrator.lab import devices
-from orchestrator.reports.html.render import query
-from orchestrator.runs import cancel, create, cron
-from orchestrator.triage import bisect, mutes, quarantine
-from orchestrator.web.responses import redirect
-from orchestrator.web.visits import Form, ReadableRepo, TheVisit
+from rigci.flows.errors import InputError
+from rigci.flows.fields import parse_duration
+from rigci.flows.wire.history import MuteRequest
+from rigci.flows.wire.lab import Reservation
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.spec import RunRequest
+from rigci.flows.yamlfile import BadValueError
+from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.lab import devices
+from rigci.orchestrator.reports.html.render import query
+from rigci.orchestrator.runs import cancel, create, cron
+from rigci.orchestrator.triage import bisect, mutes, quarantine
+from rigci.orchestrator.web.responses import redirect
+from rigci.orchestrator.web.visits import Form, ReadableRepo, TheVisit
 
 router = APIRouter()
 

@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from flows.errors import NotAllowedError, NotFoundError
-from orchestrator.api.access import RowId
-from orchestrator.api.files import BYTES, INERT, BlobResponse, artifact_file
-from orchestrator.model.records import Caller, Role
-from orchestrator.store import jobs, listings, runs
-from orchestrator.web.responses import TYPES, page
-from orchestrator.web.visits import PREVIEW, Skip, TheVisit, Visit, holder
+from rigci.flows.errors import NotAllowedError, NotFoundError
+from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.api.files import BYTES, INERT, BlobResponse, artifact_file
+from rigci.orchestrator.model.records import Caller, Role
+from rigci.orchestrator.store import jobs, listings, runs
+from rigci.orchestrator.web.responses import TYPES, page
+from rigci.orchestrator.web.visits import PREVIEW, Skip, TheVisit, Visit, holder
 
 router = APIRouter()
 

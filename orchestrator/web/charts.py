@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from flows.wire.history import Execution
-from flows.wire.status import Reason, Status
-from orchestrator.store.figures import Measured
+from rigci.flows.wire.history import Execution
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.store.figures import Measured
 
 _MARGIN = 3
 

@@ -5,22 +5,22 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from flows.errors import NotFoundError
-from flows.wire.cases import CaseStatus
-from flows.wire.report import AttemptReport, JobReport
-from flows.wire.status import Status
-from orchestrator.api.access import RowId
-from orchestrator.api.files import INERT
-from orchestrator.model.records import Attempt
-from orchestrator.operations.retention import is_expired
-from orchestrator.reports.html.render import summaries
-from orchestrator.reports.html.run import cards
-from orchestrator.reports.run import run_reports
-from orchestrator.store import attempts, jobs, listings, runs
-from orchestrator.web.logs import excerpt, folds, search
-from orchestrator.web.places import first_error, of_test
-from orchestrator.web.responses import page
-from orchestrator.web.visits import Number, Skip, TheVisit, Visit
+from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.report import AttemptReport, JobReport
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.api.files import INERT
+from rigci.orchestrator.model.records import Attempt
+from rigci.orchestrator.operations.retention import is_expired
+from rigci.orchestrator.reports.html.render import summaries
+from rigci.orchestrator.reports.html.run import cards
+from rigci.orchestrator.reports.run import run_reports
+from rigci.orchestrator.store import attempts, jobs, listings, runs
+from rigci.orchestrator.web.logs import excerpt, folds, search
+from rigci.orchestrator.web.places import first_error, of_test
+from rigci.orchestrator.web.responses import page
+from rigci.orchestrator.web.visits import Number, Skip, TheVisit, Visit
 
 router = APIRouter()
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from flows.wire.outcome import StepResult
-from flows.wire.report import AttemptReport
-from flows.wire.status import Status
-from orchestrator.files.logs import Log
-from orchestrator.reports.wording import printable
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.report import AttemptReport
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.reports.wording import printable
 
 _CODE = re.compile(r"\x1b\[([0-9;:]{0,60})m")
 

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from flows.excerpts import place_of
-from flows.wire.report import AttemptReport, Failure
-from flows.wire.status import Status
-from orchestrator.files.logs import Log
-from orchestrator.reports.digest import told_once
-from orchestrator.reports.wording import printable
+from rigci.flows.excerpts import place_of
+from rigci.flows.wire.report import AttemptReport, Failure
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.reports.digest import told_once
+from rigci.orchestrator.reports.wording import printable
 
 _HEADINGS = [
     re.compile(pattern)

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Response
 
-from orchestrator.api.access import RowId
-from orchestrator.model.records import Run
-from orchestrator.pulls.state import PullState
-from orchestrator.pulls.view import aggregate, other_runs, pull_view
-from orchestrator.reports.html.run import cards
-from orchestrator.store import listings
-from orchestrator.web.responses import page
-from orchestrator.web.visits import ReadableRepo, Skip, TheVisit
+from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.pulls.state import PullState
+from rigci.orchestrator.pulls.view import aggregate, other_runs, pull_view
+from rigci.orchestrator.reports.html.run import cards
+from rigci.orchestrator.store import listings
+from rigci.orchestrator.web.responses import page
+from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit
 
 router = APIRouter()
 

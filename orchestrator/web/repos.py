@@ -7,17 +7,17 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter, Response
 
-from flows.wire.status import Status
-from orchestrator.farm import Farm
-from orchestrator.files.mirrors import GitError
-from orchestrator.store import incidents, listings
-from orchestrator.store.figures import trend
-from orchestrator.store.incidents import Incident
-from orchestrator.store.listings import Cell, Change, Culprit
-from orchestrator.triage.green import last_green, trunk
-from orchestrator.web.charts import trend_charts
-from orchestrator.web.responses import page
-from orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Visit
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import GitError
+from rigci.orchestrator.store import incidents, listings
+from rigci.orchestrator.store.figures import trend
+from rigci.orchestrator.store.incidents import Incident
+from rigci.orchestrator.store.listings import Cell, Change, Culprit
+from rigci.orchestrator.triage.green import last_green, trunk
+from rigci.orchestrator.web.charts import trend_charts
+from rigci.orchestrator.web.responses import page
+from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Visit
 
 COMMITS = 30
 

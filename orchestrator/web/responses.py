@@ -9,9 +9,9 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from flows.errors import NotFoundError
-from orchestrator.reports.html.render import STYLE, environment
-from orchestrator.web.visits import Visit
+from rigci.flows.errors import NotFoundError
+from rigci.orchestrator.reports.html.render import STYLE, environment
+from rigci.orchestrator.web.visits import Visit
 
 router = APIRouter()
 

@@ -4,15 +4,15 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from flows.wire.status import Status
-from orchestrator.api.access import RowId, readable_repos
-from orchestrator.model.records import Purpose
-from orchestrator.reports.html.run import cards, run_view
-from orchestrator.reports.run import run_reports
-from orchestrator.store import incidents, listings, runs
-from orchestrator.triage import bisect
-from orchestrator.web.responses import page
-from orchestrator.web.visits import Number, ReadableRepo, Skip, TheVisit
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.api.access import RowId, readable_repos
+from rigci.orchestrator.model.records import Purpose
+from rigci.orchestrator.reports.html.run import cards, run_view
+from rigci.orchestrator.reports.run import run_reports
+from rigci.orchestrator.store import incidents, listings, runs
+from rigci.orchestrator.triage import bisect
+from rigci.orchestrator.web.responses import page
+from rigci.orchestrator.web.visits import Number, ReadableRepo, Skip, TheVisit
 
 router = APIRouter()
 

@@ -7,13 +7,13 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 
-from flows.errors import NotAllowedError, RigciError
-from orchestrator.api import access
-from orchestrator.api.errors import as_json, describe
-from orchestrator.model.records import Role
-from orchestrator.store import tokens
-from orchestrator.web.responses import page, redirect
-from orchestrator.web.visits import COOKIE, SESSION, Form, TheVisit, Visit, recognise
+from rigci.flows.errors import NotAllowedError, RigciError
+from rigci.orchestrator.api import access
+from rigci.orchestrator.api.errors import as_json, describe
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import tokens
+from rigci.orchestrator.web.responses import page, redirect
+from rigci.orchestrator.web.visits import COOKIE, SESSION, Form, TheVisit, Visit, recognise
 
 router = APIRouter()
 

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from flows.wire.history import Execution
-from orchestrator.store import history
-from orchestrator.triage.mutes import unknown_test
-from orchestrator.web.charts import duration_charts
-from orchestrator.web.responses import page
-from orchestrator.web.visits import ReadableRepo, TheVisit
+from rigci.flows.wire.history import Execution
+from rigci.orchestrator.store import history
+from rigci.orchestrator.triage.mutes import unknown_test
+from rigci.orchestrator.web.charts import duration_charts
+from rigci.orchestrator.web.responses import page
+from rigci.orchestrator.web.visits import ReadableRepo, TheVisit
 
 router = APIRouter()
 

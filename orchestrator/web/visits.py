@@ -18,11 +18,11 @@ import jwt
 from fastapi import Depends, Query, Request
 from filelock import FileLock
 
-from flows.errors import InputError, NotAllowedError, NotFoundError
-from orchestrator.api import access
-from orchestrator.farm import Farm
-from orchestrator.model.records import Caller, Role
-from orchestrator.store import lab, listings, tokens
+from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
+from rigci.orchestrator.api import access
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Caller, Role
+from rigci.orchestrator.store import lab, listings, tokens
 
 SESSION = timedelta(days=14)
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from flows.errors import RigciError
+from rigci.flows.errors import RigciError
 from rigci.output import JsonFlag, note, print_json, say
 
 app = typer.Typer()
@@ -35,7 +35,7 @@ def demo(
     from rigci.demo.story import SOCS, Story
     from rigci.home import home
     from rigci.local import local_farm
-    from workers.devices.rack import local_devices
+    from rigci.workers.devices.rack import local_devices
 
     # Jobs must use the Python whose packages were just checked, whatever else is on PATH.
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])

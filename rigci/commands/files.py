@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import InputError, NotFoundError
-from orchestrator.reports.wording import one_line
 from rigci.commands.runs import RunId
 from rigci.connect import connect
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.orchestrator.reports.wording import one_line
 from rigci.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flows.errors import InputError
-from orchestrator.reports.wording import plural
+from rigci.flows.errors import InputError
+from rigci.orchestrator.reports.wording import plural
 from rigci.output import JsonFlag, note, print_json, say
 
 app = typer.Typer()
@@ -23,8 +23,8 @@ def init(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a stack's ready flows into .rigci/."""
-    from flows.library import STACKS, stack_files, write_files
-    from flows.loader import FLOW_FOLDER
+    from rigci.flows.library import STACKS, stack_files, write_files
+    from rigci.flows.loader import FLOW_FOLDER
 
     files = stack_files(stack)
     folder = Path(os.path.relpath(_repository_root() / FLOW_FOLDER))
@@ -102,13 +102,13 @@ def lint(
 @app.command()
 def schema(_: JsonFlag = False) -> None:
     """Print the JSON Schema of flow files, for editors."""
-    from flows.schema.flow import json_schema
+    from rigci.flows.schema.flow import json_schema
 
     print_json(json_schema())
 
 
 def _flow_folder() -> Path:
-    from flows.loader import FLOW_FOLDER
+    from rigci.flows.loader import FLOW_FOLDER
 
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / FLOW_FOLDER).is_dir():
@@ -119,7 +119,7 @@ def _flow_folder() -> Path:
 
 
 def _flows_in(folder: Path) -> list[Path]:
-    from flows.loader import FLOW_FOLDER, SUFFIXES
+    from rigci.flows.loader import FLOW_FOLDER, SUFFIXES
 
     if (folder / FLOW_FOLDER).is_dir():
         folder /= FLOW_FOLDER
@@ -131,8 +131,8 @@ def _flows_in(folder: Path) -> list[Path]:
 
 def _check(files: list[Path]) -> Iterator[dict[str, Any]]:
     """The files of one folder are checked together, since their flows' names must differ."""
-    from flows.loader import load_flows
-    from flows.yamlfile import read_bytes
+    from rigci.flows.loader import load_flows
+    from rigci.flows.yamlfile import read_bytes
 
     contents, errors = {}, {}
     for file in files:

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import typer
 
-from flows.errors import InputError
-from orchestrator.reports.wording import duration, shorten
 from rigci.connect import connect, farm_url
+from rigci.flows.errors import InputError
+from rigci.orchestrator.reports.wording import duration, shorten
 from rigci.output import JsonFlag, ago, filled, handed_on, note, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def unmute(test: Id, repo: Repo = None, json: JsonFlag = False) -> None:
 
 def _end(text: str) -> datetime:
     """A day lasts to its end, and a time without a zone is in UTC."""
-    from flows.fields import parse_duration
+    from rigci.flows.fields import parse_duration
 
     with suppress(ValueError):
         return datetime.combine(date.fromisoformat(text), time(23, 59, 59), UTC)

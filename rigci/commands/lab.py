@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import InputError, RigciError
-from orchestrator.reports.wording import plural
 from rigci.connect import connect
+from rigci.flows.errors import InputError, RigciError
+from rigci.orchestrator.reports.wording import plural
 from rigci.output import JsonFlag, ago, filled, handed_on, note, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def reserve(
     json: JsonFlag = False,
 ) -> None:
     """Keep jobs off a device, to work on it by hand."""
-    from flows.fields import parse_duration
+    from rigci.flows.fields import parse_duration
 
     if not (serial or soc):
         raise InputError("say which device to reserve: --soc SOC, or its serial")

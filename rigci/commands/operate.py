@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import RigciError
 from rigci.connect import connect
+from rigci.flows.errors import RigciError
 from rigci.output import JsonFlag, ago, filled, handed_on, print_json, print_table, say
 from rigci.signals import interrupting
 
 if TYPE_CHECKING:
-    from orchestrator.farm import Farm
     from rigci.client import Json
+    from rigci.orchestrator.farm import Farm
 
 app = typer.Typer()
 
@@ -56,8 +56,8 @@ def backup(
     json: JsonFlag = False,
 ) -> None:
     """Save a farm's database, logs, artifacts and mirrors in one file. It may be serving."""
-    from orchestrator.config.server import load_config
-    from orchestrator.operations.backup import back_up
+    from rigci.orchestrator.config.server import load_config
+    from rigci.orchestrator.operations.backup import back_up
 
     with interrupting():
         contents = back_up(load_config(config), file)
@@ -75,7 +75,7 @@ def restore_farm(
     json: JsonFlag = False,
 ) -> None:
     """Fill a new, empty farm from a backup, before its server first starts."""
-    from orchestrator.config.server import load_config
+    from rigci.orchestrator.config.server import load_config
 
     with interrupting():
         contents = restore_farm(load_config(config), file)
@@ -208,7 +208,7 @@ def create(
 @token.command("list")
 def list_tokens(config: Config, json: JsonFlag = False) -> None:
     """List tokens by name."""
-    from orchestrator.store import tokens
+    from rigci.orchestrator.store import tokens
 
     with _open(config) as farm, farm.read() as db:
         found = [info.model_dump(mode="json") for info in tokens.listing(db)]
@@ -223,8 +223,8 @@ def list_tokens(config: Config, json: JsonFlag = False) -> None:
 @token.command()
 def revoke(name: Name, config: Config, json: JsonFlag = False) -> None:
     """Make a token useless, at once."""
-    from orchestrator.store import tokens
     from rigci.home import user
+    from rigci.orchestrator.store import tokens
 
     with _open(config) as farm, farm.write() as db:
         tokens.revoke(db, name, actor=user(), now=farm.now())
@@ -235,16 +235,16 @@ def revoke(name: Name, config: Config, json: JsonFlag = False) -> None:
 
 
 def create_token(config: Path, name: str, role: str) -> str:
-    from orchestrator.model.records import Role
-    from orchestrator.store import tokens
     from rigci.home import user
+    from rigci.orchestrator.model.records import Role
+    from rigci.orchestrator.store import tokens
 
     with _open(config) as farm, farm.write() as db:
         return tokens.create(db, name, Role(role), actor=user(), now=farm.now())
 
 
 def _open(config: Path) -> "closing[Farm]":
-    from orchestrator.config.server import load_config
-    from orchestrator.farm import Farm
+    from rigci.orchestrator.config.server import load_config
+    from rigci.orchestrator.farm import Farm
 
     return closing(Farm(load_config(config)))

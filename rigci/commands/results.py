@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flows.wire.cases import CaseStatus, Counts
-from orchestrator.reports.wording import telling_lines
+from rigci.flows.wire.cases import CaseStatus, Counts
+from rigci.orchestrator.reports.wording import telling_lines
 from rigci.output import JsonFlag, print_json, say
 
 if TYPE_CHECKING:
-    from workers.results import Reading
+    from rigci.workers.results import Reading
 
 app = typer.Typer()
 
@@ -27,8 +27,8 @@ def results(
     json: JsonFlag = False,
 ) -> None:
     """Read test reports or console logs, and say whether they prove a pass."""
-    from workers.results import read_file
-    from workers.results.twins import tell_apart
+    from rigci.workers.results import read_file
+    from rigci.workers.results.twins import tell_apart
 
     readings = [(path, read_file(path, format)) for path in files]
     if json:
@@ -44,8 +44,8 @@ def results(
 
 
 def _as_json(readings: list[tuple[Path, "Reading"]]) -> dict[str, Any]:
-    from workers.results import merge
-    from workers.results.twins import tell_apart
+    from rigci.workers.results import merge
+    from rigci.workers.results.twins import tell_apart
 
     whole = tell_apart(merge([reading.found_in(path.as_posix()) for path, reading in readings]))
     return {

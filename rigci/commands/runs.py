@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.wire.status import Status
-from orchestrator.reports.wording import duration, shorten
 from rigci.connect import connect, farm_url
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.reports.wording import duration, shorten
 from rigci.output import JsonFlag, ago, filled, print_json, print_table, say
 
 if TYPE_CHECKING:

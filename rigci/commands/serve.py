@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import InputError
+from rigci.flows.errors import InputError
 from rigci.output import note
 from rigci.signals import interrupting
 
 if TYPE_CHECKING:
-    from workers.agent.worker import Worker
+    from rigci.workers.agent.worker import Worker
 
 app = typer.Typer()
 
@@ -46,13 +46,13 @@ def serve(
 
 @contextmanager
 def _farm(file: Path) -> Iterator[str]:
-    from orchestrator.config.server import load_config
+    from rigci.orchestrator.config.server import load_config
     from rigci.servicelog import start_logging
 
     config = load_config(file)
     start_logging(config, config.log_format)
 
-    from orchestrator.server import Server
+    from rigci.orchestrator.server import Server
 
     with Server(config) as server:
         yield f"the farm at {server.url}"
@@ -77,7 +77,7 @@ def worker(
 
     The first SIGTERM or Ctrl-C lets running jobs finish. A second stops them, to be redone.
     """
-    from workers.config import load_worker_config
+    from rigci.workers.config import load_worker_config
 
     settings = load_worker_config(config)
     token = os.environ.get("RIGCI_TOKEN", "").strip()
@@ -88,7 +88,7 @@ def worker(
         )
 
     from rigci.servicelog import start_logging
-    from workers.agent.worker import Worker
+    from rigci.workers.agent.worker import Worker
 
     start_logging(settings, settings.log_format, worker=settings.name)
     running = Worker(settings, token)

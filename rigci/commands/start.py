@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.errors import InputError
-from flows.wire.status import Event
-from orchestrator.reports.wording import printable
 from rigci.checkout import Checkout
 from rigci.commands.runs import finish
 from rigci.connect import farm_url
+from rigci.flows.errors import InputError
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.reports.wording import printable
 from rigci.output import JsonFlag, filled, print_json, say
 
 if TYPE_CHECKING:
-    from flows.wire.spec import RunOptions
+    from rigci.flows.wire.spec import RunOptions
     from rigci.localflow import LocalFlow
 
 app = typer.Typer()
@@ -136,7 +136,7 @@ def trigger(
 
 
 def _checked_flow(checkout: Checkout, name: str | None, options: "RunOptions") -> "LocalFlow":
-    from flows.plan import plan
+    from rigci.flows.plan import plan
     from rigci.localflow import find_flow
 
     chosen = find_flow(checkout, name)
@@ -151,7 +151,7 @@ def _options(
     tests: Sequence[str] | None,
     repeat: int,
 ) -> "RunOptions":
-    from flows.wire.spec import RunOptions
+    from rigci.flows.wire.spec import RunOptions
 
     values = {}
     for pair in inputs or ():

@@ -6,9 +6,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from flows.library import files_under, stack_files, write_files
-from flows.loader import FLOW_FOLDER
 from rigci.checkout import git
+from rigci.flows.library import files_under, stack_files, write_files
+from rigci.flows.loader import FLOW_FOLDER
 
 FLOWS = {
     "online-prepare": "prepared at load",

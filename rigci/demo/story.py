@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from rich.live import Live
 from rich.text import Text
 
-from flows.wire.report import RunReport
-from flows.wire.status import Status, Verdict
-from orchestrator.reports.wording import plural
 from rigci import display
 from rigci.demo.sample import BRANCH, FLOWS, Sample
 from rigci.display.progress import Board
+from rigci.flows.wire.report import RunReport
+from rigci.flows.wire.status import Status, Verdict
 from rigci.local import LocalFarm
+from rigci.orchestrator.reports.wording import plural
 from rigci.output import COLOURS
 
 UNPLUGGED_SOC, FLAKY_SOC = SOCS = ("SM8650", "SM8750")

@@ -10,11 +10,11 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from flows.wire.outcome import StepResult
-from flows.wire.report import AttemptReport, JobReport, RunReport
-from flows.wire.status import Reason, Status
-from orchestrator.reports.digest import waiting
-from orchestrator.reports.wording import counts, duration, one_line, shorten
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.report import AttemptReport, JobReport, RunReport
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.reports.digest import waiting
+from rigci.orchestrator.reports.wording import counts, duration, one_line, shorten
 from rigci.output import COLOURS
 
 MARKS = {

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from flows.wire.report import RunReport
-from flows.wire.status import Reason, Status, Verdict
-from orchestrator.reports import digest
-from orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.connect import farm_url
 from rigci.display.progress import MARKS
+from rigci.flows.wire.report import RunReport
+from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.output import COLOURS
 
 SHOWN_FAILURES = 20

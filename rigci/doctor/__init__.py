@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from flows import yamltree
-from flows.yamlfile import keys_of, read_bytes
-from orchestrator.config.server import ServerConfig, load_config
 from rigci.doctor import server, worker
 from rigci.doctor.checks import Finding, carry_out
+from rigci.flows import yamltree
+from rigci.flows.yamlfile import keys_of, read_bytes
+from rigci.orchestrator.config.server import ServerConfig, load_config
 from rigci.servicelog import Masker
-from workers.config import WorkerConfig, load_worker_config
+from rigci.workers.config import WorkerConfig, load_worker_config
 
 
 def examine(file: Path) -> list[Finding]:

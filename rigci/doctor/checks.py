@@ -13,8 +13,8 @@ from typing import Literal
 
 import redis
 
-from flows.errors import RigciError
-from orchestrator.operations.broker import connect
+from rigci.flows.errors import RigciError
+from rigci.orchestrator.operations.broker import connect
 
 NETWORK_SECONDS = 10
 _ALL_SECONDS = 60

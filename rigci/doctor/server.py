@@ -9,16 +9,16 @@ from pathlib import Path
 
 import requests
 
-from flows.errors import InputError, RigciError
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.config.server import RepoConfig, ServerConfig, broker_url, database_url
-from orchestrator.files.mirrors import Mirror
-from orchestrator.forges.connect import connect, serves_git
-from orchestrator.publish.follow import require_green_flows
-from orchestrator.server.listener import bind
-from orchestrator.store import dump, migrations, outbox
-from orchestrator.store.database import Database
 from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
+from rigci.flows.errors import InputError, RigciError
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.config.server import RepoConfig, ServerConfig, broker_url, database_url
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.forges.connect import connect, serves_git
+from rigci.orchestrator.publish.follow import require_green_flows
+from rigci.orchestrator.server.listener import bind
+from rigci.orchestrator.store import dump, migrations, outbox
+from rigci.orchestrator.store.database import Database
 from rigci.servicelog import named_variables
 
 _MIN_FREE = 500 * 10**6

@@ -5,16 +5,16 @@ import shutil
 from contextlib import closing
 from functools import partial
 
-from flows.errors import RigciError
-from orchestrator.operations.broker import identity
 from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
-from workers.agent.uplink import RefusedError, Uplink
-from workers.config import WorkerConfig
-from workers.devices.adb import AdbDevice, AdbServer
-from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
-from workers.devices.device import Device, DeviceRefusedError
-from workers.devices.ssh import SshDevice
-from workers.process.commands import deadline
+from rigci.flows.errors import RigciError
+from rigci.orchestrator.operations.broker import identity
+from rigci.workers.agent.uplink import RefusedError, Uplink
+from rigci.workers.config import WorkerConfig
+from rigci.workers.devices.adb import AdbDevice, AdbServer
+from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
+from rigci.workers.devices.device import Device, DeviceRefusedError
+from rigci.workers.devices.ssh import SshDevice
+from rigci.workers.process.commands import deadline
 
 
 def checks(config: WorkerConfig) -> list[Check]:

@@ -14,10 +14,10 @@ from tests.programs import ROOT
 
 IMPORT_ALL = """
 import importlib, pkgutil
-for name in ("flows", "orchestrator", "workers", "rigci"):
-    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-        if not module.name.endswith(("__main__", "migrations.env", "rigci_pytest_plugin")):
-            importlib.import_module(module.name)
+import rigci
+for module in pkgutil.walk_packages(rigci.__path__, "rigci."):
+    if not module.name.endswith(("__main__", "migrations.env", "rigci_pytest_plugin")):
+        importlib.import_module(module.name)
 """
 
 

@@ -7,7 +7,7 @@ import sys
 
 def _no_guard():
     """Nothing ends a job's processes when its worker dies."""
-    from workers.process.guard import Guard
+    from rigci.workers.process.guard import Guard
 
     marks = itertools.count(os.getpid() << 32)
     Guard.new_mark = lambda _: next(marks)
@@ -15,7 +15,7 @@ def _no_guard():
 
 def _no_offsets():
     """The server appends a piece of a log each time that it is sent."""
-    from orchestrator.files.logs import Log
+    from rigci.orchestrator.files.logs import Log
 
     append = Log.append
     Log.append = lambda log, _, data: append(log, log.size, data)

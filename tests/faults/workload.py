@@ -99,7 +99,7 @@ class Checker:
     def check_processes(self):
         """With the farm idle, nothing but the workers' guards may be running."""
         for process in self._lab.strays():
-            if "workers.process.guard" not in process.cmdline():
+            if "rigci.workers.process.guard" not in process.cmdline():
                 self.problems.append(f"process left over: {' '.join(process.cmdline())}")
 
     def check_services(self):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.aging import DOUBTED_DAYS, read_clock
+from rigci.flows.aging import DOUBTED_DAYS, read_clock
 
 HOUR, DAY = 3600, 86400
 START = 1_800_000_000

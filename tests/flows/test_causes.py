@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from flows.excerpts import cause, excerpt, shorten
-from workers.results.report import Message
+from rigci.flows.excerpts import cause, excerpt, shorten
+from rigci.workers.results.report import Message
 
 NOISE = [f"noise {number}" for number in range(40_000)]
 TELLING = {

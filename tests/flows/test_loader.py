@@ -4,9 +4,9 @@ import re
 import pytest
 import yaml
 
-from flows.errors import InputError, NotFoundError
-from flows.loader import load_flow, load_flows
-from flows.schema import github
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.loader import load_flow, load_flows
+from rigci.flows.schema import github
 
 STEPS = "    steps: [{run: make}]\n"
 JOBS = f"jobs:\n  a:\n{STEPS}"

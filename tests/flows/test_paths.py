@@ -1,6 +1,6 @@
 import pytest
 
-from flows.paths import is_below, is_relative
+from rigci.flows.paths import is_below, is_relative
 
 
 @pytest.mark.parametrize("path", ["a", "a/b", "./a", "a..b", "..a/é", "ab:c"])

@@ -2,11 +2,11 @@ import textwrap
 
 import pytest
 
-from flows.errors import InputError
-from flows.loader import load_flow
-from flows.plan import plan
-from flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions, StepDefinition
-from flows.wire.status import Event
+from rigci.flows.errors import InputError
+from rigci.flows.loader import load_flow
+from rigci.flows.plan import plan
+from rigci.flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions, StepDefinition
+from rigci.flows.wire.status import Event
 
 PIPELINE = """
     inputs:

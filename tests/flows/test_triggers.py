@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.flow import Match, match_pull, match_push
-from flows.loader import load_flow
-from flows.patterns import matches
+from rigci.flows.flow import Match, match_pull, match_push
+from rigci.flows.loader import load_flow
+from rigci.flows.patterns import matches
 
 
 @pytest.mark.parametrize(

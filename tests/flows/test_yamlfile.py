@@ -6,10 +6,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows import yamltree
-from flows.errors import InputError
-from flows.fields import ConfigPath, Duration, Size, Strings, parse_duration, parse_size
-from flows.yamlfile import FileModel, load_file, load_model
+from rigci.flows import yamltree
+from rigci.flows.errors import InputError
+from rigci.flows.fields import ConfigPath, Duration, Size, Strings, parse_duration, parse_size
+from rigci.flows.yamlfile import FileModel, load_file, load_model
 
 
 class Part(FileModel):

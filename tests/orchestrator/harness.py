@@ -9,22 +9,22 @@ rig.report(run)
 import hashlib
 from datetime import UTC, datetime, timedelta
 
-from flows import VERSION
-from flows.wire.cases import Case, CaseStatus, Try
-from flows.wire.outcome import Outcome, StepResult, TryBatch
-from flows.wire.spec import Artifact, RunRequest
-from flows.wire.status import Reason, Status
-from flows.wire.worker import DeviceReport, Presence
-from orchestrator.config.server import RepoConfig, ServerConfig
-from orchestrator.farm import Farm
-from orchestrator.files.blobs import Upload
-from orchestrator.lab import leases
-from orchestrator.lab.attempts import claim, finish
-from orchestrator.reports.run import run_report
-from orchestrator.runs import create
-from orchestrator.runs.scheduler import Scheduler
-from orchestrator.store import attempts, jobs
-from orchestrator.triage import judge
+from rigci import VERSION
+from rigci.flows.wire.cases import Case, CaseStatus, Try
+from rigci.flows.wire.outcome import Outcome, StepResult, TryBatch
+from rigci.flows.wire.spec import Artifact, RunRequest
+from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import DeviceReport, Presence
+from rigci.orchestrator.config.server import RepoConfig, ServerConfig
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.blobs import Upload
+from rigci.orchestrator.lab import leases
+from rigci.orchestrator.lab.attempts import claim, finish
+from rigci.orchestrator.reports.run import run_report
+from rigci.orchestrator.runs import create
+from rigci.orchestrator.runs.scheduler import Scheduler
+from rigci.orchestrator.store import attempts, jobs
+from rigci.orchestrator.triage import judge
 from tests.repos import Repo
 
 

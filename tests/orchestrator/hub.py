@@ -4,10 +4,10 @@ import contextlib
 import itertools
 from datetime import UTC, datetime
 
-from orchestrator.forges.webhooks import Hint
-from orchestrator.server.duties import forge_duties
-from orchestrator.store import pulls, runs
-from orchestrator.triage import judge
+from rigci.orchestrator.forges.webhooks import Hint
+from rigci.orchestrator.server.duties import forge_duties
+from rigci.orchestrator.store import pulls, runs
+from rigci.orchestrator.triage import judge
 from tests.github import running_github
 from tests.orchestrator.harness import Rig, passed
 

@@ -7,12 +7,12 @@ SKIP, or the message of a failure.
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from flows.wire.cases import Case, CaseStatus, Try
-from flows.wire.outcome import ErrorLine, Outcome, StepResult, TryBatch
-from flows.wire.status import Event, Reason, Status
-from orchestrator.model.records import Origin, Purpose
-from orchestrator.runs import create
-from orchestrator.store import runs
+from rigci.flows.wire.cases import Case, CaseStatus, Try
+from rigci.flows.wire.outcome import ErrorLine, Outcome, StepResult, TryBatch
+from rigci.flows.wire.status import Event, Reason, Status
+from rigci.orchestrator.model.records import Origin, Purpose
+from rigci.orchestrator.runs import create
+from rigci.orchestrator.store import runs
 
 SKIP = object()
 

@@ -2,11 +2,11 @@
 
 import contextlib
 
-from orchestrator.config.server import ServerConfig
-from orchestrator.model.records import Role
-from orchestrator.server import Server
-from workers.agent.worker import Worker
-from workers.config import WorkerConfig
+from rigci.orchestrator.config.server import ServerConfig
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.server import Server
+from rigci.workers.agent.worker import Worker
+from rigci.workers.config import WorkerConfig
 
 
 def server_for(folder, repo):

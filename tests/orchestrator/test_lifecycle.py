@@ -9,10 +9,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from flows.wire.outcome import Outcome
-from orchestrator.lab.attempts import LeaseLostError
-from orchestrator.runs import cancel
-from orchestrator.store import lab, queue
+from rigci.flows.wire.outcome import Outcome
+from rigci.orchestrator.lab.attempts import LeaseLostError
+from rigci.orchestrator.runs import cancel
+from rigci.orchestrator.store import lab, queue
 from tests.orchestrator.harness import Rig, failed, lost_device, passed, phone
 
 FLOW = """

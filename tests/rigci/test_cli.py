@@ -9,10 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from flows import VERSION
-from orchestrator.config.server import RepoConfig, ServerConfig
-from rigci import Client
+from rigci import VERSION, Client
 from rigci.cli import MODULES
+from rigci.orchestrator.config.server import RepoConfig, ServerConfig
 from tests.programs import ROOT
 from tests.rigci.commands import runner
 from tests.waiting import free_port

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from flows.wire.report import RunReport
 from rigci.demo.story import departures
+from rigci.flows.wire.report import RunReport
 from tests.programs import ROOT
 from tests.repos import Repo
 from tests.rigci.commands import runner

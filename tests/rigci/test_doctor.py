@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
-from orchestrator.store.database import Database
-from orchestrator.store.migrations import migrate
+from rigci.orchestrator.store.database import Database
+from rigci.orchestrator.store.migrations import migrate
 from tests.board import Board
 from tests.e2e.farm import Service
 from tests.github import TOKEN, running_github
@@ -141,8 +141,8 @@ def test_what_is_wrong_with_a_worker(doctor, worker, api, monkeypatch):
 
 
 def test_a_worker_must_have_the_servers_broker(doctor, worker, api, broker, monkeypatch):
-    monkeypatch.setattr("orchestrator.api.operations.broker_url", lambda _: broker)
-    monkeypatch.setattr("orchestrator.operations.broker._IDENTITY_SECONDS", 30)
+    monkeypatch.setattr("rigci.orchestrator.api.operations.broker_url", lambda _: broker)
+    monkeypatch.setattr("rigci.orchestrator.operations.broker._IDENTITY_SECONDS", 30)
     assert doctor(worker) == {}
     assert doctor(worker | {"broker": broker.replace("127.0.0.1", "localhost")[:-2]}) == {}
     only(doctor(worker | {"broker": f"{broker[:-1]}1"}), "server", "another Redis")

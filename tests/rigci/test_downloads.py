@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from flows.errors import RigciError
 from rigci.downloads import destinations, save
+from rigci.flows.errors import RigciError
 
 
 def artifact(path, job="build", content="a", job_id=1):

@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 import yaml
 
-from flows.library import STACKS, stack_files
-from flows.loader import load_flow
 from rigci.cli import main
+from rigci.flows.library import STACKS, stack_files
+from rigci.flows.loader import load_flow
 from tests.programs import ROOT
 
 GOOD = "jobs: {a: {matrix: {x: [1, 2]}, steps: [run: make]}}"

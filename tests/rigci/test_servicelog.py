@@ -3,8 +3,8 @@ import logging
 
 import pytest
 
-from orchestrator.config.server import ServerConfig
-from orchestrator.store import tokens
+from rigci.orchestrator.config.server import ServerConfig
+from rigci.orchestrator.store import tokens
 from rigci.servicelog import JsonLines, Masker, TextLines
 
 CONFIG = {"repos": {"r": {"clone": "x", "secrets": {"KEY": {"value-env": "THE_KEY"}}}}}

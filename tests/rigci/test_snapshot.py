@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from flows.errors import InputError, NotFoundError
 from rigci import home
 from rigci.checkout import Checkout, copy_commit, git, line, snapshot
+from rigci.flows.errors import InputError, NotFoundError
 from rigci.localflow import find_flow
 from tests.repos import Repo
 from tests.rigci.commands import state_of

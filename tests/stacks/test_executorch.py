@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from flows.library import stack_files
-from flows.loader import load_flow
-from flows.plan import plan
-from flows.wire.status import Event
+from rigci.flows.library import stack_files
+from rigci.flows.loader import load_flow
+from rigci.flows.plan import plan
+from rigci.flows.wire.status import Event
 from tests.repos import Repo
 
 BUILD = """

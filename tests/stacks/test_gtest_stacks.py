@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from flows.library import stack_files
+from rigci.flows.library import stack_files
 from tests import googletest
 from tests.programs import ROOT, need
 from tests.repos import Repo

@@ -5,21 +5,21 @@ import threading
 
 import psutil
 
-from flows.errors import InputError
-from flows.wire.spec import JobDefinition, JobSpec, Selection, StepDefinition, Trust
-from flows.wire.status import Event, Reason, Status
-from flows.wire.worker import Assignment
-from workers.agent.masking import Secrets
-from workers.agent.spool import Spool
-from workers.config import WorkerConfig
-from workers.devices.rack import Rack
-from workers.job.attempt import Job
-from workers.job.environment import Host
-from workers.process.commands import Background
-from workers.steps import runner
-from workers.steps.context import JobContext, StepContext, StepEnd
-from workers.workspace.globs import Reach
-from workers.workspace.workdir import Workdir
+from rigci.flows.errors import InputError
+from rigci.flows.wire.spec import JobDefinition, JobSpec, Selection, StepDefinition, Trust
+from rigci.flows.wire.status import Event, Reason, Status
+from rigci.flows.wire.worker import Assignment
+from rigci.workers.agent.masking import Secrets
+from rigci.workers.agent.spool import Spool
+from rigci.workers.config import WorkerConfig
+from rigci.workers.devices.rack import Rack
+from rigci.workers.job.attempt import Job
+from rigci.workers.job.environment import Host
+from rigci.workers.process.commands import Background
+from rigci.workers.steps import runner
+from rigci.workers.steps.context import JobContext, StepContext, StepEnd
+from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.workdir import Workdir
 
 
 def step(kind, command="", **fields):

@@ -4,14 +4,14 @@ import contextlib
 import json
 import secrets
 
-from orchestrator.config.server import load_config
-from orchestrator.model.records import Role
-from orchestrator.server import Server
 from rigci import Client
+from rigci.orchestrator.config.server import load_config
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.server import Server
+from rigci.workers.agent.worker import Worker
+from rigci.workers.config import WorkerConfig
 from tests.proxy import Proxy
 from tests.repos import Repo
-from workers.agent.worker import Worker
-from workers.config import WorkerConfig
 
 
 class Pair(contextlib.ExitStack):

@@ -1,7 +1,7 @@
 import pytest
 
-from flows.errors import InputError
-from workers.config import load_worker_config
+from rigci.flows.errors import InputError
+from rigci.workers.config import load_worker_config
 
 START = "name: lab-1\nserver: http://127.0.0.1:8700/\n"
 

@@ -13,9 +13,9 @@ from celery.worker import WorkController
 from celery.worker.consumer import Consumer
 from kombu.utils.url import sanitize_url
 
-from flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
-from workers.agent.uplink import cause
-from workers.config import WorkerConfig
+from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
+from rigci.workers.agent.uplink import cause
+from rigci.workers.config import WorkerConfig
 
 _SPARE_THREADS = 64
 """For pokes, and attempts that are uploading or being stopped. Threads start only on demand."""

@@ -12,13 +12,13 @@ from typing import IO
 
 from pydantic import TypeAdapter
 
-from flows.excerpts import shorten
-from flows.wire.cases import Try
-from flows.wire.outcome import LogPiece, Outcome, Progress, StepResult, TryBatch
-from flows.wire.status import Reason, Status
-from workers.agent.masking import Masker, Secrets
-from workers.agent.uplink import Channel, RefusedError, StoppedError
-from workers.process.commands import Sink
+from rigci.flows.excerpts import shorten
+from rigci.flows.wire.cases import Try
+from rigci.flows.wire.outcome import LogPiece, Outcome, Progress, StepResult, TryBatch
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.agent.masking import Masker, Secrets
+from rigci.workers.agent.uplink import Channel, RefusedError, StoppedError
+from rigci.workers.process.commands import Sink
 
 ID_CHARACTERS = 2000
 

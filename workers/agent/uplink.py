@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-from flows import VERSION
-from flows.errors import InputError, RigciError
-from flows.wire.record import Record
-from workers.process.commands import Stop
+from rigci import VERSION
+from rigci.flows.errors import InputError, RigciError
+from rigci.flows.wire.record import Record
+from rigci.workers.process.commands import Stop
 
 T = TypeVar("T")
 Body = Record | dict[str, list[str]] | bytes | Iterable[bytes] | None

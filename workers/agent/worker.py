@@ -10,19 +10,19 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
-from flows import VERSION
-from flows.aging import READING_SECONDS
-from flows.errors import InputError, NotAllowedError, RigciError
-from flows.wire.worker import DeviceState, Orders, Presence
-from workers.agent.consumer import Listener
-from workers.agent.uplink import RefusedError, UnreachableError, Uplink
-from workers.config import WorkerConfig
-from workers.devices.rack import Rack
-from workers.job.attempt import Attempt
-from workers.job.environment import Host
-from workers.job.timeline import describe
-from workers.process import system
-from workers.workspace.workdir import Workdir, ages_of, sweep
+from rigci import VERSION
+from rigci.flows.aging import READING_SECONDS
+from rigci.flows.errors import InputError, NotAllowedError, RigciError
+from rigci.flows.wire.worker import DeviceState, Orders, Presence
+from rigci.workers.agent.consumer import Listener
+from rigci.workers.agent.uplink import RefusedError, UnreachableError, Uplink
+from rigci.workers.config import WorkerConfig
+from rigci.workers.devices.rack import Rack
+from rigci.workers.job.attempt import Attempt
+from rigci.workers.job.environment import Host
+from rigci.workers.job.timeline import describe
+from rigci.workers.process import system
+from rigci.workers.workspace.workdir import Workdir, ages_of, sweep
 
 _LONGEST_INTERVAL = 5.0
 

@@ -6,8 +6,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from workers.devices.config import AdbConfig
-from workers.devices.device import (
+from rigci.workers.devices.config import AdbConfig
+from rigci.workers.devices.device import (
     DeviceLostError,
     DeviceRefusedError,
     Hosting,
@@ -15,7 +15,7 @@ from workers.devices.device import (
     one_line,
     run_client,
 )
-from workers.process.commands import Sink, Stop, deadline
+from rigci.workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
     "unauthorized": "it is unauthorized: unlock it and allow USB debugging from this host",

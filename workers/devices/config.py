@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from flows.fields import ConfigPath, Duration, Size, Strings
-from flows.yamlfile import FileModel
+from rigci.flows.fields import ConfigPath, Duration, Size, Strings
+from rigci.flows.yamlfile import FileModel
 
 ADB_PORT = 5037
 AUTO = ("auto",)

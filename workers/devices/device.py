@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from flows.errors import RigciError
-from workers.process.commands import Background, Sink, Stop, run_process
+from rigci.flows.errors import RigciError
+from rigci.workers.process.commands import Background, Sink, Stop, run_process
 
 
 class DeviceLostError(RigciError):

@@ -5,10 +5,10 @@ import threading
 import time
 from dataclasses import dataclass
 
-from flows.wire.worker import DeviceState
-from workers.devices.config import HealthRules
-from workers.devices.device import DeviceLostError, one_line
-from workers.devices.shell import DeviceShell
+from rigci.flows.wire.worker import DeviceState
+from rigci.workers.devices.config import HealthRules
+from rigci.workers.devices.device import DeviceLostError, one_line
+from rigci.workers.devices.shell import DeviceShell
 
 # Android reports its battery, which may not get nearly as hot as a board's chip.
 _BATTERY_LIMIT = 45

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from flows.wire.worker import DeviceReport, DeviceState
-from workers.devices.config import DeviceConfig
-from workers.devices.device import (
+from rigci.flows.wire.worker import DeviceReport, DeviceState
+from rigci.workers.devices.config import DeviceConfig
+from rigci.workers.devices.device import (
     Device,
     DeviceLostError,
     DeviceRefusedError,
@@ -23,11 +23,11 @@ from workers.devices.device import (
     client_environment,
     one_line,
 )
-from workers.devices.health import Health, judge, read_health
-from workers.devices.lease import Lease
-from workers.devices.shell import DeviceShell
-from workers.devices.store import evictions, removal
-from workers.process.commands import Stop, deadline, run_process
+from rigci.workers.devices.health import Health, judge, read_health
+from rigci.workers.devices.lease import Lease
+from rigci.workers.devices.shell import DeviceShell
+from rigci.workers.devices.store import evictions, removal
+from rigci.workers.process.commands import Stop, deadline, run_process
 
 
 class HostLock:

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from flows.errors import InputError
-from flows.wire.worker import DeviceReport, DeviceState
-from workers.devices import programs
-from workers.devices.config import DeviceConfig, VirtualConfig
-from workers.devices.device import DeviceLostError, Hosting, one_line
-from workers.devices.health import Health, Watchdog, judge, read_health
-from workers.devices.listing import select
-from workers.devices.shell import DeviceShell
-from workers.process.commands import Background, Exit, Sink, Stop, deadline
+from rigci.flows.errors import InputError
+from rigci.flows.wire.worker import DeviceReport, DeviceState
+from rigci.workers.devices import programs
+from rigci.workers.devices.config import DeviceConfig, VirtualConfig
+from rigci.workers.devices.device import DeviceLostError, Hosting, one_line
+from rigci.workers.devices.health import Health, Watchdog, judge, read_health
+from rigci.workers.devices.listing import select
+from rigci.workers.devices.shell import DeviceShell
+from rigci.workers.process.commands import Background, Exit, Sink, Stop, deadline
 
 _SLOWEST_CABLE = 200_000
 """Bytes a second. A freeze is the watchdog's to notice, so a transfer's deadline can be lax."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from flows.errors import InputError
-from flows.paths import is_relative
+from rigci.flows.errors import InputError
+from rigci.flows.paths import is_relative
 
 
 def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = False) -> list[str]:

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from workers.devices.config import AUTO
+from rigci.workers.devices.config import AUTO
 
 _ELF_MACHINES = {
     3: "i386",

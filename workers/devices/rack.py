@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from flows.errors import InputError
-from flows.wire.worker import DeviceReport, DeviceState
-from workers.devices.adb import AdbDevice, AdbServer
-from workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
-from workers.devices.device import Device, DeviceLostError, DeviceUnavailableError
-from workers.devices.keeper import HostLock, Keeper
-from workers.devices.lease import Lease
-from workers.devices.shell import HOST
-from workers.devices.ssh import SshDevice
-from workers.devices.virtual import VirtualDevice
+from rigci.flows.errors import InputError
+from rigci.flows.wire.worker import DeviceReport, DeviceState
+from rigci.workers.devices.adb import AdbDevice, AdbServer
+from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
+from rigci.workers.devices.device import Device, DeviceLostError, DeviceUnavailableError
+from rigci.workers.devices.keeper import HostLock, Keeper
+from rigci.workers.devices.lease import Lease
+from rigci.workers.devices.shell import HOST
+from rigci.workers.devices.ssh import SshDevice
+from rigci.workers.devices.virtual import VirtualDevice
 
 log = logging.getLogger(__name__)
 

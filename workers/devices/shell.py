@@ -12,8 +12,8 @@ import socket
 import time
 from pathlib import Path
 
-from workers.devices.device import Device, DeviceLostError, Hosting, one_line
-from workers.process.commands import Sink, Stop, deadline
+from rigci.workers.devices.device import Device, DeviceLostError, Hosting, one_line
+from rigci.workers.process.commands import Sink, Stop, deadline
 
 _LINE_END = re.compile(rb"\r+\n")
 

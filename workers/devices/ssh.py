@@ -7,9 +7,9 @@ from math import ceil
 from pathlib import Path
 from urllib.parse import quote
 
-from workers.devices.config import SshConfig
-from workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
-from workers.process.commands import Sink, Stop, deadline
+from rigci.workers.devices.config import SshConfig
+from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
+from rigci.workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
     "Permission denied (": "it refused the login: check `user`, and authorise the worker's key",

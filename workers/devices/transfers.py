@@ -13,13 +13,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from flows.errors import InputError
-from workers.devices import programs, store
-from workers.devices.device import DeviceLostError, one_line
-from workers.devices.health import megabytes
-from workers.devices.lease import Lease
-from workers.devices.store import LENT_FROM, STORED_FROM, evictions, removal
-from workers.process.commands import Stop
+from rigci.flows.errors import InputError
+from rigci.workers.devices import programs, store
+from rigci.workers.devices.device import DeviceLostError, one_line
+from rigci.workers.devices.health import megabytes
+from rigci.workers.devices.lease import Lease
+from rigci.workers.devices.store import LENT_FROM, STORED_FROM, evictions, removal
+from rigci.workers.process.commands import Stop
 
 _DAMAGED = 3
 

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from workers.devices.config import AUTO, VirtualConfig
-from workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
-from workers.process.commands import Sink, Stop
+from rigci.workers.devices.config import AUTO, VirtualConfig
+from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
+from rigci.workers.process.commands import Sink, Stop
 
 # A real device sees nothing of the worker's environment, so this one sees only what it must.
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT")

@@ -9,24 +9,24 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from flows.errors import RigciError
-from flows.wire.outcome import Outcome
-from flows.wire.spec import Artifact
-from flows.wire.status import Reason, Status
-from flows.wire.worker import Assignment, Presence
-from workers.agent.spool import Delivery, Spool
-from workers.agent.uplink import Channel, RefusedError, StoppedError, Uplink
-from workers.devices.lease import Lease
-from workers.job.environment import Host
-from workers.job.sequence import Halt, Steps, timed_out
-from workers.job.sequence import decisive as decisive_of
-from workers.job.timeline import Timeline, describe, end_of, fault
-from workers.process.commands import Background, deadline
-from workers.steps.context import JobContext, StepEnd
-from workers.workspace import artifacts, globs
-from workers.workspace.checkout import Checkout
-from workers.workspace.git import Git
-from workers.workspace.workdir import Slot
+from rigci.flows.errors import RigciError
+from rigci.flows.wire.outcome import Outcome
+from rigci.flows.wire.spec import Artifact
+from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import Assignment, Presence
+from rigci.workers.agent.spool import Delivery, Spool
+from rigci.workers.agent.uplink import Channel, RefusedError, StoppedError, Uplink
+from rigci.workers.devices.lease import Lease
+from rigci.workers.job.environment import Host
+from rigci.workers.job.sequence import Halt, Steps, timed_out
+from rigci.workers.job.sequence import decisive as decisive_of
+from rigci.workers.job.timeline import Timeline, describe, end_of, fault
+from rigci.workers.process.commands import Background, deadline
+from rigci.workers.steps.context import JobContext, StepEnd
+from rigci.workers.workspace import artifacts, globs
+from rigci.workers.workspace.checkout import Checkout
+from rigci.workers.workspace.git import Git
+from rigci.workers.workspace.workdir import Slot
 
 _FULL_DISK_BYTES = 8 << 20
 """A step that fails with less than this left has probably failed for that."""

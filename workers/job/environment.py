@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import unquote, urlsplit
 
-from flows.expressions import variable_name
-from flows.paths import GIT_LOCATIONS
-from flows.wire.worker import Assignment
-from workers.agent.masking import Secrets
-from workers.config import WorkerConfig
-from workers.devices.rack import Rack
-from workers.process import system
-from workers.workspace.globs import Reach
-from workers.workspace.workdir import Slot, Workdir
+from rigci.flows.expressions import variable_name
+from rigci.flows.paths import GIT_LOCATIONS
+from rigci.flows.wire.worker import Assignment
+from rigci.workers.agent.masking import Secrets
+from rigci.workers.config import WorkerConfig
+from rigci.workers.devices.rack import Rack
+from rigci.workers.process import system
+from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.workdir import Slot, Workdir
 
 _WITHHELD = re.compile(
     r"""

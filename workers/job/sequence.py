@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from flows.wire.outcome import StepResult
-from flows.wire.spec import StepDefinition, StepKind
-from flows.wire.status import Reason, Status
-from workers.job import stepfiles
-from workers.job.timeline import Timeline, end_of, fault
-from workers.process.commands import Stop, deadline
-from workers.steps import runner
-from workers.steps.context import JobContext, StepContext, StepEnd
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.spec import StepDefinition, StepKind
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.job import stepfiles
+from rigci.workers.job.timeline import Timeline, end_of, fault
+from rigci.workers.process.commands import Stop, deadline
+from rigci.workers.steps import runner
+from rigci.workers.steps.context import JobContext, StepContext, StepEnd
 
 # Triage can excuse the later ones, so they must never hide one that says that work went untested.
 _GRAVEST_FIRST = (

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flows.errors import InputError
-from flows.text import decode
-from workers.process import system
-from workers.steps.context import DEVICE_FILES, STEP_FILES
+from rigci.flows.errors import InputError
+from rigci.flows.text import decode
+from rigci.workers.process import system
+from rigci.workers.steps.context import DEVICE_FILES, STEP_FILES
 
 if TYPE_CHECKING:
-    from workers.devices.lease import Lease
+    from rigci.workers.devices.lease import Lease
 
 MAX_BYTES = 1 << 20
 _LONGEST_VALUE = 100_000

@@ -5,13 +5,13 @@ import logging
 import time
 from collections.abc import Callable
 
-from flows.errors import InputError, RigciError
-from flows.wire.outcome import ErrorLine, StepResult
-from flows.wire.status import Reason, Status
-from workers.agent.spool import MESSAGE_CHARACTERS, Spool
-from workers.agent.uplink import RefusedError, StoppedError
-from workers.devices.device import DeviceLostError, DeviceUnavailableError
-from workers.steps.context import StepEnd
+from rigci.flows.errors import InputError, RigciError
+from rigci.flows.wire.outcome import ErrorLine, StepResult
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
+from rigci.workers.agent.uplink import RefusedError, StoppedError
+from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
+from rigci.workers.steps.context import StepEnd
 
 PASSED = StepEnd(Status.PASSED)
 _log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ class Timeline:
         )
 
     def _errors(self, step: StepResult) -> tuple[ErrorLine, ...]:
-        from workers.results.errors import find_errors
+        from rigci.workers.results.errors import find_errors
 
         # The header is left out: it quotes the command, which may well hold the word "error".
         start = step.log_offset + len(f"==> {step.name}\n".encode())

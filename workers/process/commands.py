@@ -14,10 +14,10 @@ from typing import IO
 
 import psutil
 
-from flows.errors import InputError
-from workers.process import system
-from workers.process.guard import Guard
-from workers.process.trees import MARK_VARIABLE, Tree
+from rigci.flows.errors import InputError
+from rigci.workers.process import system
+from rigci.workers.process.guard import Guard
+from rigci.workers.process.trees import MARK_VARIABLE, Tree
 
 _INLINE = {
     "bash": ("bash", "--noprofile", "--norc", "-eo", "pipefail"),

@@ -13,8 +13,9 @@ import sys
 import threading
 from pathlib import Path
 
-from workers.process import system
-from workers.process.trees import MARKS_PER_WORKER, Tree
+import rigci
+from rigci.workers.process import system
+from rigci.workers.process.trees import MARKS_PER_WORKER, Tree
 
 _GRACE = 1.0
 
@@ -34,8 +35,8 @@ class Guard:
                 self._dismiss()
                 self._process = subprocess.Popen(
                     [sys.executable, "-m", __name__, str(self._first)],
-                    # The user's folder may have a `workers` package of its own.
-                    cwd=Path(__file__).parents[2],
+                    # The user's folder may have another `rigci` in it.
+                    cwd=Path(rigci.__file__).parents[1],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from workers.process import system
+from rigci.workers.process import system
 
 MARK_VARIABLE = "RIGCI_PROCESS_MARKS"
 """Holds several marks where rigci runs inside a job."""

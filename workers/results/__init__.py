@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from flows.errors import InputError
-from flows.text import decode
-from workers.results.bazel import Bazel, target_of
-from workers.results.console import ConsoleReader, Format
-from workers.results.gtest import Gtest
-from workers.results.junit import JunitReader
-from workers.results.lines import SLICE_BYTES, clean
-from workers.results.pytest import Pytest
-from workers.results.report import Reading, merge
-from workers.results.tap import Tap
-from workers.results.unittest import Unittest
+from rigci.flows.errors import InputError
+from rigci.flows.text import decode
+from rigci.workers.results.bazel import Bazel, target_of
+from rigci.workers.results.console import ConsoleReader, Format
+from rigci.workers.results.gtest import Gtest
+from rigci.workers.results.junit import JunitReader
+from rigci.workers.results.lines import SLICE_BYTES, clean
+from rigci.workers.results.pytest import Pytest
+from rigci.workers.results.report import Reading, merge
+from rigci.workers.results.tap import Tap
+from rigci.workers.results.unittest import Unittest
 
 __all__ = ["FORMATS", "OutputReader", "Reading", "merge", "read_file"]
 

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
-from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results.report import Message, Reading, shorten
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.results.report import Message, Reading, shorten
 
 _LABEL = r"(?:@[\w@.~+-]*+)?//[^\s:]*+:\S++"
 _RESULT = re.compile(

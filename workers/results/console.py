@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Protocol
 
-from workers.results import report
-from workers.results.interruptions import KERNEL, Mender, mark_kernel_lines
-from workers.results.lines import Block, BlockReader
-from workers.results.report import Reading, merge
+from rigci.workers.results import report
+from rigci.workers.results.interruptions import KERNEL, Mender, mark_kernel_lines
+from rigci.workers.results.lines import Block, BlockReader
+from rigci.workers.results.report import Reading, merge
 
 _CONTEXT_LINES = 8
 

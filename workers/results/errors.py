@@ -5,9 +5,9 @@ import re
 from collections import deque
 from collections.abc import Iterable
 
-from flows.excerpts import telling
-from flows.wire.outcome import ErrorLine
-from workers.results.lines import Block, BlockReader, Line
+from rigci.flows.excerpts import telling
+from rigci.flows.wire.outcome import ErrorLine
+from rigci.workers.results.lines import Block, BlockReader, Line
 
 MOST_SPECIFIC = 20
 MOST_GENERIC = 5

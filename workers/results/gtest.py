@@ -5,8 +5,8 @@ from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results.gtest_lines import (
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.results.gtest_lines import (
     ENVIRONMENT_DOWN,
     ENVIRONMENT_UP,
     PLACE_CHARACTERS,
@@ -17,7 +17,7 @@ from workers.results.gtest_lines import (
     find_mark,
     find_suite,
 )
-from workers.results.report import Message, Origin, Reading
+from rigci.workers.results.report import Message, Origin, Reading
 
 _UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
 _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")

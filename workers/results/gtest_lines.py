@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from flows.wire.cases import CaseStatus
+from rigci.flows.wire.cases import CaseStatus
 
 PLACE_CHARACTERS = 1000
 ENVIRONMENT_UP = "[----------] Global test environment set-up."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from workers.results.lines import Block
+from rigci.workers.results.lines import Block
 
 KERNEL = "\x1f"
 """Starts a line that had the kernel's time stamp, which cleaning takes off."""

@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from sys import intern
 
-from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results import report
-from workers.results.report import Message, Origin, Reading, shorten
-from workers.results.safexml import XmlError, XmlStream
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.results import report
+from rigci.workers.results.report import Message, Origin, Reading, shorten
+from rigci.workers.results.safexml import XmlError, XmlStream
 
 _SUITES = {"testsuites", "testsuite"}
 _ELEMENTS = {

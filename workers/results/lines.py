@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from flows.text import decoder
-from workers.results.report import LINE_BYTES
+from rigci.flows.text import decoder
+from rigci.workers.results.report import LINE_BYTES
 
 SLICE_BYTES = LINE_BYTES // 2
 """Even as UTF-16, so many bytes cannot hold a line that is over the limit."""

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from workers.results.pytest_session import Session
-from workers.results.report import Reading
+from rigci.workers.results.pytest_session import Session
+from rigci.workers.results.report import Reading
 
 _WORD = r"(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN|SUB(?:PASS|FAIL|SKIP|XFAIL)(?:ED|PED)?)"
 _PERCENT = re.compile(r" \[ *(?:\d+%|\d+ ?/ ?\d+)\]$| \d[\d.]*[mu]?s$")

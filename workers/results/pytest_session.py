@@ -5,8 +5,8 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from sys import intern
 
-from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results.report import Message, Reading, shorten
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.results.report import Message, Reading, shorten
 
 _FAILING = {"FAILED", "ERROR", "SUBFAIL", "SUBFAILED"}
 _PASSING = {"PASSED", "XPASS"}

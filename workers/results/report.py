@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from flows import excerpts
-from flows.wire.cases import Case, Counts
+from rigci.flows import excerpts
+from rigci.flows.wire.cases import Case, Counts
 
 LINE_BYTES = 128 * 1024
 

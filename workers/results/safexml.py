@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from xml.parsers import expat
 
-from flows.text import decoder
-from workers.results import report
-from workers.results.lines import clean
+from rigci.flows.text import decoder
+from rigci.workers.results import report
+from rigci.workers.results.lines import clean
 
 _DECLARED = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]{1,40})")
 _DECODABLE = re.compile(r"iso8859-\d+|cp\d+|gbk|gb2312|gb18030|big5|shift_jis|euc_\w+|koi8-\w")

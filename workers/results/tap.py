@@ -3,10 +3,10 @@
 import re
 from typing import ClassVar
 
-from flows.wire.cases import CaseStatus
-from workers.results.interruptions import is_kernel_message
-from workers.results.report import Origin, Reading
-from workers.results.tap_levels import Level, Point
+from rigci.flows.wire.cases import CaseStatus
+from rigci.workers.results.interruptions import is_kernel_message
+from rigci.workers.results.report import Origin, Reading
+from rigci.workers.results.tap_levels import Level, Point
 
 _POINT = re.compile(r"(not )?ok(?: +(\d{1,9})\b)?(?:$| +(?:-(?: +|$))?(.*))")
 _BURIED_POINT = re.compile(r"(?:not )?ok (\d{1,9}) ")

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from flows.wire.cases import SUBTEST, Case, CaseStatus
-from workers.results.report import Message, Reading, shorten
-from workers.results.twins import CAUSE, tell_apart
+from rigci.flows.wire.cases import SUBTEST, Case, CaseStatus
+from rigci.workers.results.report import Message, Reading, shorten
+from rigci.workers.results.twins import CAUSE, tell_apart
 
 _DIRECTIVE = re.compile(r"(?<![^ ])# ?(skip|todo|xfail)\S*+ ?(.*)", re.IGNORECASE)
 _TIME = re.compile(r"(?:# time=|^ *duration_ms: )(\d{1,12}(?:\.\d{1,20})?)(?:ms)?$")

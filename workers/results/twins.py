@@ -10,8 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from flows.wire.cases import SUBTEST, TWIN, Case, CaseStatus, Counts, holder_of
-from workers.results.report import Origin, Reading
+from rigci.flows.wire.cases import SUBTEST, TWIN, Case, CaseStatus, Counts, holder_of
+from rigci.workers.results.report import Origin, Reading
 
 CAUSE = re.compile(r" # ((?:exit=\d+$|TIMEOUT\b|ERROR\b).*)")
 """kselftest and KTAP add this to the name of a test only when it fails."""

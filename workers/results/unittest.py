@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results.report import Message, Reading
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.results.report import Message, Reading
 
 _OWNER = r"\(([^\W\d][\w.<>-]*+)\)"
 # Before Python 3.11 a test with a failed subtest ends no line, so several can start on one.

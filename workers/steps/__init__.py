@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from flows.wire.spec import StepKind
-from workers.steps.context import StepContext, StepEnd
+from rigci.flows.wire.spec import StepKind
+from rigci.workers.steps.context import StepContext, StepEnd
 
 
 def runner(kind: StepKind) -> Callable[[StepContext], StepEnd]:

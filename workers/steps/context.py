@@ -9,17 +9,17 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from flows.errors import InputError
-from flows.wire.cases import Try
-from flows.wire.status import Reason, Status
-from flows.wire.worker import Assignment
-from workers.agent.spool import Spool
-from workers.job import environment
-from workers.process.commands import Background, Exit, Sink, Stop, run_process, shell_argv
-from workers.workspace import globs
+from rigci.flows.errors import InputError
+from rigci.flows.wire.cases import Try
+from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import Assignment
+from rigci.workers.agent.spool import Spool
+from rigci.workers.job import environment
+from rigci.workers.process.commands import Background, Exit, Sink, Stop, run_process, shell_argv
+from rigci.workers.workspace import globs
 
 if TYPE_CHECKING:
-    from workers.devices.lease import Lease
+    from rigci.workers.devices.lease import Lease
 
 STEP_FILES = {"RIGCI_ENV": "env", "RIGCI_METRICS": "metrics", "RIGCI_SUMMARY": "summary"}
 DEVICE_FILES = {variable: f".rigci-{file}" for variable, file in STEP_FILES.items()}

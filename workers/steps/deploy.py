@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from flows.wire.status import Reason, Status
-from workers.devices.health import megabytes
-from workers.devices.transfers import deploy
-from workers.steps.context import StepContext, StepEnd, StepError
-from workers.workspace import globs
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.devices.health import megabytes
+from rigci.workers.devices.transfers import deploy
+from rigci.workers.steps.context import StepContext, StepEnd, StepError
+from rigci.workers.workspace import globs
 
 
 def run(context: StepContext) -> StepEnd:

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from flows.errors import InputError
-from flows.text import decode
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.status import Reason
-from workers.process.commands import Exit
-from workers.results.gtest_lines import (
+from rigci.flows.errors import InputError
+from rigci.flows.text import decode
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.status import Reason
+from rigci.workers.process.commands import Exit
+from rigci.workers.results.gtest_lines import (
     ENVIRONMENT_UP,
     Result,
     common_name,
@@ -20,12 +20,12 @@ from workers.results.gtest_lines import (
     find_mark,
     find_suite,
 )
-from workers.results.interruptions import KERNEL, Mender
-from workers.steps.context import StepContext, StepEnd, StepError
-from workers.steps.suites.files import Files, files_of, unmatched
-from workers.steps.suites.launch import Launch
-from workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
-from workers.steps.suites.managed import ManagedRun, take_share
+from rigci.workers.results.interruptions import KERNEL, Mender
+from rigci.workers.steps.context import StepContext, StepEnd, StepError
+from rigci.workers.steps.suites.files import Files, files_of, unmatched
+from rigci.workers.steps.suites.launch import Launch
+from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
+from rigci.workers.steps.suites.managed import ManagedRun, take_share
 
 _LISTED_SUITE = re.compile(r"(?:.*?(?:\.\.\.|: |\] ) *)??([\w/]+)\.(?:  # TypeParam = .*)?")
 """It may follow other output that did not end its line."""

@@ -3,8 +3,8 @@
 import os
 import shutil
 
-from flows.wire.status import Status
-from workers.steps.context import StepContext, StepEnd, StepError
+from rigci.flows.wire.status import Status
+from rigci.workers.steps.context import StepContext, StepEnd, StepError
 
 
 def run(context: StepContext) -> StepEnd:

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.status import Reason
-from workers.process.commands import Exit
-from workers.steps.context import StepContext, StepEnd
-from workers.steps.suites.launch import Company, Launch
-from workers.steps.suites.ledger import Ledger, Output, judge_exit
-from workers.steps.suites.managed import ManagedRun, take_share
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.status import Reason
+from rigci.workers.process.commands import Exit
+from rigci.workers.steps.context import StepContext, StepEnd
+from rigci.workers.steps.suites.launch import Company, Launch
+from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit
+from rigci.workers.steps.suites.managed import ManagedRun, take_share
 
 _CAPTURE_BYTES = 1 << 16
 

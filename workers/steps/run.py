@@ -1,7 +1,7 @@
 """`run`: a shell command."""
 
-from flows.wire.status import Reason, Status
-from workers.steps.context import StepContext, StepEnd
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.steps.context import StepContext, StepEnd
 
 
 def run(context: StepContext) -> StepEnd:

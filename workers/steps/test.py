@@ -6,22 +6,22 @@ from dataclasses import replace
 from glob import escape
 from pathlib import Path, PurePosixPath
 
-from flows.errors import InputError
-from flows.wire.cases import Case, CaseStatus, runner_name
-from flows.wire.status import Reason
-from workers.devices.device import DeviceLostError
-from workers.process.commands import Exit
-from workers.results import OutputReader, Reading, merge, read_file
-from workers.results.bazel import Target, is_label, root_of
-from workers.results.lines import SLICE_BYTES, LineReader
-from workers.results.pytest import STOPPED_EARLY
-from workers.results.report import Message
-from workers.results.twins import Twins, tell_apart, worst_of_each
-from workers.results.unittest import is_runnable
-from workers.steps.context import StepContext, StepEnd
-from workers.steps.suites.files import Files, files_of, unmatched
-from workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
-from workers.steps.suites.testlogs import TestLogs
+from rigci.flows.errors import InputError
+from rigci.flows.wire.cases import Case, CaseStatus, runner_name
+from rigci.flows.wire.status import Reason
+from rigci.workers.devices.device import DeviceLostError
+from rigci.workers.process.commands import Exit
+from rigci.workers.results import OutputReader, Reading, merge, read_file
+from rigci.workers.results.bazel import Target, is_label, root_of
+from rigci.workers.results.lines import SLICE_BYTES, LineReader
+from rigci.workers.results.pytest import STOPPED_EARLY
+from rigci.workers.results.report import Message
+from rigci.workers.results.twins import Twins, tell_apart, worst_of_each
+from rigci.workers.results.unittest import is_runnable
+from rigci.workers.steps.context import StepContext, StepEnd
+from rigci.workers.steps.suites.files import Files, files_of, unmatched
+from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
+from rigci.workers.steps.suites.testlogs import TestLogs
 
 _CTEST_CUT = re.compile(r"test output was removed since it exceeds the threshold of \d+ bytes")
 

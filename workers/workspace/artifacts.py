@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from flows.errors import InputError, RigciError
-from flows.paths import is_below
-from flows.wire.spec import Artifact
-from workers.agent.uplink import (
+from rigci.flows.errors import InputError, RigciError
+from rigci.flows.paths import is_below
+from rigci.flows.wire.spec import Artifact
+from rigci.workers.agent.uplink import (
     CHUNK_BYTES,
     SLOW_ANSWER,
     Channel,
@@ -24,10 +24,10 @@ from workers.agent.uplink import (
     StoppedError,
     UnreachableError,
 )
-from workers.devices import store
-from workers.process import system
-from workers.process.commands import Stop
-from workers.workspace import globs
+from rigci.workers.devices import store
+from rigci.workers.process import system
+from rigci.workers.process.commands import Stop
+from rigci.workers.workspace import globs
 
 MAX_FILES = 10_000
 _DIGESTS_PER_REQUEST = 1000

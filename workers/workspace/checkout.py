@@ -12,12 +12,12 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from flows.wire.worker import Assignment
-from workers.agent.uplink import Channel
-from workers.process import system
-from workers.workspace.git import Git, GitError, make_repository
-from workers.workspace.mirror import Mirror
-from workers.workspace.workdir import Slot
+from rigci.flows.wire.worker import Assignment
+from rigci.workers.agent.uplink import Channel
+from rigci.workers.process import system
+from rigci.workers.workspace.git import Git, GitError, make_repository
+from rigci.workers.workspace.mirror import Mirror
+from rigci.workers.workspace.workdir import Slot
 
 _DEEPEST_SUBMODULE = 10
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from flows.errors import RigciError
-from workers.agent.uplink import StoppedError
-from workers.process import system
-from workers.process.commands import StartError, Stop, run_process
+from rigci.flows.errors import RigciError
+from rigci.workers.agent.uplink import StoppedError
+from rigci.workers.process import system
+from rigci.workers.process.commands import StartError, Stop, run_process
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",

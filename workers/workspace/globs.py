@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from flows.errors import InputError
-from flows.paths import is_relative
+from rigci.flows.errors import InputError
+from rigci.flows.paths import is_relative
 
 _WILDCARD = re.compile(r"[*?\[]")
 

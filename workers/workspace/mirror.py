@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, StoppedError
-from workers.process import system
-from workers.workspace.git import Git, GitError, make_repository
-from workers.workspace.workdir import locked
+from rigci.workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, StoppedError
+from rigci.workers.process import system
+from rigci.workers.workspace.git import Git, GitError, make_repository
+from rigci.workers.workspace.workdir import locked
 
 _COMMITS_TO_NAME = 50
 _MOST_PACKS = 50

@@ -17,13 +17,13 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from flows.aging import Ages, read_clock
-from flows.wire.spec import Trust
-from flows.wire.worker import Assignment
-from workers.agent.uplink import StoppedError
-from workers.config import Keep
-from workers.process import system
-from workers.process.commands import Stop
+from rigci.flows.aging import Ages, read_clock
+from rigci.flows.wire.spec import Trust
+from rigci.flows.wire.worker import Assignment
+from rigci.workers.agent.uplink import StoppedError
+from rigci.workers.config import Keep
+from rigci.workers.process import system
+from rigci.workers.process.commands import Stop
 
 BRANCH_AREA = Trust().key
 

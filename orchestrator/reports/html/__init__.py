@@ -5,11 +5,11 @@ import hashlib
 
 from markupsafe import Markup
 
-from orchestrator.farm import Farm
-from orchestrator.reports.html.render import STYLE, environment
-from orchestrator.reports.html.run import run_view
-from orchestrator.store import runs
-from orchestrator.store.database import Db
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.reports.html.render import STYLE, environment
+from rigci.orchestrator.reports.html.run import run_view
+from rigci.orchestrator.store import runs
+from rigci.orchestrator.store.database import Db
 
 _MOST_FAILURES = 500
 

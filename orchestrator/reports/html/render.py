@@ -11,12 +11,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from flows.wire.report import AttemptReport, Failure, JobReport, RunReport
-from flows.wire.status import Status
-from orchestrator.model.records import Run
-from orchestrator.reports import digest, wording
-from orchestrator.reports.wording import printable
-from orchestrator.store.listings import Cell
+from rigci.flows.wire.report import AttemptReport, Failure, JobReport, RunReport
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.reports import digest, wording
+from rigci.orchestrator.reports.wording import printable
+from rigci.orchestrator.store.listings import Cell
 
 _PAGE_CHARACTERS = 16_000
 """Markdown is slow to read, so a page reads only this much."""

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from flows.wire.report import AttemptReport, Failure, JobReport, RunReport
-from flows.wire.status import Status
-from orchestrator.farm import Farm
-from orchestrator.model.records import Run
-from orchestrator.reports import digest
-from orchestrator.reports.html.render import Summary, summaries
-from orchestrator.reports.run import run_command, run_reports
-from orchestrator.reports.wording import shorten
-from orchestrator.store import listings
-from orchestrator.store.database import Db
-from orchestrator.store.listings import Files
+from rigci.flows.wire.report import AttemptReport, Failure, JobReport, RunReport
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.html.render import Summary, summaries
+from rigci.orchestrator.reports.run import run_command, run_reports
+from rigci.orchestrator.reports.wording import shorten
+from rigci.orchestrator.store import listings
+from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.listings import Files
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import inspect, text
 
-from flows import VERSION
-from flows.errors import InputError
-from orchestrator.store.database import Database, Db
+from rigci import VERSION
+from rigci.flows.errors import InputError
+from rigci.orchestrator.store.database import Database, Db
 
 FOLDER = Path(__file__).parent
 

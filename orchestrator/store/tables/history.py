@@ -2,8 +2,8 @@
 
 from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
 
-from orchestrator.model.triage import Experiment, Mark, Unavailable
-from orchestrator.store.tables.columns import (
+from rigci.orchestrator.model.triage import Experiment, Mark, Unavailable
+from rigci.orchestrator.store.tables.columns import (
     Id,
     Json,
     Time,

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Index, Integer, Table
 
-from orchestrator.store.tables.columns import (
+from rigci.orchestrator.store.tables.columns import (
     Time,
     Words,
     key,

@@ -2,13 +2,13 @@
 
 from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
 
-from flows.wire.cases import CaseStatus
-from flows.wire.outcome import StepResult
-from flows.wire.report import Findings
-from flows.wire.spec import JobSpec, RunOptions
-from flows.wire.status import Event, Reason, Status
-from orchestrator.model.records import Demand, Priority, Purpose, Stage
-from orchestrator.store.tables.columns import (
+from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.report import Findings
+from rigci.flows.wire.spec import JobSpec, RunOptions
+from rigci.flows.wire.status import Event, Reason, Status
+from rigci.orchestrator.model.records import Demand, Priority, Purpose, Stage
+from rigci.orchestrator.store.tables.columns import (
     Choice,
     Id,
     Json,

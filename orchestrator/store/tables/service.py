@@ -2,9 +2,9 @@
 
 from sqlalchemy import BigInteger, Boolean, Index, Integer, Table
 
-from flows.wire.worker import DeviceReport
-from orchestrator.model.records import Role
-from orchestrator.store.tables.columns import (
+from rigci.flows.wire.worker import DeviceReport
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store.tables.columns import (
     Choice,
     Id,
     Json,

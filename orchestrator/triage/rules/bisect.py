@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from flows.wire.status import Status
-from orchestrator.model.triage import Mark
-from orchestrator.triage.rules.facts import Result, Step
-from orchestrator.triage.rules.holders import failed_holder
-from orchestrator.triage.rules.messages import same_errors
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.triage import Mark
+from rigci.orchestrator.triage.rules.facts import Result, Step
+from rigci.orchestrator.triage.rules.holders import failed_holder
+from rigci.orchestrator.triage.rules.messages import same_errors
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from flows.wire.cases import holder_of
-from flows.wire.report import Failure, MetricChange
-from flows.wire.status import Reason, Status, Verdict
-from orchestrator.model.triage import Experiment
-from orchestrator.triage.rules.devices import device_fault, device_needs
-from orchestrator.triage.rules.evidence import Evidence, Need, Ruling, experiments, gather
-from orchestrator.triage.rules.facts import Facts, Step, Suspect
-from orchestrator.triage.rules.holders import stands_for_tests
-from orchestrator.triage.rules.metrics import examine_metric
-from orchestrator.triage.rules.steps import BadDevice, examine_step
-from orchestrator.triage.rules.tests import against_base, as_flake, flake_need
+from rigci.flows.wire.cases import holder_of
+from rigci.flows.wire.report import Failure, MetricChange
+from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.model.triage import Experiment
+from rigci.orchestrator.triage.rules.devices import device_fault, device_needs
+from rigci.orchestrator.triage.rules.evidence import Evidence, Need, Ruling, experiments, gather
+from rigci.orchestrator.triage.rules.facts import Facts, Step, Suspect
+from rigci.orchestrator.triage.rules.holders import stands_for_tests
+from rigci.orchestrator.triage.rules.metrics import examine_metric
+from rigci.orchestrator.triage.rules.steps import BadDevice, examine_step
+from rigci.orchestrator.triage.rules.tests import against_base, as_flake, flake_need
 
 _UNSTABLE = Ruling(Verdict.UNSTABLE, "the target branch marks this job unstable")
 _UNDECIDED = Ruling(Verdict.UNCLASSIFIED, "still being looked into")

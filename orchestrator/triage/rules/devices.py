@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from math import comb
 
-from orchestrator.model.triage import Question
-from orchestrator.triage.rules.evidence import Evidence, Need, tries_on_head
-from orchestrator.triage.rules.facts import Facts, Observation, Result, Suspect
-from orchestrator.triage.rules.tests import fails_alike
+from rigci.orchestrator.model.triage import Question
+from rigci.orchestrator.triage.rules.evidence import Evidence, Need, tries_on_head
+from rigci.orchestrator.triage.rules.facts import Facts, Observation, Result, Suspect
+from rigci.orchestrator.triage.rules.tests import fails_alike
 
 CONTROL_TRIES = 5
 CONTROL_TESTS = 10

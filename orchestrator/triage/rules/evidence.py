@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import ceil, log
 
-from flows.wire.spec import Selection
-from flows.wire.status import Verdict
-from orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
-from orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Suspect
-from orchestrator.triage.rules.holders import failed_holder
+from rigci.flows.wire.spec import Selection
+from rigci.flows.wire.status import Verdict
+from rigci.orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
+from rigci.orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Suspect
+from rigci.orchestrator.triage.rules.holders import failed_holder
 
 CHANCE = 0.001
 """How rarely a flaky test may fail so often in a row that it is taken for a broken one."""

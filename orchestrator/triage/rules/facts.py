@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.outcome import ErrorLine
-from flows.wire.spec import MetricRule
-from flows.wire.status import Reason, Status
-from orchestrator.model.triage import Experiment, Hardware, History, Unavailable
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.outcome import ErrorLine
+from rigci.flows.wire.spec import MetricRule
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.model.triage import Experiment, Hardware, History, Unavailable
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

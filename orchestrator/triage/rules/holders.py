@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 
-from flows.wire.cases import Case, runner_name
-from orchestrator.triage.rules.facts import Result
+from rigci.flows.wire.cases import Case, runner_name
+from rigci.orchestrator.triage.rules.facts import Result
 
 _UNIMPORTED = "unittest.loader._FailedTest."
 _FIXTURES = (".setUpClass", ".setUpModule")

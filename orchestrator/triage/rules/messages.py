@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from flows.wire.outcome import ErrorLine
+from rigci.flows.wire.outcome import ErrorLine
 
 # Plain numbers stay: "expected 3, got 4" and "expected 3, got 900" are different failures.
 # Every pattern starts at a literal or a boundary, so that a long line is read in linear time.

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from math import isclose
 from statistics import median
 
-from flows.wire.report import MetricChange
-from flows.wire.spec import MetricRule
-from flows.wire.status import Reason, Verdict
-from orchestrator.model.triage import Experiment, Question, Unavailable
-from orchestrator.triage.rules.evidence import Ruling
-from orchestrator.triage.rules.facts import Answer, Facts, Result
+from rigci.flows.wire.report import MetricChange
+from rigci.flows.wire.spec import MetricRule
+from rigci.flows.wire.status import Reason, Verdict
+from rigci.orchestrator.model.triage import Experiment, Question, Unavailable
+from rigci.orchestrator.triage.rules.evidence import Ruling
+from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from flows.wire.status import Reason, Status, Verdict
-from orchestrator.model.triage import Experiment, Question, Unavailable
-from orchestrator.triage.rules.evidence import Ruling, times
-from orchestrator.triage.rules.facts import Facts, Result, Step
-from orchestrator.triage.rules.messages import headline, same_errors
+from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.model.triage import Experiment, Question, Unavailable
+from rigci.orchestrator.triage.rules.evidence import Ruling, times
+from rigci.orchestrator.triage.rules.facts import Facts, Result, Step
+from rigci.orchestrator.triage.rules.messages import headline, same_errors
 
 TURNS = 3
 """A step gives one try for each run of the job, so the devices take turns this often."""

@@ -1,12 +1,12 @@
 """Does a failed test also pass on this commit, and does it fail without the change?"""
 
-from flows.wire.cases import CaseStatus
-from flows.wire.status import Verdict
-from orchestrator.model.triage import Question
-from orchestrator.triage.rules.evidence import Evidence, Need, Ruling, away_from, times
-from orchestrator.triage.rules.facts import Facts, Result
-from orchestrator.triage.rules.holders import is_selectable, stands_for_tests
-from orchestrator.triage.rules.messages import headline, numbers_vary, same_failure, symptom
+from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.status import Verdict
+from rigci.orchestrator.model.triage import Question
+from rigci.orchestrator.triage.rules.evidence import Evidence, Need, Ruling, away_from, times
+from rigci.orchestrator.triage.rules.facts import Facts, Result
+from rigci.orchestrator.triage.rules.holders import is_selectable, stands_for_tests
+from rigci.orchestrator.triage.rules.messages import headline, numbers_vary, same_failure, symptom
 
 COMPANY_TRIES = 5
 """Further failures in its company after which a test that passes alone has an order bug."""

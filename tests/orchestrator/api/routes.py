@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from flows import VERSION
+from rigci import VERSION
 from tests.orchestrator.api.served import BLOB, DIGEST
 
 ANYONE, READER, USER, ADMIN, WORKER, FORGE = "anyone", "reader", "user", "admin", "worker", "forge"

@@ -6,12 +6,12 @@ from contextlib import closing, contextmanager
 
 import requests
 
-from flows import VERSION
-from orchestrator.api.app import create_app
-from orchestrator.model.records import Role
-from orchestrator.runs import cancel
-from orchestrator.server.listener import Listener, bind
-from orchestrator.store import tokens
+from rigci import VERSION
+from rigci.orchestrator.api.app import create_app
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.runs import cancel
+from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.store import tokens
 from tests.orchestrator.harness import Rig, phone, ran
 
 FLOW = """

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
-from orchestrator.api import worker
+from rigci.orchestrator.api import worker
 from tests.orchestrator.api.routes import ROUTES, WORKER
 from tests.orchestrator.api.served import served
 

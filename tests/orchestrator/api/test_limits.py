@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from orchestrator.api import gate
-from orchestrator.api.gate import BURST_SECONDS, Rate
-from orchestrator.files import uploads
+from rigci.orchestrator.api import gate
+from rigci.orchestrator.api.gate import BURST_SECONDS, Rate
+from rigci.orchestrator.files import uploads
 from tests.orchestrator.api.served import DIGEST, served
 
 MIB = 1 << 20
@@ -145,7 +145,7 @@ def test_a_fault_answers_json_and_keeps_its_words_for_the_log(api, monkeypatch):
     def broken(*_):
         raise ZeroDivisionError("private words")
 
-    monkeypatch.setattr("orchestrator.store.audit.newest", broken)
+    monkeypatch.setattr("rigci.orchestrator.store.audit.newest", broken)
     response = api.ask("admin", "GET", "/api/v1/audit")
     assert (response.status_code, response.json()) == (
         500,

@@ -1,8 +1,8 @@
 import asyncio
 import itertools
 
-from orchestrator.api.polling import wait_until
-from orchestrator.store.database import RUN_FINISHED
+from rigci.orchestrator.api.polling import wait_until
+from rigci.orchestrator.store.database import RUN_FINISHED
 
 
 def test_a_long_poll_ends_when_the_server_stops(rig):

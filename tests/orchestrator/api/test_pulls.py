@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 import pytest
 import requests
 
-from flows.errors import InputError
-from orchestrator.forges.webhooks import BODY_BYTES, Hint, read_hint
-from orchestrator.model.records import Role
-from orchestrator.store import pulls, runs
 from rigci.cli import main
+from rigci.flows.errors import InputError
+from rigci.orchestrator.forges.webhooks import BODY_BYTES, Hint, read_hint
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import pulls, runs
 from tests.github import REPO, SECRET, TOKEN, running_github, signature
 from tests.github_spec import webhook_payload
 from tests.orchestrator.hub import flow

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from flows import VERSION
-from orchestrator.config.forge import ForgeConfig
+from rigci import VERSION
+from rigci.orchestrator.config.forge import ForgeConfig
 from tests.orchestrator.api.routes import ADMIN, ANYONE, FORGE, READER, ROUTES, USER, WORKER
 from tests.orchestrator.api.served import DIGEST, served
 
@@ -68,7 +68,7 @@ def test_a_worker_opens_only_its_own_attempts(api, route):
 
 
 def test_a_token_that_was_just_revoked_is_not_told_its_role(api, monkeypatch):
-    monkeypatch.setattr("orchestrator.api.gate._TRUST_SECONDS", 3600)
+    monkeypatch.setattr("rigci.orchestrator.api.gate._TRUST_SECONDS", 3600)
     api.add_token("brief", "user")
     assert api.ask("brief", "POST", HEARTBEAT, {"name": "brief"}).status_code == 403
     api.revoke("brief")

@@ -1,10 +1,10 @@
 import pytest
 
-from flows.errors import InputError
-from flows.yamlfile import load_model
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.config.server import RepoConfig
-from orchestrator.forges.connect import serves_git
+from rigci.flows.errors import InputError
+from rigci.flows.yamlfile import load_model
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.forges.connect import serves_git
 
 TOKEN = "token-env: T"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.errors import InputError
-from orchestrator.config.server import broker_url, database_url, load_config
+from rigci.flows.errors import InputError
+from rigci.orchestrator.config.server import broker_url, database_url, load_config
 
 REPO = "repos:\n  r:\n    clone: r\n    "
 SECRET = REPO + "secrets:\n      KEY:\n        value-env: KEY\n        "

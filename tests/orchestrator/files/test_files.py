@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.files import logs
-from orchestrator.files.blobs import Blobs, Upload
-from orchestrator.files.uploads import GapError
+from rigci.orchestrator.files import logs
+from rigci.orchestrator.files.blobs import Blobs, Upload
+from rigci.orchestrator.files.uploads import GapError
 
 
 @given(st.lists(st.tuples(st.text("ab\n", max_size=30), st.integers(0, 9)), max_size=8))

@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
-from flows.errors import InputError, NotFoundError
-from orchestrator.config.server import RepoConfig
-from orchestrator.files.mirrors import GitError, Mirror
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.files.mirrors import GitError, Mirror
 from tests.repos import Repo
 from tests.waiting import free_port
 

@@ -2,16 +2,16 @@
 
 import pytest
 
-from flows.errors import InputError
-from flows.library import stack_files
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.forges.connect import connect
-from orchestrator.forges.protocol import Check, ForgeRefusedError, Stance, State
-from orchestrator.model.records import Role
-from orchestrator.store import runs
 from rigci import Client
 from rigci.doctor.checks import TroubleError
 from rigci.doctor.server import checks
+from rigci.flows.errors import InputError
+from rigci.flows.library import stack_files
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.forges.connect import connect
+from rigci.orchestrator.forges.protocol import Check, ForgeRefusedError, Stance, State
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import runs
 from tests.gitea import running_gitea
 from tests.orchestrator.serving import server_for, working
 from tests.stacks.backends import need_backend

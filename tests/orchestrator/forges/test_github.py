@@ -3,13 +3,13 @@ import time
 import pytest
 import requests
 
-from flows.errors import InputError
-from orchestrator.config.forge import ForgeConfig
-from orchestrator.config.server import RepoConfig
-from orchestrator.files.mirrors import GitError, Mirror
-from orchestrator.forges import github as github_app
-from orchestrator.forges.connect import connect
-from orchestrator.forges.protocol import (
+from rigci.flows.errors import InputError
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.forges import github as github_app
+from rigci.orchestrator.forges.connect import connect
+from rigci.orchestrator.forges.protocol import (
     Annotation,
     Check,
     ForgeRefusedError,

@@ -4,15 +4,15 @@ from datetime import timedelta
 
 import pytest
 
-from flows.errors import ConflictError, InputError
-from flows.wire.cases import Case, Try
-from flows.wire.lab import Reservation
-from flows.wire.outcome import LogPiece, Outcome, TryBatch
-from flows.wire.spec import Artifact
-from orchestrator.files.uploads import GapError
-from orchestrator.lab import attempts as recording
-from orchestrator.lab import devices as devices
-from orchestrator.lab.attempts import (
+from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.wire.cases import Case, Try
+from rigci.flows.wire.lab import Reservation
+from rigci.flows.wire.outcome import LogPiece, Outcome, TryBatch
+from rigci.flows.wire.spec import Artifact
+from rigci.orchestrator.files.uploads import GapError
+from rigci.orchestrator.lab import attempts as recording
+from rigci.orchestrator.lab import devices as devices
+from rigci.orchestrator.lab.attempts import (
     LeaseLostError,
     TooLargeError,
     append_log,
@@ -20,9 +20,9 @@ from orchestrator.lab.attempts import (
     finish,
     record_tries,
 )
-from orchestrator.lab.devices import reserve
-from orchestrator.store import attempts, results
-from orchestrator.triage import quarantine
+from rigci.orchestrator.lab.devices import reserve
+from rigci.orchestrator.store import attempts, results
+from rigci.orchestrator.triage import quarantine
 from tests.orchestrator.harness import passed, phone, ran
 
 HOST_JOB = "jobs: {a: {steps: [{run: make}]}}"

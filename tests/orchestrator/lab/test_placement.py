@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from flows.errors import ConflictError, NotAllowedError, NotFoundError
-from flows.wire.lab import Reservation
-from flows.wire.spec import Artifact
-from orchestrator.lab import devices
-from orchestrator.model.records import Caller, Origin, Priority, Role
-from orchestrator.reports.lab import device_infos
-from orchestrator.runs import create
-from orchestrator.triage import quarantine
+from rigci.flows.errors import ConflictError, NotAllowedError, NotFoundError
+from rigci.flows.wire.lab import Reservation
+from rigci.flows.wire.spec import Artifact
+from rigci.orchestrator.lab import devices
+from rigci.orchestrator.model.records import Caller, Origin, Priority, Role
+from rigci.orchestrator.reports.lab import device_infos
+from rigci.orchestrator.runs import create
+from rigci.orchestrator.triage import quarantine
 from tests.orchestrator.harness import Rig, passed, phone
 
 DEVICE_JOB = "jobs: {a: {device: {soc: SM8650}, steps: [{run: make}]}}"

@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy import inspect
 
-from orchestrator.farm import Farm
-from orchestrator.model.records import Role
-from orchestrator.operations import backup
-from orchestrator.operations.backup import restore
-from orchestrator.store import dump, tokens
-from orchestrator.store.database import DatabaseError
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.operations import backup
+from rigci.orchestrator.operations.backup import restore
+from rigci.orchestrator.store import dump, tokens
+from rigci.orchestrator.store.database import DatabaseError
 from tests.orchestrator.harness import Rig, passed
 from tests.orchestrator.project import BUILT, Project, fails, passes
 from tests.rigci.commands import state_of

@@ -5,18 +5,18 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import func, select
 
-from flows.aging import DOUBTED_DAYS
-from flows.errors import NotFoundError
-from orchestrator.config.server import DAY
-from orchestrator.files.blobs import Upload
-from orchestrator.operations import duties, retention
-from orchestrator.operations.retention import pack_mirrors
-from orchestrator.store import alerts, expiry
-from orchestrator.store.tables.history import series
-from orchestrator.store.tables.pulls import pulls as pull_rows
-from orchestrator.store.tables.runs import attempts, jobs, results, runs
-from orchestrator.store.tables.service import notices
-from orchestrator.triage import bisect, judge
+from rigci.flows.aging import DOUBTED_DAYS
+from rigci.flows.errors import NotFoundError
+from rigci.orchestrator.config.server import DAY
+from rigci.orchestrator.files.blobs import Upload
+from rigci.orchestrator.operations import duties, retention
+from rigci.orchestrator.operations.retention import pack_mirrors
+from rigci.orchestrator.store import alerts, expiry
+from rigci.orchestrator.store.tables.history import series
+from rigci.orchestrator.store.tables.pulls import pulls as pull_rows
+from rigci.orchestrator.store.tables.runs import attempts, jobs, results, runs
+from rigci.orchestrator.store.tables.service import notices
+from rigci.orchestrator.triage import bisect, judge
 from tests.orchestrator.harness import passed
 from tests.orchestrator.project import BUILT, HOST, fails, passes, verdicts
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from orchestrator.model.records import Origin
-from orchestrator.runs import create
+from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.runs import create
 from tests.orchestrator.api.served import served
 
 

@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from flows.errors import RigciError
-from flows.wire.status import Event
-from orchestrator.model.records import Origin
-from orchestrator.publish import alerts
-from orchestrator.runs import create
-from orchestrator.store import runs
+from rigci.flows.errors import RigciError
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.publish import alerts
+from rigci.orchestrator.runs import create
+from rigci.orchestrator.store import runs
 from tests.orchestrator.harness import Rig, ran
 
 ODD = "<!channel> @here"

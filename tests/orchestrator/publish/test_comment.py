@@ -2,14 +2,14 @@
 
 from markdown_it import MarkdownIt
 
-from flows.wire.outcome import ErrorLine
-from flows.wire.report import Failure
-from flows.wire.status import Verdict
-from orchestrator.publish.comment import Preview, draw
-from orchestrator.publish.statuses import annotations, flow_check
-from orchestrator.pulls.state import MergeCheck, Omission, Start, Waiver
-from orchestrator.pulls.view import pull_view
-from orchestrator.store import incidents
+from rigci.flows.wire.outcome import ErrorLine
+from rigci.flows.wire.report import Failure
+from rigci.flows.wire.status import Verdict
+from rigci.orchestrator.publish.comment import Preview, draw
+from rigci.orchestrator.publish.statuses import annotations, flow_check
+from rigci.orchestrator.pulls.state import MergeCheck, Omission, Start, Waiver
+from rigci.orchestrator.pulls.view import pull_view
+from rigci.orchestrator.store import incidents
 from tests.orchestrator.harness import failed
 
 EVIL = "@victim #12 <img src=x> [a](http://evil.example) ``` ` | **b**\n\n# h\n@victim"

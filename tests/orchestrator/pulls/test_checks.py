@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.config.forge import LinkRule
-from orchestrator.pulls.checks import find_links, read_signers
+from rigci.orchestrator.config.forge import LinkRule
+from rigci.orchestrator.pulls.checks import find_links, read_signers
 from tests.github import RefusalError
 
 RULES = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.store.tables.runs import runs
+from rigci.orchestrator.store.tables.runs import runs
 from tests.orchestrator.harness import failed, passed
 from tests.orchestrator.hub import flow
 

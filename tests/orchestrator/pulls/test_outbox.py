@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.lab import attempts
-from orchestrator.publish import follow
-from orchestrator.pulls.outbox import Allowance, Gist, Urgency, after_sending, gap
-from orchestrator.store import incidents, outbox, runs
+from rigci.orchestrator.lab import attempts
+from rigci.orchestrator.publish import follow
+from rigci.orchestrator.pulls.outbox import Allowance, Gist, Urgency, after_sending, gap
+from rigci.orchestrator.store import incidents, outbox, runs
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
 from tests.orchestrator.hub import flow

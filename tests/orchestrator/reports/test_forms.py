@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from orchestrator.reports import digest, junit, markdown, text
-from orchestrator.reports.wording import duration, one_line
+from rigci.orchestrator.reports import digest, junit, markdown, text
+from rigci.orchestrator.reports.wording import duration, one_line
 from tests.reports import case, failure, job, run, saying
 
 PIECES = [

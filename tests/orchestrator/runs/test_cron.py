@@ -2,10 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flows.errors import NotFoundError, RigciError
-from orchestrator.reports.lab import schedule_infos
-from orchestrator.runs.cron import Cron, due_tick, next_tick, set_paused
-from orchestrator.store import runs
+from rigci.flows.errors import NotFoundError, RigciError
+from rigci.orchestrator.reports.lab import schedule_infos
+from rigci.orchestrator.runs.cron import Cron, due_tick, next_tick, set_paused
+from rigci.orchestrator.store import runs
 
 NIGHTLY = """
     on: {schedule: [{cron: "0 2 * * *"}]}

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from flows.errors import InputError
-from orchestrator.model.records import Origin
-from orchestrator.runs import cancel, create
-from orchestrator.runs.plan import draft_or_problem
-from orchestrator.store import audit
+from rigci.flows.errors import InputError
+from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.runs import cancel, create
+from rigci.orchestrator.runs.plan import draft_or_problem
+from rigci.orchestrator.store import audit
 from tests.orchestrator.harness import Rig
 
 FLOW = "jobs: {a: {secrets: [ANY, MAIN, TAGS], unstable: true, steps: [{run: make}]}}"

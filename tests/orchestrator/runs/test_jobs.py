@@ -2,11 +2,11 @@
 
 import pytest
 
-from flows.errors import ConflictError, InputError, NotFoundError
-from flows.wire.outcome import Outcome
-from orchestrator.reports.run import artifact_reports
-from orchestrator.runs import advance, cancel, create
-from orchestrator.store import jobs
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
+from rigci.flows.wire.outcome import Outcome
+from rigci.orchestrator.reports.run import artifact_reports
+from rigci.orchestrator.runs import advance, cancel, create
+from rigci.orchestrator.store import jobs
 from tests.orchestrator.harness import failed, lost_device, passed, phone, ran
 
 CHAIN = """

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from flows.errors import InputError
-from orchestrator.runs import create
+from rigci.flows.errors import InputError
+from rigci.orchestrator.runs import create
 from tests.orchestrator.harness import Rig
 from tests.orchestrator.project import HOST, Project, fails, fails_first, passes, verdicts
 

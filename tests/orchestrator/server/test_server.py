@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from flows.library import stack_files
-from orchestrator.model.records import Role
+from rigci.flows.library import stack_files
+from rigci.orchestrator.model.records import Role
 from tests.orchestrator.serving import server_for, working
 from tests.phone import Lab
 from tests.rigci.commands import runner

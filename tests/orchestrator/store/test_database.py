@@ -13,12 +13,12 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError
 
-from flows.errors import ConflictError, InputError, NotFoundError
-from orchestrator.farm import Farm
-from orchestrator.model.records import Role
-from orchestrator.store import attempts, audit, duties, tables, tokens
-from orchestrator.store.database import Database, DatabaseError, signal
-from orchestrator.store.tables.columns import metadata
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import attempts, audit, duties, tables, tokens
+from rigci.orchestrator.store.database import Database, DatabaseError, signal
+from rigci.orchestrator.store.tables.columns import metadata
 from tests.orchestrator.harness import phone
 from tests.waiting import free_port, until
 

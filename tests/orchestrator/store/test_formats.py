@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pytest
 from pydantic import Field, create_model
 
-from flows.wire.record import Record
-from flows.wire.spec import (
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.spec import (
     Artifact,
     DeviceNeed,
     JobDefinition,
@@ -17,13 +17,13 @@ from flows.wire.spec import (
     StepDefinition,
     Trust,
 )
-from flows.wire.status import Event
-from orchestrator.model.records import Demand, Origin
-from orchestrator.model.triage import Hardware
-from orchestrator.store import rollups, tokens
-from orchestrator.store.tables.columns import hash_key
-from orchestrator.triage.experiments import Wish, experiment_key
-from orchestrator.triage.rules.messages import symptom
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.model.records import Demand, Origin
+from rigci.orchestrator.model.triage import Hardware
+from rigci.orchestrator.store import rollups, tokens
+from rigci.orchestrator.store.tables.columns import hash_key
+from rigci.orchestrator.triage.experiments import Wish, experiment_key
+from rigci.orchestrator.triage.rules.messages import symptom
 
 # As stored, with every default written out, so a default that changes is noticed too.
 PLAIN = """

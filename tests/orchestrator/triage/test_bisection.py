@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.errors import ConflictError
-from orchestrator.model.triage import Mark
-from orchestrator.triage.bisect import report, start
-from orchestrator.triage.rules.bisect import Found, next_step
+from rigci.flows.errors import ConflictError
+from rigci.orchestrator.model.triage import Mark
+from rigci.orchestrator.triage.bisect import report, start
+from rigci.orchestrator.triage.rules.bisect import Found, next_step
 from tests.orchestrator.project import BUILT, HOST, breaks, fails, fails_after, fails_first, passes
 
 NO_BUILD = {"make": breaks("error: no x")}

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import InputError
-from flows.wire.cases import Counts
-from flows.wire.outcome import TryBatch
-from flows.wire.status import Reason
-from orchestrator.runs import cancel
-from orchestrator.triage import judge
+from rigci.flows.errors import InputError
+from rigci.flows.wire.cases import Counts
+from rigci.flows.wire.outcome import TryBatch
+from rigci.flows.wire.status import Reason
+from rigci.orchestrator.runs import cancel
+from rigci.orchestrator.triage import judge
 from tests.orchestrator.harness import failed, phone, ran
 from tests.orchestrator.project import (
     BUILT,

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.triage import simulate
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.outcome import ErrorLine
-from flows.wire.status import Reason, Status, Verdict
-from orchestrator.model.triage import Hardware, History, Question, Unavailable
-from orchestrator.triage.rules.decide import decide
-from orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Step, Suspect
-from orchestrator.triage.rules.messages import essence, symptom
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.outcome import ErrorLine
+from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.model.triage import Hardware, History, Question, Unavailable
+from rigci.orchestrator.triage.rules.decide import decide
+from rigci.orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Step, Suspect
+from rigci.orchestrator.triage.rules.messages import essence, symptom
 
 FAILED = Step(name="s", status=Status.FAILED, reason=Reason.TESTS_FAILED, attempt=1)
 BROKE = Step(name="s", status=Status.FAILED, reason=Reason.INCOMPLETE)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from flows.wire.cases import Counts
-from orchestrator.model.triage import RECENT_RUNS
-from orchestrator.reports.run import case_reports
-from orchestrator.store import history, jobs, lab
-from orchestrator.triage import quarantine
+from rigci.flows.wire.cases import Counts
+from rigci.orchestrator.model.triage import RECENT_RUNS
+from rigci.orchestrator.reports.run import case_reports
+from rigci.orchestrator.store import history, jobs, lab
+from rigci.orchestrator.triage import quarantine
 from tests.orchestrator.harness import lost_device, phone
 from tests.orchestrator.project import (
     BUILT,
@@ -81,7 +81,7 @@ def test_an_old_flake_does_not_cover_an_order_bug_with_another_message(project):
 
 def test_a_flake_of_long_ago_covers_no_order_bug(project, monkeypatch):
     assert RECENT_RUNS > 1
-    monkeypatch.setattr("orchestrator.store.rollups.RECENT_RUNS", 1)
+    monkeypatch.setattr("rigci.orchestrator.store.rollups.RECENT_RUNS", 1)
     seen_to_flake(project)
     project.commit({"a": passes, "t": passes})
     project.run()

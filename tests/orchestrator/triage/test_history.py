@@ -5,16 +5,16 @@ from datetime import timedelta
 
 import pytest
 
-from flows.errors import InputError
-from flows.wire.cases import Counts
-from flows.wire.history import MuteRequest
-from flows.wire.status import Event
-from orchestrator.model.records import Origin
-from orchestrator.runs import cancel, create
-from orchestrator.store import audit, history, listings, rollups, runs
-from orchestrator.triage import mutes
-from orchestrator.triage.green import last_green
-from orchestrator.web.repos import board
+from rigci.flows.errors import InputError
+from rigci.flows.wire.cases import Counts
+from rigci.flows.wire.history import MuteRequest
+from rigci.flows.wire.status import Event
+from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.runs import cancel, create
+from rigci.orchestrator.store import audit, history, listings, rollups, runs
+from rigci.orchestrator.triage import mutes
+from rigci.orchestrator.triage.green import last_green
+from rigci.orchestrator.web.repos import board
 from tests.orchestrator.harness import Rig, phone
 from tests.orchestrator.project import (
     DEVICE,

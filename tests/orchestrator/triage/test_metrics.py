@@ -1,7 +1,7 @@
 import pytest
 
-from flows.wire.spec import MetricRule
-from orchestrator.triage.rules.metrics import is_worse
+from rigci.flows.wire.spec import MetricRule
+from rigci.orchestrator.triage.rules.metrics import is_worse
 from tests.orchestrator.harness import phone
 from tests.orchestrator.project import breaks, evidence, verdicts
 

@@ -1,8 +1,8 @@
 import pytest
 
-from flows.errors import InputError
-from flows.wire.status import Status
-from orchestrator.pulls.commands import HELP, check_names_head, find_commands
+from rigci.flows.errors import InputError
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.pulls.commands import HELP, check_names_head, find_commands
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
 from tests.orchestrator.hub import flow

@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.wire.status import Status
-from orchestrator.runs.create import approve_run, rerun
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.runs.create import approve_run, rerun
 from tests.orchestrator.hub import flow
 
 

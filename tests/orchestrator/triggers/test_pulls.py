@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from flows.wire.status import Status
-from orchestrator.files.mirrors import GitError, Mirror
-from orchestrator.pulls.view import other_runs, pull_view
-from orchestrator.runs import create
-from orchestrator.store import incidents
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.pulls.view import other_runs, pull_view
+from rigci.orchestrator.runs import create
+from rigci.orchestrator.store import incidents
 from tests.github import new_app_key
 from tests.orchestrator.harness import failed, passed, phone, ran
 from tests.orchestrator.hub import flow

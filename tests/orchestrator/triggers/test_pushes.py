@@ -4,10 +4,10 @@ import contextlib
 
 import pytest
 
-from flows.errors import RigciError
-from flows.wire.status import Event, Reason, Status
-from orchestrator.server.duties import forge_duties
-from orchestrator.store import runs
+from rigci.flows.errors import RigciError
+from rigci.flows.wire.status import Event, Reason, Status
+from rigci.orchestrator.server.duties import forge_duties
+from rigci.orchestrator.store import runs
 from tests.orchestrator.harness import Rig, failed, passed
 from tests.orchestrator.hub import flow
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from flows.wire.cases import Case, CaseStatus, Try
-from flows.wire.outcome import Outcome, StepResult, TryBatch
-from flows.wire.status import Reason, Status
-from orchestrator.runs.cron import Cron
+from rigci.flows.wire.cases import Case, CaseStatus, Try
+from rigci.flows.wire.outcome import Outcome, StepResult, TryBatch
+from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator.runs.cron import Cron
 from tests.github import SECRET, TOKEN
 from tests.orchestrator.harness import phone
 from tests.orchestrator.hub import running_hub

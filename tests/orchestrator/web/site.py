@@ -6,11 +6,11 @@ import re
 
 import requests
 
-from orchestrator import web
-from orchestrator.api.app import create_app
-from orchestrator.model.records import Role
-from orchestrator.server.listener import Listener, bind
-from orchestrator.store import tokens
+from rigci.orchestrator import web
+from rigci.orchestrator.api.app import create_app
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.store import tokens
 
 
 class Site:

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator import web
-from orchestrator.store import runs, tokens
+from rigci.orchestrator import web
+from rigci.orchestrator.store import runs, tokens
 from tests.orchestrator.web.site import Visitor, serving, words
 
 ANYONE, READER, USER, ADMIN = range(4)

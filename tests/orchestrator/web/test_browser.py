@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from flows.wire.outcome import StepResult
-from flows.wire.status import Status
-from orchestrator.store import attempts, incidents
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.store import attempts, incidents
 from tests.orchestrator.harness import passed
 from tests.orchestrator.web.scene import finish_build, finish_tests, work
 from tests.programs import need
@@ -132,7 +132,7 @@ def test_a_failing_test_leads_to_its_line_of_the_log(page, scene):
 
 
 def test_a_long_log_is_unfolded_paged_and_searched(hub, page, monkeypatch):
-    monkeypatch.setattr("orchestrator.web.logs._SECONDS", 0)
+    monkeypatch.setattr("rigci.orchestrator.web.logs._SECONDS", 0)
     run = hub.trigger(jobs=("build",))
     assignment = hub.claim()
     hub.farm.log(assignment.attempt).append(0, numbered(1, 300_000))

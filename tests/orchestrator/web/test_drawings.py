@@ -7,12 +7,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from flows.wire.outcome import StepResult
-from flows.wire.status import Status
-from orchestrator.reports.html.render import as_html
-from orchestrator.reports.html.run import graph, timeline
-from orchestrator.store.figures import usage
-from orchestrator.web.charts import Chart, Point
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.reports.html.render import as_html
+from rigci.orchestrator.reports.html.run import graph, timeline
+from rigci.orchestrator.store.figures import usage
+from rigci.orchestrator.web.charts import Chart, Point
 from tests.orchestrator.harness import failed, passed, phone
 
 WIDE = f"""

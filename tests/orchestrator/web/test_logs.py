@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.files.logs import Log
-from orchestrator.web import logs
-from orchestrator.web.logs import Pen, excerpt, search
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.web import logs
+from rigci.orchestrator.web.logs import Pen, excerpt, search
 
 
 def log_of(folder, data):

@@ -8,8 +8,8 @@ from urllib.parse import urljoin
 
 import pytest
 
-from orchestrator.operations.retention import sweep
-from orchestrator.store import expiry, incidents
+from rigci.orchestrator.operations.retention import sweep
+from rigci.orchestrator.store import expiry, incidents
 from tests.orchestrator.harness import failed, ran
 from tests.orchestrator.web.scene import finish_tests, lab_hub, stage, work
 from tests.orchestrator.web.site import serving, words

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from flows.wire.outcome import ErrorLine, StepResult
-from flows.wire.report import Failure
-from flows.wire.status import Status, Verdict
-from orchestrator.files.logs import Log
-from orchestrator.reports import digest
-from orchestrator.reports.wording import printable
-from orchestrator.web.places import first_error, of_test
+from rigci.flows.wire.outcome import ErrorLine, StepResult
+from rigci.flows.wire.report import Failure
+from rigci.flows.wire.status import Status, Verdict
+from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.wording import printable
+from rigci.orchestrator.web.places import first_error, of_test
 from tests.googletest import build
 from tests.programs import need
 from tests.workers.steps.suites.conftest import Rig

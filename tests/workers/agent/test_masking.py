@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workers.agent.masking import Masker, Secrets
+from rigci.workers.agent.masking import Masker, Secrets
 
 
 @settings(max_examples=400)

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from flows.wire.cases import Case, CaseStatus, Try
-from workers.agent.masking import Secrets
-from workers.agent.spool import MESSAGE_CHARACTERS, Spool
+from rigci.flows.wire.cases import Case, CaseStatus, Try
+from rigci.workers.agent.masking import Secrets
+from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
 
 
 @pytest.fixture

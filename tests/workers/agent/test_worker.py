@@ -5,9 +5,9 @@ import threading
 import pytest
 from celery import Celery
 
-from flows.errors import InputError, NotAllowedError, RigciError
-from flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
-from orchestrator.model.records import Role
+from rigci.flows.errors import InputError, NotAllowedError, RigciError
+from rigci.flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
+from rigci.orchestrator.model.records import Role
 from tests.waiting import free_port, until
 from tests.workers.bench import is_gone
 from tests.workers.pair import Pair
@@ -37,7 +37,7 @@ def test_a_worker_has_the_labels_of_its_system(pair):
 
 
 def test_a_poke_gets_through_while_every_slot_is_busy(tmp_path, monkeypatch):
-    monkeypatch.setattr("workers.agent.worker._LONGEST_INTERVAL", 600)
+    monkeypatch.setattr("rigci.workers.agent.worker._LONGEST_INTERVAL", 600)
     with Pair(tmp_path, lease="1h") as pair:
         pair.worker(slots=1)
         run, pid = start_held_job(pair)
@@ -90,8 +90,10 @@ def test_a_job_that_hangs_in_the_worker_is_given_up_and_redone(tmp_path, monkeyp
         pair.worker()
         pair.callback(mounted.set)
         with monkeypatch.context() as hanging:
-            hanging.setattr("workers.job.attempt.Job._fill_workspace", lambda *_: mounted.wait())
-            hanging.setattr("workers.job.attempt.STUCK_SECONDS", 0)
+            hanging.setattr(
+                "rigci.workers.job.attempt.Job._fill_workspace", lambda *_: mounted.wait()
+            )
+            hanging.setattr("rigci.workers.job.attempt.STUCK_SECONDS", 0)
             run = pair.start({"job": {"steps": ["true"], "checkout": False}})
             until(lambda: [one["reason"] for one in attempts(pair, run)] == ["worker-lost"])
             assert "stuck in attempt 1" in str(pair.client.run(run)["jobs"][0])
@@ -110,7 +112,7 @@ def test_another_worker_s_token(pair):
 
 
 def test_another_version(pair, monkeypatch):
-    monkeypatch.setattr("workers.agent.uplink.VERSION", "0.0.1")
+    monkeypatch.setattr("rigci.workers.agent.uplink.VERSION", "0.0.1")
     with pytest.raises(RigciError, match=r"this worker is rigci 0\.0\.1 and the server is"):
         pair.worker()
 
@@ -156,8 +158,8 @@ def test_a_worker_short_of_disk_takes_no_job_and_says_why(pair):
 
 @pytest.mark.parametrize(("breaks", "status"), [(2, "error"), (10**9, "cancelled")])
 def test_a_claim_that_always_fails_ends(pair, monkeypatch, breaks, status):
-    monkeypatch.setattr("orchestrator.lab.attempts.Assignment", None)
-    monkeypatch.setattr("workers.agent.uplink._MOST_BREAKS", breaks)
+    monkeypatch.setattr("rigci.orchestrator.lab.attempts.Assignment", None)
+    monkeypatch.setattr("rigci.workers.agent.uplink._MOST_BREAKS", breaks)
     pair.worker()
     run = pair.start({"job": {"steps": ["true"]}})
     if status == "cancelled":

@@ -1,9 +1,9 @@
 import pytest
 
+from rigci.workers.devices.config import SshConfig, VirtualConfig
 from tests.board import Board
 from tests.phone import Lab
 from tests.workers.devices.rig import PATIENT, Rig, phone_config
-from workers.devices.config import SshConfig, VirtualConfig
 
 
 @pytest.fixture(scope="package")

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager
 
+from rigci.workers.devices.config import AdbConfig, HealthRules
+from rigci.workers.devices.rack import Rack
 from tests.waiting import until
-from workers.devices.config import AdbConfig, HealthRules
-from workers.devices.rack import Rack
 
 # Only the pauses are short. A deadline that a loaded machine could miss would be a false fault.
 PATIENT = HealthRules(timeout=60, recheck=0.05, boot=60, min_free=1_000_000)

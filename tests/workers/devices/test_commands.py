@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from flows.errors import InputError
+from rigci.flows.errors import InputError
+from rigci.workers.devices.device import DeviceUnavailableError
+from rigci.workers.devices.shell import DeviceShell
 from tests.waiting import until
 from tests.workers.devices.rig import sh
-from workers.devices.device import DeviceUnavailableError
-from workers.devices.shell import DeviceShell
 
 AWKWARD = """two  words 'single' "double" $HOME `id` \\n * ; é\nsecond line"""
 

@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.errors import InputError
-from flows.yamlfile import FileModel, load_file
-from workers.devices.adb import AdbDevice
-from workers.devices.config import AdbConfig, DeviceConfig, HealthRules
-from workers.devices.health import judge, read_health
-from workers.devices.keeper import HostLock
-from workers.devices.listing import select
-from workers.devices.rack import Rack
-from workers.devices.shell import MarkedOutput
-from workers.devices.store import evictions
+from rigci.flows.errors import InputError
+from rigci.flows.yamlfile import FileModel, load_file
+from rigci.workers.devices.adb import AdbDevice
+from rigci.workers.devices.config import AdbConfig, DeviceConfig, HealthRules
+from rigci.workers.devices.health import judge, read_health
+from rigci.workers.devices.keeper import HostLock
+from rigci.workers.devices.listing import select
+from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.shell import MarkedOutput
+from rigci.workers.devices.store import evictions
 
 
 def through_marker(body, ending, cuts):

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from rigci.workers.devices import keeper, shell
+from rigci.workers.devices.config import AdbConfig, SshConfig, VirtualConfig
+from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
+from rigci.workers.devices.rack import local_devices
 from tests.board import Board
 from tests.programs import ROOT, need
 from tests.waiting import accepts, free_port, until
 from tests.workers import bench
 from tests.workers.devices.rig import PATIENT, Rig, phone_config, sh
-from workers.devices import keeper, shell
-from workers.devices.config import AdbConfig, SshConfig, VirtualConfig
-from workers.devices.device import DeviceLostError, DeviceUnavailableError
-from workers.devices.rack import local_devices
 
 WATCHFUL = PATIENT.model_copy(update={"interval": 0.05})
 
@@ -302,8 +302,8 @@ HOLDER = """
 import sys
 from pathlib import Path
 from tests.workers.devices.rig import PATIENT, Rig, sh
-from workers.devices import shell
-from workers.devices.config import AdbConfig
+from rigci.workers.devices import shell
+from rigci.workers.devices.config import AdbConfig
 serial, server, shell.HOST = sys.argv[1:]
 with Rig(Path(), AdbConfig(serial=serial, adb_server=server, health=PATIENT)) as rig:
     with rig.job() as lease:

@@ -5,16 +5,16 @@ import secrets
 
 import pytest
 
-from orchestrator.config.server import local_config
-from orchestrator.model.records import Role
-from orchestrator.server import Server
 from rigci import Client
+from rigci.orchestrator.config.server import local_config
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.server import Server
+from rigci.workers.agent.worker import Worker
+from rigci.workers.config import WorkerConfig
 from tests import googletest
 from tests.programs import need
 from tests.waiting import until
 from tests.workers.devices.rig import PATIENT, phone_config
-from workers.agent.worker import Worker
-from workers.config import WorkerConfig
 
 # A phone with the file `slow` stays in the middle of the test until something happens to it.
 SUITE = r"""

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from flows.errors import InputError
-from flows.wire.worker import Limits
+from rigci.flows.errors import InputError
+from rigci.flows.wire.worker import Limits
+from rigci.workers.devices import store, transfers
+from rigci.workers.devices.config import AUTO, VirtualConfig
+from rigci.workers.devices.device import DeviceLostError
 from tests import googletest
 from tests.programs import need
 from tests.workers.bench import Bench, step
 from tests.workers.devices.rig import PATIENT, Rig, phone_config, sh
-from workers.devices import store, transfers
-from workers.devices.config import AUTO, VirtualConfig
-from workers.devices.device import DeviceLostError
 
 MB = 1_000_000
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from flows.wire.spec import DeviceNeed, Trust
-from flows.wire.status import Event, Reason, Status
+from rigci.flows.wire.spec import DeviceNeed, Trust
+from rigci.flows.wire.status import Event, Reason, Status
+from rigci.workers.devices.config import VirtualConfig
+from rigci.workers.steps.context import StepEnd
 from tests.workers.bench import Rig, is_gone, step
-from workers.devices.config import VirtualConfig
-from workers.steps.context import StepEnd
 
 PASSING = "printf '1..1\\nok 1 - adds\\n'"
 FAILING = "printf '1..1\\nnot ok 1 - adds\\n'; exit 1"
@@ -185,7 +185,7 @@ def test_an_order_between_steps_is_never_a_pass(rig, status, reason, cleanup):
 
 
 def test_cleanup_is_bounded(rig, monkeypatch):
-    monkeypatch.setattr("workers.job.sequence.CLEANUP_SECONDS", 0.1)
+    monkeypatch.setattr("rigci.workers.job.sequence.CLEANUP_SECONDS", 0.1)
     rig.order = StepEnd(Status.CANCELLED, Reason.CANCELLED)
     assert rig.run("true", step("run", "sleep 600", always=True)).status is Status.CANCELLED
 

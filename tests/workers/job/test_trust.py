@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from flows.wire.spec import Trust
-from flows.wire.status import Reason, Status
+from rigci.flows.wire.spec import Trust
+from rigci.flows.wire.status import Reason, Status
 from tests.programs import need
 from tests.workers.bench import Rig, is_gone, step
 

@@ -6,10 +6,10 @@ import sys
 import psutil
 import pytest
 
+from rigci.workers.process.commands import StartError, deadline, run_process
 from tests.programs import ROOT, need
 from tests.waiting import accepts, free_port, until
 from tests.workers.bench import is_gone
-from workers.process.commands import StartError, deadline, run_process
 
 SLEEPER = "sh -c 'echo $$ > pid.new; mv pid.new pid; exec sleep 600'"
 ESCAPES = {
@@ -49,7 +49,7 @@ def test_a_stopped_command_is_not_ok_even_if_it_exits_with_0(tmp_path):
 
 
 def test_a_command_that_ignores_the_request_to_end_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setattr("workers.process.commands.GRACE", 0.1)
+    monkeypatch.setattr("rigci.workers.process.commands.GRACE", 0.1)
     ended, _ = shell("trap '' TERM; touch up; sleep 600", (tmp_path / "up").exists, cwd=tmp_path)
     assert (ended.signal, ended.stopped) == (signal.SIGKILL, True)
 
@@ -78,7 +78,9 @@ def test_nothing_outlives_a_command(tmp_path, escape, ending):
 
 
 def test_a_shell_that_forks_before_the_worker_runs_again_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("workers.process.system.stamp", lambda *_: until((tmp_path / "pid").exists))
+    monkeypatch.setattr(
+        "rigci.workers.process.system.stamp", lambda *_: until((tmp_path / "pid").exists)
+    )
     shell(f"{ESCAPES['no environment']} {STARTED}", cwd=tmp_path)
     assert is_gone((tmp_path / "pid").read_text())
 

@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from flows.wire.cases import Counts
-from workers.results import OutputReader
+from rigci.flows.wire.cases import Counts
+from rigci.workers.results import OutputReader
 
 RULE, THIN = "=" * 70, "-" * 70
 

@@ -1,6 +1,6 @@
 import pytest
 
-from flows.wire.cases import Counts
+from rigci.flows.wire.cases import Counts
 from tests.workers.results.samples import FAILING, ONE_EACH, case, read, statuses
 
 

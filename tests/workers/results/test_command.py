@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from flows.wire.cases import CaseStatus
 from rigci.cli import main
+from rigci.flows.wire.cases import CaseStatus
 from tests.programs import ROOT
 from tests.workers.results.samples import FAILING
 

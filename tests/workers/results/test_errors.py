@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from rigci.workers.results.errors import LAST_LINES, MOST_SPECIFIC, find_errors
 from tests.programs import need
-from workers.results.errors import LAST_LINES, MOST_SPECIFIC, find_errors
 
 
 def specific(log):

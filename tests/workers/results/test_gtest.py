@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from flows.wire.cases import Counts
+from rigci.flows.wire.cases import Counts
+from rigci.workers.results import read_file
 from tests.googletest import build
 from tests.workers.results.samples import assert_no_cut_is_green, case, read, statuses
-from workers.results import read_file
 
 SOURCE = r"""
     #include <csignal>

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.wire.cases import Counts
+from rigci.flows.wire.cases import Counts
+from rigci.workers.results import report
+from rigci.workers.results.lines import SLICE_BYTES, Line, LineReader
 from tests.workers.results.samples import FAILING, ONE_EACH, assert_no_cut_is_green, pieces, read
-from workers.results import report
-from workers.results.lines import SLICE_BYTES, Line, LineReader
 
 CONSOLE = [name for name in FAILING if name != "junit"]
 NOISE = "[ 12%] Building CXX object relu.o\nok\nUnpacking zlib (1.2.3) ...\nok  \tpkg/a\t0.1s\n"

@@ -2,13 +2,13 @@ import subprocess
 
 import pytest
 
-from flows.errors import InputError
-from flows.wire.cases import Counts
+from rigci.flows.errors import InputError
+from rigci.flows.wire.cases import Counts
+from rigci.workers.results import read_file
+from rigci.workers.results import report as limits
+from rigci.workers.results.report import MESSAGE_CHARACTERS
 from tests.programs import need
 from tests.workers.results.samples import FAILING, case, read, statuses
-from workers.results import read_file
-from workers.results import report as limits
-from workers.results.report import MESSAGE_CHARACTERS
 
 
 def suite(body, attributes='name="s"'):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from flows.wire.cases import Counts
+from rigci.flows.wire.cases import Counts
+from rigci.workers.results import read_file
 from tests.workers.results.samples import RULE, THIN, assert_no_cut_is_green, case, read, statuses
-from workers.results import read_file
 
 UNITTEST = '''\
 import os, unittest

@@ -2,9 +2,9 @@
 
 import pytest
 
+from rigci.workers.results import merge
+from rigci.workers.results.twins import Twins, tell_apart
 from tests.workers.results.samples import FAILING, read, statuses
-from workers.results import merge
-from workers.results.twins import Twins, tell_apart
 
 
 def tap(*results):

@@ -6,13 +6,13 @@ import uuid
 
 import pytest
 
-from flows.errors import InputError
-from flows.wire.spec import Artifact
-from orchestrator.files.blobs import Upload
-from orchestrator.lab import attempts
+from rigci.flows.errors import InputError
+from rigci.flows.wire.spec import Artifact
+from rigci.orchestrator.files.blobs import Upload
+from rigci.orchestrator.lab import attempts
+from rigci.workers.workspace.artifacts import Transfers
 from tests.waiting import until
 from tests.workers.pair import Pair
-from workers.workspace.artifacts import Transfers
 
 MEGABYTES = 12
 
@@ -34,7 +34,7 @@ def hand_over(pair, make, artifacts, use):
 
 
 def test_a_job_that_does_nothing_costs_two_requests(pair, monkeypatch):
-    monkeypatch.setattr("workers.agent.spool._INTERVAL", 60)
+    monkeypatch.setattr("rigci.workers.agent.spool._INTERVAL", 60)
     pair.proxy.requests.clear()
     assert pair.output("echo é", checkout=False) == ["é"]
     routes = [line.rpartition("/")[2] for line in pair.proxy.requests if "/attempts/" in line]
@@ -98,7 +98,7 @@ def test_an_artifact_is_never_written_outside_the_workspace(tmp_path, path):
 @pytest.fixture(params=["hashed first", "hashed while it is sent"])
 def either_way(request, monkeypatch):
     if request.param != "hashed first":
-        monkeypatch.setattr("workers.workspace.artifacts._LARGE_BYTES", 1)
+        monkeypatch.setattr("rigci.workers.workspace.artifacts._LARGE_BYTES", 1)
 
 
 def test_broken_transfers_resume_where_they_stopped(pair, either_way):
@@ -147,7 +147,7 @@ def test_sending_a_large_file_is_broken_off_if_the_server_has_it(pair, monkeypat
     pair.output(make, artifacts="model")
     send = Transfers._send
     monkeypatch.setattr(Transfers, "_send", send_when_told)
-    monkeypatch.setattr("workers.workspace.artifacts._LARGE_BYTES", 1)
+    monkeypatch.setattr("rigci.workers.workspace.artifacts._LARGE_BYTES", 1)
     pair.proxy.requests.clear()
     _, used = hand_over(pair, make, "model", "wc -c < model")
     assert pair.printed(used) == ["5000000"]
@@ -214,7 +214,7 @@ def test_an_outcome_that_the_server_cannot_store_ends_in_an_error(pair, monkeypa
 
     real = attempts.finish
     monkeypatch.setattr(attempts, "finish", finish)
-    monkeypatch.setattr("workers.agent.uplink._MOST_BREAKS", 2)
+    monkeypatch.setattr("rigci.workers.agent.uplink._MOST_BREAKS", 2)
     job = pair.job("true", checkout=False)
     assert (job["status"], job["reason"]) == ("error", "worker-fault")
     assert "the server refused this attempt's results" in job["message"]

@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from flows.wire.spec import Trust
+from rigci.flows.wire.spec import Trust
+from rigci.workers.workspace.checkout import Checkout
+from rigci.workers.workspace.git import Git, GitError
+from rigci.workers.workspace.mirror import Mirror
+from rigci.workers.workspace.workdir import Workdir
 from tests.repos import Repo
 from tests.workers.bench import assignment
 from tests.workers.pair import Pair
-from workers.workspace.checkout import Checkout
-from workers.workspace.git import Git, GitError
-from workers.workspace.mirror import Mirror
-from workers.workspace.workdir import Workdir
 
 STATE = "git status --porcelain --ignored; git ls-files -s -- ':!.rigci' | cut -c1-6,50-"
 
@@ -77,7 +77,7 @@ def test_a_broken_download_of_source_is_repeated(pair):
 
 
 def test_many_packs_are_joined(pair, monkeypatch):
-    monkeypatch.setattr("workers.workspace.mirror._MOST_PACKS", 1)
+    monkeypatch.setattr("rigci.workers.workspace.mirror._MOST_PACKS", 1)
     for number in "123":
         assert pair.output("cat n", files={"n": number}) == [number]
     assert len(list(pair.folder.glob("work/repos/*/*/mirror/objects/pack/*.pack"))) == 1

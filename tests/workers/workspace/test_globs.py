@@ -1,7 +1,7 @@
 import pytest
 
-from flows.errors import InputError
-from workers.workspace.globs import Reach, expand, files
+from rigci.flows.errors import InputError
+from rigci.workers.workspace.globs import Reach, expand, files
 
 
 def make(root, *names):

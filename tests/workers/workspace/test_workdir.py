@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from flows.wire.spec import Trust
+from rigci.flows.wire.spec import Trust
+from rigci.workers.config import Keep
+from rigci.workers.workspace.workdir import Workdir, ages_of, sweep
 from tests.workers.bench import assignment
-from workers.config import Keep
-from workers.workspace.workdir import Workdir, ages_of, sweep
 
 DAY = 86400
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from workers.devices.listing import select
-from workers.process.commands import deadline
-from workers.steps.context import StepContext, StepError
-from workers.workspace.globs import expand
+from rigci.workers.devices.listing import select
+from rigci.workers.process.commands import deadline
+from rigci.workers.steps.context import StepContext, StepError
+from rigci.workers.workspace.globs import expand
 
 _STAT_SECONDS = 300
 

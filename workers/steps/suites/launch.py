@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from flows.wire.cases import Case, CaseStatus
-from flows.wire.status import Reason
-from workers.process.commands import Exit
-from workers.steps.context import StepContext
-from workers.steps.suites.ledger import Ledger
+from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.status import Reason
+from rigci.workers.process.commands import Exit
+from rigci.workers.steps.context import StepContext
+from rigci.workers.steps.suites.ledger import Ledger
 
 
 class Process:

@@ -4,13 +4,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 
-from flows.patterns import matches
-from flows.wire.cases import Case, CaseStatus, Counts, Try, overall
-from flows.wire.spec import StepDefinition
-from flows.wire.status import Reason, Status
-from workers.process.commands import Exit
-from workers.results.lines import LineReader
-from workers.steps.context import StepContext, StepEnd
+from rigci.flows.patterns import matches
+from rigci.flows.wire.cases import Case, CaseStatus, Counts, Try, overall
+from rigci.flows.wire.spec import StepDefinition
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.process.commands import Exit
+from rigci.workers.results.lines import LineReader
+from rigci.workers.steps.context import StepContext, StepEnd
 
 _NAMES_SHOWN = 5
 

@@ -5,10 +5,10 @@ import heapq
 import statistics
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from flows.wire.status import Reason
-from workers.steps.context import StepContext
-from workers.steps.suites.launch import Company, Launch
-from workers.steps.suites.ledger import Ledger, count_tests, some
+from rigci.flows.wire.status import Reason
+from rigci.workers.steps.context import StepContext
+from rigci.workers.steps.suites.launch import Company, Launch
+from rigci.workers.steps.suites.ledger import Ledger, count_tests, some
 
 _LEAST_SECONDS = 0.001
 """Instant tests still cost something, or one shard would get them all."""

@@ -11,14 +11,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from flows.errors import InputError
-from flows.wire.cases import Case, CaseStatus, Counts
-from workers.results import OutputReader, Reading, merge
-from workers.results.bazel import Target, folder_pattern, root_of, target_of
-from workers.results.lines import SLICE_BYTES, LineReader
-from workers.results.report import Message, shorten
-from workers.results.twins import tell_apart, worst_of_each
-from workers.steps.context import StepContext
+from rigci.flows.errors import InputError
+from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.results import OutputReader, Reading, merge
+from rigci.workers.results.bazel import Target, folder_pattern, root_of, target_of
+from rigci.workers.results.lines import SLICE_BYTES, LineReader
+from rigci.workers.results.report import Message, shorten
+from rigci.workers.results.twins import tell_apart, worst_of_each
+from rigci.workers.steps.context import StepContext
 
 _PART = re.compile(r"(?:shard_\d+_of_(\d+))?_?(?:run_\d+_of_(\d+))?")
 _MADE_UP = b"\nGenerated test.log (if the file is not UTF-8"

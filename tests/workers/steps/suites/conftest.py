@@ -3,11 +3,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from flows.wire.spec import Selection
+from rigci.flows.wire.spec import Selection
+from rigci.workers.devices.config import AdbConfig, VirtualConfig
+from rigci.workers.devices.rack import Rack
 from tests.phone import Lab
 from tests.workers.bench import Bench, step
-from workers.devices.config import AdbConfig, VirtualConfig
-from workers.devices.rack import Rack
 
 
 class Ran:

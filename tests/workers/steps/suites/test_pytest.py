@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from workers.steps.pytest import PLUGIN
+from rigci.workers.steps.pytest import PLUGIN
 
 # Name another Python here to run these tests against an older pytest.
 PYTHON = shlex.quote(os.environ.get("RIGCI_TEST_PYTHON", sys.executable))

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workers.steps.suites.launch import Company, Process
-from workers.steps.suites.managed import digest, share
+from rigci.workers.steps.suites.launch import Company, Process
+from rigci.workers.steps.suites.managed import digest, share
 
 suites = st.dictionaries(st.text(min_size=1, max_size=4), st.none() | st.floats(0, 100))
 

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from orchestrator.triage.rules.holders import stands_for_tests
+from rigci.orchestrator.triage.rules.holders import stands_for_tests
+from rigci.workers.devices.device import DeviceLostError
 from tests.googletest import build
-from workers.devices.device import DeviceLostError
 
 PYTHON = shlex.quote(sys.executable)
 PASS = '<testcase classname="S" name="good"/>'
