@@ -1,7 +1,5 @@
 """Rules about places that the server, workers and the command must all agree on."""
 
-from pathlib import PureWindowsPath
-
 GIT_LOCATIONS = (
     "GIT_DIR",
     "GIT_COMMON_DIR",
@@ -16,10 +14,11 @@ GIT_LOCATIONS = (
 def is_relative(path: str) -> bool:
     """Whether a path stays under the folder that it is joined to, on any system."""
     # Windows' reading is the stricter one: it knows both kinds of slash, and drives.
-    windows = PureWindowsPath(path)
-    return not windows.anchor and ".." not in windows.parts and "\0" not in path
+    path = path.replace("\\", "/")
+    anchored = path.startswith("/") or path[1:2] == ":"
+    return not anchored and "/../" not in f"/{path}/" and "\0" not in path
 
 
 def is_below(path: str) -> bool:
     """Whether it is relative, and names something other than the folder itself."""
-    return is_relative(path) and bool(PureWindowsPath(path).parts)
+    return is_relative(path) and not {"", "."}.issuperset(path.replace("\\", "/").split("/"))

@@ -107,6 +107,14 @@ class Artifact(Record):
     sha256: Digest
     size: int = Field(ge=0, lt=2**62)
     mode: int = Field(default=0o644, ge=0, le=0o777)
+    bundle: Digest | None = None
+    """The blob that holds it among other small files; None if it is a blob of its own."""
+    start: int = Field(default=0, ge=0, lt=2**31)
+    """Its first byte in the bundle."""
+
+    @property
+    def blob(self) -> str:
+        return self.bundle or self.sha256
 
 
 class Trust(Record):
@@ -150,6 +158,10 @@ class JobSpec(Record):
     def fingerprint(self) -> str:
         # Without defaults, so that a field added by a later release changes no stored fingerprint.
         fields = self.model_dump(mode="json", exclude_defaults=True)
+        for file in fields.get("artifacts", ()):
+            # Where a file is stored decides nothing.
+            file.pop("bundle", None)
+            file.pop("start", None)
         return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 

@@ -1,21 +1,24 @@
 """Reading logs, artifacts and source."""
 
+import tempfile
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.report import ArtifactReport
+from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
 from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Run
 from rigci.orchestrator.reports.run import artifact_reports
-from rigci.orchestrator.store import attempts, jobs, runs
+from rigci.orchestrator.store import attempts, jobs, results, runs
 from rigci.orchestrator.store.database import RUN_FINISHED
 
 router = APIRouter(tags=["files"])
@@ -28,22 +31,50 @@ INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbo
 class BlobResponse(FileResponse):
     chunk_size = 1 << 20
 
-
-def blob_file(farm: Farm, digest: str, name: str) -> Path:
-    path = farm.blobs.path(digest)
-    if not path.exists():
-        raise NotFoundError(f"the artifact {name} is no longer kept")
-    return path
+    def __init__(self, farm: Farm, digest: str, name: str, **options: Any) -> None:
+        _check_kept(farm, digest, name)
+        super().__init__(farm.blobs.path(digest), **options)
 
 
-def artifact_file(farm: Farm, reader: Caller | None, job_id: int, path: str) -> Path:
+class ArtifactResponse(BlobResponse):
+    def __init__(self, farm: Farm, file: Artifact, **options: Any) -> None:
+        super().__init__(farm, file.blob, file.path, **options)
+        self.headers["ETag"] = f'"{file.sha256}"'
+        self._part = farm.blobs.read(file.blob, file.start, file.size) if file.bundle else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._part is None:
+            await super().__call__(scope, receive, send)
+            return
+        # Starlette answers requests for ranges only from a whole file.
+        with tempfile.TemporaryDirectory(prefix="rigci-") as folder:
+            self.path = Path(folder, "artifact")
+            self.path.write_bytes(self._part)
+            await super().__call__(scope, receive, send)
+
+
+def find_artifact(farm: Farm, reader: Caller | None, job_id: int, path: str) -> Artifact:
+    """The last attempt's, or else what a lost attempt left."""
     with farm.read() as db:
         job = jobs.get(db, job_id)
         may_read(farm, reader, job.spec.repo)
-        found = artifact_reports(farm, db, [job], path=path)
+        makers = [attempt.id for attempt in attempts.of_job(db, job.result_id)]
+        found = results.artifacts_of(db, makers, path=path)
     if not found:
         raise NotFoundError(f"the job {job.name} has no artifact {path}")
-    return blob_file(farm, found[0].sha256, path)
+    _, file = found[-1]
+    _check_kept(farm, file.blob, path)
+    return file
+
+
+def _check_kept(farm: Farm, digest: str, name: str) -> None:
+    if not farm.blobs.path(digest).exists():
+        raise NotFoundError(f"the artifact {name} is no longer kept")
+
+
+def download_response(farm: Farm, file: Artifact) -> Response:
+    name = PurePosixPath(file.path).name
+    return ArtifactResponse(farm, file, media_type=BYTES, filename=name, headers=INERT)
 
 
 def source_response(farm: Farm, run: Run, commits: list[str], have: list[str]) -> Response:
@@ -64,8 +95,7 @@ def list_artifacts(farm: TheFarm, reader: Reader, run_id: RowId) -> list[Artifac
 
 @router.get("/jobs/{job_id}/artifacts/{path:path}", response_class=Response)
 def get_artifact(farm: TheFarm, reader: Reader, job_id: RowId, path: str) -> Response:
-    file = artifact_file(farm, reader, job_id, path)
-    return BlobResponse(file, media_type=BYTES, filename=PurePosixPath(path).name, headers=INERT)
+    return download_response(farm, find_artifact(farm, reader, job_id, path))
 
 
 @router.get("/attempts/{attempt_id}/log", response_class=Response)

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
@@ -14,7 +15,7 @@ from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import RowId, identify, require
-from rigci.orchestrator.api.files import BYTES, BlobResponse, blob_file, source_response
+from rigci.orchestrator.api.files import BYTES, BlobResponse, source_response
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.files.uploads import reserve
@@ -23,6 +24,7 @@ from rigci.orchestrator.lab.attempts import TooLargeError
 from rigci.orchestrator.model.records import Attempt, Role
 from rigci.orchestrator.store import jobs, runs
 from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.service import leases
 
 router = APIRouter(prefix="/worker", include_in_schema=False)
 
@@ -117,11 +119,17 @@ def get_source(
 @router.get("/attempts/{attempt_id}/blobs/{digest}")
 def get_blob(worker: Visitor, attempt_id: RowId, digest: Digest) -> Response:
     with worker.farm.read() as db:
-        needed = jobs.get(db, worker.holds(db, attempt_id).job_id).spec.artifacts
-    for file in needed:
-        if file.sha256 == digest:
-            return BlobResponse(blob_file(worker.farm, digest, file.path), media_type=BYTES)
+        job_id = worker.holds(db, attempt_id).job_id
+    if name := _needed_blobs(worker.farm, job_id).get(digest):
+        return BlobResponse(worker.farm, digest, name, media_type=BYTES)
     raise NotFoundError("this attempt needs no such artifact")
+
+
+@lru_cache(maxsize=32)
+def _needed_blobs(farm: Farm, job_id: int) -> dict[str, str]:
+    """Each with a file in it. A started job's spec never changes, and may name thousands."""
+    with farm.read() as db:
+        return {file.blob: file.path for file in jobs.get(db, job_id).spec.artifacts}
 
 
 @router.post("/attempts/{attempt_id}/blobs")

@@ -1,12 +1,14 @@
-"""Artifacts' contents, stored once by their SHA-256."""
+"""Artifacts' contents, stored once by their SHA-256. Small ones share a blob, their bundle."""
 
 import hashlib
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.files.uploads import GapError, Piece, make_durable, size_of
 
 
@@ -24,6 +26,17 @@ class Blobs:
         except FileNotFoundError:
             return False
         return True
+
+    def keep_all(self, files: Iterable[Artifact]) -> bool:
+        return all(map(self.keep, {file.blob for file in files}))
+
+    def size(self, digest: str) -> int:
+        return size_of(self.path(digest))
+
+    def read(self, digest: str, start: int, size: int) -> bytes:
+        with self.path(digest).open("rb") as file:
+            file.seek(start)
+            return file.read(size)
 
     def uploads(self, attempt_id: int) -> Path:
         return self.folder / "uploads" / str(attempt_id)

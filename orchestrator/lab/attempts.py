@@ -11,12 +11,14 @@ from rigci.flows.wire.spec import JobSpec
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment, Limits
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.uploads import GapError, size_of
+from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import leases
+from rigci.orchestrator.lab.attempts import held
 from rigci.orchestrator.lab.secrets import _is_granted, granted_secrets
 from rigci.orchestrator.model.records import Attempt, Origin
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.tables.service import leases
 
 logger = logging.getLogger(__name__)
 
@@ -178,9 +180,11 @@ def _check(farm: Farm, outcome: Outcome) -> None:
     if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
         limit = farm.config.limits.artifacts
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
+    blobs = {file.blob for file in outcome.artifacts}
+    sizes = {blob: farm.blobs.size(blob) for blob in blobs if farm.blobs.keep(blob)}
     for file in outcome.artifacts:
         if not is_below(file.path):
             raise InputError(f"the artifact path {file.path!r} leads out of the workspace")
-        stored = farm.blobs.keep(file.sha256)
-        if not stored or size_of(farm.blobs.path(file.sha256)) != file.size:
+        stored = sizes.get(file.blob, -1)
+        if stored < file.start + file.size or (not file.bundle and stored != file.size):
             raise InputError(f"the artifact {file.path} has not been uploaded")

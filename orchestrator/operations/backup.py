@@ -195,7 +195,7 @@ def _add_all(writer: _Writer, database: Database, data: Path) -> int:
             elif table == "attempts":
                 attempts += (row["id"] for row in rows)
             elif table == "artifacts":
-                digests.update(row["sha256"] for row in rows)
+                digests.update(row.get("bundle") or row["sha256"] for row in rows)
     for attempt in attempts:
         log = Log(data / "logs", attempt).path
         # The index first, so that it never describes more than the copy of a growing log holds.

@@ -154,7 +154,7 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
     job = replace(job, spec=job.spec.model_copy(update={"artifacts": inherited}), queued=farm.now())
     ready = {"spec": job.spec, "fingerprint": job.spec.fingerprint, "queued": job.queued}
     earlier = jobs.get(db, job.source_id) if job.source_id else earlier_result(farm, db, run, job)
-    if earlier and all(farm.blobs.keep(file.sha256) for file in artifacts_of(db, earlier)):
+    if earlier and farm.blobs.keep_all(artifacts_of(db, earlier)):
         jobs.update(db, job.id, source_id=earlier.result_id, **ready)
         passed = Judgement(
             status=Status.PASSED,

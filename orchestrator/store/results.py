@@ -78,7 +78,7 @@ def executed_tests(db: Db, attempt_ids: Collection[int]) -> set[str]:
 
 def add_artifacts(db: Db, attempt_id: int, files: Sequence[Artifact], held: int = 0) -> None:
     rows = [
-        {"attempt_id": attempt_id, "position": position, **file.model_dump()}
+        {"attempt_id": attempt_id, "position": position, **vars(file)}
         for position, file in enumerate(files, held)
     ]
     db.execute(artifacts.insert(), rows)
@@ -87,14 +87,17 @@ def add_artifacts(db: Db, attempt_id: int, files: Sequence[Artifact], held: int 
 def artifacts_of(db: Db, attempt_ids: Collection[int], **equal: str) -> list[tuple[int, Artifact]]:
     """Each with its attempt's id, oldest attempt first."""
     query = (
-        select(artifacts)
+        select(*artifacts.c["attempt_id", "path", "sha256", "size", "mode", "bundle", "start"])
         .where(artifacts.c.attempt_id.in_(attempt_ids))
         .filter_by(**equal)
         .order_by(artifacts.c.attempt_id, artifacts.c.position)
     )
     return [
-        (row.attempt_id, Artifact(path=row.path, sha256=row.sha256, size=row.size, mode=row.mode))
-        for row in db.execute(query)
+        (
+            attempt_id,
+            Artifact(path=path, sha256=sha256, size=size, mode=mode, bundle=bundle, start=start),
+        )
+        for attempt_id, path, sha256, size, mode, bundle, start in db.execute(query).all()
     ]
 
 

@@ -4,14 +4,17 @@ A preview runs in a sandbox, which has no origin and so is sent no cookie. Its f
 hold a ticket instead, which opens that one job's artifacts and nothing else.
 """
 
-from pathlib import PurePosixPath
-
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from rigci.flows.errors import NotAllowedError, NotFoundError
 from rigci.orchestrator.api.access import RowId
-from rigci.orchestrator.api.files import BYTES, INERT, BlobResponse, artifact_file
+from rigci.orchestrator.api.files import (
+    BYTES,
+    ArtifactResponse,
+    download_response,
+    find_artifact,
+)
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import jobs, listings, runs
 from rigci.orchestrator.web.responses import TYPES, page
@@ -60,13 +63,12 @@ def _listing(visit: Visit, run_id: int, job_id: int | None, skip: int) -> Respon
 def download(visit: TheVisit, job_id: RowId, path: str, skip: Skip = 0) -> Response:
     if not path:
         return list_of_job(visit, job_id, skip)
-    file = artifact_file(visit.farm, visit.person, job_id, path)
-    return BlobResponse(file, media_type=BYTES, filename=PurePosixPath(path).name, headers=INERT)
+    return download_response(visit.farm, find_artifact(visit.farm, visit.person, job_id, path))
 
 
 @router.get("/jobs/{job_id}/preview/{path:path}")
 def show_preview(visit: TheVisit, job_id: RowId, path: str) -> Response:
-    artifact_file(visit.farm, visit.person, job_id, _with_index(path))
+    find_artifact(visit.farm, visit.person, job_id, _with_index(path))
     with visit.farm.read() as db:
         job = jobs.get(db, job_id)
     ticket = visit.tickets.issue(f"preview {job_id}", visit.digest, PREVIEW)
@@ -83,14 +85,14 @@ def get_previewed_file(request: Request, job_id: RowId, ticket: str, path: str) 
         if digest is None:
             raise NotAllowedError("this preview has expired; reload the page around it")
         viewer = _AT_THIS_MACHINE if request.app.state.open else holder(visit.farm, digest)
-        file = artifact_file(visit.farm, viewer, job_id, path)
+        file = find_artifact(visit.farm, viewer, job_id, path)
     except (NotAllowedError, NotFoundError) as error:
         # The server's own error pages refuse to be framed.
         status = 404 if isinstance(error, NotFoundError) else 403
         return PlainTextResponse(str(error), status, _SANDBOXED)
     kind, encoding = TYPES.guess_type(f"/{path}", strict=False)
     media_type = BYTES if encoding else kind or "text/plain"
-    return BlobResponse(file, media_type=media_type, headers=_SANDBOXED)
+    return ArtifactResponse(visit.farm, file, media_type=media_type, headers=_SANDBOXED)
 
 
 def _with_index(path: str) -> str:

@@ -8,6 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from typing import BinaryIO, TypeVar
 from urllib.parse import urlsplit
 
@@ -48,6 +49,10 @@ class BrokenError(UnreachableError):
 
 class StoppedError(Exception):
     """The work was given up, because the attempt is cancelled, lost or out of time."""
+
+
+class StalledError(StoppedError):
+    """The work was given up while it waited for a server that was out of reach."""
 
 
 class RefusedError(RigciError):
@@ -183,7 +188,7 @@ class Channel:
 
     def patiently(self, action: Callable[[], T], stop: Stop = lambda: False) -> T:
         """Repeat `action` for as long as the server is unreachable and the work is wanted."""
-        pause, told, broken = 0.05, False, 0
+        pause, told, broken, stalled = 0.05, False, 0, False
         while not (self.gone.is_set() or stop()):
             try:
                 return action()
@@ -194,11 +199,35 @@ class Channel:
                     message = f"attempt {self._attempt} waits for the server: {cause(error)}"
                     _log.warning("%s", message, extra={"attempt": self._attempt})
                     told = True
+            stalled = True
             end = time.monotonic() + pause * random.uniform(0.5, 1)
             while time.monotonic() < end and not stop() and not self.gone.wait(0.05):
                 pass
             pause = min(pause * 2, _LONGEST_PAUSE)
-        raise StoppedError
+        raise StalledError if stalled else StoppedError
+
+    def transfer(self, action: Callable[[], T], stop: Stop) -> T:
+        """As `patiently`, but `stop` also ends the wait for an answer, which may take minutes.
+
+        The request is then left behind on its thread, so `action` must open no file itself.
+        """
+
+        def once() -> T:
+            result: Future[T] = Future()
+
+            def work() -> None:
+                try:
+                    result.set_result(action())
+                except Exception as error:
+                    result.set_exception(error)
+
+            threading.Thread(target=work, name="rigci-transfer", daemon=True).start()
+            while not wait([result], timeout=0.05).done:
+                if self.gone.is_set() or stop():
+                    raise StoppedError
+            return result.result()
+
+        return self.patiently(once, stop)
 
 
 def cause(error: BaseException) -> str:

@@ -2,10 +2,10 @@
 
 import contextlib
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -15,10 +15,10 @@ from rigci.flows.wire.spec import Artifact
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment, Presence
 from rigci.workers.agent.spool import Delivery, Spool
-from rigci.workers.agent.uplink import Channel, RefusedError, StoppedError, Uplink
+from rigci.workers.agent.uplink import Channel, RefusedError, StalledError, StoppedError, Uplink
 from rigci.workers.devices.lease import Lease
 from rigci.workers.job.environment import Host
-from rigci.workers.job.sequence import Halt, Steps, timed_out
+from rigci.workers.job.sequence import CLEANUP_SECONDS, Halt, Steps, timed_out
 from rigci.workers.job.sequence import decisive as decisive_of
 from rigci.workers.job.timeline import Timeline, describe, end_of, fault
 from rigci.workers.process.commands import Background, deadline
@@ -30,6 +30,7 @@ from rigci.workers.workspace.workdir import Slot
 
 _FULL_DISK_BYTES = 8 << 20
 """A step that fails with less than this left has probably failed for that."""
+_LINKS_TO_NAME = 1000
 
 
 class Job:
@@ -46,7 +47,7 @@ class Job:
         self._late = deadline(self._definition.timeout)
         self._sequence: Steps | None = None
         self._artifacts: tuple[Artifact, ...] = ()
-        self._device_logs: dict[str, Path] = {}
+        self._device_logs: dict[str, str] = {}
 
     def run(self) -> Outcome:
         """By the time this returns, the job's processes have ended and its device is free."""
@@ -140,8 +141,7 @@ class Job:
 
         def download() -> None:
             transfers = artifacts.Transfers(self._channel, self._stop)
-            for artifact in assignment.spec.artifacts:
-                transfers.download(artifact, slot.workspace)
+            transfers.download(assignment.spec.artifacts, slot.workspace)
 
         if self._definition.checkout and not decisive_of(self.timeline.results):
             checkout = Checkout(assignment, slot, self._channel, git)
@@ -166,22 +166,35 @@ class Job:
             file = slot.folder / "device.log"
             with contextlib.suppress(OSError):
                 file.write_text(self._spool.secrets.mask(text), encoding="utf-8")
-                self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = file
+                self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = str(file)
 
     def _keep_artifacts(self, reach: globs.Reach) -> None:
         """Also after a failure or a timeout, since that is when people want to see them."""
         patterns = () if self._ended_with(Status.ERROR) else self._definition.artifacts
 
+        grace = deadline(CLEANUP_SECONDS)
+
+        def stop() -> bool:
+            return self._orders() is not None or (self._late() and grace())
+
         def upload() -> None:
-            files = {**artifacts.collect(reach, patterns), **self._device_logs}
-            for pattern in patterns:
-                if not pattern.startswith("!") and not globs.expand(reach.workspace, [pattern]):
-                    self._spool.log.say(f"rigci: no file matches the artifacts glob {pattern}")
-            transfers = artifacts.Transfers(self._channel, lambda: self._orders() is not None)
+            search = globs.Search(stop, reach)
+            files = {**artifacts.collect(search, reach.workspace, patterns), **self._device_logs}
+            self._name_omissions(search, reach)
+            transfers = artifacts.Transfers(self._channel, stop)
             self._artifacts = transfers.upload(files, self._assignment.limits.artifact)
 
         if (patterns or self._device_logs) and not self._ended_with(Status.CANCELLED):
             self._own_step("upload", "Keep the artifacts", upload)
+
+    def _name_omissions(self, search: globs.Search, reach: globs.Reach) -> None:
+        say = self._spool.log.say
+        for pattern in search.unmatched:
+            say(f"rigci: no file matches the artifacts glob {pattern}")
+        for path, why in list(search.left_out.items())[:_LINKS_TO_NAME]:
+            say(f"rigci: {os.path.relpath(path, reach.workspace)} is not kept: it {why}")
+        if (more := len(search.left_out) - _LINKS_TO_NAME) > 0:
+            say(f"rigci: {more:,} more links are not kept")
 
     def _own_step(self, kind: str, name: str, work: Callable[[], StepEnd | None]) -> None:
         self.timeline.begin(kind, name)
@@ -193,7 +206,15 @@ class Job:
             self._own_step(kind, name, lambda: end)
 
     def _end_of(self, work: Callable[[], StepEnd | None]) -> StepEnd:
-        end = end_of(work)
+        def blameless() -> StepEnd | None:
+            try:
+                return work()
+            except StalledError:
+                if self._orders():
+                    raise
+                return fault("the job's time ran out while the server was out of reach")
+
+        end = end_of(blameless)
         return (self._halt() or end) if end.status is Status.CANCELLED else end
 
     def _ended_with(self, status: Status) -> bool:

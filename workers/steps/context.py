@@ -109,13 +109,13 @@ class StepContext:
 
     def glob(self, patterns: Iterable[str], root: Path | None = None) -> list[Path]:
         """The files and folders under `root` (default: `cwd`) that match, if none leads out."""
-        found = globs.expand(root or self.cwd, patterns)
+        found = globs.expand(root or self.cwd, patterns, self.stop)
         self.check_links(found)
         return found
 
     def check_links(self, paths: Iterable[Path]) -> None:
         """Raise InputError if a file among or under `paths` is one that the job may not hand on."""
-        self._job.reach.check(globs.files(paths))
+        self._job.reach.check(globs.files(paths, self.stop))
 
     def shell(
         self,

@@ -27,19 +27,23 @@ def run(context: StepContext) -> StepEnd:
 
 def _by_name(context: StepContext) -> dict[str, Path]:
     """What to copy, by its path on the device."""
+    search = globs.Search(context.stop)
     wanted = [pattern for pattern in context.step.globs if not pattern.startswith("!")]
     for pattern in wanted:
-        if not globs.expand(context.cwd, [pattern]):
+        if not search.expand(context.cwd, [pattern]):
             raise StepError(
                 f"nothing in the workspace matches {pattern!r}; build it in an earlier step, "
                 "or list it in the `artifacts` of a job that this one needs"
             )
-    kept = set(globs.files(context.glob(context.step.globs)))
+    kept = set(map(Path, search.files(search.expand(context.cwd, context.step.globs))))
+    context.check_links(sorted(kept))
+    for link, why in search.left_out.items():
+        context.say(f"rigci: {os.path.relpath(link, context.cwd)} is not deployed: it {why}")
     if not kept:
         raise StepError(f"no file to deploy: {', '.join(context.step.globs)} matches none")
     named: dict[str, Path] = {}
-    for match in globs.expand(context.cwd, wanted):
-        for path in filter(kept.__contains__, globs.files([match])):
+    for match in map(Path, search.expand(context.cwd, wanted)):
+        for path in filter(kept.__contains__, map(Path, search.files([str(match)]))):
             name = path.relative_to(match.parent).as_posix()
             if not named.setdefault(name, path).samefile(path):
                 first, second = (os.path.relpath(each, context.cwd) for each in (named[name], path))

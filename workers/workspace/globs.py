@@ -3,38 +3,37 @@
 import fnmatch
 import os
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from rigci.flows.errors import InputError
 from rigci.flows.paths import is_relative
+from rigci.workers.agent.uplink import StoppedError
+from rigci.workers.process.commands import Stop, deadline
 
 _WILDCARD = re.compile(r"[*?\[]")
+_MOST_REPEATS = 100_000
+"""Links with no cycle among them can still give a few files millions of names."""
+_LEAST_SECONDS = 2.0
+"""A search gets this long whatever happens: a step that timed out still has reports to read."""
+_CYCLE = "is part of a cycle of links"
 
 
-def expand(root: Path, patterns: Iterable[str]) -> list[Path]:
+def expand(root: Path, patterns: Iterable[str], stop: Stop = bool) -> list[Path]:
     """The files and folders that match, in the patterns' order and sorted within each.
 
     `*`, `?` and `[...]` stay within a name, `**` crosses folders, and `!` takes earlier matches
     out again. Links are followed and paths keep the link's name. No wildcard matches `.git`.
     """
-    found: dict[Path, None] = {}
-    for pattern in patterns:
-        matches = sorted(set(_match(root, _parts(pattern.removeprefix("!")))))
-        if pattern.startswith("!"):
-            found = dict.fromkeys(_without(found, set(matches)))
-        else:
-            found.update(dict.fromkeys(matches))
-    return list(found)
+    return [Path(path) for path in Search(stop).expand(root, patterns)]
 
 
-def files(paths: Iterable[Path]) -> list[Path]:
+def files(paths: Iterable[Path], stop: Stop = bool) -> list[Path]:
     """The regular files among and under `paths`, each once."""
-    found: dict[Path, None] = {}
-    for path in paths:
-        found.update(dict.fromkeys(filter(os.path.isfile, [path, *_below(path)])))
-    return list(found)
+    return [Path(path) for path in Search(stop).files(map(str, paths))]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -49,26 +48,236 @@ class Reach:
 
     def check(self, paths: Iterable[Path]) -> None:
         """Raise InputError for the first of `paths` that leads out."""
-        # Only its parent is resolved: a job may have put a link in the workspace's own place.
-        own = self.workspace.parent.resolve() / self.workspace.name
-        roots = [own, *(root.parent.resolve() / root.name for root in self.roots)]
         for path in paths:
-            target = path.resolve()
-            if not any(map(target.is_relative_to, [*roots, *self._bazel_outputs(path)])):
-                raise InputError(
-                    f"{os.path.relpath(path, self.workspace)} leads out of the workspace, to "
-                    f"{target}; copy the file in, or add its folder to the worker's `link-roots`"
-                )
+            if refusal := self.refusal(path):
+                raise InputError(f"{os.path.relpath(path, self.workspace)} {refusal}")
+
+    def refusal(self, path: Path) -> str | None:
+        """Why the worker may not read a file or folder, in words that follow its name."""
+        # Only their parents are resolved: a job may have put a link in the workspace's own place.
+        roots = (root.parent.resolve() / root.name for root in (self.workspace, *self.roots))
+        target = Path(os.path.realpath(path))
+        if any(map(target.is_relative_to, roots)):
+            return None
+        if any(map(target.is_relative_to, self._bazel_outputs(path))):
+            return None
+        return (
+            f"leads out of the workspace, to {target}; "
+            "copy the file in, or add its folder to the worker's `link-roots`"
+        )
 
     def _bazel_outputs(self, path: Path) -> Iterator[Path]:
         if self.confined:
             return
-        for link in path.parents:
-            if link.name.startswith("bazel-") and link.is_symlink():
+        for link in (path, *path.parents):
+            if link.name.startswith("bazel-") and link.is_symlink() and link.is_dir():
                 target = link.resolve()
                 # Bazel's outputs link to each other all over its output base.
                 bases = (up.parent for up in target.parents if up.name == "execroot")
                 yield next(bases, target)
+
+
+class _Entry(NamedTuple):
+    name: str
+    folder: str | None = None
+    """The real path of the folder that it is or leads to. Without one or a flaw, it is a file."""
+    link: bool = False
+    flaw: str | None = None
+
+
+class Search:
+    """One look at files that do not change meanwhile. It reads each folder once.
+
+    With a `reach`, it leaves out what lies beyond. Paths are text, which is many times quicker.
+    """
+
+    def __init__(self, stop: Stop, reach: Reach | None = None) -> None:
+        self.left_out: dict[str, str] = {}
+        """The links that would have matched, or were not entered, each with why."""
+        self.unmatched: list[str] = []
+        self._stop = stop
+        self._due = deadline(_LEAST_SECONDS)
+        self._reach = reach
+        self._listings: dict[str, list[_Entry]] = {}
+        self._entries: dict[str, _Entry] = {}
+        self._circles: dict[str, str] = {}
+        self._repeats = 0
+
+    def expand(self, root: Path, patterns: Iterable[str]) -> list[str]:
+        top = str(root)
+        found: dict[str, None] = {}
+        for pattern in patterns:
+            parts = _parts(pattern.removeprefix("!"))
+            if pattern.startswith("!"):
+                found = dict.fromkeys(self._without(found, top, parts))
+            elif matches := set(self._match(top, parts)):
+                found.update(dict.fromkeys(sorted(matches, key=lambda path: path.split(os.sep))))
+            else:
+                self.unmatched.append(pattern)
+        return list(found)
+
+    def files(self, paths: Iterable[str]) -> list[str]:
+        found: dict[str, None] = {}
+        covered: set[str] = set()
+        for top in paths:
+            if top not in covered:
+                for path, entry in [(top, self._entry(top)), *self._below(top)]:
+                    covered.add(path)
+                    if self._is_sound(path, entry) and not entry.folder:
+                        found[path] = None
+        return list(found)
+
+    def _match(self, path: str, parts: Sequence[str]) -> Iterator[str]:
+        self._obey()
+        if not parts:
+            if os.path.lexists(path) and self._is_sound(path, self._entry(path)):
+                yield path
+            return
+        part, rest = parts[0], parts[1:]
+        if part == "**":
+            yield from self._match_below(path, rest)
+        elif not _WILDCARD.search(part):
+            yield from self._match(os.path.join(path, part), rest)
+        elif os.path.isdir(path):
+            for entry in self._listing(path, os.path.realpath(path)):
+                if _fits(entry.name, part):
+                    yield from self._match(os.path.join(path, entry.name), rest)
+
+    def _match_below(self, top: str, parts: Sequence[str]) -> Iterator[str]:
+        if parts:
+            yield from self._match(top, parts)
+        for path, entry in self._below(top):
+            if not parts:
+                if self._is_sound(path, entry) and not entry.folder:
+                    yield path
+            elif entry.folder and entry.flaw != _CYCLE and self._is_sound(path, entry):
+                yield from self._match(path, parts)
+
+    def _without(self, paths: Iterable[str], top: str, parts: Sequence[str]) -> Iterator[str]:
+        """A folder that holds something excluded gives way to its other files."""
+
+        def stays(path: str) -> bool:
+            return not _covers(parts, path[len(top) + 1 :].split(os.sep))
+
+        for path in filter(stays, paths):
+            if all(stays(inner) for inner, _ in self._below(path)):
+                yield path
+            else:
+                yield from filter(stays, self.files([path]))
+        self.left_out = {path: why for path, why in self.left_out.items() if stays(path)}
+
+    def _below(self, top: str) -> Iterator[tuple[str, _Entry]]:
+        """Everything under a folder. Within a cycle, each folder is entered by one name only."""
+        start = self._entry(top)
+        if not (start.folder and self._is_sound(top, start)):
+            return
+        self._find_circles(top, start.folder)
+        entered: set[str] = set()
+        # Links wait for all real folders, so that a folder goes by its plainest name.
+        pending = deque([(top, start.folder, set[str](), False)])
+        while pending:
+            self._obey()
+            path, folder, circle, linked = pending.popleft()
+            entry = _Entry(os.path.basename(path), folder, linked)
+            if folder in circle:
+                yield path, entry._replace(flaw=_CYCLE)
+                continue
+            if linked and folder in entered and self._repeats > _MOST_REPEATS:
+                yield path, entry._replace(flaw="is one of too many links to the same files")
+                continue
+            if path != top:
+                yield path, self._entries.setdefault(path, entry)
+            listing = self._listing(path, folder)
+            self._repeats += len(listing) * (folder in entered)
+            entered.add(folder)
+            circle.add(folder)
+            real = []
+            for entry in listing:
+                inner = f"{path}{os.sep}{entry.name}"
+                if entry.flaw or not entry.folder:
+                    self._entries[inner] = entry
+                    yield inner, entry
+                elif entry.link:
+                    cyclic = self._circles[entry.folder] == self._circles[folder]
+                    pending.append((inner, entry.folder, circle if cyclic else set(), True))
+                else:
+                    real.append((inner, entry.folder, circle, False))
+            pending.extendleft(reversed(real))
+
+    def _find_circles(self, top: str, start: str) -> None:
+        """Give folders that lead to each other one name in `_circles`, by Kosaraju's algorithm."""
+        sources: dict[str, list[str]] = defaultdict(list)
+        finished, seen = [], set()
+        stack: list[tuple[str | None, str]] = [(top, start)]
+        while stack:
+            path, folder = stack.pop()
+            if path is None:
+                finished.append(folder)
+            elif folder not in seen and folder not in self._circles:
+                seen.add(folder)
+                stack.append((None, folder))
+                for entry in self._listing(path, folder):
+                    if entry.folder and not entry.flaw:
+                        sources[entry.folder].append(folder)
+                        stack.append((f"{path}{os.sep}{entry.name}", entry.folder))
+        for leader in reversed(finished):
+            members = [leader]
+            for member in members:
+                if member not in self._circles:
+                    self._circles[member] = leader
+                    members += sources[member]
+
+    def _listing(self, path: str, folder: str) -> list[_Entry]:
+        if folder not in self._listings:
+            self._obey()
+            try:
+                with os.scandir(folder) as scanned:
+                    found = sorted(scanned, key=lambda one: one.name)
+            except OSError:
+                found = []
+            listing = []
+            for one in (one for one in found if one.name != ".git"):
+                if one.is_symlink():
+                    entry = self._examine(os.path.join(path, one.name))
+                    if entry.folder and Path(folder).is_relative_to(entry.folder):
+                        entry = entry._replace(flaw=entry.flaw or _CYCLE)
+                    listing.append(entry)
+                elif one.is_dir():
+                    listing.append(_Entry(one.name, one.path))
+                elif one.is_file():
+                    listing.append(_Entry(one.name))
+            self._listings[folder] = listing
+        return self._listings[folder]
+
+    def _entry(self, path: str) -> _Entry:
+        """What a path is when a pattern names it outright, even if `**` would pass it by."""
+        known = self._entries.get(path)
+        if known is None or known.flaw:
+            parent, name = os.path.split(path)
+            if self._reach and os.path.isfile(path) and not os.path.islink(path):
+                known = _Entry(name, flaw=self._entry(parent).flaw)
+            else:
+                known = self._examine(path)
+            self._entries[path] = known
+        return known
+
+    def _examine(self, path: str) -> _Entry:
+        self._obey()
+        name, link = os.path.basename(path), os.path.islink(path)
+        folder = os.path.realpath(path) if os.path.isdir(path) else None
+        if folder or os.path.isfile(path):
+            return _Entry(name, folder, link, self._reach and self._reach.refusal(Path(path)))
+        what = f"a link to {os.readlink(path)}, which is " if link else ""
+        return _Entry(name, flaw=f"is {what}no file or folder on this worker")
+
+    def _is_sound(self, path: str, entry: _Entry) -> bool:
+        if entry.flaw:
+            self.left_out[path] = entry.flaw
+        return not entry.flaw
+
+    def _obey(self) -> None:
+        if self._due() and self._stop():
+            raise StoppedError
 
 
 def _parts(pattern: str) -> tuple[str, ...]:
@@ -77,51 +286,14 @@ def _parts(pattern: str) -> tuple[str, ...]:
     return PurePosixPath(pattern).parts
 
 
-def _match(path: Path, parts: Sequence[str]) -> Iterator[Path]:
-    if not parts:
-        if os.path.exists(path):
-            yield path
-        return
-    part, rest = parts[0], parts[1:]
-    if part == "**" and not rest:
-        yield from filter(os.path.isfile, _below(path))
-    elif part == "**":
-        for folder in [path, *filter(os.path.isdir, _below(path))]:
-            yield from _match(folder, rest)
-    elif _WILDCARD.search(part):
-        for name in _names(path):
-            if name == part or fnmatch.fnmatchcase(name, part):
-                yield from _match(path / name, rest)
-    else:
-        yield from _match(path / part, rest)
+def _fits(name: str, part: str) -> bool:
+    return name == part or fnmatch.fnmatchcase(name, part)
 
 
-def _names(folder: Path) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if name != ".git")
-    except OSError:
-        return []
-
-
-def _below(top: Path) -> Iterator[Path]:
-    """Everything under a folder. A link back to a folder above it is not entered."""
-    pending: list[tuple[Path, frozenset[tuple[int, int]]]] = [(top, frozenset())]
-    while pending:
-        folder, above = pending.pop()
-        if not os.path.isdir(folder):
-            continue
-        status = folder.stat()
-        identity = (status.st_dev, status.st_ino)
-        if identity not in above:
-            entries = [folder / name for name in _names(folder)]
-            yield from entries
-            pending.extend((entry, above | {identity}) for entry in reversed(entries))
-
-
-def _without(paths: Iterable[Path], excluded: set[Path]) -> Iterator[Path]:
-    """A folder that holds something excluded gives way to its other files."""
-    holders = {parent for path in excluded for parent in path.parents}
-    for path in paths:
-        for kept in files([path]) if path in holders else [path]:
-            if kept not in excluded and excluded.isdisjoint(kept.parents):
-                yield kept
+def _covers(parts: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a pattern matches a path, or a folder that holds it."""
+    if not (parts and names):
+        return not parts
+    if parts[0] == "**":
+        return any(_covers(parts[1:], names[skip:]) for skip in range(len(names)))
+    return _fits(names[0], parts[0]) and _covers(parts[1:], names[1:])

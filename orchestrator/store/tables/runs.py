@@ -1,6 +1,6 @@
 """Runs, their jobs and attempts, and what the attempts produced."""
 
-from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
 
 from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.outcome import StepResult
@@ -186,5 +186,6 @@ artifacts = Table(
     required("sha256", Words),
     required("size", BigInteger),
     required("mode", Integer),
-    Index("artifacts_by_content", "sha256"),
+    optional("bundle", Words),
+    Column("start", Integer, nullable=False, server_default="0"),
 )

@@ -2,16 +2,21 @@
 
 import http.client
 import re
+import threading
 import uuid
 
 import pytest
+import requests
 
-from rigci.flows.errors import InputError
+from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.lab import attempts
+from rigci.orchestrator.model.records import Role
+from rigci.workers.agent.uplink import UnreachableError
 from rigci.workers.workspace.artifacts import Transfers
 from tests.waiting import until
+from tests.workers.bench import assignment
 from tests.workers.pair import Pair
 
 MEGABYTES = 12
@@ -70,8 +75,6 @@ def test_artifacts_are_kept_when_the_job_fails(pair, ending):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        ("ln -s {private}/server.yml out/x", "out/x leads out of the workspace"),
-        ("ln -s {private}/project/.rigci out/x", "out/x/flow.yml leads out of the workspace"),
         ("truncate -s 21MB out/x", "21,000,000 bytes"),
         ("touch out/$'\\xff'", "not printable"),
     ],
@@ -84,20 +87,135 @@ def test_artifacts_that_are_refused(pair, make, message):
     assert message in run["jobs"][0]["attempts"][0]["message"]
 
 
-@pytest.mark.parametrize("path", ["../x", "/x", "link/x", ".git/config", "file/x", "."])
+def test_links_that_cannot_be_kept_are_named_and_the_rest_is_kept(pair):
+    make = f"""
+        mkdir out; cd out; echo app > app; ln -s /vendor/lib64/libnpu.so.1 libnpu.so
+        ln -s {pair.folder}/server.yml file; ln -s {pair.folder}/project folder
+        ln -s . self; ln -s loop loop; ln -s /dev/null null; ln -s nowhere excluded
+    """
+    globs = ["out", "out/folder/.rigci/*", "out/folder/.rigci/flow.yml", "!**/excluded"]
+    made, used = hand_over(pair, make, globs, "find . ! -type d")
+    assert pair.printed(used) == ["./out/app"]
+    notes = dict(re.findall(r"rigci: out/(\S+) is not kept: it (.*)", pair.log(made).decode()))
+    named = {"file", "folder", "folder/.rigci/flow.yml", "libnpu.so", "loop", "null", "self"}
+    assert set(notes) == named
+    assert "/vendor/lib64/libnpu.so.1" in notes["libnpu.so"]
+    assert "leads out of the workspace" in notes["file"]
+
+
+def test_small_files_travel_in_bundles(pair, monkeypatch):
+    monkeypatch.setattr("rigci.workers.workspace.artifacts._BUNDLE_BYTES", 20_000)
+    pair.proxy.requests.clear()
+    make = f"""
+        mkdir out; for n in $(seq 700); do echo {uuid.uuid4()} $n > out/$n; done
+        cp out/1 out/copy; touch out/empty; head -c 300000 /dev/urandom > out/large
+    """
+    look = "sha256sum out/* | sha256sum"
+    made, used = hand_over(pair, make + look, "out", look)
+    assert pair.printed(used) == pair.printed(made)
+    methods = [line.split()[0] for line in pair.proxy.requests if "/blobs/" in line]
+    assert methods == ["PUT"] * 3 + ["GET"] * 3
+
+
+def test_a_bundled_file_is_downloaded_alone_whole_or_in_part(pair, tmp_path):
+    job = {"steps": ["echo first > a; echo second > b; touch c"], "artifacts": "[abc]"}
+    files = pair.client.artifacts(pair.run({"job": job})["id"])
+    for file in files:
+        pair.client.download(file, tmp_path / file["path"])
+    assert [(tmp_path / name).read_text() for name in "abc"] == ["first\n", "second\n", ""]
+    token = pair.server.token("ranger", Role.USER)
+    headers = {"Authorization": f"Bearer {token}", "Range": "bytes=3-"}
+    answer = requests.get(files[1]["url"], headers=headers, timeout=30)
+    assert (answer.status_code, answer.content) == (206, b"ond\n")
+
+
+def test_where_an_artifact_is_stored_is_no_part_of_a_fingerprint():
+    alone = Artifact(path="a", sha256="1" * 64, size=1)
+    bundled = alone.model_copy(update={"bundle": "2" * 64, "start": 5})
+    one, other = (assignment(spec={"artifacts": [file]}).spec for file in (alone, bundled))
+    assert one.fingerprint == other.fingerprint != assignment().spec.fingerprint
+
+
+def test_a_file_and_a_folder_of_one_name_are_refused(tmp_path):
+    files = [Artifact(path=path, sha256="0" * 64, size=0) for path in ("a/b/c", "a")]
+    with pytest.raises(InputError, match="a/b/c needs a folder where there is a file"):
+        Transfers(None, bool).download(files, tmp_path)
+
+
+@pytest.fixture
+def hanging(monkeypatch):
+    """Call it with a method, which from then on blocks until the test ends."""
+    reached, over = threading.Event(), threading.Event()
+
+    def hang(*_):
+        reached.set()
+        over.wait()
+        raise NotFoundError("too late")
+
+    yield lambda method: monkeypatch.setattr(method, hang) or reached
+    over.set()
+
+
+PHASES = {
+    "checkout": "orchestrator.mirrors.Mirror.shallow",
+    "upload": "orchestrator.store.blobs.Upload.complete",
+    "download": "orchestrator.api.worker._needed_blobs",
+}
+
+
+@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize("ending", ["cancelled", "timeout"])
+def test_a_wait_for_the_server_obeys_a_cancel_and_the_timeout(
+    pair, hanging, monkeypatch, phase, ending
+):
+    monkeypatch.setattr("workers.job.CLEANUP_SECONDS", 0)
+    reached = hanging(PHASES[phase])
+    make = {
+        "steps": [f"echo {uuid.uuid4()} > a"],
+        "artifacts": "a",
+        "checkout": phase == "checkout",
+    }
+    use = {"steps": ["true"], "needs": "make", "checkout": False}
+    if ending == "timeout":
+        (use if phase == "download" else make)["timeout"] = "1s"
+    run = pair.start({"make": make, "use": use})
+    if ending == "cancelled":
+        until(reached.is_set)
+        pair.client.cancel(run)
+    job = pair.client.wait(run, timeout=20)["jobs"][phase == "download"]
+    steps = job["attempts"][0]["steps"]
+    assert [(step["kind"], step["reason"]) for step in steps if step["reason"]] == [(phase, ending)]
+
+
+def test_time_that_runs_out_in_an_outage_is_not_the_codes_fault(pair, monkeypatch):
+    def unreachable(*_):
+        raise UnreachableError("down")
+
+    monkeypatch.setattr("workers.job.CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("orchestrator.scheduling.advancing.REDOS", 0)
+    monkeypatch.setattr(Transfers, "_missing", unreachable)
+    job = pair.job("touch a", artifacts="a", timeout="1s", checkout=False)
+    assert (job["status"], job["reason"]) == ("error", "worker-fault")
+    assert "while the server was out of reach" in job["message"]
+
+
+@pytest.mark.parametrize("path", ["../x", "/x", "link/x", ".git/config", "file/x", ".", "git/x"])
 def test_an_artifact_is_never_written_outside_the_workspace(tmp_path, path):
     workspace = tmp_path / "workspace"
     workspace.mkdir()
     (workspace / "link").symlink_to(tmp_path)
     (workspace / "file").touch()
+    (workspace / "git").symlink_to(".git")
     with pytest.raises(InputError, match="the artifact"):
-        Transfers(None, bool).download(Artifact(path=path, sha256="0" * 64, size=0), workspace)
+        Transfers(None, bool).download([Artifact(path=path, sha256="0" * 64, size=0)], workspace)
     assert list(tmp_path.iterdir()) == [workspace]
 
 
-@pytest.fixture(params=["hashed first", "hashed while it is sent"])
+@pytest.fixture(params=["in a bundle", "hashed first", "hashed while it is sent"])
 def either_way(request, monkeypatch):
-    if request.param != "hashed first":
+    small = 1 << 30 if request.param == "in a bundle" else 0
+    monkeypatch.setattr("rigci.workers.workspace.artifacts._SMALL_BYTES", small)
+    if request.param == "hashed while it is sent":
         monkeypatch.setattr("rigci.workers.workspace.artifacts._LARGE_BYTES", 1)
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from rigci.flows.errors import InputError
-from rigci.workers.workspace.globs import Reach, expand, files
+from rigci.workers.agent.uplink import StoppedError
+from rigci.workers.workspace.globs import Reach, Search, expand, files
 
 
 def make(root, *names):
@@ -42,6 +43,45 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "dangling").symlink_to("nowhere")
     (tmp_path / "loop").symlink_to("loop")
     assert found(tmp_path, "**") == ["link/a", "real/a"]
+
+
+def link(root, links):
+    for name, target in links.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).symlink_to(root / target)
+
+
+def test_folders_that_all_link_to_each_other_are_entered_once(tmp_path):
+    names = [f"p{n:02}" for n in range(30)]
+    make(tmp_path, *(f"{name}/{file}" for name in names for file in ("a.xml", "b.tmp")))
+    link(tmp_path, {f"{a}/deps/{b}": b for a in names for b in names if a != b})
+    assert found(tmp_path, "**/a.xml") == [f"{name}/a.xml" for name in names]
+    others = [f"p00/deps/{name}/a.xml" for name in names[1:]]
+    assert found(tmp_path, "p00", "!**/*.tmp") == ["p00/a.xml", *others]
+    assert found(tmp_path, "p00/deps/p01/deps/p00/*.xml") == ["p00/deps/p01/deps/p00/a.xml"]
+
+
+def test_links_outside_a_cycle_all_count(tmp_path):
+    make(tmp_path, "y/file")
+    link(tmp_path, {"out/a": "x", "out/b": "x", "x/lib": "y", "y/back": "x", "out/up": "."})
+    assert found(tmp_path, "out") == ["out/a/lib/file", "out/b/lib/file"]
+
+
+def test_links_that_double_at_every_level_are_cut_short_and_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("workers.globs._MOST_REPEATS", 100)
+    make(tmp_path, "40/file")
+    link(tmp_path, {f"{n}/{name}": str(n + 1) for n in range(40) for name in "ab"})
+    search = Search(bool)
+    assert search.files([f"{tmp_path}/0"]) == [f"{tmp_path}/0{'/a' * 40}/file"]
+    assert set(search.left_out.values()) == {"is one of too many links to the same files"}
+
+
+def test_a_long_search_can_be_stopped_and_a_short_one_ends(tmp_path, monkeypatch):
+    make(tmp_path, "a/b")
+    assert expand(tmp_path, ["**/b"], lambda: True) == [tmp_path / "a/b"]
+    monkeypatch.setattr("workers.globs._LEAST_SECONDS", 0)
+    with pytest.raises(StoppedError):
+        expand(tmp_path, ["**/b"], lambda: True)
 
 
 @pytest.mark.parametrize("pattern", ["/etc/*", "../x", "a/../../x", "C:/x", "a\\..\\..\\x", ""])

@@ -50,7 +50,8 @@ class HostFiles:
 
     def find(self, globs: Sequence[str]) -> list[str]:
         cwd = self._context.cwd
-        return [path.relative_to(cwd).as_posix() for path in expand(cwd, globs) if path.is_file()]
+        found = expand(cwd, globs, self._context.stop)
+        return [path.relative_to(cwd).as_posix() for path in found if path.is_file()]
 
     def program(self, path: str) -> str:
         return str(self._context.cwd / path)
