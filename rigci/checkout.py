@@ -14,6 +14,7 @@ from typing import IO
 from rigci.flows.errors import InputError, NotFoundError, RigciError
 from rigci.flows.paths import GIT_LOCATIONS
 from rigci.orchestrator.reports.wording import printable
+from rigci.output import note
 
 # Each of these could otherwise write in the user's .git.
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false")
@@ -133,6 +134,7 @@ class Checkout:
 TITLE = "Uncommitted changes"
 
 _SUBMODULE = b"160000"
+_REFETCH = "get them with `git fetch --refetch --no-filter`"
 
 
 def copy_commit(checkout: Checkout, mirror: Path, commit: str, *, or_alone: bool = False) -> None:
@@ -141,14 +143,14 @@ def copy_commit(checkout: Checkout, mirror: Path, commit: str, *, or_alone: bool
     whole = "--unshallow" if (mirror / "shallow").exists() else "--update-shallow"
     for depth in [whole, "--depth=1"] if or_alone else [whole]:
         try:
-            _fetch(checkout, mirror, commit, depth)
+            _fetch(checkout, mirror, f"+{commit}:refs/local/{commit}", depth)
             return
         except GitError:
             if not checkout.is_partial():
                 raise
     raise InputError(
         f"{checkout.root} is a partial clone that lacks files of {commit[:10]} or its history; "
-        "get them with `git fetch --refetch --no-filter`"
+        f"{_REFETCH}"
     )
 
 
@@ -163,6 +165,7 @@ def snapshot(
     head = checkout.head()
     if head:
         copy_commit(checkout, mirror, head, or_alone=True)
+    _copy_tags(checkout, mirror)
     _copy_staged(checkout, mirror, head)
     tree = _write_tree(checkout, mirror, replace, without)
 
@@ -181,13 +184,28 @@ def snapshot(
     return commit
 
 
-def _fetch(checkout: Checkout, mirror: Path, commit: str, depth: str) -> None:
+def _copy_tags(checkout: Checkout, mirror: Path) -> None:
+    """Give the mirror exactly the checkout's tags."""
+    listing = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags")
+    theirs, ours = (set(git(one, *listing).splitlines()) for one in (checkout.root, mirror))
+    if stale := [tag.partition(b" ")[0] for tag in ours - theirs]:
+        git(mirror, "update-ref", "--stdin", stdin=b"".join(b"delete %s\n" % ref for ref in stale))
+    if theirs - ours:
+        try:
+            _fetch(checkout, mirror, "+refs/tags/*:refs/tags/*", "--update-shallow")
+        except GitError:
+            if not checkout.is_partial():
+                raise
+            note(f"warning: tags are left out, as this partial clone lacks their files; {_REFETCH}")
+
+
+def _fetch(checkout: Checkout, mirror: Path, refspec: str, depth: str) -> None:
     git(
         mirror,
         *("-c", "protocol.version=2", "-c", "protocol.file.allow=always", "fetch", "--quiet"),
         *("--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--no-recurse-submodules", depth),
         str(checkout.root),
-        f"+{commit}:refs/local/{commit}",
+        refspec,
     )
 
 

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 DEBIAN=(
   adb bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
-  libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server systemd
+  git-lfs libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server systemd
   toybox
 )
 GITHUB_SPEC=(@octokit/openapi@24.0.0 @octokit/webhooks-schemas@7.6.1)

@@ -1,6 +1,7 @@
 """Reading logs, artifacts and source."""
 
 import tempfile
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -77,13 +78,25 @@ def download_response(farm: Farm, file: Artifact) -> Response:
     return ArtifactResponse(farm, file, media_type=BYTES, filename=name, headers=INERT)
 
 
-def source_response(farm: Farm, run: Run, commits: list[str], have: list[str]) -> Response:
+def source_response(
+    farm: Farm, run: Run, commits: list[str], have: list[str], *, tags: bool
+) -> Response:
+    """The list of tags, of `X-Rigci-Tags` bytes, and then a pack unless the receiver has it all."""
     mirror = farm.mirror(run.repo)
+    listing = b""
+    if tags:
+        listing = mirror.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+    tagged = {line.partition(b" ")[0].decode() for line in listing.splitlines()}
+    wanted = sorted({*commits, *tagged}.difference(have))
     headers = {
         "X-Rigci-Shallow": " ".join(mirror.shallow()),
         "X-Rigci-Origin": quote(mirror.config.origin if mirror.config else ""),
+        "X-Rigci-Tags": str(len(listing)),
     }
-    return StreamingResponse(mirror.pack(commits, have), media_type=BYTES, headers=headers)
+    if not wanted:
+        return Response(listing, media_type=BYTES, headers=headers)
+    body = chain([listing], mirror.pack(wanted, have))
+    return StreamingResponse(body, media_type=BYTES, headers=headers)
 
 
 @router.get("/runs/{run_id}/artifacts")
@@ -129,4 +142,6 @@ def get_source(farm: TheFarm, _: User, run_id: RowId) -> Response:
     """A git pack of the run's commit and its base."""
     with farm.read() as db:
         run = runs.get(db, run_id)
-    return source_response(farm, run, [sha for sha in (run.commit, run.base) if sha], [])
+    return source_response(
+        farm, run, [sha for sha in (run.commit, run.base) if sha], [], tags=False
+    )

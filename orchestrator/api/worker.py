@@ -24,7 +24,6 @@ from rigci.orchestrator.lab.attempts import TooLargeError
 from rigci.orchestrator.model.records import Attempt, Role
 from rigci.orchestrator.store import jobs, runs
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.tables.service import leases
 
 router = APIRouter(prefix="/worker", include_in_schema=False)
 
@@ -109,11 +108,11 @@ def add_tries(worker: Visitor, attempt_id: RowId, batch: TryBatch) -> dict[str, 
 def get_source(
     worker: Visitor,
     attempt_id: RowId,
-    have: Annotated[list[Sha], Body(embed=True, max_length=1000)],
+    have: Annotated[list[Sha], Body(embed=True)],
 ) -> Response:
     with worker.farm.read() as db:
         run = runs.get(db, worker.holds(db, attempt_id).run_id)
-    return source_response(worker.farm, run, [run.commit], have)
+    return source_response(worker.farm, run, [run.commit], have, tags=True)
 
 
 @router.get("/attempts/{attempt_id}/blobs/{digest}")

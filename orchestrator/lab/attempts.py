@@ -13,12 +13,10 @@ from rigci.flows.wire.worker import Assignment, Limits
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import leases
-from rigci.orchestrator.lab.attempts import held
 from rigci.orchestrator.lab.secrets import _is_granted, granted_secrets
 from rigci.orchestrator.model.records import Attempt, Origin
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.tables.service import leases
 
 logger = logging.getLogger(__name__)
 

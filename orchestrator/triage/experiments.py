@@ -159,7 +159,7 @@ def builds_for(farm: Farm, db: Db, draft: Draft) -> dict[str, Job] | None:
             job
             for job in same
             if job.stage is Stage.DONE and job.usable
-            if all(farm.blobs.keep(file.sha256) for file in artifacts_of(db, job))
+            if farm.blobs.keep_all(artifacts_of(db, job))
         )
         if earlier := next(kept, None):
             done[spec.job.name] = earlier

@@ -227,3 +227,12 @@ def test_checkouts_with_one_folder_name_are_different_repositories(tmp_path):
     folders = ["a/app", "b/app", "a/app", "c/App", "my app?", "…"]
     assert list(map(name, folders)) == ["app", "app-2", "app", "App-3", "my-app", "project"]
     assert home.repositories(tmp_path)["app-2"] == str(tmp_path / "b/app")
+
+
+def test_the_mirror_has_exactly_the_checkouts_tags(repo, mirror):
+    first = repo.commit()
+    repo.commit()
+    for change in ("v1", "-am Two v2", f"-f v1 {first}", "-fam One v1", "-d v2", "v2/final"):
+        repo.git("tag", *change.split())
+        take(repo.path, mirror)
+        assert line(git(mirror, "show-ref", "--tags")) == repo.git("show-ref", "--tags")

@@ -139,13 +139,19 @@ class Job:
     def _fill_workspace(self, slot: Slot, git: Git) -> None:
         assignment = self._assignment
 
+        def check_out() -> None:
+            checkout = Checkout(assignment, slot, self._channel, git)
+            checkout.run()
+            if left := checkout.pointers:
+                note = f"{len(left):,} of the files in Git LFS as pointers, such as {left[0]}"
+                self._spool.log.say(f"rigci: .lfsconfig leaves {note}")
+
         def download() -> None:
             transfers = artifacts.Transfers(self._channel, self._stop)
             transfers.download(assignment.spec.artifacts, slot.workspace)
 
         if self._definition.checkout and not decisive_of(self.timeline.results):
-            checkout = Checkout(assignment, slot, self._channel, git)
-            self._own_step("checkout", f"Check out {assignment.commit[:12]}", checkout.run)
+            self._own_step("checkout", f"Check out {assignment.commit[:12]}", check_out)
         if assignment.spec.artifacts and not decisive_of(self.timeline.results):
             self._own_step("download", "Fetch the needed jobs' artifacts", download)
 

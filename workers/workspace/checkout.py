@@ -9,17 +9,20 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.uplink import Channel
 from rigci.workers.process import system
+from rigci.workers.workspace import lfs
 from rigci.workers.workspace.git import Git, GitError, make_repository
 from rigci.workers.workspace.mirror import Mirror
-from rigci.workers.workspace.workdir import Slot
+from rigci.workers.workspace.workdir import Slot, Workdir
 
 _DEEPEST_SUBMODULE = 10
+_GITLINK = (0o160000).to_bytes(4)
+"""The mode of a submodule, as the index spells it."""
 
 
 class Checkout:
@@ -28,6 +31,8 @@ class Checkout:
         self._slot = slot
         self._channel = channel
         self._git = git
+        self.pointers: list[Path] = []
+        """The files that the repository's own settings keep Git LFS from fetching."""
 
     def run(self) -> None:
         commit, origin = self._assignment.commit, self._assignment.origin
@@ -43,7 +48,8 @@ class Checkout:
             mirror.discard()
             mirror.fetch_from_server(commit, self._channel, seed=mirror)
             self._fill(self._slot.workspace, mirror, commit, origin)
-        self._submodules(self._slot.workspace, origin, depth=1)
+        self._fetch_large_files(self._slot.workspace, [origin])
+        self._submodules(self._slot.workspace, depth=1)
 
     def _is_sound(self, mirror: Mirror) -> bool:
         try:
@@ -53,7 +59,7 @@ class Checkout:
         return True
 
     def _fill(self, folder: Path, mirror: Mirror, commit: str, origin: str) -> None:
-        index = self._slot.indexes / _digest(str(folder))
+        index = self._kept_index(folder)
         try:
             self._update(folder, mirror, commit, origin, index)
         except (GitError, OSError):
@@ -71,41 +77,58 @@ class Checkout:
         alternates = repository / "objects" / "info" / "alternates"
         alternates.write_bytes(os.fsencode(mirror.path / "objects") + b"\n")
         # The index keeps its time, by which git knows which files need a closer look.
-        for kept, name in ((index, "index"), (mirror.path / "shallow", "shallow")):
+        copies = {name: mirror.path / name for name in ("shallow", "packed-refs")}
+        for name, kept in {"index": index, **copies}.items():
             with contextlib.suppress(FileNotFoundError):
                 shutil.copy2(kept, repository / name)
-        check_out = ("checkout", "-q", "--force", "--detach", commit, "--")
+        pointers = lfs.without_downloads(self._git)
+        check_out = (*pointers, "checkout", "-q", "--force", "--detach", commit, "--")
         attributes = self._attributes(folder) if index.exists() else None
         self._git(folder, *check_out)
+        _tidy(folder, stat.S_IMODE(repository.stat().st_mode), self._slot.workdir)
         self._git(folder, "clean", "-qffdx")
-        _reset_folders(folder, mode=stat.S_IMODE(repository.stat().st_mode))
         if attributes is not None and attributes != self._attributes(folder):
             # Git does not write a file again just because its line ends or its filter changed.
             system.remove(repository / "index")
             self._git(folder, *check_out)
+        self._keep_index(folder)
+
+    def _kept_index(self, folder: Path) -> Path:
+        return self._slot.indexes / _digest(str(folder))
+
+    def _keep_index(self, folder: Path) -> None:
+        index = self._kept_index(folder)
         index.parent.mkdir(exist_ok=True)
-        shutil.copy2(repository / "index", index.with_suffix(".new"))
+        shutil.copy2(folder / ".git" / "index", index.with_suffix(".new"))
         index.with_suffix(".new").replace(index)
 
+    def _fetch_large_files(self, folder: Path, origins: list[str]) -> None:
+        if _may_list(folder, b".gitattributes"):
+            left = lfs.fill(self._git, folder, origins, fork=self._assignment.spec.trust.fork)
+            self.pointers += [folder.relative_to(self._slot.workspace) / name for name in left]
+            self._keep_index(folder)
+
     def _attributes(self, folder: Path) -> str:
-        """The ids of the index's `.gitattributes` files. Git is run only if there may be one."""
-        if b".gitattributes" not in (folder / ".git" / "index").read_bytes():
+        """The ids of the index's `.gitattributes` files."""
+        if not _may_list(folder, b".gitattributes"):
             return ""
         return self._git(folder, "ls-files", "--stage", "--", "*.gitattributes")
 
-    def _submodules(self, folder: Path, origin: str, depth: int) -> None:
-        if not os.path.isfile(folder / ".gitmodules"):
+    def _submodules(self, folder: Path, depth: int) -> None:
+        """Git cleans no submodule's folder, even where `.gitmodules` does not name it."""
+        links = list(self._links(folder)) if _may_list(folder, _GITLINK) else []
+        if not links:
             return
         if depth > _DEEPEST_SUBMODULE:
             raise GitError(f"submodules are nested more than {_DEEPEST_SUBMODULE} deep")
-        urls = self._urls(folder) if self._assignment.spec.job.submodules else {}
-        for path, commit in self._links(folder):
+        urls = self._urls(folder, dict(links)) if self._assignment.spec.job.submodules else {}
+        for path, commit in links:
             inner = folder / path
             if inner.parent.resolve() != folder.resolve() / Path(path).parent:
                 raise GitError(f"the submodule {path} lies behind a link")
             if path in urls:
                 self._submodule(inner, commit, urls[path])
-                self._submodules(inner, urls[path], depth + 1)
+                self._submodules(inner, depth + 1)
             else:
                 self._slot.workdir.clear(inner)
                 inner.mkdir()
@@ -130,6 +153,7 @@ class Checkout:
             if not self._is_sound(mirror):
                 mirror.discard()
             raise GitError(f"cannot get {commit[:12]} for the submodule {name}: {error}") from error
+        self._fetch_large_files(folder, [*at_hand, url])
 
     def _links(self, folder: Path) -> Iterator[tuple[str, str]]:
         for entry in self._git(folder, "ls-files", "--stage", "-z").split("\0"):
@@ -137,32 +161,45 @@ class Checkout:
                 facts, path = entry.split("\t", 1)
                 yield path, facts.split()[1]
 
-    def _urls(self, folder: Path) -> dict[str, str]:
+    def _urls(self, folder: Path, present: Container[str]) -> dict[str, str]:
         """Each submodule's address by its path. Git resolves those that are relative."""
-        self._git(folder, "submodule", "--quiet", "init")
-        declared = self._settings(folder, ".gitmodules")
-        resolved = self._settings(folder, ".git/config")
+        if not os.path.isfile(folder / ".gitmodules"):
+            return {}
+        declared = self._git.settings(folder, ".gitmodules")
         paths = {key[: -len("path")]: declared[key] for key in declared if key.endswith(".path")}
+        # By name, since git refuses a nested clone that was committed with no address.
+        if named := [f":(literal){path}" for path in paths.values() if path in present]:
+            self._git(folder, "submodule", "--quiet", "init", "--", *named)
+        resolved = self._git.settings(folder, ".git/config")
         return {
             path: resolved[f"{section}url"]
             for section, path in paths.items()
             if f"{section}url" in resolved and resolved.get(f"{section}update") != "none"
         }
 
-    def _settings(self, folder: Path, file: str) -> dict[str, str]:
-        listing = self._git(folder, "config", "--file", file, "--list", "-z")
-        return {key: value for key, _, value in (x.partition("\n") for x in listing.split("\0"))}
 
-
-def _reset_folders(top: Path, mode: int) -> None:
-    """Git keeps no folder's mode, so one that a job made read-only would stay so."""
-    folders = [str(top)]
+def _tidy(top: Path, mode: int, workdir: Workdir) -> None:
+    """Undo what git does not see: a folder's mode, a pipe or socket, and any inner `.git`."""
+    own, folders = str(top / ".git"), [str(top)]
     for folder in folders:
         if stat.S_IMODE(os.stat(folder).st_mode) != mode:
             os.chmod(folder, mode)
         with os.scandir(folder) as entries:
-            inner = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
-            folders += [entry.path for entry in inner if entry.name != ".git"]
+            for entry in entries:
+                if entry.name == ".git":
+                    if entry.path != own:
+                        workdir.clear(Path(entry.path))
+                elif entry.is_file() or entry.is_symlink():
+                    continue
+                elif entry.is_dir():
+                    folders.append(entry.path)
+                else:
+                    os.unlink(entry.path)
+
+
+def _may_list(folder: Path, sign: bytes) -> bool:
+    """A search of the index's bytes, which mostly spares running git."""
+    return sign in (folder / ".git" / "index").read_bytes()
 
 
 def _worktrees(main: Path) -> list[Path]:

@@ -1,7 +1,9 @@
 """Running git for a checkout."""
 
 import os
+import shutil
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from rigci.flows.errors import RigciError
@@ -29,6 +31,12 @@ class Git:
     def __init__(self, environ: Mapping[str, str], stop: Stop) -> None:
         self.stop = stop
         self._env = {**environ, "GIT_TERMINAL_PROMPT": "0"}
+        for name in ("GIT_LFS_SKIP_SMUDGE", "GIT_LFS_SKIP_DOWNLOAD_ERRORS"):
+            self._env.pop(name, None)
+
+    @cached_property
+    def has_lfs(self) -> bool:
+        return shutil.which("git-lfs", path=self._env.get("PATH")) is not None
 
     def __call__(self, folder: Path, *args: str, stdin: Path | None = None) -> str:
         """Run git in a work tree or a bare repository, and return its output."""
@@ -53,6 +61,10 @@ class Git:
         if not ended.ok:
             raise GitError(errors[-2000:].decode(errors="replace").strip() or ended.describe())
         return os.fsdecode(bytes(output))
+
+    def settings(self, folder: Path, file: str) -> dict[str, str]:
+        listing = self(folder, "config", "--file", file, "--list", "-z")
+        return {key: value for key, _, value in (x.partition("\n") for x in listing.split("\0"))}
 
 
 def make_repository(folder: Path, commit: str, *, bare: bool, origin: str = "") -> None:

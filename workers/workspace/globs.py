@@ -266,7 +266,8 @@ class Search:
         name, link = os.path.basename(path), os.path.islink(path)
         folder = os.path.realpath(path) if os.path.isdir(path) else None
         if folder or os.path.isfile(path):
-            return _Entry(name, folder, link, self._reach and self._reach.refusal(Path(path)))
+            refusal = self._reach.refusal(Path(path)) if self._reach else None
+            return _Entry(name, folder, link, refusal)
         what = f"a link to {os.readlink(path)}, which is " if link else ""
         return _Entry(name, flaw=f"is {what}no file or folder on this worker")
 

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from rigci.workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, StoppedError
 from rigci.workers.process import system
@@ -16,50 +19,60 @@ _MOST_PACKS = 50
 
 
 class Mirror:
-    """A bare repository with one ref for each commit that it holds completely."""
+    """A bare repository with one ref for each commit that it holds completely.
+
+    Its `packed-refs` holds the tags and nothing else, so a workspace takes a copy of that file.
+    """
 
     def __init__(self, path: Path, git: Git) -> None:
         self.path = path
         self._git = git
         self._refs = path / "refs" / "rigci"
+        self._tags = path / "packed-refs"
 
     def has(self, commit: str) -> bool:
         return (self._refs / commit).exists()
 
     def fetch_from_server(self, commit: str, channel: Channel, seed: "Mirror") -> None:
-        """`seed` is a mirror of more trusted code, from which a new one starts."""
-        if self.has(commit):
-            return
+        """Get a commit, and the tags as they are now.
+
+        `seed` is a mirror of more trusted code, from which a new one starts.
+        """
         with self._locked():
             if seed.path != self.path and seed.path.exists() and not self.path.exists():
                 self._copy(seed)
-            if self.has(commit):
-                return
             self._create(commit)
             pack = self.path / "incoming.pack"
             try:
-                shallow = channel.patiently(lambda: self._download(channel, pack), self._git.stop)
-                self._git(self.path, "index-pack", "--stdin", stdin=pack)
+                with pack.open("wb") as file:
+                    download = partial(self._download, channel, self._held(commit), file)
+                    tags, shallow = channel.transfer(download, self._git.stop)
+                if pack.stat().st_size:
+                    self._git(self.path, "index-pack", "--stdin", stdin=pack)
             finally:
                 pack.unlink(missing_ok=True)
             self._add_boundaries(shallow)
-            self._mark(commit)
+            if tags != self._listed_tags():
+                _replace(self._tags, tags)
+            if not self.has(commit):
+                self._mark(commit)
 
     def fetch_from(self, commit: str, urls: Sequence[str], settings: Sequence[str]) -> None:
-        """Fetch a submodule's commit from the first of `urls` that has it."""
-        if self.has(commit):
+        """Fetch a submodule's commit, with the tags, from the first of `urls` that has it."""
+        if self.has(commit) and self._tags.exists():
             return
         # Some hosts hand out only what a branch or tag leads to.
-        tries = [(url, [commit]) for url in urls]
-        tries.append((urls[-1], ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]))
+        tries = [(url, commit) for url in urls]
+        tries.append((urls[-1], "+refs/heads/*:refs/heads/*"))
+        fetch = ("fetch", "-q", "--no-tags", "--prune", "--update-shallow", "--")
         with self._locked():
             self._create(commit)
             for url, wanted in tries:
                 try:
-                    fetch = ("fetch", "-q", "--no-tags", "--update-shallow", "--", url, *wanted)
-                    self._git(self.path, *settings, *fetch)
+                    self._git(self.path, *settings, *fetch, url, wanted, "+refs/tags/*:refs/tags/*")
                     if not self._git(self.path, "rev-list", "--ignore-missing", "-n1", commit):
                         raise GitError("its repository lacks that commit; push it there")
+                    self._git(self.path, "pack-refs")
                     self._mark(commit)
                     return
                 except GitError as error:
@@ -98,24 +111,41 @@ class Mirror:
             )
             unfinished.rename(self.path)
 
-    def _download(self, channel: Channel, pack: Path) -> list[str]:
-        have = {"have": [ref.name for ref in self._newest_first()[:_COMMITS_TO_NAME]]}
-        response = channel.send("POST", "/source", have, timeout=SLOW_ANSWER, stream=True)
-        with response, pack.open("wb") as file:
-            for chunk in response.iter_content(CHUNK_BYTES):
+    def _listed_tags(self) -> bytes:
+        return self._tags.read_bytes() if self._tags.exists() else b""
+
+    def _held(self, commit: str) -> list[str]:
+        """Objects that it has with all that they lead to."""
+        commits = [commit] if self.has(commit) else []
+        commits += [ref.name for ref in self._newest_first()[:_COMMITS_TO_NAME]]
+        tagged = re.findall(rb"^[0-9a-f]{40,64}", self._listed_tags(), re.MULTILINE)
+        return [*commits, *map(bytes.decode, tagged)]
+
+    def _download(
+        self, channel: Channel, have: list[str], pack: BinaryIO
+    ) -> tuple[bytes, list[str]]:
+        """Returns the list of tags, and the commits at which the server's history stops."""
+        pack.seek(0)
+        pack.truncate()
+        tags = bytearray()
+        with channel.send(
+            "POST", "/source", {"have": have}, timeout=SLOW_ANSWER, stream=True
+        ) as answer:
+            length = int(answer.headers["X-Rigci-Tags"])
+            for chunk in answer.iter_content(CHUNK_BYTES):
                 if self._git.stop():
                     raise StoppedError
-                file.write(chunk)
-        return response.headers.get("X-Rigci-Shallow", "").split()
+                owed = length - len(tags)
+                tags += chunk[:owed]
+                pack.write(chunk[owed:])
+        return bytes(tags), answer.headers.get("X-Rigci-Shallow", "").split()
 
     def _add_boundaries(self, commits: list[str]) -> None:
         """Record the commits whose parents the server does not have."""
         file = self.path / "shallow"
         known = file.read_text().split() if file.exists() else []
         if set(commits) - set(known):
-            new = file.with_suffix(".new")
-            new.write_bytes("".join(f"{one}\n" for one in sorted({*known, *commits})).encode())
-            new.replace(file)
+            _replace(file, "".join(f"{one}\n" for one in sorted({*known, *commits})).encode())
 
     def _mark(self, commit: str) -> None:
         # A killed git leaves its lock, and this mirror's own lock says that no other is running.
@@ -130,3 +160,9 @@ class Mirror:
     def _newest_first(self) -> list[Path]:
         refs = [ref for ref in self._refs.iterdir() if not ref.suffix]
         return sorted(refs, key=lambda ref: ref.stat().st_mtime, reverse=True)
+
+
+def _replace(file: Path, content: bytes) -> None:
+    draft = file.with_suffix(".draft")
+    draft.write_bytes(content)
+    draft.replace(file)

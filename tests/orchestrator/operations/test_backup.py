@@ -3,15 +3,17 @@ import io
 import json
 import tarfile
 from contextlib import closing
+from hashlib import sha256
 
 import pytest
 from sqlalchemy import inspect
 
+from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.operations import backup
 from rigci.orchestrator.operations.backup import restore
-from rigci.orchestrator.store import dump, tokens
+from rigci.orchestrator.store import dump, results, tokens
 from rigci.orchestrator.store.database import DatabaseError
 from tests.orchestrator.harness import Rig, passed
 from tests.orchestrator.project import BUILT, Project, fails, passes
@@ -58,6 +60,23 @@ def test_a_backup_has_every_table_that_the_migrations_make(rig):
     with rig.farm.read() as db:
         made = set(inspect(db).get_table_names())
     assert dump.saved_tables() == made - {"alembic_version", "leases"}
+
+
+def test_a_backup_has_the_bundles_of_small_artifacts(rig, tmp_path):
+    rig.worker("host")
+    Project(rig).commit({"good": passes}, BUILT)
+    rig.trigger()
+    build = rig.claim()
+    bundle = rig.upload(build, "bundle", b"onetwo").sha256
+    file = Artifact(path="out", sha256=sha256(b"two").hexdigest(), size=3, bundle=bundle, start=3)
+    rig.finish(build, passed(artifacts=(file,)))
+    backup.back_up(rig.config, tmp_path / "farm.tar.gz")
+    config = rig.config.model_copy(update={"data": tmp_path / "restored"})
+    restore(config, tmp_path / "farm.tar.gz")
+    with closing(Farm(config)) as farm, farm.read() as db:
+        assert results.artifacts_of(db, [build.attempt]) == [(build.attempt, file)]
+        assert farm.blobs.keep_all([file])
+        assert farm.blobs.read(file.blob, file.start, file.size) == b"two"
 
 
 @pytest.mark.parametrize("target", ["sqlite", "postgres"])

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ from rigci.workers.workspace.checkout import Checkout
 from rigci.workers.workspace.git import Git, GitError
 from rigci.workers.workspace.mirror import Mirror
 from rigci.workers.workspace.workdir import Workdir
+from tests.programs import need
 from tests.repos import Repo
 from tests.workers.bench import assignment
 from tests.workers.pair import Pair
@@ -52,7 +54,7 @@ def test_only_changed_files_are_written_and_only_new_commits_are_fetched(pair):
     assert pair.output("ls -A", checkout=False) == []
     assert pair.output(look, files={"changed": "2\n"}) == [first[0], "2"]
     assert pair.client.wait(pair.client.trigger("project", "flow")["id"])["status"] == "passed"
-    assert sum("/source" in request for request in pair.proxy.requests) == 2
+    assert len(list(pair.folder.glob("work/repos/*/*/mirror/objects/pack/*.pack"))) == 2
 
 
 def test_an_unchanged_file_follows_changed_attributes(pair):
@@ -140,6 +142,13 @@ def test_an_unpushed_commit_of_a_nested_submodule_in_a_linked_worktree(pair):
     assert pair.output("cat out/in/f", checkout={"submodules": True}) == ["unpushed"]
 
 
+class Channel:
+    """A server with no tags, and nothing that the mirror lacks."""
+
+    def transfer(self, download, stop):
+        return b"", []
+
+
 def test_a_fork_starts_from_the_branch_mirror_and_cannot_name_a_local_submodule(tmp_path):
     private, project = Repo(tmp_path / "private"), Repo(tmp_path / "project")
     private.commit({"key": "private"})
@@ -156,6 +165,95 @@ def test_a_fork_starts_from_the_branch_mirror_and_cannot_name_a_local_submodule(
         slot.prepare(checkout=True)
         Mirror(slot.branch_mirror, git).fetch_from(commit, [str(project.path)], [])
         with pytest.raises(GitError, match="transport 'file' not allowed"):
-            Checkout(fork, slot, None, git).run()
+            Checkout(fork, slot, Channel(), git).run()
     assert (slot.workspace / "own").exists()
     assert not (slot.workspace / "stolen/key").exists()
+
+
+@pytest.mark.parametrize("submodules", [False, True])
+def test_nothing_stays_as_nested_repositories_come_and_go(pair, submodules):
+    def left(**files):
+        look = "find . -path ./.git -prune -o -path ./real/.git -prune -o -path './*/*' -print"
+        litter = "for d in dep src; do git init -q $d; touch $d/built.o; mkfifo $d/pipe; done"
+        lines = pair.output(look, litter, files=files, checkout={"submodules": submodules})
+        return sorted(line[2:] for line in lines if ".rigci" not in line)
+
+    Repo(pair.repo.path / "dep").commit()
+    assert left(**{"src/a": "a"}) == left() == ["src/a"]
+    Repo(pair.folder / "real").commit()
+    add_submodule(pair.repo, "../real", "real")
+    assert left() == ["src/a"]
+    pair.repo.git("rm", "-q", "--cached", "dep")
+    shutil.rmtree(pair.repo.path / "dep/.git")
+    assert left(**{"dep/b": "b"}) == ["dep/b", "src/a"]
+
+
+def test_tags_are_those_of_a_clone_as_they_are_added_moved_and_deleted(pair):
+    def check():
+        run = pair.client.wait(pair.client.trigger("project", "flow")["id"])
+        expected = [repo.git("show-ref", "--tags", "-d"), repo.git("describe", "--always")]
+        assert pair.printed(run["jobs"][0]) == "\n".join(expected).splitlines()
+
+    repo = pair.repo
+    first = repo.commit()
+    repo.git("tag", "-am", "One", "v1")
+    pair.output(
+        "git show-ref --tags -d; git describe --always; git tag mine; git fsck --no-dangling"
+    )
+    check()
+    repo.git("tag", "elsewhere/é", repo.git("commit-tree", "-m", "Apart", "HEAD^{tree}"))
+    repo.git("tag", "v2")
+    check()
+    repo.git("tag", "-fam", "Moved", "v2", first)
+    repo.git("tag", "-d", "v1", "elsewhere/é")
+    repo.git("tag", "elsewhere")
+    check()
+
+
+def test_a_submodule_has_its_tags(pair):
+    inner = Repo(pair.folder / "inner")
+    inner.commit()
+    inner.git("tag", "-am", "One", "v1")
+    add_submodule(pair.repo, "../inner", "in")
+    assert pair.output("git -C in describe", checkout={"submodules": True}) == ["v1"]
+
+
+def with_lfs(repo, files):
+    need("git-lfs")
+    repo.git("lfs", "install", "--local")
+    repo.git("lfs", "track", "*.bin")
+    repo.commit(files)
+    assert "oid sha256:" in repo.git("show", f"HEAD:{next(iter(files))}")
+
+
+def test_lfs_files_are_real_though_the_workers_user_never_set_lfs_up(pair, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_LFS_SKIP_SMUDGE", "1")
+    with_lfs(pair.repo, {"a.bin": "one\n", "b.bin": "two\n"})
+    look = "cat *.bin; touch a.bin; git status --porcelain"
+    assert pair.output(look) == ["one", "two"]
+    assert pair.output(look, files={"b.bin": "three\n"}) == ["one", "three"]
+
+
+def test_lfs_files_of_a_submodule_are_real(pair):
+    with_lfs(Repo(pair.folder / "inner"), {"a.bin": "one\n"})
+    add_submodule(pair.repo, "../inner", "in")
+    assert pair.output("cat in/a.bin", checkout={"submodules": True}) == ["one"]
+
+
+def test_an_lfs_file_that_cannot_be_had_fails_the_checkout(pair, monkeypatch):
+    monkeypatch.setattr("orchestrator.scheduling.advancing.REDOS", 0)
+    with_lfs(pair.repo, {"a.bin": "one\n"})
+    os.utime(pair.repo.path / "a.bin", (1, 1))
+    pair.repo.commit()
+    shutil.rmtree(pair.repo.path / ".git/lfs/objects")
+    job = pair.job("true")
+    assert job["status"] == "error"
+    assert "cannot get the files in Git LFS" in job["message"]
+    assert "a.bin" in job["message"]
+
+    note, *_ = pair.output("true", files={".lfsconfig": "[lfs]\nfetchexclude = a.bin\n"})
+    assert note == "rigci: .lfsconfig leaves 1 of the files in Git LFS as pointers, such as a.bin"
+
+    monkeypatch.setattr(Git, "has_lfs", False)
+    assert "a.bin is in Git LFS, and this worker has no git-lfs" in pair.job("true")["message"]
