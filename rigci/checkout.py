@@ -134,6 +134,7 @@ class Checkout:
 TITLE = "Uncommitted changes"
 
 _SUBMODULE = b"160000"
+_LIST_TAGS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
 _REFETCH = "get them with `git fetch --refetch --no-filter`"
 
 
@@ -184,13 +185,16 @@ def snapshot(
     return commit
 
 
+def drop_other_tags(mirror: Path, listing: bytes) -> dict[bytes, bytes]:
+    """Keep only the tags of a list of ids and refs. Returns the ids of those still to be added."""
+    wanted, held = set(listing.splitlines()), set(git(mirror, *_LIST_TAGS).splitlines())
+    if stale := [b"delete %s\n" % tag.split(b" ")[1] for tag in held - wanted]:
+        git(mirror, "update-ref", "--stdin", stdin=b"".join(stale))
+    return {ref: sha for sha, ref in (tag.split(b" ") for tag in wanted - held)}
+
+
 def _copy_tags(checkout: Checkout, mirror: Path) -> None:
-    """Give the mirror exactly the checkout's tags."""
-    listing = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags")
-    theirs, ours = (set(git(one, *listing).splitlines()) for one in (checkout.root, mirror))
-    if stale := [tag.partition(b" ")[0] for tag in ours - theirs]:
-        git(mirror, "update-ref", "--stdin", stdin=b"".join(b"delete %s\n" % ref for ref in stale))
-    if theirs - ours:
+    if drop_other_tags(mirror, git(checkout.root, *_LIST_TAGS)):
         try:
             _fetch(checkout, mirror, "+refs/tags/*:refs/tags/*", "--update-shallow")
         except GitError:

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
 from filelock import FileLock
 
-from rigci.checkout import Checkout, copy_commit, git, snapshot
+from rigci.checkout import Checkout, copy_commit, drop_other_tags, git, snapshot
 from rigci.client import Client, Json
 from rigci.connect import farm_url
 from rigci.flows.errors import ConflictError, NotFoundError
@@ -181,22 +182,29 @@ def _refuse_unapproved(run: Json) -> None:
 
 
 def _download(farm: Farm, url: str, run: Json) -> str:
-    """Copy the run's commit and base from the farm. Returns the repository's local name."""
+    """Copy the run's commit, base and tags from the farm. Returns the repository's local name."""
     transport = Transport(url, os.environ.get("RIGCI_TOKEN"))
-    with closing(transport), transport.open("GET", f"/runs/{run['id']}/source") as answer:
+    with closing(transport), transport.open("GET", f"/runs/{run['id']}/source?tags=true") as answer:
         origin = unquote(answer.headers["X-Rigci-Origin"])
         identity = f"{transport.url} {run['repo']}"
         repo = _add_repository(farm, identity=identity, name=run["repo"], origin=origin)
         mirror = farm.mirror(repo)
         refs = {f"refs/local/{commit}": commit for commit in (run["commit"], run["base"]) if commit}
+        chunks, length = answer.iter_content(1 << 20), int(answer.headers.get("X-Rigci-Tags", 0))
+        head = b""
+        while len(head) < length:
+            head += next(chunks)
         with _writing(mirror):
-            if len(mirror.git("for-each-ref", *refs).splitlines()) < len(refs):
-                _unpack(mirror, answer.iter_content(1 << 20))
+            new_tags = drop_other_tags(mirror.path, head[:length])
+            if new_tags or len(mirror.git("for-each-ref", *refs).splitlines()) < len(refs):
+                _unpack(mirror, chain([head[length:]], chunks))
                 if boundaries := answer.headers.get("X-Rigci-Shallow", "").split():
                     lines = sorted({*mirror.shallow(), *boundaries})
                     (mirror.path / "shallow").write_text("\n".join([*lines, ""]))
                 for ref, commit in refs.items():
                     mirror.git("update-ref", ref, commit)
+                orders = (b"create %s %s\n" % (ref, sha) for ref, sha in new_tags.items())
+                mirror.run("update-ref", "--stdin", stdin=b"".join(orders))
     return repo
 
 

@@ -49,7 +49,7 @@ class Mirror:
         self.authorization: Callable[[], str | None] = lambda: None
         """The value of the Authorization header for a private remote."""
         self._fetching = threading.Lock()
-        self._fetched: dict[str, str] | None = None
+        self._fetched: str | None = None
         # What a commit holds never changes.
         self.commit = lru_cache(maxsize=1024)(self._commit)
         self.flows = lru_cache(maxsize=64)(self._flows)
@@ -129,13 +129,13 @@ class Mirror:
         """Bring branches and tags up to date. Returns the commit of each, by full ref name."""
         with self._fetching:
             # Listing is several times quicker than a fetch that finds nothing new.
-            if self._fetched is None or self._fetched != self._remote_refs():
+            if self._fetched is None or _lines(self._fetched) != _lines(self._remote_listing()):
                 self._fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-                self._fetched = self.refs()
-            return self._fetched
+                self._fetched = self._listing()
+            return _refs(self._fetched)
 
-    def _remote_refs(self) -> dict[str, str]:
-        return _refs(self.remote("ls-remote", options=["--heads", "--tags"]))
+    def _remote_listing(self) -> str:
+        return self.remote("ls-remote", options=["--heads", "--tags"])
 
     def fetch_pull(self, number: int) -> str:
         """Fetch a pull request, and return its head commit."""
@@ -155,8 +155,11 @@ class Mirror:
 
     def refs(self) -> dict[str, str]:
         """Branches and tags as last fetched."""
+        return _refs(self._listing())
+
+    def _listing(self) -> str:
         layout = "%(objectname) %(refname)%0a%(*objectname) %(refname)^{}"
-        return _refs(self.git("for-each-ref", f"--format={layout}", "refs/heads", "refs/tags"))
+        return self.git("for-each-ref", f"--format={layout}", "refs/heads", "refs/tags")
 
     def resolve(self, ref: str, refs: Mapping[str, str]) -> Resolved:
         """What a branch, tag, commit, `refs/pull/N/head` or `main~2` names."""
@@ -227,8 +230,9 @@ class Mirror:
     def pack(self, commits: Sequence[str], have: Sequence[str]) -> Iterator[bytes]:
         """The commits and their history, less what the receiver has."""
         asked = "".join(f"{sha}\n" for sha in have).encode()
-        known = self.git("cat-file", "--batch-check", stdin=asked).splitlines() if have else []
-        revisions = [*commits, *(f"^{line.split()[0]}" for line in known if " commit " in line)]
+        answers = self.git("cat-file", "--batch-check", stdin=asked).splitlines() if have else []
+        known = (line.split()[0] for line in answers if not line.endswith(" missing"))
+        revisions = [*commits, *(f"^{sha}" for sha in known)]
         with subprocess.Popen(
             self._command(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"]),
             stdin=subprocess.PIPE,
@@ -254,6 +258,10 @@ def _environment() -> dict[str, str]:
 
 def _refs(listing: str) -> dict[str, str]:
     """An annotated tag's second line, `NAME^{}`, has the commit that it points to."""
+    return {name.removesuffix("^{}"): commit for name, commit in _lines(listing).items()}
+
+
+def _lines(listing: str) -> dict[str, str]:
     # Not split(), which also cuts at the Unicode spaces that a branch's name may hold.
     pairs = re.findall(r"^([0-9a-f]{40,})[ \t]([^\n]+)$", listing, re.MULTILINE)
-    return {name.removesuffix("^{}"): commit for commit, name in pairs}
+    return {name: sha for sha, name in pairs}

@@ -76,9 +76,10 @@ def restore_farm(
 ) -> None:
     """Fill a new, empty farm from a backup, before its server first starts."""
     from rigci.orchestrator.config.server import load_config
+    from rigci.orchestrator.operations.backup import restore
 
     with interrupting():
-        contents = restore_farm(load_config(config), file)
+        contents = restore(load_config(config), file)
     if json:
         print_json({"file": str(file), **contents.model_dump(mode="json")})
     else:

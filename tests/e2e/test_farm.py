@@ -201,6 +201,16 @@ def test_a_farms_failure_is_reproduced_here(farm, rigci, tmp_path, monkeypatch):
     assert "# first" in rigci("logs", same.json["id"]).out
 
 
+def test_a_farms_run_has_its_tags_here_too(farm, rigci, tmp_path, monkeypatch):
+    flow = "jobs: {version: {steps: [{run: 'test $(git describe) = v7'}]}}"
+    farm.repo.commit({".rigci/version.yml": flow})
+    farm.repo.git("tag", "-am", "Seven", "v7")
+    there = farm.client.wait(farm.client.trigger("project", "version")["id"])
+    monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert (there["status"], rigci("run", "--from", there["id"]).status) == ("passed", 0)
+
+
 def test_a_forks_code_runs_nowhere_until_approved(farm, rigci, tmp_path, monkeypatch):
     farm.repo.git("switch", "--detach")
     flow = "jobs: {peek: {secrets: KEY, steps: [{run: 'test -z \"$KEY\"'}]}}"

@@ -22,9 +22,10 @@ class Pair(contextlib.ExitStack):
         # The in-memory broker is one per process, so no two tests may share a queue.
         self.name = f"w-{secrets.token_hex(4)}"
         repos = {"project": {"clone": str(self.repo.path)}}
-        settings = {"listen": "127.0.0.1:0", "broker": "memory://", "repos": repos, **settings}
+        settings = {"listen": "127.0.0.1:0", "repos": repos, **settings}
         (folder / "server.yml").write_text(json.dumps(settings))
-        self.server = self.enter_context(Server(load_config(folder / "server.yml")))
+        config = load_config(folder / "server.yml").model_copy(update={"broker": "memory://"})
+        self.server = self.enter_context(Server(config))
         self.client = Client(self.server.url, self.server.token("admin", Role.ADMIN))
         self.callback(self.client.close)
         self.proxy = Proxy(int(self.server.url.rpartition(":")[2]))

@@ -204,6 +204,8 @@ def test_tags_are_those_of_a_clone_as_they_are_added_moved_and_deleted(pair):
     repo.git("tag", "elsewhere/é", repo.git("commit-tree", "-m", "Apart", "HEAD^{tree}"))
     repo.git("tag", "v2")
     check()
+    repo.git("tag", "-fam", "Now annotated", "v2")
+    check()
     repo.git("tag", "-fam", "Moved", "v2", first)
     repo.git("tag", "-d", "v1", "elsewhere/é")
     repo.git("tag", "elsewhere")
