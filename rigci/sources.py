@@ -98,6 +98,7 @@ def earlier_run(
         target=run["base"],
         fork=run["fork"],
         snapshot=True,
+        replay=True,
         **{key: run[key] for key in ("commit", "branch", "tag", "pr", "base", "base_branch")},
     )
     if base is not None:

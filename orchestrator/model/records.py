@@ -60,6 +60,8 @@ class Origin:
     """The merge base with the target."""
     snapshot: bool = False
     """The commit was made from a working tree, and is on no branch."""
+    replay: bool = False
+    """It runs what an earlier run had, and so is no news of the branch that it names."""
     purpose: Purpose = Purpose.FLOW
     priority: Priority = Priority.PULL
     key: str | None = None

@@ -28,6 +28,8 @@ def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
     """A clean pass that can stand for the job. The caller checks that its artifacts are kept."""
     if not job.spec.job.reuse or run.rerun_of:
         return None
+    if run.replay and job.name in run.options.jobs:
+        return None  # A stored pass cannot show a failure again.
     specs = [job.spec.model_copy(update={"trust": Trust()})]
     # Forks that belong to no pull request cannot be told apart, so they share nothing.
     specs += [job.spec] if run.pr else []

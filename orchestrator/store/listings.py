@@ -20,7 +20,7 @@ from rigci.orchestrator.store.tables.pulls import pulls
 from rigci.orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
 
 _PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
-ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, NO_PULL, ~runs.c.fork)
+ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, NO_PULL, ~runs.c.fork, ~runs.c.replay)
 _WHOLE = and_(ON_BRANCH, ~runs.c.partial)
 _ENDED = (Status.PASSED, Status.FAILED, Status.ERROR)
 _LATEST_RUNS = 50

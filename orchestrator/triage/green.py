@@ -55,7 +55,7 @@ def trunk(farm: Farm, repo: str) -> tuple[str, str]:
 def speaks_for_trunk(farm: Farm, db: Db, run: Run) -> bool:
     """Whether the run's tests belong to the history of the default branch."""
     # A change's own flakes must not become the history that excuses it.
-    if run.pr or run.fork or run.base not in (None, run.commit):
+    if run.pr or run.fork or run.replay or run.base not in (None, run.commit):
         return False
     if farm.local:
         # A checkout that has no `main` or `master` has no other history to keep apart.

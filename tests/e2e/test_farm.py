@@ -200,6 +200,13 @@ def test_a_farms_failure_is_reproduced_here(farm, rigci, tmp_path, monkeypatch):
     monkeypatch.setenv("RIGCI_URL", "")
     assert "# first" in rigci("logs", same.json["id"]).out
 
+    (failure,) = farm.client.run(there["id"])["jobs"][0]["failures"]
+    pasted = failure["reproduce"].split()[1:]
+    refused = rigci(*pasted)
+    assert (refused.status, "set RIGCI_URL" in refused.err) == (2, True)
+    monkeypatch.setenv("RIGCI_URL", farm.client.url)
+    assert rigci(*pasted, "--json").json["jobs"][0]["failures"][0]["test"] == "second"
+
 
 def test_a_farms_run_has_its_tags_here_too(farm, rigci, tmp_path, monkeypatch):
     flow = "jobs: {version: {steps: [{run: 'test $(git describe) = v7'}]}}"

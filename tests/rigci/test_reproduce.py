@@ -113,6 +113,7 @@ def test_neither_it_nor_another_branch_changes_the_history_of_main(rigci, repo):
     rigci("run", "ci")
     bad = repo.commit({"results.tap": BROKEN})
     rigci("run", "ci")
+    assert rigci("run", "--from", 1).status == 0
     repo.git("switch", "-qc", "topic")
     repo.commit({"results.tap": MENDED})
     assert rigci("run", "ci").status == 0
@@ -131,3 +132,12 @@ def test_a_slow_metric_is_compared_with_its_base_again(rigci, repo):
     (command,) = commands(rigci("run", "ci", "--base", "main"))
     repo.commit()
     assert rigci(*command, "--json").json["jobs"][0]["reason"] == "metric-regressed"
+
+
+def test_the_job_really_runs_though_a_pass_of_it_is_stored(rigci, repo, tmp_path):
+    flow = f"jobs: {{a: {{reuse: true, steps: [{{run: 'test ! -e {tmp_path}/spoilt'}}]}}}}"
+    repo.commit({".rigci/ci.yml": flow})
+    assert rigci("run", "ci").status == 0
+    (tmp_path / "spoilt").touch()
+    (command,) = commands(rigci("rerun", 1))
+    assert rigci(*command).status == 1

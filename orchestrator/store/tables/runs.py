@@ -40,6 +40,7 @@ runs = numbered(
     optional("target", Words),
     optional("base", Words),
     required("snapshot", Boolean),
+    required("replay", Boolean, default=False),
     required("purpose", Choice(Purpose)),
     required("priority", Choice(Priority)),
     optional("key", Words),
