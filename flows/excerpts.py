@@ -200,7 +200,9 @@ def _pytest(lines: Sequence[str], last: int) -> tuple[_Passage, int]:
     while first and (_PYTEST_ERROR.match(lines[first - 1]) or lines[first - 1] == GAP):
         first -= 1
     own = {index: (index - first) // 2 for index in range(first, min(last, first + _REACH))}
-    own[last] = min((last - first) // 2, 1)
+    # A SyntaxError, or a traceback from another process, names its exception last.
+    quotes = any('  File "' in lines[index] for index in own)
+    own[last] = 1 if quotes else min((last - first) // 2, _REACH)
     start = first
     while start and not _PYTEST_ERROR.match(lines[start - 1]):
         start -= 1

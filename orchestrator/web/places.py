@@ -36,12 +36,14 @@ _HEADINGS = [
 ]
 _OPENING = re.compile(rb"(?m)___ \w|\[ RUN {6}\]|^(?:FAIL|ERROR): [\w.]+ \(")
 """A second of these after a heading begins another test's output."""
+_STATEMENT = re.compile(rb"(?m)^(?:\x1b\[[\d;]*m)*>   ")
 _SUFFIX = re.compile(r" \[(?:twin|subtest): .*")
 _SUBTEST = re.compile(r".* \[subtest: (.*?)(?: \[twin: [^\]]*\])?\]")
 _MOST_LINES = 20_000
 _LONGEST_LINE = 2500
-_NEAR = 1500
-"""So many bytes after a heading are in view with it."""
+_LOOKED_BACK = 1 << 18
+_NEAR = 20
+"""So many lines after a heading are in view with it."""
 
 
 def first_error(log: Log, attempt: AttemptReport, failures: Sequence[Failure]) -> int | None:
@@ -84,11 +86,16 @@ def of_test(log: Log, attempt: AttemptReport, test: str, message: str, start: in
     failure = next((offset for offset, line in found if place in line), headings[0])
     # Tests of several files or binaries may share a heading, but not the place of their failure.
     heading = max(offset for offset in headings if offset <= failure)
-    if failure - heading <= _NEAR:
+    above = max(heading, failure - _LOOKED_BACK)
+    between = log.read(above, failure - above)
+    if ".py:" in place and (statements := list(_STATEMENT.finditer(between))):
+        # pytest names the place last, where the next test's failure would fill the view.
+        between = between[: statements[-1].start()]
+    if above == heading and between.count(b"\n") <= _NEAR:
         return heading
     opening = _OPENING.search(log.read(heading, _LONGEST_LINE).partition(b"\n")[0])
     below = log.chunks(heading + opening.end(), failure) if opening else ()
-    return heading if any(map(_OPENING.search, below)) else failure
+    return heading if any(map(_OPENING.search, below)) else above + len(between)
 
 
 def _headings(log: Log, test: str, start: int, end: int) -> list[int]:

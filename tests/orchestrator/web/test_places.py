@@ -12,7 +12,6 @@ from rigci.flows.wire.report import Failure
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.files.logs import Log
 from rigci.orchestrator.reports import digest
-from rigci.orchestrator.reports.wording import printable
 from rigci.orchestrator.web.places import first_error, of_test
 from tests.googletest import build
 from tests.programs import need
@@ -87,7 +86,7 @@ def test_a_long_python_test(rig, kind, command, report, owner):
         assert excerpt.count(part) == 1, excerpt
     assert "test_sum" in seen.failure(f"{owner}test_sum").message
     marked = seen.marked(f"{owner}test_sum")
-    assert "test_x.py:907" in printable(marked) or re.search(r"(_ T\.|FAIL: )test_sum ", marked)
+    assert re.search(r"^> +self.assertEqual\(step_7|(_ T\.|FAIL: )test_sum ", marked)
     assert "test_sum_of_more " in seen.marked(f"{owner}test_sum_of_more")
 
 
