@@ -102,7 +102,8 @@ def write_history(project):
     for branch, start, files in (
         ("topic", "untested", listing("relu")),
         ("next", "first", listing("driver")),
-        ("fewer", "first", listing(without="conv")),
+        ("side", "first", {"README.md": "A side line\n"}),
+        ("fewer", "side", listing(without="conv")),
         ("gelu", "first", {".rigci/spare.yml": SPARE % ("linux", "not ok")}),
         ("faster", "main", listing("relu", "pool", "driver")),
         ("typo", "main", {"README.md": "Quick kernels\n"}),
@@ -135,6 +136,7 @@ def use(farm, project, clock):
     project.push("main")
     farm.rigci("tests", "mute", "driver", "--until", "2099-01-01", "--reason", "a driver bug")
     farm.rigci("incidents", "open", "The lab is moving")
+    farm.finish("ci", ref="side", jobs=["unit"])
     runs["topic"] = farm.finish("ci", ref="topic", base="main")["id"]
 
     def open_pull(name, branch, user):
@@ -222,7 +224,7 @@ def record(rigci, folder):
         notes |= interface.describe(farm, draft, notes["answers"]["runs"])
     for name, value in notes.items():
         (draft / f"{name}.json").write_text(json.dumps(value, indent=1) + "\n")
-    shutil.copytree(draft, release)
+    shutil.copytree(draft, release, copy_function=shutil.copyfile)
     print(f"Wrote {release}")
 
 

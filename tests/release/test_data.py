@@ -140,11 +140,11 @@ def test_the_mute_holds(change):
 
 
 def test_the_stored_result_of_the_base_is_found(farm, then):
-    # Nothing fails here, so nothing runs on the base, and only its stored result knows of `conv`.
-    first = then["commits"]["first"]
-    unit = farm.finish("ci", ref="fewer", base=first)["jobs"][1]
+    # Nothing fails, so nothing runs on the base. Its stored run was of chosen jobs, so it is found
+    # only as the same job; otherwise the list would be made from the whole run of an ancestor.
+    unit = farm.finish("ci", ref="fewer", base="side")["jobs"][1]
     assert (unit["status"], unit["removed_tests"]) == ("passed", ["conv"])
-    assert unit["omissions_since"] == first
+    assert unit["omissions_since"] == then["commits"]["side"]
 
 
 def test_history_goes_on(farm, then):
