@@ -1,9 +1,6 @@
 import pytest
-from tests.orchestrator.triage.conftest import any_project, project
 
 from tests.rigci.commands import runner
-
-__all__ = ["any_project", "project"]
 
 
 @pytest.fixture

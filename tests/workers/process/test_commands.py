@@ -112,7 +112,7 @@ def test_the_guard_ends_every_tree_of_a_killed_worker(tmp_path):
     for number, escape in enumerate(ESCAPES.values()):
         command += f"mkdir {number}; cd {number}; {escape} {STARTED}; cd ..; "
     program = (
-        "import sys; from workers.processes import run_process;"
+        "import sys; from rigci.workers.process.commands import run_process;"
         "run_process(['bash', '-c', sys.argv[1]], output=len, stop=bool, cwd=sys.argv[2])"
     )
     argv = [sys.executable, "-c", program, command + "sleep 600", tmp_path]

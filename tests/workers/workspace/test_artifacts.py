@@ -157,9 +157,9 @@ def hanging(monkeypatch):
 
 
 PHASES = {
-    "checkout": "orchestrator.mirrors.Mirror.shallow",
-    "upload": "orchestrator.store.blobs.Upload.complete",
-    "download": "orchestrator.api.worker._needed_blobs",
+    "checkout": "rigci.orchestrator.files.mirrors.Mirror.shallow",
+    "upload": "rigci.orchestrator.files.blobs.Upload.complete",
+    "download": "rigci.orchestrator.api.worker._needed_blobs",
 }
 
 
@@ -168,7 +168,7 @@ PHASES = {
 def test_a_wait_for_the_server_obeys_a_cancel_and_the_timeout(
     pair, hanging, monkeypatch, phase, ending
 ):
-    monkeypatch.setattr("workers.job.CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("rigci.workers.job.attempt.CLEANUP_SECONDS", 0)
     reached = hanging(PHASES[phase])
     make = {
         "steps": [f"echo {uuid.uuid4()} > a"],
@@ -191,8 +191,8 @@ def test_time_that_runs_out_in_an_outage_is_not_the_codes_fault(pair, monkeypatc
     def unreachable(*_):
         raise UnreachableError("down")
 
-    monkeypatch.setattr("workers.job.CLEANUP_SECONDS", 0)
-    monkeypatch.setattr("orchestrator.scheduling.advancing.REDOS", 0)
+    monkeypatch.setattr("rigci.workers.job.attempt.CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("rigci.orchestrator.runs.advance.REDOS", 0)
     monkeypatch.setattr(Transfers, "_missing", unreachable)
     job = pair.job("touch a", artifacts="a", timeout="1s", checkout=False)
     assert (job["status"], job["reason"]) == ("error", "worker-fault")

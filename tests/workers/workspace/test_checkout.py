@@ -244,7 +244,7 @@ def test_lfs_files_of_a_submodule_are_real(pair):
 
 
 def test_an_lfs_file_that_cannot_be_had_fails_the_checkout(pair, monkeypatch):
-    monkeypatch.setattr("orchestrator.scheduling.advancing.REDOS", 0)
+    monkeypatch.setattr("rigci.orchestrator.runs.advance.REDOS", 0)
     with_lfs(pair.repo, {"a.bin": "one\n"})
     os.utime(pair.repo.path / "a.bin", (1, 1))
     pair.repo.commit()

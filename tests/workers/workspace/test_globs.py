@@ -68,7 +68,7 @@ def test_links_outside_a_cycle_all_count(tmp_path):
 
 
 def test_links_that_double_at_every_level_are_cut_short_and_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("workers.globs._MOST_REPEATS", 100)
+    monkeypatch.setattr("rigci.workers.workspace.globs._MOST_REPEATS", 100)
     make(tmp_path, "40/file")
     link(tmp_path, {f"{n}/{name}": str(n + 1) for n in range(40) for name in "ab"})
     search = Search(bool)
@@ -79,7 +79,7 @@ def test_links_that_double_at_every_level_are_cut_short_and_named(tmp_path, monk
 def test_a_long_search_can_be_stopped_and_a_short_one_ends(tmp_path, monkeypatch):
     make(tmp_path, "a/b")
     assert expand(tmp_path, ["**/b"], lambda: True) == [tmp_path / "a/b"]
-    monkeypatch.setattr("workers.globs._LEAST_SECONDS", 0)
+    monkeypatch.setattr("rigci.workers.workspace.globs._LEAST_SECONDS", 0)
     with pytest.raises(StoppedError):
         expand(tmp_path, ["**/b"], lambda: True)
 
