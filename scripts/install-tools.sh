@@ -34,7 +34,7 @@ install_debian() {
     missing+=("Debian packages: sudo apt-get install ${wanted[*]}")
 }
 
-# Debian has neither Gitea nor a current Compose.
+# Debian has no Gitea, and only an old Bazel and Compose.
 install_conda() {
   local program=$1 version=$2 manager
   if has "$program" || [[ -x .tools/$program/bin/$program ]]; then return; fi
@@ -57,6 +57,7 @@ install_github_spec() {
 }
 
 install_debian
+install_conda bazel 7
 install_conda gitea 1.25
 install_conda docker-compose 5
 install_github_spec
