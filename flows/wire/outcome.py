@@ -1,5 +1,7 @@
 """What a worker reports about an attempt."""
 
+from enum import StrEnum
+
 from pydantic import Field
 
 from rigci.flows.wire.cases import Try
@@ -19,6 +21,17 @@ class ErrorLine(Record):
     """The byte of that log at which the line starts."""
     specific: bool = True
     """False for a line, such as `exit code 1`, that unrelated failures share."""
+
+
+class Reach(StrEnum):
+    """Whether a test step's first run went on to its end, although a test failed in it."""
+
+    END = "end"
+    UNKNOWN = "unknown"
+    """The command does not show it, as a script does not."""
+    DOUBTFUL = "doubtful"
+    """The command is of a kind that stops at a failure, as `make` is."""
+    STOPPED = "stopped"
 
 
 class StepResult(Record):
@@ -47,6 +60,14 @@ class StepResult(Record):
     unnamed_passed: int = Field(default=0, ge=0, lt=2**31)
     unnamed_skipped: int = Field(default=0, ge=0, lt=2**31)
     """Tests that a log counts without naming them."""
+    reach: Reach | None = None
+    """None where no test failed."""
+    unreached: str = ""
+    """What a step that `STOPPED` did not run, in words."""
+    measured: bool = False
+    """It wrote a metric."""
+    workspace: str = ""
+    """For a failed exhaustive step, the folder that its output may name."""
 
 
 class Progress(Record):

@@ -27,6 +27,8 @@ class Failure(Record):
     """For `broken-trunk`, a later commit of the target branch on which the test passes."""
     needs_company: bool = False
     """The test passes when run alone."""
+    confirming: bool = False
+    """The verdict is only the likely one, and experiments are under way."""
     reproduce: str = ""
     """A shell command, quoted."""
 
@@ -59,6 +61,10 @@ class Findings(Record):
     metrics: tuple[MetricChange, ...] = ()
     removed_tests: tuple[str, ...] = ()
     newly_skipped_tests: tuple[str, ...] = ()
+    untested: tuple[str, ...] = ()
+    """Tests that should have run and did not, which blocks unless a maintainer waives it."""
+    waivable: bool = False
+    """A maintainer's waiver would lift all that blocks."""
     omissions_since: str | None = None
     """The commit that those two lists compare with: the merge base, or an ancestor of it."""
 

@@ -46,6 +46,8 @@ class StepDefinition(Record):
     to: str | None = None
     variable: str = ""
     fallback: str | None = None
+    exhaustive: bool = False
+    """It reports all its errors before it ends."""
 
     @property
     def runs_on_host(self) -> bool:
@@ -140,6 +142,10 @@ class Selection(Record):
     """How many times the selected tests run. Above 1 there are no retries."""
     retries: int | None = None
     """Replaces every step's own `retries`."""
+    seconds: float | None = None
+    """After a step's second round, another begins only while its rounds have taken less."""
+    list_only: bool = False
+    """A step that can list its tests reports each as skipped, and runs none."""
 
 
 class JobSpec(Record):

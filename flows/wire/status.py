@@ -40,6 +40,7 @@ class Reason(StrEnum):
     STEP_FAILED = "step-failed"
     TESTS_FAILED = "tests-failed"
     NO_TESTS = "no-tests"
+    TESTS_LOST = "tests-lost"
     INCOMPLETE = "incomplete"
     TIMEOUT = "timeout"
     NEEDS_FAILED = "needs-failed"

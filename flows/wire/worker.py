@@ -79,6 +79,12 @@ class Assignment(Record):
     """Secrets that the job names and this run is not granted."""
     durations: dict[str, float] = {}
     """Recorded seconds by test id. Every shard and attempt of a job gets the same ones."""
+    experiment: bool = False
+    """Triage or bisection runs it."""
+    keep_going: bool = False
+    """A failure may yet be excused, so a test step runs the rest where it can."""
+    edited: tuple[str, ...] = ()
+    """Words in and around the lines that the change edits. Tests of these names are repeated."""
     artifacts_url: str = ""
     limits: Limits = Limits()
 
