@@ -10,16 +10,18 @@ from itertools import islice, takewhile
 
 GAP = "[... cut ...]"
 
-_PYTEST_ERROR = re.compile(r"E(?: {3}|$)")
+PYTEST_ERROR = re.compile(r"E(?: {3}|$)")
 _PYTEST_PLACE = re.compile(r"[^\s>][^:]{0,500}(?::\\[^:]{1,500})?:\d+(?::$|: (in )?\S*$|$)")
-_DEFINITION = re.compile(r" +(?:async )?def \w")
+DEFINITION = re.compile(r" +(?:async )?def \w")
 _FRAME = re.compile(r'  File ".*", line \d+(?:, in |$)')
-_LIBRARY = re.compile(r'(?i)[/\\](?:site-packages|dist-packages|lib[/\\](?:python|unittest))|"<')
+LIBRARY = re.compile(r'(?i)[/\\](?:site-packages|dist-packages|lib[/\\](?:python|unittest))|"<')
 _TRACEBACK_END = re.compile(r"Traceback \(|During handling |The above exception |[-=]{20}|E   ")
-_GTEST = re.compile(r"(?::\d+|^unknown file): Failure$|\(\d+\): error: |^\S+\.(?:c|h)\w{0,2}:\d+$")
+GTEST_PLACE = re.compile(
+    r"(?::\d+|^unknown file): Failure$|\(\d+\): error: |^\S+\.(?:c|h)\w{0,2}:\d+$"
+)
 _GTEST_DETAIL = re.compile(r"\s|Expected|Value of|Actual|Failed|The difference|\S.* evaluates to ")
-_GTEST_MARK = re.compile(r"\[[ =-][ A-Z=-]{8}[ =-]\] ")
-_OTHER = re.compile(
+GTEST_MARK = re.compile(r"\[[ =-][ A-Z=-]{8}[ =-]\] ")
+COMPLAINT = re.compile(
     r"Assertion .{0,500} failed|Check failed: |(?:ERROR|SUMMARY): \w+Sanitizer|: (?:\w+ )?error: "
     r"|:\d+: FAILED:| panicked at |^ +what\(\): |^\[  FAILED  \] .* ms\)$"
 )
@@ -95,7 +97,7 @@ def place_of(message: str) -> str:
     lines = _filled(message)
     for passage in islice(_passages(lines, sure=False), 1):
         for line in (lines[index] for index in passage.own):
-            marks = (_GTEST.search, _FRAME.match, _PYTEST_PLACE.match, _OTHER.search)
+            marks = (GTEST_PLACE.search, _FRAME.match, _PYTEST_PLACE.match, COMPLAINT.search)
             if not line.startswith(("E ", ">", "    ")) and any(mark(line) for mark in marks):
                 return line
     return ""
@@ -126,7 +128,7 @@ def _with_gaps(lines: Sequence[str], kept: Sequence[int], gap: str) -> Iterator[
 
 def _without_echo(lines: list[str]) -> list[str]:
     """pytest's headline repeats the lines that it marks with `E`."""
-    said = [line[1:].strip() for line in lines if _PYTEST_ERROR.match(line) and line[1:]]
+    said = [line[1:].strip() for line in lines if PYTEST_ERROR.match(line) and line[1:]]
     echoes = {*said, *(f"AssertionError: {text}" for text in said)}
     rest = lines[sum(1 for _ in takewhile(lambda line: line.strip() in echoes, lines)) :]
     phase = rest and re.match(r'(error in \w+): (.*)|(failed on \w+) with "(.*?)"?$', rest[0])
@@ -157,10 +159,10 @@ def _passages(lines: Sequence[str], *, sure: bool) -> Iterator[_Passage]:
 
 
 def _candidates(lines: Sequence[str], sure: bool) -> Iterator[_Passage]:
-    yield from (_gtest(lines, at) for at, line in enumerate(lines) if _GTEST.search(line))
+    yield from (_gtest(lines, at) for at, line in enumerate(lines) if GTEST_PLACE.search(line))
     at = len(lines)
     while (at := at - 1) >= 0:
-        if _PYTEST_ERROR.match(lines[at]):
+        if PYTEST_ERROR.match(lines[at]):
             passage, at = _pytest(lines, at)
             if len(passage.own) > 1:
                 yield passage
@@ -168,8 +170,8 @@ def _candidates(lines: Sequence[str], sure: bool) -> Iterator[_Passage]:
             passage, at = _traceback(lines, at)
             yield passage
     for at, line in enumerate(() if sure else lines):
-        if _OTHER.search(line):
-            following = takewhile(lambda n: not _GTEST_MARK.match(lines[n]), _after(lines, at))
+        if COMPLAINT.search(line):
+            following = takewhile(lambda n: not GTEST_MARK.match(lines[n]), _after(lines, at))
             yield _Passage({n: n - at for n in (at, *islice(following, 3))})
 
 
@@ -187,7 +189,7 @@ def _gtest(lines: Sequence[str], at: int) -> _Passage:
     own, strange = {at: 0}, 0
     for index in _after(lines, at):
         line = lines[index]
-        if _GTEST_MARK.match(line) or _GTEST.search(line) or line == GAP:
+        if GTEST_MARK.match(line) or GTEST_PLACE.search(line) or line == GAP:
             break
         strange += not _GTEST_DETAIL.match(line)
         own[index] = max(index - at - 5, 0) if strange < 2 else _BACKGROUND + index - at
@@ -197,19 +199,19 @@ def _gtest(lines: Sequence[str], at: int) -> _Passage:
 def _pytest(lines: Sequence[str], last: int) -> tuple[_Passage, int]:
     """The frame whose `E` lines end at `last`, and the index at which its traceback starts."""
     first = last
-    while first and (_PYTEST_ERROR.match(lines[first - 1]) or lines[first - 1] == GAP):
+    while first and (PYTEST_ERROR.match(lines[first - 1]) or lines[first - 1] == GAP):
         first -= 1
     own = {index: (index - first) // 2 for index in range(first, min(last, first + _REACH))}
     # A SyntaxError, or a traceback from another process, names its exception last.
     quotes = any('  File "' in lines[index] for index in own)
     own[last] = 1 if quotes else min((last - first) // 2, _REACH)
     start = first
-    while start and not _PYTEST_ERROR.match(lines[start - 1]):
+    while start and not PYTEST_ERROR.match(lines[start - 1]):
         start -= 1
     frames = [*_pytest_frames(lines, start, first)]
     callers: dict[int, int] = {}
     for number, frame in enumerate(frames[:-1]):
-        foreign = any(_LIBRARY.search(lines[index]) for index in frame)
+        foreign = any(LIBRARY.search(lines[index]) for index in frame)
         depth = _BACKGROUND + number if foreign else 1 + number
         callers |= {index: depth + within for index, within in frame.items()}
     inner = frames[-1] if frames else {}
@@ -241,7 +243,7 @@ def _pytest_frames(lines: Sequence[str], start: int, end: int) -> Iterator[dict[
             if _is_code(line) and statement < _REACH:
                 frame[index] = statement - 1
                 statement += 1
-        elif definition is None and _DEFINITION.match(line):
+        elif definition is None and DEFINITION.match(line):
             definition = index
     if frame:
         yield frame
@@ -263,7 +265,7 @@ def _traceback(lines: Sequence[str], at: int) -> tuple[_Passage, int]:
     depth = 0
     for index in range(start, at):
         if _FRAME.match(lines[index]):
-            foreign = bool(_LIBRARY.search(lines[index]))
+            foreign = bool(LIBRARY.search(lines[index]))
             depth += not foreign
             callers |= {
                 n: depth + foreign * _BACKGROUND + d for n, d in _frame(lines, index).items()
