@@ -1,4 +1,4 @@
-# A farm on one host. docs/deployment.md has the steps.
+# A farm on one host. docs/how-to/deployment.md has the steps.
 name: rigci
 
 x-confined: &confined

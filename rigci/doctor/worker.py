@@ -60,7 +60,9 @@ def _server(config: WorkerConfig) -> str:
 def _forks(config: WorkerConfig) -> str:
     if not config.wrapper:
         detail = "forks' code runs as this user, and can read all that the worker can"
-        raise TroubleError(detail, "set `wrapper` to a sandbox; see docs/security.md", warning=True)
+        raise TroubleError(
+            detail, "set `wrapper` to a sandbox; see docs/explanation/security.md", warning=True
+        )
     return f"their steps run in {config.wrapper[0]}"
 
 

@@ -64,7 +64,7 @@ def test_light_commands_import_no_heavy_library(rigci, command):
 
 def test_every_command_is_listed_documented_and_has_help(rigci):
     listed = rigci("--help").out
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = (ROOT / "docs/reference/commands.md").read_text()
     for name in MODULES:
         assert re.search(rf"^\W+{name}  +\w", listed, re.MULTILINE), name
         assert f"`rigci {name}" in manual
@@ -80,7 +80,9 @@ def test_help_shows_no_value_beside_a_flag(rigci, command):
 
 
 def test_every_server_key_and_client_method_is_documented():
-    farm, api = ((ROOT / "docs" / page).read_text() for page in ("farm.md", "api.md"))
+    farm, api = (
+        (ROOT / "docs" / page).read_text() for page in ("how-to/farm.md", "reference/api.md")
+    )
     keys = [*ServerConfig.model_fields, *RepoConfig.model_fields]
     assert [key for key in keys if f"`{key.replace('_', '-')}" not in farm] == []
     public = [name for name in vars(Client) if not name.startswith("_") and name != "close"]

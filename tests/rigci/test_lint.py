@@ -65,7 +65,7 @@ def valid_flows():
     for stack in STACKS:
         yield from (data for name, data in stack_files(stack).items() if name.endswith(".yml"))
     yield (ROOT / "examples/kernels/.rigci/on-device.yml").read_bytes()
-    for page in ("flows", "first-flow"):
+    for page in ("reference/flows", "tutorial"):
         blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
         yield from (block.encode() for block in blocks if re.search("^jobs:", block, re.M))
     yield b"""

@@ -81,7 +81,7 @@ def test_a_summary_is_not_read_through_a_link(tmp_path):
 
 
 def sandbox():
-    """The wrapper that docs/workers.md gives."""
+    """The wrapper that docs/reference/workers.md gives."""
     return f"""
         {need("bwrap")} --unshare-all --die-with-parent --ro-bind /usr /usr --ro-bind /etc /etc
         --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64
