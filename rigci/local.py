@@ -189,7 +189,7 @@ def _is_full(folder: Path) -> bool:
 
 
 def _devices(specs: Sequence[JobSpec], virtual: Sequence[str]) -> Sequence["DeviceConfig"]:
-    from rigci.workers.devices.rack import local_devices
+    from rigci.workers.devices.pool import local_devices
 
     # Looking for phones starts an adb server, so it waits until a job wants one.
     return local_devices(virtual) if any(spec.job.device for spec in specs) else ()

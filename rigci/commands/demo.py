@@ -35,7 +35,7 @@ def demo(
     from rigci.demo.story import SOCS, Story
     from rigci.home import home
     from rigci.local import local_farm
-    from rigci.workers.devices.rack import local_devices
+    from rigci.workers.devices.pool import local_devices
 
     # Jobs must use the Python whose packages were just checked, whatever else is on PATH.
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])

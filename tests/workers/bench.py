@@ -12,7 +12,7 @@ from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.masking import Secrets
 from rigci.workers.agent.spool import Spool
 from rigci.workers.config import WorkerConfig
-from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.pool import DevicePool
 from rigci.workers.job.attempt import Job
 from rigci.workers.job.environment import Host
 from rigci.workers.process.commands import Background
@@ -88,13 +88,13 @@ class Rig:
         config = WorkerConfig(name="w", server="http://127.0.0.1:1", workdir=folder, **settings)
         workdir = Workdir(folder)
         workdir.free_bytes()
-        self.rack = Rack(config.devices, workdir.path, lambda: None)
+        self.devices = DevicePool(config.devices, workdir.path, lambda: None)
         self.host = Host(
             config=config,
             token=token,
             local=local,
             workdir=workdir,
-            rack=self.rack,
+            devices=self.devices,
             slots=threading.Semaphore(config.slots),
         )
         self.order = None

@@ -17,7 +17,7 @@ from rigci.flows.wire.worker import DeviceState, Orders, Presence
 from rigci.workers.agent.consumer import Listener
 from rigci.workers.agent.uplink import RefusedError, UnreachableError, Uplink
 from rigci.workers.config import WorkerConfig
-from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.pool import DevicePool
 from rigci.workers.job.attempt import Attempt
 from rigci.workers.job.environment import Host
 from rigci.workers.job.timeline import describe
@@ -134,7 +134,7 @@ class Worker:
             token=token,
             local=local,
             workdir=workdir,
-            rack=Rack(config.devices, workdir.path, self._heartbeat.soon),
+            devices=DevicePool(config.devices, workdir.path, self._heartbeat.soon),
             slots=threading.Semaphore(config.slots),
         )
         self._instance = secrets.token_hex(8)
@@ -156,7 +156,7 @@ class Worker:
         except OSError as error:
             raise InputError(f"cannot use the `workdir`: {describe(error)}") from error
         self._listener.start()
-        self._host.rack.start()
+        self._host.devices.start()
         while not (self._listener.tried.wait(0.05) or self._draining):
             pass
         self._heartbeat.start()
@@ -206,7 +206,7 @@ class Worker:
             self._listener.closed.set()
             self._sweep_wanted.set()
             self._heartbeat.end()
-            self._host.rack.stop()
+            self._host.devices.stop()
             self._uplink.close()
             with self._changed:
                 self._closed = True
@@ -233,7 +233,7 @@ class Worker:
 
     def _obey(self, orders: Orders) -> None:
         if orders.spared is not None:
-            self._host.rack.spare(orders.spared)
+            self._host.devices.spare(orders.spared)
         with self._changed:
             for number in self._attempts.keys() & set(orders.cancel):
                 self._attempts[number].cancel()
@@ -266,13 +266,13 @@ class Worker:
                 forks=self._config.forks,
                 draining=self._draining,
                 trouble=trouble,
-                devices=self._host.rack.reports(),
+                devices=self._host.devices.reports(),
                 attempts=tuple(number for number in self._attempts if number not in stuck),
             )
 
     def _news_of(self, serial: str | None) -> Presence | None:
         """A heartbeat to go with an outcome, if the next job must not come to the same place."""
-        reports = self._host.rack.reports() if serial else ()
+        reports = self._host.devices.reports() if serial else ()
         ready = [report.serial for report in reports if report.state is DeviceState.READY]
         if (serial and serial not in ready) or self._check_disk():
             return self._presence()

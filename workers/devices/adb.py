@@ -10,7 +10,7 @@ from rigci.workers.devices.config import AdbConfig
 from rigci.workers.devices.device import (
     DeviceLostError,
     DeviceRefusedError,
-    Hosting,
+    Wrapper,
     client_environment,
     one_line,
     run_client,
@@ -78,7 +78,7 @@ class AdbDevice:
             env["ADB_SERVER_SOCKET"] = f"tcp:{config.adb_server}"
         self.env = env
 
-    def run(self, line: str, output: Sink, stop: Stop, hosting: Hosting | None = None) -> str:
+    def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         complaint = run_client(self._argv("shell", line), output, stop)
         for sign, remedy in _REFUSALS.items():
             if sign in complaint:

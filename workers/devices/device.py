@@ -21,10 +21,11 @@ class DeviceUnavailableError(RigciError):
     """The device could not be leased. Nothing ran on it."""
 
 
-class Hosting(NamedTuple):
+class Wrapper(NamedTuple):
     """How a job's own command is run by a device that runs it on the host."""
 
-    wrapper: Sequence[str]
+    argv: Sequence[str]
+    """The worker's `wrapper`, which goes before the command."""
     background: Background
 
 
@@ -40,7 +41,7 @@ class Device(Protocol):
     env: dict[str, str]
     """What a step on the host needs to reach it."""
 
-    def run(self, line: str, output: Sink, stop: Stop, hosting: Hosting | None = None) -> str:
+    def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         """Give a line to its shell, and return the client's complaint, if any.
 
         No exit status is returned, since not every client's can be trusted.

@@ -14,11 +14,11 @@ from rigci.flows.errors import InputError
 from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices import programs
 from rigci.workers.devices.config import DeviceConfig, VirtualConfig
-from rigci.workers.devices.device import DeviceLostError, Hosting, one_line
+from rigci.workers.devices.device import DeviceLostError, Wrapper, one_line
 from rigci.workers.devices.health import Health, Watchdog, judge, read_health
-from rigci.workers.devices.listing import select
 from rigci.workers.devices.shell import DeviceShell
 from rigci.workers.process.commands import Background, Exit, Sink, Stop, deadline
+from rigci.workers.workspace.globs import select
 
 _SLOWEST_CABLE = 200_000
 """Bytes a second. A freeze is the watchdog's to notice, so a transfer's deadline can be lax."""
@@ -43,7 +43,7 @@ class Lease:
     ) -> None:
         self._shell = shell
         self._device = shell.device
-        self._hosting = Hosting(wrapper, Background(lambda: lambda _: None))
+        self._wrapper = Wrapper(wrapper, Background(lambda: lambda _: None))
         self._root = health.root
         self._count = 0
         self._no_step_files = False
@@ -75,7 +75,7 @@ class Lease:
     def retire(self) -> str | None:
         """End the job's use of it. Returns why it was lost, if it was."""
         cause = self._watchdog.retire()
-        self._hosting.background.end()
+        self._wrapper.background.end()
         return cause
 
     def close(self) -> None:
@@ -143,7 +143,7 @@ class Lease:
                 listen,
                 lambda: stop() or self.lost is not None,
                 mark=mark,
-                hosting=self._hosting,
+                wrapper=self._wrapper,
             )
             if status is None:
                 self._kill(mark)

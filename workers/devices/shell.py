@@ -12,7 +12,7 @@ import socket
 import time
 from pathlib import Path
 
-from rigci.workers.devices.device import Device, DeviceLostError, Hosting, one_line
+from rigci.workers.devices.device import Device, DeviceLostError, Wrapper, one_line
 from rigci.workers.process.commands import Sink, Stop, deadline
 
 _LINE_END = re.compile(rb"\r+\n")
@@ -107,12 +107,12 @@ class DeviceShell:
         stop: Stop,
         *,
         mark: str,
-        hosting: Hosting | None = None,
+        wrapper: Wrapper | None = None,
     ) -> tuple[int | None, bool]:
         """As `run`, and whether a silent shell condition held afterwards, in one round trip."""
         marked = MarkedOutput(output)
         command = marked.wrap(self._in_root(line), condition)
-        status = self._run(_marked(command, mark) if mark else command, marked, stop, hosting)
+        status = self._run(_marked(command, mark) if mark else command, marked, stop, wrapper)
         return status, marked.confirmed
 
     def follow(self, line: str, output: Sink, stop: Stop, mark: str) -> None:
@@ -156,7 +156,7 @@ class DeviceShell:
             raise DeviceLostError(one_line(output) or f"a chore ended with status {status}")
 
     def _run(
-        self, command: str, marked: MarkedOutput, stop: Stop, hosting: Hosting | None = None
+        self, command: str, marked: MarkedOutput, stop: Stop, wrapper: Wrapper | None = None
     ) -> int | None:
         stopped = False
 
@@ -167,7 +167,7 @@ class DeviceShell:
             # A child left in the background may hold the connection open for ever.
             return stopped or time.monotonic() > marked.seen + _LINGER
 
-        complaint = self.device.run(command, marked.feed, over, hosting)
+        complaint = self.device.run(command, marked.feed, over, wrapper)
         marked.finish()
         if stopped:
             return None

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from rigci.workers.devices.config import SshConfig
-from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
+from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Wrapper, run_client
 from rigci.workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
@@ -33,7 +33,7 @@ class SshDevice:
         if config.user:
             self.env["RIGCI_SSH_USER"] = config.user
 
-    def run(self, line: str, output: Sink, stop: Stop, hosting: Hosting | None = None) -> str:
+    def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         complaint = run_client(self._argv(line), output, stop)
         for sign, remedy in _REFUSALS.items():
             if sign in complaint:

@@ -42,7 +42,7 @@ class _File:
     mode: int
 
 
-class _StoppedError(Exception):
+class _DeployStoppedError(Exception):
     pass
 
 
@@ -58,7 +58,7 @@ def deploy(lease: Lease, paths: Mapping[str, Path], to: str | None, stop: Stop) 
         )
     try:
         return _Deployment(lease, to or "", stop).run(paths)
-    except _StoppedError:
+    except _DeployStoppedError:
         return None
 
 
@@ -183,7 +183,7 @@ class _Deployment:
 
     def _check_stop(self) -> None:
         if self._stop():
-            raise _StoppedError
+            raise _DeployStoppedError
 
 
 def _member(name: str, size: int, mode: int, kind: bytes = tarfile.REGTYPE) -> tarfile.TarInfo:

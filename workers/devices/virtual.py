@@ -10,7 +10,7 @@ from urllib.parse import quote
 from filelock import BaseFileLock, FileLock, Timeout
 
 from rigci.workers.devices.config import AUTO, VirtualConfig
-from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Hosting, run_client
+from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Wrapper, run_client
 from rigci.workers.process.commands import Sink, Stop
 
 # A real device sees nothing of the worker's environment, so this one sees only what it must.
@@ -28,12 +28,12 @@ class VirtualDevice:
         self.identity = f"virtual-{self.root}"
         self.env = {"RIGCI_VIRTUAL_ROOT": self.root, "RIGCI_PYTHON": sys.executable}
 
-    def run(self, line: str, output: Sink, stop: Stop, hosting: Hosting | None = None) -> str:
+    def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         if self._emulator not in ((), AUTO) and not shutil.which(self._emulator[0]):
             raise DeviceRefusedError(f"its emulator {self._emulator[0]} is not installed")
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        wrapper, background = hosting or ((), None)
-        argv = [*wrapper, "sh", "-c", line]
+        prefix, background = wrapper or ((), None)
+        argv = [*prefix, "sh", "-c", line]
         return run_client(argv, output, stop, env=env, background=background)
 
     def push(self, local: Path, remote: str, stop: Stop) -> None:

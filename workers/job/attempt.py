@@ -120,7 +120,7 @@ class Job:
             def lease() -> None:
                 assert assignment.device is not None
                 name = f"attempt-{assignment.attempt}"
-                taken = host.rack.lease(assignment.device, name, job.wrapper)
+                taken = host.devices.lease(assignment.device, name, job.wrapper)
                 job.lease = held.enter_context(taken)
 
             if assignment.device:
@@ -147,7 +147,7 @@ class Job:
                 self._spool.log.say(f"rigci: .lfsconfig leaves {note}")
 
         def download() -> None:
-            transfers = artifacts.Transfers(self._channel, self._stop)
+            transfers = artifacts.ArtifactTransfers(self._channel, self._stop)
             transfers.download(assignment.spec.artifacts, slot.workspace)
 
         if self._definition.checkout and not decisive_of(self.timeline.results):
@@ -187,7 +187,7 @@ class Job:
             search = globs.Search(stop, reach)
             files = {**artifacts.collect(search, reach.workspace, patterns), **self._device_logs}
             self._name_omissions(search, reach)
-            transfers = artifacts.Transfers(self._channel, stop)
+            transfers = artifacts.ArtifactTransfers(self._channel, stop)
             self._artifacts = transfers.upload(files, self._assignment.limits.artifact)
 
         if (patterns or self._device_logs) and not self._ended_with(Status.CANCELLED):

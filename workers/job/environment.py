@@ -13,7 +13,7 @@ from rigci.flows.paths import GIT_LOCATIONS
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.masking import Secrets
 from rigci.workers.config import WorkerConfig
-from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
 from rigci.workers.workspace.globs import Reach
 from rigci.workers.workspace.workdir import Slot, Workdir
@@ -82,7 +82,7 @@ class Host:
     token: str = field(repr=False)
     local: bool
     workdir: Workdir
-    rack: Rack
+    devices: DevicePool
     slots: threading.Semaphore
 
     def admit(self, assignment: Assignment) -> Assignment:

@@ -16,8 +16,7 @@ import psutil
 
 from rigci.flows.errors import InputError
 from rigci.workers.process import system
-from rigci.workers.process.guard import Guard
-from rigci.workers.process.trees import MARK_VARIABLE, Tree
+from rigci.workers.process.guard import MARK_VARIABLE, Guard, ProcessTree
 
 _INLINE = {
     "bash": ("bash", "--noprofile", "--norc", "-eo", "pipefail"),
@@ -110,13 +109,13 @@ class Background:
 
     def __init__(self, new_sink: Callable[[], Sink]) -> None:
         self._new_sink = new_sink
-        self._trees: list[Tree] = []
+        self._trees: list[ProcessTree] = []
         self._readers: list[threading.Thread] = []
         self._ended = threading.Event()
 
-    def adopt(self, tree: Tree, pipes: Sequence[int]) -> None:
+    def adopt(self, tree: ProcessTree, pipes: Sequence[int]) -> None:
         # The session's id is free for reuse once its last process has gone.
-        self._trees.append(Tree(tree.marks))
+        self._trees.append(ProcessTree(tree.marks))
         sinks = {os.dup(pipe): self._new_sink() for pipe in pipes}
         reader = threading.Thread(target=self._read, args=(sinks,), daemon=True)
         self._readers.append(reader)
@@ -160,7 +159,7 @@ def run_process(
     started, strangers = time.monotonic(), psutil.pids()
     with _start(argv, mark, env, cwd, stdin, split=errors is not None) as process:
         system.stamp(process.pid, mark)
-        tree = Tree(range(mark, mark + 1), session=process.pid)
+        tree = ProcessTree(range(mark, mark + 1), session=process.pid)
         streams = ((process.stdout, output), (process.stderr, errors))
         sinks = {pipe.fileno(): sink for pipe, sink in streams if pipe and sink}
         try:

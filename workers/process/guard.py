@@ -1,6 +1,7 @@
-"""The guard: one small process that outlives a worker, and then ends all that the worker started.
+"""Finding and ending everything that a command started, even after the worker has died.
 
-It waits for the end of a pipe that only the worker holds, so it notices even `kill -9`.
+Parenthood is lost at a double fork, and the session at `setsid`. So a command also gets a mark,
+which its descendants inherit twice: in a variable, and as a stamp that survives `env -i`.
 """
 
 import atexit
@@ -11,16 +12,126 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 import rigci
 from rigci.workers.process import system
-from rigci.workers.process.trees import MARKS_PER_WORKER, Tree
+
+MARK_VARIABLE = "RIGCI_PROCESS_MARKS"
+"""Holds several marks where rigci runs inside a job."""
+MARKS_PER_WORKER = 1 << 32
+_ROUNDS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessTree:
+    marks: range
+    session: int | None = None
+
+    def members(self, strangers: Collection[int] = ()) -> list[psutil.Process]:
+        """The living processes. `strangers` are known to be none of them, and are not opened."""
+        seen = set(strangers)
+        found = []
+        # A daemon may fork and exit between the listing and the look, so list until nothing is new.
+        for _ in range(_ROUNDS):
+            unseen = set(psutil.pids()) - seen
+            if not unseen:
+                break
+            seen |= unseen
+            for pid in unseen:
+                with contextlib.suppress(psutil.Error, OSError):
+                    process = psutil.Process(pid)
+                    if self._holds(process) and _runs(process) and not _is_adb_server(process):
+                        found.append(process)
+        return found
+
+    def end(self, grace: float) -> None:
+        """Ask every process to end, and kill those that are still there after `grace` seconds."""
+        members = _with_descendants(self.members())
+        if not members:
+            return
+        _signal(members, psutil.Process.terminate)
+        _wait(members, grace)
+        for _ in range(_ROUNDS):
+            members = _with_descendants([*filter(_runs, members), *self.members()])
+            if not members:
+                return
+            _signal(members, psutil.Process.kill)
+            _wait(members, 0.5)
+
+    def _holds(self, process: psutil.Process) -> bool:
+        if self.session is not None and system.session_of(process.pid) == self.session:
+            return True
+        stamp = system.stamp_of(process.pid)
+        if stamp is not None and stamp in self.marks:
+            return True
+        marks = process.environ().get(MARK_VARIABLE, "").split()
+        return any(mark.isdecimal() and int(mark) in self.marks for mark in marks)
+
+
+def _runs(process: psutil.Process) -> bool:
+    try:
+        if not process.is_running():
+            return False
+        # A process whose first thread has exited reads as a zombie while the others run on.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.Error:
+        return False
+
+
+def _is_adb_server(process: psutil.Process) -> bool:
+    """Whichever adb client comes first starts the server, and every job on the host shares it."""
+    try:
+        return process.name() in ("adb", "adb.exe") and "fork-server" in process.cmdline()
+    except psutil.Error:
+        return False
+
+
+def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
+    """Parents come first, so that a shell cannot go on to its next command when a child ends."""
+    if not processes:
+        return []
+    children: dict[int, list[psutil.Process]] = {}
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(process)
+    with_parent = {child.pid for parent in processes for child in children.get(parent.pid, ())}
+    family = [process for process in set(processes) if process.pid not in with_parent]
+    for parent in family:
+        family.extend(child for child in children.pop(parent.pid, ()) if not _is_adb_server(child))
+    return list(filter(_runs, family))
+
+
+def _signal(processes: list[psutil.Process], send: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            send(process)
+
+
+def _wait(processes: list[psutil.Process], seconds: float) -> None:
+    # Not psutil.wait_procs, which would reap a child and take its exit status.
+    end = time.monotonic() + seconds
+    pause = 0.001
+    while any(map(_runs, processes)) and time.monotonic() < end:
+        time.sleep(pause)
+        pause = min(pause * 2, 0.05)
+
 
 _GRACE = 1.0
 
 
 class Guard:
+    """One small process that outlives a worker, and then ends all that the worker started.
+
+    It waits for the end of a pipe that only the worker holds, so it notices even `kill -9`.
+    """
+
     def __init__(self) -> None:
         self._first = (1 + int.from_bytes(os.urandom(4)) // 4) * MARKS_PER_WORKER
         self._marks = itertools.count(self._first)
@@ -55,7 +166,7 @@ def _watch(first_mark: int) -> None:
     # A service manager may signal every process of a worker that is still draining.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdin.buffer.read()
-    Tree(range(first_mark, first_mark + MARKS_PER_WORKER)).end(_GRACE)
+    ProcessTree(range(first_mark, first_mark + MARKS_PER_WORKER)).end(_GRACE)
     os._exit(0)
 
 

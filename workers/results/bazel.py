@@ -98,7 +98,7 @@ def folder_pattern(label: str) -> str:
 
 
 @dataclass
-class _Run:
+class _Invocation:
     cases: list[Target] = field(default_factory=list)
     outputs: dict[str, Message] = field(default_factory=dict)
     errors: dict[str, Message] = field(default_factory=dict)
@@ -118,7 +118,7 @@ class Bazel:
         self.running = False
         self.named = 0
         self._readings: list[Reading] = []
-        self._run = _Run()
+        self._run = _Invocation()
         self._output: Message | None = None
         self._error: Message | None = None
 
@@ -210,7 +210,7 @@ class Bazel:
             run.gaps.append(f"{missing} of {total} targets have no result")
 
     def _close(self) -> None:
-        run, self._run, self.running = self._run, _Run(), False
+        run, self._run, self.running = self._run, _Invocation(), False
         problems = list(run.gaps)
         if run.build_failed and all(case.status is not CaseStatus.FAILED for case in run.cases):
             problems.append(_BUILD_FAILED)

@@ -1,23 +1,110 @@
-"""The console output of googletest binaries: full, brief, or only the closing totals."""
+"""The console output of googletest binaries: full, brief, or only the closing totals.
+
+The `gtest` step follows a running binary by the same lines.
+"""
 
 import re
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
-from rigci.workers.results.gtest_lines import (
-    ENVIRONMENT_DOWN,
-    ENVIRONMENT_UP,
-    PLACE_CHARACTERS,
-    Place,
-    Result,
-    common_name,
-    find_failure,
-    find_mark,
-    find_suite,
-)
 from rigci.workers.results.report import Message, Origin, Reading
+
+PLACE_CHARACTERS = 1000
+ENVIRONMENT_UP = "[----------] Global test environment set-up."
+ENVIRONMENT_DOWN = "[----------] Global test environment tear-down"
+"""With no suite between the two, the environment skipped all, and the totals claim passes."""
+
+# Not anchored: a mark follows on the same line whatever a test printed without a newline.
+_MARK = re.compile(r"\[(={10}| RUN {6}| {7}OK |  (?:FAILED|SKIPPED|PASSED) {1,2})\] ")
+_BANNER = re.compile(r"Running (\d{1,9}) tests? from ")
+_RAN = re.compile(r"(\d{1,9}) tests? (?:from \d+ test \w+ )?ran\.")
+_TOTAL = re.compile(r"(\d{1,9}) tests?[.,]")
+_TIME = re.compile(r" \((\d{1,12}) ms\)")
+_NAME = re.compile(r"[\w/]+\.[\w/]+")
+_SUITE = re.compile(r"\[-{10}\] \d+ tests? from ")
+_FAILURE = re.compile(r"(?:(.+):(\d{1,9})|unknown file): Failure$|(.+)\((\d{1,9})\): error: ")
+_STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
+
+
+class Result(NamedTuple):
+    name: str
+    status: CaseStatus
+    seconds: float | None
+
+
+class Mark(NamedTuple):
+    """`before[ kind ] rest`."""
+
+    before: str
+    kind: str
+    rest: str
+
+    @property
+    def announced(self) -> int | None:
+        """How many tests are about to run."""
+        return self._number(_BANNER) if self.kind.startswith("=") else None
+
+    @property
+    def ran(self) -> int | None:
+        return self._number(_RAN) if self.kind.startswith("=") else None
+
+    @property
+    def total(self) -> int | None:
+        """How many tests ended as `kind` says."""
+        return None if self.kind.startswith("=") else self._number(_TOTAL)
+
+    @property
+    def result(self) -> Result | None:
+        if self.kind not in _STATUSES or not self.rest:
+            return None
+        time = _TIME.search(self.rest, max(self.rest.rfind(" ("), 0))
+        name = (self.rest[: time.start()] if time else self.rest).partition(", where ")[0]
+        return Result(name, _STATUSES[self.kind], int(time[1]) / 1000 if time else None)
+
+    def _number(self, pattern: re.Pattern[str]) -> int | None:
+        found = pattern.match(self.rest)
+        return int(found[1]) if found else None
+
+
+class Place(NamedTuple):
+    """Where an assertion failed."""
+
+    text: str
+    file: str | None
+    line: int | None
+
+
+def find_mark(line: str) -> Mark | None:
+    mark = _MARK.search(line) if "] " in line else None
+    return mark and Mark(line[: mark.start()], mark[1].strip(), line[mark.end() :].strip())
+
+
+def common_name(begun: str, ended: str) -> str | None:
+    """The test that both lines are about, though other output ran on from its name in one."""
+    if begun == ended:
+        return begun
+    short, long = sorted((begun, ended), key=len)
+    runs_on = "." in short and long.startswith(short) and not _NAME.fullmatch(long)
+    return short if runs_on else None
+
+
+def find_failure(line: str) -> Place | None:
+    if "Failure" not in line and "): error: " not in line:
+        return None
+    if not (found := _FAILURE.match(line[-PLACE_CHARACTERS:])):
+        return None
+    number = found[2] or found[4]
+    return Place(found[0], found[1] or found[3], int(number) if number else None)
+
+
+def find_suite(line: str) -> str | None:
+    """The suite that this line opens, or '' if it closes one."""
+    if not (found := _SUITE.search(line)):
+        return None
+    return "" if line.endswith(" ms total)") else line[found.end() :].partition(", where ")[0]
+
 
 _UNITTEST_END = re.compile(r"Ran \d+ tests? in ")
 _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?:\.exe)?|test_\S+")
@@ -30,7 +117,7 @@ _REPEAT = re.compile(r"Repeating all tests \(iteration (?!1\))")
 
 
 @dataclass
-class _Run:
+class _BinaryRun:
     """One execution of one binary."""
 
     label: str
@@ -67,7 +154,7 @@ class Gtest:
     def __init__(self) -> None:
         self.running = False
         self.named = 0
-        self._runs: list[_Run] = []
+        self._runs: list[_BinaryRun] = []
         self._recent: deque[str] = deque(maxlen=6)
         self._suspended: dict[str, int] = {}
         """Tests that other runs began inside, with their run. They crashed, unless they end."""
@@ -158,7 +245,7 @@ class Gtest:
         if run.announced is None and run.ran is None and not run.totals and not self._suspended:
             self._runs.pop()
 
-    def _new_run(self) -> _Run:
+    def _new_run(self) -> _BinaryRun:
         if self._runs and self._runs[-1].test:
             self._suspended[self._runs[-1].test] = len(self._runs) - 1
         label = _label(self._recent)
@@ -166,10 +253,10 @@ class Gtest:
             prefix, name = self._heading
             self._prefixes.add(prefix)
             label, self._heading = label or name, None
-        self._runs.append(_Run(label, repeat=any(map(_REPEAT.match, self._recent))))
+        self._runs.append(_BinaryRun(label, repeat=any(map(_REPEAT.match, self._recent))))
         return self._runs[-1]
 
-    def _open_run(self) -> _Run:
+    def _open_run(self) -> _BinaryRun:
         """The run that is under way. Brief output and cut logs have no banner to start one."""
         return self._runs[-1] if self._runs and self._runs[-1].ran is None else self._new_run()
 
@@ -215,7 +302,7 @@ class Gtest:
             if timed or name not in run.names:
                 self._add(run, self._unannounced(name, status, seconds))
 
-    def _resume(self, name: str) -> _Run:
+    def _resume(self, name: str) -> _BinaryRun:
         """The test did not crash: the runs since it began were its own output."""
         index = self._suspended.pop(name)
         for quoted in self._runs[index + 1 :]:
@@ -233,7 +320,7 @@ class Gtest:
             run.place = run.place or find_failure(line)
         return _end_test(run, status, seconds)
 
-    def _add(self, run: _Run, case: Case) -> None:
+    def _add(self, run: _BinaryRun, case: Case) -> None:
         self.named += 1
         run.cases.append(case)
         if case.status is not CaseStatus.PASSED:
@@ -251,7 +338,7 @@ def _label(lines: deque[str]) -> str:
     return ""
 
 
-def _follow_environment(run: _Run, line: str) -> None:
+def _follow_environment(run: _BinaryRun, line: str) -> None:
     if ENVIRONMENT_UP in line:
         run.before_suites = True
     elif ENVIRONMENT_DOWN in line:
@@ -260,13 +347,13 @@ def _follow_environment(run: _Run, line: str) -> None:
         run.before_suites = False
 
 
-def _note_stray_failure(run: _Run) -> None:
+def _note_stray_failure(run: _BinaryRun) -> None:
     if run.place and not run.problems:
         run.problems.append(f"a failure outside any test: {run.place.text}")
     run.place = None
 
 
-def _end_test(run: _Run, status: CaseStatus, duration: float | None) -> Case:
+def _end_test(run: _BinaryRun, status: CaseStatus, duration: float | None) -> Case:
     place = run.place if status is CaseStatus.FAILED else None
     case = Case(
         id=run.test,
@@ -301,7 +388,7 @@ def _with_repeat(first: Reading, again: Reading) -> Reading:
     )
 
 
-def _reading(run: _Run, name: str) -> Reading:
+def _reading(run: _BinaryRun, name: str) -> Reading:
     if run.test:
         crashed = _end_test(run, CaseStatus.FAILED, None)
         message = f"The output ends while this test is running.\n{crashed.message}".strip()

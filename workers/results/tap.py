@@ -4,7 +4,7 @@ import re
 from typing import ClassVar
 
 from rigci.flows.wire.cases import CaseStatus
-from rigci.workers.results.interruptions import is_kernel_message
+from rigci.workers.results.lines import is_kernel_message
 from rigci.workers.results.report import Origin, Reading
 from rigci.workers.results.tap_levels import Level, Point
 

@@ -30,7 +30,7 @@ _STATUSES = {"ok": CaseStatus.PASSED, "expected failure": CaseStatus.SKIPPED}
 
 
 @dataclass(slots=True)
-class _Test:
+class _TestMethod:
     id: str
     status: CaseStatus | None = None
     settled: bool = False
@@ -45,9 +45,9 @@ class _Test:
 
 
 @dataclass
-class _Run:
-    tests: list[_Test] = field(default_factory=list)
-    by_id: dict[str, _Test] = field(default_factory=dict)
+class _SuiteRun:
+    tests: list[_TestMethod] = field(default_factory=list)
+    by_id: dict[str, _TestMethod] = field(default_factory=dict)
     verbose: bool = False
     listed_failures: int = 0
     subtest_skips: int = 0
@@ -63,8 +63,8 @@ class Unittest:
         self.running = False
         self.named = 0
         self._readings: list[Reading] = []
-        self._run = _Run()
-        self._current: _Test | None = None
+        self._run = _SuiteRun()
+        self._current: _TestMethod | None = None
         self._since_rule = _FOREIGN_LINES
 
     def read(self, line: str) -> None:
@@ -111,7 +111,7 @@ class Unittest:
         elif _DOTS.fullmatch(line):
             self._run.dots = line
 
-    def _subtest(self, test: _Test, line: str) -> None:
+    def _subtest(self, test: _TestMethod, line: str) -> None:
         if " ... skipped " in line:
             self._run.subtest_skips += test.status is not None
             test.status = test.status or CaseStatus.SKIPPED
@@ -120,8 +120,8 @@ class Unittest:
             test.status = CaseStatus.FAILED
         test.settled = test.status is not None
 
-    def _add(self, id: str) -> _Test:
-        test = self._run.by_id[id] = _Test(id)
+    def _add(self, id: str) -> _TestMethod:
+        test = self._run.by_id[id] = _TestMethod(id)
         self._run.tests.append(test)
         self.named += 1
         self.running = True
@@ -138,7 +138,7 @@ class Unittest:
         self._run.listed_failures += 1
 
     def _close(self, verdict: re.Match[str] | None) -> None:
-        run, self._run, self._current, self.running = self._run, _Run(), None, False
+        run, self._run, self._current, self.running = self._run, _SuiteRun(), None, False
         self._readings.append(_reading(run, verdict))
 
 
@@ -159,7 +159,7 @@ def _id(name: str, owner: str) -> str:
     return owner if owner.endswith(f".{name}") else f"{owner}.{name}"
 
 
-def _note_result(test: _Test, text: str, *, on_own_line: bool) -> None:
+def _note_result(test: _TestMethod, text: str, *, on_own_line: bool) -> None:
     result = _RESULT.search(text[-_LONGEST:])
     if not result:
         if text:
@@ -177,7 +177,7 @@ def _note_result(test: _Test, text: str, *, on_own_line: bool) -> None:
             test.message = None
 
 
-def _add_detail(test: _Test, line: str) -> None:
+def _add_detail(test: _TestMethod, line: str) -> None:
     if line in (_THICK_RULE, _THIN_RULE):
         return
     test.message = test.message or Message()
@@ -187,7 +187,7 @@ def _add_detail(test: _Test, line: str) -> None:
         test.file, test.line = frame[1], int(frame[2])
 
 
-def _reading(run: _Run, verdict: re.Match[str] | None) -> Reading:
+def _reading(run: _SuiteRun, verdict: re.Match[str] | None) -> Reading:
     if verdict is None or run.ran is None:
         return _incomplete(run, "the output lacks unittest's closing `Ran ...` and verdict")
     tally = Counter({word: int(n) for word, n in _TALLY.findall(verdict[2] or "")})
@@ -214,7 +214,7 @@ def _reading(run: _Run, verdict: re.Match[str] | None) -> Reading:
     )
 
 
-def _settle(tests: list[_Test], failures: int, skips: int) -> tuple[int, int]:
+def _settle(tests: list[_TestMethod], failures: int, skips: int) -> tuple[int, int]:
     """Decide the tests whose own output blurred their result; return what stays unexplained."""
     for test in tests:
         if test.listed or test.status in (CaseStatus.PASSED, CaseStatus.SKIPPED):
@@ -229,14 +229,14 @@ def _settle(tests: list[_Test], failures: int, skips: int) -> tuple[int, int]:
     return max(failures, 0), max(skips, 0)
 
 
-def _incomplete(run: _Run, why: str) -> Reading:
+def _incomplete(run: _SuiteRun, why: str) -> Reading:
     if run.tests and run.ran is None and (last := run.tests[-1]).blurred and not last.listed:
         last.status = None
     cases = [_case(test) for test in run.tests]
     return Reading(format="unittest", cases=cases, complete=False, problems=(why,))
 
 
-def _case(test: _Test) -> Case:
+def _case(test: _TestMethod) -> Case:
     message = "" if test.status is CaseStatus.PASSED else str(test.message or "")
     if test.status is None:
         message = f"This test started and has no result.\n{message}".strip()

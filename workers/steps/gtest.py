@@ -12,7 +12,7 @@ from rigci.flows.text import decode
 from rigci.flows.wire.cases import Case, CaseStatus
 from rigci.flows.wire.status import Reason
 from rigci.workers.process.commands import Exit
-from rigci.workers.results.gtest_lines import (
+from rigci.workers.results.gtest import (
     ENVIRONMENT_UP,
     Result,
     common_name,
@@ -20,12 +20,11 @@ from rigci.workers.results.gtest_lines import (
     find_mark,
     find_suite,
 )
-from rigci.workers.results.interruptions import KERNEL, Mender
+from rigci.workers.results.lines import KERNEL, LineJoiner
 from rigci.workers.steps.context import StepContext, StepEnd, StepError
 from rigci.workers.steps.suites.files import Files, files_of, unmatched
-from rigci.workers.steps.suites.launch import Launch
+from rigci.workers.steps.suites.launch import Launch, ManagedRun, take_share
 from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
-from rigci.workers.steps.suites.managed import ManagedRun, take_share
 
 _LISTED_SUITE = re.compile(r"(?:.*?(?:\.\.\.|: |\] ) *)??([\w/]+)\.(?:  # TypeParam = .*)?")
 """It may follow other output that did not end its line."""
@@ -97,11 +96,11 @@ class Follower:
         self._name = ""
         self._failure: list[str] = []
         self._findings_before = 0
-        self._mender = Mender()
+        self._joiner = LineJoiner()
         self._listed = set(launch.tests or ())
 
     def _follow(self, text: str, offset: int) -> None:
-        for line in self._mender.mend([text]):
+        for line in self._joiner.mend([text]):
             self._read(line.removeprefix(KERNEL), offset)
 
     def _read(self, text: str, offset: int) -> None:

@@ -2,9 +2,9 @@
 
 from rigci.flows.wire.status import Reason, Status
 from rigci.workers.devices.health import megabytes
-from rigci.workers.devices.listing import select
 from rigci.workers.devices.transfers import retrieve
 from rigci.workers.steps.context import STEP_FILES, StepContext, StepEnd, StepError
+from rigci.workers.workspace.globs import select
 
 _OWN_FILES = {f".rigci-{name}" for name in STEP_FILES.values()}
 _SHOWN = 10

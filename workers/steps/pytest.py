@@ -13,9 +13,8 @@ from rigci.flows.wire.cases import Case, CaseStatus
 from rigci.flows.wire.status import Reason
 from rigci.workers.process.commands import Exit
 from rigci.workers.steps.context import StepContext, StepEnd
-from rigci.workers.steps.suites.launch import Company, Launch
+from rigci.workers.steps.suites.launch import Company, Launch, ManagedRun, take_share
 from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit
-from rigci.workers.steps.suites.managed import ManagedRun, take_share
 
 _CAPTURE_BYTES = 1 << 16
 
@@ -136,7 +135,7 @@ _TESTS_FAILED, _INTERRUPTED, _NO_TESTS = 1, 2, 5
 def run(context: StepContext) -> StepEnd:
     ledger = Ledger(context)
     with tempfile.TemporaryDirectory(dir=context.scratch, ignore_cleanup_errors=True) as folder:
-        pytest = Pytest(context, ledger, Path(folder))
+        pytest = PytestCommand(context, ledger, Path(folder))
         tests, listing = None, ""
         # Collecting can take minutes, so only shards pay for a listing of its own.
         if context.assignment.shards > 1:
@@ -149,7 +148,7 @@ def run(context: StepContext) -> StepEnd:
     return ledger.end({} if optional else {"": count}, listing=listing)
 
 
-class Pytest:
+class PytestCommand:
     def __init__(self, context: StepContext, ledger: Ledger, folder: Path) -> None:
         self.has_tests = False
         self._context = context

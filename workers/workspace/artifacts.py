@@ -44,7 +44,7 @@ _CHUNKS_AHEAD = 4
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
-class Transfers:
+class ArtifactTransfers:
     def __init__(self, channel: Channel, stop: Stop) -> None:
         self._channel = channel
         self._stop = stop

@@ -1,4 +1,4 @@
-"""Globs over a workspace, and how far the links in it may lead."""
+"""Globs over a workspace or a list of a device's files, and how far links may lead."""
 
 import fnmatch
 import os
@@ -298,3 +298,33 @@ def _covers(parts: Sequence[str], names: Sequence[str]) -> bool:
     if parts[0] == "**":
         return any(_covers(parts[1:], names[skip:]) for skip in range(len(names)))
     return _fits(names[0], parts[0]) and _covers(parts[1:], names[1:])
+
+
+def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = False) -> list[str]:
+    """A device's files that match, in order; with `folders`, also all in a folder that does."""
+    found: dict[str, None] = {}
+    for pattern in patterns:
+        glob = pattern.removeprefix("!")
+        if not glob or not is_relative(glob):
+            raise InputError(
+                f"the glob {glob!r} must be a path within the job's folder on the device, "
+                "without `..`"
+            )
+        excludes = pattern.startswith("!")
+        parts = PurePosixPath(glob).parts + (("**",) if folders or excludes else ())
+        matches = dict.fromkeys(name for name in files if _matches(name.split("/"), parts))
+        if excludes:
+            found = {name: None for name in found if name not in matches}
+        else:
+            found |= matches
+    return list(found)
+
+
+def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:
+    if not parts:
+        return not names
+    if parts[0] == "**":
+        return any(_matches(names[skip:], parts[1:]) for skip in range(len(names) + 1))
+    if not names or not _fits(names[0], parts[0]):
+        return False
+    return _matches(names[1:], parts[1:])

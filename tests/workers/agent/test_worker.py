@@ -131,8 +131,8 @@ def test_an_unreachable_server_is_named_once_and_waited_for(pair, caplog, monkey
     pair.proxy.cut()
     worker = pair.worker(start=False)
     tries = []
-    reports = worker._host.rack.reports
-    monkeypatch.setattr(worker._host.rack, "reports", lambda: tries.append(1) or reports())
+    reports = worker._host.devices.reports
+    monkeypatch.setattr(worker._host.devices, "reports", lambda: tries.append(1) or reports())
     starting = threading.Thread(target=worker.start)
     starting.start()
     until(lambda: len(tries) > 2)

@@ -1,9 +1,9 @@
-"""A rack with one device of any kind, and short ways to use it."""
+"""A pool with one device of any kind, and short ways to use it."""
 
 from contextlib import contextmanager
 
 from rigci.workers.devices.config import AdbConfig, HealthRules
-from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.pool import DevicePool
 from tests.waiting import until
 
 # Only the pauses are short. A deadline that a loaded machine could miss would be a false fault.
@@ -14,7 +14,7 @@ def phone_config(lab, phone, **keys):
     return AdbConfig(serial=phone.serial, adb_server=lab.address, **{"health": PATIENT, **keys})
 
 
-class Rig(Rack):
+class Rig(DevicePool):
     def __init__(self, folder, *configs):
         self.seen = []
         super().__init__(configs, folder, lambda: self.seen.extend(self.reports()))

@@ -11,11 +11,11 @@ from rigci.flows.yamlfile import FileModel, load_file
 from rigci.workers.devices.adb import AdbDevice
 from rigci.workers.devices.config import AdbConfig, DeviceConfig, HealthRules
 from rigci.workers.devices.health import judge, read_health
-from rigci.workers.devices.keeper import HostLock
-from rigci.workers.devices.listing import select
-from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.monitor import HostLock
+from rigci.workers.devices.pool import DevicePool
 from rigci.workers.devices.shell import MarkedOutput
 from rigci.workers.devices.store import evictions
+from rigci.workers.workspace.globs import select
 
 
 def through_marker(body, ending, cuts):
@@ -175,4 +175,4 @@ def test_a_bad_config_names_the_line_and_cause(tmp_path, entry, cause):
 def test_a_serial_may_not_be_used_twice(tmp_path):
     devices = load(tmp_path, "kind: virtual, serial: a", "kind: adb, serial: a")
     with pytest.raises(InputError, match="two devices have the serial a"):
-        Rack(devices, tmp_path, print)
+        DevicePool(devices, tmp_path, print)

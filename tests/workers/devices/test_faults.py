@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from rigci.workers.devices import keeper, shell
+from rigci.workers.devices import monitor, shell
 from rigci.workers.devices.config import AdbConfig, SshConfig, VirtualConfig
 from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
-from rigci.workers.devices.rack import local_devices
+from rigci.workers.devices.pool import local_devices
 from tests.board import Board
 from tests.programs import ROOT, need
 from tests.waiting import accepts, free_port, until
@@ -91,11 +91,11 @@ def test_a_drop_under_a_harness_is_not_hidden_by_an_earlier_failure(tmp_path):
     rig = bench.Rig(tmp_path, devices=[VirtualConfig(serial="sim-1", health=PATIENT)])
     failing = bench.step("test", "printf '1..1\\nnot ok 1 old\\n'; exit 1")
     harness = bench.step("test", """rm -r "$RIGCI_VIRTUAL_ROOT"; printf '1..1\\nok 1 new\\n'""")
-    rig.rack.start()
+    rig.devices.start()
     try:
         outcome = rig.run(failing, harness, device="sim-1")
     finally:
-        rig.rack.stop()
+        rig.devices.stop()
     assert outcome.steps[0].reason == "tests-failed"
     assert (outcome.status, outcome.reason) == ("error", "device-lost")
 
@@ -343,7 +343,7 @@ def test_a_phone_with_two_serials_runs_one_job_at_a_time(lab, tmp_path, monkeypa
         with two.job():
             pass
         # The check after that job now stands for one made just before the other's job began.
-        monkeypatch.setattr(keeper, "_FRESH", 600)
+        monkeypatch.setattr(monitor, "_FRESH", 600)
         with one.job() as lease:
             refusal = pytest.raises(DeviceLostError, match=f"a job for .* as adb-{phone.serial}")
             with refusal, two.job():
@@ -356,7 +356,7 @@ def test_a_phone_with_two_serials_runs_one_job_at_a_time(lab, tmp_path, monkeypa
 def test_one_process_cannot_lease_a_device_twice(tmp_path, monkeypatch):
     config = VirtualConfig(serial="sim-1", health=PATIENT)
     with Rig(tmp_path, config) as rig, rig.job() as lease:
-        monkeypatch.setattr(keeper, "_LOCK_PATIENCE", 0.01)
+        monkeypatch.setattr(monitor, "_LOCK_PATIENCE", 0.01)
         with pytest.raises(DeviceUnavailableError, match="in use"), rig.job():
             pass
         assert lease.dropped() is None

@@ -23,9 +23,9 @@ def rig(tmp_path):
 @pytest.fixture
 def lab(tmp_path):
     rig = Rig(tmp_path, devices=(VirtualConfig(serial="sim", soc="SM8650"),))
-    rig.rack.start()
+    rig.devices.start()
     yield rig
-    rig.rack.stop()
+    rig.devices.stop()
 
 
 def on_device(lab, *steps):
@@ -265,6 +265,6 @@ def test_a_failure_on_a_healthy_device_is_the_code_s(lab):
 
 
 def test_nothing_runs_without_the_device(lab):
-    with lab.rack.lease("sim", "other"):
+    with lab.devices.lease("sim", "other"):
         outcome = on_device(lab, step("run", "true", always=True))
     assert (outcome.reason, statuses(outcome)) == (Reason.DEVICE_UNAVAILABLE, ["error", "skipped"])

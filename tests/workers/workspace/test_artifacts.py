@@ -14,7 +14,7 @@ from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.lab import attempts
 from rigci.orchestrator.model.records import Role
 from rigci.workers.agent.uplink import UnreachableError
-from rigci.workers.workspace.artifacts import Transfers
+from rigci.workers.workspace.artifacts import ArtifactTransfers
 from tests.waiting import until
 from tests.workers.bench import assignment
 from tests.workers.pair import Pair
@@ -139,7 +139,7 @@ def test_where_an_artifact_is_stored_is_no_part_of_a_fingerprint():
 def test_a_file_and_a_folder_of_one_name_are_refused(tmp_path):
     files = [Artifact(path=path, sha256="0" * 64, size=0) for path in ("a/b/c", "a")]
     with pytest.raises(InputError, match="a/b/c needs a folder where there is a file"):
-        Transfers(None, bool).download(files, tmp_path)
+        ArtifactTransfers(None, bool).download(files, tmp_path)
 
 
 @pytest.fixture
@@ -193,7 +193,7 @@ def test_time_that_runs_out_in_an_outage_is_not_the_codes_fault(pair, monkeypatc
 
     monkeypatch.setattr("rigci.workers.job.attempt.CLEANUP_SECONDS", 0)
     monkeypatch.setattr("rigci.orchestrator.runs.advance.REDOS", 0)
-    monkeypatch.setattr(Transfers, "_missing", unreachable)
+    monkeypatch.setattr(ArtifactTransfers, "_missing", unreachable)
     job = pair.job("touch a", artifacts="a", timeout="1s", checkout=False)
     assert (job["status"], job["reason"]) == ("error", "worker-fault")
     assert "while the server was out of reach" in job["message"]
@@ -207,7 +207,9 @@ def test_an_artifact_is_never_written_outside_the_workspace(tmp_path, path):
     (workspace / "file").touch()
     (workspace / "git").symlink_to(".git")
     with pytest.raises(InputError, match="the artifact"):
-        Transfers(None, bool).download([Artifact(path=path, sha256="0" * 64, size=0)], workspace)
+        ArtifactTransfers(None, bool).download(
+            [Artifact(path=path, sha256="0" * 64, size=0)], workspace
+        )
     assert list(tmp_path.iterdir()) == [workspace]
 
 
@@ -263,8 +265,8 @@ def test_sending_a_large_file_is_broken_off_if_the_server_has_it(pair, monkeypat
 
     make = "head -c 5MB /dev/zero > model"
     pair.output(make, artifacts="model")
-    send = Transfers._send
-    monkeypatch.setattr(Transfers, "_send", send_when_told)
+    send = ArtifactTransfers._send
+    monkeypatch.setattr(ArtifactTransfers, "_send", send_when_told)
     monkeypatch.setattr("rigci.workers.workspace.artifacts._LARGE_BYTES", 1)
     pair.proxy.requests.clear()
     _, used = hand_over(pair, make, "model", "wc -c < model")

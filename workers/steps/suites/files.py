@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from rigci.workers.devices.listing import select
 from rigci.workers.process.commands import deadline
 from rigci.workers.steps.context import StepContext, StepError
-from rigci.workers.workspace.globs import expand
+from rigci.workers.workspace.globs import expand, select
 
 _STAT_SECONDS = 300
 

@@ -5,7 +5,7 @@ import pytest
 
 from rigci.flows.wire.spec import Selection
 from rigci.workers.devices.config import AdbConfig, VirtualConfig
-from rigci.workers.devices.rack import Rack
+from rigci.workers.devices.pool import DevicePool
 from tests.phone import Lab
 from tests.workers.bench import Bench, step
 
@@ -61,13 +61,13 @@ class Rig:
 
     @contextmanager
     def lease(self, config):
-        rack = Rack([config], self.folder / "worker", lambda: None)
-        rack.start()
+        devices = DevicePool([config], self.folder / "worker", lambda: None)
+        devices.start()
         try:
-            with rack.lease(config.serial, "job") as lease:
+            with devices.lease(config.serial, "job") as lease:
                 yield lease
         finally:
-            rack.stop()
+            devices.stop()
 
 
 @pytest.fixture

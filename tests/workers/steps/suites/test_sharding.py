@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigci.workers.steps.suites.launch import Company, Process
-from rigci.workers.steps.suites.managed import digest, share
+from rigci.workers.steps.suites.launch import Company, ProcessOrder, digest, share
 
 suites = st.dictionaries(st.text(min_size=1, max_size=4), st.none() | st.floats(0, 100))
 
@@ -34,7 +33,7 @@ def test_instant_tests_are_spread_too():
 
 @given(st.permutations("abcdef"), st.integers(0, 6))
 def test_alone_means_that_an_earlier_companion_is_missing(again, length):
-    company, first, second = Company(), Process(resumed=False), Process(resumed=True)
+    company, first, second = Company(), ProcessOrder(resumed=False), ProcessOrder(resumed=True)
     assert not any(company.begin(test, first) for test in "abcdef")
     for place, test in enumerate(again[:length]):
         missing = set("abcdef".partition(test)[0]) - set(again[:place])

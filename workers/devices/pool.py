@@ -13,8 +13,8 @@ from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices.adb import AdbDevice, AdbServer
 from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
 from rigci.workers.devices.device import Device, DeviceLostError, DeviceUnavailableError
-from rigci.workers.devices.keeper import HostLock, Keeper
 from rigci.workers.devices.lease import Lease
+from rigci.workers.devices.monitor import DeviceMonitor, HostLock
 from rigci.workers.devices.shell import HOST
 from rigci.workers.devices.ssh import SshDevice
 from rigci.workers.devices.virtual import VirtualDevice
@@ -22,7 +22,7 @@ from rigci.workers.devices.virtual import VirtualDevice
 log = logging.getLogger(__name__)
 
 
-class Rack:
+class DevicePool:
     def __init__(
         self, configs: Sequence[DeviceConfig], workdir: Path, changed: Callable[[], None]
     ) -> None:
@@ -32,7 +32,7 @@ class Rack:
         self._configs = configs
         self._workdir = workdir
         self._changed = changed
-        self._keepers: dict[str, Keeper] = {}
+        self._monitors: dict[str, DeviceMonitor] = {}
         self._adding = threading.Lock()
         self._blind: dict[str, DeviceReport] = {}
         """Stands in for the phones of an adb server that cannot be asked, to show why."""
@@ -50,47 +50,47 @@ class Rack:
                 finder = threading.Thread(target=self._find, args=(config, seen), daemon=True)
                 self._finders.append(finder)
                 finder.start()
-        for keeper in list(self._keepers.values()):
-            keeper.await_first_check()
+        for monitor in list(self._monitors.values()):
+            monitor.await_first_check()
 
     def stop(self) -> None:
         self._stopping.set()
         for finder in self._finders:
             finder.join()
-        for keeper in self._keepers.values():
-            keeper.stop()
-        for keeper in self._keepers.values():
-            keeper.join()
+        for monitor in self._monitors.values():
+            monitor.stop()
+        for monitor in self._monitors.values():
+            monitor.join()
 
     def reports(self) -> tuple[DeviceReport, ...]:
-        keepers = list(self._keepers.values())
-        return (*(keeper.report for keeper in keepers), *list(self._blind.values()))
+        monitors = list(self._monitors.values())
+        return (*(monitor.report for monitor in monitors), *list(self._blind.values()))
 
     def spare(self, serials: Sequence[str]) -> None:
-        for serial, keeper in list(self._keepers.items()):
-            keeper.spare(serial in serials)
+        for serial, monitor in list(self._monitors.items()):
+            monitor.spare(serial in serials)
 
     def lease(
         self, serial: str, name: str, wrapper: Sequence[str] = ()
     ) -> AbstractContextManager[Lease]:
         """Lock and check a device, or raise DeviceUnavailableError. On exit it is cleaned."""
-        if serial not in self._keepers:
-            known = ", ".join(self._keepers) or "none"
+        if serial not in self._monitors:
+            known = ", ".join(self._monitors) or "none"
             raise DeviceUnavailableError(f"this worker has no device {serial}; it has: {known}")
-        return self._keepers[serial].lease(name, wrapper)
+        return self._monitors[serial].lease(name, wrapper)
 
     def _add(self, config: DeviceConfig, serial: str) -> None:
         with self._adding:
-            if serial in self._keepers:
+            if serial in self._monitors:
                 return
             device = _device(config, serial, self._workdir)
             # Nobody else can have a virtual device's folder, so its lock needs no shared place.
             folder = Path(device.root).parent / ".locks" if config.kind == "virtual" else None
-            keeper = Keeper(
+            monitor = DeviceMonitor(
                 config, serial, device, HostLock(device.identity, folder), self._changed
             )
-            self._keepers[serial] = keeper
-        keeper.start()
+            self._monitors[serial] = monitor
+        monitor.start()
 
     def _find(self, config: AdbConfig, seen: dict[str, str]) -> None:
         while not self._stopping.wait(config.health.recheck):
@@ -116,7 +116,7 @@ class Rack:
             self._add(config, serial)
         for serial in before:
             if attached.get(serial) != before[serial]:
-                self._keepers[serial].wake()
+                self._monitors[serial].wake()
         return attached
 
 

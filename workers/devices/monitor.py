@@ -87,7 +87,7 @@ _TICK = 0.5
 _NEWS = ("state", "detail", "soc", "holds")
 
 
-class Keeper:
+class DeviceMonitor:
     """Whatever touches the device holds `_turn`, against this process, and the host lock."""
 
     def __init__(
@@ -114,7 +114,7 @@ class Keeper:
         """The remedies that failed. They are not repeated until it has worked again."""
         self._spared = False
         self._checked = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name=f"device-{serial}", daemon=True)
+        self._thread = threading.Thread(target=self._watch, name=f"device-{serial}", daemon=True)
         self.report = DeviceReport(
             serial=serial,
             kind=config.kind,
@@ -215,7 +215,7 @@ class Keeper:
         )
         return health
 
-    def _keep(self) -> None:
+    def _watch(self) -> None:
         while True:
             if self._turn.acquire(blocking=False):
                 try:
@@ -246,7 +246,7 @@ class Keeper:
 
     def _note_other_holder(self) -> None:
         if self._lock.acquire(_TICK):
-            # It was only another process's keeper, looking.
+            # It was only another process's monitor, looking.
             self._lock.release()
             self._tend()
             return
@@ -332,7 +332,7 @@ class Keeper:
 
     def _within(self, seconds: float) -> Stop:
         expired = deadline(seconds)
-        # A job's device is cleaned even while the worker stops; the keeper's own work is dropped.
+        # A job's device is cleaned even while the worker stops; the monitor's own work is dropped.
         own = threading.current_thread() is self._thread
         return lambda: expired() or (own and self._stopping.is_set())
 
