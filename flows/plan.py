@@ -16,7 +16,6 @@ from rigci.flows.wire.spec import (
     MetricRule,
     RunOptions,
     StepDefinition,
-    StepKind,
 )
 from rigci.flows.wire.status import Event
 from rigci.flows.yamlfile import FileError, Problem, describe, suggest
@@ -80,8 +79,6 @@ def link(
     return {job: linked[job] for job in order}
 
 
-_DEFAULT_RETRIES = {StepKind.GTEST: 2, StepKind.PYTEST: 2, StepKind.TEST: 0}
-
 _NAME_LENGTH = 60
 
 
@@ -140,15 +137,17 @@ def _traced(flow: Flow, problem: Problem) -> Problem:
 
 def _step(step: Step, job: Job) -> StepDefinition:
     kind = step.kind
-    command = step.run or step.test or step.pytest or ""
-    globs = step.gtest or step.deploy or step.pull or ()
+    value, takes = getattr(step, kind), kind.traits.takes
+    command = value if takes == "command" else ""
+    globs = value if takes == "globs" else ()
+    variable = value if takes == "variable" else ""
     retries = 0
     if kind.runs_tests:
-        choices = (step.retries, job.retries, _DEFAULT_RETRIES[kind])
+        choices = (step.retries, job.retries, kind.traits.retries)
         retries = next(choice for choice in choices if choice is not None)
     return StepDefinition(
         kind=kind,
-        name=step.name or _name(command or f"{kind} {step.locate or ' '.join(globs)}"),
+        name=step.name or _name(command or f"{kind} {variable or ' '.join(globs)}"),
         command=command,
         globs=globs,
         env=step.env,
@@ -164,7 +163,7 @@ def _step(step: Step, job: Job) -> StepDefinition:
         test_timeout=step.test_timeout,
         allow_empty=True if step.allow_empty is None else step.allow_empty or False,
         to=step.to,
-        variable=step.locate or "",
+        variable=variable,
         fallback=step.fallback,
     )
 

@@ -10,7 +10,7 @@ from rigci.flows.expressions import check_distinct
 from rigci.flows.schema import github
 from rigci.flows.schema.events import On, Triggers
 from rigci.flows.schema.job import Job, JobHead
-from rigci.flows.schema.step import KEYS_BY_KIND, KEYS_OF_ANY_STEP
+from rigci.flows.schema.step import KEYS_OF_ANY_STEP
 from rigci.flows.schema.values import (
     BARE,
     Environment,
@@ -22,6 +22,7 @@ from rigci.flows.schema.values import (
     spelled,
     without_expressions,
 )
+from rigci.flows.wire.spec import StepKind
 from rigci.flows.yamlfile import BadValueError, FileModel, describe
 
 JobKey = Annotated[
@@ -96,7 +97,10 @@ class _AsWritten(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     schema = _WholeFlow.model_json_schema(schema_generator=_AsWritten)
     schema["$defs"]["Step"]["oneOf"] = [
-        {"required": [kind], "propertyNames": {"enum": [kind, *KEYS_OF_ANY_STEP, *keys]}}
-        for kind, keys in KEYS_BY_KIND.items()
+        {
+            "required": [kind],
+            "propertyNames": {"enum": [kind, *KEYS_OF_ANY_STEP, *kind.traits.keys]},
+        }
+        for kind in StepKind
     ]
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "rigci flow"}

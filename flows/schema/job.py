@@ -173,7 +173,7 @@ class Job(JobHead):
     @model_validator(mode="after")
     def _can_work(self) -> Self:
         for index, step in enumerate(self.steps):
-            if self.device is None and (step.on_device or step.deploy or step.pull):
+            if self.device is None and (step.on_device or step.kind.traits.needs_device):
                 key = "on-device" if step.on_device else step.kind.value
                 raise BadValueError(
                     f"`{key}` needs a device; give the job one, as in `device: {{soc: SM8650}}`",

@@ -1,8 +1,8 @@
 """A step as the file has it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from rigci.flows.schema import github
 from rigci.flows.schema.values import (
@@ -26,20 +26,10 @@ from rigci.flows.schema.values import (
 from rigci.flows.wire.spec import StepKind
 from rigci.flows.yamlfile import BadValueError, FileModel
 
-COMMAND_KEYS = ("run", "test", "pytest", "shell")
+COMMAND_KEYS = (*(kind.value for kind in StepKind if kind.traits.takes == "command"), "shell")
 """The keys whose text a shell reads."""
 
 KEYS_OF_ANY_STEP = ("name", "env", "timeout", "always")
-_FOR_TESTS = ("working-directory", "retries", "allow-empty")
-KEYS_BY_KIND = {
-    StepKind.RUN: ("on-device", "shell", "working-directory"),
-    StepKind.TEST: ("on-device", "shell", "report", "format", *_FOR_TESTS),
-    StepKind.GTEST: ("on-device", "args", "test-timeout", *_FOR_TESTS),
-    StepKind.PYTEST: ("shell", "test-timeout", *_FOR_TESTS),
-    StepKind.DEPLOY: ("to",),
-    StepKind.PULL: (),
-    StepKind.LOCATE: ("fallback",),
-}
 
 Globs = Annotated[FileGlobs, Field(min_length=1)]
 Format = Annotated[Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap"], OR_EXPRESSION]
@@ -59,16 +49,25 @@ def _flag_as_globs(value: Any) -> Any:
     return () if word in NO else value
 
 
-class Step(FileModel):
-    advice = github.STEP
+if TYPE_CHECKING:
+    _KindKeys = FileModel
+else:
+    _VALUES = {"command": Filled, "globs": Globs, "variable": Variable}
+    _KindKeys = create_model(
+        "_KindKeys",
+        __base__=FileModel,
+        **{
+            kind.value: (
+                _VALUES[kind.traits.takes] | None,
+                Field(None, description=kind.traits.description),
+            )
+            for kind in StepKind
+        },
+    )
 
-    run: Filled | None = Field(None, description="A shell command.")
-    test: Filled | None = Field(None, description="A shell command whose test results are read.")
-    gtest: Globs | None = Field(None, description="googletest binaries to list, shard and run.")
-    pytest: Filled | None = Field(None, description="A pytest command line to shard and run.")
-    deploy: Globs | None = Field(None, description="Files or folders to copy to the device.")
-    pull: Globs | None = Field(None, description="Files to copy from the device.")
-    locate: Variable | None = Field(None, description="A variable to set to an executable's path.")
+
+class Step(_KindKeys):
+    advice = github.STEP
 
     name: Line | None = None
     env: Environment = Field({}, description="Variables for this step.")
@@ -91,7 +90,7 @@ class Step(FileModel):
 
     @property
     def kind(self) -> StepKind:
-        return next(kind for kind in KEYS_BY_KIND if kind in self.model_fields_set)
+        return next(kind for kind in StepKind if kind in self.model_fields_set)
 
     @model_validator(mode="before")
     @classmethod
@@ -102,7 +101,7 @@ class Step(FileModel):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        kinds = [kind for kind in KEYS_BY_KIND if kind in self.model_fields_set]
+        kinds = [kind for kind in StepKind if kind in self.model_fields_set]
         if not kinds:
             raise BadValueError(f"this step does nothing; give it one of {', '.join(StepKind)}")
         kind = kinds[0]
@@ -112,8 +111,8 @@ class Step(FileModel):
             )
         for field in sorted(self.model_fields_set):
             key = field.replace("_", "-")
-            if key != kind and key not in KEYS_OF_ANY_STEP and key not in KEYS_BY_KIND[kind]:
-                takers = ", ".join(other for other, keys in KEYS_BY_KIND.items() if key in keys)
+            if key != kind and key not in KEYS_OF_ANY_STEP and key not in kind.traits.keys:
+                takers = ", ".join(other for other in StepKind if key in other.traits.keys)
                 raise BadValueError(f"a `{kind}` step takes no `{key}`; it is for {takers}", key)
         if kind == StepKind.PYTEST and self.allow_empty:
             raise BadValueError(

@@ -2,26 +2,108 @@
 
 import hashlib
 import json
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field
 
 from rigci.flows.wire.record import Record
 
 
+@dataclass(frozen=True, kw_only=True)
+class StepTraits:
+    """What the flow language, the server and workers know of a kind of step."""
+
+    takes: Literal["command", "globs", "variable"] = "command"
+    """What follows the kind's own key, and so which field of `StepDefinition` holds it."""
+    description: str = ""
+    keys: tuple[str, ...] = ()
+    """Those that it takes beside the keys of any step."""
+    retries: int | None = None
+    """The default for a failed test; None if it runs no tests."""
+    lists_tests: bool = False
+    """rigci lists its tests, and so chooses those of each shard."""
+    process_per_group: bool = False
+    needs_device: bool = False
+
+
+_TEST_KEYS = ("working-directory", "retries", "allow-empty")
+
+
+# The one declaration of each kind. The module of its name in `workers/steps` runs it.
 class StepKind(StrEnum):
-    RUN = "run"
-    TEST = "test"
-    GTEST = "gtest"
-    PYTEST = "pytest"
-    DEPLOY = "deploy"
-    PULL = "pull"
-    LOCATE = "locate"
+    traits: StepTraits
+
+    def __new__(cls, key: str, traits: StepTraits = StepTraits()) -> Self:
+        kind = str.__new__(cls, key)
+        kind._value_, kind.traits = key, traits
+        return kind
+
+    RUN = (
+        "run",
+        StepTraits(
+            description="A shell command.", keys=("on-device", "shell", "working-directory")
+        ),
+    )
+    TEST = (
+        "test",
+        StepTraits(
+            description="A shell command whose test results are read.",
+            keys=("on-device", "shell", "report", "format", *_TEST_KEYS),
+            retries=0,
+        ),
+    )
+    GTEST = (
+        "gtest",
+        StepTraits(
+            takes="globs",
+            description="googletest binaries to list, shard and run.",
+            keys=("on-device", "args", "test-timeout", *_TEST_KEYS),
+            retries=2,
+            lists_tests=True,
+            process_per_group=True,
+        ),
+    )
+    PYTEST = (
+        "pytest",
+        StepTraits(
+            description="A pytest command line to shard and run.",
+            keys=("shell", "test-timeout", *_TEST_KEYS),
+            retries=2,
+            lists_tests=True,
+        ),
+    )
+    DEPLOY = (
+        "deploy",
+        StepTraits(
+            takes="globs",
+            description="Files or folders to copy to the device.",
+            keys=("to",),
+            needs_device=True,
+        ),
+    )
+    PULL = (
+        "pull",
+        StepTraits(takes="globs", description="Files to copy from the device.", needs_device=True),
+    )
+    LOCATE = (
+        "locate",
+        StepTraits(
+            takes="variable",
+            description="A variable to set to an executable's path.",
+            keys=("fallback",),
+        ),
+    )
 
     @property
     def runs_tests(self) -> bool:
-        return self in (StepKind.TEST, StepKind.GTEST, StepKind.PYTEST)
+        return self.traits.retries is not None
+
+    @property
+    def runs_program(self) -> bool:
+        """Whether it starts a program of the user's. The other kinds only prepare for one."""
+        return self.traits.takes == "command" or self.runs_tests
 
 
 class StepDefinition(Record):
@@ -52,7 +134,7 @@ class StepDefinition(Record):
     @property
     def runs_on_host(self) -> bool:
         """Whether it starts the user's own program on the worker."""
-        return (self.kind is StepKind.RUN or self.kind.runs_tests) and not self.on_device
+        return self.kind.runs_program and not self.on_device
 
 
 class DeviceNeed(Record):

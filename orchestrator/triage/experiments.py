@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from rigci.flows.errors import InputError, NotFoundError
-from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection, StepKind
+from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.secrets import granted_secrets
@@ -114,9 +114,6 @@ def stored_readings(farm: Farm, db: Db, draft: Draft, head: Reading) -> list[Rea
     return [reading for reading in found.values() if not withdrawals.taint(reading.final)]
 
 
-_MANAGED = (StepKind.GTEST, StepKind.PYTEST)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Wish:
     """How a drafted job is to be run."""
@@ -132,7 +129,9 @@ class Wish:
 
 def splits_itself(job: JobDefinition, steps: set[int]) -> bool:
     """Whether these steps choose their tests by `RIGCI_SHARD`, so that the shards must stay."""
-    return not any(job.steps[index].kind in _MANAGED for index in steps if index < len(job.steps))
+    return not any(
+        job.steps[index].kind.traits.lists_tests for index in steps if index < len(job.steps)
+    )
 
 
 def draft_again(db: Db, run: Run, job: Job) -> tuple[Draft, dict[str, Job]]:

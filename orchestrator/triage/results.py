@@ -16,7 +16,7 @@ from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.results import Brief
 from rigci.orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
 
-_ONLY_PREPARE = (StepKind.DEPLOY, StepKind.PULL, StepKind.LOCATE, "upload")
+_ONLY_PREPARE = (*(kind for kind in StepKind if not kind.runs_program), "upload")
 
 
 def hardware_of(attempt: Attempt) -> Hardware:
@@ -149,7 +149,7 @@ class Reading:
     def _process(self, brief: Brief) -> str:
         """Each googletest binary is a process of its own; any other step is taken to be one."""
         steps = self.job.spec.job.steps
-        apart = brief.step < len(steps) and steps[brief.step].kind is StepKind.GTEST
+        apart = brief.step < len(steps) and steps[brief.step].kind.traits.process_per_group
         return brief.group if apart else ""
 
     def _suspect(self, tries: list[Try], attempt: Attempt, lineup: Lineup, place: int) -> Suspect:

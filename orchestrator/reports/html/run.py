@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from rigci.flows.wire.report import AttemptReport, Failure, JobReport, RunReport
+from rigci.flows.wire.spec import StepKind
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Run
@@ -173,12 +174,10 @@ def _arrow(start: Box, end: Box) -> str:
 _MOST_LANES = 80
 
 _PHASES = {
-    "run": "build",
-    "deploy": "deploy",
-    "pull": "deploy",
-    "test": "test",
-    "gtest": "test",
-    "pytest": "test",
+    **{kind.value: "deploy" for kind in StepKind if kind.traits.needs_device},
+    **{
+        kind.value: "test" if kind.runs_tests else "build" for kind in StepKind if kind.runs_program
+    },
 }
 
 _TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)
