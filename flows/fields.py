@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
@@ -61,6 +62,36 @@ Size = Annotated[int, BeforeValidator(_size)]
 Strings = Annotated[tuple[str, ...], BeforeValidator(one_or_more)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
 
-MEMORY_ON_A_FARM = (
-    "memory:// reaches no other process; name a Redis that the server and all workers share"
-)
+IN_MEMORY = "memory://"
+"""The broker of single-process mode."""
+
+
+def is_address(text: str, *schemes: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return valid and not any(map(str.isspace, text))
+
+
+def check_farm_broker(text: str) -> str:
+    """The messages do not repeat the value, since it may hold a password."""
+    if text.startswith("memory:"):
+        raise BadValueError(
+            f"{IN_MEMORY} reaches no other process; "
+            "name a Redis that the server and all workers share"
+        )
+    is_redis = is_address(text, "redis", "rediss") and "#" not in text
+    if not (is_redis and re.fullmatch(r"/?[0-9]*", urlsplit(text).path)):
+        raise BadValueError(
+            "expected redis://[:PASSWORD@]HOST:PORT/NUMBER, with any / ? # %-encoded"
+        )
+    return text
+
+
+def _broker(text: str) -> str:
+    return text if text == IN_MEMORY else check_farm_broker(text)
+
+
+Broker = Annotated[str, AfterValidator(_broker)]

@@ -5,12 +5,19 @@ import re
 import shutil
 from pathlib import Path
 from typing import Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
 from rigci.flows.errors import InputError
-from rigci.flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings
+from rigci.flows.fields import (
+    Broker,
+    ConfigPath,
+    Duration,
+    Size,
+    Strings,
+    check_farm_broker,
+    is_address,
+)
 from rigci.flows.yamlfile import BadValueError, FileModel, load_file
 from rigci.workers.devices.config import DeviceConfig
 
@@ -28,7 +35,7 @@ class Keep(FileModel):
 class WorkerConfig(FileModel):
     name: str
     server: str
-    broker: str = "redis://127.0.0.1:6379/0"
+    broker: Broker = "redis://127.0.0.1:6379/0"
     broker_env: str | None = None
     workdir: ConfigPath = Field(default=Path("scratch"), validate_default=True)
     slots: int = Field(default=1, ge=1, le=1000)
@@ -53,14 +60,11 @@ class WorkerConfig(FileModel):
     @field_validator("server")
     @classmethod
     def _is_http(cls, server: str) -> str:
-        _check_address(server, ("http", "https"), "https://ci.example.org")
+        if not is_address(server, "http", "https"):
+            raise BadValueError(
+                "this is not a valid address; write it as in https://ci.example.org"
+            )
         return server.rstrip("/")
-
-    @field_validator("broker")
-    @classmethod
-    def _is_redis(cls, broker: str) -> str:
-        _check_broker(broker)
-        return broker
 
     @field_validator("link_roots", mode="before")
     @classmethod
@@ -80,9 +84,7 @@ class WorkerConfig(FileModel):
 def load_worker_config(path: Path) -> WorkerConfig:
     """The file's settings, with the broker and the wrapper's program looked up."""
     config = load_file(path, WorkerConfig)
-    if (broker := _broker(config, path)) == "memory://":
-        key = "broker-env" if config.broker_env else "broker"
-        raise InputError(f"{path}: `{key}`: {MEMORY_ON_A_FARM}")
+    broker = _broker(config, path)
     return config.model_copy(update={"broker": broker, "wrapper": _wrapper(config, path)})
 
 
@@ -98,30 +100,12 @@ def _wrapper(config: WorkerConfig, path: Path) -> tuple[str, ...]:
 
 
 def _broker(config: WorkerConfig, path: Path) -> str:
-    if not config.broker_env:
-        return config.broker
-    broker = os.environ.get(config.broker_env, "").strip()
+    variable = config.broker_env
+    broker = os.environ.get(variable, "").strip() if variable else config.broker
+    if not broker:
+        raise InputError(f"{path}: `broker-env` names {variable}, which is not set")
     try:
-        _check_broker(broker)
+        return check_farm_broker(broker)
     except BadValueError as error:
-        cause = f"and {error}" if broker else "which is not set"
-        raise InputError(f"{path}: `broker-env` names {config.broker_env}, {cause}") from None
-    return broker
-
-
-def _check_broker(broker: str) -> None:
-    if broker != "memory://":
-        _check_address(broker, ("redis", "rediss"), "redis://127.0.0.1:6379/0")
-        if not re.fullmatch(r"/?[0-9]*", urlsplit(broker).path):
-            raise BadValueError("this address must end in Redis's database number, as in /0")
-
-
-def _check_address(address: str, schemes: tuple[str, ...], example: str) -> None:
-    try:
-        parts = urlsplit(address)
-        valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or any(map(str.isspace, address)):
-        # The value is not repeated, since it may hold a password.
-        raise BadValueError(f"this is not a valid address; write it as in {example}")
+        source = f"the variable {variable} (`broker-env`)" if variable else "`broker`"
+        raise InputError(f"{path}: {source}: {error}") from None

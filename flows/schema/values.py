@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, WithJsonSchema
 
 from rigci.flows import fields
+from rigci.flows.paths import is_relative
 from rigci.flows.yamlfile import BadValueError, describe
 
 T = TypeVar("T")
@@ -44,9 +45,14 @@ def _not_blank(text: str) -> str:
 
 def _inside(path: str) -> str:
     plain = path.removeprefix("!")
-    if re.match(r"[/\\]|[A-Za-z]:[/\\]|~/", plain) or ".." in re.split(r"[/\\]", plain):
+    if not is_relative(plain):
         raise BadValueError(
             f"{describe(path)} leads out of the job's folder; use a relative path without '..'"
+        )
+    if plain.startswith("~/"):
+        raise BadValueError(
+            f"~ is not expanded in {describe(path)}; "
+            "copy the files into the workspace in a `run` step"
         )
     if re.match(r"\$\{?[A-Za-z_]", plain):
         raise BadValueError(

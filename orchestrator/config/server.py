@@ -11,11 +11,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rigci.flows import patterns
 from rigci.flows.errors import InputError
-from rigci.flows.fields import MEMORY_ON_A_FARM, ConfigPath, Duration, Size, Strings, one_or_more
+from rigci.flows.fields import (
+    IN_MEMORY,
+    Broker,
+    ConfigPath,
+    Duration,
+    Size,
+    Strings,
+    check_farm_broker,
+    one_or_more,
+)
 from rigci.flows.yamlfile import BadValueError, FileModel, load_file
 from rigci.flows.yamltree import Blank
 from rigci.orchestrator.config.forge import (
-    HOST_AND_PORT,
     BaseAddress,
     ForgeConfig,
     LinkRule,
@@ -42,19 +50,6 @@ def _check_listen(text: str) -> str:
     if not (host and port.isdecimal() and int(port) < 65536):
         raise ValueError("expected HOST:PORT, such as 127.0.0.1:8700")
     return text
-
-
-def check_broker(text: str) -> str:
-    redis = rf"rediss?://([^/?#\s]*@)?{HOST_AND_PORT}(/[0-9]*)?(\?\S*)?"
-    if not re.fullmatch(rf"memory://|{redis}", text):
-        raise ValueError("expected redis://[:PASSWORD@]HOST:PORT/NUMBER, with any / ? # %-encoded")
-    return text
-
-
-def check_farm_broker(text: str) -> str:
-    if text.startswith("memory:"):
-        raise ValueError(MEMORY_ON_A_FARM)
-    return check_broker(text)
 
 
 RepoName = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name of letters, digits, '.', '_', '-'")]
@@ -170,7 +165,7 @@ class ServerConfig(FileModel):
     data: ConfigPath = Path("data")
     database: DatabaseUrl | None = None
     database_env: str | None = None
-    broker: Annotated[str, AfterValidator(check_broker)] = "redis://127.0.0.1:6379/0"
+    broker: Broker = "redis://127.0.0.1:6379/0"
     broker_env: str | None = None
     lease: Annotated[Duration, Field(ge=1)] = 60
     limits: LimitsConfig = LimitsConfig()
@@ -222,7 +217,7 @@ def local_config(
             "listen": listen or "127.0.0.1:0",
             "url": None if listen else f"http://{defaults.listen}",
             "data": home,
-            "broker": "memory://",
+            "broker": IN_MEMORY,
             "repos": {name: RepoConfig(clone=str(path)) for name, path in repos.items()},
         }
     )

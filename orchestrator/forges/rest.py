@@ -15,6 +15,7 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from rigci import VERSION
+from rigci.flows.backoff import Backoff
 from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.files.redirects import MOST_REDIRECTS, redirect_within
 from rigci.orchestrator.forges.protocol import (
@@ -33,9 +34,7 @@ TIMEOUT = (5, 30)
 
 CACHED_BYTES = 32_000_000
 
-LIMIT_WAIT = 60
-
-LONGEST_WAIT = 3600
+AFTER_LIMIT = Backoff(first=60, longest=3600)
 
 
 class Transport:
@@ -134,8 +133,8 @@ class Transport:
             return response
         problem = f"{method} {url} answered {status}: {_explanation(response)}"
         if _is_limit(response):
-            wait = _asked_wait(response.headers) or LIMIT_WAIT * 2**self._limits_in_a_row
-            wait = min(wait, LONGEST_WAIT)
+            wait = _asked_wait(response.headers) or AFTER_LIMIT.after(self._limits_in_a_row)
+            wait = min(wait, AFTER_LIMIT.longest)
             self._limits_in_a_row += 1
             self._silent_until = time.monotonic() + wait
             raise ForgeUnavailableError(problem, wait)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from enum import IntEnum
 
+from rigci.flows.backoff import Backoff
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.forges.protocol import (
@@ -101,9 +102,9 @@ log = logging.getLogger(__name__)
 
 POSTS_PER_STEP = 20
 
-LONGEST_OUTAGE_WAIT = 60
+AFTER_OUTAGE = Backoff(first=1, longest=60)
 
-LONGEST_REFUSAL_WAIT = 3600
+AFTER_REFUSAL = Backoff(first=5, longest=3600)
 
 
 class CommentText(Record):
@@ -178,13 +179,13 @@ class Sender:
                 self._send(entry)
                 self._outages = 0
             except ForgeUnavailableError as error:
-                wait = error.wait or min(2**self._outages, LONGEST_OUTAGE_WAIT)
+                wait = error.wait or AFTER_OUTAGE.after(self._outages)
                 self._outages += 1
                 self._silent_until = self._clock() + wait
                 # It goes to the back, in case it is this very post that the forge chokes on.
-                self._postpone(entry, error, wait + min(2**entry.failures, LONGEST_OUTAGE_WAIT))
+                self._postpone(entry, error, wait + AFTER_OUTAGE.after(entry.failures))
             except ForgeRefusedError as error:
-                self._postpone(entry, error, min(5 * 2**entry.failures, LONGEST_REFUSAL_WAIT))
+                self._postpone(entry, error, AFTER_REFUSAL.after(entry.failures))
 
     def _send(self, entry: outbox.Entry) -> None:
         post = Post.model_validate_json(entry.post)

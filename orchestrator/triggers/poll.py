@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 
+from rigci.flows.backoff import Backoff
 from rigci.flows.errors import RigciError
 from rigci.flows.loader import is_flow_path
 from rigci.orchestrator.config.server import RepoConfig
@@ -26,7 +27,7 @@ REFRESHED = 5
 REFRESHED_AT_START = 100
 """The config may have changed, and a webhook may have been taken and never acted on."""
 LOOKS_PER_STEP = 20
-LONGEST_WAIT = 60
+AFTER_FAILURE = Backoff(first=1, longest=60)
 
 
 class Whole(Enum):
@@ -120,7 +121,7 @@ class Watcher:
             trace = not isinstance(error, RigciError)
             log.warning("%s: cannot look at %s: %s", self._repo, what, error, exc_info=trace)
             asked = error.wait if isinstance(error, ForgeUnavailableError) else None
-            errand.due = self._clock() + (asked or min(2**errand.failures, LONGEST_WAIT))
+            errand.due = self._clock() + (asked or AFTER_FAILURE.after(errand.failures))
             errand.failures += 1
             self._errands[place] = errand
 

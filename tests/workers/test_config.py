@@ -37,7 +37,7 @@ def test_a_wrapper_script_is_found_beside_the_file(tmp_path):
         (START + "slot: 2", ":3: .*slots"),
         (START + "slots: 0", ":3: .*slots"),
         (START + "broker: amqp://:password@127.0.0.1", ":3: .*redis://"),
-        (START + "broker: redis://:password@127.0.0.1/rigci", ":3: .*database number"),
+        (START + "broker: redis://:password@127.0.0.1/rigci", ":3: .*/NUMBER"),
         (START + "broker-env: NOT_SET_ANYWHERE", "NOT_SET_ANYWHERE, which is not set"),
         (START + "wrapper: bwrap --unshare-all", ":3: .*list"),
         (START + "wrapper: [./sandbox]", "./sandbox is missing"),

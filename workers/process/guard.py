@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 
 import rigci
+from rigci.flows.backoff import Backoff
 from rigci.workers.process import system
 
 MARK_VARIABLE = "RIGCI_PROCESS_MARKS"
@@ -117,10 +118,9 @@ def _signal(processes: list[psutil.Process], send: Callable[[psutil.Process], No
 def _wait(processes: list[psutil.Process], seconds: float) -> None:
     # Not psutil.wait_procs, which would reap a child and take its exit status.
     end = time.monotonic() + seconds
-    pause = 0.001
+    pauses = iter(Backoff(first=0.001, longest=0.05))
     while any(map(_runs, processes)) and time.monotonic() < end:
-        time.sleep(pause)
-        pause = min(pause * 2, 0.05)
+        time.sleep(next(pauses))
 
 
 _GRACE = 1.0

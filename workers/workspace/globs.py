@@ -281,50 +281,47 @@ class Search:
             raise StoppedError
 
 
-def _parts(pattern: str) -> tuple[str, ...]:
-    if not pattern or not is_relative(pattern):
-        raise InputError(f"the glob {pattern!r} must be a path within the workspace, without `..`")
-    return PurePosixPath(pattern).parts
+def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = False) -> list[str]:
+    """A device's files that match, in order; with `folders`, also all in a folder that does."""
+    found: dict[str, None] = {}
+    for pattern in patterns:
+        parts = _parts(pattern.removeprefix("!"))
+        if pattern.startswith("!"):
+            found = {name: None for name in found if not _covers(parts, name.split("/"))}
+        else:
+            takes = _covers if folders else _matches
+            found |= {name: None for name in files if takes(parts, name.split("/"))}
+    return list(found)
+
+
+def _parts(glob: str) -> tuple[str, ...]:
+    if not glob or not is_relative(glob):
+        raise InputError(f"the glob {glob!r} must be a path within the job's folder, without `..`")
+    return PurePosixPath(glob).parts
 
 
 def _fits(name: str, part: str) -> bool:
     return name == part or fnmatch.fnmatchcase(name, part)
 
 
+def _matches(parts: Sequence[str], names: Sequence[str]) -> bool:
+    return len(names) in _depths(parts, names)
+
+
 def _covers(parts: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether a pattern matches a path, or a folder that holds it."""
-    if not (parts and names):
-        return not parts
-    if parts[0] == "**":
-        return any(_covers(parts[1:], names[skip:]) for skip in range(len(names)))
-    return _fits(names[0], parts[0]) and _covers(parts[1:], names[1:])
+    """Whether a glob matches a path, or a folder that holds it."""
+    return bool(_depths(parts, names))
 
 
-def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = False) -> list[str]:
-    """A device's files that match, in order; with `folders`, also all in a folder that does."""
-    found: dict[str, None] = {}
-    for pattern in patterns:
-        glob = pattern.removeprefix("!")
-        if not glob or not is_relative(glob):
-            raise InputError(
-                f"the glob {glob!r} must be a path within the job's folder on the device, "
-                "without `..`"
-            )
-        excludes = pattern.startswith("!")
-        parts = PurePosixPath(glob).parts + (("**",) if folders or excludes else ())
-        matches = dict.fromkeys(name for name in files if _matches(name.split("/"), parts))
-        if excludes:
-            found = {name: None for name in found if name not in matches}
+def _depths(parts: Sequence[str], names: Sequence[str]) -> Sequence[int]:
+    """Each number of a path's leading names that the glob matches. It never backtracks."""
+    depths: Sequence[int] = [0]
+    # A closing `**` means what is in a folder, so it does not match a file of the folder's name.
+    for part in [*parts, "*"] if parts and parts[-1] == "**" else parts:
+        if part == "**":
+            depths = range(depths[0], len(names) + 1)
         else:
-            found |= matches
-    return list(found)
-
-
-def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:
-    if not parts:
-        return not names
-    if parts[0] == "**":
-        return any(_matches(names[skip:], parts[1:]) for skip in range(len(names) + 1))
-    if not names or not _fits(names[0], parts[0]):
-        return False
-    return _matches(names[1:], parts[1:])
+            depths = [n + 1 for n in depths if n < len(names) and _fits(names[n], part)]
+        if not depths:
+            break
+    return depths

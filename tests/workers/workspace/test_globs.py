@@ -2,7 +2,7 @@ import pytest
 
 from rigci.flows.errors import InputError
 from rigci.workers.agent.uplink import StoppedError
-from rigci.workers.workspace.globs import Reach, Search, expand, files
+from rigci.workers.workspace.globs import Reach, Search, expand, files, select
 
 
 def make(root, *names):
@@ -28,12 +28,21 @@ def found(root, *patterns):
         (["out", "!**/*.so"], ["out/.hidden"]),
         (["out/b.so", "a.so", "*.so"], ["out/b.so", "a.so"]),
         (["x[1] y"], ["x[1] y"]),
-        (["**/config", "nothing/*", "a.so/*"], []),
+        (["**/config", "nothing/*", "a.so/*", "a.so/**"], []),
+        (["a.so", "!a.so/**"], ["a.so"]),
+        (["**/deep", "**/out/**/b.so"], ["out/deep/c.so", "out/b.so"]),
     ],
 )
-def test_patterns(tmp_path, patterns, expected):
-    make(tmp_path, "a.so", "out/b.so", "out/.hidden", "out/deep/c.so", ".git/config", "x[1] y")
+def test_patterns_mean_the_same_in_a_workspace_and_on_a_device(tmp_path, patterns, expected):
+    names = ["a.so", "out/.hidden", "out/b.so", "out/deep/c.so", "x[1] y"]
+    make(tmp_path, *names, ".git/config")
     assert found(tmp_path, *patterns) == expected
+    assert select(names, patterns, folders=True) == expected
+
+
+def test_many_wildcards_do_not_keep_the_matcher_busy():
+    deep = "a/" * 60 + "b"
+    assert select([deep], ["**/a/" * 30 + "b", "!" + "**/a/" * 30 + "c"]) == [deep]
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):
@@ -86,7 +95,7 @@ def test_a_long_search_can_be_stopped_and_a_short_one_ends(tmp_path, monkeypatch
 
 @pytest.mark.parametrize("pattern", ["/etc/*", "../x", "a/../../x", "C:/x", "a\\..\\..\\x", ""])
 def test_a_pattern_may_not_lead_out(tmp_path, pattern):
-    with pytest.raises(InputError, match="within the workspace"):
+    with pytest.raises(InputError, match="within the job's folder"):
         expand(tmp_path, [pattern])
 
 
