@@ -1,4 +1,4 @@
-"""What every part of a server works on: its config, database, files and mirrors."""
+"""What every part of a server works on: its mode, config, database, files and mirrors."""
 
 import threading
 from collections.abc import Callable
@@ -15,10 +15,67 @@ from rigci.orchestrator.store.database import Database
 from rigci.orchestrator.store.migrations import migrate
 
 
+@dataclass(frozen=True, kw_only=True)
+class Mode:
+    """What differs between a farm's server and that of a single-process rigci."""
+
+    workers_join: bool
+    """Workers come and go, so a job waits for one. Otherwise a command starts the only one."""
+    matches_labels: bool
+    """A job goes only to a worker and a device that have the labels that it names."""
+    always_allows_virtual: bool
+    """A virtual device may serve a job whatever the flow says."""
+    guards_forks: bool
+    """A commit that is on no branch or tag is a stranger's. Otherwise all code is the user's."""
+    grants_secrets: bool
+    """Secrets come from the server's config. Otherwise a job reads the user's variables."""
+    keeps_folder_name: bool
+    """A workspace is named as the user's checkout is, and not after the configured repository."""
+    mirrors_branches: bool
+    """A mirror has the branches. Otherwise it has only tested commits, and the runs tell."""
+    follows_forges: bool
+    """It watches repositories, keeps schedules, shows pull requests and sends alerts."""
+    elects_scheduler: bool
+    """Servers share the scope, and elect one to schedule. Otherwise its runs end with it."""
+    serves_others: bool
+    """It always has pages, and answers open requests before it stops."""
+
+
+FARM_MODE = Mode(
+    workers_join=True,
+    matches_labels=True,
+    always_allows_virtual=False,
+    guards_forks=True,
+    grants_secrets=True,
+    keeps_folder_name=False,
+    mirrors_branches=True,
+    follows_forges=True,
+    elects_scheduler=True,
+    serves_others=True,
+)
+LOCAL_MODE = Mode(
+    workers_join=False,
+    matches_labels=False,
+    always_allows_virtual=True,
+    guards_forks=False,
+    grants_secrets=False,
+    keeps_folder_name=True,
+    mirrors_branches=False,
+    follows_forges=False,
+    elects_scheduler=False,
+    serves_others=False,
+)
+
+
+def mode_of(scope: str) -> Mode:
+    return FARM_MODE if scope == FARM else LOCAL_MODE
+
+
 class Farm:
     def __init__(self, config: ServerConfig, scope: str = FARM) -> None:
         self.config = config
         self.scope = scope
+        self.mode = mode_of(scope)
         self.url = (config.url or f"http://{config.listen}").rstrip("/")
         self.lease = timedelta(seconds=config.lease)
         try:
@@ -39,11 +96,6 @@ class Farm:
         self.stopping = threading.Event()
         self._mirrors: dict[str, Mirror] = {}
         self._lock = threading.Lock()
-
-    @property
-    def local(self) -> bool:
-        """Whether this is single-process mode."""
-        return self.scope != FARM
 
     def log(self, attempt_id: int) -> Log:
         return Log(self.config.data / "logs", attempt_id)

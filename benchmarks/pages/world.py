@@ -151,7 +151,8 @@ def _run(
         )
         findings = _results(db, attempt, tests, failing) if soc else Findings()
         ended = {"status": status, "blocking": status is Status.FAILED, "finished": end}
-        jobs.update(db, job.id, stage=Stage.DONE, dirty=False, findings=findings, **ended)
+        done = {"stage": Stage.DONE, "dirty": False, "findings": findings}
+        jobs.move(db, job.id, [job.stage], done | ended)
         if soc and (run.id % 100 == 1 or not age):
             samples = [_sample(n, failing) for n in range(tests)]
             hardware = Hardware(soc, False)

@@ -10,11 +10,12 @@ from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.spec import JobSpec
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment, Limits
+from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.lab.secrets import _is_granted, granted_secrets
-from rigci.orchestrator.model.records import Attempt, Origin
+from rigci.orchestrator.model.records import Attempt, Origin, Phase
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
 
@@ -40,14 +41,15 @@ def held(db: Db, attempt_id: int, worker: str, nonce: str, *, or_reported: bool 
 
 def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
     with farm.write() as db:
-        now = farm.now()
-        fresh = attempts.claim(db, attempt_id, nonce, now, now + farm.lease)
-        attempt = held(db, attempt_id, worker, nonce)
-        job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
-        if fresh:
+        attempt, now = attempts.find(db, attempt_id), farm.now()
+        if attempt and attempt.worker == worker and attempt.phase is Phase.OFFERED:
+            lifecycle.claim(db, attempt, nonce, now, now + farm.lease)
             lab.mark_hearing(db, attempt.scope, worker)
-            jobs.update(db, job.id, status=Status.RUNNING)
-            runs.update(db, run.id, now, status=Status.RUNNING)
+            runs.update(db, attempt.run_id, now, status=Status.RUNNING)
+        else:
+            # The answer to a claim may get lost, and then the same claim comes again.
+            attempt = held(db, attempt_id, worker, nonce)
+        job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
     repo = farm.config.repos.get(run.repo)
     secrets = granted_secrets(farm, run, job)
@@ -63,7 +65,7 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
         shard=attempt.shard,
         shards=job.spec.job.shards,
         device=attempt.device,
-        folder=repo.folder if repo and farm.local else run.repo,
+        folder=repo.folder if repo and farm.mode.keeps_folder_name else run.repo,
         origin=repo.origin if repo else "",
         secrets=secrets,
         withheld_secrets=tuple(name for name in job.spec.job.secrets if name not in secrets),
@@ -80,7 +82,7 @@ def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:
     for job, name in ((spec.job.name, name) for spec in specs for name in spec.job.secrets):
         secret = repo.secrets.get(name) if repo else None
         asks = f"job {job} needs the secret {name}"
-        if farm.local:
+        if not farm.mode.grants_secrets:
             if trusted and not os.environ.get(name):
                 return f"{asks}; a local run takes it from the variable {name}, so set that"
         elif secret is None:
@@ -109,7 +111,7 @@ def append_log(farm: Farm, attempt_id: int, offset: int, data: bytes) -> int:
 
 
 def record_progress(farm: Farm, db: Db, attempt: Attempt, progress: Progress) -> None:
-    attempts.update(db, attempt.id, steps=progress.steps)
+    attempts.show_steps(db, attempt.id, progress.steps)
     runs.update(db, attempt.run_id, farm.now())
 
 
@@ -121,7 +123,7 @@ def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
         if attempt.tries + len(new) > MOST_TRIES:
             raise TooLargeError(f"an attempt may report {MOST_TRIES:,} test results")
         results.add_tries(db, attempt.id, attempt.tries, new)
-        attempts.update(db, attempt.id, tries=attempt.tries + len(new))
+        attempts.count_tries(db, attempt.id, attempt.tries + len(new))
     return attempt.tries + len(new)
 
 
@@ -156,7 +158,9 @@ def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcom
 
 def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> None:
     if outcome.presence and outcome.presence.name == attempt.worker:
-        leases.heartbeat(farm, db, outcome.presence.model_copy(update={"leaving": False}))
+        # Whatever the heartbeat says, it must not lose the attempt that it came with.
+        holding = {"leaving": False, "attempts": (*outcome.presence.attempts, attempt.id)}
+        leases.heartbeat(farm, db, outcome.presence.model_copy(update=holding))
     if outcome.reason == Reason.DEVICE_UNAVAILABLE and attempt.device:
         # Until the next heartbeat, or the shard would go straight back to the same device.
         lab.update_device(db, attempt.scope, attempt.device, healthy=False)
@@ -165,11 +169,7 @@ def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> N
     record_tries(db, attempt, outcome.tries)
     if outcome.artifacts:
         results.add_artifacts(db, attempt.id, outcome.artifacts)
-    ending = outcome.model_dump(include={"status", "reason", "message", "metrics", "summary"})
-    if outcome.status == Status.CANCELLED and not attempt.stopping:
-        ending |= {"status": Status.ERROR, "reason": Reason.WORKER_LOST}
-    attempts.update(db, attempt.id, live=False, steps=outcome.steps, finished=farm.now(), **ending)
-    jobs.wake(db, attempt.job_id)
+    lifecycle.report(db, attempt, outcome, farm.now())
 
 
 def _check(farm: Farm, outcome: Outcome) -> None:

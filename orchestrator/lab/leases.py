@@ -1,15 +1,16 @@
 """Heartbeats, which keep attempts' leases alive, and what happens when they stop."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rigci.flows.errors import ConflictError
-from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.status import Reason
 from rigci.flows.wire.worker import DeviceState, Orders, Presence
+from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.placement import could_serve
-from rigci.orchestrator.lab.queue import entry_for, give_up
-from rigci.orchestrator.model.records import Attempt, Device, Worker
+from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.model.records import Attempt, Device, Phase, Stage, Worker
 from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
@@ -125,7 +126,7 @@ def _went_unclaimed(farm: Farm, db: Db, attempt: Attempt) -> None:
         demand = entry_for(farm, runs.get(db, job.run_id), job, attempt.shard, ()).demand
         hearing = [one for one in workers if one.deaf_since is None]
         if not could_serve(demand, hearing, lab.all_devices(db, scope=farm.scope)):
-            give_up(db, job.id, Reason.NO_WORKER, f"the worker {complaint}")
+            lifecycle.halt(db, job.id, Reason.NO_WORKER, f"the worker {complaint}")
     take_back(farm, db, attempt, shun=[attempt.worker])
 
 
@@ -135,29 +136,26 @@ def lose(farm: Farm, db: Db, attempt: Attempt, message: str) -> None:
     logger.warning(
         "attempt %s of run %s is lost: %s", attempt.id, attempt.run_id, message, extra=about
     )
-    attempts.update(
-        db,
-        attempt.id,
-        live=False,
-        nonce=None,
-        status=Status.ERROR,
-        reason=Reason.WORKER_LOST,
-        message=message,
-        finished=farm.now(),
-    )
+    lifecycle.lose(db, attempt, message, farm.now())
     if attempt.device:
         # Its process may still be running there.
         lab.update_device(db, attempt.scope, attempt.device, unchecked=attempt.id)
-    jobs.wake(db, attempt.job_id)
 
 
 def take_back(farm: Farm, db: Db, attempt: Attempt, shun: Sequence[str] = ()) -> None:
     """Return to the queue a shard of which nothing has run. That is no failed attempt."""
-    attempts.delete(db, attempt.id)
+    lifecycle.take_back(db, attempt)
     farm.log(attempt.id).delete()
     job = jobs.get(db, attempt.job_id)
-    if not job.halt:
+    if job.stage is Stage.ACTIVE and not job.halt:
         lost = [one for one in attempts.of_job(db, job.id) if one.shard == attempt.shard]
         run = runs.get(db, job.run_id)
         queue.add(db, [entry_for(farm, run, job, attempt.shard, lost, tuple(shun))])
-    jobs.wake(db, job.id)
+
+
+def stop_attempts(db: Db, of_halted_jobs: Iterable[Attempt]) -> None:
+    for attempt in of_halted_jobs:
+        if attempt.phase is Phase.OFFERED:
+            lifecycle.take_back(db, attempt)
+        elif attempt.phase is Phase.CLAIMED:
+            lifecycle.stop(db, attempt)

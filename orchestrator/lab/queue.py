@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from rigci.flows.wire.status import Reason
+from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.placement import Capacity, could_serve, explain, is_stalled, place
 from rigci.orchestrator.model.records import Attempt, Demand, Entry, Job, Priority, Purpose, Run
-from rigci.orchestrator.store import attempts, jobs, lab, queue
+from rigci.orchestrator.store import jobs, lab, queue
 from rigci.orchestrator.store.database import Db
 
 # A lower priority counts as having arrived later, so it ages into first place and never starves.
@@ -28,12 +29,12 @@ def entry_for(
     farm: Farm, run: Run, job: Job, shard: int, lost: Sequence[Attempt], shun: tuple[str, ...] = ()
 ) -> Entry:
     """A shard's place in the queue, away from the workers and devices that lost it before."""
-    definition, need = job.spec.job, job.spec.job.device
+    definition, need, mode = job.spec.job, job.spec.job.device, farm.mode
     bad_devices = {one.device for one in lost if one.device and one.reason in _DEVICE_FAULTS}
     bad_workers = {one.worker for one in lost if one.reason not in _DEVICE_FAULTS}
     demand = Demand(
-        labels=() if farm.local else tuple(sorted(definition.runs_on)),
-        fork=run.fork and not farm.local,
+        labels=tuple(sorted(definition.runs_on)) if mode.matches_labels else (),
+        fork=run.fork and mode.guards_forks,
         avoid_workers=tuple(sorted({*bad_workers, *shun})),
     )
     if need:
@@ -42,12 +43,12 @@ def entry_for(
                 "device": True,
                 "soc": need.soc,
                 "serial": need.serial,
-                "device_labels": () if farm.local else tuple(sorted(need.labels)),
-                "allow_virtual": need.allow_virtual or farm.local,
+                "device_labels": tuple(sorted(need.labels)) if mode.matches_labels else (),
+                "allow_virtual": need.allow_virtual or mode.always_allows_virtual,
                 "avoid_devices": tuple(sorted({*bad_devices, *run.avoid})),
             }
         )
-    patience = 0 if farm.local else definition.queue_timeout
+    patience = definition.queue_timeout if mode.workers_join else 0
     if lost and lost[-1].reason in _DEVICE_FAULTS:
         # The last device has just been quarantined: say so now, not in an hour.
         patience = min(patience, CLAIM_TIME.total_seconds(), farm.config.lease)
@@ -85,23 +86,10 @@ def place_entries(farm: Farm, db: Db) -> list[tuple[int, str]]:
         for entry in queue.head(db, farm.scope, demand, room)
     ]
     now, placed = farm.now(), []
-    placements = place(heads, capacity)
-    for placement in placements:
+    until = now + min(farm.lease, CLAIM_TIME)
+    for placement in place(heads, capacity):
         entry, device = placement.entry, placement.device
-        queue.remove(db, entry)
-        attempt_id = attempts.insert(
-            db,
-            job_id=entry.job_id,
-            run_id=entry.run_id,
-            scope=farm.scope,
-            shard=entry.shard,
-            worker=placement.worker.name,
-            device=device.serial if device else None,
-            soc=device.report.soc if device else None,
-            virtual=device.report.virtual if device else False,
-            placed=now,
-            lease_until=now + min(farm.lease, CLAIM_TIME),
-        )
+        attempt_id = lifecycle.offer(db, entry, placement.worker.name, device, now, until)
         if device and device.last_kin != entry.kin:
             lab.update_device(db, farm.scope, device.serial, last_kin=entry.kin)
         placed.append((attempt_id, placement.worker.name))
@@ -132,7 +120,7 @@ def review(farm: Farm, db: Db) -> None:
             continue
         wait = explain(plain, workers, devices)
         for entry in overdue:
-            give_up(db, entry.job_id, wait.reason, f"it needs {wait.words}")
+            lifecycle.halt(db, entry.job_id, wait.reason, f"it needs {wait.words}")
 
 
 def _past_queue_timeout(farm: Farm, db: Db, entries: Sequence[Entry]) -> list[Entry]:
@@ -145,9 +133,3 @@ def _past_queue_timeout(farm: Farm, db: Db, entries: Sequence[Entry]) -> list[En
         for entry in entries
         if (now - (entry.unserved_since or now)).total_seconds() >= timeouts[entry.job_id]
     ]
-
-
-def give_up(db: Db, job_id: int, reason: Reason, message: str) -> None:
-    """The job gets no further attempt, and ends once its running shards have."""
-    queue.remove_job(db, job_id)
-    jobs.wake(db, job_id, halt=reason, message=message)

@@ -32,6 +32,8 @@ class Priority(StrEnum):
 
 
 class Stage(StrEnum):
+    """A job's state."""
+
     HELD = "held"
     """For approval."""
     WAITING = "waiting"
@@ -39,6 +41,15 @@ class Stage(StrEnum):
     ACTIVE = "active"
     """Its shards are queued or running, or triage waits for evidence."""
     DONE = "done"
+
+
+class Phase(StrEnum):
+    """An attempt's state, which follows from its `live` and its `nonce`."""
+
+    OFFERED = "offered"
+    CLAIMED = "claimed"
+    REPORTED = "reported"
+    LOST = "lost"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -166,6 +177,12 @@ class Attempt:
     metrics: dict[str, tuple[float, ...]]
     summary: str
     tries: int
+
+    @property
+    def phase(self) -> Phase:
+        if self.live:
+            return Phase.OFFERED if self.nonce is None else Phase.CLAIMED
+        return Phase.LOST if self.nonce is None else Phase.REPORTED
 
 
 _ALWAYS_IN_A_DEMAND = (

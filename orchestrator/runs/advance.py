@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from rigci.flows.wire.spec import Artifact, Trust
 from rigci.flows.wire.status import Reason, Status, Verdict, worst
-from rigci.orchestrator.farm import Farm
+from rigci.orchestrator import lifecycle
+from rigci.orchestrator.farm import Farm, mode_of
+from rigci.orchestrator.lab.leases import stop_attempts
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import (
-    FARM,
     Attempt,
     Entry,
     Job,
@@ -21,7 +22,7 @@ from rigci.orchestrator.model.records import (
 )
 from rigci.orchestrator.model.triage import Hardware
 from rigci.orchestrator.store import attempts, jobs, lab, queue, results, rollups, runs
-from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
+from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, Db, signal
 
 
 def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
@@ -48,15 +49,15 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
     """What decides a result and is not in the spec."""
     theirs = runs.get(db, earlier.run_id)
     final = attempts.latest_by_shard(attempts.of_job(db, earlier.id)).values()
-    if (earlier.scope == FARM) != (job.scope == FARM) or results.withdrawn(db).taint(final):
+    if mode_of(earlier.scope) is not mode_of(job.scope) or results.withdrawn(db).taint(final):
         return False
     # Artifacts may hold what a secret opened.
     if granted_secrets(farm, theirs, earlier).keys() != granted_secrets(farm, run, job).keys():
         return False
     if job.spec.job.metrics and run.base not in (None, theirs.base, theirs.commit):
         return False
-    if farm.local and job.spec.job.device:
-        # A local run allows virtual devices whatever the flow says.
+    if farm.mode.always_allows_virtual and job.spec.job.device:
+        # The spec does not say which kind of device the earlier job had.
         here = {(d.report.soc, d.report.virtual) for d in lab.all_devices(db, scope=farm.scope)}
         return all((attempt.soc, attempt.virtual) in here for attempt in final)
     return True
@@ -89,27 +90,28 @@ def advance(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]
     elif job.stage == Stage.WAITING:
         return _release(farm, db, run, job)
     else:
-        jobs.update(db, job.id, dirty=False)
+        jobs.mark_seen(db, job.id)
     return []
 
 
 def conclude(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
-    jobs.update(
-        db,
-        job.id,
-        stage=Stage.DONE,
-        dirty=False,
-        status=judgement.status,
-        reason=judgement.reason,
-        message=judgement.message,
-        blocking=judgement.blocking and not job.unstable,
-        usable=judgement.usable,
-        findings=judgement.findings,
-        finished=farm.now(),
-    )
+    lifecycle.end(db, job, judgement, farm.now())
     if job.spec.job.shards > 1 and job.spec.job.artifacts:
         _tell_shards_apart(db, job)
-    jobs.wake_dependants(db, job.id)
+
+
+def fail(farm: Farm, db: Db, job_id: int, message: str) -> None:
+    """End a job that rigci itself cannot deal with. It must not pass, and none of it may go on."""
+    job = jobs.get(db, job_id)
+    if job.stage is Stage.DONE:
+        jobs.mark_seen(db, job.id)
+    else:
+        lifecycle.halt(db, job.id, Reason.INCOMPLETE, message)
+        stop_attempts(db, attempts.of_job(db, job.id))
+        failed = Judgement(status=Status.ERROR, reason=Reason.INCOMPLETE, message=message)
+        conclude(farm, db, job, failed)
+    end_if_done(farm, db, runs.get(db, job.run_id))
+    signal(db, SCHEDULE)
 
 
 def _tell_shards_apart(db: Db, job: Job) -> None:
@@ -147,17 +149,16 @@ def _cancelled(run: Run) -> Judgement:
 def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
     needed = jobs.finished_needs(db, job.id) if job.spec.job.needs else []
     if needed is None:
-        jobs.update(db, job.id, dirty=False)
+        jobs.mark_seen(db, job.id)
         return []
     inherited = _inheritance(db, needed)
     if isinstance(inherited, Judgement):
         conclude(farm, db, job, inherited)
         return []
     job = replace(job, spec=job.spec.model_copy(update={"artifacts": inherited}), queued=farm.now())
-    ready = {"spec": job.spec, "fingerprint": job.spec.fingerprint, "queued": job.queued}
     earlier = jobs.get(db, job.source_id) if job.source_id else earlier_result(farm, db, run, job)
     if earlier and farm.blobs.keep_all(artifacts_of(db, earlier)):
-        jobs.update(db, job.id, source_id=earlier.result_id, **ready)
+        lifecycle.reuse(db, job, earlier)
         passed = Judgement(
             status=Status.PASSED,
             message=f"the result of run {earlier.run_id} stands",
@@ -167,7 +168,7 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
         )
         conclude(farm, db, job, passed)
         return []
-    jobs.update(db, job.id, stage=Stage.ACTIVE, dirty=False, source_id=None, **ready)
+    lifecycle.activate(db, job)
     if job.spec.job.shards > 1:
         jobs.freeze_durations(db, job.id, recorded_durations(db, run, job))
     return [entry_for(farm, run, job, shard, ()) for shard in range(1, job.spec.job.shards + 1)]
@@ -194,7 +195,7 @@ def _inheritance(db: Db, needed: list[Job]) -> tuple[Artifact, ...] | Judgement:
 
 
 def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]:
-    jobs.update(db, job.id, dirty=False)
+    jobs.mark_seen(db, job.id)
     history = attempts.of_job(db, job.id)
     latest = attempts.latest_by_shard(history)
     lost: dict[int, list[Attempt]] = {}
@@ -246,5 +247,4 @@ def _require_selected_tests(db: Db, run: Run, done: list[Job]) -> None:
     if missing and not any(job.blocking for job in testing):
         message = f"no job executed the test {', '.join(missing)}; check the id given to --test"
         for job in testing:
-            failure = {"status": Status.FAILED, "reason": Reason.NO_TESTS, "message": message}
-            jobs.update(db, job.id, blocking=True, usable=False, **failure)
+            lifecycle.overturn(db, job, Reason.NO_TESTS, message)

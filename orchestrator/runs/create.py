@@ -4,12 +4,13 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rigci.flows.errors import ConflictError, InputError
-from rigci.flows.wire.spec import JobSpec, RunOptions, RunRequest
+from rigci.flows.wire.spec import RunOptions, RunRequest
 from rigci.flows.wire.status import Reason, Status
+from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.lab.attempts import missing_secret
-from rigci.orchestrator.model.records import Job, Origin, Purpose, Run, Stage
+from rigci.orchestrator.model.records import Job, Origin, Purpose, Run
 from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target, unstable_jobs
 from rigci.orchestrator.store import jobs, pulls, runs
 from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
@@ -34,15 +35,19 @@ def trigger(farm: Farm, request: RunRequest, actor: str) -> int:
         branch=head.branch,
         tag=head.tag,
         pr=head.pull,
-        fork=not (head.branch or head.tag or farm.local or mirror.is_own(head.commit)),
+        fork=not (head.branch or head.tag or _is_trusted(farm, mirror, head.commit)),
     )
     if request.base:
         target = mirror.resolve(request.base, refs)
-        if not (target.branch or target.tag or farm.local or mirror.is_own(target.commit)):
+        if not (target.branch or target.tag or _is_trusted(farm, mirror, target.commit)):
             raise InputError(f"the base {request.base} is on no branch or tag of {request.repo}")
         origin = against(mirror, origin, target.commit, request.base, target.branch)
     options = RunOptions(**request.model_dump(include=set(RunOptions.model_fields)))
     return start_run(farm, origin, request.flow, options)
+
+
+def _is_trusted(farm: Farm, mirror: Mirror, commit: str) -> bool:
+    return not farm.mode.guards_forks or mirror.is_own(commit)
 
 
 def against(mirror: Mirror, origin: Origin, target: str, name: str, branch: str | None) -> Origin:
@@ -100,24 +105,16 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
     if not draft.specs:
         signal(db, RUN_FINISHED)
         return run_id
-    ids = jobs.insert(db, run_id, [_job_row(farm, draft, spec, held) for spec in draft.specs])
-    for name, earlier in (carried or {}).items():
-        jobs.update(db, ids[name], source_id=earlier.id)
+    lifecycle.create(
+        db,
+        run_id,
+        farm.scope,
+        draft.specs,
+        held=held,
+        unstable=draft.unstable,
+        carried=carried or {},
+    )
     return run_id
-
-
-def _job_row(farm: Farm, draft: Draft, spec: JobSpec, held: bool) -> dict[str, Any]:
-    unstable = spec.job.name in draft.unstable
-    return {
-        "scope": farm.scope,
-        "name": spec.job.name,
-        "spec": spec,
-        "unstable": unstable,
-        "blocking": not unstable,
-        "stage": Stage.HELD if held else Stage.WAITING,
-        "status": Status.AWAITING_APPROVAL if held else Status.QUEUED,
-        "dirty": not held and not spec.job.needs,
-    }
 
 
 def rerun(farm: Farm, run_id: int, actor: str, *, failed_only: bool = False) -> int:
@@ -165,7 +162,7 @@ def approve(farm: Farm, db: Db, repo: str, commit: str, actor: str) -> None:
     now = farm.now()
     pulls.add_approval(db, repo, commit, actor, now)
     for run in runs.unfinished(db, repo=repo, commit=commit, status=Status.AWAITING_APPROVAL):
-        jobs.wake_unfinished(db, run.id, stage=Stage.WAITING, status=Status.QUEUED)
+        lifecycle.approve(db, run.id)
         runs.update(db, run.id, now, status=Status.QUEUED)
 
 

@@ -4,12 +4,11 @@ import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.lab.queue import place_entries, review
-from rigci.orchestrator.model.records import Entry, Job, Judgement, Run
-from rigci.orchestrator.runs.advance import Judge, advance, conclude, end_if_done
+from rigci.orchestrator.model.records import Entry, Job, Run
+from rigci.orchestrator.runs.advance import Judge, advance, end_if_done, fail
 from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
 from rigci.orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
 
@@ -88,11 +87,7 @@ class Scheduler:
         )
         message = f"rigci failed to handle this job ({error!r}); the server's log has more"
         with self._farm.write() as db:
-            queue.remove_job(db, job.id)
-            failed = Judgement(status=Status.ERROR, reason=Reason.INCOMPLETE, message=message)
-            conclude(self._farm, db, job, failed)
-            end_if_done(self._farm, db, runs.get(db, job.run_id))
-            signal(db, SCHEDULE)
+            fail(self._farm, db, job.id, message)
 
     def sweep(self) -> None:
         farm = self._farm

@@ -28,7 +28,7 @@ from rigci.orchestrator.triage import judge
 def add(farm: Farm, app: FastAPI, *, pages: bool) -> list[Duty]:
     """Add their routes to the application, and return their duties."""
     duties = [*judge.duties(farm), *retention.duties(farm, lasting=pages)]
-    if not farm.local:
+    if farm.mode.follows_forges:
         duties += _farm_duties(farm)
     if pages:
         from rigci.orchestrator import web
@@ -64,7 +64,7 @@ class Server:
         self.app.add_api_route("/healthz", self._health, include_in_schema=False)
         duties = [
             *Scheduler(farm, self._dispatcher.send, judge.judge).duties(),
-            *add(farm, self.app, pages=open_to_owner or not farm.local),
+            *add(farm, self.app, pages=open_to_owner or farm.mode.serves_others),
         ]
         host, port = config.address
         listening = bind(host, port)
@@ -85,7 +85,7 @@ class Server:
     def _own_duties(self) -> list[Duty]:
         """What every server does, whether it schedules or not."""
         farm = self.farm
-        if farm.local:
+        if not farm.mode.elects_scheduler:
             return [Duty(name="scopes", step=partial(loops.close_dead_scopes, farm), every=2)]
         duties = [Duty(name="election", step=self._election.stand, every=farm.config.lease / 8)]
         if not farm.database.is_sqlite:
@@ -94,7 +94,7 @@ class Server:
         return duties
 
     def schedules(self) -> bool:
-        return self.farm.local or self._election.leading()
+        return not self.farm.mode.elects_scheduler or self._election.leading()
 
     def token(self, name: str, role: Role) -> str:
         """A token that is not stored, and ends with this process."""
@@ -103,7 +103,7 @@ class Server:
         return token
 
     def start(self) -> None:
-        if self.farm.local:
+        if not self.farm.mode.elects_scheduler:
             self._scope_lock.acquire()
             loops.close_dead_scopes(self.farm)
         self._listener.start()
@@ -115,15 +115,15 @@ class Server:
         self.farm.stopping.set()
         for loop in self._loops:
             loop.stop()
-        self._listener.stop(wait=not self.farm.local)
+        self._listener.stop(wait=self.farm.mode.serves_others)
         self._dispatcher.stop()
         for loop in self._loops:
             loop.join(seconds=5)
         with suppress(DatabaseError):
-            if self.farm.local:
-                loops.close_scope(self.farm, self.farm.scope, self._scope_lock)
-            else:
+            if self.farm.mode.elects_scheduler:
                 self._election.resign()
+            else:
+                loops.close_scope(self.farm, self.farm.scope, self._scope_lock)
         self.farm.close()
 
     def __enter__(self) -> Self:

@@ -1,14 +1,15 @@
-"""Queries about attempts and their leases."""
+"""Queries about attempts and their leases. Only `lifecycle` inserts, moves and deletes them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, select, text
+from sqlalchemy import Executable, Update, bindparam, or_, select, text
 
 from rigci.flows.errors import NotFoundError
-from rigci.flows.wire.status import Status
-from rigci.orchestrator.model.records import Attempt
+from rigci.flows.wire.outcome import StepResult
+from rigci.orchestrator.model.records import Attempt, Phase
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
 
@@ -18,7 +19,12 @@ _ID = bindparam("attempt_id", type_=attempts.c.id.type)
 _GET = select(attempts).where(attempts.c.id == _ID)
 _INSERT = attempts.insert().returning(attempts.c.id)
 _UPDATE = attempts.update().where(attempts.c.id == _ID)
-_CLAIM = _UPDATE.where(attempts.c.nonce.is_(None), LIVE)
+_IN_PHASE = {
+    Phase.OFFERED: attempts.c.live & attempts.c.nonce.is_(None),
+    Phase.CLAIMED: attempts.c.live & attempts.c.nonce.is_not(None),
+    Phase.REPORTED: ~attempts.c.live & attempts.c.nonce.is_not(None),
+    Phase.LOST: ~attempts.c.live & attempts.c.nonce.is_(None),
+}
 _OF_JOB = select(attempts).where(attempts.c.job_id == bindparam("job_id")).order_by(attempts.c.id)
 _LIVE = select(attempts).where(LIVE, attempts.c.scope == bindparam("scope"))
 _OF_WORKER = _LIVE.where(attempts.c.worker == bindparam("worker"))
@@ -46,23 +52,33 @@ def get(db: Db, attempt_id: int) -> Attempt:
     return attempt
 
 
-def update(db: Db, attempt_id: int, **values: Any) -> None:
-    db.execute(_UPDATE, {"attempt_id": attempt_id, **values})
+def move(db: Db, attempt_id: int, phases: tuple[Phase, ...], values: Mapping[str, Any]) -> bool:
+    """Store the values if the attempt is in one of the phases. Returns whether it was."""
+    return db.execute(_move_from(phases), {"attempt_id": attempt_id, **values}).rowcount == 1
 
 
-def claim(db: Db, attempt_id: int, nonce: str, now: datetime, until: datetime) -> bool:
-    """Whether this call took the attempt; of two claims, the database lets one through."""
-    values = {"nonce": nonce, "status": Status.RUNNING, "started": now, "lease_until": until}
-    return db.execute(_CLAIM, {"attempt_id": attempt_id, **values}).rowcount == 1
+@cache
+def _move_from(phases: tuple[Phase, ...]) -> Update:
+    return _UPDATE.where(or_(*(_IN_PHASE[phase] for phase in phases)))
+
+
+def delete(db: Db, attempt_id: int, phases: tuple[Phase, ...]) -> bool:
+    """Delete the attempt if it is in one of the phases. Returns whether it was."""
+    chosen = attempts.c.id == attempt_id, or_(*(_IN_PHASE[phase] for phase in phases))
+    return db.execute(attempts.delete().where(*chosen)).rowcount == 1
+
+
+def show_steps(db: Db, attempt_id: int, steps: Sequence[StepResult]) -> None:
+    db.execute(_UPDATE, {"attempt_id": attempt_id, "steps": steps})
+
+
+def count_tries(db: Db, attempt_id: int, tries: int) -> None:
+    db.execute(_UPDATE, {"attempt_id": attempt_id, "tries": tries})
 
 
 def renew(db: Db, ids: Collection[int], until: datetime) -> None:
     if ids:
         db.execute(_UPDATE, [{"attempt_id": one, "lease_until": until} for one in ids])
-
-
-def delete(db: Db, attempt_id: int) -> None:
-    db.execute(attempts.delete().where(attempts.c.id == attempt_id))
 
 
 def of_job(db: Db, job_id: int) -> list[Attempt]:

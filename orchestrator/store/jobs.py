@@ -1,4 +1,4 @@
-"""Queries about jobs, and which need which."""
+"""Queries about jobs, and which need which. Only `lifecycle` inserts and moves them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Executable, bindparam, select, text
 
 from rigci.flows.errors import NotFoundError
+from rigci.flows.wire.report import Findings
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Job, Stage
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
@@ -14,6 +15,8 @@ from rigci.orchestrator.store.tables.runs import jobs, needs, shard_durations
 _ID = bindparam("job_id", type_=jobs.c.id.type)
 _GET = select(jobs).where(jobs.c.id == _ID)
 _UPDATE = jobs.update().where(jobs.c.id == _ID)
+_FROM_STAGES = jobs.c.stage.in_(bindparam("stages", expanding=True))
+_MOVE = _UPDATE.where(_FROM_STAGES)
 _IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.run_id == bindparam("run_id"))
 _DIRTY = (
     select(jobs)
@@ -43,8 +46,8 @@ def fetch(db: Db, query: Executable, **parameters: object) -> list[Job]:
     return [Job(**row) for row in db.execute(query, parameters).mappings()]
 
 
-def insert(db: Db, run_id: int, rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
-    """Add a run's jobs, linked by the `needs` of their specs. Returns their ids by name."""
+def insert(db: Db, run_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Add a run's jobs, linked by the `needs` of their specs."""
     db.execute(jobs.insert(), [{**row, "run_id": run_id} for row in rows])
     ids = dict(db.execute(_IDS, {"run_id": run_id}).all())
     links = [
@@ -55,7 +58,6 @@ def insert(db: Db, run_id: int, rows: Sequence[Mapping[str, Any]]) -> dict[str, 
     if links:
         db.execute(needs.insert(), links)
     signal(db, SCHEDULE)
-    return ids
 
 
 def get(db: Db, job_id: int) -> Job:
@@ -77,20 +79,31 @@ def of_run(db: Db, run_id: int) -> list[Job]:
     return of_runs(db, [run_id])
 
 
-def update(db: Db, job_id: int, **values: Any) -> None:
-    db.execute(_UPDATE, {"job_id": job_id, **values})
+def move(db: Db, job_id: int, stages: Sequence[Stage], values: Mapping[str, Any]) -> bool:
+    """Store the values if the job is in one of the stages. Returns whether it was."""
+    return db.execute(_MOVE, {"job_id": job_id, "stages": stages, **values}).rowcount == 1
 
 
-def wake(db: Db, job_id: int, **values: Any) -> None:
+def move_of_run(db: Db, run_id: int, stages: Sequence[Stage], values: Mapping[str, Any]) -> None:
+    """Store the values in the run's jobs that are in one of the stages, and wake those."""
+    query = jobs.update().where(jobs.c.run_id == run_id, _FROM_STAGES)
+    db.execute(query.values(dirty=True, **values), {"stages": stages})
+    signal(db, SCHEDULE)
+
+
+def show_findings(db: Db, job_id: int, findings: Findings) -> None:
+    """What is known while triage is still at work."""
+    move(db, job_id, [Stage.ACTIVE], {"findings": findings})
+
+
+def wake(db: Db, job_id: int) -> None:
     """Have the scheduler look at the job again."""
-    update(db, job_id, dirty=True, **values)
+    db.execute(_UPDATE, {"job_id": job_id, "dirty": True})
     signal(db, SCHEDULE)
 
 
-def wake_unfinished(db: Db, run_id: int, **values: Any) -> None:
-    query = jobs.update().where(jobs.c.run_id == run_id, jobs.c.stage != Stage.DONE)
-    db.execute(query.values(dirty=True, **values))
-    signal(db, SCHEDULE)
+def mark_seen(db: Db, job_id: int) -> None:
+    db.execute(_UPDATE, {"job_id": job_id, "dirty": False})
 
 
 def wake_dependants(db: Db, job_id: int) -> None:

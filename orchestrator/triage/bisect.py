@@ -184,7 +184,7 @@ def start(farm: Farm, db: Db, run_id: int) -> None:
         raise ConflictError(f"run {run_id} is one of triage's own; `rigci runs` lists the others")
     if not run.finished:
         raise ConflictError(f"run {run_id} is {run.status}; only a finished run can be bisected")
-    if run.fork and not farm.local:
+    if run.fork and farm.mode.guards_forks:
         raise ConflictError(f"run {run_id} is a fork's, whose earlier commits nobody has approved")
     job, tests = _subject(db, run)
     fresh = Bisection(run_id=run_id, scope=farm.scope, job_id=job.id, tests=tests, marks={})

@@ -7,9 +7,9 @@ from datetime import timedelta
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
 from rigci.flows.wire.status import Reason, Status
-from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
 from rigci.orchestrator.lab.secrets import granted_secrets
-from rigci.orchestrator.model.records import FARM, Job, Origin, Purpose, Run, Stage
+from rigci.orchestrator.model.records import Job, Origin, Purpose, Run, Stage
 from rigci.orchestrator.model.triage import Hardware, Unavailable
 from rigci.orchestrator.runs.advance import artifacts_of
 from rigci.orchestrator.runs.create import create_run, origin_of
@@ -84,7 +84,7 @@ def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> 
     return [
         job
         for job in found
-        if (job.scope == FARM) == (scope == FARM)
+        if mode_of(job.scope) is mode_of(scope)
         and (job.spec.job, job.spec.inputs) == (spec.job, spec.inputs)
         and job.spec.selection == Selection()
         and _had_same_secrets(farm, db, origin, job)
@@ -185,7 +185,7 @@ def start(farm: Farm, db: Db, draft: Draft, wish: Wish, carried: dict[str, Job])
     """A run whose last job fulfils the wish: a new one, or one that another job asked for."""
     spec = _shaped(draft.specs[-1], wish)
     origin = draft.origin
-    key = experiment_key(origin, spec, wish, local=farm.local)
+    key = experiment_key(origin, spec, wish, local=farm.mode is LOCAL_MODE)
     if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared)):
         runs.update(db, shared, farm.now(), key=None)
     # A job that allows virtual devices takes real ones too, and the result must be of one class.

@@ -127,7 +127,9 @@ class Casefile:
         job = self._head.job
         granted = granted_secrets(self._farm, self._run, job)
         return (
-            () if self._farm.local else tuple(s for s in job.spec.job.secrets if s not in granted)
+            tuple(s for s in job.spec.job.secrets if s not in granted)
+            if self._farm.mode.grants_secrets
+            else ()
         )
 
     def _histories(self) -> dict[str, History]:

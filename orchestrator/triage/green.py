@@ -45,7 +45,7 @@ def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
 def trunk(farm: Farm, repo: str) -> tuple[str, str]:
     """The default branch, and its end. A local mirror has no branches, so there the runs tell."""
     branch = farm.repo(repo).default_branch
-    if farm.local:
+    if not farm.mode.mirrors_branches:
         with farm.read() as db:
             if found := listings.local_trunk(db, repo):
                 return found
@@ -57,7 +57,7 @@ def speaks_for_trunk(farm: Farm, db: Db, run: Run) -> bool:
     # A change's own flakes must not become the history that excuses it.
     if run.pr or run.fork or run.replay or run.base not in (None, run.commit):
         return False
-    if farm.local:
+    if not farm.mode.mirrors_branches:
         # A checkout that has no `main` or `master` has no other history to keep apart.
         found = listings.local_trunk(db, run.repo)
         return found is None or found[0] == run.branch

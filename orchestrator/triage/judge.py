@@ -13,7 +13,7 @@ from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.model.records import Attempt, Job, Judgement, Purpose, Run, Stage
 from rigci.orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
-from rigci.orchestrator.runs.advance import conclude, end_if_done
+from rigci.orchestrator.runs.advance import conclude, end_if_done, fail
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.plan import Draft
 from rigci.orchestrator.store import attempts, jobs, results, rollups, runs, triage
@@ -104,15 +104,8 @@ def _give_up(farm: Farm, job_id: int, error: Exception) -> None:
     logger.error("job %s cannot be triaged", job_id, exc_info=error)
     message = f"rigci failed to triage this job ({error!r}); the server's log has more"
     with farm.write() as db:
-        job = jobs.get(db, job_id)
         triage.close(db, job_id)
-        if job.stage is not Stage.DONE:
-            _end(
-                farm,
-                db,
-                job,
-                Judgement(status=Status.ERROR, reason=Reason.INCOMPLETE, message=message),
-            )
+        fail(farm, db, job_id, message)
 
 
 def _end(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
@@ -208,7 +201,7 @@ class _Inquiry:
                 triage.update_request(db, postponed[experiment].id, trouble=late)
         if triage.requests(db, self.job.id) == requests:
             return False
-        jobs.update(db, self.job.id, findings=counts)
+        jobs.show_findings(db, self.job.id, counts)
         runs.update(db, self.run.id, farm.now())
         return self.job.id in triage.due(db, farm.scope, farm.now())
 

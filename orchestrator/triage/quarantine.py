@@ -1,6 +1,7 @@
 """Quarantining a bad device, and taking back what it has said."""
 
-from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.status import Status
+from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.devices import _known
 from rigci.orchestrator.model.records import Stage
@@ -25,11 +26,8 @@ def redo_withdrawn(db: Db, job_id: int) -> None:
         if reason is None or attempt.status is Status.ERROR:
             continue
         message = f"{attempt.device} was quarantined" + (f": {reason}" if reason else "")
-        attempts.update(
-            db, attempt.id, status=Status.ERROR, reason=Reason.DEVICE_FAULT, message=message
-        )
+        lifecycle.withdraw(db, attempt, message)
         triage.close(db, job_id)
-        jobs.wake(db, job_id)
 
 
 def quarantine(farm: Farm, db: Db, serial: str, reason: str, actor: str) -> None:

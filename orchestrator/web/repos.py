@@ -80,7 +80,7 @@ def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
 
 def _history(farm: Farm, repo: str, branch: str, skip: int) -> list[Change]:
     """From git, so that commits on which nothing ran show too."""
-    if farm.local or not branch.isprintable():
+    if not farm.mode.mirrors_branches or not branch.isprintable():
         return []
     options = ["--first-parent", f"-n{COMMITS + 1}", f"--skip={skip}", "-z"]
     try:
@@ -123,7 +123,7 @@ def branches(visit: Visit, repo: str) -> list[str]:
     config = visit.farm.config.repos.get(repo)
     with visit.farm.read() as db:
         recent = listings.branches(db, repo)
-    if config and not visit.farm.local:
+    if config and visit.farm.mode.mirrors_branches:
         return list(dict.fromkeys([config.default_branch, *recent]))
     return sorted(recent, key=lambda name: name not in ("main", "master")) or ["main"]
 

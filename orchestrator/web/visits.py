@@ -120,7 +120,7 @@ class Visit:
         if self.person is None or repo not in self.farm.config.repos:
             return False
         with self.farm.read() as db:
-            return not self.farm.local or bool(lab.all_workers(db, scope=self.farm.scope))
+            return self.farm.mode.workers_join or bool(lab.all_workers(db, scope=self.farm.scope))
 
     def repos(self) -> list[str]:
         """All that they may read: those of the config, and those that only have runs."""

@@ -5,8 +5,9 @@ import pytest
 from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.wire.outcome import Outcome
 from rigci.orchestrator.reports.run import artifact_reports
-from rigci.orchestrator.runs import advance, cancel, create
+from rigci.orchestrator.runs import cancel, create
 from rigci.orchestrator.store import jobs
+from rigci.orchestrator.triage import judge
 from tests.orchestrator.harness import failed, lost_device, passed, phone, ran
 
 CHAIN = """
@@ -211,8 +212,9 @@ def test_a_selected_test_must_execute_somewhere(rig, test, status):
 
 
 def test_a_fault_in_one_job_fails_it_and_spares_the_others(rig, monkeypatch):
-    real = advance.judge
-    monkeypatch.setattr(advance, "judge", lambda *a: 1 / 0 if a[3].name == "lint" else real(*a))
+    real = judge.judge
+    monkeypatch.setattr(judge, "judge", lambda *a: 1 / 0 if a[3].name == "lint" else real(*a))
+    rig.restart_scheduler()
     run = start(rig, CHAIN)
     rig.play(lambda _: ran({"a": "passed"}))
     assert states(rig, run)["lint"] == ("error", "incomplete", True)

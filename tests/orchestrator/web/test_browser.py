@@ -88,7 +88,7 @@ def test_a_live_log_grows_and_moves_on_to_the_next_step(hub, page):
 
     def report(*steps):
         with hub.farm.write() as db:
-            attempts.update(db, assignment.attempt, steps=steps)
+            attempts.show_steps(db, assignment.attempt, steps)
 
     first = StepResult(kind="run", name="configure", status=Status.RUNNING)
     report(first)
