@@ -1,6 +1,7 @@
 """Starting flows for branches and tags that have moved since they were last seen."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -12,7 +13,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import GitError
 from rigci.orchestrator.model.records import Origin, Priority, Purpose
 from rigci.orchestrator.runs.cancel import cancel
-from rigci.orchestrator.runs.create import create_run
+from rigci.orchestrator.runs.create import against, create_run
 from rigci.orchestrator.runs.plan import Draft, draft_or_problem
 from rigci.orchestrator.store import pulls, runs
 
@@ -96,6 +97,12 @@ def _drafts(farm: Farm, repo: str, move: Move) -> Iterator[Draft]:
         tag=move.tag,
         priority=Priority.BRANCH,
     )
+    default = farm.repo(repo).default_branch
+    target = mirror.refs().get(f"refs/heads/{default}") if move.branch else None
+    if target and move.branch != default:
+        # A branch with a history of its own, such as `gh-pages`, has nothing to be compared with.
+        with suppress(InputError):
+            origin = against(mirror, origin, target, default, default)
     try:
         found = mirror.flows(move.new)
         flows, errors = found.flows, found.errors

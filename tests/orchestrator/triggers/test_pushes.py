@@ -72,6 +72,24 @@ def test_branch_tag_and_path_filters(remote):
     assert remote.poll() == ["npu@$(reboot);é"]
 
 
+def test_a_push_to_another_branch_is_judged_against_where_it_left_the_default(remote):
+    fork_point = remote.repo.commit()
+    tip = remote.repo.commit({"later": ""})
+    remote.poll()
+    assert {run.base for run in remote.new} == {None}
+    remote.repo.git("switch", "-qc", "release/1", fork_point)
+    remote.repo.commit({"mine": ""})
+    remote.repo.git("tag", "v1")
+    remote.repo.git("switch", "-q", "--orphan", "release/alone")
+    remote.repo.commit(FLOWS)
+    remote.poll()
+    assert {(run.branch or run.tag, run.base, run.target) for run in remote.new} == {
+        ("release/1", fork_point, tip),
+        ("release/alone", None, None),
+        ("v1", None, None),
+    }
+
+
 def test_a_newer_push_cancels_except_on_the_default_branch(remote):
     remote.poll()
     started = []
