@@ -153,6 +153,7 @@ def _step(step: Step, job: Job) -> StepDefinition:
         env=step.env,
         timeout=step.timeout,
         always=step.always,
+        exhaustive=step.exhaustive,
         on_device=step.on_device,
         shell=step.shell,
         working_directory=step.working_directory,

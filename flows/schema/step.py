@@ -29,7 +29,7 @@ from rigci.flows.yamlfile import BadValueError, FileModel
 COMMAND_KEYS = (*(kind.value for kind in StepKind if kind.traits.takes == "command"), "shell")
 """The keys whose text a shell reads."""
 
-KEYS_OF_ANY_STEP = ("name", "env", "timeout", "always")
+KEYS_OF_ANY_STEP = ("name", "env", "timeout", "always", "exhaustive")
 
 Globs = Annotated[FileGlobs, Field(min_length=1)]
 Format = Annotated[Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap"], OR_EXPRESSION]
@@ -73,6 +73,7 @@ class Step(_KindKeys):
     env: Environment = Field({}, description="Variables for this step.")
     timeout: Duration | None = None
     always: Flag = Field(False, description="Run even after a step has failed.")
+    exhaustive: Flag = Field(False, description="It reports all its errors before it ends.")
     on_device: Flag = Field(False, description="Run in the job's folder on its device.")
     shell: Shell | None = None
     working_directory: Folder | None = None

@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
-from rigci.flows.wire.spec import JobSpec
+from rigci.flows.wire.spec import JobSpec, Selection
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment, Limits
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.edits import edited_words
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.lab.secrets import _is_granted, granted_secrets
-from rigci.orchestrator.model.records import Attempt, Origin, Phase
+from rigci.orchestrator.model.records import Attempt, Origin, Phase, Purpose, Run
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
 
@@ -70,9 +71,20 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
         secrets=secrets,
         withheld_secrets=tuple(name for name in job.spec.job.secrets if name not in secrets),
         durations=durations,
+        experiment=run.purpose is Purpose.EXPERIMENT,
+        # An experiment must get as far as the try whose failure it examines.
+        keep_going=run.purpose is Purpose.EXPERIMENT or run.base is not None,
+        edited=_edited(farm, run, job.spec),
         artifacts_url=f"{farm.url}/jobs/{job.id}/artifacts",
         limits=Limits(log=farm.config.limits.log, artifact=farm.config.limits.artifacts),
     )
+
+
+def _edited(farm: Farm, run: Run, spec: JobSpec) -> tuple[str, ...]:
+    """An experiment has no base, and a person who chooses tests also says how often they run."""
+    if run.base and spec.job.runs_tests and spec.selection == Selection():
+        return edited_words(farm.mirror(run.repo), run.base, run.commit)
+    return ()
 
 
 def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:

@@ -97,7 +97,7 @@ def test_every_job_key_reaches_the_definition():
 def test_every_step_key_reaches_the_definition():
     steps = one_job("""device: {}, steps: [
       {run: a, name: A, env: {X: 3.10}, timeout: 1m, always: true, shell: sh, working-directory: d},
-      {test: b, report: r.xml, format: junit, allow-empty: true, retries: 1},
+      {test: b, report: r.xml, format: junit, allow-empty: true, retries: 1, exhaustive: true},
       {gtest: "*_test", args: --fast, on-device: true, test-timeout: 5s, allow-empty: dsp_*},
       {deploy: [a, b], to: lib},
       {locate: RUNNER, fallback: /opt/runner}]""").steps
@@ -105,7 +105,7 @@ def test_every_step_key_reaches_the_definition():
         {"kind": "run", "name": "A", "command": "a", "env": {"X": "3.10"}, "timeout": 60}
         | {"always": True, "shell": "sh", "working_directory": "d"},
         {"kind": "test", "name": "b", "command": "b", "report": ["r.xml"], "format": "junit"}
-        | {"allow_empty": True, "retries": 1},
+        | {"allow_empty": True, "retries": 1, "exhaustive": True},
         {"kind": "gtest", "name": "gtest *_test", "globs": ["*_test"], "args": ["--fast"]}
         | {"on_device": True, "test_timeout": 5, "allow_empty": ["dsp_*"], "retries": 2},
         {"kind": "deploy", "name": "deploy a b", "globs": ["a", "b"], "to": "lib"},
