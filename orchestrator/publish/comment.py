@@ -84,6 +84,7 @@ def _sections(view: PullView, previews: Sequence[Preview], major: int, minor: in
             for verdict in Verdict
         ),
         markdown.untested_section(runs, minor),
+        _waivable(view, minor),
         _omissions(view, minor),
         _titled("Merge checks", [_bullets(_checks(view.state.checks))]),
         markdown.lost_tests_section(runs, max(minor, major // 4)),
@@ -117,6 +118,23 @@ def _approval(view: PullView) -> str:
             block(f"@rigci approve {view.state.pull.head}"),
             f"An admin of rigci can also run `rigci approve {waiting.id}`. "
             "A new push needs a new approval.",
+        ]
+    )
+
+
+def _waivable(view: PullView, limit: int) -> str:
+    names = [
+        f"{run.flow} / {job.name}"
+        for run, job in digest.jobs(view.runs)
+        if run.status.finished and job.blocking and job.waivable
+    ]
+    if not names:
+        return ""
+    return join(
+        [
+            f"Only what did not run blocks {_some(names[:limit], len(names))}. "
+            "Someone with write permission can accept that, for this commit, with this comment:",
+            block(f"@rigci waive {view.state.pull.head}"),
         ]
     )
 

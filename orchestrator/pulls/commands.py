@@ -21,7 +21,7 @@ HELP = """\
 | `@rigci run FLOW` | runs a flow, whatever its filters | maintainers |
 | `@rigci cancel` | cancels the unfinished runs | maintainers, the author |
 | `@rigci label "NAME"` | adds a label | maintainers; the author, if a merge check asks for it |
-| `@rigci waive SHA` | accepts that this commit leaves jobs out | maintainers |
+| `@rigci waive SHA` | accepts what this commit leaves out or untested | maintainers |
 | `@rigci help` | shows this table | anyone |
 
 A maintainer is anyone with write permission. Start a line with the command."""

@@ -1,4 +1,4 @@
-"""Queries about jobs under triage, their experiments, and bisections."""
+"""Queries about jobs under triage, their experiments, waivers and bisections."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -13,6 +13,7 @@ from rigci.orchestrator.store import runs as run_queries
 from rigci.orchestrator.store.database import Db, signal
 from rigci.orchestrator.store.tables.history import bisections, experiments, inquiries
 from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
+from rigci.orchestrator.store.tables.service import waivers
 
 TRIAGE = "triage"
 """The topic that says that a job awaits its verdicts, or that a bisection was asked for."""
@@ -118,6 +119,16 @@ def drop_requests(db: Db, ids: Collection[int]) -> None:
 def unwanted_runs(db: Db, scope: str) -> list[Run]:
     """Hidden runs that nobody waits for."""
     return run_queries.fetch(db, _UNWANTED.params(scope=scope))
+
+
+def waiver(db: Db, repo: str, commit: str) -> str | None:
+    """Who has accepted that the commit leaves steps untested, or loses tests."""
+    return db.scalars(select(waivers.c.actor).filter_by(repo=repo, commit=commit)).first()
+
+
+def add_waiver(db: Db, repo: str, commit: str, actor: str, now: datetime) -> None:
+    if waiver(db, repo, commit) is None:
+        db.execute(waivers.insert().values(repo=repo, commit=commit, actor=actor, time=now))
 
 
 def find_bisection(db: Db, run_id: int) -> Bisection | None:

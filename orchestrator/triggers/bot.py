@@ -20,7 +20,7 @@ from rigci.orchestrator.reports.markdown import code, join, text
 from rigci.orchestrator.reports.wording import shorten
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.runs.cancel import cancel
-from rigci.orchestrator.store import audit, runs
+from rigci.orchestrator.store import audit, jobs, runs, triage
 from rigci.orchestrator.triggers import pulls
 
 OLDEST_COMMAND = timedelta(days=7)
@@ -124,14 +124,39 @@ class Bot:
             create.approve(self._farm, db, self._repo, self._pull.head, comment.author)
 
     def _waive(self, comment: Comment, sha: str) -> None:
-        commands.check_names_head(sha, self._pull.head, self._earlier_heads)
-        if not self._state.omissions:
-            raise InputError("this commit leaves no job out, and nothing else can be waived")
-        self._update(waiver=Waiver(by=comment.author, omissions=self._state.omissions))
-        subject = f"{self._repo}@{self._pull.head}"
-        jobs = [f"{each.flow} / {job}" for each in self._state.omissions for job in each.jobs]
-        with self._farm.write() as db:
-            audit.record(db, self._farm.now(), comment.author, "waive", subject, ", ".join(jobs))
+        """It covers only the kinds of gap that show, so that none is accepted unseen."""
+        farm, head, omissions = self._farm, self._pull.head, self._state.omissions
+        commands.check_names_head(sha, head, self._earlier_heads)
+        with farm.read() as db:
+            pushed = runs.search(db, repo=self._repo, commit=head, event=Event.PUSH)
+            newest = {(run.flow, run.branch, run.tag): run for run in reversed(pushed)}
+            shown = [*standing_runs(db, self._repo, self._state), *newest.values()]
+            untested = [
+                (run, job)
+                for run in shown
+                for job in jobs.of_run(db, run.id)
+                if job.status.finished and job.blocking and job.findings.waivable
+            ]
+        if not (omissions or untested):
+            raise InputError(
+                "this commit leaves no job out, no step untested and no test lost, "
+                "and nothing else can be waived"
+            )
+        names = [f"{each.flow} / {job}" for each in omissions for job in each.jobs]
+        # A run is judged again by being run again, which has to wait for its end.
+        ended = {run.id for run, _ in untested if run.finished}
+        names += [f"{run.flow} / {job.name}" for run, job in untested if run.finished]
+        if not names:
+            raise InputError(f"run {untested[0][0].id} has not ended; post it again when it has")
+        if omissions:
+            self._update(waiver=Waiver(by=comment.author, omissions=omissions))
+        with farm.write() as db:
+            if ended:
+                triage.add_waiver(db, self._repo, head, comment.author, farm.now())
+            subject, detail = f"{self._repo}@{head}", ", ".join(dict.fromkeys(names))
+            audit.record(db, farm.now(), comment.author, "waive", subject, detail)
+        for run_id in sorted(ended):
+            create.rerun(farm, run_id, comment.author, failed_only=True)
 
     def _rerun(self, comment: Comment, failed: str) -> None:
         chosen = [run for run in self._standing() if run.status.finished]

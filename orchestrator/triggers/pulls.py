@@ -14,7 +14,7 @@ from rigci.orchestrator.pulls.view import standing_runs
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.create import create_run
 from rigci.orchestrator.runs.plan import draft_or_problem
-from rigci.orchestrator.store import pulls, runs
+from rigci.orchestrator.store import pulls, runs, triage
 from rigci.orchestrator.store.database import Db
 
 _MERGE_GROUP = re.compile(rf"{QUEUE_PREFIX}(.+)/pr-(\d{{1,9}})-\w+")
@@ -36,7 +36,7 @@ def look_at_pull(
 
 
 def look_at_merge_group(farm: Farm, repo: str, forge: Forge, branch: str, head: str | None) -> None:
-    """Maintainers have queued all that is in it, so it needs no approval and no waiver."""
+    """Maintainers have queued all that is in it, so it needs no approval and no new waiver."""
     named = _MERGE_GROUP.fullmatch(branch)
     if not named:
         return
@@ -49,7 +49,18 @@ def look_at_merge_group(farm: Farm, repo: str, forge: Forge, branch: str, head: 
         return
     own = {"head": head, "branch": branch, "base_branch": named[1], "fork": False, "open": True}
     state = inspect_flows(farm.mirror(repo), _advance(before, pull.model_copy(update=own)))
+    _carry_waiver(farm, repo, pull.head, state)
     _settle(farm, repo, branch, before, state.model_copy(update={"omissions": ()}))
+
+
+def _carry_waiver(farm: Farm, repo: str, head: str, group: PullState) -> None:
+    """A group holds its pull request, and the groups ahead of it, with what was waived there."""
+    span = f"{group.base or group.pull.head}..{group.pull.head}"
+    ahead = farm.mirror(repo).git("rev-list", "--first-parent", span).split()
+    with farm.write() as db:
+        actors = (triage.waiver(db, repo, commit) for commit in (head, *ahead))
+        if actor := next(filter(None, actors), None):
+            triage.add_waiver(db, repo, group.pull.head, actor, farm.now())
 
 
 def stored(db: Db, repo: str, number: int, queue: str = "") -> PullState | None:

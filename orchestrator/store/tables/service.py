@@ -76,6 +76,15 @@ approvals = Table(
     required("time", Time),
 )
 
+waivers = Table(
+    "waivers",
+    metadata,
+    key("repo", Words),
+    key("commit", Words),
+    required("actor", Words),
+    required("time", Time),
+)
+
 audit = numbered(
     "audit",
     required("time", Time),
