@@ -7,7 +7,9 @@ from celery import Celery
 
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
 from rigci.flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
+from rigci.orchestrator.lab import leases
 from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import lab
 from tests.waiting import free_port, until
 from tests.workers.bench import is_gone
 from tests.workers.pair import Pair
@@ -85,18 +87,36 @@ def test_a_stopped_worker_s_job_is_redone(pair):
 
 
 def test_a_job_that_hangs_in_the_worker_is_given_up_and_redone(tmp_path, monkeypatch):
-    mounted = threading.Event()
-    with Pair(tmp_path, lease="4s") as pair:
+    hangs, mounted = threading.Event(), threading.Event()
+    monkeypatch.setattr("rigci.workers.agent.worker._LONGEST_INTERVAL", 1)
+    # The test moves the server's clock, so no lease runs out because the machine is slow.
+    with Pair(tmp_path, lease="1h") as pair:
+        farm = pair.server.farm
+        real_now = farm.now
+
+        def hang(*_):
+            hangs.set()
+            mounted.wait()
+
+        def known_worker():
+            with farm.read() as db:
+                return lab.find_worker(db, farm.scope, pair.name)
+
         pair.worker()
         pair.callback(mounted.set)
         with monkeypatch.context() as hanging:
-            hanging.setattr(
-                "rigci.workers.job.attempt.Job._fill_workspace", lambda *_: mounted.wait()
-            )
-            hanging.setattr("rigci.workers.job.attempt.STUCK_SECONDS", 0)
+            hanging.setattr("rigci.workers.job.attempt.Job._fill_workspace", hang)
             run = pair.start({"job": {"steps": ["true"], "checkout": False}})
-            until(lambda: [one["reason"] for one in attempts(pair, run)] == ["worker-lost"])
-            assert "stuck in attempt 1" in str(pair.client.run(run)["jobs"][0])
+            until(hangs.is_set)
+            hanging.setattr("rigci.workers.job.attempt.STUCK_SECONDS", 0)
+            until(lambda: known_worker().trouble)
+            farm.now = lambda: real_now() + farm.lease * 0.6
+            until(lambda: known_worker().seen > real_now())
+            farm.now = lambda: real_now() + farm.lease * 1.2
+            with farm.write() as db:
+                leases.expire(farm, db)
+            assert [one["reason"] for one in attempts(pair, run)] == ["worker-lost"]
+            until(lambda: "stuck in attempt 1" in str(pair.client.run(run)["jobs"][0]))
         mounted.set()
         assert pair.client.wait(run, timeout=90)["status"] == "passed"
 
