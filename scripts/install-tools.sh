@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 DEBIAN=(
-  adb bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
+  adb bats bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
   git-lfs libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server systemd
   toybox
 )

@@ -11,9 +11,12 @@ from typing import Self
 
 from rigci.flows.wire.cases import SUBTEST, Case, CaseStatus
 from rigci.workers.results.report import Message, Reading, shorten
-from rigci.workers.results.twins import CAUSE, tell_apart
+from rigci.workers.results.twins import tell_apart
 
 _DIRECTIVE = re.compile(r"(?<![^ ])# ?(skip|todo|xfail)\S*+ ?(.*)", re.IGNORECASE)
+_CAUSE = re.compile(r"(?<![^ ])# ((?:exit=\d+$|TIMEOUT\b|ERROR\b|timeout after \d+ ?s$).*)")
+"""kselftest, KTAP and bats add this to the name of a test only when it fails."""
+_BATS_TIME = re.compile(r" in (\d{1,12})ms$| # in (\d{1,12}) ms$")
 _TIME = re.compile(r"(?:# time=|^ *duration_ms: )(\d{1,12}(?:\.\d{1,20})?)(?:ms)?$")
 _FILE = re.compile(
     r"^ *+(?:file|fileName|location): ['\"]?([^\s'\":]+)(?::(\d{1,9}))?", re.MULTILINE
@@ -58,12 +61,17 @@ class Point:
     @classmethod
     def of(cls, line: re.Match[str]) -> Self:
         text, word, reason = line[3] or "", "", ""
+        milliseconds = None
         if time := _TIME.search(text):
-            text = text[: time.start()]
+            text, milliseconds = text[: time.start()].rstrip(), time[1]
         if directive := _DIRECTIVE.search(text):
             text, word, reason = text[: directive.start()], directive[1].lower(), directive[2]
-        elif cause := CAUSE.search(text):
-            reason = cause[1]
+        elif cause := _CAUSE.search(text):
+            text, reason = text[: cause.start()], cause[1]
+        # bats puts no dash before a name. After one, `in 5ms` is the author's own words.
+        dashed = "-" in line.string[line.start() : line.start(3)]
+        if not dashed and (time := _BATS_TIME.search(text.rstrip())):
+            text, milliseconds = text[: time.start()], time[1] or time[2]
         status = CaseStatus.FAILED if line[1] else CaseStatus.PASSED
         if word in ("skip", "xfail") or (word == "todo" and line[1]):
             status = CaseStatus.SKIPPED
@@ -74,7 +82,7 @@ class Point:
             ok=not line[1],
             directive=word,
             reason=reason.strip(),
-            duration=float(time[1]) / 1000 if time else None,
+            duration=float(milliseconds) / 1000 if milliseconds else None,
         )
 
     @property

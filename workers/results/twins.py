@@ -13,8 +13,6 @@ from dataclasses import replace
 from rigci.flows.wire.cases import SUBTEST, TWIN, Case, CaseStatus, Counts, holder_of
 from rigci.workers.results.report import Origin, Reading
 
-CAUSE = re.compile(r" # ((?:exit=\d+$|TIMEOUT\b|ERROR\b).*)")
-"""kselftest and KTAP add this to the name of a test only when it fails."""
 _BEST_TO_WORST = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 _VARYING = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -26,14 +24,11 @@ class Twins:
     """Names the tests of a command's first run, and finds them again in its later runs."""
 
     def __init__(self, first: Reading) -> None:
-        self._ids: dict[str, str] = {}
-        """Of the tests that have no twin, where the id is more than the name."""
         self._telling: dict[str, int] = {}
         """For each shared name, the part of the origin that tells its twins apart best."""
         self._known: dict[tuple[str, str], list[Case]] = {}
-        shared = _shared(first.cases)
         renamed: dict[int, Case | None] = {}
-        for name, members in _families(first, shared).items():
+        for name, members in _families(first, _shared(first.cases)).items():
             self._telling[name] = max(
                 range(len(Origin._fields)),
                 key=lambda part: len({_label(origin, part) for _, origin in members}),
@@ -48,20 +43,12 @@ class Twins:
                     twin = replace(first.cases[place], id=f"{name}{TWIN}{', '.join(parts)}]")
                     renamed[place] = twin
                     known.append(twin)
-        for case in first.cases:
-            if " # " in case.id and (name := _name(case)) and name not in shared:
-                self._ids[name] = case.id
         self.first = _with(first, renamed)
 
     def recognise(self, later: Reading) -> Reading:
         """A retry may run only some twins. A result that could be another's mends nothing."""
-        names = {*self._telling, *self._ids}
         renamed: dict[int, Case | None] = {}
-        for name, members in _families(later, names).items():
-            if name in self._ids:
-                for place, _ in members:
-                    renamed[place] = replace(later.cases[place], id=self._ids[name])
-                continue
+        for name, members in _families(later, set(self._telling)).items():
             for label, places in self._by_label(name, members).items():
                 cases = [later.cases[place] for place in places]
                 found = _match(self._known.get((name, label), []), cases)
@@ -92,9 +79,7 @@ def worst_of_each(cases: Iterable[Case]) -> dict[str, Case]:
 
 def _name(case: Case) -> str:
     """Empty for a subtest, which goes by the test that holds it."""
-    if SUBTEST in case.id:
-        return ""
-    return CAUSE.sub("", case.id) if " # " in case.id else case.id
+    return "" if SUBTEST in case.id else case.id
 
 
 def _shared(cases: Sequence[Case]) -> set[str]:

@@ -1,11 +1,11 @@
-"""Whose subtests and comments are whose, in each dialect of TAP."""
+"""Names, plans, and whose subtests and comments are whose, in each dialect of TAP."""
 
 import subprocess
 
 import pytest
 
 from tests.programs import need
-from tests.workers.results.samples import case, read, statuses
+from tests.workers.results.samples import ONE_EACH, case, read, statuses
 
 KSELFTEST = """TAP version 13
 1..3
@@ -55,18 +55,96 @@ def failures(log):
     return {case.id: case.message for case in reading.cases if case.status == "failed"}
 
 
+def test_tap_directives_and_names():
+    reading = read(
+        "1..6\nok\nok 2 a \\# skip b\nok 3 - c # SKIP no DSP\nnot ok 4 - d # TODO\n"
+        "ok 5 - e # time=20ms\nnot ok 6 - f # skip\n"
+    )
+    assert statuses(reading) == {
+        "test 1": "passed",
+        "a # skip b": "passed",
+        "c": "skipped",
+        "d": "skipped",
+        "e": "passed",
+        "f": "skipped",
+    }
+    assert (case(reading, "c").message, case(reading, "e").duration) == ("no DSP", 0.02)
+
+
+def test_tap_diagnostics_are_not_results():
+    yaml = "  ---\n  at:\n    file: a.js\n    line: 8\n  out: |\n    not ok 9\n  ...\n"
+    reading = read(f"not ok 1 - a\n{yaml}ok 2 - b\n{yaml}1..2\n")
+    assert (reading.counts, reading.complete) == (ONE_EACH, True)
+    assert (reading.cases[0].file, reading.cases[0].line) == ("a.js", 8)
+
+
+def test_tap_subtest_fails_a_parent_that_prints_a_pass():
+    reading = read("# Subtest: a\n    not ok 1 - inner\n    1..1\nok 1 - a\nok 2 - b\n1..2\n")
+    assert statuses(reading) == {"a": "failed", "a [subtest: inner]": "failed", "b": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("ok 1\n", "no plan"),
+        ("1..2\nok 1\n", "the plan is 2"),
+        ("1..1\nok 1\nok 2\n", "the plan is 1"),
+        ("1..3\nok 1\nok 2\nok 2\n", "not numbered"),
+        ("1..1\nok 1\nBail out! no device\n", "no device"),
+        ("1..1\nok 1\n1..4\n", "the plan is 4"),
+    ],
+)
+def test_incomplete_tap(text, problem):
+    reading = read(text)
+    assert not reading.complete
+    assert problem in reading.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "message", "duration"),
+    [
+        ("not ok 1 maps # exit=1", "exit=1", None),
+        ("not ok 1 maps # TIMEOUT 45 seconds", "TIMEOUT 45 seconds", None),
+        ("not ok 1 - maps # ERROR no memory", "ERROR no memory", None),
+        ("not ok 1 maps # exit=1 # time=5ms", "exit=1", 0.005),
+        ("ok 1 maps in 5ms", "", 0.005),
+        ("ok 1 maps # in 5 ms", "", 0.005),
+        ("ok 1 maps in 5ms # skip no DSP", "no DSP", 0.005),
+        ("not ok 1 maps in 1005ms # timeout after 1s", "timeout after 1s", 1.005),
+        ("not ok 1 maps # in 1005 ms # timeout after 1 s", "timeout after 1 s", 1.005),
+    ],
+)
+def test_an_id_holds_no_outcome_and_no_time(line, message, duration):
+    (found,) = read(f"1..1\n{line}\n").cases
+    assert (found.id, found.message, found.duration) == ("maps", message, duration)
+
+
+def test_a_time_that_the_author_wrote_stays_in_the_id():
+    log = "1..3\nok 1 - answers in 5ms\nok 2 boots in 9ms in 3ms\nok 3 re-reads in 2ms\n"
+    assert list(statuses(read(log))) == ["answers in 5ms", "boots in 9ms", "re-reads"]
+
+
+@pytest.mark.parametrize("formatter", ["tap", "tap13"])
+def test_real_bats_with_timing(tmp_path, formatter):
+    tests = '@test "adds" { true; }\n@test "maps" { false; }\n@test "runs" { skip; }\n'
+    (tmp_path / "t.bats").write_text(tests)
+    argv = [need("bats"), "--timing", "--formatter", formatter, tmp_path / "t.bats"]
+    reading = read(subprocess.run(argv, stdout=subprocess.PIPE, check=False).stdout)
+    assert statuses(reading) == {"adds": "passed", "maps": "failed", "runs": "skipped"}
+
+
 def test_kselftest():
     assert failures(KSELFTEST) == {
-        "selftests: mm: map # exit=1": "a subtest failed\nexit=1",
-        "selftests: mm: map # exit=1 [subtest: small]": "small: EINVAL",
-        "selftests: mm: map # exit=1 [subtest: shared]": "shared: EPERM",
-        "selftests: mm: swap.sh # exit=2": "exit=2\nno swap device",
+        "selftests: mm: map": "a subtest failed\nexit=1",
+        "selftests: mm: map [subtest: small]": "small: EINVAL",
+        "selftests: mm: map [subtest: shared]": "shared: EPERM",
+        "selftests: mm: swap.sh": "exit=2\nno swap device",
     }
 
 
 def test_a_program_that_dies_after_a_failed_subtest_has_a_failure_of_its_own():
     died = KSELFTEST.replace("# not ok 3 shared\n", "# Aborted\n")
-    message = failures(died)["selftests: mm: map # exit=1"]
+    message = failures(died)["selftests: mm: map"]
     assert message.endswith("1 of its subtests printed no result\nshared: EPERM\nAborted")
 
 

@@ -95,4 +95,5 @@ def test_a_pass_that_may_be_another_twins_mends_nothing(retry, seen):
 
 def test_a_kselftest_program_that_passes_its_retry_is_the_same_test():
     twins = Twins(read("1..1\nnot ok 1 a # exit=1\n"))
-    assert statuses(twins.recognise(read("1..1\nok 1 a\n"))) == {"a # exit=1": "passed"}
+    assert statuses(twins.first) == {"a": "failed"}
+    assert statuses(twins.recognise(read("1..1\nok 1 a\n"))) == {"a": "passed"}

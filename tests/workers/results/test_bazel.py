@@ -52,51 +52,6 @@ def test_bazel_build_failure_beside_passing_tests():
     assert reading.problems == ("Bazel's build did not complete",)
 
 
-def test_tap_directives_and_names():
-    reading = read(
-        "1..6\nok\nok 2 a \\# skip b\nok 3 - c # SKIP no DSP\nnot ok 4 - d # TODO\n"
-        "ok 5 - e # time=20ms\nnot ok 6 - f # skip\n"
-    )
-    assert statuses(reading) == {
-        "test 1": "passed",
-        "a # skip b": "passed",
-        "c": "skipped",
-        "d": "skipped",
-        "e": "passed",
-        "f": "skipped",
-    }
-    assert (case(reading, "c").message, case(reading, "e").duration) == ("no DSP", 0.02)
-
-
-def test_tap_diagnostics_are_not_results():
-    yaml = "  ---\n  at:\n    file: a.js\n    line: 8\n  out: |\n    not ok 9\n  ...\n"
-    reading = read(f"not ok 1 - a\n{yaml}ok 2 - b\n{yaml}1..2\n")
-    assert (reading.counts, reading.complete) == (ONE_EACH, True)
-    assert (reading.cases[0].file, reading.cases[0].line) == ("a.js", 8)
-
-
-def test_tap_subtest_fails_a_parent_that_prints_a_pass():
-    reading = read("# Subtest: a\n    not ok 1 - inner\n    1..1\nok 1 - a\nok 2 - b\n1..2\n")
-    assert statuses(reading) == {"a": "failed", "a [subtest: inner]": "failed", "b": "passed"}
-
-
-@pytest.mark.parametrize(
-    ("text", "problem"),
-    [
-        ("ok 1\n", "no plan"),
-        ("1..2\nok 1\n", "the plan is 2"),
-        ("1..1\nok 1\nok 2\n", "the plan is 1"),
-        ("1..3\nok 1\nok 2\nok 2\n", "not numbered"),
-        ("1..1\nok 1\nBail out! no device\n", "no device"),
-        ("1..1\nok 1\n1..4\n", "the plan is 4"),
-    ],
-)
-def test_incomplete_tap(text, problem):
-    reading = read(text)
-    assert not reading.complete
-    assert problem in reading.problems[0]
-
-
 def test_bazel_build_errors_beside_passing_tests_are_not_green():
     reading = read(
         "//a:a_test   PASSED in 0.1s\n\nExecuted 1 out of 1 test: 1 test passes.\n"
