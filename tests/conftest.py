@@ -1,10 +1,12 @@
+import importlib
 import os
+import pkgutil
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
+import rigci
 from tests.repos import Repo
 
 settings.register_profile(
@@ -16,13 +18,20 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-# Hypothesis also draws the constants of whichever modules are loaded, which varies between runs.
-providers._get_local_constants = providers.Constants
 
 
 def pytest_configure():
     # A suite started in the background ignores Ctrl-C, and its processes would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # Hypothesis also draws the constants of whichever modules are loaded. Under xdist that would
+    # depend on which tests a process happened to get before, so there it sees them all.
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        for module in pkgutil.walk_packages(rigci.__path__, "rigci."):
+            if not module.name.endswith(("__main__", "migrations.env", "rigci_pytest_plugin")):
+                importlib.import_module(module.name)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,6 +43,8 @@ def own_environment(tmp_path_factory):
         patch.setenv("RIGCI_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("ADB_MDNS", "0")
+        # A pytest that a test starts would spend a second on this environment's plugins.
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "Test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
@@ -53,9 +64,25 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def postgres_schema(postgres):
+    from tests.databases import migrated
+
+    return migrated(postgres.new_database())
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request):
-    """A new, empty database of each kind; None is the SQLite file in the data folder."""
-    return (
-        request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
-    )
+    """A database of each kind with no rows; None is the SQLite file in the data folder."""
+    if request.param == "sqlite":
+        return None
+    schema = request.getfixturevalue("postgres_schema")
+    return request.getfixturevalue("postgres").new_database(like=schema)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def unmigrated_url(request):
+    """The same, with no tables either."""
+    if request.param == "sqlite":
+        return None
+    return request.getfixturevalue("postgres").new_database()

@@ -66,10 +66,11 @@ class Postgres:
         self.stop()
         self.start()
 
-    def new_database(self):
-        name = next(self.names)
+    def new_database(self, like="template1"):
+        """`like` is the name or address of a database to copy."""
+        name, template = next(self.names), like.rpartition("/")[2]
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def __enter__(self):

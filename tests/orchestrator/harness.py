@@ -10,6 +10,7 @@ import hashlib
 from datetime import UTC, datetime, timedelta
 
 from rigci import VERSION
+from rigci.flows.aging import DOUBTED_DAYS
 from rigci.flows.wire.cases import Case, CaseStatus, Try
 from rigci.flows.wire.outcome import Outcome, StepResult, TryBatch
 from rigci.flows.wire.spec import Artifact, RunRequest
@@ -20,11 +21,13 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.lab.attempts import claim, finish
+from rigci.orchestrator.operations.duties import ages_of
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.runs.scheduler import Scheduler
 from rigci.orchestrator.store import attempts, jobs
 from rigci.orchestrator.triage import judge
+from tests.databases import copy_schema
 from tests.repos import Repo
 
 
@@ -76,6 +79,8 @@ class Rig:
         self.sent = []
         self.duties = [lambda: judge.step(self.farm)]
         """More steps for `settle` to take."""
+        if database is None:
+            copy_schema(self.config.data)
         self.farm = Farm(self.config)
         self.farm.now = lambda: self.time
         self.restart_scheduler()
@@ -124,6 +129,14 @@ class Rig:
                 self.beat(name)
             self.scheduler.sweep()
             self.settle()
+
+    def live_through(self, days):
+        """Retention doubts a leap, so the last days pass hour by hour, as for a running server."""
+        end = self.time + timedelta(days=days)
+        self.time = max(self.time, end - timedelta(days=DOUBTED_DAYS + 3))
+        while self.time < end:
+            self.time += timedelta(hours=2)
+            ages_of(self.farm)
 
     def live(self):
         with self.farm.read() as db:

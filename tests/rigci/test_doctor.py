@@ -80,8 +80,8 @@ def only(found, check, words):
     assert words in found[check]
 
 
-def test_a_sound_server(doctor, server, database_url):
-    assert doctor(server | ({"database": database_url} if database_url else {})) == {}
+def test_a_sound_server(doctor, server, unmigrated_url):
+    assert doctor(server | ({"database": unmigrated_url} if unmigrated_url else {})) == {}
 
 
 def test_what_is_wrong_with_a_server(doctor, server, broker):

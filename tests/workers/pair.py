@@ -10,6 +10,7 @@ from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.server import Server
 from rigci.workers.agent.worker import Worker
 from rigci.workers.config import WorkerConfig
+from tests.databases import copy_schema
 from tests.proxy import Proxy
 from tests.repos import Repo
 
@@ -25,6 +26,7 @@ class Pair(contextlib.ExitStack):
         settings = {"listen": "127.0.0.1:0", "repos": repos, **settings}
         (folder / "server.yml").write_text(json.dumps(settings))
         config = load_config(folder / "server.yml").model_copy(update={"broker": "memory://"})
+        copy_schema(config.data)
         self.server = self.enter_context(Server(config))
         self.client = Client(self.server.url, self.server.token("admin", Role.ADMIN))
         self.callback(self.client.close)

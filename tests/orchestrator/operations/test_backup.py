@@ -199,12 +199,12 @@ def test_restore_overwrites_nothing(saved, tmp_path, rigci):
 
 
 def test_a_restore_whose_commit_fails_can_be_repeated(
-    saved, tmp_path, rigci, database_url, monkeypatch
+    saved, tmp_path, rigci, unmigrated_url, monkeypatch
 ):
     def refuse(_):
         raise DatabaseError("the database is full")
 
-    config = config_in(tmp_path, database_url)
+    config = config_in(tmp_path, unmigrated_url)
     with monkeypatch.context() as patch:
         patch.setattr("sqlalchemy.Connection.commit", refuse)
         patch.setattr(dump, "schema_of", lambda _: None)

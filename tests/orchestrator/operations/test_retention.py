@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import func, select
 
-from rigci.flows.aging import DOUBTED_DAYS
 from rigci.flows.errors import NotFoundError
 from rigci.orchestrator.config.server import DAY
 from rigci.orchestrator.files.blobs import Upload
@@ -25,17 +24,8 @@ GOOD = {"t": passes}
 LONG_LOG = b"a line\n" * 200_000
 
 
-def live_through(rig, days):
-    """The last days pass hour by hour, as they do for a server that runs."""
-    end = rig.time + timedelta(days=days)
-    rig.time = max(rig.time, end - timedelta(days=DOUBTED_DAYS + 3))
-    while rig.time < end:
-        rig.time += timedelta(hours=2)
-        duties.ages_of(rig.farm)
-
-
 def sweep_after(rig, days):
-    live_through(rig, days)
+    rig.live_through(days)
     return retention.sweep(rig.farm, seconds=600)
 
 
@@ -168,7 +158,7 @@ def test_a_half_deleted_run_is_no_evidence_and_is_not_reused(any_project, any_ri
     rig, tests = any_rig, {"broken": fails(), "b": passes, "c": passes}
     base = any_project.commit(tests, REUSED)
     any_project.run()
-    live_through(rig, 400)
+    rig.live_through(400)
     retention.sweep(rig.farm, seconds=0)
     assert (count(rig, runs), count(rig, results)) == (1, 4)
 
@@ -218,7 +208,7 @@ def test_a_mirror_keeps_the_commits_of_kept_runs_and_drops_the_rest(project, rig
 def test_the_duty_sweeps_once_an_hour_and_not_during_a_backup(project, rig):
     project.commit(GOOD, HOST)
     project.run()
-    live_through(rig, 400)
+    rig.live_through(400)
     (duty,) = duties.duties(rig.farm, lasting=True)
     duty.step()
     duty.step()

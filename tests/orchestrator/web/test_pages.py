@@ -3,7 +3,6 @@
 import html
 import re
 import xml.etree.ElementTree as ElementTree
-from datetime import timedelta
 from urllib.parse import urljoin
 
 import pytest
@@ -285,7 +284,7 @@ def test_pages_say_what_retention_has_deleted(rig):
     rig.worker("w")
     run = rig.trigger()
     finish_tests(rig, rig.claim(), ["Relu.Clamps"])
-    rig.time += timedelta(days=100)
+    rig.live_through(days=100)
     assert sweep(rig.farm, seconds=60)["logs"] == 1
     with serving(rig.farm) as site:
         user = site.visitor("user")
@@ -293,7 +292,7 @@ def test_pages_say_what_retention_has_deleted(rig):
         assert "This log is no longer kept: it was older" in text
         assert not re.search("First error|Download|No output|searched", text)
         with rig.farm.write() as db:
-            assert expiry.retire_runs(db, rig.time) == [run]
+            assert expiry.retire_runs(db, [run]) == [run]
         assert 'href="/repos/"' not in user.html("/")
 
 
