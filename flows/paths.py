@@ -1,15 +1,5 @@
 """Rules about places that the server, workers and the command must all agree on."""
 
-GIT_LOCATIONS = (
-    "GIT_DIR",
-    "GIT_COMMON_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-)
-"""Git sets these for hooks, and they would point every git command at the user's repository."""
-
 
 def is_relative(path: str) -> bool:
     """Whether a path stays under the folder that it is joined to, on any system."""

@@ -1,9 +1,8 @@
-"""The user's git checkout, which is only ever read, and snapshots of it in a mirror."""
+"""The user's git checkout, which is only ever read: its flows, and snapshots of it in a mirror."""
 
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,39 +10,27 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from rigci.flows.errors import InputError, NotFoundError, RigciError
-from rigci.flows.paths import GIT_LOCATIONS
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.git import GitError, run_git
+from rigci.flows.loader import FLOW_FOLDER, SUFFIXES, Flow, load_flow, load_flows
+from rigci.flows.yamltree import MAX_FILE_SIZE
 from rigci.orchestrator.reports.wording import printable
 from rigci.output import note
 
-# Each of these could otherwise write in the user's .git.
-_SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false")
-
-_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 
 
-class GitError(InputError):
-    """Git refused, in its own words."""
+class CheckoutError(InputError):
+    """Git refused something in the user's own repository, which is theirs to mend."""
 
 
 def git(
     folder: Path, *args: str, env: Mapping[str, str] | None = None, stdin: bytes | IO[bytes] = b""
 ) -> bytes:
-    inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
     try:
-        done = subprocess.run(
-            ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
-            cwd=folder,
-            env={**inherited, **_VARIABLES, **(env or {})},
-            input=stdin if isinstance(stdin, bytes) else None,
-            stdin=None if isinstance(stdin, bytes) else stdin,
-            capture_output=True,
-        )
-    except FileNotFoundError as error:
-        raise RigciError(f"cannot run git in {folder}; check that git is installed") from error
-    if done.returncode:
-        raise GitError(f"git says: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+        return run_git(*args, cwd=folder, env={**_VARIABLES, **(env or {})}, stdin=stdin)
+    except GitError as error:
+        raise CheckoutError(f"git says: {error}") from None
 
 
 def line(output: bytes) -> str:
@@ -51,14 +38,14 @@ def line(output: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Checkout:
+class LocalCheckout:
     root: Path
     common: Path
     """The .git folder that all of the repository's worktrees share."""
     index: Path
 
     @classmethod
-    def find(cls, folder: Path) -> "Checkout":
+    def find(cls, folder: Path) -> "LocalCheckout":
         """The checkout that holds `folder`."""
         asked = (
             "--show-object-format",
@@ -69,7 +56,7 @@ class Checkout:
         )
         try:
             hashing, *answers = line(git(folder, "rev-parse", *asked)).split("\n")
-        except GitError as error:
+        except CheckoutError as error:
             if "not a git repository" not in str(error):
                 raise
             raise InputError(
@@ -126,9 +113,55 @@ class Checkout:
     def _commit(self, ref: str) -> str | None:
         try:
             found = git(self.root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        except GitError:
+        except CheckoutError:
             return None
         return line(found)
+
+
+@dataclass(frozen=True)
+class LocalFlow:
+    flow: Flow
+    files: dict[str, Path | None]
+    """What a snapshot must hold or lack for this flow to be in it, even if git ignores it."""
+
+
+def find_flow(checkout: LocalCheckout, name_or_path: str | None) -> LocalFlow:
+    folder = checkout.root / FLOW_FOLDER
+    files = {
+        f"{FLOW_FOLDER}/{file.name}": file
+        for file in (folder.iterdir() if folder.is_dir() else ())
+        if file.suffix in SUFFIXES and file.is_file()
+    }
+    known = load_flows({path: _read(file) for path, file in files.items()})
+
+    if not name_or_path:
+        names = ", ".join([*known.flows, *known.errors]) or "none yet; see `rigci init`"
+        raise InputError(f"name the flow to run; {checkout.root.name} has: {names}")
+    given = Path(name_or_path)
+    looks_like_path = given.suffix in SUFFIXES or len(given.parts) > 1
+    if name_or_path in known.flows or not (looks_like_path and given.exists()):
+        if looks_like_path and name_or_path not in (*files, *known.flows) and given.parent.name:
+            raise NotFoundError(f"there is no file {name_or_path}")
+        flow = known.find(name_or_path)
+        path = known.paths[flow.name]
+        return LocalFlow(flow, {path: files[path].resolve()})
+
+    flow = load_flow(_read(given), name_or_path)
+    # A file from elsewhere takes the place of the repository's flow of that name.
+    replaced: dict[str, Path | None] = {}
+    if flow.name in known.paths:
+        replaced[known.paths[flow.name]] = None
+    name = given.name if given.suffix in SUFFIXES else f"{given.stem}.yml"
+    return LocalFlow(flow, replaced | {f"{FLOW_FOLDER}/{name}": given.resolve()})
+
+
+def _read(file: Path) -> bytes:
+    """One byte past the limit is enough for the loader to refuse a file."""
+    try:
+        with file.open("rb") as stream:
+            return stream.read(MAX_FILE_SIZE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the flow {file}: {error.strerror}") from error
 
 
 TITLE = "Uncommitted changes"
@@ -138,7 +171,9 @@ _LIST_TAGS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
 _REFETCH = "get them with `git fetch --refetch --no-filter`"
 
 
-def copy_commit(checkout: Checkout, mirror: Path, commit: str, *, or_alone: bool = False) -> None:
+def copy_commit(
+    checkout: LocalCheckout, mirror: Path, commit: str, *, or_alone: bool = False
+) -> None:
     """Copy a commit and its history; with `or_alone`, without it if a partial clone lacks that."""
     # A shallow mirror follows a checkout that has been deepened since.
     whole = "--unshallow" if (mirror / "shallow").exists() else "--update-shallow"
@@ -146,7 +181,7 @@ def copy_commit(checkout: Checkout, mirror: Path, commit: str, *, or_alone: bool
         try:
             _fetch(checkout, mirror, f"+{commit}:refs/local/{commit}", depth)
             return
-        except GitError:
+        except CheckoutError:
             if not checkout.is_partial():
                 raise
     raise InputError(
@@ -156,7 +191,7 @@ def copy_commit(checkout: Checkout, mirror: Path, commit: str, *, or_alone: bool
 
 
 def snapshot(
-    checkout: Checkout, mirror: Path, *, replace: Mapping[str, Path | None], without: Path
+    checkout: LocalCheckout, mirror: Path, *, replace: Mapping[str, Path | None], without: Path
 ) -> str:
     """A commit in the mirror that holds the working tree: HEAD itself, if nothing differs.
 
@@ -193,17 +228,17 @@ def drop_other_tags(mirror: Path, listing: bytes) -> dict[bytes, bytes]:
     return {ref: sha for sha, ref in (tag.split(b" ") for tag in wanted - held)}
 
 
-def _copy_tags(checkout: Checkout, mirror: Path) -> None:
+def _copy_tags(checkout: LocalCheckout, mirror: Path) -> None:
     if drop_other_tags(mirror, git(checkout.root, *_LIST_TAGS)):
         try:
             _fetch(checkout, mirror, "+refs/tags/*:refs/tags/*", "--update-shallow")
-        except GitError:
+        except CheckoutError:
             if not checkout.is_partial():
                 raise
             note(f"warning: tags are left out, as this partial clone lacks their files; {_REFETCH}")
 
 
-def _fetch(checkout: Checkout, mirror: Path, refspec: str, depth: str) -> None:
+def _fetch(checkout: LocalCheckout, mirror: Path, refspec: str, depth: str) -> None:
     git(
         mirror,
         *("-c", "protocol.version=2", "-c", "protocol.file.allow=always", "fetch", "--quiet"),
@@ -213,7 +248,7 @@ def _fetch(checkout: Checkout, mirror: Path, refspec: str, depth: str) -> None:
     )
 
 
-def _copy_staged(checkout: Checkout, mirror: Path, head: str | None) -> None:
+def _copy_staged(checkout: LocalCheckout, mirror: Path, head: str | None) -> None:
     """`git add` will trust the index, so the mirror needs what is staged and not committed."""
     base = head or line(git(checkout.root, "hash-object", "-t", "tree", "--stdin"))
     options = ("--cached", "--no-renames", "--diff-filter=AMT", "--ita-invisible-in-index")
@@ -225,7 +260,7 @@ def _copy_staged(checkout: Checkout, mirror: Path, head: str | None) -> None:
 
 
 def _write_tree(
-    checkout: Checkout, mirror: Path, replace: Mapping[str, Path | None], without: Path
+    checkout: LocalCheckout, mirror: Path, replace: Mapping[str, Path | None], without: Path
 ) -> str:
     with tempfile.TemporaryDirectory(dir=mirror) as folder:
         index = Path(folder, "index")
@@ -249,7 +284,7 @@ def _write_tree(
         return line(stage("write-tree"))
 
 
-def _reveal(checkout: Checkout, stage: Callable[..., bytes]) -> None:
+def _reveal(checkout: LocalCheckout, stage: Callable[..., bytes]) -> None:
     """Have git look at the files that it was told to overlook, since their edits count too."""
     assumed, skipped = [], []
     for entry in stage("ls-files", "-v", "-z").split(b"\0"):
@@ -264,13 +299,13 @@ def _reveal(checkout: Checkout, stage: Callable[..., bytes]) -> None:
             stage("update-index", flag, "-z", "--stdin", stdin=b"".join(paths))
 
 
-def _excluding(checkout: Checkout, folder: Path) -> list[str]:
+def _excluding(checkout: LocalCheckout, folder: Path) -> list[str]:
     if not folder.is_relative_to(checkout.root):
         return []
     if folder == checkout.root:
         raise InputError(f"RIGCI_HOME is the checkout {folder} itself; give it a folder of its own")
     try:
         git(checkout.root, "check-ignore", "--quiet", str(folder))
-    except GitError:
+    except CheckoutError:
         return [f":(exclude,literal){folder.relative_to(checkout.root).as_posix()}"]
     return []  # Git refuses to hear of an ignored path, even to exclude it.

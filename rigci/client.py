@@ -1,18 +1,29 @@
 """`rigci.Client`, the project's only public Python name."""
 
+import json
 import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
+import requests
+
 from rigci import downloads
 from rigci.flows import errors
+from rigci.flows.backoff import Backoff
 from rigci.flows.wire.status import Status
-from rigci.transport import Transport, patiently
+from rigci.flows.wire.transport import (
+    RefusedError,
+    Transport,
+    UnavailableError,
+    UnreachableError,
+    cause,
+)
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -20,6 +31,18 @@ T = TypeVar("T")
 # How long the server holds a request open while nothing changes.
 POLL_SECONDS = 20
 _REST_PER_JOB = 0.003
+_CONNECT_SECONDS = 10
+# Starting a run may first clone a large repository.
+_READ_SECONDS = 600
+_PAUSES = Backoff(first=0.1, longest=2)
+_ERRORS = {
+    400: errors.InputError,
+    403: errors.NotAllowedError,
+    404: errors.NotFoundError,
+    409: errors.ConflictError,
+    413: errors.InputError,
+    422: errors.InputError,
+}
 
 
 class Client:
@@ -41,7 +64,7 @@ class Client:
         url = url or os.environ.get("RIGCI_URL")
         if not url:
             raise errors.InputError("no server is named; set RIGCI_URL to its address")
-        self._http = Transport(url, os.environ.get("RIGCI_TOKEN") if token is None else token)
+        self._http = Connection(url, os.environ.get("RIGCI_TOKEN") if token is None else token)
         self._patience = patience
         self.url = self._http.url
 
@@ -239,3 +262,79 @@ class Client:
             size = int(answer.headers["X-Rigci-Size"])
             piece = b"".join(answer.iter_content(1 << 20))
             return piece, size, answer.headers["X-Rigci-Complete"] == "true"
+
+
+class Connection:
+    """Requests for a person, with every failure turned into an error that says what to do."""
+
+    def __init__(self, url: str, token: str | None) -> None:
+        self._transport = Transport(url, token, connect_seconds=_CONNECT_SECONDS)
+        self.url = self._transport.url
+        self.reached = False
+
+    def close(self) -> None:
+        self._transport.close()
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, object] | None = None,
+        body: object = None,
+        timeout: float = _READ_SECONDS,
+    ) -> Iterator[requests.Response]:
+        """A successful response, whose body is read as it is used."""
+        data = None if body is None else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
+        try:
+            with self._transport.send(
+                method, path, data, params=params, headers=headers, timeout=timeout, stream=True
+            ) as response:
+                self.reached = True
+                yield response
+        except RefusedError as refusal:
+            raise self._explain(refusal) from None
+        except requests.JSONDecodeError as error:
+            raise errors.RigciError(
+                f"{self.url} does not answer as rigci does; check RIGCI_URL"
+            ) from error
+        except UnavailableError as error:
+            raise UnreachableError(f"the server at {self.url} could not answer: {error}") from None
+        except (UnreachableError, requests.RequestException) as error:
+            raise UnreachableError(
+                f"cannot reach the server at {self.url}: {cause(error)}; "
+                "check RIGCI_URL, and that `rigci serve` is running"
+            ) from error
+
+    def _explain(self, refusal: RefusedError) -> errors.RigciError:
+        if refusal.response.is_redirect:
+            moved = refusal.response.headers["Location"]
+            return errors.RigciError(
+                f"{self.url} redirects to {moved}; set RIGCI_URL to the new address"
+            )
+        if refusal.status == 401:
+            remedy = "check RIGCI_TOKEN" if self._transport.has_token else "set RIGCI_TOKEN"
+            advice = refusal if remedy in str(refusal) else f"{refusal}; {remedy}"
+            return errors.NotAllowedError(f"{self.url} refused: {advice}")
+        if refusal.detail is None and refusal.status != 403:
+            return errors.RigciError(
+                f"{self.url} does not answer as rigci does ({refusal}); check RIGCI_URL"
+            )
+        return _ERRORS.get(refusal.status, errors.RigciError)(refusal.detail or str(refusal))
+
+
+def patiently(ask: Callable[[], T], seconds: float) -> T:
+    """Repeat a request that is safe to repeat, through an outage of up to `seconds`."""
+    deadline, pauses = None, iter(_PAUSES)
+    while True:
+        try:
+            return ask()
+        except UnreachableError:
+            if deadline is None:
+                deadline = time.monotonic() + seconds
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise
+            time.sleep(min(next(pauses), left))

@@ -1,4 +1,4 @@
-"""Where local runs are kept, whose they are, and the names that they give to repositories."""
+"""Where runs are: on the farm at `RIGCI_URL`, or in a folder that names its own repositories."""
 
 import getpass
 import json
@@ -9,10 +9,13 @@ from itertools import count
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 from rigci.flows.errors import RigciError
 from rigci.orchestrator.reports.wording import printable
+
+
+def farm_url() -> str | None:
+    return os.environ.get("RIGCI_URL", "").strip().rstrip("/") or None
 
 
 def home() -> Path:
@@ -48,6 +51,8 @@ def repositories(home: Path) -> dict[str, str]:
 
 def register(home: Path, *, identity: str, name: str, origin: str) -> str:
     """The name for `identity`: the wanted one, or `name-2` if another repository has that."""
+    from filelock import FileLock  # Slow to import, and every command imports this module.
+
     stem = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip(".-")[:80] or "project"
     with FileLock(home / f"{_FILE}.lock"):
         known = _read(home)

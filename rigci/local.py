@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rigci import sources
-from rigci.checkout import Checkout
+from rigci.checkout import LocalCheckout, find_flow
 from rigci.client import Client, Json
 from rigci.flows.errors import ConflictError, RigciError
 from rigci.flows.wire.spec import JobSpec, RunOptions
 from rigci.home import home, repositories, user
-from rigci.localflow import find_flow
 from rigci.orchestrator.config.server import local_config
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.runs import cancel, create
@@ -52,7 +51,7 @@ class _LocalClient(Client):
 
 @contextmanager
 def local_farm(
-    checkout: Checkout | None = None, *, listen: str | None = None, only_runs: bool = False
+    checkout: LocalCheckout | None = None, *, listen: str | None = None, only_runs: bool = False
 ) -> Iterator["LocalFarm"]:
     """A server on the local runs. With `listen` it also has pages there, with no sign-in."""
     folder = home()
@@ -68,7 +67,7 @@ def local_farm(
 
 class LocalFarm:
     def __init__(
-        self, server: Server, client: _LocalClient, checkout: Checkout | None, stack: ExitStack
+        self, server: Server, client: _LocalClient, checkout: LocalCheckout | None, stack: ExitStack
     ) -> None:
         self.server = server
         self.client = client

@@ -12,14 +12,12 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
-from rigci.checkout import Checkout, copy_commit, drop_other_tags, git, snapshot
-from rigci.client import Client, Json
-from rigci.connect import farm_url
+from rigci.checkout import LocalCheckout, LocalFlow, copy_commit, drop_other_tags, git, snapshot
+from rigci.client import Client, Connection, Json
 from rigci.flows.errors import ConflictError, NotFoundError
 from rigci.flows.wire.spec import RunOptions
 from rigci.flows.wire.status import Event
-from rigci.home import home, register, user
-from rigci.localflow import LocalFlow
+from rigci.home import farm_url, home, register, user
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
@@ -28,7 +26,6 @@ from rigci.orchestrator.reports.run import stamp
 from rigci.orchestrator.reports.wording import printable
 from rigci.orchestrator.runs.create import against, approve
 from rigci.output import note
-from rigci.transport import Transport
 
 _NAME_THE_FARM = "for a farm's run, set RIGCI_URL and RIGCI_TOKEN"
 
@@ -45,7 +42,11 @@ class Source:
 
 
 def working_tree(
-    farm: Farm, checkout: Checkout, chosen: LocalFlow, options: RunOptions | None, base: str | None
+    farm: Farm,
+    checkout: LocalCheckout,
+    chosen: LocalFlow,
+    options: RunOptions | None,
+    base: str | None,
 ) -> Source:
     main = checkout.main
     repo = _add_repository(farm, identity=str(checkout.common), name=main.name, origin=str(main))
@@ -102,7 +103,7 @@ def earlier_run(
         **{key: run[key] for key in ("commit", "branch", "tag", "pr", "base", "base_branch")},
     )
     if base is not None:
-        origin = _against(farm.mirror(repo), origin, Checkout.find(Path.cwd()), base)
+        origin = _against(farm.mirror(repo), origin, LocalCheckout.find(Path.cwd()), base)
     flows = farm.mirror(repo).flows(origin.commit)
     chosen = flows.find(flow or run["flow"])
     if chosen.name == run["flow"]:
@@ -126,7 +127,7 @@ def virtual_socs(run: Json, names: Collection[str] = ()) -> list[str]:
     return list({each["device"]: each["soc"] for each in attempts if each["virtual"]}.values())
 
 
-def _against(mirror: Mirror, origin: Origin, checkout: Checkout, base: str) -> Origin:
+def _against(mirror: Mirror, origin: Origin, checkout: LocalCheckout, base: str) -> Origin:
     target = checkout.resolve(base)
     with _writing(mirror):
         copy_commit(checkout, mirror.path, target)
@@ -184,10 +185,13 @@ def _refuse_unapproved(run: Json) -> None:
 
 def _download(farm: Farm, url: str, run: Json) -> str:
     """Copy the run's commit, base and tags from the farm. Returns the repository's local name."""
-    transport = Transport(url, os.environ.get("RIGCI_TOKEN"))
-    with closing(transport), transport.open("GET", f"/runs/{run['id']}/source?tags=true") as answer:
+    connection = Connection(url, os.environ.get("RIGCI_TOKEN"))
+    with (
+        closing(connection),
+        connection.open("GET", f"/runs/{run['id']}/source?tags=true") as answer,
+    ):
         origin = unquote(answer.headers["X-Rigci-Origin"])
-        identity = f"{transport.url} {run['repo']}"
+        identity = f"{connection.url} {run['repo']}"
         repo = _add_repository(farm, identity=identity, name=run["repo"], origin=origin)
         mirror = farm.mirror(repo)
         refs = {f"refs/local/{commit}": commit for commit in (run["commit"], run["base"]) if commit}

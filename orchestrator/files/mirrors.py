@@ -1,6 +1,5 @@
 """The server's bare copy of each repository, and the questions asked of it."""
 
-import os
 import re
 import subprocess
 import threading
@@ -11,19 +10,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rigci.flows.errors import InputError, NotFoundError, RigciError
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.git import GitError, git_command, git_environment, run_git
 from rigci.flows.loader import FLOW_FOLDER, FlowSet, load_flows
-from rigci.flows.paths import GIT_LOCATIONS
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.files.redirects import moved_clone
 
-_GIT_TIMEOUT = 3600
 _FLOW_FILES = 200
 _FLOW_BYTES = 16 << 20
-
-
-class GitError(RigciError):
-    """git failed, or is missing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,33 +55,17 @@ class Mirror:
         with FileLock(f"{self.path}.lock"):
             if not self.path.exists():
                 draft = self.path.with_suffix(".new")
-                self.run("init", "--quiet", "--bare", "--template=", str(draft))
+                run_git("init", "--quiet", "--bare", "--template=", str(draft))
                 # A run's commit must outlive the branch that was pushed over it.
                 with (draft / "config").open("a") as settings:
                     settings.write("[gc]\n\tpruneExpire = never\n")
                 draft.rename(self.path)
 
-    def _command(self, args: Sequence[str]) -> list[str]:
-        return ["git", *args] if args[0] == "init" else ["git", f"--git-dir={self.path}", *args]
-
     def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
         try:
-            done = subprocess.run(
-                self._command(args),
-                input=stdin,
-                capture_output=True,
-                env={**_environment(), **env},
-                timeout=_GIT_TIMEOUT,
-                start_new_session=True,
-            )
-        except FileNotFoundError:
-            raise GitError("git is not installed") from None
-        except subprocess.TimeoutExpired:
-            raise GitError(f"git {args[0]} did not end within an hour") from None
-        if done.returncode:
-            said = " ".join(done.stderr.decode(errors="replace").split())
-            raise GitError(f"git {args[0]} failed: {re.sub(r'//[^/ ]*@', '//', said)}")
-        return done.stdout
+            return run_git(f"--git-dir={self.path}", *args, stdin=stdin, env=env, detached=True)
+        except GitError as error:
+            raise GitError(f"git {args[0]} failed: {' '.join(str(error).split())}") from None
 
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
         return self.run(*args, stdin=stdin, env=env).decode(errors="replace").rstrip("\n")
@@ -233,12 +211,13 @@ class Mirror:
         answers = self.git("cat-file", "--batch-check", stdin=asked).splitlines() if have else []
         known = (line.split()[0] for line in answers if not line.endswith(" missing"))
         revisions = [*commits, *(f"^{sha}" for sha in known)]
+        options = ("--quiet", "--revs", "--stdout", "--delta-base-offset")
         with subprocess.Popen(
-            self._command(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"]),
+            git_command(f"--git-dir={self.path}", "pack-objects", *options),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=_environment(),
+            env=git_environment(),
             start_new_session=True,
         ) as git:
             assert git.stdin is not None
@@ -249,11 +228,6 @@ class Mirror:
                 yield chunk
         if git.returncode:
             raise GitError(f"cannot pack {commits[0]}: the mirror no longer has it")
-
-
-def _environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
-    return {**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
 def _refs(listing: str) -> dict[str, str]:

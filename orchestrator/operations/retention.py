@@ -13,10 +13,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from rigci.flows.aging import Ages, Cutoff
+from rigci.flows.git import GitError
 from rigci.orchestrator.config.server import DAY
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.logs import Log
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.operations.duties import ages_of
 from rigci.orchestrator.store import attempts, duties, expiry, outbox, pulls, rollups
 

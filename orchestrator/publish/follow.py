@@ -6,10 +6,11 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from rigci.flows.errors import InputError, NotFoundError, RigciError
+from rigci.flows.git import GitError
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges.protocol import Check, State
 from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.publish import comment, statuses

@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_push
+from rigci.flows.git import GitError
 from rigci.flows.loader import FLOW_FOLDER
 from rigci.flows.plan import plan
 from rigci.flows.wire.history import Green
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.store import jobs, listings
 from rigci.orchestrator.store.database import Db

@@ -30,7 +30,7 @@ def demo(
     if qnn:
         _require("qnn", "onnxruntime_qnn")
 
-    from rigci.checkout import Checkout
+    from rigci.checkout import LocalCheckout
     from rigci.demo.sample import Sample
     from rigci.demo.story import SOCS, Story
     from rigci.home import home
@@ -42,7 +42,9 @@ def demo(
     serve = sys.stdout.isatty() and not (no_serve or as_json)
     backend = "qnn" if qnn else "cpu"
     sample = Sample.create(home() / "demo", backend)
-    with local_farm(Checkout.find(sample.folder), listen="127.0.0.1:0" if serve else None) as local:
+    with local_farm(
+        LocalCheckout.find(sample.folder), listen="127.0.0.1:0" if serve else None
+    ) as local:
         local.start_worker(devices=local_devices(sorted(SOCS * 2)), slots=4)
         story = Story(local, sample, backend, quiet=as_json)
         story.tell()

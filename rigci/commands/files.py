@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rigci.commands import connect
 from rigci.commands.runs import RunId
-from rigci.connect import connect
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.orchestrator.reports.wording import one_line
 from rigci.output import JsonFlag, note, print_json, print_table

@@ -8,8 +8,10 @@ from urllib.parse import quote
 
 import typer
 
-from rigci.connect import connect, farm_url
+from rigci.commands import connect
+from rigci.flows.backoff import Backoff
 from rigci.flows.errors import InputError
+from rigci.home import farm_url
 from rigci.orchestrator.reports.wording import duration, shorten
 from rigci.output import JsonFlag, ago, filled, handed_on, note, print_json, print_table, say
 
@@ -180,7 +182,7 @@ def _execution(one: "Json") -> list[object]:
 
 _OUTAGE_SECONDS = 120
 
-_LONGEST_PAUSE = 2
+_PAUSES = Backoff(first=0.05, longest=2, growth=1.1)
 
 
 @app.command()
@@ -208,22 +210,21 @@ def bisect(
 
 
 def _wait(client: "Client", run: int) -> "Json":
-    from rigci.transport import patiently
+    from rigci.client import patiently
 
     path = f"/runs/{run}/bisection"
     found: Json = client.request("POST", path)
     tests = found["tests"]
     what = f"{len(tests)} tests" if len(tests) > 1 else next(iter(tests), "the failed step")
     note(f"Bisecting {what} in {found['job']}.")
-    told, pause = 0, 0.05
+    told, pauses = 0, iter(_PAUSES)
     while True:
         for commit, mark in list(found["marks"].items())[told:]:
             note(f"  {commit[:7]} {mark}")
         told = len(found["marks"])
         if found["finished"]:
             return found
-        sleep(pause)
-        pause = min(pause * 1.1, _LONGEST_PAUSE)
+        sleep(next(pauses))
         found = patiently(lambda: client.request("GET", path), _OUTAGE_SECONDS)
 
 

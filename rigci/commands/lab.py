@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.connect import connect
+from rigci.commands import connect
 from rigci.flows.errors import InputError, RigciError
 from rigci.orchestrator.reports.wording import plural
 from rigci.output import JsonFlag, ago, filled, handed_on, note, print_json, print_table, say

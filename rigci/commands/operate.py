@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.connect import connect
+from rigci.commands import connect
 from rigci.flows.errors import RigciError
 from rigci.output import JsonFlag, ago, filled, handed_on, print_json, print_table, say
 from rigci.signals import interrupting

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.connect import connect, farm_url
+from rigci.commands import connect
 from rigci.flows.wire.status import Status
+from rigci.home import farm_url
 from rigci.orchestrator.reports.wording import duration, shorten
 from rigci.output import JsonFlag, ago, filled, print_json, print_table, say
 

@@ -77,11 +77,12 @@ def worker(
 
     The first SIGTERM or Ctrl-C lets running jobs finish. A second stops them, to be redone.
     """
+    from rigci.flows.wire.transport import is_token
     from rigci.workers.config import load_worker_config
 
     settings = load_worker_config(config)
     token = os.environ.get("RIGCI_TOKEN", "").strip()
-    if not token or not (token.isascii() and token.isprintable()):
+    if not is_token(token):
         raise InputError(
             "RIGCI_TOKEN holds no token; on the server, make one with "
             f"`rigci token create {settings.name} --role worker --config FILE`"

@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.checkout import Checkout
 from rigci.commands.runs import finish
-from rigci.connect import farm_url
 from rigci.flows.errors import InputError
 from rigci.flows.wire.status import Event
+from rigci.home import farm_url
 from rigci.orchestrator.reports.wording import printable
 from rigci.output import JsonFlag, filled, print_json, say
 
 if TYPE_CHECKING:
+    from rigci.checkout import LocalCheckout, LocalFlow
     from rigci.flows.wire.spec import RunOptions
-    from rigci.localflow import LocalFlow
 
 app = typer.Typer()
 
@@ -76,13 +75,15 @@ def run(
     json: JsonFlag = False,
 ) -> None:
     """Run a flow here, on the working tree with its uncommitted changes."""
+    from rigci.checkout import LocalCheckout
+
     options = _options(inputs, jobs, device, tests, repeat)
     if not all(soc.strip() for soc in virtual or ()):
         raise InputError("--virtual needs the name of an SoC, such as SM8650")
     if from_run is None:
         if stamp:
             raise InputError("--stamp needs --from; copy the whole command")
-        checkout = Checkout.find(Path.cwd())
+        checkout = LocalCheckout.find(Path.cwd())
         chosen = _checked_flow(checkout, flow, options)
 
     # Only now, so that a mistake in the flow or the flags is reported without this wait.
@@ -135,9 +136,11 @@ def trigger(
             say(f"Started run {started['id']} ({started['status']}): {started['url']}")
 
 
-def _checked_flow(checkout: Checkout, name: str | None, options: "RunOptions") -> "LocalFlow":
+def _checked_flow(
+    checkout: "LocalCheckout", name: str | None, options: "RunOptions"
+) -> "LocalFlow":
+    from rigci.checkout import find_flow
     from rigci.flows.plan import plan
-    from rigci.localflow import find_flow
 
     chosen = find_flow(checkout, name)
     plan(chosen.flow, Event.MANUAL, options)

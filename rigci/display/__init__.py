@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.live import Live
 
-from rigci.connect import farm_url
 from rigci.display.progress import Board, events, heading
 from rigci.display.summary import ending
 from rigci.flows.wire.report import RunReport
+from rigci.home import farm_url
 from rigci.output import say
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from rigci.connect import farm_url
 from rigci.display.progress import MARKS
 from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.home import farm_url
 from rigci.orchestrator.reports import digest
 from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.output import COLOURS

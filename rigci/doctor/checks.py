@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from typing import Literal
 import redis
 
 from rigci.flows.errors import RigciError
+from rigci.flows.git import run_git
 from rigci.orchestrator.operations.broker import connect
 
 NETWORK_SECONDS = 10
@@ -75,12 +75,7 @@ def carry_out(checks: Sequence[Check], mask: Callable[[str], str]) -> list[Findi
 
 
 def git() -> Check:
-    def look() -> str:
-        if not shutil.which("git"):
-            raise RigciError("git is not on the PATH")
-        return subprocess.run(["git", "--version"], capture_output=True, text=True).stdout
-
-    return Check("git", look, "install git")
+    return Check("git", lambda: run_git("--version").decode(), "install git")
 
 
 def broker(address: Callable[[], str]) -> Check:

@@ -7,8 +7,9 @@ from functools import partial
 
 from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
 from rigci.flows.errors import RigciError
+from rigci.flows.wire.transport import RefusedError, is_token
 from rigci.orchestrator.operations.broker import identity
-from rigci.workers.agent.uplink import RefusedError, Uplink
+from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbDevice, AdbServer
 from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
@@ -37,9 +38,7 @@ def _server(config: WorkerConfig) -> str:
         "prints on the server"
     )
     try:
-        with closing(
-            Uplink(config.server, token if token.isascii() and token.isprintable() else "")
-        ) as uplink:
+        with closing(Uplink(config.server, token if is_token(token) else "")) as uplink:
             known = uplink.send("GET", "/identity", timeout=NETWORK_SECONDS).json()
     except RefusedError as refusal:
         if refusal.status in (401, 403):

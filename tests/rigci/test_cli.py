@@ -59,7 +59,8 @@ def test_light_commands_import_no_heavy_library(rigci, command):
     printed = subprocess.check_output([sys.executable, "-c", code, command], text=True)
     modules = set(printed.splitlines()[-1].split())
     assert "typer" in modules
-    assert not modules & {"celery", "sqlalchemy", "fastapi", "requests"}
+    assert not modules & {"celery", "sqlalchemy", "fastapi", "requests", "filelock"}
+    assert ("pydantic" in modules) == (command == "lint")
 
 
 def test_every_command_is_listed_documented_and_has_help(rigci):

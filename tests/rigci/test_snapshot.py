@@ -4,9 +4,8 @@ import subprocess
 import pytest
 
 from rigci import home
-from rigci.checkout import Checkout, copy_commit, git, line, snapshot
+from rigci.checkout import LocalCheckout, copy_commit, find_flow, git, line, snapshot
 from rigci.flows.errors import InputError, NotFoundError
-from rigci.localflow import find_flow
 from tests.repos import Repo
 from tests.rigci.commands import state_of
 
@@ -21,7 +20,7 @@ def mirror(tmp_path):
 
 def take(folder, mirror, replace=None, without=None):
     """Snapshot, and check that the checkout is untouched and the mirror whole."""
-    checkout = Checkout.find(folder)
+    checkout = LocalCheckout.find(folder)
     before = state_of(checkout.root), state_of(checkout.common)
     commit = snapshot(checkout, mirror, replace=replace or {}, without=without or mirror)
     assert (state_of(checkout.root), state_of(checkout.common)) == before
@@ -111,9 +110,9 @@ def test_a_detached_worktree_belongs_to_its_repository(repo, mirror, tmp_path):
     (tmp_path / "other" / "b").write_text("3")
 
     assert files(mirror, take(tmp_path / "other", mirror)) == {"a": "1", "b": "3"}
-    other = Checkout.find(tmp_path / "other")
+    other = LocalCheckout.find(tmp_path / "other")
     assert (other.main.name, other.branch()) == ("project", None)
-    assert other.common == Checkout.find(repo.path).common
+    assert other.common == LocalCheckout.find(repo.path).common
 
 
 def test_a_shallow_clone_and_its_deepening(repo, mirror, tmp_path):
@@ -125,7 +124,7 @@ def test_a_shallow_clone_and_its_deepening(repo, mirror, tmp_path):
     assert files(mirror, take(tmp_path / "shallow", mirror)) == {"a": "2", "b": "3"}
 
     git(tmp_path / "shallow", "fetch", "-q", "--unshallow")
-    copy_commit(Checkout.find(tmp_path / "shallow"), mirror, first)
+    copy_commit(LocalCheckout.find(tmp_path / "shallow"), mirror, first)
     take(tmp_path / "shallow", mirror)
     assert line(git(mirror, "merge-base", head, first)) == first
 
@@ -138,10 +137,10 @@ def test_a_partial_clone_runs_without_its_history(repo, mirror, tmp_path):
     repo.git("clone", "-q", "--filter=blob:none", repo.path.as_uri(), str(partial))
     assert files(mirror, take(partial, mirror)) == {"a": "2"}
     with pytest.raises(InputError, match="git fetch --refetch --no-filter"):
-        copy_commit(Checkout.find(partial), mirror, first)
+        copy_commit(LocalCheckout.find(partial), mirror, first)
 
     git(partial, "fetch", "--refetch", "--no-filter")
-    copy_commit(Checkout.find(partial), mirror, first)
+    copy_commit(LocalCheckout.find(partial), mirror, first)
     assert files(mirror, first) == {"a": "1"}
 
 
@@ -177,14 +176,14 @@ def test_hooks_and_signing_are_not_involved(repo, mirror, monkeypatch):
 def test_an_ignored_flow_is_in_the_snapshot(repo, mirror):
     repo.commit({".gitignore": ".rigci"})
     repo.write({".rigci/mine.yml": FLOW})
-    chosen = find_flow(Checkout.find(repo.path), "mine")
+    chosen = find_flow(LocalCheckout.find(repo.path), "mine")
     assert files(mirror, take(repo.path, mirror, chosen.files))[".rigci/mine.yml"] == FLOW
 
 
 def test_a_flow_from_elsewhere_replaces_its_namesake(repo, mirror, tmp_path):
     repo.commit({".rigci/old.yml": f"name: ci\n{FLOW}"})
     (tmp_path / "ci.yaml").write_text(FLOW)
-    chosen = find_flow(Checkout.find(repo.path), str(tmp_path / "ci.yaml"))
+    chosen = find_flow(LocalCheckout.find(repo.path), str(tmp_path / "ci.yaml"))
     assert chosen.flow.name == "ci"
     assert files(mirror, take(repo.path, mirror, chosen.files)) == {".rigci/ci.yaml": FLOW}
 
@@ -193,14 +192,14 @@ def test_a_flow_from_elsewhere_replaces_its_namesake(repo, mirror, tmp_path):
 def test_ways_to_name_a_flow(repo, mirror, monkeypatch, given):
     head = repo.commit({".rigci/a.yml": f"name: ci\n{FLOW}"})
     monkeypatch.chdir(repo.path)
-    chosen = find_flow(Checkout.find(repo.path), given)
+    chosen = find_flow(LocalCheckout.find(repo.path), given)
     assert chosen.flow.name == "ci"
     assert take(repo.path, mirror, chosen.files) == head
 
 
 def test_what_is_not_there_is_named(repo, tmp_path):
     repo.commit({".rigci/a.yml": FLOW})
-    checkout = Checkout.find(repo.path)
+    checkout = LocalCheckout.find(repo.path)
     with pytest.raises(NotFoundError, match="the flows are a"):
         find_flow(checkout, "b")
     with pytest.raises(NotFoundError, match=r"no file other/a\.yml"):
@@ -208,15 +207,15 @@ def test_what_is_not_there_is_named(repo, tmp_path):
     with pytest.raises(NotFoundError, match="no branch, tag or commit '--all'"):
         checkout.resolve("--all")
     with pytest.raises(InputError, match="not in a git repository"):
-        Checkout.find(tmp_path)
+        LocalCheckout.find(tmp_path)
     git(tmp_path, "init", "--object-format=sha256", "newer")
     with pytest.raises(InputError, match="uses sha256"):
-        Checkout.find(tmp_path / "newer")
+        LocalCheckout.find(tmp_path / "newer")
 
 
 def test_checkouts_with_one_folder_name_are_different_repositories(tmp_path):
     def name(folder):
-        checkout = Checkout.find(Repo(tmp_path / folder).path)
+        checkout = LocalCheckout.find(Repo(tmp_path / folder).path)
         return home.register(
             tmp_path,
             identity=str(checkout.common),

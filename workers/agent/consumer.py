@@ -13,8 +13,8 @@ from celery.worker import WorkController
 from celery.worker.consumer import Consumer
 from kombu.utils.url import sanitize_url
 
+from rigci.flows.wire.transport import cause
 from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
-from rigci.workers.agent.uplink import cause
 from rigci.workers.config import WorkerConfig
 
 _SPARE_THREADS = 64

@@ -16,8 +16,9 @@ from rigci.flows.excerpts import shorten
 from rigci.flows.wire.cases import Try
 from rigci.flows.wire.outcome import LogPiece, Outcome, Progress, StepResult, TryBatch
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.transport import RefusedError
 from rigci.workers.agent.masking import Masker, Secrets
-from rigci.workers.agent.uplink import Channel, RefusedError, StoppedError
+from rigci.workers.agent.uplink import Channel, StoppedError
 from rigci.workers.process.commands import Sink
 
 ID_CHARACTERS = 2000

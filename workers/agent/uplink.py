@@ -1,4 +1,4 @@
-"""HTTP to the orchestrator: one pool of connections, and patience with an outage."""
+"""A worker's requests to the server, and its patience with an outage."""
 
 import io
 import json
@@ -10,14 +10,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from typing import BinaryIO, TypeVar
-from urllib.parse import urlsplit
 
 import requests
-from requests.adapters import HTTPAdapter
 
 from rigci import VERSION
-from rigci.flows.errors import InputError, RigciError
+from rigci.flows.backoff import Backoff
+from rigci.flows.errors import InputError
 from rigci.flows.wire.record import Record
+from rigci.flows.wire.transport import BrokenError, RefusedError, Transport, UnreachableError, cause
 from rigci.workers.process.commands import Stop
 
 T = TypeVar("T")
@@ -29,22 +29,10 @@ _SEND_BYTES = 128 << 10
 SLOW_ANSWER = 600.0
 """Seconds that the server may take to pack a repository or to check a large file."""
 _CONNECT_SECONDS = 5.0
-_LONGEST_PAUSE = 2.0
+_PAUSES = Backoff(first=0.05, longest=2)
 _MOST_BREAKS = 15
 """A request that the server always fails over must not hold its slot for ever."""
 _log = logging.getLogger(__name__)
-
-
-class UnreachableError(RigciError):
-    """The server did not answer, or cannot serve just now."""
-
-
-class BrokenError(UnreachableError):
-    """The server failed over this very request, which no outage explains."""
-
-    def __init__(self, response: requests.Response) -> None:
-        super().__init__(_detail(response))
-        self.response = response
 
 
 class StoppedError(Exception):
@@ -53,22 +41,6 @@ class StoppedError(Exception):
 
 class StalledError(StoppedError):
     """The work was given up while it waited for a server that was out of reach."""
-
-
-class RefusedError(RigciError):
-    """The server answered that the request is wrong, so repeating it is no use."""
-
-    def __init__(self, response: requests.Response) -> None:
-        super().__init__(_detail(response))
-        self.status = response.status_code
-        self._response = response
-
-    def held(self, key: str) -> int | None:
-        """How much the server has, where it refuses an upload that would leave a gap."""
-        try:
-            return int(self._response.json()[key]) if self.status == 409 else None
-        except (ValueError, LookupError, TypeError):
-            return None
 
 
 class FileBody:
@@ -97,14 +69,7 @@ class FileBody:
 class Uplink:
     def __init__(self, server: str, token: str) -> None:
         self.server = server
-        self._adapter = HTTPAdapter(pool_maxsize=64)
-        self._headers = {"Authorization": f"Bearer {token}", "X-Rigci-Version": VERSION}
-        # A Session would merge these anew for each request, which takes longer than sending it.
-        with requests.Session() as session:
-            found = session.merge_environment_settings(server, {}, None, None, None)
-        self._verify = found["verify"] or True
-        direct = urlsplit(server).hostname in ("127.0.0.1", "localhost", "::1")
-        self._proxies = {} if direct else dict(found["proxies"])
+        self._http = Transport(server, token, connect_seconds=_CONNECT_SECONDS)
 
     def send(
         self,
@@ -125,28 +90,13 @@ class Uplink:
             data = json.dumps(body).encode() if isinstance(body, dict) else body
         if isinstance(data, bytes) and len(data) > _SEND_BYTES:
             data = FileBody(io.BytesIO(data), len(data), lambda: False)
-        try:
-            request = requests.PreparedRequest()
-            request.prepare_method(method)
-            request.prepare_url(f"{self.server}/api/v1/worker{path}", None)
-            request.prepare_headers({**self._headers, "Content-Type": kind, **(headers or {})})
-            request.prepare_body(data, None)
-            waits = (min(timeout, _CONNECT_SECONDS), timeout)
-            response = self._adapter.send(request, True, waits, self._verify, None, self._proxies)
-            if not stream:
-                _ = response.content  # Reading it hands the connection back to the pool.
-            if response.status_code == 500:
-                raise BrokenError(response)
-            if response.status_code > 500 or response.status_code in (408, 429):
-                raise UnreachableError(_detail(response))
-            if response.status_code >= 300:
-                raise RefusedError(response)
-        except requests.RequestException as error:
-            raise UnreachableError(cause(error)) from error
-        return response
+        headers = {"X-Rigci-Version": VERSION, "Content-Type": kind, **(headers or {})}
+        return self._http.send(
+            method, f"/worker{path}", data, headers=headers, timeout=timeout, stream=stream
+        )
 
     def close(self) -> None:
-        self._adapter.close()
+        self._http.close()
 
 
 class Channel:
@@ -188,14 +138,15 @@ class Channel:
 
     def patiently(self, action: Callable[[], T], stop: Stop = lambda: False) -> T:
         """Repeat `action` for as long as the server is unreachable and the work is wanted."""
-        pause, told, broken, stalled = 0.05, False, 0, False
+        pauses, told, broken, stalled = iter(_PAUSES), False, 0, False
         while not (self.gone.is_set() or stop()):
+            pause = next(pauses)
             try:
                 return action()
             except (UnreachableError, requests.RequestException) as error:
                 if isinstance(error, BrokenError) and (broken := broken + 1) >= _MOST_BREAKS:
                     raise RefusedError(error.response) from error
-                if pause == _LONGEST_PAUSE and not told:
+                if pause == _PAUSES.longest and not told:
                     message = f"attempt {self._attempt} waits for the server: {cause(error)}"
                     _log.warning("%s", message, extra={"attempt": self._attempt})
                     told = True
@@ -203,7 +154,6 @@ class Channel:
             end = time.monotonic() + pause * random.uniform(0.5, 1)
             while time.monotonic() < end and not stop() and not self.gone.wait(0.05):
                 pass
-            pause = min(pause * 2, _LONGEST_PAUSE)
         raise StalledError if stalled else StoppedError
 
     def transfer(self, action: Callable[[], T], stop: Stop) -> T:
@@ -228,21 +178,3 @@ class Channel:
             return result.result()
 
         return self.patiently(once, stop)
-
-
-def cause(error: BaseException) -> str:
-    """The innermost reason for a network error, without the libraries' wrapping."""
-    reason = error
-    inner: BaseException | None = error
-    while inner and not isinstance(inner, RigciError):
-        reason = inner if isinstance(inner, OSError) else reason
-        inner = inner.__cause__ or inner.__context__
-    return (getattr(reason, "strerror", None) or str(reason) or type(reason).__name__).rstrip(".")
-
-
-def _detail(response: requests.Response) -> str:
-    try:
-        return str(response.json()["detail"])[:1000]
-    except (ValueError, LookupError, TypeError):
-        moved = f" to {response.headers['Location']}" if response.is_redirect else ""
-        return f"HTTP {response.status_code} {response.reason}{moved}"

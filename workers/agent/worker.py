@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from rigci import VERSION
 from rigci.flows.aging import READING_SECONDS
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
+from rigci.flows.wire.transport import RefusedError, UnreachableError
 from rigci.flows.wire.worker import DeviceState, Orders, Presence
 from rigci.workers.agent.consumer import Listener
-from rigci.workers.agent.uplink import RefusedError, UnreachableError, Uplink
+from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.job.attempt import Attempt

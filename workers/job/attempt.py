@@ -13,9 +13,10 @@ from rigci.flows.errors import RigciError
 from rigci.flows.wire.outcome import Outcome
 from rigci.flows.wire.spec import Artifact
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.transport import RefusedError
 from rigci.flows.wire.worker import Assignment, Presence
 from rigci.workers.agent.spool import Delivery, Spool
-from rigci.workers.agent.uplink import Channel, RefusedError, StalledError, StoppedError, Uplink
+from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
 from rigci.workers.devices.lease import Lease
 from rigci.workers.job.environment import Host
 from rigci.workers.job.sequence import CLEANUP_SECONDS, Halt, Steps, timed_out

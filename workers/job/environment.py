@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import unquote, urlsplit
 
 from rigci.flows.expressions import variable_name
-from rigci.flows.paths import GIT_LOCATIONS
+from rigci.flows.git import GIT_LOCATIONS
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.masking import Secrets
 from rigci.workers.config import WorkerConfig

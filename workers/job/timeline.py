@@ -8,8 +8,9 @@ from collections.abc import Callable
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.wire.outcome import ErrorLine, StepResult
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.transport import RefusedError
 from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
-from rigci.workers.agent.uplink import RefusedError, StoppedError
+from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
 from rigci.workers.steps.context import StepEnd
 

@@ -19,15 +19,8 @@ from typing import BinaryIO
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
 from rigci.flows.wire.spec import Artifact
-from rigci.workers.agent.uplink import (
-    CHUNK_BYTES,
-    SLOW_ANSWER,
-    Channel,
-    FileBody,
-    RefusedError,
-    StoppedError,
-    UnreachableError,
-)
+from rigci.flows.wire.transport import RefusedError, UnreachableError
+from rigci.workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, FileBody, StoppedError
 from rigci.workers.devices import store
 from rigci.workers.process import system
 from rigci.workers.process.commands import Stop

@@ -12,11 +12,12 @@ import stat
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+from rigci.flows.git import GitError
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.uplink import Channel
 from rigci.workers.process import system
 from rigci.workers.workspace import lfs
-from rigci.workers.workspace.git import Git, GitError, make_repository
+from rigci.workers.workspace.git import Git, make_repository
 from rigci.workers.workspace.mirror import Mirror
 from rigci.workers.workspace.workdir import Slot, Workdir
 

@@ -1,4 +1,4 @@
-"""Running git for a checkout."""
+"""Git for a job's checkout, which ends when the job is stopped."""
 
 import os
 import shutil
@@ -6,15 +6,12 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from rigci.flows.errors import RigciError
+from rigci.flows.git import GitError, git_command, git_environment
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.process import system
 from rigci.workers.process.commands import StartError, Stop, run_process
 
 _SETTINGS = (
-    f"core.hooksPath={os.devnull}",
-    "core.fsmonitor=false",
-    "core.splitIndex=false",
     "core.untrackedCache=false",
     "index.version=2",  # With whole names, which a search of its bytes can find.
     "submodule.recurse=false",
@@ -23,14 +20,10 @@ _SETTINGS = (
 )
 
 
-class GitError(RigciError):
-    """Git failed; the message is its own."""
-
-
 class Git:
     def __init__(self, environ: Mapping[str, str], stop: Stop) -> None:
         self.stop = stop
-        self._env = {**environ, "GIT_TERMINAL_PROMPT": "0"}
+        self._env = git_environment(environ)
         for name in ("GIT_LFS_SKIP_SMUDGE", "GIT_LFS_SKIP_DOWNLOAD_ERRORS"):
             self._env.pop(name, None)
 
@@ -41,12 +34,11 @@ class Git:
     def __call__(self, folder: Path, *args: str, stdin: Path | None = None) -> str:
         """Run git in a work tree or a bare repository, and return its output."""
         output, errors = bytearray(), bytearray()
-        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         # Named outright, or git would go on to a repository that holds the worker's folder.
         repository = ".git" if os.path.exists(folder / ".git") else "."
         try:
             ended = run_process(
-                ["git", f"--git-dir={repository}", *settings, *args],
+                git_command(f"--git-dir={repository}", *args, settings=_SETTINGS),
                 output=output.extend,
                 errors=errors.extend,
                 stop=self.stop,
@@ -59,7 +51,7 @@ class Git:
         if ended.stopped:
             raise StoppedError
         if not ended.ok:
-            raise GitError(errors[-2000:].decode(errors="replace").strip() or ended.describe())
+            raise GitError.quoting(errors, ended.describe())
         return os.fsdecode(bytes(output))
 
     def settings(self, folder: Path, file: str) -> dict[str, str]:

@@ -9,7 +9,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from rigci.workers.workspace.git import Git, GitError
+from rigci.flows.git import GitError
+from rigci.workers.workspace.git import Git
 
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(.*\n)*oid sha256:")
 _LONGEST_POINTER = 1024

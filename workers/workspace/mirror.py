@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from rigci.flows.git import GitError
 from rigci.workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, StoppedError
 from rigci.workers.process import system
-from rigci.workers.workspace.git import Git, GitError, make_repository
+from rigci.workers.workspace.git import Git, make_repository
 from rigci.workers.workspace.workdir import locked
 
 _COMMITS_TO_NAME = 50

@@ -3,8 +3,9 @@ import subprocess
 import pytest
 
 from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.git import GitError
 from rigci.orchestrator.config.server import RepoConfig
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.files.mirrors import Mirror
 from tests.repos import Repo
 from tests.waiting import free_port
 

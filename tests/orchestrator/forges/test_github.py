@@ -4,9 +4,10 @@ import pytest
 import requests
 
 from rigci.flows.errors import InputError
+from rigci.flows.git import GitError
 from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.config.server import RepoConfig
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges import github as github_app
 from rigci.orchestrator.forges.connect import connect
 from rigci.orchestrator.forges.protocol import (

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
+from rigci.flows.git import GitError
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.pulls.view import other_runs, pull_view
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.store import incidents

@@ -10,10 +10,10 @@ import requests
 
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.spec import Artifact
+from rigci.flows.wire.transport import UnreachableError
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.lab import attempts
 from rigci.orchestrator.model.records import Role
-from rigci.workers.agent.uplink import UnreachableError
 from rigci.workers.workspace.artifacts import ArtifactTransfers
 from tests.waiting import until
 from tests.workers.bench import assignment

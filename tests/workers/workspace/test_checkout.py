@@ -3,9 +3,10 @@ import shutil
 
 import pytest
 
+from rigci.flows.git import GitError
 from rigci.flows.wire.spec import Trust
 from rigci.workers.workspace.checkout import Checkout
-from rigci.workers.workspace.git import Git, GitError
+from rigci.workers.workspace.git import Git
 from rigci.workers.workspace.mirror import Mirror
 from rigci.workers.workspace.workdir import Workdir
 from tests.programs import need
