@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter, Response
 
+from rigci.flows.git import GitError
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.mirrors import GitError
 from rigci.orchestrator.store import incidents, listings
 from rigci.orchestrator.store.figures import trend
 from rigci.orchestrator.store.incidents import Incident
