@@ -15,7 +15,7 @@ from rigci.orchestrator.reports import digest
 from rigci.orchestrator.web.places import first_error, of_test
 from tests.googletest import build
 from tests.programs import need
-from tests.workers.steps.suites.conftest import Rig
+from tests.workers.steps.conftest import Rig
 
 PYTHON = shlex.quote(sys.executable)
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTHON} -m pytest"

@@ -86,3 +86,7 @@ def assert_no_cut_is_green(data):
     for end in range(len(data) + 1):
         reading = read(data[:end])
         assert reading is None or not reading.green, data[:end].decode(errors="replace")
+
+
+def failures(cases):
+    return {id for id, status in cases.items() if status == "failed"}

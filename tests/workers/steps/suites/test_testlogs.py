@@ -8,7 +8,7 @@ import pytest
 
 from tests.googletest import build
 from tests.programs import need
-from tests.workers.steps.suites.conftest import Rig
+from tests.workers.steps.conftest import Rig
 
 RULE = """
     def _impl(ctx):
