@@ -1,6 +1,7 @@
-"""Pull requests of known guilt through the real triage function: python -m benchmarks.triage
+"""Triage's rules in a simulated lab with bad devices and many flakes: python -m benchmarks.triage
 
-Triage sees only `Facts`, which are built from the results that the world's runs give.
+It shows what needs thousands of pull requests and a rack of phones. Its world shares the rules'
+assumptions, so the figures for blame itself come from `benchmarks.replay`.
 """
 
 import argparse
@@ -11,9 +12,9 @@ from dataclasses import dataclass, field
 from benchmarks.triage_world import Commit, Run, World
 from rigci.flows.wire.status import Verdict
 from rigci.orchestrator.model.triage import RECENT_RUNS, Experiment, Hardware, History, Unavailable
+from rigci.orchestrator.triage.rules.causes import symptom
 from rigci.orchestrator.triage.rules.decide import Decision, decide
-from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result
-from rigci.orchestrator.triage.rules.messages import essence, symptom
+from rigci.orchestrator.triage.rules.facts import Answer, Facts
 
 REGRESSIONS, INTERMITTENT = 0.15, 0.03
 PULLS_PER_COMMIT = 3
@@ -41,8 +42,10 @@ class Lab:
         self.trunk_runs += 1
         for failure in decision.failures:
             if failure.verdict is Verdict.FLAKY and failure.test:
-                flake = (self.trunk_runs, symptom(failure.message))
-                self.flakes.setdefault(failure.test, []).append(flake)
+                self._remember(failure.test, failure.message)
+
+    def _remember(self, test: str, message: str) -> None:
+        self.flakes.setdefault(test, []).append((self.trunk_runs, symptom(message)))
 
     def history(self, test: str) -> History:
         flakes = self.flakes.get(test, [])
@@ -78,14 +81,16 @@ class Lab:
         while (decision := decide(facts)).wanted:
             for wanted in decision.wanted:
                 answers[wanted] = self._answer(wanted, head, base)
+        for suspect in decision.flakes_on_base:
+            self._remember(suspect.case.id, suspect.case.message)
         return decision
 
     def _answer(self, wanted: Experiment, head: Commit, base: Commit | None) -> Answer:
-        if base is None or wanted.purpose.side == "head":
+        if base is None or wanted.side == "head":
             return self._experiment(head, wanted).result
         if not base.builds:
             return Unavailable("the base does not build")
-        if (base.name, wanted) not in self.shared:
+        if not wanted.age or (base.name, wanted) not in self.shared:
             self.shared[base.name, wanted] = self._experiment(base, wanted)
         return self.shared[base.name, wanted].result
 
@@ -102,12 +107,6 @@ class Lab:
         self.world.quarantined.add(device)
         self.stored = {key: run for key, run in self.stored.items() if run.device != device}
         self.shared = {key: run for key, run in self.shared.items() if run.device != device}
-
-
-def last_line(result: Result) -> str | None:
-    """What a log's last error line would say: the last test that never passed."""
-    failed = [test for test, tries in result.tests.items() if not tries[-1].passed]
-    return f"{max(failed)} {essence(result.tests[max(failed)][0].message)}" if failed else None
 
 
 def simulate(pulls: int, seed: int) -> Counter[str]:
@@ -131,63 +130,24 @@ def _pull_request(lab: Lab, base: Commit) -> None:
     if draw < REGRESSIONS:
         kind, bugs = "regression", world.regression()
     elif draw < REGRESSIONS + INTERMITTENT:
-        kind, bugs = "intermittent", world.regression(world.random.uniform(0.01, 0.3))
+        kind, bugs = "intermittent", world.regression(world.random.uniform(0.1, 0.3))
     head = base.plus("head", bugs)
     first = lab.first_run(head)
-    stored = lab.stored.get(base.name)
     _, decision = lab.judge(head, base, first)
-
+    if kind == "intermittent" and not any(suspect.case.id in bugs for suspect in first.suspects):
+        return  # It has not shown, so triage had nothing to go on.
     tally[kind] += 1
-    tally[f"rigci blocks {kind}"] += decision.blocking
-    if kind == "intermittent" and not decision.blocking:
-        tally["intermittent named"] += any(failure.test in bugs for failure in decision.failures)
-    if base.builds:
-        for failure in decision.failures:
-            if failure.verdict is Verdict.UNCLASSIFIED:
-                another_way = "in another way" in failure.evidence
-                tally["rigci another way" if another_way else "rigci unclassified"] += 1
-
-    line = last_line(first.result)
-    excused = line is None or (stored is not None and line == last_line(stored.result))
-    tally[f"baseline blocks {kind}"] += not excused
-    tally["baseline unclassified"] += not excused and stored is None and base.builds
+    tally[f"blocked {kind}"] += decision.blocking
 
 
 def report(tally: Counter[str]) -> None:
-    def blocked(who: str, kind: str) -> float:
-        return 100 * tally[f"{who} blocks {kind}"] / tally[kind]
-
-    def through(who: str, kind: str) -> float:
-        return 100 - blocked(who, kind)
-
-    def both(figure, kind):
-        return figure("rigci", kind), figure("baseline", kind)
-
-    rows = [
-        ("deterministic regressions excused, %", *both(through, "regression"), 0.1),
-        ("innocent changes blocked, %", *both(blocked, "innocent"), 1),
-        (
-            "unclassified for want of a base result",
-            tally["rigci unclassified"],
-            tally["baseline unclassified"],
-            0,
-        ),
-        # The verdict table asks for these: a second bug in a test that the trunk has broken.
-        ("unclassified: the base fails in another way", tally["rigci another way"], 0, None),
-        ("more test time, %", 100 * tally["extra seconds"] / tally["planned seconds"], 0, 15),
-        ("new intermittent failures let through, %", *both(through, "intermittent"), None),
-    ]
-    print(f"{'':46}{'rigci':>8}{'last line':>11}  target")
-    for name, ours, theirs, target in rows:
-        goal = "" if target is None else f"{target:<4} {'met' if ours <= target else 'missed'}"
-        print(f"{name:46}{round(ours, 2):>8g}{round(theirs, 2):>11g}  {goal}")
-    print(
-        f"{tally['innocent']} innocent, {tally['regression']} regressions, "
-        f"{tally['intermittent']} intermittent "
-        f"({tally['intermittent named']} let through but reported as flaky); "
-        f"{tally['experiments']} experiments; quarantined {tally['bad quarantined']} bad "
-        f"and {tally['good quarantined']} good devices"
-    )
+    for kind in ("innocent", "regression", "intermittent"):
+        blocked = tally[f"blocked {kind}"]
+        print(f"{kind}: {blocked} of {tally[kind]} blocked ({blocked / tally[kind]:.2%})")
+    bad, good = tally["bad quarantined"], tally["good quarantined"]
+    print(f"quarantined: {bad} bad and {good} good devices")
+    more = tally["extra seconds"] / tally["planned seconds"]
+    print(f"more test time: {more:.1%}, in {tally['experiments']} experiments")
 
 
 def main() -> None:

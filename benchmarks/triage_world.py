@@ -4,9 +4,11 @@ The rates are assumptions, not measurements of a real project.
 """
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import ceil
 
 from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
@@ -131,9 +133,10 @@ class World:
         at_risk = sorted(chosen & {*commit.bugs, *self.bad.get(device, ()), *self.needs})
         tries: dict[str, list[Observation]] = {test: [] for test in at_risk}
         once = sum(self.seconds[test] for test in selection.tests) or self.suite_seconds
-        seconds = SETUP_SECONDS + once * selection.repeat
+        rounds = min(selection.repeat, max(2, ceil((selection.seconds or 10**9) / once)))
+        seconds = SETUP_SECONDS + once * rounds
         for test in at_risk:
-            for _ in range(selection.repeat):
+            for _ in range(rounds):
                 tries[test].append(self._try(test, commit, device, chosen, alone=False))
             for _ in range(retries if selection.repeat == 1 else 0):
                 if tries[test][-1].failed:
@@ -141,13 +144,16 @@ class World:
                     tries[test].append(self._try(test, commit, device, frozenset(), alone))
                     seconds += self.seconds[test]
         passes = (Observation(step=STEP, status=CaseStatus.PASSED, device=device),)
-        tests = dict.fromkeys(chosen, passes * selection.repeat)
-        tests.update((test, tuple(seen)) for test, seen in tries.items())
+        tests = dict.fromkeys(chosen, passes * rounds)
+        for test, (first, *later) in tries.items():
+            tests[test] = (first, *(replace(seen, clean=False) for seen in later))
         failed = any(all(one.failed for one in seen) for seen in tries.values())
         step = Step(
             name=STEP,
             status=Status.FAILED if failed else Status.PASSED,
             reason=Reason.TESTS_FAILED if failed else None,
+            reach=Reach.END if failed else None,
+            seconds=seconds,
             attempt=1,
             device=device,
         )

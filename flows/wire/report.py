@@ -61,12 +61,12 @@ class Findings(Record):
     metrics: tuple[MetricChange, ...] = ()
     removed_tests: tuple[str, ...] = ()
     newly_skipped_tests: tuple[str, ...] = ()
+    omissions_since: str | None = None
+    """The commit that those two lists compare with: the merge base, or an ancestor of it."""
     untested: tuple[str, ...] = ()
     """Tests that should have run and did not, which blocks unless a maintainer waives it."""
     waivable: bool = False
     """A maintainer's waiver would lift all that blocks."""
-    omissions_since: str | None = None
-    """The commit that those two lists compare with: the merge base, or an ancestor of it."""
 
 
 class AttemptReport(Record):

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rigci.flows.wire.spec import Selection
 
+ANY_AGE = 10**9
 RECENT_RUNS = 50
-"""A flake is recent, and may vouch for a pass alone, for this many runs of its test."""
+"""A flake stays on the branch's record for this many runs of its test."""
 
 
 class Hardware(NamedTuple):
@@ -18,6 +19,62 @@ class Hardware(NamedTuple):
     virtual: bool = False
 
 
+class Side(StrEnum):
+    HEAD = "head"
+    BASE = "base"
+
+
+class Question(StrEnum):
+    """Each is asked a bounded number of times for a test, step or metric, so triage ends."""
+
+    ALONE = "alone"
+    """How do the failed tests end by themselves?"""
+    COMPANY = "company"
+    """How do they end after the tests that ran before them?"""
+    NOISE = "noise"
+    """Which parts of their messages vary?"""
+    RATE = "rate"
+    RATE_IN_COMPANY = "rate-in-company"
+    WHOLE = "whole"
+    """How do the steps end with no test chosen?"""
+    EARLIER = "earlier"
+    """Which tests ran before the branch broke?"""
+    LIST = "list"
+    """Which tests does the base have?"""
+    LOST = "lost"
+    """Do the tests that the change no longer runs execute on the base?"""
+    HERE = "here"
+    PEER = "peer"
+    """With `HERE`: is it the device?"""
+    METRICS = "metrics"
+    BISECTION = "bisection"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """A job once more, from a clean start, on the change or on its base."""
+
+    question: Question
+    side: Side = Side.HEAD
+    turn: int = 1
+    """Tells apart the repetitions of one question."""
+    selection: Selection = Selection()
+    steps: frozenset[str] = frozenset()
+    """The steps that give the evidence; none means every test step. Later ones do not run."""
+    on: str | None = None
+    avoid: tuple[str, ...] = ()
+    back: int = 0
+    """Run it this many commits before the base."""
+    age: float = 0
+    """A run that someone else asked for serves, if it began at most so many seconds earlier."""
+    subjects: frozenset[tuple[int, str, str]] = frozenset()
+    """The keys of the suspects that it is run for."""
+
+    @cached_property
+    def selected(self) -> frozenset[str]:
+        return frozenset(self.selection.tests)
+
+
 @dataclass(frozen=True)
 class Unavailable:
     """An experiment that could not be run."""
@@ -25,52 +82,8 @@ class Unavailable:
     why: str
     absent: bool = False
     """The commit has no such flow or job."""
-
-
-class Question(StrEnum):
-    """Each is asked at most once for a test, step or metric, which is why triage ends."""
-
-    PEER = "peer"
-    CONTROL_HERE = "control-here"
-    CONTROL_PEER = "control-peer"
-    MORE_TRIES = "more-tries"
-    COMPANY = "company"
-    COMPANY_AGAIN = "company-again"
-    BASE = "base"
-    BASE_COMPANY = "base-company"
-    BASE_AGAIN = "base-again"
-    BASE_WHOLE = "base-whole"
-    STEP_PEER = "step-peer"
-    STEP_HERE = "step-here"
-    BASE_METRICS = "base-metrics"
-    METRICS_AGAIN = "metrics-again"
-    BASE_METRICS_AGAIN = "base-metrics-again"
-
-    @property
-    def side(self) -> Literal["head", "base"]:
-        return "base" if self.startswith("base") else "head"
-
-    @property
-    def needs_peer(self) -> bool:
-        return self.endswith("peer")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Experiment:
-    """This job once more, on the head or the base."""
-
-    purpose: Question
-    selection: Selection = Selection()
-    on: str | None = None
-    avoid: tuple[str, ...] = ()
-    subjects: frozenset[tuple[int, str, str]] = frozenset()
-    """The keys of the suspects that it is run for."""
-    turn: int = 1
-    """Tells apart repetitions of an experiment on a whole job."""
-
-    @cached_property
-    def selected(self) -> frozenset[str]:
-        return frozenset(self.selection.tests)
+    broken: bool = False
+    """The commit's own flow or build is at fault, and not the lab."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +93,7 @@ class History:
     runs: int = 0
     flakes: int = 0
     symptoms: frozenset[str] = frozenset()
-    """The `messages.symptom` of its recent flakes."""
+    """The `causes.symptom` of its recent flakes."""
     fixed_in: str | None = None
     """A commit after the base on which it passes."""
 

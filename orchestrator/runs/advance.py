@@ -42,7 +42,7 @@ def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
 
 def _is_clean(job: Job) -> bool:
     only_infra = all(failure.verdict is Verdict.INFRA for failure in job.findings.failures)
-    return only_infra and not job.findings.tests.flaky and not job.blocking
+    return only_infra and not (job.findings.tests.flaky or job.findings.untested or job.blocking)
 
 
 def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bool:
@@ -56,6 +56,9 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
         return False
     if job.spec.job.metrics and run.base not in (None, theirs.base, theirs.commit):
         return False
+    of_the_target = theirs.branch == run.base_branch and not theirs.snapshot
+    if job.spec.job.runs_tests and run.base and not (theirs.base or of_the_target):
+        return False  # Nothing has checked that it lost no tests.
     if farm.mode.always_allows_virtual and job.spec.job.device:
         # The spec does not say which kind of device the earlier job had.
         here = {(d.report.soc, d.report.virtual) for d in lab.all_devices(db, scope=farm.scope)}

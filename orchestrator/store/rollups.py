@@ -89,7 +89,7 @@ def record(
         db.execute(_upsert(db.dialect.name), rows)
     for sample in samples:
         if sample.status is CaseStatus.FLAKY:
-            _add_flake(db, variant(spec, hardware), sample, now, on_branch)
+            add_flake(db, variant(spec, hardware), sample, now, on_branch)
 
 
 @cache
@@ -118,7 +118,7 @@ def _upsert(dialect: str) -> Executable:
     )
 
 
-def _add_flake(db: Db, key: int, sample: Sample, now: datetime, on_branch: bool) -> None:
+def add_flake(db: Db, key: int, sample: Sample, now: datetime, on_branch: bool) -> None:
     which = {"variant": key, "test_key": hash_key(sample.test)}
     count = db.scalar(select(series.c.branch_runs).filter_by(**which)) if on_branch else None
     what = {"branch_runs": count, "symptom": sample.symptom, "device": sample.device, "time": now}
@@ -156,11 +156,6 @@ def histories(
             runs=row.branch_runs, flakes=len(seen), symptoms=frozenset(recent)
         )
     return found
-
-
-def has_tests(db: Db, spec: JobSpec, hardware: Hardware) -> bool:
-    query = select(series.c.test_key).where(series.c.variant == variant(spec, hardware))
-    return db.scalar(query.limit(1)) is not None
 
 
 def failing_since_runs(db: Db, spec: JobSpec, hardware: Hardware) -> dict[str, int]:

@@ -9,17 +9,17 @@ from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Job, Priority, Purpose, Run
-from rigci.orchestrator.model.triage import Mark, Unavailable
+from rigci.orchestrator.model.triage import ANY_AGE, Experiment, Mark, Question, Side, Unavailable
 from rigci.orchestrator.runs.plan import Draft
 from rigci.orchestrator.store import jobs, results, rollups, runs, triage
 from rigci.orchestrator.store.database import DatabaseError, Db, signal
 from rigci.orchestrator.store.triage import TRIAGE, Bisection
 from rigci.orchestrator.triage import experiments
 from rigci.orchestrator.triage.experiments import draft_counterpart, hidden_origin, stored_readings
-from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
+from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.bisect import Found, mark_step, mark_tests, next_step
+from rigci.orchestrator.triage.rules.causes import symptom
 from rigci.orchestrator.triage.rules.holders import is_selectable, with_holders
-from rigci.orchestrator.triage.rules.messages import symptom
 
 DEPTH = 5000
 """How many commits back it looks."""
@@ -69,25 +69,25 @@ class Prober:
         builds = experiments.builds_for(self._farm, db, draft)
         if builds is None:
             return state
-        definition, tests = self._head.job.spec.job, set(state.tests)
+        tests = set(state.tests)
         for suspect in self._suspects if state.in_company else ():
             tests.update(suspect.lineup.tests[: suspect.position])
-        names = {suspect.step for suspect in self._suspects}
-        steps = {index for index, name in enumerate(step_names(definition)) if name in names}
-        failed = {step.attempt for step in self._head.steps if step.status is Status.FAILED}
-        wish = experiments.Wish(
+        steps = {suspect.step for suspect in self._suspects}
+        probe = Experiment(
+            question=Question.BISECTION,
+            side=Side.BASE,
             selection=Selection(
                 tests=tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
             ),
-            hardware=hardware_of(max(self._head.sound, key=lambda one: one.id in failed)),
-            serial=definition.device.serial if definition.device else None,
-            one_shard=not experiments.splits_itself(definition, steps),
-            label="bisection",
+            steps=frozenset(steps or ([self._broken.name] if self._broken else [])),
+            age=ANY_AGE,
+            subjects=frozenset(suspect.key for suspect in self._suspects),
         )
+        draft = experiments.shaped(draft, probe, self._head)
         return replace(
             state,
-            probe=experiments.start(self._farm, db, draft, wish, builds),
-            deadline=self._farm.now() + experiments.patience(draft, wish),
+            probe=experiments.start(self._farm, db, draft, probe, self._head, builds),
+            deadline=self._farm.now() + experiments.patience(draft),
             message=f"trying {draft.origin.commit[:7]}",
         )
 

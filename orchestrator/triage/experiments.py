@@ -1,23 +1,25 @@
 """Experiments: a job once more, on any commit, as a hidden run that all who ask for it share."""
 
 import hashlib
-from dataclasses import dataclass, replace
-from datetime import timedelta
+import json
+from dataclasses import replace
+from datetime import datetime, timedelta
+from math import inf
 
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
 from rigci.orchestrator.lab.secrets import granted_secrets
-from rigci.orchestrator.model.records import Job, Origin, Purpose, Run, Stage
-from rigci.orchestrator.model.triage import Hardware, Unavailable
+from rigci.orchestrator.model.records import Attempt, Job, Origin, Purpose, Run, Stage
+from rigci.orchestrator.model.triage import Experiment, Question, Side, Unavailable
 from rigci.orchestrator.runs.advance import artifacts_of
 from rigci.orchestrator.runs.create import create_run, origin_of
 from rigci.orchestrator.runs.plan import Draft, draft_run
 from rigci.orchestrator.store import jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.triage.results import Reading
-from rigci.orchestrator.triage.rules.messages import headline
+from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
+from rigci.orchestrator.triage.rules.facts import headline
 
 
 def hidden_origin(run: Run) -> Origin:
@@ -63,7 +65,7 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
     except NotFoundError:
         return Unavailable(f"{commit} has no flow {run.flow}", absent=True)
     except InputError as error:
-        return Unavailable(f"the flow is invalid on {commit}: {error}")
+        return Unavailable(f"the flow is invalid on {commit}: {error}", broken=True)
     # Inputs that were not given keep that commit's defaults: a change to one is part of the change.
     inputs = {name: value for name, value in run.options.inputs.items() if name in flow.inputs}
     try:
@@ -71,7 +73,7 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
     except NotFoundError:
         draft = None
     except InputError as error:
-        return Unavailable(f"the job cannot be planned on {commit}: {error}")
+        return Unavailable(f"the job cannot be planned on {commit}: {error}", broken=True)
     # Where the commit has a matrix and this job has none, its name picks every combination.
     if draft is None or not draft.specs or draft.specs[-1].job.name != job.name:
         return Unavailable(f"the flow has no job {job.name} on {commit}", absent=True)
@@ -114,31 +116,10 @@ def stored_readings(farm: Farm, db: Db, draft: Draft, head: Reading) -> list[Rea
     return [reading for reading in found.values() if not withdrawals.taint(reading.final)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wish:
-    """How a drafted job is to be run."""
-
-    selection: Selection
-    hardware: Hardware
-    serial: str | None = None
-    avoid: tuple[str, ...] = ()
-    one_shard: bool = False
-    label: str
-    """Wishes for one spec share a run only if their labels are equal."""
-
-
-def splits_itself(job: JobDefinition, steps: set[int]) -> bool:
-    """Whether these steps choose their tests by `RIGCI_SHARD`, so that the shards must stay."""
-    return not any(
-        job.steps[index].kind.traits.lists_tests for index in steps if index < len(job.steps)
-    )
-
-
-def draft_again(db: Db, run: Run, job: Job) -> tuple[Draft, dict[str, Job]]:
-    """The job on its own commit, and the needed jobs whose artifacts it had."""
-    needed = {one.name: one for one in jobs.finished_needs(db, job.id) or ()}
-    specs = [_changed(one.spec, needs=()) for one in needed.values()]
-    draft = Draft(
+def draft_again(db: Db, run: Run, job: Job) -> Draft:
+    """The job on its own commit, after the needed jobs whose artifacts it had."""
+    specs = [_changed(one.spec, needs=()) for one in jobs.finished_needs(db, job.id) or ()]
+    return Draft(
         origin=hidden_origin(run),
         flow=run.flow,
         title=run.title,
@@ -146,7 +127,6 @@ def draft_again(db: Db, run: Run, job: Job) -> tuple[Draft, dict[str, Job]]:
         partial=True,
         specs=(*specs, job.spec),
     )
-    return draft, needed
 
 
 def builds_for(farm: Farm, db: Db, draft: Draft) -> dict[str, Job] | None:
@@ -174,51 +154,52 @@ def _is_under_way(farm: Farm, db: Db, job: Job, draft: Draft) -> bool:
     return run.purpose is Purpose.EXPERIMENT and run.priority is draft.origin.priority
 
 
-def patience(draft: Draft, wish: Wish) -> timedelta:
+def patience(draft: Draft) -> timedelta:
     """Time to wait in the queue once, and for each job to run to its timeout."""
-    *needed, last = draft.specs
-    running = sum(spec.job.timeout for spec in needed) + _shaped(last, wish).job.timeout
-    return timedelta(seconds=min(last.job.queue_timeout + running, 7 * 86400))
+    running = sum(spec.job.timeout for spec in draft.specs)
+    return timedelta(seconds=min(draft.specs[-1].job.queue_timeout + running, 7 * 86400))
 
 
-def start(farm: Farm, db: Db, draft: Draft, wish: Wish, carried: dict[str, Job]) -> int:
-    """A run whose last job fulfils the wish: a new one, or one that another job asked for."""
-    spec = _shaped(draft.specs[-1], wish)
-    origin = draft.origin
-    key = experiment_key(origin, spec, wish, local=farm.mode is LOCAL_MODE)
-    if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared)):
+def start(
+    farm: Farm, db: Db, draft: Draft, experiment: Experiment, head: Reading, builds: dict[str, Job]
+) -> int:
+    """The hidden run of a `shaped` draft: a new one, or one that another job asked for."""
+    origin, like = draft.origin, _like(experiment, head)
+    hardware = hardware_of(like)
+    label = f"{experiment.question} {experiment.turn} "
+    # Another try of the change, or a second measurement, must be this job's own.
+    remeasured = experiment.question is Question.METRICS and not experiment.age
+    if remeasured or experiment.side is Side.HEAD:
+        label += f"{head.job.id} {[attempt.id for attempt in head.sound]} {like.id}"
+    code = (origin.commit, origin.branch, origin.secrets, origin.event, farm.mode is LOCAL_MODE)
+    in_common = json.dumps([code, draft.specs[-1].fingerprint, experiment.avoid, hardware, label])
+    key = "experiment-" + hashlib.sha256(in_common.encode()).hexdigest()
+    since = (head.job.queued or farm.now()) - timedelta(seconds=experiment.age)
+    if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared), since):
         runs.update(db, shared, farm.now(), key=None)
     # A job that allows virtual devices takes real ones too, and the result must be of one class.
     unlike = [
         device.serial
         for device in lab.all_devices(db, scope=farm.scope)
-        if device.report.virtual != wish.hardware.virtual
+        if device.report.virtual != hardware.virtual
     ]
-    origin = replace(origin, key=key, avoid=tuple(sorted({*wish.avoid, *unlike})))
-    draft = replace(draft, origin=origin, specs=(*draft.specs[:-1], spec))
-    return create_run(farm, db, draft, carried)
+    origin = replace(origin, key=key, avoid=tuple(sorted({*experiment.avoid, *unlike})))
+    return create_run(farm, db, replace(draft, origin=origin), builds)
 
 
-def experiment_key(origin: Origin, spec: JobSpec, wish: Wish, *, local: bool) -> str:
-    """What all who may share a hidden run have in common.
-
-    Keys are stored, so the text is a fixed format: its words name no class or field in the code,
-    and only plain strings, booleans and None are put into it.
-    """
-    event, hardware = origin.event.value, wish.hardware
-    text = (
-        f"(({origin.commit!r}, {origin.branch!r}, {origin.secrets}, "
-        f"<Event.{event.upper()}: {event!r}>, {local}), "
-        f"{spec.fingerprint!r}, {tuple(wish.avoid)!r}, "
-        f"Hardware(soc={hardware.soc!r}, virtual={hardware.virtual}), {wish.label!r})"
+def _like(experiment: Experiment, head: Reading) -> Attempt:
+    """The job's own attempt whose conditions the experiment repeats."""
+    concerned = {attempt_id for attempt_id, _, _ in experiment.subjects}
+    places = {experiment.on, *experiment.avoid} - {None}
+    return max(
+        head.sound, key=lambda a: (a.id in concerned, a.device in places, a.status is Status.FAILED)
     )
-    return "experiment-" + hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def _can_serve(farm: Farm, db: Db, run: Run) -> bool:
+def _can_serve(farm: Farm, db: Db, run: Run, since: datetime) -> bool:
     if not run.finished:
         return run.scope == farm.scope and not run.cancelled_by
-    answer = outcome(db, run)
+    answer = outcome(db, run) if run.finished >= since else None
     return isinstance(answer, Reading) and not results.withdrawn(db).taint(answer.final)
 
 
@@ -233,29 +214,53 @@ def outcome(db: Db, run: Run) -> Reading | Unavailable:
     cause = broken[0] if broken else job
     detail = f" ({headline(cause.message)})" if cause.message else ""
     if cause.status is Status.FAILED and broken:
-        return Unavailable(f"{commit} does not build: the job {cause.name} fails there{detail}")
+        why = f"{commit} does not build: the job {cause.name} fails there{detail}"
+        return Unavailable(why, broken=True)
     return Unavailable(f"the job could not be run on {commit}{detail}")
 
 
-def _shaped(spec: JobSpec, wish: Wish) -> JobSpec:
-    job = spec.job
-    shards = 1 if wish.one_shard else job.shards
-    longer = wish.selection.repeat * job.shards / shards
-    steps = tuple(
-        step.model_copy(update={"timeout": step.timeout * longer}) if step.timeout else step
-        for step in job.steps
+def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
+    """The drafted job as the experiment runs it: no further than its evidence, keeping nothing."""
+    *needed, spec = draft.specs
+    job, own = spec.job, head.job.spec
+    repeats_the_job = experiment.side is Side.HEAD and not experiment.subjects
+    selection = own.selection if repeats_the_job else experiment.selection
+    evidence = _evidence_steps(job, experiment)
+    steps = job.steps[: max(evidence, default=len(job.steps)) + 1]
+    # A `test` step chooses its share by RIGCI_SHARD, so there the shards must stay.
+    chosen = selection.tests or selection.list_only
+    managed = evidence and all(steps[index].kind.traits.lists_tests for index in evidence)
+    shards = 1 if chosen and managed else job.shards
+
+    def longer(seconds: float) -> float:
+        once = seconds * job.shards / shards
+        return min(once * selection.repeat, 3 * once + (selection.seconds or inf))
+
+    hardware = hardware_of(_like(experiment, head))
+    serial = experiment.on or (own.job.device.serial if own.job.device else None)
+    device = {"soc": hardware.soc or None, "serial": serial, "allow_virtual": hardware.virtual}
+    spec = _changed(
+        spec,
+        shards=shards,
+        timeout=longer(job.timeout),
+        steps=tuple(
+            s.model_copy(update={"timeout": s.timeout and longer(s.timeout)}) for s in steps
+        ),
+        device=job.device and job.device.model_copy(update=device),
+        artifacts=(),
+        reuse=False,
     )
-    device = job.device and job.device.model_copy(
-        update={
-            "soc": wish.hardware.soc or None,
-            "serial": wish.serial,
-            "allow_virtual": wish.hardware.virtual,
-        }
-    )
-    shaped = _changed(
-        spec, shards=shards, timeout=job.timeout * longer, steps=steps, device=device, reuse=False
-    )
-    return shaped.model_copy(update={"selection": wish.selection})
+    return replace(draft, specs=(*needed, spec.model_copy(update={"selection": selection})))
+
+
+def _evidence_steps(job: JobDefinition, experiment: Experiment) -> list[int]:
+    names = step_names(job)
+    named = [index for index, name in enumerate(names) if name in experiment.steps]
+    if named and len(named) == len(experiment.steps):
+        return named
+    if experiment.steps and not experiment.subjects:
+        return []  # That commit has no step of the name, so any may give the evidence.
+    return [index for index, step in enumerate(job.steps) if step.kind.runs_tests]
 
 
 def _changed(spec: JobSpec, **values: object) -> JobSpec:

@@ -1,29 +1,33 @@
 """Gathering the facts about a job from the store, and from the target branch's results."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.cases import CaseStatus, runner_name
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.placement import could_serve
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.model.triage import Experiment, Hardware, History, Unavailable
+from rigci.orchestrator.model.triage import Hardware, History, Question, Unavailable
 from rigci.orchestrator.runs.plan import Draft, latest_target
-from rigci.orchestrator.store import history, lab, results, rollups, runs
+from rigci.orchestrator.store import history, lab, results, rollups, runs, triage
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.triage import Request
 from rigci.orchestrator.triage.experiments import outcome, stored_readings
-from rigci.orchestrator.triage.results import Reading, hardware_of
-from rigci.orchestrator.triage.rules.facts import Answer, Facts
+from rigci.orchestrator.triage.results import Reading, absent_tests, hardware_of, step_names
+from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Step
 from rigci.orchestrator.triage.rules.holders import with_holders
+from rigci.orchestrator.triage.rules.untested import Diff, holds_tests
 
 _COMMITS = 1000
 
 _RESULTS = 10
+_LONGEST_OUTPUT = 8 << 20
+_MOST_FILES = 1000
 
 
 def fixes(farm: Farm, db: Db, run: Run, head: Reading, tests: Collection[str]) -> dict[str, str]:
@@ -42,12 +46,6 @@ def fixes(farm: Farm, db: Db, run: Run, head: Reading, tests: Collection[str]) -
             elif statuses:
                 open_tests.discard(test)
     return fixed
-
-
-def last_full_result(farm: Farm, db: Db, run: Run, head: Reading) -> tuple[str, Reading] | None:
-    """On the base, or else on its nearest ancestor that has one, with that commit."""
-    earlier = _results(farm, db, run, head, run.base) if run.base else iter(())
-    return next((found for found in islice(earlier, _RESULTS) if found[1].result().complete), None)
 
 
 def _results(
@@ -71,43 +69,69 @@ class Casefile:
     """Valid while its transaction is open."""
 
     def __init__(self, farm: Farm, db: Db, run: Run, head: Reading, base: Draft | None) -> None:
-        self._farm, self._db, self._run, self._head = farm, db, run, head
+        self._farm, self._db, self._run, self._head, self._base = farm, db, run, head, base
         self.suspects = head.suspects()
-        self.stored = stored_readings(farm, db, base, head) if base else []
+        self._stored = stored_readings(farm, db, base, head) if base else []
         self._tests = with_holders({suspect.case.id for suspect in self.suspects})
         self._after_crash = {s.case.id for s in self.suspects if s.after_crash}
+        self._diffs: dict[str, Diff] = {}
         self.stale: list[int] = []
         """Requests that a device answered which has since been quarantined."""
+        self.before: tuple[str, Reading] | None = None
+        """The nearest list of the tests that the job had before the change, with its commit."""
 
     def facts(self, requests: Sequence[Request]) -> Facts:
-        job, run = self._head.job, self._run
-        mutes = history.active_mutes(self._db, self._farm.now(), [run.repo]) if self._tests else []
+        job, run, base = self._head.job, self._run, self._base and self._base.specs[-1].job
         answers = {one.experiment: answer for one in requests if (answer := self._answer(one))}
+        stored = tuple(self._result(one, run.base) for one in self._stored)
         facts = Facts(
-            head=self._head.result(),
+            head=self._result(self._head),
             suspects=self.suspects,
+            chosen=bool(job.spec.selection.tests),
             base=run.base,
-            stored=tuple(one.result(self._tests, self._after_crash) for one in self.stored),
+            base_steps=frozenset(step_names(base)) if base else None,
+            base_has_tests=bool(base and base.runs_tests),
+            stored=stored,
+            last_whole=self._last_whole(stored),
             answers=answers,
             history=self._histories(),
             devices=self._devices(),
             muted={
                 mute.test: f"muted by {mute.actor} until {mute.until:%F %R} UTC"
                 + (f": {mute.reason}" if mute.reason else "")
-                for mute in mutes
+                for mute in history.active_mutes(self._db, self._farm.now(), [run.repo])
             },
+            waived_by=triage.waiver(self._db, run.repo, run.commit),
             withheld=self._withheld(),
             unstable=job.unstable,
             flaky_blocks=job.spec.job.flaky == "block",
             # Chosen tests may not be the ones that measure, nor the ones that the base measured.
             metrics={} if job.spec.selection.tests else job.spec.job.metrics,
         )
+        mirror = self._farm.mirror(run.repo)
+        if run.base and mirror.commit(run.base).tree == mirror.commit(run.commit).tree:
+            same = f"the base {run.base[:7]} has the files that were tested, so it excuses nothing"
+            return replace(facts, base=None, stored=(), no_base=same)
         return replace(facts, no_base=run.message) if run.message else facts
+
+    def _last_whole(self, stored: Sequence[Result]) -> Result | None:
+        run = self._run
+        if run.base and stored:
+            self.before = (run.base, self._stored[0])
+        if whole := next((result for result in stored if result.whole), None):
+            return whole
+        start = run.base or (run.commit if any(s.may_be_cut for s in self._head.steps) else None)
+        earlier = _results(self._farm, self._db, run, self._head, start) if start else iter(())
+        for commit, reading in islice(earlier, _RESULTS):
+            if Result(steps=reading.steps).whole:
+                self.before = self.before or ((commit, reading) if run.base else None)
+                return self._result(reading, commit)
+        return None
 
     def _answer(self, request: Request) -> Answer | None:
         if request.trouble or request.run_id is None:
             return request.trouble
-        hidden = runs.get(self._db, request.run_id)
+        experiment, hidden = request.experiment, runs.get(self._db, request.run_id)
         if not hidden.finished:
             return Unavailable(f"the run on {hidden.commit[:7]} did not end by its deadline")
         reading = outcome(self._db, hidden)
@@ -118,8 +142,62 @@ class Casefile:
             return None
         if not reading.hardware <= self._head.hardware:
             return Unavailable(f"no device of the same class could run it on {hidden.commit[:7]}")
-        return _elsewhere(request.experiment, reading) or reading.result(
-            self._tests, self._after_crash
+        there = any(attempt.device in experiment.avoid for attempt in reading.sound)
+        if there and experiment.question is Question.PEER:
+            # Avoiding a device is only a preference, which is not enough to compare devices.
+            return Unavailable("no other device was left")
+        if experiment.question is Question.LIST:
+            self.before = (hidden.commit, reading)
+        lists = experiment.question in (Question.LIST, Question.LOST, Question.EARLIER)
+        return self._result(reading, hidden.commit if lists else None)
+
+    def _result(self, reading: Reading, commit: str | None = None) -> Result:
+        """With `commit`, its tests are compared with those that the job itself ran."""
+        result = reading.result(self._tests, self._after_crash)
+        result = replace(result, steps=tuple(self._with_output(s, reading) for s in result.steps))
+        if commit is None or self._head.job.spec.selection.tests:
+            return result
+        missed, unnamed = self._missed(reading, commit)
+        return replace(result, commit=commit, missed=missed, missed_unnamed=unnamed)
+
+    def _with_output(self, step: Step, reading: Reading) -> Step:
+        if not (step.exhaustive and step.broke):
+            return step
+        attempt = next(one for one in reading.sound if one.id == step.attempt)
+        own = next(one for one in attempt.steps if one.log_offset == step.log_offset and one.reason)
+        log, start = self._farm.log(attempt.id), own.log_offset
+        end = min((s.log_offset for s in attempt.steps if s.log_offset > start), default=log.size)
+        if end - start > _LONGEST_OUTPUT or log.size >= self._farm.config.limits.log:
+            return step
+        text = log.read(start, end - start).decode(errors="replace")
+        return replace(step, output=text.replace(own.workspace, ".") if own.workspace else text)
+
+    def _missed(self, earlier: Reading, commit: str) -> tuple[tuple[str, ...], int]:
+        head = self._head
+        gone, removed = absent_tests(head, earlier)
+        # A runner that only counts its passing tests does not say which are gone.
+        gone = gone - removed if head.unnamed else gone
+        fewer = len(earlier.ran) + earlier.unnamed - len(head.ran) - head.unnamed
+        fewer = max(fewer, 0) if (head.unnamed or earlier.unnamed) and not gone else 0
+        if not (gone or fewer):
+            return (), 0
+        diff = self._diffs.get(commit) or self._diffs.setdefault(commit, self._diff(commit))
+        files = earlier.files_of(gone)
+        missed = sorted(test for test in gone if not diff.shows(runner_name(test), files.get(test)))
+        cut = any(step.may_be_cut for step in head.steps)
+        return tuple(missed), fewer if cut or not diff.before else 0
+
+    def _diff(self, commit: str) -> Diff:
+        mirror, head = self._farm.mirror(self._run.repo), self._run.commit
+        paths = mirror.changed_files(commit, head)
+        commands = " ".join(s.command for s in self._head.job.spec.job.steps if s.kind.runs_tests)
+        holders = islice((path for path in paths if holds_tests(path, commands)), _MOST_FILES)
+        texts = {path: text for path in holders if (text := mirror.read(commit, path))}
+        patch = mirror.run("diff", "-U0", "--no-renames", "--no-ext-diff", commit, head)
+        return Diff(
+            paths=paths,
+            lines=re.findall(r"(?m)^(?!\+\+\+ |--- )[-+](.*)", patch.decode(errors="replace")),
+            before={path: text.decode(errors="replace") for path, text in texts.items()},
         )
 
     def _withheld(self) -> tuple[str, ...]:
@@ -152,11 +230,3 @@ class Casefile:
             if device.reserved_by is None and could_serve(demand, workers, [device])
         }
         return others | own
-
-
-def _elsewhere(experiment: Experiment, reading: Reading) -> Unavailable | None:
-    """Avoiding a device is only a preference, which is not enough to compare devices."""
-    there = any(attempt.device in experiment.avoid for attempt in reading.sound)
-    return (
-        Unavailable("no other device was left") if there and experiment.purpose.needs_peer else None
-    )

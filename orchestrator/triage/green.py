@@ -56,14 +56,22 @@ def trunk(farm: Farm, repo: str) -> tuple[str, str]:
 def speaks_for_trunk(farm: Farm, db: Db, run: Run) -> bool:
     """Whether the run's tests belong to the history of the default branch."""
     # A change's own flakes must not become the history that excuses it.
-    if run.pr or run.fork or run.replay or run.base not in (None, run.commit):
-        return False
+    no_change = not (run.pr or run.fork or run.replay) and run.base in (None, run.commit)
+    return no_change and _is_trunk(farm, db, run.repo, run.branch)
+
+
+def is_for_trunk(farm: Farm, db: Db, run: Run) -> bool:
+    """Whether the run's base is a commit of the default branch."""
+    return _is_trunk(farm, db, run.repo, run.base_branch)
+
+
+def _is_trunk(farm: Farm, db: Db, repo: str, branch: str | None) -> bool:
     if not farm.mode.mirrors_branches:
         # A checkout that has no `main` or `master` has no other history to keep apart.
-        found = listings.local_trunk(db, run.repo)
-        return found is None or found[0] == run.branch
-    repo = farm.config.repos.get(run.repo)
-    return repo is not None and run.branch == repo.default_branch
+        found = listings.local_trunk(db, repo)
+        return found is None or found[0] == branch
+    config = farm.config.repos.get(repo)
+    return config is not None and branch == config.default_branch
 
 
 def _passes(db: Db, repo: str, branch: str, commits: list[str]) -> dict[str, Passes]:

@@ -4,28 +4,36 @@ Facts are read outside the write lock, so every write first checks that they sti
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.report import Findings
 from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.model.records import Attempt, Job, Judgement, Purpose, Run, Stage
-from rigci.orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
+from rigci.orchestrator.model.triage import (
+    Experiment,
+    Hardware,
+    History,
+    Side,
+    Unavailable,
+)
 from rigci.orchestrator.runs.advance import conclude, end_if_done, fail
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.plan import Draft
 from rigci.orchestrator.store import attempts, jobs, results, rollups, runs, triage
 from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
 from rigci.orchestrator.triage import bisect, experiments, verdicts
-from rigci.orchestrator.triage.experiments import Wish, base_origin, draft_counterpart
-from rigci.orchestrator.triage.gather import Casefile, fixes, last_full_result
-from rigci.orchestrator.triage.green import speaks_for_trunk
+from rigci.orchestrator.triage.experiments import base_origin, draft_counterpart
+from rigci.orchestrator.triage.gather import Casefile, fixes
+from rigci.orchestrator.triage.green import is_for_trunk, speaks_for_trunk
 from rigci.orchestrator.triage.quarantine import quarantine, redo_withdrawn
-from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
+from rigci.orchestrator.triage.results import Reading
+from rigci.orchestrator.triage.rules.causes import symptom
 from rigci.orchestrator.triage.rules.decide import Decision, decide
-from rigci.orchestrator.triage.rules.facts import Facts
+from rigci.orchestrator.triage.rules.facts import Facts, Result
 from rigci.orchestrator.triage.verdicts import counted, judgement
 
 
@@ -38,12 +46,9 @@ def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) ->
     reading = Reading(db, job, history)
     if run.purpose is Purpose.EXPERIMENT:
         return _without_triage(reading)
-    no_tests = not any(attempt.tries for attempt in reading.sound)
-    if no_tests and run.base:
-        # If it has had tests, the change may have removed them all.
-        no_tests = not any(rollups.has_tests(db, job.spec, kind) for kind in reading.hardware)
-    no_rules = not job.spec.job.metrics
-    if no_tests and no_rules and all(step.status is Status.PASSED for step in reading.steps):
+    # Only with a base can tests be missing.
+    nothing = not (run.base or job.spec.job.metrics or any(one.tries for one in reading.sound))
+    if nothing and all(step.status is Status.PASSED for step in reading.steps):
         return judgement(reading, decide(Facts(head=reading.result())))
     triage.open_inquiry(db, job.id, job.scope)
     return None
@@ -52,7 +57,7 @@ def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) ->
 def _without_triage(reading: Reading) -> Judgement:
     """A hidden run only gathers facts, and starts no experiment of its own."""
     steps = tuple(step for step in reading.steps if step.reason is not Reason.TESTS_FAILED)
-    plain = judgement(reading, decide(Facts(head=replace(reading.result(), steps=steps))))
+    plain = judgement(reading, decide(Facts(head=Result(steps=steps), chosen=True)))
     failed = counted(reading).tests.failed or len(steps) < len(reading.steps)
     if plain.status is not Status.PASSED or not failed:
         return plain
@@ -138,15 +143,30 @@ class _Inquiry:
         if decision.bad_devices:
             return partial(self._quarantine, decision)
         if decision.wanted:
-            # Authors need not wait for the verdicts to see the counts.
-            return partial(self._ask, decision.wanted, requests, verdicts.counted(self.head))
+            # Authors need not wait for the experiments to see the counts and the likely verdicts.
+            drafts = {one: self._draft(db, one) for one in decision.wanted}
+            return partial(self._ask, drafts, requests, counted(self.head, decision.failures))
         decision = self._with_fixes(db, facts, decision)
-        if self.run.base and casefile.stored:
-            before: tuple[str, Reading] | None = (self.run.base, casefile.stored[0])
-        else:
-            before = last_full_result(self.farm, db, self.run, self.head)
-        judgement = verdicts.judgement(self.head, decision, before)
-        return partial(self._finish, judgement, verdicts.samples(self.head, decision.failures))
+        ending = verdicts.judgement(self.head, decision, casefile.before)
+        return partial(
+            self._finish, ending, verdicts.samples(self.head, decision.failures), decision
+        )
+
+    def _draft(self, db: Db, experiment: Experiment) -> Draft | Unavailable:
+        """This may read git."""
+        draft, run = self.base, self.run
+        if experiment.side is Side.HEAD:
+            draft = experiments.draft_again(db, run, self.job)
+        elif experiment.back:
+            walk = ("rev-list", "--first-parent", f"-n{experiment.back + 1}", run.base or "")
+            base, *earlier = self.farm.mirror(run.repo).git(*walk).split()
+            if not earlier:
+                return Unavailable(f"{base[:7]} has no parent", absent=True)
+            origin = base_origin(self.farm, run, self.job, earlier[-1])
+            draft = draft_counterpart(self.farm, origin, run, self.job)
+        return (
+            experiments.shaped(draft, experiment, self.head) if isinstance(draft, Draft) else draft
+        )
 
     def _with_fixes(self, db: Db, facts: Facts, decision: Decision) -> Decision:
         if facts.withheld:
@@ -174,24 +194,15 @@ class _Inquiry:
 
     def _ask(
         self,
-        wanted: Sequence[Experiment],
+        wanted: Mapping[Experiment, Draft | Unavailable],
         requests: Sequence[triage.Request],
         counts: Findings,
         db: Db,
     ) -> bool:
         farm = self.farm
         postponed = {request.experiment: request for request in requests}
-        for experiment in wanted:
-            wish = self._wish(experiment)
-            if experiment.purpose.side == "head":
-                draft, builds = experiments.draft_again(db, self.run, self.job)
-                state = self._start(db, draft, wish, builds)
-            elif isinstance(self.base, Draft):
-                state = self._start(
-                    db, self.base, wish, experiments.builds_for(farm, db, self.base)
-                )
-            else:
-                state = {"trouble": self.base, "deadline": farm.now()}
+        for experiment, draft in wanted.items():
+            state = self._start(db, experiment, draft)
             if experiment not in postponed:
                 triage.add_request(db, job_id=self.job.id, experiment=experiment, **state)
             elif "run_id" in state:
@@ -206,47 +217,44 @@ class _Inquiry:
         return self.job.id in triage.due(db, farm.scope, farm.now())
 
     def _start(
-        self, db: Db, draft: Draft, wish: Wish, builds: dict[str, Job] | None
+        self, db: Db, experiment: Experiment, draft: Draft | Unavailable
     ) -> dict[str, object]:
-        """With no `builds` yet, it is put off until another hidden run has made them."""
-        deadline = {"deadline": self.farm.now() + experiments.patience(draft, wish)}
-        if builds is None:
-            return {**deadline}
-        return {**deadline, "run_id": experiments.start(self.farm, db, draft, wish, builds)}
-
-    def _wish(self, experiment: Experiment) -> Wish:
-        definition, sound = self.job.spec.job, self.head.sound
-        concerned = {attempt_id for attempt_id, _, _ in experiment.subjects}
-        places = {experiment.on, *experiment.avoid} - {None}
-        like = max(
-            sound,
-            key=lambda a: (a.id in concerned, a.device in places, a.status is Status.FAILED),
-        )
-        names = {name for _, name, _ in experiment.subjects}
-        steps = {index for index, name in enumerate(step_names(definition)) if name in names}
-        # A second measurement, or another try of the change, must be a new one.
-        shared = (
-            experiment.purpose.side == "base"
-            and experiment.purpose is not Question.BASE_METRICS_AGAIN
-        )
-        asker = "" if shared else f"{self.job.id} {[attempt.id for attempt in sound]} {like.id}"
-        repeats_the_job = experiment.purpose.side == "head" and not experiment.subjects
-        return Wish(
-            selection=self.job.spec.selection if repeats_the_job else experiment.selection,
-            hardware=hardware_of(like),
-            serial=experiment.on or (definition.device.serial if definition.device else None),
-            avoid=experiment.avoid,
-            one_shard=not experiments.splits_itself(definition, steps),
-            label=f"{experiment.purpose} {experiment.turn} {asker}",
-        )
+        farm = self.farm
+        if isinstance(draft, Unavailable):
+            return {"trouble": draft, "deadline": farm.now()}
+        state: dict[str, object] = {"deadline": farm.now() + experiments.patience(draft)}
+        if experiment.side is Side.HEAD:
+            builds = {one.name: one for one in jobs.finished_needs(db, self.job.id) or ()}
+        elif (found := experiments.builds_for(farm, db, draft)) is not None:
+            builds = found
+        else:
+            return state  # It is put off until another hidden run has made them.
+        return state | {"run_id": experiments.start(farm, db, draft, experiment, self.head, builds)}
 
     def _finish(
-        self, judgement: Judgement, samples: dict[Hardware, list[rollups.Sample]], db: Db
+        self,
+        judgement: Judgement,
+        samples: dict[Hardware, list[rollups.Sample]],
+        decision: Decision,
+        db: Db,
     ) -> bool:
         farm, run = self.farm, self.run
         on_branch = speaks_for_trunk(farm, db, run)
         for hardware, own in samples.items() if not run.fork else ():
             rollups.record(db, run, self.job.spec, hardware, own, farm.now(), on_branch=on_branch)
+        for suspect in (
+            decision.flakes_on_base if not run.fork and is_for_trunk(farm, db, run) else ()
+        ):
+            flake = rollups.Sample(
+                test=suspect.case.id,
+                status=CaseStatus.FLAKY,
+                duration=None,
+                symptom=symptom(suspect.case.message),
+                device=suspect.device,
+            )
+            rollups.add_flake(
+                db, rollups.variant(self.job.spec, suspect.hardware), flake, farm.now(), True
+            )
         _end(farm, db, self.job, judgement)
         return False
 

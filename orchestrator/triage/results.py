@@ -7,7 +7,7 @@ from functools import cached_property
 
 from rigci.flows.wire.cases import CaseStatus, Try, overall
 from rigci.flows.wire.outcome import ErrorLine, StepResult
-from rigci.flows.wire.spec import JobDefinition, StepKind
+from rigci.flows.wire.spec import JobDefinition, StepDefinition, StepKind
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.model.records import Attempt, Job
 from rigci.orchestrator.model.triage import Hardware
@@ -15,6 +15,7 @@ from rigci.orchestrator.store import attempts, results
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.results import Brief
 from rigci.orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
+from rigci.orchestrator.triage.rules.holders import stands_for_tests, with_holders
 
 _ONLY_PREPARE = (*(kind for kind in StepKind if not kind.runs_program), "upload")
 
@@ -72,6 +73,32 @@ class Reading:
         return [Tested(own[0], _status(own), attempt) for own in tries.values()]
 
     @cached_property
+    def listed(self) -> set[str]:
+        return {one.first.test for one in self.tested}
+
+    @cached_property
+    def ran(self) -> set[str]:
+        """The tests that executed. Of a mere list, those that may."""
+        listing = self.job.spec.selection.list_only
+        return {
+            one.first.test
+            for one in self.tested
+            if one.status is not CaseStatus.SKIPPED or (listing and self.is_managed(one.first.step))
+        }
+
+    def is_managed(self, index: int) -> bool:
+        return any(step.kind.traits.lists_tests for step in self._definition(index))
+
+    @property
+    def unnamed(self) -> int:
+        """How many tests passed that its runners only counted."""
+        return sum(step.unnamed_passed for attempt in self.sound for step in attempt.steps)
+
+    def files_of(self, tests: Collection[str]) -> dict[str, str | None]:
+        tries = (one for a in self.sound for one in results.tries_of(self._db, a.id, tests))
+        return {one.case.id: one.case.file for one in tries}
+
+    @cached_property
     def executed(self) -> Counter[tuple[int | None, str]]:
         """For each part of a step that must not be empty, its tests over all shards."""
         counts: Counter[tuple[int | None, str]] = Counter()
@@ -101,7 +128,13 @@ class Reading:
             message=result.message,
             exit_code=result.exit_code,
             errors=result.errors,
+            own=result.index is not None,
             checks=result.kind not in _ONLY_PREPARE,
+            reach=result.reach,
+            unreached=result.unreached,
+            exhaustive=any(one.exhaustive for one in self._definition(result.index)),
+            measured=result.measured,
+            seconds=result.duration,
             attempt=attempt.id,
             device=attempt.device,
             log_offset=result.log_offset,
@@ -116,6 +149,9 @@ class Reading:
                 step, status=Status.FAILED, reason=reason, message=message, errors=errors
             )
         return step
+
+    def _definition(self, index: int | None) -> Sequence[StepDefinition]:
+        return () if index is None else self.job.spec.job.steps[index : index + 1]
 
     def _across_shards(self, index: int | None) -> tuple[Reason, str] | None:
         """What no single shard can know to be wrong with a step."""
@@ -159,22 +195,32 @@ class Reading:
         return Suspect(
             case=first.case,
             attempt=attempt.id,
-            tries=tuple(self._observe(one, attempt, one.alone and one.number > 1) for one in tries),
+            tries=tuple(
+                seen
+                for one in tries
+                for seen in self._observe(one, attempt, one.alone and one.number > 1)
+            ),
             lineup=lineup,
             position=place,
             log_offset=first.log_offset,
             after_crash=tries[0].alone,
         )
 
-    def _observe(self, one: Try, attempt: Attempt, alone: bool) -> Observation:
-        return Observation(
+    def _observe(self, one: Try, attempt: Attempt, alone: bool) -> list[Observation]:
+        seen = Observation(
             step=self.step_name(one.step),
             status=one.case.status,
             message=one.case.message,
+            clean=one.number == 1,
             alone=alone,
             device=attempt.device,
             hardware=hardware_of(attempt),
         )
+        if seen.status is not CaseStatus.FLAKY:
+            return [seen]
+        # Its own runner tried it again, in the workspace of the try that failed.
+        failure = replace(seen, status=CaseStatus.FAILED)
+        return [failure, replace(seen, status=CaseStatus.PASSED, message="", clean=False)]
 
     def result(self, tests: Collection[str] = (), after_crash: Collection[str] = ()) -> Result:
         """With the tries of these tests.
@@ -188,7 +234,7 @@ class Reading:
             tries = results.tries_of(self._db, attempt.id, tests) if attempt.tries else ()
             for one in _without_namesakes(tries):
                 alone = one.alone and (one.number > 1 or one.case.id not in after_crash)
-                observed[one.case.id].append(self._observe(one, attempt, alone))
+                observed[one.case.id] += self._observe(one, attempt, alone)
             for name, values in attempt.metrics.items():
                 metrics[name] = metrics.get(name, ()) + values
         selected = set(self.job.spec.selection.tests)
@@ -201,6 +247,31 @@ class Reading:
                 {one.first.test for one in self.tested} - selected if selected else ()
             ),
         )
+
+
+def absent_tests(head: Reading, base: Reading) -> tuple[set[str], set[str]]:
+    """The tests that ran on the base and not on the head, and those of them that it lacks."""
+    gone = base.ran - head.ran
+    if not gone:
+        return gone, gone
+    # A file that fails or skips as it is loaded, or a target that crashes, stands for its tests.
+    failed = {
+        s.case.id for s in head.suspects() if s.case.id[:1] in "/@" or stands_for_tests(s.case)
+    }
+    skipped = head.listed - head.ran
+    absent = {test for test in gone - head.listed if not _held_by(test, failed)}
+    passed_over = (gone & skipped) | {test for test in absent if _held_by(test, skipped)}
+    # And the other way round: what stood for its tests on the base now names them.
+    broken = {one.first.test for one in base.tested if one.status is not CaseStatus.PASSED}
+    holders = {one.first.group for one in head.tested}
+    holders |= broken & with_holders(head.listed) if broken & absent else set()
+    removed = absent - passed_over - holders
+    return removed | passed_over, removed
+
+
+def _held_by(test: str, ids: set[str]) -> bool:
+    """pytest calls the whole session `.`, which fails where the top `conftest.py` does."""
+    return "." in ids or not ids.isdisjoint(with_holders([test]))
 
 
 def _status(tries: Sequence[Brief]) -> CaseStatus:
@@ -228,6 +299,7 @@ def _whole_job(attempt: Attempt) -> Step:
     """Stands for an attempt whose steps do not say how it ended."""
     return Step(
         name="the job",
+        own=False,
         status=attempt.status,
         reason=attempt.reason,
         message=attempt.message,

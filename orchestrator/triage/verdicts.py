@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.flows.wire.cases import CaseStatus, Counts
 from rigci.flows.wire.report import Failure, Findings, GroupCounts
 from rigci.flows.wire.status import Reason, Status, Verdict, worst
 from rigci.orchestrator.model.records import Attempt, Judgement
 from rigci.orchestrator.model.triage import Hardware
 from rigci.orchestrator.store.rollups import Sample
-from rigci.orchestrator.triage.results import Reading, Tested, hardware_of
+from rigci.orchestrator.triage.results import Reading, Tested, absent_tests, hardware_of
+from rigci.orchestrator.triage.rules.causes import symptom
 from rigci.orchestrator.triage.rules.decide import Decision
-from rigci.orchestrator.triage.rules.holders import stands_for_tests, with_holders
-from rigci.orchestrator.triage.rules.messages import symptom
 
 _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 
@@ -63,8 +62,10 @@ def judgement(
     failures = (*decision.failures, *_setbacks(reading, decision.failures))
     more = {
         "failures": failures,
-        "metrics": decision.metrics,
-        **(_omissions(reading, decision.failures, *before) if before else {}),
+        "metrics": tuple(decision.metrics),
+        "untested": decision.gap.tests,
+        "waivable": decision.waivable,
+        **(_omissions(reading, *before) if before else {}),
     }
     findings = counted(reading, decision.failures).model_copy(update=more)
     if reading.whole:
@@ -127,43 +128,20 @@ def _place(attempt: Attempt) -> str:
     return attempt.device or attempt.worker
 
 
-def _omissions(
-    head: Reading, failures: Sequence[Failure], commit: str, base: Reading
-) -> Mapping[str, object]:
+def _omissions(head: Reading, commit: str, base: Reading) -> Mapping[str, object]:
     """The tests that the job executed on an earlier commit, and did not now."""
     if head.job.spec.selection.tests or not (head.whole and head.result().complete):
         return {}
-    before = {one.first.test for one in base.tested if one.status is not CaseStatus.SKIPPED}
-    listed = {one.first.test for one in head.tested}
-    executed = {one.first.test for one in head.tested if one.status is not CaseStatus.SKIPPED}
-    # A log that only counts its passing tests does not say which are gone.
-    unnamed = any(step.unnamed_passed for attempt in head.sound for step in attempt.steps)
-    failed = {failure.test for failure in failures if failure.test and _is_holder(failure)}
-    skipped = listed - executed
-    # A file that fails or skips as it is loaded, or a target that crashes, stands for its tests.
-    absent = {test for test in before - listed if not _held_by(test, failed)}
-    newly_skipped = (before & skipped) | {test for test in absent if _held_by(test, skipped)}
-    # And the other way round: what stood for its tests on the base now names them.
-    broken = {one.first.test for one in base.tested if one.status is not CaseStatus.PASSED}
-    holders = {one.first.group for one in head.tested}
-    holders |= broken & with_holders(listed) if broken & absent else set()
+    gone, removed = absent_tests(head, base)
+    # A mere list does not say which of its tests were skipped already.
+    executed = {one.first.test for one in base.tested if one.status is not CaseStatus.SKIPPED}
+    skipped = (gone - removed) & executed
     return {
         "omissions_since": commit,
-        "removed_tests": () if unnamed else tuple(sorted(absent - newly_skipped - holders)),
-        "newly_skipped_tests": tuple(sorted(newly_skipped)),
+        # A log that only counts its passing tests does not say which are gone.
+        "removed_tests": () if head.unnamed else tuple(sorted(removed)),
+        "newly_skipped_tests": tuple(sorted(skipped)),
     }
-
-
-def _is_holder(failure: Failure) -> bool:
-    case = Case(
-        id=failure.test or "", status=CaseStatus.FAILED, message=failure.message, file=failure.file
-    )
-    return stands_for_tests(case) or case.id.startswith(("//", "@"))
-
-
-def _held_by(test: str, ids: set[str]) -> bool:
-    """pytest calls the whole session `.`, which fails where the top `conftest.py` does."""
-    return "." in ids or not ids.isdisjoint(with_holders([test]))
 
 
 def samples(reading: Reading, failures: Sequence[Failure]) -> dict[Hardware, list[Sample]]:

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from rigci.flows.wire.cases import Case, CaseStatus, Try
-from rigci.flows.wire.outcome import ErrorLine, Outcome, StepResult, TryBatch
+from rigci.flows.wire.outcome import ErrorLine, Outcome, Reach, StepResult, TryBatch
 from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator.model.records import Origin, Purpose
 from rigci.orchestrator.runs import create
@@ -22,6 +22,8 @@ jobs:
   test:
     steps: [{gtest: "*_test", name: tests}]
 """
+STOPS = "./until-one-fails"
+FAIL_FAST = f"jobs: {{test: {{steps: [{{test: {STOPS}, name: tests}}]}}}}"
 DEVICE = HOST + "    device: {soc: SM8650}\n"
 BUILT = """
 on: push
@@ -41,6 +43,8 @@ class Turn:
     """The tests that ran before it in its process."""
     count: int
     """How often the test has run on this commit, this time included."""
+    number: int
+    """Which try this is in its workspace."""
 
 
 def passes(turn):
@@ -53,6 +57,11 @@ def fails(message="boom"):
 
 def fails_first(times, message="boom"):
     return lambda turn: message if turn.count <= times else None
+
+
+def fails_every(nth, message="boom"):
+    """On its first try, and on every nth after that."""
+    return lambda turn: message if turn.count % nth == 1 else None
 
 
 def fails_after(test, message="polluted"):
@@ -136,6 +145,10 @@ class Project:
                 own, ended = self._test(assignment, index, step)
                 tries += own
                 end = ended | end if end.get("reason") else ended
+            elif end.get("errors"):
+                log = self.rig.farm.log(assignment.attempt)
+                end = end | {"log_offset": log.size}
+                log.append(log.size, "".join(f"{one.text}\n" for one in end["errors"]).encode())
             results.append(StepResult(index=index, kind=step.kind, name=step.name, **end))
         reason = next((one.reason for one in results if one.reason), None)
         return Outcome(
@@ -152,10 +165,15 @@ class Project:
         files = {test.partition("::")[0] for test in selection.tests}
         chosen = [test for test in listed if not files or test in (*selection.tests, *files)]
         retries = step.retries if selection.retries is None else selection.retries
+        if selection.list_only and step.kind != "test":
+            cases = [Case(id=test, status=CaseStatus.SKIPPED) for test in listed]
+            return [Try(case=case, step=index) for case in cases], {"status": Status.PASSED}
         tries = []
         for number in range(1, selection.repeat + 1):
             for place, test in enumerate(chosen):
                 tries.append(self._try(assignment, index, test, chosen[:place], number))
+                if step.command == STOPS and tries[-1].case.status == CaseStatus.FAILED:
+                    break
         for number in range(2, retries + 2 if selection.repeat == 1 else 0):
             for test in self._failing(tries):
                 one = self._try(assignment, index, test, (), number)
@@ -166,7 +184,8 @@ class Project:
             "executed": {"": len(executed)} if chosen or not selection.tests else {},
         }
         if self._failing(tries):
-            end |= {"status": Status.FAILED, "reason": Reason.TESTS_FAILED}
+            reach = Reach.UNKNOWN if step.kind == "test" else Reach.END
+            end |= {"status": Status.FAILED, "reason": Reason.TESTS_FAILED, "reach": reach}
         return tries, end
 
     def _failing(self, tries):
@@ -175,7 +194,7 @@ class Project:
 
     def _try(self, assignment, index, test, after, number):
         self.counts[assignment.commit, test] += 1
-        turn = Turn(assignment, tuple(after), self.counts[assignment.commit, test])
+        turn = Turn(assignment, tuple(after), self.counts[assignment.commit, test], number)
         answer = self.scripts[assignment.commit][0][test](turn)
         status = {None: CaseStatus.PASSED, SKIP: CaseStatus.SKIPPED}.get(answer, CaseStatus.FAILED)
         message = answer if status is CaseStatus.FAILED else ""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.triage import Mark
+from rigci.orchestrator.triage.rules.causes import unshared_line
 from rigci.orchestrator.triage.rules.facts import Result, Step
 from rigci.orchestrator.triage.rules.holders import failed_holder
-from rigci.orchestrator.triage.rules.messages import same_errors
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,14 @@ def mark_tests(tests: Collection[str], result: Result, *, in_company: bool) -> M
     for test in tests:
         tries = result.tests.get(test, ())
         failing = {seen.step for seen in tries if seen.failed}
-        passing = {seen.step for seen in tries if seen.passed and not (in_company and seen.alone)}
+        passing = {
+            seen.step
+            for seen in tries
+            if seen.passed and seen.clean and not (in_company and seen.alone)
+        }
         if failing - passing:
             return Mark.BAD
-        absent = not tries and result.complete and not failed_holder(test, result)
+        absent = not tries and result.whole and not failed_holder(test, result)
         known = absent or any(seen.passed for seen in tries)
         marks.add(Mark.GOOD if known else Mark.SKIP)
     return Mark.SKIP if Mark.SKIP in marks else Mark.GOOD
@@ -46,10 +50,14 @@ def mark_tests(tests: Collection[str], result: Result, *, in_company: bool) -> M
 
 def mark_step(step: Step, result: Result) -> Mark:
     """Bad if the step breaks as it does now. A commit that is broken otherwise is stepped over."""
-    vague = not any(line.specific for line in step.errors)
+    ours = step.causes
     for other in result.steps:
-        alike = same_errors(other.errors, step.errors) or same_errors(step.errors, other.errors)
-        if other.broke and other.name == step.name and (vague or alike):
+        theirs = other.causes
+        alike = theirs and None in (
+            unshared_line([ours], [theirs]),
+            unshared_line([theirs], [ours]),
+        )
+        if other.broke and other.name == step.name and (alike or not ours):
             return Mark.BAD
     passed = {other.status for other in result.steps if other.name == step.name} == {Status.PASSED}
     return Mark.GOOD if passed or result.complete else Mark.SKIP

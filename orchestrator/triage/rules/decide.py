@@ -1,4 +1,4 @@
-"""The one decision: a job's verdicts, or the experiments that they still depend on."""
+"""The one decision: a job's verdicts, and the experiments that they still depend on."""
 
 from dataclasses import dataclass, field
 
@@ -6,125 +6,175 @@ from rigci.flows.wire.cases import holder_of
 from rigci.flows.wire.report import Failure, MetricChange
 from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.model.triage import Experiment
-from rigci.orchestrator.triage.rules.devices import device_fault, device_needs
-from rigci.orchestrator.triage.rules.evidence import Evidence, Need, Ruling, experiments, gather
-from rigci.orchestrator.triage.rules.facts import Facts, Step, Suspect
+from rigci.orchestrator.triage.rules.devices import BadDevice, controls, device_fault, peer_tries
+from rigci.orchestrator.triage.rules.evidence import Evidence, combined, gather
+from rigci.orchestrator.triage.rules.facts import Facts, Ruling, Step, Suspect
+from rigci.orchestrator.triage.rules.flakes import Flake, examine_flake, passes_cleanly
 from rigci.orchestrator.triage.rules.holders import stands_for_tests
 from rigci.orchestrator.triage.rules.metrics import examine_metric
-from rigci.orchestrator.triage.rules.steps import BadDevice, examine_step
-from rigci.orchestrator.triage.rules.tests import against_base, as_flake, flake_need
+from rigci.orchestrator.triage.rules.steps import examine_step
+from rigci.orchestrator.triage.rules.tests import examine_test
+from rigci.orchestrator.triage.rules.untested import Gap, lost_tests, rest_of_steps
 
 _UNSTABLE = Ruling(Verdict.UNSTABLE, "the target branch marks this job unstable")
-_UNDECIDED = Ruling(Verdict.UNCLASSIFIED, "still being looked into")
 _BLAMED = (Verdict.NEW, Verdict.UNCLASSIFIED)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Decision:
     """Final only if nothing is wanted and no device is bad."""
 
-    status: Status
-    reason: Reason | None
-    message: str
-    blocking: bool
-    usable: bool
-    """The jobs that need this one may run."""
-    failures: tuple[Failure, ...]
-    metrics: tuple[MetricChange, ...]
-    wanted: tuple[Experiment, ...]
-    bad_devices: tuple[BadDevice, ...]
-    """To be quarantined, and their attempts redone."""
-
-
-@dataclass
-class _Findings:
     failures: list[Failure] = field(default_factory=list)
-    reasons: list[tuple[Reason, str]] = field(default_factory=list)
     metrics: list[MetricChange] = field(default_factory=list)
+    reasons: list[tuple[Reason, str]] = field(default_factory=list)
+    gap: Gap = field(default_factory=Gap)
+    """What did not run, although no failure blocks."""
+    waived: bool = False
+    waivable: bool = False
+    """A maintainer's waiver would lift all that blocks."""
+    flakes_on_base: list[Suspect] = field(default_factory=list)
     wanted: list[Experiment] = field(default_factory=list)
     bad_devices: list[BadDevice] = field(default_factory=list)
+    """To be quarantined, and their attempts redone."""
+
+    @property
+    def status(self) -> Status:
+        return Status.FAILED if self.reason else Status.PASSED
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.reasons[0][0] if self.reasons else None
+
+    @property
+    def message(self) -> str:
+        return self.reasons[0][1] if self.reasons else ""
+
+    @property
+    def blocking(self) -> bool:
+        untested = self.gap.reason is not None and not self.waived
+        return untested or any(failure.blocking for failure in self.failures)
+
+    @property
+    def usable(self) -> bool:
+        """The jobs that need this one may run."""
+        return (self.waived or not self.gap.reason) and all(
+            failure.test is not None and failure.verdict not in _BLAMED for failure in self.failures
+        )
 
 
 def decide(facts: Facts) -> Decision:
     """Ask again, with their answers among the facts, once all wanted experiments have ended."""
-    found = _Findings()
+    found = Decision(waived=facts.waived_by is not None)
     _examine_steps(facts, found)
     _examine_tests(facts, found)
     _examine_metrics(facts, found)
-    untested = [step.name for step in facts.head.steps if _never_ran(step)]
-    if untested:
-        found.reasons.append((Reason.INCOMPLETE, f"{untested[0]} did not run"))
-    reason, message = found.reasons[0] if found.reasons else (None, "")
-    blocking = any(failure.blocking for failure in found.failures)
-    if untested and not blocking and not facts.unstable:
-        blocking = True
-        message = f"the failure is excused, but it kept {untested[0]} from running"
-    only_excused_tests = not untested and all(
-        failure.test is not None and failure.verdict not in _BLAMED for failure in found.failures
-    )
-    return Decision(
-        status=Status.FAILED if reason else Status.PASSED,
-        reason=reason,
-        message=message,
-        blocking=blocking,
-        usable=only_excused_tests,
-        failures=tuple(found.failures),
-        metrics=tuple(found.metrics),
-        wanted=() if found.bad_devices else tuple(dict.fromkeys(found.wanted)),
-        bad_devices=tuple(found.bad_devices),
-    )
+    _examine_gaps(facts, found)
+    found.wanted = [] if found.bad_devices else list(dict.fromkeys(found.wanted))
+    return found
 
 
-def _never_ran(step: Step) -> bool:
-    return step.checks and step.status not in (Status.PASSED, Status.FAILED)
+def _examine_gaps(facts: Facts, found: Decision) -> None:
+    skipped = next((step for step in facts.head.steps if step.checks and not step.ran), None)
+    if skipped:
+        found.reasons.append((Reason.INCOMPLETE, f"{skipped.name} did not run"))
+    blocking = [failure for failure in found.failures if failure.blocking]
+    if facts.unstable or blocking or found.wanted:
+        found.waivable = (
+            bool(blocking)
+            and not facts.flaky_blocks
+            and not any(
+                failure.verdict in _BLAMED or failure.verdict is Verdict.FLAKY
+                for failure in blocking
+            )
+        )
+        return
+    base_fails = any(failure.verdict is Verdict.BROKEN_TRUNK for failure in found.failures)
+    gap = rest_of_steps(facts, base_fails=base_fails)
+    found.gap = gap = gap if gap.reason or gap.wanted else lost_tests(facts)
+    found.wanted += gap.wanted
+    if gap.reason and facts.waived_by:
+        found.reasons[:1] = [
+            (r, f"{gap.message}; waived by {facts.waived_by}") for r, _ in found.reasons[:1]
+        ]
+    elif gap.reason:
+        keeps = found.reason if gap.reason is Reason.INCOMPLETE else None
+        found.reasons.insert(0, (keeps or gap.reason, gap.message))
+        found.waivable = True
 
 
-def _examine_steps(facts: Facts, found: _Findings) -> None:
+def _examine_steps(facts: Facts, found: Decision) -> None:
     explained = {(s.attempt, s.step) for s in facts.suspects if any(t.failed for t in s.tries)}
     for step in facts.head.steps:
         unexplained = step.status is Status.FAILED and (step.attempt, step.name) not in explained
         if not step.broke and not unexplained:
             continue
-        outcome = _UNSTABLE if facts.unstable else examine_step(step, facts)
-        if isinstance(outcome, Experiment):
-            found.wanted.append(outcome)
-        elif isinstance(outcome, BadDevice):
-            found.bad_devices.append(outcome)
-        ruling = outcome if isinstance(outcome, Ruling) else _UNDECIDED
+        ruling = _UNSTABLE if facts.unstable else examine_step(step, facts)
+        if isinstance(ruling, BadDevice):
+            found.bad_devices.append(ruling)
+            continue
+        found.wanted += ruling.wanted
         reason = step.reason or Reason.STEP_FAILED
-        # After a timeout or a report that is cut off or empty, nobody knows what else is broken.
-        cut_short = reason is not Reason.STEP_FAILED and not facts.unstable
-        cause = next((line.text for line in step.errors if line.specific), "")
         found.reasons.append((reason, f"{step.name}: {step.message or 'failed'}"))
-        found.failures.append(
-            Failure(
-                test=None,
-                step=step.name,
-                verdict=ruling.verdict,
-                blocking=cut_short or _blocks(ruling, facts),
-                message=cause if cause and reason is Reason.STEP_FAILED else step.message,
-                evidence=ruling.evidence,
-                attempt=step.attempt,
-                log_offset=step.log_offset,
-                errors=step.errors,
-            )
-        )
+        found.failures.append(_step_failure(step, reason, ruling, facts))
 
 
-def _examine_tests(facts: Facts, found: _Findings) -> None:
+def _step_failure(step: Step, reason: Reason, ruling: Ruling, facts: Facts) -> Failure:
+    doubt = ""
+    if ruling.verdict in (Verdict.BROKEN_TRUNK, Verdict.FLAKY):
+        if reason is not Reason.STEP_FAILED:
+            doubt = "it did not get to its end"
+        elif not step.exhaustive:
+            doubt = "only a step that the target branch marks `exhaustive` shows all its errors"
+        elif ruling.verdict is Verdict.FLAKY:
+            doubt = "nothing shows that it flakes without the change"
+    cause = next((line.text for line in step.errors if line.specific), "")
+    return _failure(ruling, facts, doubt).model_copy(
+        update={
+            "step": step.name,
+            "message": cause if cause and reason is Reason.STEP_FAILED else step.message,
+            "attempt": step.attempt,
+            "log_offset": step.log_offset,
+            "errors": step.errors,
+        }
+    )
+
+
+def _failure(ruling: Ruling, facts: Facts, doubt: str = "") -> Failure:
+    """`doubt` says why the verdict, which excuses the failure, leaves the change untested."""
+    evidence = ruling.evidence
+    waived = facts.waived_by and ruling.verdict is Verdict.BROKEN_TRUNK
+    if doubt:
+        evidence += f"; waived by {facts.waived_by}" if waived else f"; it blocks, since {doubt}"
+    flake = ruling.verdict is Verdict.FLAKY and not getattr(ruling, "only_repeated", False)
+    return Failure(
+        test=None,
+        verdict=ruling.verdict,
+        blocking=ruling.verdict in _BLAMED
+        or (flake and facts.flaky_blocks)
+        or bool(doubt and not waived),
+        evidence=f"being confirmed: {evidence}" if ruling.wanted else evidence,
+        confirming=bool(ruling.wanted),
+    )
+
+
+def _examine_tests(facts: Facts, found: Decision) -> None:
     cases = [gather(suspect, facts) for suspect in facts.suspects]
-    needs = _examine_devices([case for case in cases if not _waiver(case, facts)], facts, found)
-    in_doubt = {suspect.device for suspect, _ in needs}
+    wanted, in_doubt = _examine_devices([c for c in cases if not _waiver(c, facts)], facts, found)
     failures: dict[tuple[str, str], Failure] = {}
     for case in cases:
-        outcome = _UNDECIDED if case.suspect.device in in_doubt else _examine_test(case, facts)
-        if isinstance(outcome, Need):
-            needs.append((case.suspect, outcome))
-        failure = _test_failure(case, outcome if isinstance(outcome, Ruling) else _UNDECIDED, facts)
+        ruling = _examine_test(case, facts)
+        if case.suspect.device in in_doubt:
+            doubt = f"{case.suspect.device} is being compared with another device"
+            ruling = Ruling(Verdict.UNCLASSIFIED, doubt, (wanted[0][1],))
+        else:
+            wanted += [(case.suspect, experiment) for experiment in ruling.wanted]
+        if isinstance(ruling, Flake) and ruling.on_base:
+            found.flakes_on_base.append(case.suspect)
+        failure = _test_failure(case, ruling, facts)
         # A command that does not split itself runs a test in every shard. The worst one counts.
         key = (case.suspect.step, case.suspect.case.id)
         failures[key] = max(failures.get(key, failure), failure, key=_gravity)
-    found.wanted += experiments(needs)
+    found.wanted += combined(wanted)
     found.failures += failures.values()
     failed = {f.test for f in failures.values() if f.verdict is not Verdict.FLAKY}
     if failed:
@@ -133,24 +183,28 @@ def _examine_tests(facts: Facts, found: _Findings) -> None:
 
 
 def _examine_devices(
-    cases: list[Evidence], facts: Facts, found: _Findings
-) -> list[tuple[Suspect, Need]]:
-    needs = []
+    cases: list[Evidence], facts: Facts, found: Decision
+) -> tuple[list[tuple[Suspect, Experiment]], set[str]]:
+    """The tries that the devices call for, and the devices that are being compared."""
+    wanted, in_doubt = [], set()
     for device in sorted({case.suspect.device for case in cases if case.suspect.device}):
         here = [case for case in cases if case.suspect.device == device]
-        if why := device_fault(device, here, facts):
-            found.bad_devices.append(BadDevice(device, why))
-        needs += device_needs(device, here, facts)
-    return needs
+        if fault := device_fault(device, here):
+            found.bad_devices.append(fault)
+        if on_a_peer := peer_tries(device, here, facts):
+            wanted += on_a_peer
+        elif pairs := controls(device, here, facts):
+            wanted += pairs
+            in_doubt.add(device)
+    return wanted, in_doubt
 
 
-def _examine_test(case: Evidence, facts: Facts) -> Ruling | Need:
-    return (
-        as_flake(case)
-        or _waiver(case, facts)
-        or flake_need(case, facts)
-        or against_base(case, facts)
-    )
+def _examine_test(case: Evidence, facts: Facts) -> Ruling:
+    if waiver := _waiver(case, facts):
+        if any(seen.passed for seen in case.head):
+            return Ruling(Verdict.FLAKY, f"it passed on another try; {waiver.evidence}")
+        return waiver
+    return examine_flake(case, facts) if passes_cleanly(case) else examine_test(case, facts)
 
 
 def _waiver(case: Evidence, facts: Facts) -> Ruling | None:
@@ -162,48 +216,38 @@ def _waiver(case: Evidence, facts: Facts) -> Ruling | None:
 
 
 def _test_failure(case: Evidence, ruling: Ruling, facts: Facts) -> Failure:
-    suspect = case.suspect
-    untested = ruling.verdict is Verdict.BROKEN_TRUNK and stands_for_tests(suspect.case)
-    return Failure(
-        test=suspect.case.id,
-        step=suspect.step,
-        verdict=ruling.verdict,
-        blocking=(untested or _blocks(ruling, facts)) and not _waiver(case, facts),
-        message=suspect.case.message,
-        evidence=ruling.evidence
-        + ("; it blocks, since its tests have no result" if untested else ""),
-        file=suspect.case.file,
-        line=suspect.case.line,
-        attempt=suspect.attempt,
-        log_offset=suspect.log_offset,
-        needs_company=ruling.verdict is not Verdict.FLAKY
-        and any(seen.passed for seen in case.head),
-        fixed_in=case.history.fixed_in if ruling.verdict is Verdict.BROKEN_TRUNK else None,
+    suspect, old = case.suspect, ruling.verdict is Verdict.BROKEN_TRUNK
+    untested = old and stands_for_tests(suspect.case)
+    failure = _failure(ruling, facts, "its tests have no result" if untested else "")
+    return failure.model_copy(
+        update={
+            "test": suspect.case.id,
+            "step": suspect.step,
+            "blocking": failure.blocking and not _waiver(case, facts),
+            "message": suspect.case.message,
+            "file": suspect.case.file,
+            "line": suspect.case.line,
+            "attempt": suspect.attempt,
+            "log_offset": suspect.log_offset,
+            "needs_company": ruling.verdict is not Verdict.FLAKY
+            and not passes_cleanly(case)
+            and any(seen.passed and seen.alone for seen in case.head),
+            "fixed_in": case.history.fixed_in if old else None,
+        }
     )
 
 
-def _examine_metrics(facts: Facts, found: _Findings) -> None:
+def _examine_metrics(facts: Facts, found: Decision) -> None:
     for name in sorted({*facts.metrics, *facts.head.metrics}):
         measured = examine_metric(name, facts)
         found.metrics.append(measured.change)
         found.wanted += measured.wanted
         if measured.ruling and measured.reason:
-            ruling = _UNSTABLE if facts.unstable else measured.ruling
+            failure = _failure(_UNSTABLE if facts.unstable else measured.ruling, facts)
             found.reasons.append((measured.reason, measured.message))
             found.failures.append(
-                Failure(
-                    test=None,
-                    metric=name,
-                    verdict=ruling.verdict,
-                    blocking=_blocks(ruling, facts),
-                    message=measured.message,
-                    evidence=ruling.evidence,
-                )
+                failure.model_copy(update={"metric": name, "message": measured.message})
             )
-
-
-def _blocks(ruling: Ruling, facts: Facts) -> bool:
-    return ruling.verdict in _BLAMED or (ruling.verdict is Verdict.FLAKY and facts.flaky_blocks)
 
 
 def _gravity(failure: Failure) -> tuple[bool, bool]:

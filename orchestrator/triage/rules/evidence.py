@@ -1,151 +1,146 @@
-"""All that is known about one suspect, and what a rule may answer about it."""
+"""All the tries of one suspect on both sides, and the experiments that fetch more."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import ceil, log
+from math import comb
 
-from rigci.flows.wire.spec import Selection
-from rigci.flows.wire.status import Verdict
-from rigci.orchestrator.model.triage import Experiment, Hardware, History, Question, Unavailable
+from rigci.orchestrator.model.triage import (
+    Experiment,
+    Hardware,
+    History,
+    Question,
+    Side,
+    Unavailable,
+)
 from rigci.orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Suspect
 from rigci.orchestrator.triage.rules.holders import failed_holder
 
-CHANCE = 0.001
-"""How rarely a flaky test may fail so often in a row that it is taken for a broken one."""
-_WITH_COMPANY = (
-    Question.COMPANY,
-    Question.COMPANY_AGAIN,
-    Question.BASE_COMPANY,
-    Question.BASE_AGAIN,
-)
+RATES = (Question.RATE, Question.RATE_IN_COMPANY)
+_WITH_COMPANY = (Question.COMPANY, Question.NOISE, Question.RATE_IN_COMPANY)
 
 
 @dataclass(frozen=True)
-class Ruling:
-    verdict: Verdict
-    evidence: str
+class Batch:
+    """What one experiment showed of the suspect. It has no tries if it could not be run."""
 
-
-@dataclass(frozen=True)
-class Need:
-    """Tries of a suspect that a rule wants. Equal needs share one experiment."""
-
-    purpose: Question
-    repeat: int = 1
-    retries: int | None = None
-    on: str | None = None
-    avoid: tuple[str, ...] = ()
+    tries: tuple[Observation, ...]
+    seconds: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     suspect: Suspect
+    batches: Mapping[tuple[Side, Question], Sequence[Batch]]
     head: tuple[Observation, ...]
-    """Its own tries, then those of experiments."""
+    """Its own tries, then those of experiments other than rates."""
     base: tuple[Observation, ...]
-    asked: frozenset[Question]
+    """The tries that were made there for this failure, likewise."""
+    stored: tuple[Observation, ...]
+    """Earlier tries on the base, which say nothing about the world as it is now."""
     history: History
     absent_on_base: bool
     unloaded_on_base: str | None
     """The file or class that failed there before the test could run."""
-    base_trouble: Unavailable | None
+    trouble: Mapping[Side, Unavailable]
 
-    @property
-    def tries_needed(self) -> int:
-        """How many failures in a row are no longer bad luck, for a test that can flake."""
-        # A few runs say little about a rate, so assume a high one.
-        rate = min(max(self.history.flakes / (self.history.runs + 2), 0.3), 0.7)
-        return ceil(log(CHANCE) / log(rate))
+    def asked(self, side: Side, question: Question) -> int:
+        return len(self.batches.get((side, question), ()))
+
+    def tries(self, side: Side, question: Question) -> list[Observation]:
+        return [seen for batch in self.batches.get((side, question), ()) for seen in batch.tries]
 
 
 def gather(suspect: Suspect, facts: Facts) -> Evidence:
-    head = list(suspect.tries)
-    base = [seen for result in facts.stored for seen in tries_on_base(suspect, result)]
-    results = list(facts.stored)
-    asked = set()
-    trouble = None
+    batches: dict[tuple[Side, Question], list[Batch]] = defaultdict(list)
+    sides = {Side.HEAD: list(suspect.tries), Side.BASE: []}
+    on_base: list[Result] = []
+    trouble: dict[Side, Unavailable] = {}
     for experiment, answer in facts.answers.items():
-        on_base = experiment.purpose.side == "base"
-        if suspect.key not in experiment.subjects and experiment.purpose is not Question.BASE_WHOLE:
+        side, question = experiment.side, experiment.question
+        if suspect.key not in experiment.subjects:
             continue
-        asked.add(experiment.purpose)
         if isinstance(answer, Unavailable):
-            trouble = answer if on_base else trouble
-        elif on_base:
-            base += _placed(tries_on_base(suspect, answer), suspect, experiment, answer)
-            results.append(answer)
-        else:
-            head += _placed(tries_on_head(suspect, answer), suspect, experiment, answer)
-    holders = (failed_holder(suspect.case.id, result) for result in results if not base)
+            batches[side, question].append(Batch(()))
+            trouble |= {} if question is Question.PEER else {side: answer}
+            continue
+        tries = _placed(_tries_in(suspect, answer, side), suspect, experiment, answer)
+        batches[side, question].append(Batch(tries, answer.seconds))
+        sides[side] += () if question in RATES else tries
+        on_base += [answer] if side is Side.BASE else []
+    ran_there = any(b.tries for (side, _), own in batches.items() if side is Side.BASE for b in own)
+    asked_in_vain = (*on_base, *facts.stored) if on_base and not ran_there else ()
+    holders = (failed_holder(suspect.case.id, result) for result in asked_in_vain)
     unloaded = next(filter(None, holders), None)
     return Evidence(
         suspect=suspect,
-        head=tuple(seen for seen in head if seen.hardware == suspect.hardware),
-        base=tuple(seen for seen in base if seen.hardware == suspect.hardware),
-        asked=frozenset(asked),
+        batches=batches,
+        head=tuple(sides[Side.HEAD]),
+        base=tuple(sides[Side.BASE]),
+        stored=tuple(seen for one in facts.stored for seen in _tries_in(suspect, one, Side.BASE)),
         history=facts.history.get(suspect.case.id, History()),
-        absent_on_base=not base and not unloaded and any(result.complete for result in results),
+        absent_on_base=not (ran_there or unloaded) and any(result.whole for result in on_base),
         unloaded_on_base=unloaded,
-        base_trouble=trouble,
+        trouble=trouble,
     )
 
 
-def tries_on_head(suspect: Suspect, result: Result) -> list[Observation]:
-    """Two steps may run one id with different settings, so a pass in one proves nothing."""
-    return [seen for seen in result.tests.get(suspect.case.id, ()) if seen.step == suspect.step]
-
-
-def tries_on_base(suspect: Suspect, result: Result) -> list[Observation]:
-    """As on the head, unless the change renamed the step."""
-    if any(step.name == suspect.step for step in result.steps):
-        return tries_on_head(suspect, result)
-    return list(result.tests.get(suspect.case.id, ()))
+def _tries_in(suspect: Suspect, result: Result, side: Side) -> tuple[Observation, ...]:
+    """Two steps may run one id with different settings, unless the change renamed the step."""
+    renamed = side is Side.BASE and all(step.name != suspect.step for step in result.steps)
+    return tuple(
+        seen
+        for seen in result.tests.get(suspect.case.id, ())
+        if seen.hardware == suspect.hardware and (renamed or seen.step == suspect.step)
+    )
 
 
 def _placed(
-    tries: list[Observation], suspect: Suspect, experiment: Experiment, result: Result
-) -> list[Observation]:
+    tries: tuple[Observation, ...], suspect: Suspect, experiment: Experiment, result: Result
+) -> tuple[Observation, ...]:
     """A worker knows only the company within an experiment; the original one is what counts."""
     if not experiment.selected:
         return tries
-    if _reach(suspect.lineup, experiment.selected, result.unasked) >= suspect.position:
+    if _unbroken(suspect.lineup, experiment.selected, result.unasked) >= suspect.position:
         return tries
-    return [replace(seen, alone=True) for seen in tries]
+    return tuple(replace(seen, alone=True) for seen in tries)
 
 
 @lru_cache(maxsize=64)
-def _reach(lineup: Lineup, selected: frozenset[str], unasked: frozenset[str]) -> int:
+def _unbroken(lineup: Lineup, selected: frozenset[str], unasked: frozenset[str]) -> int:
     """How many tests from the lineup's start all ran."""
     ran = selected | unasked
     gaps = (place for place, test in enumerate(lineup.tests) if test not in ran)
     return next(gaps, len(lineup.tests))
 
 
-def experiments(needs: Iterable[tuple[Suspect, Need]]) -> list[Experiment]:
-    """One experiment for each need, and for each attempt where its company matters."""
-    groups: dict[tuple[Need, Hardware, int | None], list[Suspect]] = {}
-    for suspect, need in needs:
-        attempt = suspect.attempt if need.purpose in _WITH_COMPANY else None
-        groups.setdefault((need, suspect.hardware, attempt), []).append(suspect)
-    return [_experiment(need, suspects) for (need, _, _), suspects in groups.items()]
+def combined(wanted: Iterable[tuple[Suspect, Experiment]]) -> list[Experiment]:
+    """One experiment for all who want the same, and for each attempt where company matters."""
+    groups: dict[tuple[Experiment, Hardware, int | None], list[Suspect]] = defaultdict(list)
+    for suspect, experiment in wanted:
+        attempt = suspect.attempt if experiment.question in _WITH_COMPANY else None
+        groups[experiment, suspect.hardware, attempt].append(suspect)
+    return [
+        replace(
+            experiment,
+            selection=experiment.selection.model_copy(update={"tests": _tests(experiment, own)}),
+            steps=frozenset(suspect.step for suspect in own),
+            subjects=frozenset(suspect.key for suspect in own),
+        )
+        for (experiment, _, _), own in groups.items()
+    ]
 
 
-def _experiment(need: Need, suspects: Sequence[Suspect]) -> Experiment:
-    if need.purpose is Question.BASE_WHOLE:
-        return Experiment(purpose=need.purpose)
+def _tests(experiment: Experiment, suspects: Sequence[Suspect]) -> tuple[str, ...]:
+    if experiment.question is Question.WHOLE:
+        return ()
     tests = {suspect.case.id for suspect in suspects}
-    if need.purpose in _WITH_COMPANY:
+    if experiment.question in _WITH_COMPANY:
         last = {s.lineup: s.position for s in sorted(suspects, key=lambda s: s.position)}
         for lineup, position in last.items():
             tests.update(lineup.tests[:position])
-    return Experiment(
-        purpose=need.purpose,
-        selection=Selection(tests=tuple(sorted(tests)), repeat=need.repeat, retries=need.retries),
-        on=need.on,
-        avoid=need.avoid,
-        subjects=frozenset(suspect.key for suspect in suspects),
-    )
+    return tuple(sorted(tests))
 
 
 def away_from(tries: Iterable[Observation], facts: Facts) -> tuple[str, ...]:
@@ -157,5 +152,11 @@ def away_from(tries: Iterable[Observation], facts: Facts) -> tuple[str, ...]:
     return tuple(sorted(avoid))
 
 
-def times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+def chance(here: Sequence[bool], there: Sequence[bool]) -> float:
+    """Fisher's exact test: how often equal sides would put this many of the failures here."""
+    failures = sum(here) + sum(there)
+    as_lopsided = sum(
+        comb(len(here), count) * comb(len(there), failures - count)
+        for count in range(sum(here), failures + 1)
+    )
+    return as_lopsided / comb(len(here) + len(there), failures)

@@ -1,12 +1,12 @@
-"""Everything that triage may know about one job."""
+"""Everything that triage may know about one job, and what a rule may answer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rigci.flows.wire.cases import Case, CaseStatus
-from rigci.flows.wire.outcome import ErrorLine
+from rigci.flows.wire.outcome import ErrorLine, Reach
 from rigci.flows.wire.spec import MetricRule
-from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.model.triage import Experiment, Hardware, History, Unavailable
 
 
@@ -17,7 +17,10 @@ class Observation:
     step: str
     status: CaseStatus
     message: str = ""
+    clean: bool = True
+    """No earlier try of the test can have left anything behind in its workspace."""
     alone: bool = False
+    """Some test that ran before it when it failed did not run before it this time."""
     device: str | None = None
     hardware: Hardware = Hardware()  # noqa: RUF009 - a tuple
 
@@ -27,7 +30,12 @@ class Observation:
 
     @property
     def passed(self) -> bool:
-        return self.status in (CaseStatus.PASSED, CaseStatus.FLAKY)
+        return self.status is CaseStatus.PASSED
+
+    @property
+    def faithful(self) -> bool:
+        """It was made as the job itself makes a first try."""
+        return self.clean and not self.alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,22 +49,48 @@ class Step:
     message: str = ""
     exit_code: int | None = None
     errors: tuple[ErrorLine, ...] = ()
+    own: bool = True
+    """False for one that the worker adds, such as the checkout."""
     checks: bool = True
     """False for a step that only moves files or sets a variable."""
+    reach: Reach | None = None
+    unreached: str = ""
+    exhaustive: bool = False
+    output: str | None = None
+    """All that it printed, if it failed, is exhaustive, and printed no more than can be read."""
+    measured: bool = False
+    seconds: float = 0
     attempt: int | None = None
     device: str | None = None
     log_offset: int | None = None
+
+    @property
+    def ran(self) -> bool:
+        return self.status in (Status.PASSED, Status.FAILED)
 
     @property
     def broke(self) -> bool:
         """It failed, and its failed tests are not the whole reason."""
         return self.status is Status.FAILED and self.reason is not Reason.TESTS_FAILED
 
+    @property
+    def causes(self) -> str:
+        """The lines of its output that say why it failed."""
+        return "\n".join(line.text for line in self.errors if line.specific)
+
+    @property
+    def may_be_cut(self) -> bool:
+        """A failed test may have kept the rest of the step from running."""
+        if self.exhaustive and self.reach is not Reach.STOPPED:
+            return False
+        return self.reach is not Reach.END if self.reach else self.reason is Reason.TESTS_FAILED
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """What one run of the job showed, over all its shards."""
 
+    commit: str = ""
     steps: tuple[Step, ...] = ()
     tests: Mapping[str, tuple[Observation, ...]] = field(default_factory=dict)
     """At least every test under suspicion that it ran."""
@@ -64,14 +98,26 @@ class Result:
     devices: frozenset[str] = frozenset()
     unasked: frozenset[str] = frozenset()
     """The tests that it ran although others were selected, as a `test` step may."""
+    missed: tuple[str, ...] = ()
+    """Its tests that the change did not execute, without those that the diff accounts for."""
+    missed_unnamed: int = 0
+    """The same as a count, where a runner does not name the tests that pass."""
 
     @property
     def complete(self) -> bool:
-        """A test that was asked for and is not here does not exist."""
+        """Every step ran, and nothing but tests failed."""
         return bool(self.steps) and not any(
-            step.broke or (step.checks and step.status not in (Status.PASSED, Status.FAILED))
-            for step in self.steps
+            step.broke or (step.checks and not step.ran) for step in self.steps
         )
+
+    @property
+    def whole(self) -> bool:
+        """A test that was asked for and is not here does not exist."""
+        return self.complete and not any(step.may_be_cut for step in self.steps)
+
+    @property
+    def seconds(self) -> float:
+        return sum(step.seconds for step in self.steps)
 
 
 Answer = Result | Unavailable
@@ -120,17 +166,26 @@ class Suspect:
 class Facts:
     head: Result
     suspects: tuple[Suspect, ...] = ()
+    chosen: bool = False
+    """The run asked for some tests only."""
     base: str | None = None
     """The merge base."""
     no_base: str = "there is no base to compare with"
+    base_steps: frozenset[str] | None = None
+    """The names of the job's steps there; None if it cannot be planned there."""
+    base_has_tests: bool = False
     stored: tuple[Result, ...] = ()
     """Earlier results of the whole job on the base."""
+    last_whole: Result | None = None
+    """The newest stored result, on the base or before it, in which every step ran to its end."""
     answers: Mapping[Experiment, Answer] = field(default_factory=dict)
     history: Mapping[str, History] = field(default_factory=dict)
     devices: Mapping[str, Hardware] = field(default_factory=dict)
     """The devices that the job ran on, and those that it could run on now."""
     muted: Mapping[str, str] = field(default_factory=dict)
-    """The words of each waiver, by test id."""
+    """The words of each mute, by test id."""
+    waived_by: str | None = None
+    """The maintainer who accepts what this commit leaves untested."""
     withheld: tuple[str, ...] = ()
     """The secrets that the job asks for, and gets neither here nor on the base."""
     unstable: bool = False
@@ -150,3 +205,21 @@ class Facts:
     def peers(self, device: str | None) -> set[str]:
         own = self.devices.get(device or "")
         return {serial for serial, kind in self.devices.items() if kind == own} - {device or ""}
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """While it wants experiments, its verdict is only the likely one."""
+
+    verdict: Verdict
+    evidence: str
+    wanted: tuple[Experiment, ...] = ()
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def headline(message: str, limit: int = 120) -> str:
+    text = " ".join(message.split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"

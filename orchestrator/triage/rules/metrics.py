@@ -1,15 +1,14 @@
 """Metrics: the median against the base's on the same device, measured twice before it blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isclose
 from statistics import median
 
 from rigci.flows.wire.report import MetricChange
 from rigci.flows.wire.spec import MetricRule
 from rigci.flows.wire.status import Reason, Verdict
-from rigci.orchestrator.model.triage import Experiment, Question, Unavailable
-from rigci.orchestrator.triage.rules.evidence import Ruling
-from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result
+from rigci.orchestrator.model.triage import ANY_AGE, Experiment, Question, Side, Unavailable
+from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Ruling
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ def examine_metric(name: str, facts: Facts) -> Measured:
     stored = next((r for r in facts.stored if _comparable(name, r, facts.head)), None)
     if rule is None or facts.base is None or facts.unstable:
         return Measured(plain.model_copy(update={"base": _median(name, stored)}))
-    first = Experiment(purpose=Question.BASE_METRICS, on=_device(facts))
+    first = replace(_measurement(facts, Side.BASE, 1), age=ANY_AGE)
     # Shards' devices differ in speed, so their values say nothing against one device's.
-    together = Experiment(purpose=Question.METRICS_AGAIN, on=_device(facts), turn=0)
+    together = _measurement(facts, Side.HEAD, 1)
     answer = facts.answers.get(first, stored)
     own = facts.answers.get(together) if len(facts.head.devices) > 1 else facts.head
     if answer is None or own is None:
@@ -57,10 +56,7 @@ def examine_metric(name: str, facts: Facts) -> Measured:
 
 def _measure_again(first: MetricChange, rule: MetricRule, facts: Facts) -> Measured:
     """Both sides, since a device that has grown warm or old slows the base as well."""
-    again = [
-        Experiment(purpose=purpose, on=_device(facts))
-        for purpose in (Question.METRICS_AGAIN, Question.BASE_METRICS_AGAIN)
-    ]
+    again = [_measurement(facts, side, 2) for side in Side]
     if wanted := tuple(experiment for experiment in again if experiment not in facts.answers):
         return Measured(first, wanted=wanted)
     value, base = (_median(first.name, facts.answers[experiment]) for experiment in again)
@@ -109,6 +105,14 @@ def _not_compared(change: MetricChange, why: str) -> Measured:
 def _comparable(name: str, base: Result, head: Result) -> bool:
     same_device = base.devices == head.devices and len(head.devices) <= 1
     return same_device and bool(base.metrics.get(name))
+
+
+def _measurement(facts: Facts, side: Side, turn: int) -> Experiment:
+    steps = [step for step in facts.head.steps if step.own]
+    names = frozenset(step.name for step in [s for s in steps if s.measured] or steps)
+    return Experiment(
+        question=Question.METRICS, side=side, turn=turn, steps=names, on=_device(facts)
+    )
 
 
 def _device(facts: Facts) -> str | None:

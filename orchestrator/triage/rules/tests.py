@@ -1,169 +1,230 @@
-"""Does a failed test also pass on this commit, and does it fail without the change?"""
+"""A test that no clean start has seen pass: does it fail without the change too?
+
+Both sides are tried now, in the same setting. The test by itself is cheapest, and settles the
+matter if it fails here and passes there. Everything else needs its company.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil, log
 
 from rigci.flows.wire.cases import CaseStatus
+from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Verdict
-from rigci.orchestrator.model.triage import Question
-from rigci.orchestrator.triage.rules.evidence import Evidence, Need, Ruling, away_from, times
-from rigci.orchestrator.triage.rules.facts import Facts, Result
+from rigci.orchestrator.model.triage import Experiment, Question, Side
+from rigci.orchestrator.triage.rules.causes import Likeness, compare, symptom
+from rigci.orchestrator.triage.rules.evidence import Evidence, away_from
+from rigci.orchestrator.triage.rules.facts import Facts, Observation, Ruling, headline, times
 from rigci.orchestrator.triage.rules.holders import is_selectable, stands_for_tests
-from rigci.orchestrator.triage.rules.messages import headline, numbers_vary, same_failure, symptom
 
-COMPANY_TRIES = 5
-"""Further failures in its company after which a test that passes alone has an order bug."""
-
-
-def as_flake(evidence: Evidence) -> Ruling | None:
-    passes = [(number, seen) for number, seen in enumerate(evidence.head, 1) if seen.passed]
-    for number, seen in passes:
-        if seen.status is CaseStatus.FLAKY:
-            return _flaky("its own runner saw it fail and then pass", evidence)
-        if not seen.alone:
-            rerun = number > len(evidence.suspect.tries) and evidence.suspect.position > 0
-            company = ", after the same tests as when it failed" if rerun else ""
-            return _flaky(f"passed on try {number}{company}", evidence)
-    if passes and _flakes_like_this(evidence):
-        return _flaky(f"passed on try {passes[0][0]}, alone", evidence)
-    return None
+REPEATS = Selection(repeat=4, seconds=60)
+"""Four tries a side, or two if they are slow."""
+_FOR_NOISE = Selection(repeat=6, seconds=120)
+_ONCE = Selection(retries=0)
+CHANCE = 0.001
+"""How rarely a flaky test may fail so often in a row that it is taken for a broken one."""
 
 
-def flake_need(evidence: Evidence, facts: Facts) -> Need | None:
-    """The next experiment that could still show the test to be flaky."""
-    passed_alone = any(seen.passed for seen in evidence.head)
-    wavers_on_base = {True, False} <= {s.passed for s in evidence.base if s.passed or s.failed}
-    can_flake = evidence.history.flakes > 0 or wavers_on_base
+def examine_test(evidence: Evidence, facts: Facts) -> Ruling:
+    again = _tries_of_the_change(evidence, facts)
+    passed = any(seen.passed for seen in evidence.head)
+    if passed and again and not evidence.asked(Side.HEAD, Question.COMPANY):
+        # Most such tests are flakes, and then the base need not be asked this question.
+        return Ruling(Verdict.FLAKY, "it passed when it was tried again", again)
+    ruling = _against_base(evidence, facts)
+    failures = sum(seen.failed for seen in evidence.head)
+    if ruling.verdict is not Verdict.UNCLASSIFIED and failures < 2 and not again + ruling.wanted:
+        why = evidence.trouble.get(Side.HEAD)
+        once = f"it failed once, and could not be tried again: {why.why if why else 'it never ran'}"
+        return Ruling(Verdict.UNCLASSIFIED, once)
+    lead = f"{_when_it_passes(evidence)}; " if passed else ""
+    return Ruling(ruling.verdict, lead + ruling.evidence, again + ruling.wanted)
+
+
+def _when_it_passes(evidence: Evidence) -> str:
+    failures = times(sum(seen.failed and seen.faithful for seen in evidence.head))
+    if any(seen.passed and not seen.alone for seen in evidence.head):
+        return f"passes only on what a failed try leaves: it failed {failures} from a clean start"
+    return f"passes only alone: it failed {failures} after the tests that run before it"
+
+
+def _tries_of_the_change(evidence: Evidence, facts: Facts) -> tuple[Experiment, ...]:
+    """What could still show that the test passes here, or must show that it fails again."""
+    passed = any(seen.passed for seen in evidence.head)
+    may_flake = passed or evidence.history.flakes > 0 or _wavers(evidence.stored + evidence.base)
+    # Retries that fail in another way lacked the test's company, and so show nothing.
+    misled = len({symptom(seen.message) for seen in evidence.suspect.tries}) > 1
+    if Side.HEAD in evidence.trouble or not (may_flake or facts.base or misled):
+        return ()
     avoid = away_from(evidence.head, facts)
-    if can_flake and not passed_alone and Question.MORE_TRIES not in evidence.asked:
-        return Need(Question.MORE_TRIES, repeat=evidence.tries_needed, avoid=avoid)
-    if not passed_alone and not _may_need_company(evidence):
-        return None
-    # Most flakes pass at once, and the company may be long, so one try comes first.
-    if Question.COMPANY not in evidence.asked:
-        return Need(Question.COMPANY, retries=0, avoid=avoid)
-    if Question.COMPANY_AGAIN not in evidence.asked:
-        return Need(Question.COMPANY_AGAIN, repeat=COMPANY_TRIES - 1, avoid=avoid)
-    return None
-
-
-def _may_need_company(evidence: Evidence) -> bool:
-    """A test that depends on an earlier one always fails alone, which hides that it can pass."""
-    alone = {symptom(seen.message) for seen in evidence.head if seen.failed and seen.alone}
-    first = symptom(evidence.suspect.case.message)
-    return bool(alone) and (first not in alone or _flakes_like_this(evidence))
-
-
-def _flakes_like_this(evidence: Evidence) -> bool:
-    """An old flake must not cover for a new order bug that fails the test in another way."""
-    return symptom(evidence.suspect.case.message) in evidence.history.symptoms
-
-
-def _flaky(how: str, evidence: Evidence) -> Ruling:
-    history = evidence.history
-    if history.flakes:
-        record = f"it flaked in {history.flakes} of {history.runs} runs on the branch"
+    if facts.base and not may_flake and not evidence.asked(Side.HEAD, Question.ALONE):
+        return (Experiment(question=Question.ALONE, selection=REPEATS, avoid=avoid),)
+    if may_flake:
+        owed = _streak(evidence)
     else:
-        record = "this is the first time it flakes, so check that the change is not the cause"
-    return Ruling(Verdict.FLAKY, f"{how}; {record}")
+        needs_company = any(seen.failed and seen.alone for seen in evidence.base) and any(
+            seen.passed for seen in evidence.base
+        )
+        owed = 2 if needs_company or not _fails_alone(evidence) else 1
+    failures = sum(s.failed and not s.alone and (s.clean or not passed) for s in evidence.head)
+    return _in_company(evidence, Side.HEAD, owed, failures, clean=passed, avoid=avoid)
 
 
-def against_base(evidence: Evidence, facts: Facts) -> Ruling | Need:
-    outcome = _compare(evidence, facts)
-    if isinstance(outcome, Need) or not any(seen.passed for seen in evidence.head):
-        return outcome
-    failures = sum(seen.failed and not seen.alone for seen in evidence.head)
-    order = f"passes only alone: it failed {times(failures)} after the tests that run before it"
-    return Ruling(outcome.verdict, f"{order}; {outcome.evidence}")
+def _in_company(
+    evidence: Evidence, side: Side, owed: int, failures: int, *, clean: bool, avoid: tuple[str, ...]
+) -> tuple[Experiment, ...]:
+    """The next tries of those owed. One comes first, since a pass makes the rest needless."""
+    asked, missing = evidence.asked(side, Question.COMPANY), owed - failures
+    batches = evidence.batches.get((side, Question.COMPANY), ())
+    if missing <= 0 or asked >= owed or (batches and not batches[-1].tries):
+        return ()
+    one = Experiment(question=Question.COMPANY, side=side, selection=_ONCE, avoid=avoid)
+    if asked and missing > 1 and not clean:
+        return (replace(one, turn=asked + 1, selection=Selection(repeat=missing)),)
+    return tuple(replace(one, turn=asked + n + 1) for n in range(min(asked + 1, missing)))
 
 
-def fails_alike(evidence: Evidence) -> bool:
-    """Tries in company are compared, since a test that needs its company always fails alone."""
-    ours = [seen.message for seen in evidence.head if seen.failed and not seen.alone]
-    theirs = [seen.message for seen in evidence.base if seen.failed and not seen.alone]
-    if same_failure(ours, theirs):
-        return True
-    noisy = numbers_vary(seen.message for seen in evidence.base if seen.failed)
-    return bool(noisy & set(map(symptom, ours)) & set(map(symptom, theirs)))
+def _streak(evidence: Evidence) -> int:
+    """How many failures in a row are no longer bad luck, for a test that can pass."""
+    # A few runs say little about a rate, so assume a high one.
+    history = evidence.history
+    rate = min(max(history.flakes / (history.runs + 2), 0.3), 0.7)
+    return ceil(log(CHANCE) / log(rate))
 
 
-def _compare(evidence: Evidence, facts: Facts) -> Ruling | Need:
+def _wavers(tries: Sequence[Observation]) -> bool:
+    """Failing alone while passing in company is no flake: the test needs an earlier one."""
+    return any(s.passed for s in tries) and any(s.failed and not s.alone for s in tries)
+
+
+def _fails_alone(evidence: Evidence) -> bool:
+    """It fails here without its company, as it did with it."""
+    tries = evidence.tries(Side.HEAD, Question.ALONE)
+    symptoms = {symptom(seen.message) for seen in tries if seen.failed}
+    never_passes = not any(seen.passed for seen in evidence.head)
+    return never_passes and symptom(evidence.suspect.case.message) in symptoms
+
+
+def _against_base(evidence: Evidence, facts: Facts) -> Ruling:
     base = facts.base_name
     if facts.base is None:
         return Ruling(Verdict.UNCLASSIFIED, facts.no_base)
-    if _passes_on_base(evidence):
-        failures = sum(seen.failed for seen in evidence.base)
-        also = f", where it also failed {times(failures)}" if failures else ""
-        return Ruling(Verdict.NEW, f"passed on {base}{also}")
+    if trouble := evidence.trouble.get(Side.BASE):
+        return Ruling(Verdict.UNCLASSIFIED, trouble.why)
     if evidence.absent_on_base:
         # A file that cannot be loaded is a case only where it fails.
         holder = stands_for_tests(evidence.suspect.case)
         absent = "there is no such error" if holder else "the test does not exist"
         return Ruling(Verdict.NEW, f"{absent} on {base}")
     if holder_id := evidence.unloaded_on_base:
-        return Ruling(
-            Verdict.UNCLASSIFIED, f"it could not be run on {base}: {holder_id} fails there"
-        )
-    if evidence.base and all(seen.status is CaseStatus.SKIPPED for seen in evidence.base):
+        unloaded = f"it could not be run on {base}: {holder_id} fails there"
+        return Ruling(Verdict.UNCLASSIFIED, unloaded)
+    if not evidence.base:
+        return _first_try(evidence, facts)
+    if all(seen.status is CaseStatus.SKIPPED for seen in evidence.base):
         return Ruling(Verdict.UNCLASSIFIED, f"the test was skipped on {base}")
-    if evidence.base_trouble:
-        return Ruling(Verdict.UNCLASSIFIED, evidence.base_trouble.why)
-    if any(seen.failed and not seen.alone for seen in evidence.base):
-        return _fails_on_base(evidence, facts)
-    return _first_need(evidence) or Ruling(Verdict.UNCLASSIFIED, _never_reached(evidence, facts))
+    alone_will_do = _fails_alone(evidence)
+    if any(
+        seen.passed and seen.clean and (alone_will_do or not seen.alone) for seen in evidence.base
+    ):
+        return _passes_on_base(evidence, facts)
+    return _fails_on_base(evidence, facts)
 
 
-def _passes_on_base(evidence: Evidence) -> bool:
-    if any(seen.passed and not seen.alone for seen in evidence.base):
-        return True
-    if not any(seen.passed for seen in evidence.base) or any(s.passed for s in evidence.head):
-        return False
-    # It passed only alone there. That is still better than here, unless here it was never alone.
-    fails_in_company = any(seen.failed and not seen.alone for seen in evidence.base)
-    return not fails_in_company or any(seen.failed and seen.alone for seen in evidence.head)
-
-
-def _first_need(evidence: Evidence) -> Need | None:
-    """The test by itself is cheapest, and a pass settles it. A failure needs its company."""
-    asked = evidence.asked
-    order_bug = any(seen.passed for seen in evidence.head)
-    if Question.BASE_WHOLE in asked:
-        return None
-    if not is_selectable(evidence.suspect.case.id):
-        return Need(Question.BASE_WHOLE)
-    if not order_bug and not asked & {Question.BASE, Question.BASE_COMPANY}:
-        return Need(Question.BASE)
-    if (order_bug or evidence.base) and Question.BASE_COMPANY not in asked:
-        return Need(Question.BASE_COMPANY, retries=0)
-    # A command may refuse the id of a test that it does not have.
-    return Need(Question.BASE_WHOLE)
-
-
-def _never_reached(evidence: Evidence, facts: Facts) -> str:
-    if evidence.base:
-        return f"on {facts.base_name} it could only be run alone, which proves nothing"
+def _first_try(evidence: Evidence, facts: Facts) -> Ruling:
+    alone = not any(seen.passed for seen in evidence.head)
+    chosen = Question.ALONE if alone else Question.COMPANY
+    tried = evidence.asked(Side.BASE, Question.ALONE) + evidence.asked(Side.BASE, Question.COMPANY)
+    if not tried and is_selectable(evidence.suspect.case.id):
+        return _likely(
+            evidence, facts, Experiment(question=chosen, side=Side.BASE, selection=REPEATS)
+        )
+    if not evidence.asked(Side.BASE, Question.WHOLE):
+        # A command may refuse the id of a test that it does not have.
+        return _likely(evidence, facts, Experiment(question=Question.WHOLE, side=Side.BASE))
     for experiment, answer in facts.answers.items():
-        if experiment.purpose is Question.BASE_WHOLE and isinstance(answer, Result):
-            for step in answer.steps:
-                if step.broke:
-                    return f"it could not be run on {facts.base_name}: {step.name} failed there"
-    return f"the job did not get as far as this test on {facts.base_name}"
+        if experiment.question is Question.WHOLE and experiment.side is Side.BASE:
+            for step in (step for step in getattr(answer, "steps", ()) if step.broke):
+                broke = f"it could not be run on {facts.base_name}: {step.name} failed there"
+                return Ruling(Verdict.UNCLASSIFIED, broke)
+    unreached = f"the job did not get as far as this test on {facts.base_name}"
+    return Ruling(Verdict.UNCLASSIFIED, unreached)
 
 
-def _fails_on_base(evidence: Evidence, facts: Facts) -> Ruling | Need:
-    base = facts.base_name
-    failures = [seen for seen in evidence.base if seen.failed and not seen.alone]
-    can_pass = evidence.history.flakes > 0 or any(s.passed for s in evidence.head + evidence.base)
-    missing = (evidence.tries_needed if can_pass else 1) - len(failures)
-    alike = fails_alike(evidence)
-    # Another failure there may be the fault of the device that the base ran on.
-    avoid = away_from(failures, facts)
-    if Question.BASE_AGAIN not in evidence.asked and (missing > 0 or (avoid and not alike)):
-        return Need(Question.BASE_AGAIN, repeat=max(missing, 1), retries=0, avoid=avoid)
-    if not alike:
-        other = headline(failures[-1].message) or "no message"
-        return Ruling(Verdict.UNCLASSIFIED, f"it fails on {base} too, but in another way: {other}")
-    if missing > 0:
-        few = f"it can flake, and failing {times(len(failures))} on {base} may be chance"
+def _likely(evidence: Evidence, facts: Facts, *wanted: Experiment) -> Ruling:
+    """The verdict that the latest tries on the base point to."""
+    base, tries = facts.base_name, evidence.base or evidence.stored
+    if any(seen.passed for seen in tries):
+        return Ruling(Verdict.NEW, f"passed on {base}", wanted)
+    if not tries and any(result.whole for result in facts.stored):
+        return Ruling(Verdict.NEW, f"the test does not exist on {base}", wanted)
+    ours = symptom(evidence.suspect.case.message)
+    if any(seen.failed and symptom(seen.message) == ours for seen in tries):
+        return Ruling(Verdict.BROKEN_TRUNK, f"failed on {base} too", wanted)
+    return Ruling(Verdict.UNCLASSIFIED, f"it is being tried on {base}", wanted)
+
+
+def _passes_on_base(evidence: Evidence, facts: Facts) -> Ruling:
+    tries = evidence.stored + evidence.base
+    passes = sum(seen.passed for seen in tries)
+    if passes < 2:
+        asked = evidence.asked(Side.BASE, Question.COMPANY)
+        if asked < 3:
+            return _likely(evidence, facts, _once_more(evidence, asked + 1))
+        return Ruling(Verdict.UNCLASSIFIED, f"it passed only once on {facts.base_name}")
+    failures = sum(seen.failed and not seen.alone for seen in tries)
+    also = f", where it also failed {times(failures)}" if failures else ""
+    return Ruling(Verdict.NEW, f"passed on {facts.base_name}, {times(passes)}{also}")
+
+
+def _once_more(evidence: Evidence, turn: int) -> Experiment:
+    return Experiment(question=Question.COMPANY, side=Side.BASE, turn=turn, selection=_ONCE)
+
+
+def _fails_on_base(evidence: Evidence, facts: Facts) -> Ruling:
+    base, tries = facts.base_name, evidence.stored + evidence.base
+    passes_now = any(seen.passed for seen in evidence.head + evidence.base)
+    can_pass = passes_now or evidence.history.flakes > 0 or any(s.passed for s in evidence.stored)
+    faithful = sum(seen.failed and seen.faithful for seen in tries)
+    if can_pass:
+        owed = _streak(evidence)
+        failures = sum(
+            s.failed and not s.alone and (s.clean or not passes_now) for s in evidence.base
+        )
+    else:
+        owed = 2
+        failures = sum(seen.failed and seen.clean for seen in tries) if faithful else 1
+    avoid = away_from(evidence.base, facts)
+    if more := _in_company(evidence, Side.BASE, owed, failures, clean=passes_now, avoid=avoid):
+        return _likely(evidence, facts, *more)
+    if failures < owed:
+        few = f"it fails on {base} too, but was tried too few times to rule out chance"
         return Ruling(Verdict.UNCLASSIFIED, few)
-    count = sum(seen.failed for seen in evidence.base)
-    fixed = evidence.history.fixed_in
-    advice = f"; it passes again on {fixed[:7]}" if fixed else facts.handicap
-    return Ruling(Verdict.BROKEN_TRUNK, f"failed the same way on {base}, {times(count)}{advice}")
+    return _by_cause(evidence, facts, avoid)
+
+
+def _by_cause(evidence: Evidence, facts: Facts, avoid: tuple[str, ...]) -> Ruling:
+    base, tries = facts.base_name, evidence.stored + evidence.base
+    theirs = _messages(tries)
+    likeness = compare(_messages(evidence.head), theirs)
+    if likeness is Likeness.SILENT:
+        silent = f"it fails on {base} too, but gives no message that could show the same cause"
+        return Ruling(Verdict.UNCLASSIFIED, silent)
+    if likeness is Likeness.SAME:
+        fixed = evidence.history.fixed_in
+        advice = f"; it passes again on {fixed[:7]}" if fixed else facts.handicap
+        count = times(sum(seen.failed for seen in tries))
+        return Ruling(Verdict.BROKEN_TRUNK, f"failed the same way on {base}, {count}{advice}")
+    other = f"it fails on {base} too, but in another way: {headline(theirs[-1]) or 'no message'}"
+    if evidence.asked(Side.BASE, Question.NOISE) or not (likeness is Likeness.UNSURE or avoid):
+        return Ruling(Verdict.NEW, other)
+    # The difference may be noise that few tries hide, or the fault of the base's device.
+    here = Experiment(question=Question.NOISE, selection=_FOR_NOISE)
+    return Ruling(Verdict.NEW, other, (here, replace(here, side=Side.BASE, avoid=avoid)))
+
+
+def _messages(tries: Sequence[Observation]) -> list[str]:
+    """Of the failures like the job's own. A test that needs its company fails otherwise."""
+    failed = [seen for seen in tries if seen.failed]
+    symptoms = {symptom(seen.message) for seen in failed if seen.faithful}
+    return [seen.message for seen in failed if seen.faithful or symptom(seen.message) in symptoms]

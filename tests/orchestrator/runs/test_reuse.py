@@ -133,7 +133,7 @@ def test_the_result_of_a_pull_request_serves_only_that_pull_request(project):
     project.commit(GOOD, REUSED)
     head = project.change(GOOD)
     assert [cached(project.pull(number, head)) for number in (1, 1, 2)] == [False, True, False]
-    assert not cached(project.run(ref="change"))
+    assert not cached(project.check())
     assert cached(project.pull(3, head, fork=True))
 
 

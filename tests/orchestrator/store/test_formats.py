@@ -17,13 +17,10 @@ from rigci.flows.wire.spec import (
     StepDefinition,
     Trust,
 )
-from rigci.flows.wire.status import Event
-from rigci.orchestrator.model.records import Demand, Origin
+from rigci.orchestrator.model.records import Demand
 from rigci.orchestrator.model.triage import Hardware
 from rigci.orchestrator.store import rollups, tokens
 from rigci.orchestrator.store.tables.columns import hash_key
-from rigci.orchestrator.triage.experiments import Wish, experiment_key
-from rigci.orchestrator.triage.rules.messages import symptom
 
 # As stored, with every default written out, so a default that changes is noticed too.
 PLAIN = """
@@ -131,55 +128,6 @@ def test_variants(hardware):
     assert rollups.variant(spec(FULL), hardware("SM8650", True)) == 3327586715797836482
 
 
-@pytest.mark.parametrize("hardware", [Hardware, Board])
-@pytest.mark.parametrize(
-    ("event", "branch", "avoid", "local", "digest"),
-    [
-        (
-            "manual",
-            None,
-            (),
-            True,
-            "5e76a45eda6c1e74f7f7e7ccf2fd4af92c95d97d4ffa5b5f8b1a78bbc416649a",
-        ),
-        (
-            "push",
-            "main",
-            ("R5",),
-            False,
-            "9e5dab215844cd6f920bbb817b0c9acaf9b8a9e911f999b70d8a63179b81feb5",
-        ),
-        (
-            "pull_request",
-            "it's/größe",
-            ("R5", 'a"b\\'),
-            False,
-            "9b720e154f8dffea73a2277946e69480ad84e0b7b382860e61e879e230be3976",
-        ),
-        (
-            "schedule",
-            "main",
-            (),
-            False,
-            "ffb27092f5dc7a4fd6fd6cf22f0ceb945e340c92e5d8f9a2ee0b92ccdbd68324",
-        ),
-    ],
-)
-def test_experiment_keys(hardware, event, branch, avoid, local, digest):
-    origin = Origin(
-        repo="project",
-        commit="c" * 40,
-        actor="ada",
-        event=Event(event),
-        branch=branch,
-        secrets=not local,
-    )
-    wish = Wish(
-        selection=Selection(), hardware=hardware("SM8650", local), avoid=avoid, label="base 1 "
-    )
-    assert experiment_key(origin, spec(PLAIN), wish, local=local) == f"experiment-{digest}"
-
-
 @pytest.mark.parametrize("demand", [Demand, later(Demand)], ids=["today", "later"])
 def test_a_queued_shard_is_found_by_the_text_that_it_was_stored_with(demand):
     assert demand.model_validate_json(QUEUED).model_dump_json() == QUEUED
@@ -190,9 +138,8 @@ def test_a_later_demand_is_stored_once_it_is_set():
     assert type(demand).model_validate_json(demand.model_dump_json()) == demand
 
 
-def test_the_keys_of_tests_flakes_and_tokens():
+def test_the_keys_of_tests_and_tokens():
     assert hash_key("relu_test::Relu.Größe") == 5084712671441550588
-    assert symptom("Expected 6, got 7") == "cd6ea1abec037b7f"
     assert tokens.digest("rigci_test") == (
         "597e8c98a614aa4b8a0c9d3320a71a0ee892cc07a6775cfa33defedf9ff46193"
     )

@@ -19,11 +19,13 @@ from tests.orchestrator.project import (
     evidence,
     fails,
     fails_after,
+    fails_first,
     passes,
     verdicts,
 )
 
 MAKE = "jobs: {build: {steps: [{run: make, name: make}]}}"
+LINT = "jobs: {build: {steps: [{run: make, name: make, exhaustive: true}]}}"
 
 
 def test_a_new_failure_does_not_hide_behind_a_broken_one(any_project):
@@ -33,8 +35,67 @@ def test_a_new_failure_does_not_hide_behind_a_broken_one(any_project):
     report = any_project.check()
     assert verdicts(report) == {"old": "broken-trunk", "fresh": "new"}
     assert report.blocking
-    assert report.jobs[0].failures[1].evidence == f"passed on {base[:7]}"
-    assert not any_project.hidden_runs()
+    assert report.jobs[0].failures[1].evidence == f"passed on {base[:7]}, 5 times"
+
+
+def test_a_stored_pass_does_not_convict_once_the_world_has_changed(project):
+    outage = []
+    tests = {"t": lambda turn: "no route to the model store" if outage else None}
+    project.commit(tests, HOST)
+    project.run()
+    outage.append(True)
+    project.change(tests)
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "broken-trunk"}, False)
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_one_failure_on_the_base_excuses_nothing(project, stored):
+    once = "jobs: {test: {steps: [{gtest: x, retries: 0}]}}"
+    project.commit({"t": fails_first(1)}, once)
+    if stored:
+        project.run()
+    project.change({"t": fails()})
+    assert verdicts(project.check()) == {"t": "new"}
+
+
+def test_the_likely_verdict_shows_while_it_is_being_confirmed(project, rig):
+    project.commit({"t": passes}, HOST)
+    project.run()
+    project.change({"t": fails()})
+    run = rig.trigger(ref="change", base="main")
+    head = rig.claim()
+    rig.finish(head, project.outcome(head))
+    (likely,) = rig.job(run).failures
+    assert (rig.report(run).status, likely.verdict, likely.confirming) == ("running", "new", True)
+    assert likely.evidence.startswith("being confirmed")
+    project.play()
+    assert not rig.job(run).failures[0].confirming
+
+
+def test_a_pass_on_what_the_failed_try_left_is_no_flake(project):
+    project.commit({"t": passes}, HOST)
+    project.change({"t": lambda turn: "no cache folder" if turn.number == 1 else None})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "new"}, True)
+    assert "only on what a failed try leaves" in evidence(report)
+
+
+def test_a_base_with_the_tested_files_excuses_nothing(project):
+    project.commit({"t": fails()}, HOST)
+    report = project.run(base="main")
+    assert (verdicts(report), report.blocking) == ({"t": "unclassified"}, True)
+    assert "excuses nothing" in evidence(report)
+
+
+def test_an_experiment_stops_after_its_evidence(project):
+    flow = "jobs: {j: {steps: [{gtest: x, name: tests}, {run: push, name: publish, always: true}]}}"
+    project.commit({"t": passes}, flow)
+    project.change({"t": fails()})
+    assert verdicts(project.check()) == {"t": "new"}
+    own, *experiments = project.played
+    assert [step.name for step in own.spec.job.steps] == ["tests", "publish"]
+    assert {step.name for one in experiments for step in one.spec.job.steps} == {"tests"}
 
 
 def test_a_job_that_never_ran_on_the_base_is_run_there_with_its_builds(any_project):
@@ -53,14 +114,12 @@ def test_all_who_ask_share_one_base_run_and_one_build(project, rig):
         project.change(tests, branch=branch)
     asking = [rig.trigger(ref=branch, base="main") for branch in ("one", "two")]
     project.play()
+    shared = [a.spec.selection.tests for a in project.on(base, "test")]
+    assert shared == [("old",), ("old", "other"), ()]
     for report in [*map(rig.report, asking), project.check("late")]:
         assert verdicts(report) == {"old": "broken-trunk"}
         assert (report.status, report.blocking) == ("failed", False)
     assert len(project.on(base, "build")) == 1
-    assert [a.spec.selection.tests for a in project.on(base, "test")] == [
-        ("old",),
-        ("old", "other"),
-    ]
 
 
 def test_two_jobs_that_need_one_build_on_the_base_wait_for_it(project):
@@ -108,13 +167,17 @@ def test_a_trunk_failure_that_moves_to_another_shard_is_still_broken_trunk(proje
     assert (verdicts(report), report.blocking) == ({"old": "broken-trunk"}, False)
 
 
+def at_some_address(turn):
+    return f"expected 3, got 4 at 0x7ffc{turn.assignment.attempt * 4099 + turn.count * 16:08x}"
+
+
 @pytest.mark.parametrize(
     ("on_base", "verdict", "words"),
     [
         ({"a": passes}, "new", "does not exist"),
         ({"a": passes, "t": lambda turn: SKIP}, "unclassified", "was skipped"),
-        ({"t": fails("expected 3, got 900")}, "unclassified", "another way: expected 3, got 900"),
-        ({"t": fails("expected 3, got 4 at 0x7ffc11112222")}, "broken-trunk", "the same way"),
+        ({"t": fails("expected 3, got 900")}, "new", "another way: expected 3, got 900"),
+        ({"t": at_some_address}, "broken-trunk", "the same way"),
     ],
 )
 @pytest.mark.parametrize("stored", [True, False])
@@ -122,11 +185,18 @@ def test_what_the_base_did_with_the_test(project, on_base, verdict, words, store
     project.commit(on_base, HOST)
     if stored:
         project.run()
-    project.change({"t": fails("expected 3, got 4 at 0x7ffc33334444")})
+    project.change({"t": at_some_address})
     report = project.check()
     assert verdicts(report) == {"t": verdict}
     assert words in evidence(report)
     assert report.blocking == (verdict != "broken-trunk")
+
+
+def test_two_empty_messages_prove_nothing(project):
+    project.commit({"t": fails("")}, HOST)
+    project.change({"t": fails("")})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "unclassified"}, True)
 
 
 def test_failing_alone_on_the_base_excuses_nothing(project):
@@ -189,7 +259,7 @@ def test_a_required_job_blocks_although_it_fails_as_an_unstable_one_does(project
         ),
         (["a.c:1: error: no x"], ["a.c:1: error: no x", "b.c:1: error: no y"], "unclassified"),
         (["a.c:1: error: no x"], ["a.c:1: error: no x", "a.c:9: error: no x"], "unclassified"),
-        (["/slot1/a.c:1:2: error: no x"], ["/slot2/a.c:9:2: error: no x"], "broken-trunk"),
+        (["a.c:1:2: error: no x"], ["a.c:9:2: error: no x"], "broken-trunk"),
     ],
 )
 def test_a_step_without_tests_is_compared_by_its_specific_lines(project, on_base, here, verdict):
@@ -198,7 +268,17 @@ def test_a_step_without_tests_is_compared_by_its_specific_lines(project, on_base
     report = project.check()
     (failure,) = report.jobs[0].failures
     assert (failure.test, failure.verdict) == (None, verdict)
-    assert report.blocking == (verdict != "broken-trunk")
+    assert report.blocking
+
+
+@pytest.mark.parametrize(
+    ("here", "verdict"), [([], "broken-trunk"), (["b.py:2: unused import"], "new")]
+)
+def test_an_exhaustive_step_is_excused_if_all_its_output_is_the_same(project, here, verdict):
+    project.commit(flow=LINT, steps={"make": breaks("a.py:1: line too long")})
+    project.change(steps={"make": breaks("a.py:7: line too long", *here)})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"make": verdict}, verdict == "new")
 
 
 @pytest.mark.parametrize("reason", [Reason.TIMEOUT, Reason.INCOMPLETE])
@@ -223,11 +303,11 @@ def test_a_broken_trunk_build_blocks_for_the_tests_that_never_ran(project):
     project.change({"t": passes}, steps={"make": breaks("error: no x")})
     report = project.check()
     assert (verdicts(report), report.blocking) == ({"make": "broken-trunk"}, True)
-    assert "kept tests from running" in report.jobs[0].message
 
 
 def test_a_broken_trunk_build_job_blocks_for_the_jobs_that_it_skips(project):
-    project.commit({"t": passes}, BUILT, steps={"make": breaks("error: no x")})
+    flow = BUILT.replace("name: make", "name: make, exhaustive: true")
+    project.commit({"t": passes}, flow, steps={"make": breaks("error: no x")})
     project.change({"t": passes}, steps={"make": breaks("error: no x")})
     build, test = project.check().jobs
     assert (build.blocking, test.reason, test.blocking) == (False, "needs-failed", True)
@@ -343,8 +423,9 @@ def test_a_base_run_has_a_deadline_and_is_then_stopped(project, rig):
     run = rig.trigger(ref="change", base="main")
     head = rig.claim()
     rig.finish(head, project.outcome(head))
-    rig.claim()
-    rig.wait(100)
+    while rig.offered():
+        rig.claim()
+    rig.wait(280)
     assert (rig.report(run).status, rig.job(run).tests) == ("running", Counts(failed=1))
     rig.wait(30)
     assert "deadline" in evidence(rig.report(run))
@@ -353,7 +434,7 @@ def test_a_base_run_has_a_deadline_and_is_then_stopped(project, rig):
 
 
 def test_a_base_run_stops_only_when_nobody_waits_and_can_be_asked_for_again(project, rig):
-    project.commit({"t": passes}, HOST)
+    base = project.commit({"t": passes}, HOST)
     project.change({"t": fails()})
     asking = [rig.trigger(ref="change", base="main") for _ in range(2)]
     for head in [rig.claim(), rig.claim()]:
@@ -361,7 +442,7 @@ def test_a_base_run_stops_only_when_nobody_waits_and_can_be_asked_for_again(proj
     for run, expected in zip(asking, ["queued", "cancelled"], strict=True):
         cancel.cancel_run(rig.farm, run, "author")
         rig.settle()
-        assert [hidden.status for hidden in project.hidden_runs()] == [expected]
+        assert [one.status for one in project.hidden_runs() if one.commit == base] == [expected]
     assert verdicts(project.check()) == {"t": "new"}
 
 
@@ -375,8 +456,7 @@ def test_a_fault_in_triage_never_ends_green(project, monkeypatch):
 def test_a_plain_pass_is_judged_without_triage(project, rig):
     rig.duties.clear()
     project.commit(flow=MAKE)
-    project.change()
-    assert project.check().status == "passed"
+    assert project.run().status == "passed"
 
 
 def test_a_crash_that_the_base_has_too_does_not_spoil_the_tests_after_it(project, rig):
@@ -396,13 +476,11 @@ def test_a_crash_that_the_base_has_too_does_not_spoil_the_tests_after_it(project
     assert verdicts(rig.report(run)) == expected
 
 
-def test_removed_tests_are_found_from_an_ancestor_even_if_the_whole_step_is_gone(project):
-    ancestor = project.commit({"t": passes}, HOST)
-    project.run()
-    project.commit({"t": passes})
+def test_removed_tests_are_found_even_if_the_whole_step_is_gone(project):
+    base = project.commit({"t": passes}, HOST)
     project.change(flow="jobs: {test: {steps: [{run: 'true'}]}}")
     (job,) = project.check().jobs
-    assert (job.removed_tests, job.omissions_since) == (("t",), ancestor)
+    assert (job.removed_tests, job.omissions_since) == (("t",), base)
 
 
 NO_IMPORT = fails("collection failure\nNo module named 'numpy'")
@@ -476,4 +554,4 @@ def test_a_test_that_the_base_could_not_load_is_not_taken_to_be_absent(
 def test_a_step_that_adds_an_error_to_those_of_the_base_is_told_so(project):
     project.commit(flow=MAKE, steps={"make": breaks("error: no x")})
     project.change(steps={"make": breaks("error: no x", "error: no y")})
-    assert evidence(project.check()).endswith("too, but with fewer errors")
+    assert evidence(project.check()).endswith("too, but without this error: error: no y")

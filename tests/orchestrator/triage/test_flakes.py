@@ -1,5 +1,7 @@
 """Flakes, order bugs and bad devices, through the scheduler."""
 
+import re
+
 import pytest
 
 from rigci.flows.wire.cases import Counts
@@ -16,6 +18,7 @@ from tests.orchestrator.project import (
     evidence,
     fails,
     fails_after,
+    fails_every,
     fails_first,
     fails_on,
     passes,
@@ -38,7 +41,7 @@ def test_a_first_flake_is_proved_in_its_company_and_said_to_be_the_first(project
     report = project.run()
     assert (report.status, report.blocking) == ("passed", False)
     assert report.jobs[1].tests == Counts(passed=2, flaky=1)
-    assert "first time" in evidence(report)
+    assert "first such flake" in evidence(report)
     assert [a.spec.selection.tests for a in project.on(head, "test")] == [(), ("a", "t")]
     assert len(project.on(head, "build")) == 1
 
@@ -64,28 +67,72 @@ def test_the_company_of_a_shard_is_rerun_in_one_process(project):
     assert {(a.shards, a.spec.selection.tests) for a in project.on(head)[2:]} == {(1, ("a", "t"))}
 
 
-def test_a_pass_alone_counts_where_the_branch_has_seen_that_flake(any_project):
+def test_a_flake_that_the_branch_has_seen_costs_one_more_try(any_project):
     seen_to_flake(any_project)
     head = any_project.change({"a": passes, "t": fails_first(1)})
     report = any_project.check()
-    assert evidence(report) == "passed on try 2, alone; it flaked in 1 of 1 runs on the branch"
-    assert len(any_project.on(head)) == 1
+    assert evidence(report).endswith("the branch has seen this flake (1 in 1 runs)")
+    assert len(any_project.on(head)) == 2
 
 
-def test_an_old_flake_does_not_cover_an_order_bug_with_another_message(project):
-    seen_to_flake(project)
-    project.commit({"a": passes, "t": passes})
-    project.change({"a": passes, "t": fails_after("a")})
+@pytest.mark.parametrize("nth", [2, 5, 10])
+def test_a_flake_that_the_change_brings_is_new(project, nth):
+    project.commit({"a": passes, "t": passes}, HOST)
+    project.change({"a": passes, "t": fails_every(nth)})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "new"}, True)
+    assert re.search(r"failed \d+ of \d+ here, 0 of \d+ on the base", evidence(report))
+
+
+def test_a_flake_that_needs_the_tests_before_it_is_repeated_with_them(project):
+    project.commit({"a": passes, "t": passes}, HOST)
+    project.change({"a": passes, "t": lambda turn: fails_every(3)(turn) if turn.after else None})
     assert verdicts(project.check()) == {"t": "new"}
 
 
-def test_a_flake_of_long_ago_covers_no_order_bug(project, monkeypatch):
+def test_a_change_may_not_add_a_flaky_test(project):
+    project.commit({"a": passes}, HOST)
+    project.change({"a": passes, "t": fails_every(5)})
+    report = project.check()
+    assert verdicts(report) == {"t": "new"}
+    assert "adds a flaky test" in evidence(report)
+
+
+def test_a_flake_that_the_base_shows_is_remembered_for_the_next_change(project):
+    tests = {"a": passes, "t": fails_every(5)}
+    base = project.commit(tests, HOST)
+    project.change(tests)
+    assert "flakes without the change too" in evidence(project.check())
+    paid = len(project.on(base))
+    project.change(tests, branch="next")
+    report = project.check("next")
+    assert (verdicts(report), report.blocking) == ({"t": "flaky"}, False)
+    assert len(project.on(base)) == paid
+
+
+def test_a_flake_that_never_shows_again_is_said_to_have_no_answer(project):
+    project.commit({"t": passes}, HOST)
+    project.change({"t": fails_first(1)})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"t": "flaky"}, False)
+    assert "ended without an answer" in evidence(report)
+
+
+@pytest.mark.parametrize("message", ["boom", "polluted"])
+def test_an_old_flake_covers_no_order_bug(project, message):
+    seen_to_flake(project)
+    project.commit({"a": passes, "t": passes})
+    project.change({"a": passes, "t": fails_after("a", message)})
+    assert verdicts(project.check()) == {"t": "new"}
+
+
+def test_a_flake_of_long_ago_covers_no_new_one(project, monkeypatch):
     assert RECENT_RUNS > 1
     monkeypatch.setattr("rigci.orchestrator.store.rollups.RECENT_RUNS", 1)
     seen_to_flake(project)
     project.commit({"a": passes, "t": passes})
     project.run()
-    project.change({"a": passes, "t": fails_after("a", "boom")})
+    project.change({"a": passes, "t": fails_every(3)})
     assert verdicts(project.check()) == {"t": "new"}
 
 
@@ -94,7 +141,7 @@ def test_the_flakes_of_a_change_are_no_history_for_it(project):
     project.change({"a": passes, "t": fails_first(1)})
     project.check()
     project.run(ref="change")
-    project.change({"a": passes, "t": fails_after("a", "boom")})
+    project.change({"a": passes, "t": fails_every(3)})
     assert verdicts(project.check()) == {"t": "new"}
 
 
