@@ -17,10 +17,12 @@ from rigci.orchestrator.api.access import PREFIX, WRONG_TOKEN, SignInError, iden
 from rigci.orchestrator.api.errors import response_for
 from rigci.orchestrator.config.server import LimitsConfig
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.forges.webhooks import BODY_BYTES
 from rigci.orchestrator.model.records import Caller, Role
 
 BURST_SECONDS = 10
+
+WEBHOOK_BYTES = 25 * 2**20
+"""GitHub sends no more than this."""
 
 _MOST_CALLERS = 50_000
 
@@ -73,7 +75,7 @@ _TRUST_SECONDS = 5
 
 def body_limit(limits: LimitsConfig, method: str, path: str) -> int:
     if not path.startswith(_WORKERS):
-        return BODY_BYTES if path.startswith("/hooks/") else limits.request
+        return WEBHOOK_BYTES if path.startswith("/hooks/") else limits.request
     if method == "PUT" and _BLOB.fullmatch(path):
         return limits.artifacts
     return _OUTCOME_BODY if path.endswith("/finish") else _WORKER_BODY

@@ -3,14 +3,28 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from rigci.orchestrator.forges import webhooks
 from rigci.orchestrator.forges.protocol import ForgeRefusedError, Stance
 from rigci.orchestrator.forges.rest import RestForge
 
 _STANCES = {"APPROVED": Stance.APPROVES, "REQUEST_CHANGES": Stance.OBJECTS}
+# A review has a name for each of its kinds.
+_PULL_EVENTS = (
+    "pull_request",
+    "pull_request_approved",
+    "pull_request_rejected",
+    "pull_request_comment",
+)
 
 
 class Gitea(RestForge):
     page_size: ClassVar[Mapping[str, int]] = {"limit": 50}
+    events: ClassVar[Mapping[str, webhooks.EventReader]] = {
+        **dict.fromkeys(("push", "create", "delete"), webhooks.ref_moved),
+        **dict.fromkeys(_PULL_EVENTS, webhooks.pull_changed),
+        "issue_comment": webhooks.comment_changed,
+        "status": webhooks.status_set,
+    }
 
     def _stance(self, review: Mapping[str, Any]) -> Stance | None:
         stance = _STANCES.get(review["state"])

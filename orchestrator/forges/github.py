@@ -10,6 +10,7 @@ import jwt
 
 from rigci.flows.errors import InputError
 from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.forges import webhooks
 from rigci.orchestrator.forges.protocol import (
     ANNOTATIONS,
     COMMENT_BYTES,
@@ -17,11 +18,12 @@ from rigci.orchestrator.forges.protocol import (
     Check,
     ForgeRefusedError,
     ForgeUnavailableError,
+    Hint,
     Stance,
     State,
     cut,
 )
-from rigci.orchestrator.forges.rest import NAME_BYTES, RestForge, Transport
+from rigci.orchestrator.forges.rest import NAME_BYTES, RestClient, RestForge
 
 _PASSES = ("success", "neutral", "skipped")
 """As for GitHub's own branch protection."""
@@ -33,8 +35,39 @@ _STANCES = {
 }
 
 
+_PULL_EVENTS = (
+    "pull_request",
+    "pull_request_review",
+    "pull_request_review_comment",
+    "pull_request_review_thread",
+)
+
+
+def _check_run(payload: webhooks.Payload) -> Hint:
+    run = payload["check_run"]
+    return _rerun(payload, run) or Hint(commit=run["head_sha"], status=run["name"])
+
+
+def _check_suite(payload: webhooks.Payload) -> Hint | None:
+    return _rerun(payload, payload["check_suite"])
+
+
+def _rerun(payload: webhooks.Payload, check: webhooks.Payload) -> Hint | None:
+    if payload["action"] != "rerequested":
+        return None
+    return Hint(commit=check["head_sha"], rerun_by=payload["sender"]["login"])
+
+
 class GitHub(RestForge):
     page_size: ClassVar[Mapping[str, int]] = {"per_page": 100}
+    events: ClassVar[Mapping[str, webhooks.EventReader]] = {
+        **dict.fromkeys(("push", "create", "delete", "merge_group"), webhooks.ref_moved),
+        **dict.fromkeys(_PULL_EVENTS, webhooks.pull_changed),
+        "issue_comment": webhooks.comment_changed,
+        "status": webhooks.status_set,
+        "check_run": _check_run,
+        "check_suite": _check_suite,
+    }
 
     def _stance(self, review: Mapping[str, Any]) -> Stance | None:
         return _STANCES.get(review["state"])
@@ -62,7 +95,7 @@ class GitHubApp(GitHub):
         self._http.on_unauthorized = self._drop_token
         self._app_id = app_id
         self._key = key
-        self._as_app = Transport(config.api, lambda: f"Bearer {self._signed_claim()}")
+        self._as_app = RestClient(config.api, lambda: f"Bearer {self._signed_claim()}")
         self._lock = threading.Lock()
         self._issued = ""
         self._renew_at = 0.0

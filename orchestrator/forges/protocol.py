@@ -98,8 +98,31 @@ class Check(Record):
     annotations: tuple[Annotation, ...] = ()
 
 
+class Hint(Record):
+    """Where a webhook says to look."""
+
+    refs: bool = False
+    """A branch or tag has moved."""
+    pull: Annotated[int, Field(gt=0, lt=2**31)] | None = None
+    commit: Sha | None = None
+    """Concerns the pull requests whose head this is."""
+    status: str | None = None
+    """The name of the commit's status that has changed, if that is all."""
+    rerun_by: str | None = None
+    """Who pressed GitHub's "Re-run" button."""
+
+
+class Webhook(Record):
+    delivery: str
+    """The same when the forge sends it again."""
+    event: str
+    repo: str
+    """The sender's OWNER/NAME, in lower case."""
+    hint: Hint
+
+
 class Forge(Protocol):
-    """One repository on a forge. Every method may raise a `ForgeError`."""
+    """One repository on a forge, to read. Every method may raise a `ForgeError`."""
 
     def open_pulls(self) -> list[Pull]: ...
 
@@ -124,6 +147,13 @@ class Forge(Protocol):
     def state_of(self, commit: str, name: str) -> State | None:
         """What another service has said about a commit."""
 
+    def git_authorization(self) -> str:
+        """The `Authorization` header with which git may fetch and push over HTTP."""
+
+
+class WritableForge(Forge, Protocol):
+    """Only the outbox is handed one, so that every write is kept, paced and retried."""
+
     def put_comment(self, number: int, body: str, known: int | None) -> int:
         """Edit rigci's comment that has the same first line, or else add one. Returns its id."""
 
@@ -131,9 +161,6 @@ class Forge(Protocol):
         """Returns what to pass as `known` when the same check changes."""
 
     def add_label(self, number: int, label: str) -> None: ...
-
-    def git_authorization(self) -> str:
-        """The `Authorization` header with which git may fetch and push over HTTP."""
 
 
 def cut(text: str, limit: int) -> str:

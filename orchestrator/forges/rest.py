@@ -29,6 +29,7 @@ from rigci.orchestrator.forges.protocol import (
     State,
     cut,
 )
+from rigci.orchestrator.forges.webhooks import EventReader
 
 TIMEOUT = (5, 30)
 
@@ -37,7 +38,7 @@ CACHED_BYTES = 32_000_000
 AFTER_LIMIT = Backoff(first=60, longest=3600)
 
 
-class Transport:
+class RestClient:
     def __init__(self, api: str, authorization: Callable[[], str]) -> None:
         self._api = api.rstrip("/")
         self._authorization = authorization
@@ -214,10 +215,12 @@ NAME_BYTES = 255
 
 class RestForge(ABC):
     page_size: ClassVar[Mapping[str, int]]
+    events: ClassVar[Mapping[str, EventReader]]
+    """How to read each of the webhooks that matter, by the forge's name for its event."""
 
     def __init__(self, config: ForgeConfig, token: Callable[[], str]) -> None:
         self._token = token
-        self._http = Transport(config.api, lambda: f"Bearer {token()}")
+        self._http = RestClient(config.api, lambda: f"Bearer {token()}")
         self._repo = f"/repos/{config.repo}"
 
     @abstractmethod

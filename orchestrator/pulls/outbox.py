@@ -12,11 +12,11 @@ from rigci.flows.wire.record import Record
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.forges.protocol import (
     Check,
-    Forge,
     ForgeRefusedError,
     ForgeUnavailableError,
+    Hint,
+    WritableForge,
 )
-from rigci.orchestrator.forges.webhooks import Hint
 from rigci.orchestrator.store import outbox, pulls
 from rigci.orchestrator.store.database import Db
 
@@ -157,7 +157,12 @@ class Sender:
     """Sends one repository's posts. Repositories with one credential share an `Allowance`."""
 
     def __init__(
-        self, farm: Farm, repo: str, forge: Forge, allowance: Allowance, clock: Callable[[], float]
+        self,
+        farm: Farm,
+        repo: str,
+        forge: WritableForge,
+        allowance: Allowance,
+        clock: Callable[[], float],
     ) -> None:
         self._farm = farm
         self._repo = repo

@@ -12,7 +12,7 @@ from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.config.server import from_environment
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.forges.connect import connect, serves_git
-from rigci.orchestrator.forges.protocol import Forge
+from rigci.orchestrator.forges.protocol import WritableForge
 from rigci.orchestrator.publish.follow import move_green_branch, publish, require_green_flows
 from rigci.orchestrator.pulls.outbox import Allowance, Sender
 from rigci.orchestrator.store import outbox, pulls
@@ -49,7 +49,7 @@ def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> lis
     return found
 
 
-def _connect(farm: Farm, repo: str, settings: ForgeConfig) -> Forge:
+def _connect(farm: Farm, repo: str, settings: ForgeConfig) -> WritableForge:
     if settings.webhook_secret_env:
         from_environment(settings.webhook_secret_env, "webhook-secret-env")
     forge = connect(settings)

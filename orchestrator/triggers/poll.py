@@ -1,18 +1,22 @@
 """Deciding where to look in one repository. Webhooks and polls only add to the same list."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from enum import Enum
+from enum import Enum, StrEnum
+from functools import lru_cache
 
 from rigci.flows.backoff import Backoff
-from rigci.flows.errors import RigciError
+from rigci.flows.errors import NotFoundError, RigciError
 from rigci.flows.loader import is_flow_path
-from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.config.forge import ForgeConfig
+from rigci.orchestrator.config.server import RepoConfig, from_environment
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.forges.protocol import Forge, ForgeUnavailableError, Pull
-from rigci.orchestrator.forges.webhooks import Hint
+from rigci.orchestrator.forges.connect import connect, read_webhook
+from rigci.orchestrator.forges.protocol import Forge, ForgeUnavailableError, Hint, Pull, Webhook
+from rigci.orchestrator.forges.webhooks import require_signature
 from rigci.orchestrator.pulls.state import QUEUE_PREFIX, PullState
 from rigci.orchestrator.store import pulls
 from rigci.orchestrator.triggers import pushes
@@ -28,6 +32,65 @@ REFRESHED_AT_START = 100
 """The config may have changed, and a webhook may have been taken and never acted on."""
 LOOKS_PER_STEP = 20
 AFTER_FAILURE = Backoff(first=1, longest=60)
+
+
+class Receipt(StrEnum):
+    ACCEPTED = "accepted"
+    REPEATED = "repeated"
+    IGNORED = "ignored"
+
+
+class Receiver:
+    """Takes one webhook on any server, and stores it for the watcher on the one that schedules."""
+
+    def __init__(self, farm: Farm, repo: str, headers: Mapping[str, str]) -> None:
+        """Refuses what cannot be verified, before any of its body is read."""
+        config = farm.config.repos.get(repo)
+        if not (config and config.forge and config.forge.webhook_secret_env):
+            raise NotFoundError("no repository of that name has a `forge.webhook-secret-env`")
+        require_signature(headers)
+        self._farm = farm
+        self._repo = repo
+        self._forge = config.forge
+        self._headers = headers
+        self._secret = from_environment(config.forge.webhook_secret_env, "webhook-secret-env")
+
+    def take(self, body: bytes) -> Receipt:
+        hook = read_webhook(self._forge, self._headers, body, self._secret)
+        if not (hook and (repos := list(self._concerned(hook)))):
+            return Receipt.IGNORED
+        hint = hook.hint.model_dump_json()
+        with self._farm.write() as db:
+            added = [
+                pulls.add_delivery(db, repo, hook.delivery, hook.event, hint, self._farm.now())
+                for repo in repos
+            ]
+        return Receipt.ACCEPTED if any(added) else Receipt.REPEATED
+
+    def _concerned(self, hook: Webhook) -> Iterator[str]:
+        """An App has one address for all its repositories, and only that gets its Re-run button."""
+        signer = (self._forge.api, self._forge.webhook_secret_env)
+        for name, config in self._farm.config.repos.items():
+            forge, cla = config.forge, config.checks.cla
+            if forge and (forge.api, forge.webhook_secret_env) == signer:
+                is_watched = hook.hint.status in (None, cla and cla.status)
+                if is_watched and self._is_sender(name, forge, hook.repo):
+                    yield name
+
+    def _is_sender(self, name: str, forge: ForgeConfig, sender: str) -> bool:
+        """A sender that the config does not know may be the addressed repository, renamed."""
+        repos = self._farm.config.repos.values()
+        if any(repo.forge and repo.forge.repo.lower() == sender for repo in repos):
+            return sender == forge.repo.lower()
+        return name == self._repo and sender == _present_name(forge, int(time.monotonic() // 60))
+
+
+@lru_cache(maxsize=256)
+def _present_name(forge: ForgeConfig, _minute: int) -> str:
+    try:
+        return connect(forge).full_name().lower()
+    except RigciError:  # Polling finds what this delivery was about.
+        return ""
 
 
 class Whole(Enum):

@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_push
+from rigci.flows.git import GitError
 from rigci.flows.loader import FLOW_FOLDER
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.mirrors import GitError
 from rigci.orchestrator.model.records import Origin, Priority, Purpose
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.create import against, create_run

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from datetime import UTC, datetime
 
-from rigci.orchestrator.forges.webhooks import Hint
+from rigci.orchestrator.forges.protocol import Hint
 from rigci.orchestrator.server.duties import forge_duties
 from rigci.orchestrator.store import pulls, runs
 from rigci.orchestrator.triage import judge

@@ -9,7 +9,10 @@ import requests
 
 from rigci.cli import main
 from rigci.flows.errors import InputError
-from rigci.orchestrator.forges.webhooks import BODY_BYTES, Hint, read_hint
+from rigci.orchestrator.api.gate import WEBHOOK_BYTES
+from rigci.orchestrator.config.forge import ClaCheck, MergeChecks
+from rigci.orchestrator.forges.connect import read_webhook
+from rigci.orchestrator.forges.protocol import Hint
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import pulls, runs
 from tests.github import REPO, SECRET, TOKEN, running_github, signature
@@ -107,7 +110,7 @@ def test_an_unknown_repository(server):
 
 def test_an_oversized_body_is_refused_before_it_is_sent(server):
     connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)
-    headers = {"Content-Length": str(BODY_BYTES + 1), "X-Hub-Signature-256": "sha256=0"}
+    headers = {"Content-Length": str(WEBHOOK_BYTES + 1), "X-Hub-Signature-256": "sha256=0"}
     connection.request("POST", "/hooks/runtime", headers=headers)
     assert connection.getresponse().status == 413
     connection.close()
@@ -131,12 +134,11 @@ def test_an_oversized_body_is_refused_before_it_is_sent(server):
             Hint(pull=7),
         ),
         ("issue_comment", {"action": "created", "issue": {"number": 7}}, None),
-        ("status", {"sha": SHA, "context": "cla"}, Hint(commit=SHA)),
-        ("status", {"sha": SHA, "context": "rigci"}, None),
+        ("status", {"sha": SHA, "context": "cla"}, Hint(commit=SHA, status="cla")),
         (
             "check_run",
             {"action": "completed", "check_run": {"head_sha": SHA, "name": "cla"}},
-            Hint(commit=SHA),
+            Hint(commit=SHA, status="cla"),
         ),
         (
             "check_run",
@@ -145,10 +147,21 @@ def test_an_oversized_body_is_refused_before_it_is_sent(server):
         ),
     ],
 )
-def test_what_each_of_githubs_events_says(event, fields, hint):
+def test_what_each_of_githubs_events_says(server, event, fields, hint):
     text = json.dumps(webhook_payload(event, repository={"full_name": REPO.upper()}, **fields))
     for body in (text, urlencode({"payload": text})):
-        assert read_hint(event, body.encode(), lambda name: name == REPO, "cla") == hint
+        headers = {"X-GitHub-Event": event, "X-Hub-Signature-256": signature(body.encode())}
+        hook = read_webhook(server.farm.repo("runtime").forge, headers, body.encode(), SECRET)
+        assert (hook and (hook.repo, hook.hint)) == (hint and (REPO, hint))
+
+
+@pytest.mark.parametrize(("context", "result"), [("cla", "accepted"), ("rigci", "ignored")])
+def test_only_the_status_that_a_merge_check_names_is_news(server, monkeypatch, context, result):
+    checks = MergeChecks(cla=ClaCheck(status="cla"))
+    repo = server.farm.repo("runtime").model_copy(update={"checks": checks})
+    monkeypatch.setitem(server.farm.config.repos, "runtime", repo)
+    reply = server.github.deliver(server.hook, "status", sha=SHA, context=context)
+    assert reply.json() == {"result": result}
 
 
 def test_a_server_does_not_start_without_its_webhook_secret(server, tmp_path, monkeypatch):
