@@ -51,6 +51,8 @@ def headline(runs: Sequence[RunReport]) -> str:
         for verdict in Verdict
         if verdict in blocking
     ]
+    if parts and any(failure.confirming for failure in found if failure.blocking):
+        parts[-1] += " (being confirmed)"
     if not_tested := sum(map(untested, every_job)):
         parts.append(f"{plural(not_tested, 'job')} not fully tested")
     if empty := sum(run.status.finished and run.blocking and not run.jobs for run in runs):
@@ -76,7 +78,7 @@ def headline(runs: Sequence[RunReport]) -> str:
 
 
 def _excused(found: Sequence[Failure]) -> str:
-    """A flake is named as one, since the change may be what made the test flaky."""
+    """A flake is named as one, since one too rare to show again may still be the change's."""
     flaky = sum(failure.verdict is Verdict.FLAKY for failure in found)
     counts = {"unrelated failure": len(found) - flaky, "flaky test": flaky}
     return ", ".join(plural(count, noun) for noun, count in counts.items() if count)

@@ -8,6 +8,7 @@ from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Counts
 from rigci.flows.wire.outcome import TryBatch
 from rigci.flows.wire.status import Reason
+from rigci.orchestrator.reports.digest import headline
 from rigci.orchestrator.runs import cancel
 from rigci.orchestrator.triage import judge
 from tests.orchestrator.harness import failed, phone, ran
@@ -69,6 +70,7 @@ def test_the_likely_verdict_shows_while_it_is_being_confirmed(project, rig):
     (likely,) = rig.job(run).failures
     assert (rig.report(run).status, likely.verdict, likely.confirming) == ("running", "new", True)
     assert likely.evidence.startswith("being confirmed")
+    assert headline([rig.report(run)]) == "1 new failure (being confirmed), 1 job pending"
     project.play()
     assert not rig.job(run).failures[0].confirming
 
