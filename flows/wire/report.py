@@ -99,6 +99,8 @@ class JobReport(Findings):
     cached: bool
     """Its result and attempts are an earlier job's."""
     unstable: bool
+    target_rules: tuple[str, ...] = ()
+    """In words, the target branch's rules that replaced more lenient ones of the change."""
     needs: tuple[str, ...]
     soc: str | None
     virtual: bool

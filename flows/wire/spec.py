@@ -149,6 +149,8 @@ class MetricRule(Record):
     tolerance: float = 0
     relative: bool = True
     """Whether `tolerance` is a fraction of the base's value, or in the metric's own unit."""
+    required: bool = True
+    """False for a rule of the target branch that counts only if the job writes the metric."""
 
 
 class JobDefinition(Record):
@@ -241,11 +243,17 @@ class JobSpec(Record):
     """What the needed jobs made; known once they have ended."""
     selection: Selection = Selection()
     trust: Trust = Trust()
+    overruled: tuple[str, ...] = ()
+    """In words, each rule in `job` that is the target branch's and not the change's own."""
+    formerly: tuple[str, str] | None = None
+    """The names of its flow and of itself on the merge base, if the change renames either."""
 
     @property
     def fingerprint(self) -> str:
         # Without defaults, so that a field added by a later release changes no stored fingerprint.
-        fields = self.model_dump(mode="json", exclude_defaults=True)
+        fields = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={"overruled", "formerly"}
+        )
         for file in fields.get("artifacts", ()):
             # Where a file is stored decides nothing.
             file.pop("bundle", None)

@@ -87,6 +87,7 @@ def _sections(view: PullView, previews: Sequence[Preview], major: int, minor: in
         _waivable(view, minor),
         _omissions(view, minor),
         _titled("Merge checks", [_bullets(_checks(view.state.checks))]),
+        markdown.target_rules_section(runs, minor),
         markdown.lost_tests_section(runs, max(minor, major // 4)),
         markdown.pending_section(runs, minor),
         _titled("Flows", [_flows(view)]),

@@ -110,6 +110,7 @@ def render(report: RunReport) -> str:
         _job_table(report),
         soc_table(runs),
         metrics_table(runs),
+        target_rules_section(runs),
         lost_tests_section(runs),
         summaries_section(runs),
     ]
@@ -171,6 +172,15 @@ def metrics_table(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     return join(
         [table(["Metric", "Job", "Median"], rows) if rows else "", _more(len(found), limit)]
     )
+
+
+def target_rules_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    entries = [
+        f"{_job(run, job)}: {_brief(rule)}"
+        for run, job in digest.jobs(runs)
+        for rule in job.target_rules
+    ]
+    return _listed(f"### Rules kept from the target branch ({len(entries):,})", entries, limit)
 
 
 def lost_tests_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:

@@ -153,6 +153,7 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
         blocking=job.blocking,
         cached=job.source_id is not None and job.status == Status.PASSED,
         unstable=job.unstable,
+        target_rules=job.spec.overruled,
         needs=job.spec.job.needs,
         soc=soc,
         virtual=virtual,

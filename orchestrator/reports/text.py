@@ -54,6 +54,7 @@ def _job(report: RunReport, job: JobReport) -> Iterator[str]:
         yield f"  {counts(job.tests)}"
     for metric in job.metrics:
         yield f"  {one_line(metric.name)}: {digest.metric_change(metric)}"
+    yield from (f"  the target branch's rule: {one_line(rule)}" for rule in job.target_rules)
     for what, tests in digest.omissions(report, job).items():
         yield from (f"  {what}: {one_line(test)}" for test in tests)
 

@@ -11,7 +11,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.lab.attempts import missing_secret
 from rigci.orchestrator.model.records import Job, Origin, Purpose, Run
-from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target, unstable_jobs
+from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target
 from rigci.orchestrator.store import jobs, pulls, runs
 from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
 
@@ -125,23 +125,26 @@ def rerun(farm: Farm, run_id: int, actor: str, *, failed_only: bool = False) -> 
         raise ConflictError(f"run {run_id} is {run.status}; wait for it, or cancel it first")
     if not earlier or run.purpose != Purpose.FLOW:
         raise ConflictError(f"run {run_id} has no jobs of its own to run again. {run.message}")
-    carried = _still_good(earlier) if failed_only else {}
+    target = latest_target(farm.mirror(run.repo), run)
+    origin = replace(origin_of(run), actor=actor, key=None, rerun_of=run_id, target=target)
+    if target == run.target:
+        draft = Draft(
+            origin=origin,
+            flow=run.flow,
+            title=run.title,
+            options=run.options,
+            inputs=run.inputs,
+            partial=run.partial,
+            specs=tuple(job.spec.model_copy(update={"artifacts": ()}) for job in earlier),
+            unstable=frozenset(job.name for job in earlier if job.unstable),
+        )
+    else:
+        draft = draft_run(farm, origin, run.flow, run.options)
+    planned = {spec.job.name: spec.job for spec in draft.specs}
+    under_same_rules = [job for job in earlier if job.spec.job == planned.get(job.name)]
+    carried = _still_good(under_same_rules) if failed_only else {}
     if len(carried) == len(earlier):
         raise ConflictError(f"no job of run {run_id} failed; leave out --failed to run them all")
-    mirror = farm.mirror(run.repo)
-    target = latest_target(mirror, run)
-    origin = replace(origin_of(run), actor=actor, key=None, rerun_of=run_id, target=target)
-    unstable = frozenset(job.name for job in earlier if job.unstable)
-    draft = Draft(
-        origin=origin,
-        flow=run.flow,
-        title=run.title,
-        options=run.options,
-        inputs=run.inputs,
-        partial=run.partial,
-        specs=tuple(job.spec.model_copy(update={"artifacts": ()}) for job in earlier),
-        unstable=unstable if target == run.target else unstable_jobs(mirror, origin, run.flow, ()),
-    )
     _require_secrets(farm, draft)
     with farm.write() as db:
         return create_run(farm, db, draft, carried)

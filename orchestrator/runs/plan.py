@@ -10,6 +10,7 @@ from functools import cache
 from rigci.flows.errors import InputError
 from rigci.flows.patterns import matches, progress_into
 from rigci.flows.plan import plan
+from rigci.flows.strictness import Flows, TargetRules
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.farm import Farm
@@ -208,7 +209,7 @@ def draft_run(
         options=options,
         inputs=planned.inputs,
         partial=not usual_inputs or options != RunOptions(inputs=options.inputs),
-        specs=specs,
+        specs=_tightened(mirror, origin, options, specs),
         unstable=unstable_jobs(mirror, origin, flow.name, planned.jobs),
     )
 
@@ -243,6 +244,28 @@ def _with_trees(
                 trees[globs] = whole if files().is_closed() else None
         tree = trees[globs] if job.reuse else whole
         yield (job, tree) if tree else (job.model_copy(update={"reuse": False}), whole)
+
+
+def _tightened(
+    mirror: Mirror, origin: Origin, options: RunOptions, specs: tuple[JobSpec, ...]
+) -> tuple[JobSpec, ...]:
+    if origin.target is None:
+        return specs
+
+    def flows(commit: str) -> Flows:
+        try:
+            return mirror.flows(commit).flows
+        except InputError:
+            return {}
+
+    rules = TargetRules(
+        head=flows(origin.commit),
+        base=flows(origin.base or origin.target),
+        target=flows(origin.target),
+        event=origin.event,
+        given=options.inputs,
+    )
+    return tuple(rules.tighten(spec, mirror.commit(origin.commit).tree) for spec in specs)
 
 
 def latest_target(mirror: Mirror, origin: Origin) -> str | None:

@@ -114,6 +114,8 @@ def _notes(report: RunReport, local: bool) -> Iterator[Text]:
     for job in report.jobs:
         for metric in job.metrics:
             yield Text(one_line(f"{job.name}: {metric.name} {digest.metric_change(metric)}"))
+        for rule in job.target_rules:
+            yield Text(one_line(f"{job.name}: by the target branch's rules, {rule}"), "yellow")
         for what, tests in digest.omissions(report, job).items():
             names = ", ".join(tests[:3]) + (", …" if len(tests) > 3 else "")
             count = plural(len(tests), "test")
