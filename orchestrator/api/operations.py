@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from rigci.orchestrator.api.access import Admin, TheFarm, User
 from rigci.orchestrator.api.worker import Visitor
 from rigci.orchestrator.config.server import broker_url
+from rigci.orchestrator.lab.dispatch import identity
 from rigci.orchestrator.store import audit
 from rigci.orchestrator.store.audit import AuditEntry
 
@@ -28,8 +29,6 @@ def list_audit(
 
 @router.get("/worker/identity", include_in_schema=False)
 def identify_worker(worker: Visitor) -> dict[str, str | None]:
-    from rigci.orchestrator.operations.broker import identity
-
     return {"name": worker.name, "broker": identity(broker_url(worker.farm.config))}
 
 

@@ -19,15 +19,22 @@ from rigci.orchestrator.api.access import (
 )
 from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.reports.forms import FORMS, render
+from rigci.orchestrator.reports import junit, markdown, text
 from rigci.orchestrator.reports.run import case_reports, run_report, run_reports
 from rigci.orchestrator.runs import cancel, create
 from rigci.orchestrator.store import jobs, runs
-from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
+from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED, Db
 
 router = APIRouter(tags=["runs"])
 
 Number = Annotated[int | None, Query(ge=0, lt=2**53)]
+
+_MEDIA_TYPES = {
+    "text": "text/plain",
+    "markdown": "text/markdown",
+    "junit": "application/xml",
+    "html": "text/html",
+}
 
 
 def _report(farm: Farm, run_id: int) -> RunReport:
@@ -94,6 +101,20 @@ async def get_run(
     return await run_in_threadpool(_report, farm, run_id)
 
 
+def _render(farm: Farm, db: Db, run_id: int, form: str) -> str:
+    if form == "html":
+        # Imported here, so that a local run does not wait for Jinja.
+        from rigci.orchestrator.reports import html
+
+        return html.render(farm, db, run_id)
+    report = run_report(farm, db, run_id)
+    if form == "junit":
+        return junit.render(
+            report, {job.id: case_reports(db, job) for job in jobs.of_run(db, run_id)}
+        )
+    return {"text": text.render, "markdown": markdown.render}[form](report)
+
+
 @router.get("/runs/{run_id}/report", response_class=Response)
 def get_report(
     farm: TheFarm,
@@ -103,8 +124,10 @@ def get_report(
 ) -> Response:
     with farm.read() as db:
         may_read(farm, reader, runs.get(db, run_id).repo)
-        text = render(farm, db, run_id, format)
-    return Response(text, media_type=FORMS[format], headers={"X-Content-Type-Options": "nosniff"})
+        body = _render(farm, db, run_id, format)
+    return Response(
+        body, media_type=_MEDIA_TYPES[format], headers={"X-Content-Type-Options": "nosniff"}
+    )
 
 
 @router.get("/jobs/{job_id}/cases")

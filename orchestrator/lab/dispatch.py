@@ -1,9 +1,10 @@
-"""Telling workers about their attempts, through Celery."""
+"""The broker: telling workers about their attempts through Celery, and asking Redis who it is."""
 
 import logging
 import queue
 import re
 import threading
+from typing import TYPE_CHECKING
 
 from celery import Celery
 
@@ -11,7 +12,12 @@ from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, qu
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.farm import Farm
 
+if TYPE_CHECKING:
+    from redis import Redis
+
 logger = logging.getLogger(__name__)
+
+_IDENTITY_SECONDS = 3
 
 Message = tuple[str, int | None]
 """A worker's name, and an attempt's id or None for a poke."""
@@ -86,3 +92,25 @@ class Dispatcher:
         elif self._farm.broker_trouble and not trouble:
             logger.warning("the broker answers again")
         self._farm.broker_trouble = trouble
+
+
+def connect(url: str, seconds: float) -> "Redis":
+    """A client that tries once."""
+    # Imported here, since a local run has no Redis and would only wait for it.
+    from redis import Redis, backoff, retry
+
+    waits = {"socket_timeout": seconds, "socket_connect_timeout": seconds}
+    return Redis.from_url(url, retry=retry.Retry(backoff.NoBackoff(), 0), **waits)
+
+
+def identity(url: str) -> str | None:
+    """The same for all addresses of one Redis database. None if it does not say."""
+    from redis import RedisError
+
+    try:
+        with connect(url, _IDENTITY_SECONDS) as client:
+            process = client.info("server").get("run_id")
+            number = client.get_connection_kwargs().get("db", 0)
+    except (RedisError, ValueError):
+        return None
+    return f"{process}/{number}" if process else None

@@ -7,18 +7,17 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.web import (
     actions,
     artifacts,
+    history,
     jobs,
     lab,
-    pulls,
     repos,
-    responses,
     runs,
     signin,
-    tests,
+    visits,
 )
 from rigci.orchestrator.web.visits import Tickets
 
-PARTS = (runs, jobs, artifacts, repos, pulls, tests, lab, actions, signin, responses)
+PARTS = (runs, jobs, artifacts, repos, history, lab, actions, signin, visits)
 
 
 def mount(app: FastAPI, farm: Farm) -> None:

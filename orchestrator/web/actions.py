@@ -19,8 +19,7 @@ from rigci.orchestrator.lab import devices
 from rigci.orchestrator.reports.html.render import query
 from rigci.orchestrator.runs import cancel, create, cron
 from rigci.orchestrator.triage import bisect, mutes, quarantine
-from rigci.orchestrator.web.responses import redirect
-from rigci.orchestrator.web.visits import Form, ReadableRepo, TheVisit
+from rigci.orchestrator.web.visits import Form, ReadableRepo, TheVisit, redirect
 
 router = APIRouter()
 

@@ -17,8 +17,7 @@ from rigci.orchestrator.api.files import (
 )
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import jobs, listings, runs
-from rigci.orchestrator.web.responses import TYPES, page
-from rigci.orchestrator.web.visits import PREVIEW, Skip, TheVisit, Visit, holder
+from rigci.orchestrator.web.visits import PREVIEW, TYPES, Skip, TheVisit, Visit, holder, page
 
 router = APIRouter()
 

@@ -19,8 +19,7 @@ from rigci.orchestrator.reports.run import run_reports
 from rigci.orchestrator.store import attempts, jobs, listings, runs
 from rigci.orchestrator.web.logs import excerpt, folds, search
 from rigci.orchestrator.web.places import first_error, of_test
-from rigci.orchestrator.web.responses import page
-from rigci.orchestrator.web.visits import Number, Skip, TheVisit, Visit
+from rigci.orchestrator.web.visits import Number, Skip, TheVisit, Visit, page
 
 router = APIRouter()
 

@@ -5,8 +5,7 @@ from fastapi import APIRouter, Response
 from rigci.orchestrator.api.access import readable_repos
 from rigci.orchestrator.reports.lab import device_infos, queued_jobs, schedule_infos, worker_infos
 from rigci.orchestrator.store.figures import usage
-from rigci.orchestrator.web.responses import page
-from rigci.orchestrator.web.visits import TheVisit
+from rigci.orchestrator.web.visits import TheVisit, page
 
 router = APIRouter()
 

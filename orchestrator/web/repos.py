@@ -1,4 +1,4 @@
-"""A repository's branch board, trends and badges, and the form that starts a flow."""
+"""A repository's branch board, pull requests and badges, and the form that starts a flow."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,15 +9,17 @@ from fastapi import APIRouter, Response
 
 from rigci.flows.git import GitError
 from rigci.flows.wire.status import Status
+from rigci.orchestrator.api.access import RowId
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Run
+from rigci.orchestrator.pulls.state import PullState
+from rigci.orchestrator.pulls.view import aggregate, other_runs, pull_view
+from rigci.orchestrator.reports.html.run import cards
 from rigci.orchestrator.store import incidents, listings
-from rigci.orchestrator.store.figures import trend
 from rigci.orchestrator.store.incidents import Incident
 from rigci.orchestrator.store.listings import Cell, Change, Culprit
 from rigci.orchestrator.triage.green import last_green, trunk
-from rigci.orchestrator.web.charts import trend_charts
-from rigci.orchestrator.web.responses import page
-from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Visit
+from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Visit, page
 
 COMMITS = 30
 
@@ -27,7 +29,7 @@ _GREEN_DEPTH = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class BoardRow:
     change: Change
     cells: Mapping[tuple[str, str | None], Cell]
     culprit_of: Sequence[Culprit]
@@ -40,7 +42,7 @@ class Board:
     columns: Mapping[str, Sequence[str | None]]
     """Job names by flow; None stands for a run without jobs."""
     hidden: int
-    rows: Sequence[Row]
+    rows: Sequence[BoardRow]
     more: bool
     green: str | None
     incidents: Sequence[Incident]
@@ -63,7 +65,7 @@ def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
         during = [i for i in notices if i.opened <= until and (i.closed or until) >= change.time]
         blamed = [culprit for culprit in culprits if culprit.commit == change.commit]
         own = by_commit[change.commit]
-        rows.append(Row(change=change, cells=own, culprit_of=blamed, incidents=during))
+        rows.append(BoardRow(change=change, cells=own, culprit_of=blamed, incidents=during))
         until = change.time
     on_trunk = config and branch == trunk(farm, repo)[0]
     green = last_green(farm, repo, depth=_GREEN_DEPTH).commit if on_trunk else None
@@ -115,8 +117,6 @@ def _columns(cells: Sequence[Cell]) -> tuple[dict[str, list[str | None]], int]:
 
 router = APIRouter()
 
-_CHARTS = 24
-
 
 def branches(visit: Visit, repo: str) -> list[str]:
     """Those with recent runs, the default one first."""
@@ -140,29 +140,6 @@ def show_board(visit: TheVisit, repo: ReadableRepo, branch: str = "", skip: Skip
         branches=known,
         board=board(visit.farm, repo, branch, skip),
         later=skip + COMMITS,
-    )
-
-
-@router.get("/repos/{repo}/trends")
-def show_trends(
-    visit: TheVisit, repo: ReadableRepo, flow: str = "", branch: str = "", skip: Skip = 0
-) -> Response:
-    known = branches(visit, repo)
-    branch = branch or known[0]
-    with visit.farm.read() as db:
-        flows = listings.flows(db, repo)
-        flow = flow or listings.usual_flow(db, repo, branch) or next(iter(flows), "")
-        charts = trend_charts(trend(db, repo, flow, branch))
-    return page(
-        visit,
-        "trends.html",
-        repo=repo,
-        flow=flow,
-        flows=flows,
-        branch=branch,
-        branches=known,
-        charts=charts[skip : skip + _CHARTS],
-        later=skip + _CHARTS if len(charts) > skip + _CHARTS else None,
     )
 
 
@@ -194,3 +171,43 @@ def get_badge(visit: TheVisit, repo: ReadableRepo, flow: str, branch: str = "") 
     response = page(visit, "badge.svg", flow=flow, word=word, colour=colour)
     response.headers["Content-Type"] = "image/svg+xml"
     return response
+
+
+_PULLS = 50
+_FAILURES = 15
+
+
+@router.get("/repos/{repo}/pulls")
+def list_pulls(visit: TheVisit, repo: ReadableRepo, skip: Skip = 0) -> Response:
+    with visit.farm.read() as db:
+        states = listings.open_pulls(db, repo, limit=_PULLS + 1, skip=skip)
+        pulls = [PullState.model_validate_json(state).pull for state in states[:_PULLS]]
+        found = listings.pull_runs(db, repo, [pull.head for pull in pulls])
+    newest = {(run.pr, run.commit, run.flow): run for run in found}
+    return page(
+        visit,
+        "pulls.html",
+        repo=repo,
+        pulls=pulls,
+        runs=list(newest.values()),
+        later=skip + _PULLS if len(states) > _PULLS else None,
+    )
+
+
+@router.get("/repos/{repo}/pulls/{number}")
+def show_pull(visit: TheVisit, repo: ReadableRepo, number: RowId) -> Response:
+    with visit.farm.read() as db:
+        view = pull_view(visit.farm, db, repo, number)
+        others = other_runs(db, view)
+    earlier: dict[str, list[Run]] = {}
+    for run in others:
+        earlier.setdefault(run.commit, []).append(run)
+    return page(
+        visit,
+        "pull.html",
+        repo=repo,
+        view=view,
+        answer=aggregate(view),
+        cards=cards(view.runs, _FAILURES),
+        earlier=earlier,
+    )

@@ -11,8 +11,7 @@ from rigci.orchestrator.reports.html.run import cards, run_view
 from rigci.orchestrator.reports.run import run_reports
 from rigci.orchestrator.store import incidents, listings, runs
 from rigci.orchestrator.triage import bisect
-from rigci.orchestrator.web.responses import page
-from rigci.orchestrator.web.visits import Number, ReadableRepo, Skip, TheVisit
+from rigci.orchestrator.web.visits import Number, ReadableRepo, Skip, TheVisit, page
 
 router = APIRouter()
 

@@ -12,8 +12,16 @@ from rigci.orchestrator.api import access
 from rigci.orchestrator.api.errors import as_json, describe
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import tokens
-from rigci.orchestrator.web.responses import page, redirect
-from rigci.orchestrator.web.visits import COOKIE, SESSION, Form, TheVisit, Visit, recognise
+from rigci.orchestrator.web.visits import (
+    COOKIE,
+    SESSION,
+    Form,
+    TheVisit,
+    Visit,
+    page,
+    recognise,
+    redirect,
+)
 
 router = APIRouter()
 

@@ -14,7 +14,7 @@ import redis
 
 from rigci.flows.errors import RigciError
 from rigci.flows.git import run_git
-from rigci.orchestrator.operations.broker import connect
+from rigci.orchestrator.lab.dispatch import connect
 
 NETWORK_SECONDS = 10
 _ALL_SECONDS = 60
@@ -39,7 +39,9 @@ class TroubleError(RigciError):
 
 
 @dataclass(frozen=True)
-class Check:
+class Probe:
+    """How one check is made."""
+
     name: str
     look: Callable[[], str]
     """Says what it found, or raises."""
@@ -55,11 +57,11 @@ class Check:
             return Finding(self.name, "failed", str(error) or repr(error), self.remedy)
 
 
-def carry_out(checks: Sequence[Check], mask: Callable[[str], str]) -> list[Finding]:
+def carry_out(checks: Sequence[Probe], mask: Callable[[str], str]) -> list[Finding]:
     """All at once, on threads that a silent peer cannot keep from ending with the process."""
     futures = [Future[Finding]() for _ in checks]
 
-    def run(check: Check, future: Future[Finding]) -> None:
+    def run(check: Probe, future: Future[Finding]) -> None:
         future.set_result(check.run())
 
     for pair in zip(checks, futures, strict=True):
@@ -74,11 +76,11 @@ def carry_out(checks: Sequence[Check], mask: Callable[[str], str]) -> list[Findi
     return findings
 
 
-def git() -> Check:
-    return Check("git", lambda: run_git("--version").decode(), "install git")
+def git() -> Probe:
+    return Probe("git", lambda: run_git("--version").decode(), "install git")
 
 
-def broker(address: Callable[[], str]) -> Check:
+def broker(address: Callable[[], str]) -> Probe:
     def look() -> str:
         url = address()
         try:
@@ -89,10 +91,10 @@ def broker(address: Callable[[], str]) -> Check:
             raise TroubleError("Redis wants a password, or another one", remedy) from None
         return "Redis answers"
 
-    return Check("broker", look, "start Redis, or correct `broker` or `broker-env`")
+    return Probe("broker", look, "start Redis, or correct `broker` or `broker-env`")
 
 
-def disk(key: str, folder: Path, needed: int) -> Check:
+def disk(key: str, folder: Path, needed: int) -> Probe:
     def look() -> str:
         nearest = next(one for one in (folder, *folder.parents) if os.path.lexists(one))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
@@ -104,4 +106,4 @@ def disk(key: str, folder: Path, needed: int) -> Check:
             raise TroubleError(detail, remedy, warning=free >= needed)
         return detail
 
-    return Check("disk", look, f"give this user the folder, or change `{key}`")
+    return Probe("disk", look, f"give this user the folder, or change `{key}`")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import requests
 
-from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
+from rigci.doctor.checks import NETWORK_SECONDS, Probe, TroubleError, broker, disk, git
 from rigci.flows.errors import InputError, RigciError
 from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.config.server import RepoConfig, ServerConfig, broker_url, database_url
@@ -24,14 +24,14 @@ from rigci.servicelog import named_variables
 _MIN_FREE = 500 * 10**6
 
 
-def checks(config: ServerConfig) -> list[Check]:
+def checks(config: ServerConfig) -> list[Probe]:
     return [
-        Check("variables", partial(_variables, config), "set them in the server's environment"),
+        Probe("variables", partial(_variables, config), "set them in the server's environment"),
         git(),
         disk("data", config.data, _MIN_FREE),
-        Check("listen", partial(_listen, config), "stop what has the port, or change `listen`"),
+        Probe("listen", partial(_listen, config), "stop what has the port, or change `listen`"),
         broker(partial(broker_url, config)),
-        Check(
+        Probe(
             "database",
             partial(_database, config),
             "start the database, or correct `database` or `database-env`",
@@ -40,13 +40,13 @@ def checks(config: ServerConfig) -> list[Check]:
     ]
 
 
-def _repo_checks(config: ServerConfig, name: str) -> Iterator[Check]:
+def _repo_checks(config: ServerConfig, name: str) -> Iterator[Probe]:
     repo = config.repos[name]
     remedy = "correct `clone`, and give this user the right to read it"
-    yield Check(f"repo {name}", partial(_repository, repo), remedy)
+    yield Probe(f"repo {name}", partial(_repository, repo), remedy)
     if repo.forge:
         remedy = "correct `forge.api` and `forge.repo`, and check the token's rights and expiry"
-        yield Check(f"forge {name}", partial(_forge, config, name, repo.forge), remedy)
+        yield Probe(f"forge {name}", partial(_forge, config, name, repo.forge), remedy)
 
 
 def _variables(config: ServerConfig) -> str:

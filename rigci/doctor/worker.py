@@ -5,10 +5,10 @@ import shutil
 from contextlib import closing
 from functools import partial
 
-from rigci.doctor.checks import NETWORK_SECONDS, Check, TroubleError, broker, disk, git
+from rigci.doctor.checks import NETWORK_SECONDS, Probe, TroubleError, broker, disk, git
 from rigci.flows.errors import RigciError
 from rigci.flows.wire.transport import RefusedError, is_token
-from rigci.orchestrator.operations.broker import identity
+from rigci.orchestrator.lab.dispatch import identity
 from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbDevice, AdbServer
@@ -18,16 +18,16 @@ from rigci.workers.devices.ssh import SshDevice
 from rigci.workers.process.commands import deadline
 
 
-def checks(config: WorkerConfig) -> list[Check]:
+def checks(config: WorkerConfig) -> list[Probe]:
     found = [
         git(),
         disk("workdir", config.workdir.absolute(), config.min_free),
         broker(lambda: config.broker),
-        Check("server", partial(_server, config), "start the server, or correct `server`"),
+        Probe("server", partial(_server, config), "start the server, or correct `server`"),
         *map(_device_check, config.devices),
     ]
     if config.forks:
-        found.append(Check("forks", partial(_forks, config), ""))
+        found.append(Probe("forks", partial(_forks, config), ""))
     return found
 
 
@@ -65,15 +65,15 @@ def _forks(config: WorkerConfig) -> str:
     return f"their steps run in {config.wrapper[0]}"
 
 
-def _device_check(config: DeviceConfig) -> Check:
+def _device_check(config: DeviceConfig) -> Probe:
     name = f"device {config.serial}" if config.serial else "adb"
     if isinstance(config, AdbConfig):
         remedy = "check the cable, USB debugging, and `adb` and `adb-server` in the config"
-        return Check(name, partial(_phones, config), remedy)
+        return Probe(name, partial(_phones, config), remedy)
     if isinstance(config, SshConfig):
         remedy = "check that `ssh` reaches it as this user, with no password"
-        return Check(name, partial(_board, config), remedy)
-    return Check(name, partial(_virtual, config), "install it, or correct `emulator`")
+        return Probe(name, partial(_board, config), remedy)
+    return Probe(name, partial(_virtual, config), "install it, or correct `emulator`")
 
 
 def _phones(config: AdbConfig) -> str:

@@ -12,7 +12,7 @@ from rigci.flows.wire.status import Status
 from rigci.orchestrator.reports.html.render import as_html
 from rigci.orchestrator.reports.html.run import graph, timeline
 from rigci.orchestrator.store.figures import usage
-from rigci.orchestrator.web.charts import Chart, Point
+from rigci.orchestrator.web.history import Chart, ChartPoint
 from tests.orchestrator.harness import failed, passed, phone
 
 WIDE = f"""
@@ -69,7 +69,7 @@ def test_the_timeline_and_the_labs_use_follow_the_clock(any_rig):
 @example([sys.float_info.max, -sys.float_info.max], False)
 @example([5e-324], False)
 def test_every_point_lies_within_its_chart(values, in_seconds):
-    chart = Chart("", "", [Point(value, "", 1) for value in values], in_seconds)
+    chart = Chart("", "", [ChartPoint(value, "", 1) for value in values], in_seconds)
     assert all(0 <= x <= 100 and 0 <= y <= 100 for x, y, _ in chart.places)
 
 
