@@ -18,7 +18,7 @@ from rigci.flows.wire.spec import (
     StepDefinition,
 )
 from rigci.flows.wire.status import Event
-from rigci.flows.yamlfile import FileError, Problem, describe, suggest
+from rigci.flows.yamlfile import FileError, Mistake, describe, suggest
 
 
 class JobNames:
@@ -127,11 +127,11 @@ def _resolve(
     ).model_copy(update={name: limit for name, limit in limits.items() if limit})
 
 
-def _traced(flow: Flow, problem: Problem) -> Problem:
+def _traced(flow: Flow, problem: Mistake) -> Mistake:
     """Says so where the faulty value is not the one that the reader will see in the file."""
     written = flow.document.find(problem.place)[2]
     if isinstance(written, str) and "${{" in written and "unknown key" not in problem.message:
-        return Problem(problem.place, f"{problem.message} (the value comes from {written[:100]!r})")
+        return Mistake(problem.place, f"{problem.message} (the value comes from {written[:100]!r})")
     return problem
 
 

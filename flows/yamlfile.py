@@ -39,13 +39,13 @@ class BadValueError(InputError, ValueError):
         self.place = place
 
 
-class Problem(NamedTuple):
+class Mistake(NamedTuple):
     place: Place
     message: str
 
 
 class FileError(InputError):
-    def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
+    def __init__(self, message: str, problems: Iterable[Mistake] = ()) -> None:
         super().__init__(message)
         self.problems = tuple(problems)
 
@@ -127,15 +127,15 @@ class Document:
             raise self.errors(_problem(details, place) for details in error.errors()) from None
 
     def error(self, place: Place, message: str) -> FileError:
-        return self.errors([Problem(place, message)])
+        return self.errors([Mistake(place, message)])
 
-    def errors(self, problems: Iterable[Problem]) -> FileError:
-        by_place: dict[Place, Problem] = {}
+    def errors(self, problems: Iterable[Mistake]) -> FileError:
+        by_place: dict[Place, Mistake] = {}
         for place, message in problems:
             found = self.find(place)[0]
             # Pydantic also calls a list too short once its only item has failed.
             if not any(other[: len(place)] == place for other in by_place):
-                by_place[place] = Problem(found, message)
+                by_place[place] = Mistake(found, message)
         ordered = sorted(by_place.values(), key=lambda problem: self.find(problem.place)[1])
         lines = [self._line(problem) for problem in ordered[:_MAX_SHOWN]]
         if ordered[_MAX_SHOWN:]:
@@ -154,35 +154,35 @@ class Document:
                 found.append(part)
         return tuple(found), line, value
 
-    def _line(self, problem: Problem) -> str:
+    def _line(self, problem: Mistake) -> str:
         parts = (f"[{p}]" if isinstance(p, int) else f".{p[:60]}" for p in problem.place)
         where = "".join(parts).removeprefix(".").encode("unicode_escape").decode()
         line = self.find(problem.place)[1]
         return f"{self.source}:{line}: {where}{': ' if where else ''}{problem.message}"
 
 
-def _problem(details: ErrorDetails, start: Place) -> Problem:
+def _problem(details: ErrorDetails, start: Place) -> Mistake:
     place = (*start, *details["loc"])
     kind, context = details["type"], details.get("ctx", {})
     if kind == "value_error":
         error = context["error"]
-        return Problem((*place, *getattr(error, "place", ())), str(error))
+        return Mistake((*place, *getattr(error, "place", ())), str(error))
     if kind == "missing":
-        return Problem(place, f"{place[-1]!r} is missing; add it")
+        return Mistake(place, f"{place[-1]!r} is missing; add it")
     if kind == "union_tag_not_found":
-        return Problem(place, f"{context['discriminator']} is missing; add it")
+        return Mistake(place, f"{context['discriminator']} is missing; add it")
     if kind == "union_tag_invalid":
         key, tags = context["discriminator"].strip("'"), context["expected_tags"]
-        return Problem((*place, key), f"unknown {key} {context['tag']!r}; use one of {tags}")
+        return Mistake((*place, key), f"unknown {key} {context['tag']!r}; use one of {tags}")
     if kind in ("too_short", "string_too_short") and not details["input"]:
-        return Problem(place, "this is empty; give it a value")
+        return Mistake(place, "this is empty; give it a value")
     if kind == "too_long":
-        return Problem(place, f"too many entries; the limit is {context['max_length']}")
+        return Mistake(place, f"too many entries; the limit is {context['max_length']}")
     found = describe(details["input"])
     subject, _, fault = kind.partition("_")
     if subject in _EXPECTED and fault in ("type", "parsing", "attributes_type"):
-        return Problem(place, f"expected {_EXPECTED[subject]}, found {found}")
-    return Problem(place, f"{details['msg'].replace('Input should be', 'expected')}, found {found}")
+        return Mistake(place, f"expected {_EXPECTED[subject]}, found {found}")
+    return Mistake(place, f"{details['msg'].replace('Input should be', 'expected')}, found {found}")
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from rigci.flows.errors import NotFoundError, RigciError
 from rigci.orchestrator.config.server import RepoConfig, ServerConfig, database_url
 from rigci.orchestrator.files.blobs import Blobs
-from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.model.records import FARM, Caller
 from rigci.orchestrator.store.database import Database
@@ -97,8 +97,8 @@ class Farm:
         self._mirrors: dict[str, Mirror] = {}
         self._lock = threading.Lock()
 
-    def log(self, attempt_id: int) -> Log:
-        return Log(self.config.data / "logs", attempt_id)
+    def log(self, attempt_id: int) -> LogFile:
+        return LogFile(self.config.data / "logs", attempt_id)
 
     def repo(self, name: str) -> RepoConfig:
         if name not in self.config.repos:

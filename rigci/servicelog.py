@@ -28,7 +28,7 @@ def named_variables(config: object) -> Iterator[tuple[str, str]]:
                 yield f"{key}.{inner}", variable
 
 
-class Masker:
+class CredentialMasker:
     """Hides tokens, passwords in addresses, and the values of a config's variables."""
 
     def __init__(self, config: object) -> None:
@@ -43,7 +43,7 @@ class Masker:
 
 
 class TextLines(logging.Formatter):
-    def __init__(self, mask: Masker) -> None:
+    def __init__(self, mask: CredentialMasker) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s")
         self._mask = mask
 
@@ -53,7 +53,7 @@ class TextLines(logging.Formatter):
 
 
 class JsonLines(logging.Formatter):
-    def __init__(self, mask: Masker, always: Mapping[str, object]) -> None:
+    def __init__(self, mask: CredentialMasker, always: Mapping[str, object]) -> None:
         super().__init__()
         self._mask = mask
         self._always = always
@@ -76,10 +76,9 @@ class JsonLines(logging.Formatter):
 
 def start_logging(config: object, form: str, **always: object) -> None:
     """Log to standard error. `always` are fields for every JSON line."""
-    mask = Masker(config)
+    mask = CredentialMasker(config)
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines(mask, always) if form == "json" else TextLines(mask))
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
-    for package in ("orchestrator", "workers", "rigci"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("rigci").setLevel(logging.INFO)

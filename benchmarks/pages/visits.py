@@ -13,7 +13,7 @@ from rigci.orchestrator import web
 from rigci.orchestrator.api.app import create_app
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Role
-from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.server.listener import HttpListener, bind
 from rigci.orchestrator.store import attempts, jobs, runs, tokens
 
 
@@ -64,7 +64,7 @@ def visitor(farm: Farm) -> Iterator[Callable[[str], tuple[float, int]]]:
     app, listening = create_app(farm), bind("127.0.0.1", 0)
     web.mount(app, farm)
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"
-    listener = Listener(app, listening)
+    listener = HttpListener(app, listening)
 
     def visit(path: str) -> tuple[float, int]:
         queries.clear()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from rigci.orchestrator.files.mirrors import GitError, Mirror
+from rigci.flows.git import GitError
+from rigci.orchestrator.files.mirrors import Mirror
 
 MOST_WORDS = 5000
 MOST_FILES = 100

@@ -11,7 +11,7 @@ _BLOCK = 1 << 20
 _COUNT = struct.Struct("<Q")
 
 
-class Log:
+class LogFile:
     """The index holds, for each whole mebibyte, how many lines have ended by its end."""
 
     def __init__(self, folder: Path, attempt_id: int) -> None:

@@ -15,7 +15,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.edits import edited_words
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import leases
-from rigci.orchestrator.lab.secrets import _is_granted, granted_secrets
+from rigci.orchestrator.lab.secrets import granted_secrets, is_granted
 from rigci.orchestrator.model.records import Attempt, Origin, Phase, Purpose, Run
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
@@ -102,7 +102,7 @@ def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:
                 f"{asks}, which {origin.repo} does not have; correct the name, "
                 f"or add it to `repos.{origin.repo}.secrets` in the server's config"
             )
-        elif trusted and _is_granted(secret, origin) and not os.environ.get(secret.value_env):
+        elif trusted and is_granted(secret, origin) and not os.environ.get(secret.value_env):
             return f"{asks}, but the server's variable {secret.value_env} is not set"
     return ""
 

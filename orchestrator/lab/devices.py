@@ -11,7 +11,7 @@ from rigci.orchestrator.store import attempts, audit, lab
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 
-def _known(farm: Farm, db: Db, serial: str) -> Device:
+def known_device(farm: Farm, db: Db, serial: str) -> Device:
     found = lab.all_devices(db, scope=farm.scope, serial=serial)
     if not found:
         raise NotFoundError(f"there is no device {serial!r}; `rigci devices` lists them")
@@ -23,7 +23,7 @@ def reserve(farm: Farm, db: Db, wish: Reservation, actor: str) -> str:
     if not (wish.soc or wish.serial):
         raise InputError("say which device to reserve, by its SoC or its serial")
     demand = Demand(soc=wish.soc, serial=wish.serial, allow_virtual=True)
-    if wish.serial and not device_fits(demand, _known(farm, db, wish.serial)):
+    if wish.serial and not device_fits(demand, known_device(farm, db, wish.serial)):
         raise NotFoundError(f"{wish.serial} is no {wish.soc}; give only a serial or only a SoC")
     devices = lab.all_devices(db, scope=farm.scope)
     fitting = [device for device in devices if device_fits(demand, device)]
@@ -49,7 +49,7 @@ def reserve(farm: Farm, db: Db, wish: Reservation, actor: str) -> str:
 
 
 def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
-    device = _known(farm, db, serial)
+    device = known_device(farm, db, serial)
     if device.reserved_by is None:
         raise ConflictError(f"{serial} is not reserved")
     if device.reserved_by != caller.name and caller.role != Role.ADMIN:
@@ -60,7 +60,7 @@ def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
 
 
 def restore(farm: Farm, db: Db, serial: str, actor: str) -> None:
-    device = _known(farm, db, serial)
+    device = known_device(farm, db, serial)
     if device.quarantine is None and not device.healthy:
         raise ConflictError(
             f"{serial} fails its worker's health check ({device.report.detail}); "

@@ -19,7 +19,7 @@ def granted_secrets(farm: Farm, run: Run, job: Job) -> dict[str, str]:
         name: value
         for name in job.spec.job.secrets
         if (secret := repo.secrets.get(name))
-        and _is_granted(secret, run)
+        and is_granted(secret, run)
         and (value := os.environ.get(secret.value_env))
     }
 
@@ -32,7 +32,7 @@ def warn_of_unset_secrets(farm: Farm) -> None:
                 logger.warning(message, repo, name, secret.value_env)
 
 
-def _is_granted(secret: SecretConfig, run: Origin) -> bool:
+def is_granted(secret: SecretConfig, run: Origin) -> bool:
     if not (secret.branches or secret.tags):
         return True
     if run.tag:

@@ -29,7 +29,7 @@ from rigci.flows.errors import ConflictError, InputError
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.config.server import ServerConfig, database_url
 from rigci.orchestrator.files.blobs import Blobs
-from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.files.uploads import make_durable
 from rigci.orchestrator.operations.duties import deleting_lock
@@ -197,7 +197,7 @@ def _add_all(writer: _Writer, database: Database, data: Path) -> int:
             elif table == "artifacts":
                 digests.update(row.get("bundle") or row["sha256"] for row in rows)
     for attempt in attempts:
-        log = Log(data / "logs", attempt).path
+        log = LogFile(data / "logs", attempt).path
         # The index first, so that it never describes more than the copy of a growing log holds.
         writer.add_file(log.with_suffix(".lines"))
         writer.add_file(log)

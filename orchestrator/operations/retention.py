@@ -16,7 +16,7 @@ from rigci.flows.aging import Ages, Cutoff
 from rigci.flows.git import GitError
 from rigci.orchestrator.config.server import DAY
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.operations.duties import ages_of
 from rigci.orchestrator.store import attempts, duties, expiry, outbox, pulls, rollups
@@ -153,7 +153,7 @@ def _logs(farm: Farm, cutoff: Cutoff) -> Deletions:
         yield None
 
 
-def is_expired(log: Log) -> bool:
+def is_expired(log: LogFile) -> bool:
     return log.size == len(LOG_NOTE) and log.read(0, log.size) == LOG_NOTE
 
 

@@ -48,18 +48,18 @@ FILES_SHOWN = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class PullChange:
     base_branch: str
     labels: tuple[str, ...]
     files: Sequence[str]
 
 
-def starts(flows: FlowSet, change: Change) -> tuple[Start, ...]:
+def starts(flows: FlowSet, change: PullChange) -> tuple[Start, ...]:
     return tuple(start for flow in flows.flows.values() if (start := _start(flow, change)))
 
 
 def omissions(
-    change: Change, *, head: FlowSet, base: FlowSet, target: FlowSet
+    change: PullChange, *, head: FlowSet, base: FlowSet, target: FlowSet
 ) -> tuple[Omission, ...]:
     """Compares with the target's tip, or branching from an old commit would shed a flow."""
     # A flow that is broken on the target cannot say what it wants, so its last version speaks.
@@ -76,7 +76,7 @@ def omissions(
     return tuple(found)
 
 
-def _start(flow: Flow, change: Change) -> Start | None:
+def _start(flow: Flow, change: PullChange) -> Start | None:
     match = match_pull(
         flow, base_branch=change.base_branch, labels=change.labels, changed=change.files
     )
@@ -86,7 +86,7 @@ def _start(flow: Flow, change: Change) -> Start | None:
     return Start(flow=flow.name, files=files, file_count=len(match.files), label=match.label)
 
 
-def _jobs(flow: Flow | None, change: Change) -> list[str]:
+def _jobs(flow: Flow | None, change: PullChange) -> list[str]:
     if flow is None or _start(flow, change) is None:
         return []
     try:
@@ -196,7 +196,7 @@ def inspect_flows(mirror: Mirror, state: PullState) -> PullState:
         if not (target and base):
             raise InputError(f"the commit has no merge base with the branch {pull.base_branch}")
         files = mirror.changed_files(base, pull.head)
-        change = Change(base_branch=pull.base_branch, labels=pull.labels, files=files)
+        change = PullChange(base_branch=pull.base_branch, labels=pull.labels, files=files)
         flows = mirror.flows(pull.head)
         found["problems"] = tuple(flows.errors.values())
         found["starts"] = starts(flows, change)

@@ -149,7 +149,7 @@ def put(
     outbox.put(db, repo, key, text, urgency=urgency, due=due, now=now)
 
 
-def _pace(entry: outbox.Entry) -> Pace | None:
+def _pace(entry: outbox.OutboxRow) -> Pace | None:
     return Pace.model_validate_json(entry.pace) if entry.pace else None
 
 
@@ -192,7 +192,7 @@ class Sender:
             except ForgeRefusedError as error:
                 self._postpone(entry, error, AFTER_REFUSAL.after(entry.failures))
 
-    def _send(self, entry: outbox.Entry) -> None:
+    def _send(self, entry: outbox.OutboxRow) -> None:
         post = Post.model_validate_json(entry.post)
         content, remote_id = post.content, None
         if isinstance(content, Check):
@@ -209,7 +209,7 @@ class Sender:
                 hint = Hint(pull=content.number).model_dump_json()
                 pulls.add_delivery(db, self._repo, entry.key, "own label", hint, now)
 
-    def _postpone(self, entry: outbox.Entry, error: Exception, seconds: float) -> None:
+    def _postpone(self, entry: outbox.OutboxRow, error: Exception, seconds: float) -> None:
         log.warning("%s: cannot post %s yet: %s", self._repo, entry.key, error)
         with self._farm.write() as db:
             outbox.mark_failed(db, entry, str(error), self._farm.now() + timedelta(seconds=seconds))

@@ -24,7 +24,7 @@ from rigci.orchestrator.runs.create import create_run
 from rigci.orchestrator.runs.plan import Draft, draft_or_problem
 from rigci.orchestrator.store import audit, schedules
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.schedules import Schedule
+from rigci.orchestrator.store.schedules import ScheduleRow
 
 # No change of a clock is longer, so a search from this far away starts outside it.
 _MARGIN = timedelta(hours=3)
@@ -103,7 +103,7 @@ class Cron:
 
     def _reconcile(
         self, db: Db, flows: FlowSet, broken: Mapping[str, str], now: datetime
-    ) -> list[Schedule]:
+    ) -> list[ScheduleRow]:
         """Make the stored schedules those of the flow files. `broken` has errors by flow name."""
         wanted = {
             (flow.name, entry.cron, entry.timezone)

@@ -22,7 +22,7 @@ def bind(host: str, port: int) -> socket.socket:
     return listening
 
 
-class Listener(uvicorn.Server):
+class HttpListener(uvicorn.Server):
     def __init__(self, app: ASGIApp, listening: socket.socket) -> None:
         config = uvicorn.Config(
             app,

@@ -18,7 +18,7 @@ from rigci.orchestrator.model.records import FARM, Caller, Role
 from rigci.orchestrator.operations import duties as retention
 from rigci.orchestrator.runs.scheduler import Scheduler
 from rigci.orchestrator.server import loops
-from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.server.listener import HttpListener, bind
 from rigci.orchestrator.server.loops import Loop
 from rigci.orchestrator.store import tokens
 from rigci.orchestrator.store.database import DatabaseError
@@ -75,7 +75,7 @@ class Server:
         self.url = f"http://{host}:{port}"
         """Where it listens. Links use `farm.url`."""
         farm.url = (config.url or self.url).rstrip("/")
-        self._listener = Listener(self.app, listening)
+        self._listener = HttpListener(self.app, listening)
         self._election = loops.Election(farm, port, self._wake_duties)
         self._scope_lock = loops.scope_lock(farm, scope)
         signals = farm.database.signals

@@ -98,7 +98,7 @@ def usage(db: Db, now: datetime) -> Usage:
 
 
 @dataclass(kw_only=True)
-class Measured:
+class JobFigures:
     """One job on one commit."""
 
     commit: str
@@ -111,7 +111,7 @@ class Measured:
     metrics: dict[str, list[float]] = field(default_factory=dict)
 
 
-def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
+def trend(db: Db, repo: str, flow: str, branch: str) -> list[JobFigures]:
     """Oldest first. A job that reused a result measured nothing, and is left out."""
     ended = [Status.PASSED, Status.FAILED]
     latest = latest_runs(repo, flow, branch, ended).subquery()
@@ -126,9 +126,9 @@ def trend(db: Db, repo: str, flow: str, branch: str) -> list[Measured]:
         .where(attempts.c.status.in_(ended))
         .order_by(latest.c.place, jobs.c.id)
     )
-    found: dict[int, Measured] = {}
+    found: dict[int, JobFigures] = {}
     for commit, job_id, job, status, reason, started, finished, metrics in db.execute(query):
-        fresh = Measured(commit=commit, job=job, job_id=job_id, status=status, reason=reason)
+        fresh = JobFigures(commit=commit, job=job, job_id=job_id, status=status, reason=reason)
         one = found.setdefault(job_id, fresh)
         one.seconds = max(one.seconds, (finished - started).total_seconds())
         for name, values in metrics.items():

@@ -39,7 +39,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Files:
+class FileListing:
     shown: Sequence[File]
     total: int
 
@@ -81,7 +81,9 @@ def run_of(db: Db, job_id: int) -> int:
     return run_id
 
 
-def files(db: Db, run_id: int, job_id: int | None = None, *, limit: int, skip: int = 0) -> Files:
+def files(
+    db: Db, run_id: int, job_id: int | None = None, *, limit: int, skip: int = 0
+) -> FileListing:
     """A run's or one job's artifacts, front pages first. Of two with one path, the later counts."""
     age = func.row_number().over(
         partition_by=(jobs.c.id, artifacts.c.path), order_by=attempts.c.id.desc()
@@ -100,7 +102,7 @@ def files(db: Db, run_id: int, job_id: int | None = None, *, limit: int, skip: i
         .order_by(front.nulls_last(), every.c.id, every.c.path)
     )
     rows = db.execute(query.limit(limit).offset(skip)).all()
-    return Files([File(*row[:-1]) for row in rows], rows[0][-1] if rows else 0)
+    return FileListing([File(*row[:-1]) for row in rows], rows[0][-1] if rows else 0)
 
 
 def tries(

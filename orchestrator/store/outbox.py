@@ -10,7 +10,7 @@ from rigci.orchestrator.store.tables.pulls import outbox
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Entry:
+class OutboxRow:
     id: int
     repo: str
     key: str
@@ -31,9 +31,9 @@ def topic(repo: str) -> str:
     return f"outbox:{repo}"
 
 
-def get(db: Db, repo: str, key: str) -> Entry | None:
+def get(db: Db, repo: str, key: str) -> OutboxRow | None:
     row = db.execute(select(outbox).filter_by(repo=repo, key=key)).mappings().first()
-    return Entry(**row) if row else None
+    return OutboxRow(**row) if row else None
 
 
 def put(
@@ -46,27 +46,27 @@ def put(
     signal(db, topic(repo))
 
 
-def next_due(db: Db, repo: str, now: datetime) -> Entry | None:
+def next_due(db: Db, repo: str, now: datetime) -> OutboxRow | None:
     """The most urgent, and of those the one that has waited longest."""
     query = select(outbox).where(outbox.c.repo == repo, outbox.c.due <= now)
     query = query.order_by(outbox.c.urgency, outbox.c.due, outbox.c.id).limit(1)
     row = db.execute(query).mappings().first()
-    return Entry(**row) if row else None
+    return OutboxRow(**row) if row else None
 
 
-def unsent(db: Db, repo: str) -> list[Entry]:
+def unsent(db: Db, repo: str) -> list[OutboxRow]:
     query = select(outbox).where(outbox.c.repo == repo, outbox.c.due.is_not(None))
-    return [Entry(**row) for row in db.execute(query).mappings()]
+    return [OutboxRow(**row) for row in db.execute(query).mappings()]
 
 
-def mark_sent(db: Db, entry: Entry, now: datetime, pace: str, remote_id: int | None) -> None:
+def mark_sent(db: Db, entry: OutboxRow, now: datetime, pace: str, remote_id: int | None) -> None:
     """A newer version, put while this one was on its way, stays due."""
     due = case((outbox.c.version == entry.version, null()), else_=outbox.c.due)
     values = {"sent": now, "pace": pace, "remote_id": remote_id, "failures": 0, "error": ""}
     db.execute(outbox.update().where(outbox.c.id == entry.id).values(due=due, **values))
 
 
-def mark_failed(db: Db, entry: Entry, error: str, retry: datetime) -> None:
+def mark_failed(db: Db, entry: OutboxRow, error: str, retry: datetime) -> None:
     # The forge may have acted although it did not answer, so what it shows is now unknown.
     values = {"due": retry, "error": error, "failures": entry.failures + 1, "pace": None}
     db.execute(outbox.update().where(outbox.c.id == entry.id).values(values))

@@ -11,7 +11,7 @@ from rigci.orchestrator.store.tables.service import schedules
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Schedule:
+class ScheduleRow:
     id: int
     repo: str
     flow: str
@@ -25,9 +25,9 @@ class Schedule:
     trouble: str
 
 
-def search(db: Db, **equal: str | int) -> list[Schedule]:
+def search(db: Db, **equal: str | int) -> list[ScheduleRow]:
     query = select(schedules).filter_by(**equal).order_by(*schedules.c["repo", "flow", "id"])
-    return [Schedule(**row) for row in db.execute(query).mappings()]
+    return [ScheduleRow(**row) for row in db.execute(query).mappings()]
 
 
 def add(db: Db, **values: Any) -> None:

@@ -3,7 +3,7 @@
 from rigci.flows.wire.status import Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.lab.devices import _known
+from rigci.orchestrator.lab.devices import known_device
 from rigci.orchestrator.model.records import Stage
 from rigci.orchestrator.store import attempts, audit, jobs, lab, results, rollups, triage
 from rigci.orchestrator.store.database import Db
@@ -31,7 +31,7 @@ def redo_withdrawn(db: Db, job_id: int) -> None:
 
 
 def quarantine(farm: Farm, db: Db, serial: str, reason: str, actor: str) -> None:
-    _known(farm, db, serial)
+    known_device(farm, db, serial)
     lab.update_device(db, farm.scope, serial, quarantine=reason or f"by {actor}")
     withdraw_evidence(farm, db, serial, reason)
     audit.record(db, farm.now(), actor, "quarantine", serial, reason)

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Query, Response
 from rigci.flows.wire.history import Execution
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.store import history, listings
-from rigci.orchestrator.store.figures import Measured, trend
+from rigci.orchestrator.store.figures import JobFigures, trend
 from rigci.orchestrator.triage.mutes import unknown_test
 from rigci.orchestrator.web.repos import branches
 from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, page
@@ -70,7 +70,7 @@ def _round_up(value: float) -> float:
     return next(n * power for n in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if n * power >= value)
 
 
-def trend_charts(trend: Iterable[Measured]) -> list[Chart]:
+def trend_charts(trend: Iterable[JobFigures]) -> list[Chart]:
     """Metrics first, then each job's duration."""
     metrics: dict[tuple[str, str], list[ChartPoint]] = defaultdict(list)
     durations: dict[str, list[ChartPoint]] = defaultdict(list)

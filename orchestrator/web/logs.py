@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.report import AttemptReport
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.reports.wording import printable
 
 _CODE = re.compile(r"\x1b\[([0-9;:]{0,60})m")
@@ -90,7 +90,7 @@ _BYTES = 48 << 10
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class LogLine:
     number: int
     start: int
     end: int
@@ -104,7 +104,7 @@ class Excerpt:
 
     start: int
     end: int
-    lines: Sequence[Line] = ()
+    lines: Sequence[LogLine] = ()
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Fold:
     open: bool
 
 
-def excerpt(log: Log, start: int, end: int, around: int) -> Excerpt:
+def excerpt(log: LogFile, start: int, end: int, around: int) -> Excerpt:
     end = min(end, log.size)
     if start >= end:
         return Excerpt(end, end)
@@ -133,12 +133,12 @@ def excerpt(log: Log, start: int, end: int, around: int) -> Excerpt:
     pen, lines = Pen(), []
     for number, raw in enumerate([*before, *after][:LINES], log.line_at(offset)):
         html = pen.write(raw.decode(errors="replace"))
-        lines.append(Line(number, offset, offset + len(raw), html, continued))
+        lines.append(LogLine(number, offset, offset + len(raw), html, continued))
         offset, continued = offset + len(raw), False
     return Excerpt(start, end, lines)
 
 
-def folds(log: Log, attempt: AttemptReport, focus: int | None) -> list[Fold]:
+def folds(log: LogFile, attempt: AttemptReport, focus: int | None) -> list[Fold]:
     """One for each step. The step that holds the focus is open, and so is the one at work."""
     size = log.size
     steps = attempt.steps or (StepResult(kind="run", name="Output", status=attempt.status),)
@@ -179,13 +179,13 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Found:
+class Hits:
     hits: Sequence[Hit]
     resume: int | None
     """The byte at which to go on; None at the log's end."""
 
 
-def search(log: Log, words: str, start: int = 0) -> Found:
+def search(log: LogFile, words: str, start: int = 0) -> Hits:
     """Each line that holds the words, whatever its colour codes and the case of A to Z."""
     wanted, size = words.encode(errors="replace").lower(), log.size
     deadline = time.monotonic() + _SECONDS
@@ -202,14 +202,14 @@ def search(log: Log, words: str, start: int = 0) -> Found:
             hits.append(hit)
             if len(hits) == _MOST_HITS:
                 resume = log.offset_of(hit.line + 1)
-                return Found(hits, resume if resume < size else None)
+                return Hits(hits, resume if resume < size else None)
         start += step
         if time.monotonic() > deadline:
             break
-    return Found(hits, start if start < size else None)
+    return Hits(hits, start if start < size else None)
 
 
-def _hits(log: Log, start: int, block: bytes, wanted: bytes) -> Iterator[Hit]:
+def _hits(log: LogFile, start: int, block: bytes, wanted: bytes) -> Iterator[Hit]:
     plain = _COLOUR.sub(b"", block) if b"\x1b" in block else block
     plain = plain.replace(b"\0", b"")
     lowered = plain.lower()

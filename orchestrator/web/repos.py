@@ -38,7 +38,7 @@ class BoardRow:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Board:
+class BranchBoard:
     columns: Mapping[str, Sequence[str | None]]
     """Job names by flow; None stands for a run without jobs."""
     hidden: int
@@ -48,7 +48,7 @@ class Board:
     incidents: Sequence[Incident]
 
 
-def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
+def board(farm: Farm, repo: str, branch: str, skip: int) -> BranchBoard:
     config = farm.config.repos.get(repo)
     changes = _history(farm, repo, branch, skip)
     with farm.read() as db:
@@ -70,7 +70,7 @@ def board(farm: Farm, repo: str, branch: str, skip: int) -> Board:
     on_trunk = config and branch == trunk(farm, repo)[0]
     green = last_green(farm, repo, depth=_GREEN_DEPTH).commit if on_trunk else None
     columns, hidden = _columns(cells)
-    return Board(
+    return BranchBoard(
         columns=columns,
         hidden=hidden,
         rows=rows,

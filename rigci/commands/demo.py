@@ -31,7 +31,7 @@ def demo(
         _require("qnn", "onnxruntime_qnn")
 
     from rigci.checkout import LocalCheckout
-    from rigci.demo.sample import Sample
+    from rigci.demo.sample import SampleProject
     from rigci.demo.story import SOCS, Story
     from rigci.home import home
     from rigci.local import local_farm
@@ -41,7 +41,7 @@ def demo(
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     serve = sys.stdout.isatty() and not (no_serve or as_json)
     backend = "qnn" if qnn else "cpu"
-    sample = Sample.create(home() / "demo", backend)
+    sample = SampleProject.create(home() / "demo", backend)
     with local_farm(
         LocalCheckout.find(sample.folder), listen="127.0.0.1:0" if serve else None
     ) as local:

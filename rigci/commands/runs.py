@@ -23,7 +23,7 @@ RunId = Annotated[
 ]
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     TEXT = "text"
     MARKDOWN = "markdown"
     JUNIT = "junit"
@@ -74,7 +74,7 @@ def wait(run: RunId, json: JsonFlag = False) -> None:
 @app.command()
 def report(
     run: RunId,
-    format: Annotated[Format, typer.Option(help="The report's form.")] = Format.TEXT,
+    format: Annotated[ReportFormat, typer.Option(help="The report's form.")] = ReportFormat.TEXT,
     json: JsonFlag = False,
 ) -> None:
     """Print a report to paste or to hand on."""

@@ -66,7 +66,7 @@ def _local_runs(port: int) -> Iterator[str]:
         yield f"the runs in {local.server.farm.config.data} at {local.server.url}"
 
 
-_log = logging.getLogger("workers")
+_log = logging.getLogger(__name__)
 
 
 @app.command()

@@ -40,11 +40,11 @@ _GIT = {
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleProject:
     folder: Path
 
     @classmethod
-    def create(cls, parent: Path, backend: str) -> "Sample":
+    def create(cls, parent: Path, backend: str) -> "SampleProject":
         sample = cls(_new_folder(parent))
         write_files(files_under(Path(__file__).parent / "project"), sample.folder)
         write_files(stack_files("onnx-qnn"), sample.folder / FLOW_FOLDER)

@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.text import Text
 
 from rigci import display
-from rigci.demo.sample import BRANCH, FLOWS, Sample
-from rigci.display.progress import Board
+from rigci.demo.sample import BRANCH, FLOWS, SampleProject
+from rigci.display.progress import RunTable
 from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.status import Status, Verdict
 from rigci.local import LocalFarm
@@ -66,7 +66,7 @@ _BACKENDS = {
 @dataclass
 class Story:
     local: LocalFarm
-    sample: Sample
+    sample: SampleProject
     backend: str
     quiet: bool
     runs: list[dict[str, Any]] = field(default_factory=list)
@@ -151,7 +151,7 @@ class Story:
         else:
             with Live(console=self._screen, transient=True, refresh_per_second=10) as live:
                 for run in self.local.client.watch(run_id):
-                    live.update(Board(RunReport.model_validate(run)))
+                    live.update(RunTable(RunReport.model_validate(run)))
         self.runs.append(run)
         return RunReport.model_validate(run)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.live import Live
 
-from rigci.display.progress import Board, events, heading
+from rigci.display.progress import RunTable, events, heading
 from rigci.display.summary import ending
 from rigci.flows.wire.report import RunReport
 from rigci.home import farm_url
@@ -39,7 +39,7 @@ def follow(client: "Client", run_id: int) -> dict[str, Any]:
 def show(run: dict[str, Any], *, local: bool = True) -> None:
     """Print a run as it stands."""
     screen, report = Screen(), RunReport.model_validate(run)
-    for line in Board(report).lines(screen.width if screen.is_terminal else None):
+    for line in RunTable(report).lines(screen.width if screen.is_terminal else None):
         screen.print(line, soft_wrap=True)
     _print_ending(screen, report, local)
 
@@ -47,7 +47,7 @@ def show(run: dict[str, Any], *, local: bool = True) -> None:
 def _follow_live(screen: Screen, changes: Iterable[dict[str, Any]]) -> dict[str, Any]:
     with Live(console=screen, transient=True, refresh_per_second=10) as live:
         for run in changes:
-            live.update(Board(RunReport.model_validate(run)))
+            live.update(RunTable(RunReport.model_validate(run)))
     return run
 
 

@@ -120,7 +120,7 @@ _INTEREST = (Status.RUNNING, Status.FAILED, Status.ERROR, Status.QUEUED)
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     depth: int
     status: Status
     name: str
@@ -128,7 +128,7 @@ class Row:
     remark: str = ""
 
 
-class Board:
+class RunTable:
     def __init__(self, report: RunReport) -> None:
         self._report = report
 
@@ -138,7 +138,7 @@ class Board:
         for expanded in (tuple(Status), (Status.RUNNING, *_TROUBLE), (Status.RUNNING,), ()):
             if len(rows := _rows(jobs, expanded)) <= room:
                 break
-        rest: list[Row] = []
+        rest: list[TableRow] = []
         if len(rows) > room:
             rows.sort(key=lambda row: (*_INTEREST, row.status).index(row.status))
             rows, rest = rows[:room], rows[room:]
@@ -168,16 +168,16 @@ def heading(report: RunReport) -> Text:
     )
 
 
-def _rows(jobs: Sequence[JobReport], expanded: Sequence[Status]) -> list[Row]:
+def _rows(jobs: Sequence[JobReport], expanded: Sequence[Status]) -> list[TableRow]:
     rows = []
     for job in jobs:
-        rows.append(Row(0, job.status, job.name, elapsed(job), remarks(job)))
+        rows.append(TableRow(0, job.status, job.name, elapsed(job), remarks(job)))
         if job.status in expanded and not job.cached:
             rows.extend(_under(job))
     return rows
 
 
-def _under(job: JobReport) -> Iterator[Row]:
+def _under(job: JobReport) -> Iterator[TableRow]:
     """A job's steps; with shards or repeated attempts, under a row for each attempt."""
     if len(job.attempts) == 1 and job.shards == 1:
         yield from _steps(job.attempts[0], 1)
@@ -186,19 +186,19 @@ def _under(job: JobReport) -> Iterator[Row]:
         name = f"shard {attempt.shard}" if job.shards > 1 else f"attempt {number}"
         seconds = _since_start(attempt) if attempt.started else None
         why = f"; {attempt.message}" if attempt.status == Status.ERROR else ""
-        yield Row(1, attempt.status, name, seconds, f"on {place(attempt)}{why}")
+        yield TableRow(1, attempt.status, name, seconds, f"on {place(attempt)}{why}")
         if attempt in latest(job) and attempt.status != Status.PASSED:
             yield from _steps(attempt, 2)
 
 
-def _steps(attempt: AttemptReport, depth: int) -> Iterator[Row]:
+def _steps(attempt: AttemptReport, depth: int) -> Iterator[TableRow]:
     for step in attempt.steps:
         if step.index is None and step.status == Status.PASSED and step.duration < 1:
             continue
         seconds = None if step.status == Status.SKIPPED else step.duration
         if not step.status.finished:
             seconds = _since_start(attempt) - step.start
-        yield Row(depth, step.status, step.name, seconds, step_remark(step))
+        yield TableRow(depth, step.status, step.name, seconds, step_remark(step))
 
 
 def _since_start(attempt: AttemptReport) -> float:
@@ -206,7 +206,7 @@ def _since_start(attempt: AttemptReport) -> float:
     return (end - (attempt.started or end)).total_seconds()
 
 
-def _draw(rows: Sequence[Row], width: int | None, running: str) -> list[Text]:
+def _draw(rows: Sequence[TableRow], width: int | None, running: str) -> list[Text]:
     """Without a width nothing is cut."""
     name_width = max((2 * row.depth + cell_len(one_line(row.name)) for row in rows), default=0)
     if width:

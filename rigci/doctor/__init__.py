@@ -7,7 +7,7 @@ from rigci.doctor.checks import Finding, carry_out
 from rigci.flows import yamltree
 from rigci.flows.yamlfile import keys_of, read_bytes
 from rigci.orchestrator.config.server import ServerConfig, load_config
-from rigci.servicelog import Masker
+from rigci.servicelog import CredentialMasker
 from rigci.workers.config import WorkerConfig, load_worker_config
 
 
@@ -21,7 +21,7 @@ def examine(file: Path) -> list[Finding]:
         config = load_config(file)
         kind, checks = "server", server.checks(config)
     valid = Finding("config", "ok", f"{file} is a valid {kind} config")
-    return [valid, *carry_out(checks, Masker(config))]
+    return [valid, *carry_out(checks, CredentialMasker(config))]
 
 
 def _is_a_workers(file: Path) -> bool:

@@ -15,10 +15,10 @@ def _no_guard():
 
 def _no_offsets():
     """The server appends a piece of a log each time that it is sent."""
-    from rigci.orchestrator.files.logs import Log
+    from rigci.orchestrator.files.logs import LogFile
 
-    append = Log.append
-    Log.append = lambda log, _, data: append(log, log.size, data)
+    append = LogFile.append
+    LogFile.append = lambda log, _, data: append(log, log.size, data)
 
 
 SAFEGUARDS = {"guard": _no_guard, "log-offsets": _no_offsets}

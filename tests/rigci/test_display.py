@@ -4,13 +4,13 @@ import pytest
 from rich.console import Console
 
 from rigci import display
-from rigci.display.progress import Board, events
+from rigci.display.progress import RunTable, events
 from tests.reports import attempt, failure, job, run, saying
 
 
 def frame(report, width=80, height=24):
     screen = Console(file=io.StringIO(), width=width, height=height)
-    screen.print(Board(report))
+    screen.print(RunTable(report))
     return screen.file.getvalue().splitlines()
 
 

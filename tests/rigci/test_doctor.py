@@ -141,7 +141,7 @@ def test_what_is_wrong_with_a_worker(doctor, worker, api, monkeypatch):
 
 
 def test_a_worker_must_have_the_servers_broker(doctor, worker, api, broker, monkeypatch):
-    monkeypatch.setattr("rigci.orchestrator.api.lab.dispatch_url", lambda _: broker)
+    monkeypatch.setattr("rigci.orchestrator.api.operations.broker_url", lambda _: broker)
     monkeypatch.setattr("rigci.orchestrator.lab.dispatch._IDENTITY_SECONDS", 30)
     assert doctor(worker) == {}
     assert doctor(worker | {"broker": broker.replace("127.0.0.1", "localhost")[:-2]}) == {}

@@ -5,7 +5,7 @@ import pytest
 
 from rigci.orchestrator.config.server import ServerConfig
 from rigci.orchestrator.store import tokens
-from rigci.servicelog import JsonLines, Masker, TextLines
+from rigci.servicelog import CredentialMasker, JsonLines, TextLines
 
 CONFIG = {"repos": {"r": {"clone": "x", "secrets": {"KEY": {"value-env": "THE_KEY"}}}}}
 
@@ -13,7 +13,7 @@ CONFIG = {"repos": {"r": {"clone": "x", "secrets": {"KEY": {"value-env": "THE_KE
 @pytest.fixture
 def mask(monkeypatch):
     monkeypatch.setenv("THE_KEY", 'first "line"\nsecond-line')
-    return Masker(ServerConfig.model_validate(CONFIG))
+    return CredentialMasker(ServerConfig.model_validate(CONFIG))
 
 
 def record(message, **fields):

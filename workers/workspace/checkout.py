@@ -18,7 +18,7 @@ from rigci.workers.agent.uplink import Channel
 from rigci.workers.process import system
 from rigci.workers.workspace import lfs
 from rigci.workers.workspace.git import Git, make_repository
-from rigci.workers.workspace.mirror import Mirror
+from rigci.workers.workspace.mirror import WorkerMirror
 from rigci.workers.workspace.workdir import Slot, Workdir
 
 _DEEPEST_SUBMODULE = 10
@@ -37,8 +37,8 @@ class Checkout:
 
     def run(self) -> None:
         commit, origin = self._assignment.commit, self._assignment.origin
-        mirror = Mirror(self._slot.mirror, self._git)
-        seed = Mirror(self._slot.branch_mirror, self._git)
+        mirror = WorkerMirror(self._slot.mirror, self._git)
+        seed = WorkerMirror(self._slot.branch_mirror, self._git)
         try:
             mirror.fetch_from_server(commit, self._channel, seed)
             self._fill(self._slot.workspace, mirror, commit, origin)
@@ -52,14 +52,14 @@ class Checkout:
         self._fetch_large_files(self._slot.workspace, [origin])
         self._submodules(self._slot.workspace, depth=1)
 
-    def _is_sound(self, mirror: Mirror) -> bool:
+    def _is_sound(self, mirror: WorkerMirror) -> bool:
         try:
             self._git(mirror.path, "fsck", "--no-dangling", "--no-progress")
         except GitError:
             return False
         return True
 
-    def _fill(self, folder: Path, mirror: Mirror, commit: str, origin: str) -> None:
+    def _fill(self, folder: Path, mirror: WorkerMirror, commit: str, origin: str) -> None:
         index = self._kept_index(folder)
         try:
             self._update(folder, mirror, commit, origin, index)
@@ -69,7 +69,9 @@ class Checkout:
             system.remove(index)
             self._update(folder, mirror, commit, origin, index)
 
-    def _update(self, folder: Path, mirror: Mirror, commit: str, origin: str, index: Path) -> None:
+    def _update(
+        self, folder: Path, mirror: WorkerMirror, commit: str, origin: str, index: Path
+    ) -> None:
         repository = folder / ".git"
         if folder.is_symlink():
             folder.unlink()
@@ -135,7 +137,7 @@ class Checkout:
                 inner.mkdir()
 
     def _submodule(self, folder: Path, commit: str, url: str) -> None:
-        mirror = Mirror(self._slot.mirror / "modules" / _digest(url), self._git)
+        mirror = WorkerMirror(self._slot.mirror / "modules" / _digest(url), self._git)
         fork = self._assignment.spec.trust.fork
         local = not fork and os.path.isdir(self._assignment.origin)
         # Only a repository that is itself a folder here may name others by path.

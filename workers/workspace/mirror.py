@@ -19,7 +19,7 @@ _COMMITS_TO_NAME = 50
 _MOST_PACKS = 50
 
 
-class Mirror:
+class WorkerMirror:
     """A bare repository with one ref for each commit that it holds completely.
 
     Its `packed-refs` holds the tags and nothing else, so a workspace takes a copy of that file.
@@ -34,7 +34,7 @@ class Mirror:
     def has(self, commit: str) -> bool:
         return (self._refs / commit).exists()
 
-    def fetch_from_server(self, commit: str, channel: Channel, seed: "Mirror") -> None:
+    def fetch_from_server(self, commit: str, channel: Channel, seed: "WorkerMirror") -> None:
         """Get a commit, and the tags as they are now.
 
         `seed` is a mirror of more trusted code, from which a new one starts.
@@ -92,7 +92,7 @@ class Mirror:
             make_repository(self.path, commit, bare=True)
             self._refs.mkdir()
 
-    def _copy(self, seed: "Mirror") -> None:
+    def _copy(self, seed: "WorkerMirror") -> None:
         """Packs never change, so they are shared as hard links and cost no space.
 
         Submodules are left out: they were fetched with credentials that a fork does not have.

@@ -16,7 +16,7 @@ from rigci.orchestrator.reports.run import run_command, run_reports
 from rigci.orchestrator.reports.wording import shorten
 from rigci.orchestrator.store import listings
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.listings import Files
+from rigci.orchestrator.store.listings import FileListing
 
 
 @dataclass(frozen=True)
@@ -193,15 +193,15 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Row:
+class TimelineRow:
     job: JobReport
     attempt: AttemptReport
     bars: Sequence[Bar]
 
 
 @dataclass(frozen=True)
-class Timeline:
-    lanes: dict[tuple[str, str], list[Row]]
+class RunTimeline:
+    lanes: dict[tuple[str, str], list[TimelineRow]]
     """By worker and device; a job without a device has ''."""
     seconds: float
     ticks: Sequence[float]
@@ -211,23 +211,23 @@ class Timeline:
         return f"{100 * seconds / self.seconds:.2f}%"
 
 
-def timeline(run: RunReport, now: datetime) -> Timeline | None:
+def timeline(run: RunReport, now: datetime) -> RunTimeline | None:
     """None until something has been placed. A reused result took no time in this run."""
     tried = [(job, attempt) for job in run.jobs if not job.cached for attempt in job.attempts]
     if not tried:
         return None
     longest = sorted(tried, key=lambda pair: pair[1].placed - (pair[1].finished or now))
-    lanes: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    lanes: dict[tuple[str, str], list[TimelineRow]] = defaultdict(list)
     for job, attempt in sorted(longest[:_MOST_LANES], key=lambda pair: pair[1].id):
         bars = [
             Bar(phase, name, (start - run.created).total_seconds(), (end - start).total_seconds())
             for phase, name, start, end in _spans(job, attempt, now)
             if end > start
         ]
-        lanes[attempt.worker, attempt.device or ""].append(Row(job, attempt, bars))
+        lanes[attempt.worker, attempt.device or ""].append(TimelineRow(job, attempt, bars))
     seconds = max(((run.finished or now) - run.created).total_seconds(), 0.1)
     step = next((tick for tick in _TICKS if seconds / tick <= 5), seconds / 4)
-    return Timeline(
+    return RunTimeline(
         lanes=dict(sorted(lanes.items())),
         seconds=seconds,
         ticks=[step * n for n in range(6) if step * n < seconds * 0.9],
@@ -262,9 +262,9 @@ class RunView:
     run: RunReport
     cards: Cards
     graph: Graph | None
-    timeline: Timeline | None
+    timeline: RunTimeline | None
     summaries: Sequence[Summary]
-    files: Files
+    files: FileListing
     command: str
 
 

@@ -10,7 +10,7 @@ from rigci import VERSION
 from rigci.orchestrator.api.app import create_app
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.runs import cancel
-from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.server.listener import HttpListener, bind
 from rigci.orchestrator.store import tokens
 from tests.orchestrator.harness import Rig, phone, ran
 
@@ -83,7 +83,7 @@ def served(folder, database=None, **config):
     with closing(Rig(folder, database, **config)) as rig:
         app, listening = create_app(rig.farm), bind("127.0.0.1", 0)
         api = Served(rig, app, listening.getsockname()[1])
-        listener = Listener(app, listening)
+        listener = HttpListener(app, listening)
         listener.start()
         try:
             with api.session:

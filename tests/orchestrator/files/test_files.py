@@ -15,7 +15,7 @@ from rigci.orchestrator.files.uploads import GapError
 @given(st.lists(st.tuples(st.text("ab\n", max_size=30), st.integers(0, 9)), max_size=8))
 def test_a_log_finds_its_lines_however_its_pieces_overlapped(pieces):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(logs, "_BLOCK", 8):
-        log, whole = logs.Log(Path(folder), 1), b""
+        log, whole = logs.LogFile(Path(folder), 1), b""
         for text, overlap in pieces:
             offset, whole = max(0, len(whole) - overlap), whole + text.encode()
             assert log.append(offset, whole[offset:]) == len(whole)

@@ -9,7 +9,7 @@ import requests
 from rigci.orchestrator import web
 from rigci.orchestrator.api.app import create_app
 from rigci.orchestrator.model.records import Role
-from rigci.orchestrator.server.listener import Listener, bind
+from rigci.orchestrator.server.listener import HttpListener, bind
 from rigci.orchestrator.store import tokens
 
 
@@ -73,7 +73,7 @@ def serving(farm, *, open_to_owner=False):
     web.mount(app, farm)
     listening = bind("127.0.0.1", 0)
     farm.url = f"http://127.0.0.1:{listening.getsockname()[1]}"
-    listener = Listener(app, listening)
+    listener = HttpListener(app, listening)
     listener.start()
     try:
         yield Site(farm, farm.url)

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.web import logs
 from rigci.orchestrator.web.logs import Pen, excerpt, search
 
 
 def log_of(folder, data):
-    log = Log(folder, 1)
+    log = LogFile(folder, 1)
     log.delete()
     log.append(0, data)
     return log

@@ -10,7 +10,7 @@ import pytest
 from rigci.flows.wire.outcome import ErrorLine, StepResult
 from rigci.flows.wire.report import Failure
 from rigci.flows.wire.status import Status, Verdict
-from rigci.orchestrator.files.logs import Log
+from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.reports import digest
 from rigci.orchestrator.web.places import first_error, of_test
 from tests.googletest import build
@@ -42,7 +42,7 @@ CPP = r"""
 class Seen:
     def __init__(self, rig, kind, **fields):
         self.ran = rig.run(kind, **{"retries": 0, **fields})
-        self.log = Log(rig.folder, 1)
+        self.log = LogFile(rig.folder, 1)
         self.log.append(0, rig.bench.log_bytes)
         self.attempt = SimpleNamespace(id=1, steps=(), status=Status.FAILED)
 

@@ -7,7 +7,7 @@ from rigci.flows.git import GitError
 from rigci.flows.wire.spec import Trust
 from rigci.workers.workspace.checkout import Checkout
 from rigci.workers.workspace.git import Git
-from rigci.workers.workspace.mirror import Mirror
+from rigci.workers.workspace.mirror import WorkerMirror
 from rigci.workers.workspace.workdir import Workdir
 from tests.programs import need
 from tests.repos import Repo
@@ -164,7 +164,7 @@ def test_a_fork_starts_from_the_branch_mirror_and_cannot_name_a_local_submodule(
     )
     with workdir.slot(fork) as slot:
         slot.prepare(checkout=True)
-        Mirror(slot.branch_mirror, git).fetch_from(commit, [str(project.path)], [])
+        WorkerMirror(slot.branch_mirror, git).fetch_from(commit, [str(project.path)], [])
         with pytest.raises(GitError, match="transport 'file' not allowed"):
             Checkout(fork, slot, Channel(), git).run()
     assert (slot.workspace / "own").exists()
