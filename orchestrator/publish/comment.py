@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.forges.protocol import COMMENT_BYTES, State
 from rigci.orchestrator.pulls.checks import LABEL
-from rigci.orchestrator.pulls.commands import OWN_MARKER
+from rigci.orchestrator.pulls.outbox import OWN_MARKER
 from rigci.orchestrator.pulls.state import MergeCheck, Omission, Start
 from rigci.orchestrator.pulls.view import PullView, aggregate
 from rigci.orchestrator.reports import digest, markdown

@@ -14,7 +14,6 @@ from rigci.orchestrator.config.forge import ClaCheck, LinkRule
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges.protocol import Forge, ForgeRefusedError, Pull, Review, Stance, State
-from rigci.orchestrator.pulls.commands import has_prefix
 from rigci.orchestrator.pulls.state import Link, MergeCheck, Omission, PullState, Start
 from rigci.orchestrator.reports.wording import plural, shorten
 
@@ -116,6 +115,10 @@ def co_authors(message: str) -> list[Author]:
     """Anywhere in the message, since a squash leaves trailers in the middle."""
     found = ((name.strip(), email.strip()) for name, email in _CO_AUTHOR.findall(message))
     return [Author(name, email or name.removeprefix("@")) for name, email in found if name or email]
+
+
+def has_prefix(label: str, prefixes: Sequence[str]) -> bool:
+    return any(label.casefold().startswith(prefix.casefold()) for prefix in prefixes)
 
 
 def label_check(prefixes: Sequence[str], labels: Iterable[str]) -> MergeCheck:

@@ -107,6 +107,10 @@ AFTER_OUTAGE = Backoff(first=1, longest=60)
 AFTER_REFUSAL = Backoff(first=5, longest=3600)
 
 
+OWN_MARKER = "<!-- rigci:"
+"""Starts each comment that rigci writes."""
+
+
 class CommentText(Record):
     number: int
     body: str

@@ -1,9 +1,14 @@
-"""Carrying out the commands in a pull request's comments. Each comment is dealt with once."""
+"""The `@rigci` commands in a pull request's comments. Each comment is dealt with once."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from enum import StrEnum
 from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.status import Event, Status
@@ -11,9 +16,9 @@ from rigci.flows.yamlfile import suggest
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.forges.protocol import Comment, Forge, ForgeRefusedError
 from rigci.orchestrator.model.records import Purpose, Run
-from rigci.orchestrator.pulls import commands, outbox
-from rigci.orchestrator.pulls.commands import Command, Verb
-from rigci.orchestrator.pulls.outbox import CommentText, Gist, NewLabel, Post, Urgency
+from rigci.orchestrator.pulls import outbox
+from rigci.orchestrator.pulls.checks import has_prefix
+from rigci.orchestrator.pulls.outbox import OWN_MARKER, CommentText, Gist, NewLabel, Post, Urgency
 from rigci.orchestrator.pulls.state import PullState, Waiver
 from rigci.orchestrator.pulls.view import standing_runs
 from rigci.orchestrator.reports.markdown import code, join, text
@@ -26,6 +31,119 @@ from rigci.orchestrator.triggers import pulls
 OLDEST_COMMAND = timedelta(days=7)
 REPLIES_TO_READERS = 10
 """For each pull request, so that strangers cannot use up the forge's write limit."""
+MOST_COMMANDS = 10
+HELP = """\
+| Command | What it does | Who may |
+| --- | --- | --- |
+| `@rigci approve SHA` | lets this commit of a fork run | maintainers |
+| `@rigci rerun` | runs the finished flows again | maintainers, the author |
+| `@rigci rerun failed` | runs again only the jobs that did not pass | maintainers, the author |
+| `@rigci run FLOW` | runs a flow, whatever its filters | maintainers |
+| `@rigci cancel` | cancels the unfinished runs | maintainers, the author |
+| `@rigci label "NAME"` | adds a label | maintainers; the author, if a merge check asks for it |
+| `@rigci waive SHA` | accepts what this commit leaves out or untested | maintainers |
+| `@rigci help` | shows this table | anyone |
+
+A maintainer is anyone with write permission. Start a line with the command."""
+
+_MARKDOWN = MarkdownIt("commonmark").disable(["emphasis", "escape", "entity"])
+_LINE = re.compile(r"@rigci[:,]?(?:\s+(\S+)(.*))?", re.IGNORECASE)
+_QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.IGNORECASE)
+_SHORTEST_SHA = 7
+
+
+class Verb(StrEnum):
+    APPROVE = "approve"
+    RERUN = "rerun"
+    RUN = "run"
+    CANCEL = "cancel"
+    LABEL = "label"
+    WAIVE = "waive"
+    HELP = "help"
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: str
+    argument: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.argument}".strip()
+
+
+def find_commands(body: str) -> list[Command]:
+    """Lines that start with `@rigci`, outside quotations, code and rigci's own comments."""
+    if "@rigci" not in body.lower() or body.startswith(OWN_MARKER):
+        return []
+    found = (_LINE.fullmatch(line.strip()) for line in _own_lines(body))
+    commands = [
+        Command((match[1] or Verb.HELP).lower(), (match[2] or "").strip().strip("\"'“”`"))
+        for match in found
+        if match
+    ]
+    return list(dict.fromkeys(commands))[:MOST_COMMANDS]
+
+
+def _own_lines(body: str) -> Iterator[str]:
+    open_tags = 0
+    for block in _MARKDOWN.parse(body):
+        if block.type == "html_block":
+            open_tags = _count_tags(open_tags, block)
+        # Deeper levels are in quotations and lists.
+        if block.type != "inline" or block.level != 1:
+            continue
+        text = ""
+        for token in block.children or ():
+            if token.type == "html_inline":
+                open_tags = _count_tags(open_tags, token)
+            if token.type in ("softbreak", "hardbreak"):
+                text += "\n"
+            elif token.type == "text" and not open_tags:
+                text += token.content
+            elif token.type == "code_inline":
+                text += f"`{token.content}`"
+        yield from text.split("\n")
+
+
+def _count_tags(open_tags: int, html: Token) -> int:
+    for slash in _QUOTING_TAG.findall(html.content):
+        open_tags = max(0, open_tags + (-1 if slash else 1))
+    return open_tags
+
+
+def check_usage(command: Command) -> Verb:
+    if command.verb not in list(Verb):
+        raise InputError(f"there is no such command; the commands are {', '.join(Verb)}")
+    verb = Verb(command.verb)
+    if verb in (Verb.RUN, Verb.LABEL) and not command.argument:
+        raise InputError(f"name the {'flow' if verb is Verb.RUN else 'label'}")
+    if verb is Verb.RERUN and command.argument.lower() not in ("", "failed"):
+        raise InputError('write either "rerun" or "rerun failed"')
+    if verb is Verb.CANCEL and command.argument:
+        raise InputError('write "cancel" alone; it cancels every unfinished run')
+    return verb
+
+
+def is_open_to_author(command: Command, label_prefixes: Sequence[str]) -> bool:
+    """Other labels may start flows or release a change, so they are for maintainers."""
+    if command.verb == Verb.LABEL:
+        return has_prefix(command.argument, label_prefixes)
+    return command.verb in (Verb.RERUN, Verb.CANCEL)
+
+
+def check_names_head(sha: str, head: str, earlier_heads: Sequence[str]) -> None:
+    """`earlier_heads` were seen before this comment was.
+
+    An author can make two commits that start alike, and swap them after the review. So a short
+    hash counts only if the head was known beforehand, and no other head has started that way.
+    """
+    sha = sha.lower().rpartition("/")[2]
+    if len(sha) < _SHORTEST_SHA:
+        raise InputError(f"name the commit that you have read; the head is now {head}")
+    if not head.startswith(sha):
+        raise InputError(f"that is not the head; the head is now {head}")
+    if sha != head and {known for known in earlier_heads if known.startswith(sha)} != {head}:
+        raise InputError("the head has moved lately; give all of the hash that you have read")
 
 
 class Bot:
@@ -53,7 +171,7 @@ class Bot:
             is_old = comment.created < self._farm.now() - OLDEST_COMMAND
             if is_old or comment.id in self._state.answered:
                 continue
-            if found := commands.find_commands(comment.body):
+            if found := find_commands(comment.body):
                 self._answer(comment, join([self._obey(comment, each) for each in found]))
         if self._state.was_closed:
             self._update(was_closed=False)
@@ -75,7 +193,7 @@ class Bot:
             pulls.save(self._farm, db, self._repo, self._state)
             if reply:
                 key = f"reply to {comment.id}"
-                body = f"{commands.OWN_MARKER} {key} -->\n{reply}"
+                body = f"{OWN_MARKER} {key} -->\n{reply}"
                 content = CommentText(number=self._pull.number, body=body)
                 post = Post(content=content, gist=Gist(result=key))
                 outbox.put(self._farm, db, self._repo, key, post, Urgency.NEWS)
@@ -92,9 +210,9 @@ class Bot:
     def _obey(self, comment: Comment, command: Command) -> str:
         """Returns the reply. A command that works needs none: the summary shows its effect."""
         try:
-            verb = commands.check_usage(command)
+            verb = check_usage(command)
             if verb is Verb.HELP:
-                return commands.HELP
+                return HELP
             self._check_permission(comment.author, command)
             if self._state.was_closed:
                 raise InputError("rigci last saw this pull request closed; post it again")
@@ -107,7 +225,7 @@ class Bot:
     def _check_permission(self, login: str, command: Command) -> None:
         rule = self._farm.repo(self._repo).checks.label
         is_author = bool(login) and login == self._pull.author
-        if is_author and commands.is_open_to_author(command, rule.prefix if rule else ()):
+        if is_author and is_open_to_author(command, rule.prefix if rule else ()):
             return
         if not self._can_write(login):
             raise InputError("it needs write permission on this repository")
@@ -117,7 +235,7 @@ class Bot:
             return standing_runs(db, self._repo, self._state)
 
     def _approve(self, comment: Comment, sha: str) -> None:
-        commands.check_names_head(sha, self._pull.head, self._earlier_heads)
+        check_names_head(sha, self._pull.head, self._earlier_heads)
         if not self._pull.fork:
             raise InputError("only a fork's commits need approval")
         with self._farm.write() as db:
@@ -126,7 +244,7 @@ class Bot:
     def _waive(self, comment: Comment, sha: str) -> None:
         """It covers only the kinds of gap that show, so that none is accepted unseen."""
         farm, head, omissions = self._farm, self._pull.head, self._state.omissions
-        commands.check_names_head(sha, head, self._earlier_heads)
+        check_names_head(sha, head, self._earlier_heads)
         with farm.read() as db:
             pushed = runs.search(db, repo=self._repo, commit=head, event=Event.PUSH)
             newest = {(run.flow, run.branch, run.tag): run for run in reversed(pushed)}

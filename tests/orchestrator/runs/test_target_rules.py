@@ -1,6 +1,6 @@
 import pytest
 
-from rigci.orchestrator.reports.forms import render
+from rigci.orchestrator.reports import html, markdown, text
 from rigci.orchestrator.runs import create
 from tests.orchestrator.project import verdicts
 
@@ -22,11 +22,10 @@ def slower(project):
 
 def test_raising_the_tolerance_passes_no_slowdown_and_the_report_says_why(slower, rig):
     assert (slower.blocking, verdicts(slower)) == (True, {"ms": "new"})
-    for form in ("text", "markdown", "html"):
-        with rig.farm.read() as db:
-            assert "lower is better, and the tolerance is 5" in render(
-                rig.farm, db, slower.id, form
-            )
+    with rig.farm.read() as db:
+        page = html.render(rig.farm, db, slower.id)
+    for report in (text.render(slower), markdown.render(slower), page):
+        assert "lower is better, and the tolerance is 5" in report
 
 
 def test_a_rerun_takes_the_rules_that_the_target_has_now(slower, project, rig):

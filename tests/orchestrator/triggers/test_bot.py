@@ -2,7 +2,7 @@ import pytest
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.pulls.commands import HELP, check_names_head, find_commands
+from rigci.orchestrator.triggers.bot import HELP, check_names_head, find_commands
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
 from tests.orchestrator.hub import flow
