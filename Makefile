@@ -8,7 +8,7 @@ QNN_EXTRA := $(if $(filter 1,$(QNN)),qnn,demo)
 # Tests start many processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint tools bench clean
+.PHONY: docs demo test lint tools bench clean
 
 demo: $(VENV)/run-$(QNN_EXTRA)
 	$(BIN)/rigci demo $(if $(filter 1,$(QNN)),--qnn)
@@ -21,6 +21,9 @@ lint: $(VENV)/dev-$(QNN_EXTRA)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/dev-$(QNN_EXTRA)
+	$(BIN)/python scripts/tables.py
 
 tools:
 	@scripts/install-tools.sh

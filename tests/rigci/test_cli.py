@@ -11,8 +11,6 @@ import pytest
 
 from rigci import VERSION, Client
 from rigci.cli import MODULES
-from rigci.orchestrator.config.server import RepoConfig, ServerConfig
-from tests.programs import ROOT
 from tests.rigci.commands import runner
 from tests.waiting import free_port
 
@@ -63,12 +61,10 @@ def test_light_commands_import_no_heavy_library(rigci, command):
     assert ("pydantic" in modules) == (command == "lint")
 
 
-def test_every_command_is_listed_documented_and_has_help(rigci):
+def test_every_command_is_listed_and_has_help(rigci):
     listed = rigci("--help").out
-    manual = (ROOT / "docs/reference/commands.md").read_text()
     for name in MODULES:
         assert re.search(rf"^\W+{name}  +\w", listed, re.MULTILINE), name
-        assert f"`rigci {name}" in manual
         assert rigci(name, "--help").status == 0
     assert rigci("--version").out == f"rigci {VERSION}\n"
 
@@ -78,16 +74,6 @@ def test_help_shows_no_value_beside_a_flag(rigci, command):
     shown = rigci(*command, "--help").out
     assert "--help" in shown
     assert "bool" not in shown
-
-
-def test_every_server_key_and_client_method_is_documented():
-    farm, api = (
-        (ROOT / "docs" / page).read_text() for page in ("how-to/farm.md", "reference/api.md")
-    )
-    keys = [*ServerConfig.model_fields, *RepoConfig.model_fields]
-    assert [key for key in keys if f"`{key.replace('_', '-')}" not in farm] == []
-    public = [name for name in vars(Client) if not name.startswith("_") and name != "close"]
-    assert [name for name in public if not re.search(rf"`(Client\.)?{name}\b", api)] == []
 
 
 @pytest.mark.parametrize(

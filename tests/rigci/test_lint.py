@@ -65,8 +65,8 @@ def valid_flows():
     for stack in STACKS:
         yield from (data for name, data in stack_files(stack).items() if name.endswith(".yml"))
     yield (ROOT / "examples/kernels/.rigci/on-device.yml").read_bytes()
-    for page in ("reference/flows", "tutorial"):
-        blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+    for page in sorted(ROOT.glob("docs/**/*.md")):
+        blocks = re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
         yield from (block.encode() for block in blocks if re.search("^jobs:", block, re.M))
     yield b"""
 on: [push, pull_request]
