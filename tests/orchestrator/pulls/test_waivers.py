@@ -2,23 +2,20 @@
 
 import pytest
 
-from rigci.orchestrator.store import audit, jobs, runs, triage
-from rigci.orchestrator.store.tables.runs import jobs as job_rows
+from rigci.flows.wire.outcome import StepResult
+from rigci.orchestrator.store import audit, triage
 from tests.orchestrator.harness import failed, passed
 from tests.orchestrator.hub import flow
+from tests.orchestrator.project import breaks
 
 CI = ".rigci/ci.yml"
 
 
-def leave_untested(hub, head):
-    """End the jobs of the commit, with `check` as triage leaves a job that may be waived."""
-    hub.work(lambda a: failed() if (a.commit, a.spec.job.name) == (head, "check") else passed())
-    with hub.farm.write() as db:
-        for job in jobs.of_runs(db, [run.id for run in hub.runs(commit=head)]):
-            findings = job.findings.model_copy(update={"waivable": job.blocking})
-            db.execute(job_rows.update().filter_by(id=job.id).values(findings=findings))
-            runs.update(db, job.run_id, hub.time)
-    hub.poll()
+def old_break(assignment):
+    """`check` stops at one error on every commit, and so tests nothing after it."""
+    if assignment.spec.job.name != "check":
+        return passed()
+    return failed(steps=(StepResult(index=0, kind="run", name="make", **breaks("error: no x")),))
 
 
 def waiver(hub, commit):
@@ -35,21 +32,24 @@ def test_it_needs_write_permission_reruns_what_it_lifts_and_binds_one_commit(hub
     number = hub.open(author="stranger")
     head = hub.head(number)
     hub.say(number, "maintainer", f"@rigci approve {head}")
-    leave_untested(hub, head)
+    hub.work(old_break)
     assert "needs write permission" in hub.say(number, "stranger", f"@rigci waive {head}")
     assert f"@rigci waive {head}" in hub.comment(number)
     assert waiver(hub, head) is None
 
     assert hub.say(number, "maintainer", f"@rigci waive {head}") == ""
     assert waiver(hub, head) == "maintainer"
-    assert [one.spec.job.name for one in hub.work()] == ["check"]
+    assert {one.spec.job.name for one in hub.work(old_break)} == {"check"}
+    assert (hub.verdict(number), "waived by maintainer" in hub.comment(number)) == ("success", True)
     with hub.farm.read() as db:
         (entry,) = audit.newest(db, 1)
     assert (entry.actor, entry.action, entry.detail) == ("maintainer", "waive", "ci / check")
 
     later = hub.push(number)
     assert "that is not the head" in hub.say(number, "maintainer", f"@rigci waive {head}")
-    assert waiver(hub, later) is None
+    hub.say(number, "maintainer", f"@rigci approve {later}")
+    hub.work(old_break)
+    assert hub.verdict(number) == "failure"
 
 
 def test_accepting_that_a_job_goes_accepts_no_gap_that_shows_later(hub):
@@ -74,7 +74,7 @@ def test_it_follows_its_pull_request_into_the_merge_queue(hub):
         return group
 
     before, waived, after = hub.open(), hub.open(), hub.open()
-    leave_untested(hub, hub.head(waived))
+    hub.work(old_break)
     hub.say(waived, "maintainer", f"@rigci waive {hub.head(waived)}")
     groups = [hub.main]
     for number in (before, waived, after):
