@@ -173,6 +173,7 @@ class Worker:
 
     def drain(self) -> None:
         """Take no new job. `wait` returns when the running ones have ended."""
+        self._host.shutdown.note_signal()
         with self._changed:
             self._draining = True
             self._changed.notify_all()

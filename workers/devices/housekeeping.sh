@@ -4,6 +4,7 @@
 #   altered/SHA256     a job has changed that file before, so it is no longer lent
 #   probe              opened for writing by each check, which wears no flash
 #   jobs/JOB/work      the job's own folder
+#   jobs/JOB/tmp       its TMPDIR
 #   jobs/JOB/own       its scripts, which hold secrets
 #   jobs/JOB/loans     the store's files that were moved into its folder
 #
@@ -99,7 +100,7 @@ is_watched() {
 # watch JOB HOLDER: makes the job's folders, then beats until its connection or its folder is gone.
 watch() {
     job="$PWD/jobs/$1"
-    mkdir -m 755 "$job" "$job/work" && mkdir -m 700 "$job/own" "$job/loans" || return
+    mkdir -m 755 "$job" "$job/work" "$job/tmp" && mkdir -m 700 "$job/own" "$job/loans" || return
     echo "$$ $2" >"$job/owner"
     # Two holders may both have found it free. Each looks only once it can itself be seen.
     for other in jobs/*; do

@@ -59,6 +59,7 @@ class Lease:
         """The hashes of the files that the job has on loan from the store."""
         self.job = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-{secrets.token_hex(4)}".lstrip("-")
         self.folder = f"{self._root}/jobs/{self.job}/work"
+        self.temp = f"{self._root}/jobs/{self.job}/tmp"
         self.env = {
             **self._device.env,
             "RIGCI_SERIAL": self.serial,

@@ -22,6 +22,7 @@ from rigci.workers.job.environment import Host
 from rigci.workers.job.sequence import CLEANUP_SECONDS, Halt, Steps, timed_out
 from rigci.workers.job.sequence import decisive as decisive_of
 from rigci.workers.job.timeline import Timeline, describe, end_of, fault
+from rigci.workers.process import system
 from rigci.workers.process.commands import Background, deadline
 from rigci.workers.steps.context import JobContext, StepEnd
 from rigci.workers.workspace import artifacts, globs
@@ -88,12 +89,13 @@ class Job:
         try:
             with self._host.workdir.slot(self._assignment) as slot:
                 slot.prepare(checkout=self._definition.checkout)
-                self._work(slot)
+                with self._host.temporary_folder(self._assignment, slot) as temp:
+                    self._work(slot, temp)
         finally:
             self._host.slots.release()
         return None
 
-    def _work(self, slot: Slot) -> None:
+    def _work(self, slot: Slot, temp: str) -> None:
         assignment, host = self._assignment, self._host
         if assignment.spec.trust.fork:
             (slot.scratch / "home").mkdir()
@@ -102,6 +104,7 @@ class Job:
             "RIGCI_CACHE": str(slot.cache),
             "RIGCI_WORKSPACE": str(slot.workspace),
             "RIGCI_PYTHON": sys.executable,
+            **dict.fromkeys(system.TEMP_VARIABLES, temp),
         }
         job = JobContext(
             assignment=assignment,
@@ -111,6 +114,8 @@ class Job:
             host_env={**environ, **paths},
             background=Background(self._spool.log.side_stream),
             wrapper=host.wrapper(slot),
+            temp=temp,
+            shutdown=host.shutdown,
         )
         for name in assignment.withheld_secrets:
             why = "is not set in the environment" if host.local else "is not granted to this run"

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 from rigci.flows.expressions import variable_name
@@ -15,6 +16,7 @@ from rigci.workers.agent.masking import Secrets
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
+from rigci.workers.process.commands import Shutdown
 from rigci.workers.workspace.globs import Reach
 from rigci.workers.workspace.workdir import Slot, Workdir
 
@@ -68,6 +70,7 @@ def run_variables(assignment: Assignment) -> dict[str, str]:
         "RIGCI_JOB": assignment.spec.job.name,
         "RIGCI_SHARD": str(assignment.shard),
         "RIGCI_SHARDS": str(assignment.shards),
+        "RIGCI_EXPERIMENT": "true" if assignment.experiment else "",
         "RIGCI_ARTIFACTS_URL": assignment.artifacts_url,
     }
 
@@ -84,6 +87,7 @@ class Host:
     workdir: Workdir
     devices: DevicePool
     slots: threading.Semaphore
+    shutdown: Shutdown = field(default_factory=Shutdown)
 
     def admit(self, assignment: Assignment) -> Assignment:
         """The assignment with the secrets that its steps get here."""
@@ -108,11 +112,17 @@ class Host:
         """The part of the worker's environment that the job's commands inherit."""
         environ = inherited(os.environ, [self.token, self.config.broker])
         if assignment.spec.trust.fork:
-            own_home = dict.fromkeys(system.HOME_VARIABLES, str(slot.scratch / "home"))
+            own_home = {system.HOME_VARIABLE: str(slot.scratch / "home")}
             environ = {**own_home, **for_forks(environ, self.config.fork_env)}
         for name in assignment.withheld_secrets:
             environ.pop(name, None)
         return environ
+
+    def temporary_folder(self, assignment: Assignment, slot: Slot) -> TemporaryDirectory[str]:
+        """In the system's own where a job can reach that, since a socket's path must be short."""
+        apart = assignment.spec.trust.fork or self.config.wrapper
+        parent = slot.scratch if apart else None
+        return TemporaryDirectory(prefix="rigci-", dir=parent, ignore_cleanup_errors=True)
 
     def wrapper(self, slot: Slot) -> tuple[str, ...]:
         words = self.config.wrapper

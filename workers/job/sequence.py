@@ -75,7 +75,7 @@ class Steps:
         for index, step in enumerate(self._job.assignment.spec.job.steps):
             if self._runs(step):
                 self._timeline.begin(step.kind, step.name, index)
-                self._timeline.end(self._run(index, step))
+                self._timeline.end(self._run(index, step), self._job.portable)
             else:
                 self._timeline.skip(step.kind, step.name, index)
 
@@ -116,16 +116,24 @@ class Steps:
         end = stopped[0] if stop() else end_of(work)
         if stopped and end.reason is not Reason.DEVICE_LOST:
             end = _overrule(end, stopped[0])
+        samples = sum(map(len, self.metrics.values()))
         if end.status is not Status.ERROR:
             taken = end_of(lambda: self._take_files(step))
             if taken.reason and end.reason in (None, Reason.TESTS_FAILED):
                 end = _overrule(end, taken)
         if end.status is Status.FAILED and (excuse := end_of(self._check_rig)).reason:
             end = _overrule(end, excuse)
-        return end
+        lease = self._job.lease
+        folder = lease.folder if lease and step.on_device else str(self._job.reach.workspace)
+        return dataclasses.replace(
+            end,
+            measured=sum(map(len, self.metrics.values())) > samples,
+            workspace=folder if step.exhaustive and end.status is Status.FAILED else "",
+        )
 
     def _check_rig(self) -> StepEnd | None:
         """A step may have failed through no fault of the code."""
+        self._job.shutdown.check()
         if self._job.lease and (trouble := self._job.lease.fault()):
             return StepEnd(Status.ERROR, Reason.DEVICE_LOST, trouble)
         return fault("the worker's disk is full") if self._disk_full() else None

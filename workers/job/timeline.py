@@ -12,6 +12,7 @@ from rigci.flows.wire.transport import RefusedError
 from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
+from rigci.workers.process.commands import ShutdownError
 from rigci.workers.steps.context import StepEnd
 
 PASSED = StepEnd(Status.PASSED)
@@ -32,6 +33,8 @@ def end_of(work: Callable[[], StepEnd | None]) -> StepEnd:
         return StepEnd(Status.ERROR, Reason.DEVICE_UNAVAILABLE, str(error))
     except DeviceLostError as error:
         return StepEnd(Status.ERROR, Reason.DEVICE_LOST, str(error))
+    except ShutdownError as error:
+        return StepEnd(Status.ERROR, Reason.WORKER_LOST, str(error))
     except StoppedError:
         return StepEnd(Status.CANCELLED, Reason.CANCELLED, "stopped")
     except RefusedError as error:
@@ -70,7 +73,7 @@ class Timeline:
     def skip(self, kind: str, name: str, index: int) -> None:
         self.results += (self._new(kind, name, index, Status.SKIPPED),)
 
-    def end(self, end: StepEnd) -> None:
+    def end(self, end: StepEnd, portable: Callable[[str], str] = str) -> None:
         *earlier, running = self.results
         mask = self._spool.secrets.mask
         passed = end.status is Status.PASSED
@@ -78,14 +81,18 @@ class Timeline:
         ended = {
             "status": end.status,
             "reason": None if passed else end.reason or Reason.STEP_FAILED,
-            "message": mask(end.message, MESSAGE_CHARACTERS),
+            "message": mask(portable(end.message), MESSAGE_CHARACTERS),
             "exit_code": end.exit_code,
             "duration": time.monotonic() - self._claimed - running.start,
-            "errors": self._errors(running) if end.status is Status.FAILED else (),
+            "errors": self._errors(running, portable) if end.status is Status.FAILED else (),
             "executed": {mask(part): count for part, count in end.executed.items()},
             "unnamed_passed": end.unnamed_passed,
             "unnamed_skipped": end.unnamed_skipped,
             "listing": end.listing,
+            "reach": end.reach,
+            "unreached": mask(end.unreached, MESSAGE_CHARACTERS),
+            "measured": end.measured,
+            "workspace": end.workspace,
         }
         self.results = (*earlier, running.model_copy(update=ended))
         if not passed:
@@ -102,7 +109,7 @@ class Timeline:
             log_line=self._spool.log.line,
         )
 
-    def _errors(self, step: StepResult) -> tuple[ErrorLine, ...]:
+    def _errors(self, step: StepResult, portable: Callable[[str], str]) -> tuple[ErrorLine, ...]:
         from rigci.workers.results.errors import find_errors
 
         # The header is left out: it quotes the command, which may well hold the word "error".
@@ -112,4 +119,4 @@ class Timeline:
         found = find_errors(self._spool.log.chunks(start), line=step.log_line + 1, offset=start)
         # Taking out colour codes can join the halves of a secret.
         mask = self._spool.secrets.mask
-        return tuple(line.model_copy(update={"text": mask(line.text)}) for line in found)
+        return tuple(line.model_copy(update={"text": mask(portable(line.text))}) for line in found)

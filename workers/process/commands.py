@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 import threading
@@ -68,6 +69,8 @@ GRACE = 3.0
 
 _POLL = 0.05
 
+_SIGKILL = 9
+
 _READ_BYTES = 1 << 16
 
 _NO_PID_REUSE = 1.0
@@ -102,6 +105,32 @@ class Exit:
 def deadline(seconds: float) -> Stop:
     end = time.monotonic() + seconds
     return lambda: time.monotonic() >= end
+
+
+class ShutdownError(Exception):
+    """A command failed because its host is going down."""
+
+
+class Shutdown:
+    """A host that goes down signals the worker and its commands together, in either order."""
+
+    _SIGNAL_LAG, _EXIT_LAG = 2.0, 5.0
+
+    def __init__(self) -> None:
+        self._signalled: float | None = None
+
+    def note_signal(self) -> None:
+        self._signalled = self._signalled or time.monotonic()
+
+    def check(self, ended: Exit = Exit(), stop: Stop = bool) -> None:
+        """Raise ShutdownError if that explains a failure, which a command may report as its own."""
+        number = ended.signal or (ended.code or 0) - 128
+        waited = deadline(self._SIGNAL_LAG if number == signal.SIGTERM else 0)
+        while not (self._signalled or waited() or stop()):
+            time.sleep(_POLL)
+        killed = number in (signal.SIGTERM, _SIGKILL)
+        if self._signalled and (killed or time.monotonic() - self._signalled < self._EXIT_LAG):
+            raise ShutdownError("the step ended as its worker was told to shut down")
 
 
 class Background:

@@ -22,7 +22,7 @@ if sys.platform == "win32":
     # A process group of its own keeps the terminal's Ctrl-C away from a child.
     DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     BASIC_VARIABLES = ("PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR")
-    HOME_VARIABLES = ("USERPROFILE", "TEMP", "TMP")
+    HOME_VARIABLE, TEMP_VARIABLES = "USERPROFILE", ("TEMP", "TMP")
     GIT_CORE_SETTINGS = ["filemode = false", "ignorecase = true", "longpaths = true"]
 else:
     import resource
@@ -32,7 +32,7 @@ else:
     DEFAULT_SHELL = "bash"
     DETACHED: dict[str, Any] = {"start_new_session": True}
     BASIC_VARIABLES = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME")
-    HOME_VARIABLES = ("HOME", "TMPDIR")
+    HOME_VARIABLE, TEMP_VARIABLES = "HOME", ("TMPDIR",)
     GIT_CORE_SETTINGS = ["ignorecase = true"] if sys.platform == "darwin" else []
 
 LARGEST_PIPE = 1 << 20

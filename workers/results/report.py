@@ -69,10 +69,16 @@ class Reading:
     complete: bool = True
     problems: tuple[str, ...] = ()
     """Why it is incomplete, and failures that belong to no test."""
+    merged_failures: int = field(default=0, compare=False)
 
     @cached_property
     def counts(self) -> Counts:
         return Counts.of(case.status for case in self.cases) + self.unnamed
+
+    @property
+    def failed_runs(self) -> int:
+        """How many of the runs or files that it was made of show a failure."""
+        return self.merged_failures or bool(self.counts.failed)
 
     def found_in(self, report: str) -> "Reading":
         origins = self.origins or [Origin()] * len(self.cases)
@@ -110,4 +116,5 @@ def merge(readings: Sequence[Reading]) -> Reading:
         groups=groups,
         complete=all(reading.complete for reading in readings),
         problems=tuple(problem for reading in readings for problem in reading.problems),
+        merged_failures=sum(reading.failed_runs for reading in readings),
     )

@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import posixpath
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Try
+from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.spool import Spool
 from rigci.workers.job import environment
-from rigci.workers.process.commands import Background, Exit, Sink, Stop, run_process, shell_argv
+from rigci.workers.process.commands import (
+    Background,
+    Exit,
+    Shutdown,
+    Sink,
+    Stop,
+    deadline,
+    run_process,
+    shell_argv,
+)
 from rigci.workers.workspace import globs
 
 if TYPE_CHECKING:
@@ -23,7 +36,9 @@ if TYPE_CHECKING:
 
 STEP_FILES = {"RIGCI_ENV": "env", "RIGCI_METRICS": "metrics", "RIGCI_SUMMARY": "summary"}
 DEVICE_FILES = {variable: f".rigci-{file}" for variable, file in STEP_FILES.items()}
+FAIL_FAST_VARIABLES = ("GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST")
 _NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
+_HELD_BYTES = 1 << 20
 
 
 class StepError(InputError):
@@ -40,6 +55,10 @@ class StepEnd:
     unnamed_passed: int = 0
     unnamed_skipped: int = 0
     listing: str = ""
+    reach: Reach | None = None
+    unreached: str = ""
+    measured: bool = False
+    workspace: str = ""
 
 
 @dataclass(kw_only=True)
@@ -56,6 +75,32 @@ class JobContext:
     wrapper: tuple[str, ...] = ()
     lease: Lease | None = None
     exports: dict[str, str] = field(default_factory=dict)
+    temp: str = ""
+    """The job's own temporary folder."""
+    shutdown: Shutdown = field(default_factory=Shutdown)
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def folders(self) -> list[tuple[str, str]]:
+        """Those that differ from one job to the next, by the names that results use for them."""
+        folders = {
+            "<workspace>": str(self.reach.workspace),
+            "<device>": posixpath.dirname(self.lease.folder) if self.lease else "",
+            "<temp>": self.temp,
+            "<scratch>": str(self.scratch),
+            "<cache>": self.host_env.get("RIGCI_CACHE", ""),
+        }
+        return [(name, path) for name, path in folders.items() if path]
+
+    def portable(self, text: str) -> str:
+        """A message as it would be in any slot."""
+        return _named(text, self.folders).replace("<workspace>", ".").replace("<device>/work", ".")
+
+
+def _named(text: str, folders: Iterable[tuple[str, str]]) -> str:
+    for name, path in folders:
+        text = text.replace(path, name)
+    return text
 
 
 class StepContext:
@@ -72,36 +117,94 @@ class StepContext:
         """A folder outside the workspace that lasts as long as the job."""
         on_host = None if self.step.on_device else self.step.working_directory
         self.cwd = self.workspace / (on_host or "")
+        self.began = time.monotonic()
+        self._folders = job.folders
+        self._held: bytearray | None = None
+        self._overrides: dict[str, str] = {}
+        if self.assignment.keep_going and self.step.kind.runs_tests:
+            self._overrides = dict.fromkeys(FAIL_FAST_VARIABLES, "0")
+
+    @property
+    def selected(self) -> list[str]:
+        """The tests that the run asks for, by the ids that they have here."""
+        tests = list(self.assignment.spec.selection.tests)
+        for name, path in self._folders:
+            tests = [test.replace(name, path) for test in tests]
+        return tests
+
+    def portable_id(self, test: str) -> str:
+        return _named(test, self._folders)
+
+    @property
+    def seconds_left(self) -> float:
+        """Before the step or its job times out."""
+        ends = self._job.began + self.assignment.spec.job.timeout
+        return min(ends, self.began + (self.step.timeout or ends)) - time.monotonic()
+
+    @property
+    def is_aside(self) -> bool:
+        return self._held is not None
+
+    @contextmanager
+    def aside(self, seconds: float) -> Iterator[bytearray]:
+        """For commands that the flow did not ask for. Their output is handed back, not logged."""
+        stop, overrides, late = self.stop, self._overrides, deadline(seconds)
+        nowhere = "/dev/null" if self.step.on_device else os.devnull
+        self._overrides = {**overrides, **dict.fromkeys(STEP_FILES, nowhere), "GTEST_OUTPUT": ""}
+        if not self.step.on_device:
+            self._overrides["COVERAGE_FILE"] = str(self.scratch / "coverage")
+        self.stop, self._held = lambda: stop() or late(), bytearray()
+        try:
+            yield self._held
+        finally:
+            self.stop, self._overrides, self._held = stop, overrides, None
 
     @property
     def env(self) -> dict[str, str]:
         """The whole environment of a command on the host."""
         files = {name: str(self.scratch / file) for name, file in STEP_FILES.items()}
         variables = self._variables(self._job.exports)
-        return {**self._job.host_env, "PWD": str(self.cwd), **variables, **files}
+        return {**self._job.host_env, "PWD": str(self.cwd), **variables, **files, **self._overrides}
 
     @property
     def device_env(self) -> dict[str, str]:
         """What a command on the device gets on top of the device's own environment."""
-        folder = self._device().folder
+        lease = self._device()
+        folder, temp = lease.folder, (lease.virtual and self._job.temp) or lease.temp
         files = {name: f"{folder}/{file}" for name, file in DEVICE_FILES.items()}
         # A step that extends the host's PATH must not cost the device its own.
         exports = {name: value for name, value in self._job.exports.items() if name != "PATH"}
-        return {**self._variables(exports), **files}
+        return {"TMPDIR": temp, **self._variables(exports), **files, **self._overrides}
 
     @property
     def log_offset(self) -> int:
-        return self._job.spool.log.size
+        return self._job.spool.log.size + len(self._held or b"")
 
     def write(self, data: bytes) -> None:
-        self._job.spool.log.write(data)
+        if self._held is None:
+            self._job.spool.log.write(data)
+        elif len(self._held) < _HELD_BYTES:
+            self._held += data
 
     def say(self, text: str) -> None:
         """Write a whole line to the log."""
-        self._job.spool.log.say(text)
+        if self._held is None:
+            self._job.spool.log.say(text)
+        else:
+            self.write(f"{text}\n".encode(errors="replace"))
 
     def record(self, tries: Iterable[Try]) -> None:
-        self._job.spool.tries.record(tries)
+        self._job.spool.tries.record(map(self._portable, tries))
+
+    def _portable(self, one: Try) -> Try:
+        case, portable = one.case, self._job.portable
+        said = f"{case.id}{case.group}{case.file}{case.message}"
+        if not any(path in said for _, path in self._folders):
+            return one
+        file = case.file and portable(case.file).removeprefix("./")
+        test, group = self.portable_id(case.id), self.portable_id(case.group)
+        case = replace(case, id=test, group=group, file=file, message=portable(case.message))
+        return replace(one, case=case)
 
     def export(self, name: str, value: str) -> None:
         """Set a variable for later steps."""
@@ -157,7 +260,7 @@ class StepContext:
         if not os.path.isdir(self.cwd):
             folder = self.step.working_directory or "the workspace"
             raise StepError(f"the working directory does not exist: {folder}")
-        return run_process(
+        ended = run_process(
             [*self._job.wrapper, *argv],
             env={**self.env, **env},
             cwd=self.cwd,
@@ -165,6 +268,9 @@ class StepContext:
             stop=self._either(stop),
             background=self._job.background,
         )
+        if not (ended.ok or ended.stopped):
+            self._job.shutdown.check(ended, self.stop)
+        return ended
 
     def _variables(self, exports: Mapping[str, str]) -> dict[str, str]:
         return {

@@ -171,7 +171,7 @@ _NO_FLAG_FILE = "Unknown command line flag 'gtest_flagfile'"
 
 def run(context: StepContext) -> StepEnd:
     ledger = Ledger(context)
-    selected = set(context.assignment.spec.selection.tests)
+    selected = set(context.selected)
     binaries = _find(context, ledger)
     if selected:
         names = {test.partition("::")[0] for test in selected}
@@ -182,12 +182,18 @@ def run(context: StepContext) -> StepEnd:
         if not context.stop()
     }
     mine, listing = take_share(context, [test for ids in tests.values() for test in ids])
-    executed = {}
+    own = {binary: [id for id in ids if id in mine] for binary, ids in tests.items()}
+    if context.assignment.spec.selection.list_only:
+        return ledger.end_with_list((id for ids in own.values() for id in ids), listing)
+    executed, runs = {}, []
+    time_share = 1 / max(sum(map(bool, own.values())), 1)
     for binary, ids in tests.items():
-        count = ManagedRun(context, ledger, binary.start).run([id for id in ids if id in mine])
+        runs.append(ManagedRun(context, ledger, binary.start))
+        count = runs[-1].run(own[binary], time_share)
         optional = may_be_empty(context.step, binary.path) or (selected and not ids)
         if binary.listed is not None and not optional:
             executed[binary.name] = count
+    ledger.repeat_edited([one.repeatable for one in runs])
     return ledger.end(executed, listing=listing)
 
 
@@ -311,9 +317,15 @@ class Binary:
             launch.add(Case(id=test, status=CaseStatus.SKIPPED, message=why, group=self.name))
 
     def _command(self) -> list[str]:
+        return [self.files.program(self.path), *self._arguments()]
+
+    def _arguments(self) -> list[str]:
         # The brief printer does not say when a test begins.
-        args = [arg for arg in self.context.step.args if not _is_flag(arg, "gtest_brief")]
-        return [self.files.program(self.path), *args]
+        dropped = ["gtest_brief"]
+        dropped += ["gtest_fail_fast"] if self.context.assignment.keep_going else []
+        dropped += ["gtest_output"] if self.context.is_aside else []
+        args = self.context.step.args
+        return [arg for arg in args if not any(_is_flag(arg, flag) for flag in dropped)]
 
     def _filter(self, launch: Launch) -> list[str]:
         """It comes last, so it replaces the user's filter, which the listing has applied."""
@@ -332,7 +344,7 @@ class Binary:
         value = (self.context.device_env if step.on_device else self.context.env).get(
             "GTEST_FAIL_FAST", "0"
         )
-        for arg in step.args:
+        for arg in self._arguments():
             if _is_flag(arg, "gtest_fail_fast"):
                 value = arg.partition("=")[2]
         return not value.startswith(("0", "f", "F"))

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.status import Reason
 from rigci.workers.process.commands import Exit
 from rigci.workers.steps.context import StepContext, StepEnd
 from rigci.workers.steps.suites.launch import Company, Launch, ManagedRun, take_share
-from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit
+from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit, judge_failures, worst
+from rigci.workers.steps.suites.script import Script
 
 _CAPTURE_BYTES = 1 << 16
 
@@ -137,12 +139,18 @@ def run(context: StepContext) -> StepEnd:
     with tempfile.TemporaryDirectory(dir=context.scratch, ignore_cleanup_errors=True) as folder:
         pytest = PytestCommand(context, ledger, Path(folder))
         tests, listing = None, ""
+        list_only = context.assignment.spec.selection.list_only
         # Collecting can take minutes, so only shards pay for a listing of its own.
-        if context.assignment.shards > 1:
+        if context.assignment.shards > 1 or list_only:
             listed = pytest.list_tests()
             mine, listing = take_share(context, listed)
             tests = [test for test in listed if test in mine]
-        count = ManagedRun(context, ledger, pytest.start).run(tests)
+        if list_only:
+            return ledger.end_with_list(tests or (), listing)
+        managed = ManagedRun(context, ledger, pytest.start)
+        count = managed.run(tests)
+        ledger.note_reach(*pytest.reach or (Reach.END, ""))
+        ledger.repeat_edited([managed.repeatable] if pytest.script.only_tests else [])
     holds_none = context.assignment.spec.selection.tests and not pytest.has_tests
     optional = holds_none or context.step.allow_empty is True
     return ledger.end({} if optional else {"": count}, listing=listing)
@@ -151,6 +159,9 @@ def run(context: StepContext) -> StepEnd:
 class PytestCommand:
     def __init__(self, context: StepContext, ledger: Ledger, folder: Path) -> None:
         self.has_tests = False
+        self.script = Script(context, managed=True)
+        self.reach: tuple[Reach, str] | None = None
+        """The furthest that the command has got since a test first failed."""
         self._context = context
         self._ledger = ledger
         self._folder = folder
@@ -172,16 +183,28 @@ class PytestCommand:
         if launch.tests is None:
             launch.tests = list(events.listed or ())
         self._settle(launch, events, ended)
+        if self._context.is_aside:
+            return
+        if not ended.ok:
+            judge_failures(self._ledger, self.script.failures(), sum(map(bool, events.codes)))
+        if launch.any_failed and (self.reach is None or self.reach[0] is not Reach.END):
+            reach = self.script.reach()
+            if self.reach is None or worst([reach[0], self.reach[0]]) is not reach[0]:
+                self.reach = reach
+        elif self.reach and ended.ok:
+            self.reach = Reach.END, ""
 
     def _execute(self, launch: Launch, *, only_list: bool) -> tuple[Events, Exit]:
         context = self._context
-        selected = context.assignment.spec.selection.tests
+        selected = context.selected
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         orders = {
             "tests": launch.tests or selected or None,
             "only_list": only_list,
             # Tests are selected to see how they affect each other, which xdist would hide.
-            "one_process": bool(selected),
+            "one_process": bool(selected) or context.is_aside,
+            "keep_going": context.assignment.keep_going,
+            "no_reports": context.is_aside,
         }
         (folder / "orders.json").write_text(json.dumps(orders))
         (folder / "events").touch()
@@ -205,8 +228,8 @@ class PytestCommand:
     def _command(self) -> str:
         """`PYTHONPATH=src pytest` is common, and would otherwise lose the plugin."""
         if os.name == "nt":
-            return self._context.step.command
-        return _SETS_PYTHONPATH.sub('PYTHONPATH="$RIGCI_PLUGINS":', self._context.step.command)
+            return self.script.prepare()
+        return _SETS_PYTHONPATH.sub('PYTHONPATH="$RIGCI_PLUGINS":', self.script.prepare())
 
     def _env(self, folder: Path) -> dict[str, str]:
         env = {"RIGCI_PYTEST": str(folder), "RIGCI_PLUGINS": str(self._plugins)}

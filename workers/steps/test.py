@@ -1,13 +1,16 @@
 """The `test` step: any command, judged by its exit status and its reports together."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from glob import escape
 from pathlib import Path, PurePosixPath
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Case, CaseStatus, runner_name
+from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.status import Reason
 from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.process.commands import Exit
@@ -20,7 +23,16 @@ from rigci.workers.results.twins import Twins, tell_apart, worst_of_each
 from rigci.workers.results.unittest import is_runnable
 from rigci.workers.steps.context import StepContext, StepEnd
 from rigci.workers.steps.suites.files import Files, files_of, unmatched
-from rigci.workers.steps.suites.ledger import Ledger, Output, judge_exit, may_be_empty
+from rigci.workers.steps.suites.ledger import (
+    Ledger,
+    Output,
+    Repeatable,
+    judge_exit,
+    judge_failures,
+    may_be_empty,
+    worst,
+)
+from rigci.workers.steps.suites.script import Script
 from rigci.workers.steps.suites.testlogs import TestLogs
 
 _CTEST_CUT = re.compile(r"test output was removed since it exceeds the threshold of \d+ bytes")
@@ -28,6 +40,22 @@ _CTEST_CUT = re.compile(r"test output was removed since it exceeds the threshold
 _CTEST_LOG = "Testing/Temporary/LastTest.log"
 
 _CTEST_TEST = re.compile(r"\d+/\d+ Test: (.*)")
+
+_CTEST_FAILED = re.compile(rb"\n\t *\d+ - (.+) \(([\w ]+)\)[^()\n]*(?=\n)")
+"""A line of CTest's closing list, which unlike its report says how a test ended."""
+
+_CTEST_ENDS = {
+    "Failed": "exited with an error status",
+    "SEGFAULT": "killed by SIGSEGV",
+    "ILLEGAL": "killed by SIGILL",
+    "NUMERICAL": "killed by SIGFPE",
+    "INTERRUPT": "killed by SIGINT",
+    "Subprocess aborted": "killed by SIGABRT",
+    "Subprocess killed": "killed by SIGKILL",
+    "Subprocess terminated": "killed by SIGTERM",
+    "Bus error": "killed by SIGBUS",
+    "Timeout": "timed out",
+}
 
 
 class Reports:
@@ -41,10 +69,24 @@ class Reports:
         self._files = files
         self._before = files.stamps(self._find(), before=True)
         self.console = OutputReader(None if self._step.report else self._step.format)
+        self.cut = ""
+        """What a runner's own output says of its early end."""
+        self._line = b"\n"
+        self._ends: dict[str, str] = {}
+
+    def feed(self, data: bytes) -> None:
+        self.console.feed(data)
+        if self._step.report:
+            text = self._line + data
+            for found in _CTEST_FAILED.finditer(text):
+                self._ends[found[1].decode(errors="replace")] = found[2].decode()
+            self._line = text[text.rfind(b"\n") :][:2000]
 
     def read(self, ended: Exit, *, first: bool, whole: bool) -> Reading:
         """Only a `whole` run owes a file for every glob. After the `first`, old files are ours."""
         console = self.console.finish()
+        if console and not console.complete and (not self._step.report or not ended.ok):
+            self.cut = next(iter(console.problems), "the output is cut off")
         if not self._step.report:
             if console is None:
                 remedy = (
@@ -112,6 +154,18 @@ class Reports:
         ]
         return replace(reading, cases=cases)
 
+    def _with_ends(self, reading: Reading) -> Reading:
+        """A crash is another failure than an exit, whatever the test printed before it."""
+
+        def told(case: Case) -> Case:
+            word = self._ends.get(case.id) if case.status is CaseStatus.FAILED else None
+            if not word or (word == "Failed" and case.message not in ("", word)):
+                return case
+            said = case.message.removeprefix(word).lstrip("\n")
+            return replace(case, message=f"{_CTEST_ENDS.get(word, word)}\n{said}".strip())
+
+        return replace(reading, cases=list(map(told, reading.cases))) if self._ends else reading
+
     def _find(self) -> list[str]:
         return self._files.find(self._step.report) if self._step.report else []
 
@@ -120,7 +174,7 @@ class Reports:
             copy = self._files.fetch(path)
             try:
                 reading = self._checked(path, read_file(copy, self._step.format))
-                yield self._with_whole_output(path, reading).found_in(path)
+                yield self._with_ends(self._with_whole_output(path, reading)).found_in(path)
             except InputError as error:
                 self._incomplete(str(error).replace(str(copy), path))
 
@@ -194,35 +248,66 @@ _FAILURE_CODES = range(1, 124)
 _NO_TESTS_CODES = (4, 5)
 """What Bazel, and pytest and unittest, exit with when they find no test."""
 
+_CANNOT_LIST = "a `test` step cannot list its tests, so they run"
+
 
 def run(context: StepContext) -> StepEnd:
     ledger = Ledger(context)
     selection = context.assignment.spec.selection
-    start = context.log_offset
-    twins = Twins(_run_command(context, ledger, selection.tests, first=True))
+    if selection.list_only:
+        context.say(_CANNOT_LIST)
+    start, began = context.log_offset, time.monotonic()
+    script = Script(context)
+    reading, reach = _run_command(context, ledger, script, context.selected, first=True)
+    took = time.monotonic() - began
+    twins = Twins(reading)
     first = twins.first
     tests = worst_of_each(first.cases)
     for case in tests.values():
         ledger.add(case, alone=False, log_offset=start)
-    rounds = ledger.further_rounds(tests)
+    rounds = ledger.further_rounds(tests, began)
     # Nothing cancels a problem, and the command may take hours to run again.
     while not ledger.has_problems and (again := next(rounds, None)) is not None:
         ledger.flush()
-        wanted = selection.tests if selection.repeat > 1 else again
+        wanted = context.selected if selection.repeat > 1 else again
         start = context.log_offset
-        later = twins.recognise(_run_command(context, ledger, wanted, first=False))
+        reading, further = _run_command(context, ledger, script, wanted, first=False)
+        later = twins.recognise(reading)
         alone = _lost_company(first, later)
+        # A retry that ran more than it was asked to is a whole run, and may have got further.
+        whole = later.counts.executed > len(wanted) and not alone
+        if whole and worst([further[0], reach[0]]) is reach[0]:
+            reach = further
         for case in _later_results(first, later, ledger.failed(tests)):
             ledger.add(case, alone=alone, log_offset=start)
             tests.setdefault(case.id, case)
         if selection.repeat > 1 and later.counts.total < first.counts.total:
             ledger.problem(Reason.INCOMPLETE, "a repeat reported fewer tests than the first run")
-    return ledger.end(_executed(context, first), unnamed=first.unnamed)
+    ledger.note_reach(*reach)
+    if script.only_tests:
+        # With `report`, a run of some tests would overwrite the results of all.
+        if "RIGCI_TESTS" in context.step.command and not context.step.report:
+            timed = ledger.seconds(tests)
+            took = max(took - timed, 0) if timed else took / max(first.counts.total, 1)
+        repeat = partial(_repeat, context, ledger, script, twins)
+        ledger.repeat_edited([Repeatable(tests, repeat, took)])
+    end = ledger.end(_executed(context, first), unnamed=first.unnamed)
+    return replace(end, message=end.message or _CANNOT_LIST) if selection.list_only else end
+
+
+def _repeat(
+    context: StepContext, ledger: Ledger, script: Script, twins: Twins, tests: list[str]
+) -> None:
+    start, wanted = context.log_offset, [] if context.step.report else tests
+    later = twins.recognise(_run_command(context, ledger, script, wanted, first=False)[0])
+    # A reader blames the test that was running when the command was stopped.
+    for case in () if context.stop() else worst_of_each(later.cases).values():
+        ledger.add(case, alone=_lost_company(twins.first, later), log_offset=start)
 
 
 def _run_command(
-    context: StepContext, ledger: Ledger, tests: Sequence[str], *, first: bool
-) -> Reading:
+    context: StepContext, ledger: Ledger, script: Script, tests: Sequence[str], *, first: bool
+) -> tuple[Reading, tuple[Reach, str]]:
     tests = list(dict.fromkeys(map(runner_name, tests)))
     if not all(map(is_runnable, tests)):
         tests = ()
@@ -235,12 +320,12 @@ def _run_command(
 
     def take(data: bytes) -> None:
         context.write(data)
-        reports.console.feed(data)
+        reports.feed(data)
         output.scan(data)
 
     env = {"RIGCI_TESTS": files.write("tests", "\n".join(tests) + "\n")} if tests else {}
     try:
-        ended = context.shell(context.step.command, env=env, output=take)
+        ended = context.shell(script.prepare(), env=env, output=take)
     except DeviceLostError:
         # A reader blames the test that was running, so failures cannot be trusted here.
         if first and not context.step.report and (printed := reports.console.finish()):
@@ -254,7 +339,14 @@ def _run_command(
     findings = [found for found in output.findings if not any(found in text for text in messages)]
     empty = _NO_TESTS_CODES if not reading.counts.executed else ()
     judge_exit(ledger, "the command", ended, _FAILURE_CODES if messages else empty, findings)
-    return reading
+    if not messages or context.is_aside:
+        return reading, (Reach.END if ended.ok else Reach.DOUBTFUL, "")
+    if not ended.ok:
+        judge_failures(ledger, script.failures(), reading.failed_runs)
+    if reading.counts.total == 1 and messages == [""] and not (ended.ok or ended.stopped):
+        # The command ran nothing else, so its end is the test's own.
+        reading = replace(reading, cases=[replace(reading.cases[0], message=ended.describe())])
+    return reading, (Reach.STOPPED, reports.cut) if reports.cut else script.reach()
 
 
 def _later_results(first: Reading, later: Reading, failed: list[str]) -> list[Case]:

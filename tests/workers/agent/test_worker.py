@@ -1,5 +1,7 @@
 """A worker's dealings with the server and the broker."""
 
+import os
+import signal
 import threading
 
 import pytest
@@ -73,6 +75,23 @@ def test_a_draining_worker_finishes_its_job_and_takes_no_other(pair):
     worker.wait()
     assert pair.client.wait(run)["status"] == "passed"
     assert (attempts(pair, later), pair.client.workers()[0]["state"]) == ([], "offline")
+
+
+@pytest.mark.parametrize("worker_first", [True, False])
+def test_a_step_that_dies_with_its_host_is_redone(pair, monkeypatch, worker_first):
+    monkeypatch.setattr("rigci.workers.process.commands.Shutdown._SIGNAL_LAG", 600)
+    worker = pair.worker()
+    run, pid = start_held_job(pair)
+    if worker_first:
+        worker.drain()
+    os.kill(int(pid), signal.SIGTERM)
+    until(lambda: is_gone(pid))
+    worker.drain()
+    worker.wait()
+    (pair.folder / "gate").touch()
+    pair.worker(name=pair.name + "-2")
+    assert pair.client.wait(run)["status"] == "passed"
+    assert [one["reason"] for one in attempts(pair, run)] == ["worker-lost", None]
 
 
 def test_a_stopped_worker_s_job_is_redone(pair):

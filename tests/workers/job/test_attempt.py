@@ -268,3 +268,30 @@ def test_nothing_runs_without_the_device(lab):
     with lab.devices.lease("sim", "other"):
         outcome = on_device(lab, step("run", "true", always=True))
     assert (outcome.reason, statuses(outcome)) == (Reason.DEVICE_UNAVAILABLE, ["error", "skipped"])
+
+
+def test_a_step_knows_whether_it_is_an_experiment(rig):
+    for experiment, value in ((True, "true"), (False, "")):
+        rig.run('set -u; echo "is $RIGCI_EXPERIMENT"', experiment=experiment)
+        assert rig.printed() == [f"is {value}"]
+
+
+def test_a_job_sees_nothing_that_an_earlier_one_left(lab):
+    command = 'mkdir left "$TMPDIR/$(basename "$PWD")-left"'
+    for _ in range(2):
+        outcome = on_device(lab, command, step("run", command, on_device=True), "echo $TMPDIR")
+        assert outcome.status is Status.PASSED
+        assert not Path(lab.printed()[-1]).exists()
+
+
+def test_a_step_says_what_it_measured_and_which_folder_its_output_names(rig):
+    lint = step("run", 'echo "$PWD/a.c:1:1: error: no"; exit 1', exhaustive=True)
+    measures, plain, failed = rig.run('echo "ms 1" >> $RIGCI_METRICS', "true", lint).steps
+    assert (measures.measured, plain.measured, plain.workspace) == (True, False, "")
+    assert f"{failed.workspace}/a.c:1:1: error: no" in rig.printed()
+    assert failed.errors[0].text == "./a.c:1:1: error: no"
+
+
+def test_a_step_that_terminates_itself_has_failed(rig, monkeypatch):
+    monkeypatch.setattr("rigci.workers.process.commands.Shutdown._SIGNAL_LAG", 0)
+    assert rig.run("kill -TERM $$").reason is Reason.STEP_FAILED

@@ -41,12 +41,14 @@ class Rig:
 
     def run(self, kind, *, lease=None, tests=(), repeat=1, **fields):
         """A file named `enough` in the workspace cancels the step."""
-        given = {key: fields.pop(key) for key in ("shard", "shards", "durations") if key in fields}
+        own = ("shard", "shards", "durations", "keep_going", "edited")
+        given = {key: fields.pop(key) for key in own if key in fields}
+        chosen = {key: fields.pop(key) for key in ("seconds", "list_only") if key in fields}
         self.bench = bench = Bench(self.folder, lease)
         enough = self.workspace / "enough"
         end = bench.run(
             step(kind, on_device=lease is not None, **fields),
-            selection=Selection(tests=tests, repeat=repeat),
+            selection=Selection(tests=tests, repeat=repeat, **chosen),
             stop=enough.exists,
             **given,
         )

@@ -194,6 +194,25 @@ def test_fail_fast_never_turns_the_rest_into_skips(gtest):
     assert (ran.end.reason, list(ran.statuses)) == ("incomplete", ["x_test::Bad.Sum"])
 
 
+def test_keeping_going_overrides_fail_fast(gtest):
+    end = gtest("Bad.*:Last.*", "--gtest_fail_fast").end
+    assert (end.reach, end.unreached) == ("stopped", "x_test::Last.One")
+    ran = gtest("Bad.*:Last.*", "--gtest_fail_fast", env={"GTEST_FAIL_FAST": "1"}, keep_going=True)
+    assert (ran.end.reach, ran.alone("x_test::Last.One")) == ("end", [False])
+
+
+def test_a_list_runs_no_test(gtest):
+    ran = gtest("Bad.*:Crash.*", list_only=True)
+    assert ran.statuses == {"x_test::Bad.Sum": ["skipped"], "x_test::Crash.Segv": ["skipped"]}
+    assert (ran.end.status, ran.end.executed) == ("passed", {})
+
+
+def test_only_edited_tests_that_passed_are_repeated(gtest, monkeypatch):
+    monkeypatch.setattr("rigci.workers.steps.suites.ledger._LEAST_SECONDS", 600)
+    ran = gtest("Good.*:Sizes/*", edited=("Odd", "Two", "Good"))
+    assert [len(statuses) for statuses in ran.statuses.values()] == [1, 21, 21, 1]
+
+
 def test_a_pass_in_the_same_process_cancels_no_failure(gtest):
     ran = gtest("Flaky.*", "--gtest_repeat=2")
     assert (ran.end.reason, ran.statuses) == ("tests-failed", {"x_test::Flaky.Once": ["failed"]})

@@ -245,3 +245,44 @@ def test_stopping_at_a_flake_under_xdist_still_runs_everything(run):
     ran = run({"test_a.py": FLAKY}, f"{PYTEST} -p xdist.plugin -n 1 -x", retries=1)
     assert ran.end.status == "passed"
     assert list(ran.statuses.values()) == [["passed"], ["failed", "passed"], ["passed"]]
+
+
+OLD_FAILURE = {
+    "test_a.py": "def test_old(): 1 / 0\ndef test_ok(): pass",
+    "test_b.py": "def test_b(): 1 / 0",
+}
+
+
+def test_a_failure_cuts_the_step_short_unless_it_keeps_going(run):
+    command = f"{PYTEST} -x test_a.py\n{PYTEST} test_b.py"
+    end = run(OLD_FAILURE, command).end
+    assert (end.reach, end.unreached) == ("stopped", "test_a.py::test_ok")
+    ran = run(OLD_FAILURE, command, keep_going=True)
+    assert (ran.end.reach, ran.end.reason) == ("end", "tests-failed")
+    assert short(ran) == {"test_old": ["failed"], "test_ok": ["passed"], "test_b": ["failed"]}
+    assert ran.alone("test_a.py::test_ok") == [False]
+
+
+def test_a_list_runs_no_test(run):
+    ran = run(OLD_FAILURE, list_only=True)
+    assert short(ran) == {name: ["skipped"] for name in ("test_old", "test_ok", "test_b")}
+    assert (ran.end.status, ran.end.executed, ran.end.reach) == ("passed", {}, None)
+
+
+def test_an_edited_test_is_repeated_and_the_reports_stay_whole(rig, run, monkeypatch):
+    monkeypatch.setattr("rigci.workers.steps.suites.ledger._LEAST_SECONDS", 600)
+    source = "import os\ndef test_new(): os.mkdir('once')\ndef test_other(): pass"
+    ran = run({"test_a.py": source}, f"{PYTEST} --junitxml=r.xml", edited=("def", "test_new"))
+    assert short(ran) == {"test_new": ["passed", "failed"], "test_other": ["passed"]}
+    assert (ran.end.status, ran.end.reach, "FileExistsError" in ran.log) == ("passed", None, True)
+    assert 'failures="0" skipped="0" tests="2"' in (rig.workspace / "r.xml").read_text()
+
+
+def test_ids_and_messages_do_not_depend_on_the_workspace(run):
+    source = (
+        "import pytest\n@pytest.mark.parametrize('f', [__file__, 2])\ndef test_f(f): open(f + '!')"
+    )
+    test = "test_a.py::test_f[<workspace>/test_a.py]"
+    ran = run({"test_a.py": source}, tests=(test,))
+    assert list(ran.statuses) == [test]
+    assert "No such file or directory: './test_a.py!'" in ran.first(test).case.message

@@ -244,3 +244,38 @@ def test_a_retry_asks_for_the_test_that_holds_a_subtest(run):
     retry = r'''printf '1..1\n    ok 1 x\nok 1 %s\n' "$(cat "$RIGCI_TESTS")"'''
     ran = run(tries(first, retry), report=(), retries=1)
     assert ran.statuses == {"a": ["failed", "passed"], "a [subtest: x]": ["failed", "passed"]}
+
+
+def test_repeats_end_when_their_time_is_spent_but_not_before_the_second(run):
+    assert run(writes(PASS), repeat=9, seconds=0).statuses == {"S.good": ["passed"] * 2}
+    assert run(writes(PASS), repeat=4, seconds=600).statuses == {"S.good": ["passed"] * 4}
+
+
+def test_a_test_step_says_that_it_cannot_list(run):
+    ran = run(writes(PASS), list_only=True)
+    assert (ran.statuses, "cannot list" in ran.end.message) == ({"S.good": ["passed"]}, True)
+
+
+def test_edited_tests_are_repeated_only_by_a_command_that_does_nothing_else(rig, run, monkeypatch):
+    monkeypatch.setattr("rigci.workers.steps.suites.ledger._LEAST_SECONDS", 600)
+    script = "echo 'ms 1' >> $RIGCI_METRICS; printf '1..2\\nok 1 - adds up\\nok 2 - adds\\n'"
+    rig.write({"t.sh": script, "publish": "true"})
+    ran = run("sh t.sh", report=(), edited=("adds",))
+    assert (ran.statuses, ran.log.count("1..2")) == (
+        {"adds up": ["passed"], "adds": ["passed"] * 21},
+        1,
+    )
+    assert (rig.bench.scratch / "metrics").read_text() == "ms 1\n"
+    assert len(run("sh t.sh; ./publish", report=(), edited=("adds",)).tries) == 2
+
+
+def test_a_repeat_that_would_exceed_its_time_does_not_begin(rig, run, monkeypatch):
+    monkeypatch.setattr("rigci.workers.steps.suites.ledger._LEAST_SECONDS", 0)
+    rig.write({"t.sh": "echo >> runs; printf '1..1\\nok 1 - adds\\n'"})
+    run("sh t.sh", report=(), edited=("adds",))
+    assert (rig.workspace / "runs").read_text() == "\n"
+
+
+def test_a_lone_failure_without_words_carries_the_exit_status(run):
+    ran = run("printf '1..1\\nnot ok 1 - adds\\n'; exit 3", report=())
+    assert (ran.first("adds").case.message, ran.end.reach) == ("exit code 3", "end")

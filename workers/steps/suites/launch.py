@@ -7,12 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from rigci.flows.wire.cases import Case, CaseStatus
+from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.status import Reason
 from rigci.workers.process.commands import Exit
 from rigci.workers.steps.context import StepContext
-from rigci.workers.steps.suites.ledger import Ledger, count_tests, some
+from rigci.workers.steps.suites.ledger import Ledger, Repeatable, count_tests, some
 
 
 class ProcessOrder:
@@ -183,12 +185,13 @@ def take_share(context: StepContext, listed: Collection[str]) -> tuple[set[str],
     assignment = context.assignment
     if assignment.shards == 1:
         return set(listed), ""
-    mine = share(listed, assignment.durations, assignment.shard, assignment.shards)
+    ids = {context.portable_id(test): test for test in listed}
+    mine = share(ids, assignment.durations, assignment.shard, assignment.shards)
     context.say(
         f"shard {assignment.shard} of {assignment.shards} "
         f"takes {len(mine)} of {count_tests(len(listed))}"
     )
-    return mine, digest(listed)
+    return {ids[test] for test in mine}, digest(ids)
 
 
 class ManagedRun:
@@ -202,13 +205,20 @@ class ManagedRun:
         self._start = start
         self._company = Company()
         self._seen: dict[str, None] = {}
+        self._overhead = 0.0
 
-    def run(self, tests: Sequence[str] | None) -> int:
+    @property
+    def repeatable(self) -> Repeatable:
+        return Repeatable(self._seen, partial(self._round, may_halt=False), self._overhead)
+
+    def run(self, tests: Sequence[str] | None, time_share: float = 1) -> int:
         """Account for every test, and return how many executed. None lets the program choose."""
         repeating = self._context.assignment.spec.selection.repeat > 1
         while True:
+            began = time.monotonic()
             reached, left, halted = self._round(tests, may_halt=not repeating)
-            for again in self._ledger.further_rounds(reached):
+            self._overhead = max(time.monotonic() - began - self._ledger.seconds(reached), 0)
+            for again in self._ledger.further_rounds(reached, began, time_share):
                 _, missed, _ = self._round(again, may_halt=False)
                 # A retry that misses a test leaves it failed; a repeat has promised a result.
                 left += missed if repeating else []
@@ -221,6 +231,7 @@ class ManagedRun:
             why = " after the first failure" if halted else ""
             text = f"{count_tests(len(left))} did not run{why}: {some(left)}"
             self._ledger.problem(Reason.INCOMPLETE, text)
+            self._ledger.note_reach(Reach.STOPPED, some(list(map(self._context.portable_id, left))))
         return self._ledger.executed(self._seen)
 
     def _round(

@@ -26,11 +26,13 @@ _name = uuid.uuid4().hex
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_load_initial_conftests() -> Generator[None, Any, None]:
+def pytest_load_initial_conftests(early_config: Any) -> Generator[None, Any, None]:
     """Give pytest's capture files names, so that a crashed test's last output can be read."""
     from _pytest import capture
 
     folder = os.environ.get(FOLDER_VARIABLE)
+    if folder and read_orders(folder)["no_reports"]:
+        early_config.known_args_namespace.no_cov = True
     if not folder or not hasattr(capture, "TemporaryFile"):
         yield
         return
@@ -51,10 +53,14 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(Reporter(config, os.environ[FOLDER_VARIABLE]))
 
 
+def read_orders(folder: str) -> Any:
+    with open(os.path.join(folder, "orders.json"), encoding="utf-8") as file:
+        return load(file)
+
+
 class Reporter:
     def __init__(self, config: Any, folder: str) -> None:
-        with open(os.path.join(folder, "orders.json"), encoding="utf-8") as file:
-            orders = load(file)
+        orders = read_orders(folder)
         self.config = config
         self.folder = folder
         self.only_list = orders["only_list"]
@@ -75,6 +81,12 @@ class Reporter:
             config.option.collectonly = True
         if orders["one_process"]:
             config.option.dist, config.option.tx = "no", []
+        if orders["keep_going"]:
+            config.option.maxfail, config.option.stepwise = 0, False
+        if orders["no_reports"]:
+            # Those of the whole run are to stay.
+            for option in ("xmlpath", "htmlpath", "json_report", "report_log"):
+                setattr(config.option, option, None)
 
     def emit(self, event: str, **fields: Any) -> None:
         # A child that a test forked may run on through pytest; it must not speak for its parent.

@@ -23,6 +23,7 @@ from rigci.workers.steps.context import StepContext
 _PART = re.compile(r"(?:shard_\d+_of_(\d+))?_?(?:run_\d+_of_(\d+))?")
 _MADE_UP = b"\nGenerated test.log (if the file is not UTF-8"
 """Bazel writes a report of one case for a test program that wrote none."""
+_ERROR = re.compile(rb'<error (?:message="(exited with [^"]*))?')
 _PREAMBLE = re.compile(r"exec \$\{PAGER.*\nExecuting tests from .*\n-{20,}\n?")
 _BAD = (CaseStatus.FAILED, CaseStatus.FLAKY)
 
@@ -148,8 +149,9 @@ class TestLogs:
         if _MADE_UP not in head:
             return tell_apart(reading)
         log = self._log(report)
-        if b"<error " in head.partition(_MADE_UP)[0]:
-            return Reading(format="junit", cases=[_as_one(target, log)])
+        if error := _ERROR.search(head.partition(_MADE_UP)[0]):
+            said = (error[1] or b"").decode(errors="replace")
+            return Reading(format="junit", cases=[_as_one(target, f"{log}\n{said}".strip())])
         status = CaseStatus.SKIPPED if _skipped_all(report) else CaseStatus.PASSED
         case = Case(id=target.id, status=status, duration=target.duration, group=target.id)
         return Reading(format="junit", cases=[case])
