@@ -39,7 +39,7 @@ class _Visitor:
     nonce: str
 
     def holds(self, db: Db, attempt_id: int) -> Attempt:
-        return attempts.held(db, attempt_id, self.name, self.nonce)
+        return attempts.leased(db, attempt_id, self.name, self.nonce)
 
     def check(self, attempt_id: int) -> None:
         with self.farm.read() as db:

@@ -30,7 +30,9 @@ class LeaseLostError(RigciError):
         super().__init__(f"attempt {attempt_id} is not leased to this worker")
 
 
-def held(db: Db, attempt_id: int, worker: str, nonce: str, *, or_reported: bool = False) -> Attempt:
+def leased(
+    db: Db, attempt_id: int, worker: str, nonce: str, *, or_reported: bool = False
+) -> Attempt:
     """The attempt, if this claim of this worker holds it. Every request of a worker starts here."""
     attempt = attempts.find(db, attempt_id)
     if attempt is None or (attempt.worker, attempt.nonce) != (worker, nonce):
@@ -49,7 +51,7 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
             runs.update(db, attempt.run_id, now, status=Status.RUNNING)
         else:
             # The answer to a claim may get lost, and then the same claim comes again.
-            attempt = held(db, attempt_id, worker, nonce)
+            attempt = leased(db, attempt_id, worker, nonce)
         job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
     repo = farm.config.repos.get(run.repo)
@@ -142,7 +144,7 @@ def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
 def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> None:
     """Accept the outcome once the log, tries and artifacts before it are all safely stored."""
     with farm.read() as db:
-        attempt = held(db, attempt_id, worker, nonce, or_reported=True)
+        attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
     if not attempt.live:
         return
     _check(farm, outcome)
@@ -152,7 +154,7 @@ def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcom
     if append_log(farm, attempt_id, outcome.log.offset, outcome.log.text.encode()):
         log.close()
     with farm.write() as db:
-        attempt = held(db, attempt_id, worker, nonce, or_reported=True)
+        attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
         if attempt.live:
             _record_outcome(farm, db, attempt, outcome)
     about = {

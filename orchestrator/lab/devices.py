@@ -18,31 +18,38 @@ def known_device(farm: Farm, db: Db, serial: str) -> Device:
     return found[0]
 
 
-def reserve(farm: Farm, db: Db, wish: Reservation, actor: str) -> str:
+def reserve(farm: Farm, db: Db, reservation: Reservation, actor: str) -> str:
     """Keep jobs off a device, and return its serial. A job that it is running ends first."""
-    if not (wish.soc or wish.serial):
+    if not (reservation.soc or reservation.serial):
         raise InputError("say which device to reserve, by its SoC or its serial")
-    demand = Demand(soc=wish.soc, serial=wish.serial, allow_virtual=True)
-    if wish.serial and not device_fits(demand, known_device(farm, db, wish.serial)):
-        raise NotFoundError(f"{wish.serial} is no {wish.soc}; give only a serial or only a SoC")
+    demand = Demand(soc=reservation.soc, serial=reservation.serial, allow_virtual=True)
+    if reservation.serial and not device_fits(demand, known_device(farm, db, reservation.serial)):
+        raise NotFoundError(
+            f"{reservation.serial} is no {reservation.soc}; give only a serial or only a SoC"
+        )
     devices = lab.all_devices(db, scope=farm.scope)
     fitting = [device for device in devices if device_fits(demand, device)]
     if not fitting:
         socs = ", ".join(sorted({d.report.soc for d in devices if d.report.soc})) or "no devices"
-        raise NotFoundError(f"no device has the SoC {wish.soc}; the lab has {socs}")
+        raise NotFoundError(f"no device has the SoC {reservation.soc}; the lab has {socs}")
     online = {worker.name for worker in lab.all_workers(db, scope=farm.scope) if worker.online}
-    own = actor if wish.serial else None
+    own = actor if reservation.serial else None
     free = [
         d for d in fitting if in_service(d) and d.worker in online and d.reserved_by in (None, own)
     ]
     if not free:
-        which = wish.serial or f"every {wish.soc}"
+        which = reservation.serial or f"every {reservation.soc}"
         raise ConflictError(f"{which} is reserved or out of service; see `rigci devices`")
     busy = {attempt.device for attempt in attempts.live(db, farm.scope)}
     chosen = min(free, key=lambda d: (d.report.virtual, d.serial in busy, not d.healthy))
-    until = farm.now() + timedelta(seconds=wish.seconds)
+    until = farm.now() + timedelta(seconds=reservation.seconds)
     lab.update_device(
-        db, farm.scope, chosen.serial, reserved_by=actor, reserved_until=until, note=wish.note
+        db,
+        farm.scope,
+        chosen.serial,
+        reserved_by=actor,
+        reserved_until=until,
+        note=reservation.note,
     )
     audit.record(db, farm.now(), actor, "reserve", chosen.serial, f"until {until:%F %R} UTC")
     return chosen.serial

@@ -128,7 +128,7 @@ _NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class Shortage:
     words: str
     """Completes "waiting for ..."."""
     reason: Reason
@@ -136,21 +136,21 @@ class Wait:
 
 def explain(
     demand: Demand, workers: Sequence[Worker], devices: Sequence[Device], idle: Collection[str] = ()
-) -> Wait:
+) -> Shortage:
     hosts = {worker.name for worker in workers if worker_fits(demand, worker)}
     if not hosts:
-        return Wait(f"{_worker(demand)}: {_no_worker(demand, workers)}", Reason.NO_WORKER)
+        return Shortage(f"{_worker(demand)}: {_no_worker(demand, workers)}", Reason.NO_WORKER)
     if not demand.device:
-        return Wait(f"a free slot on {_some(sorted(hosts))}", Reason.NO_WORKER)
+        return Shortage(f"a free slot on {_some(sorted(hosts))}", Reason.NO_WORKER)
     wanted = _device(demand)
     fitting = [device for device in devices if device_fits(demand, device)]
     if ready := sorted({d.worker for d in fitting if d.serial in idle} & hosts):
-        return Wait(f"a free slot on {_some(ready)}, where a device is idle", Reason.NO_WORKER)
+        return Shortage(f"a free slot on {_some(ready)}, where a device is idle", Reason.NO_WORKER)
     if not fitting:
-        return Wait(f"{wanted}: {_no_device(demand, devices)}", Reason.NO_DEVICE)
+        return Shortage(f"{wanted}: {_no_device(demand, devices)}", Reason.NO_DEVICE)
     fitting.sort(key=lambda device: not in_service(device))
     states = [f"{device.serial} is {_state(device, hosts)}" for device in fitting]
-    return Wait(f"{wanted}: {_some(states)}", Reason.NO_DEVICE)
+    return Shortage(f"{wanted}: {_some(states)}", Reason.NO_DEVICE)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -118,9 +118,9 @@ def review(farm: Farm, db: Db) -> None:
             # Going elsewhere was a preference, and there is nowhere else.
             queue.replace_demand(db, farm.scope, demand, plain)
             continue
-        wait = explain(plain, workers, devices)
+        shortage = explain(plain, workers, devices)
         for entry in overdue:
-            lifecycle.halt(db, entry.job_id, wait.reason, f"it needs {wait.words}")
+            lifecycle.halt(db, entry.job_id, shortage.reason, f"it needs {shortage.words}")
 
 
 def _past_queue_timeout(farm: Farm, db: Db, entries: Sequence[Entry]) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""Which duties a server has: its own, and those that keep repositories and forges in step.
+"""A farm's duties to its repositories: forges, schedules and alerts.
 
 Each repository is read and written on threads of its own, so a slow forge holds up no other.
 """
@@ -13,12 +13,19 @@ from rigci.orchestrator.config.server import from_environment
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.forges.connect import connect, serves_git
 from rigci.orchestrator.forges.protocol import WritableForge
+from rigci.orchestrator.publish import alerts
 from rigci.orchestrator.publish.follow import move_green_branch, publish, require_green_flows
 from rigci.orchestrator.pulls.outbox import Allowance, Sender
+from rigci.orchestrator.runs.cron import Cron
 from rigci.orchestrator.store import outbox, pulls
 from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
 from rigci.orchestrator.store.pulls import PULL_CHANGED
 from rigci.orchestrator.triggers.poll import Watcher, poll_interval
+
+
+def repository_duties(farm: Farm) -> list[Duty]:
+    schedules = [Cron(farm, repo).duty() for repo in farm.config.repos]
+    return [*forge_duties(farm), *schedules, alerts.duty(farm), *alerts.chat_duties(farm)]
 
 
 def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty]:

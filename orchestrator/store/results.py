@@ -76,10 +76,10 @@ def executed_tests(db: Db, attempt_ids: Collection[int]) -> set[str]:
     return set(db.scalars(select(results.c.test).where(*ran).distinct()))
 
 
-def add_artifacts(db: Db, attempt_id: int, files: Sequence[Artifact], held: int = 0) -> None:
+def add_artifacts(db: Db, attempt_id: int, files: Sequence[Artifact], first: int = 0) -> None:
     rows = [
         {"attempt_id": attempt_id, "position": position, **vars(file)}
-        for position, file in enumerate(files, held)
+        for position, file in enumerate(files, first)
     ]
     db.execute(artifacts.insert(), rows)
 

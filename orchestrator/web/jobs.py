@@ -28,7 +28,7 @@ _FILES = 8
 _TESTS = 200
 
 Offset = Annotated[int, Query(ge=0, lt=2**53)]
-Words = Annotated[str, Query(max_length=500)]
+SearchText = Annotated[str, Query(max_length=500)]
 
 
 @router.get("/jobs/{job_id}")
@@ -39,7 +39,7 @@ def show_job(
     at: Number = None,
     line: Number = None,
     test: str = "",
-    q: Words = "",
+    q: SearchText = "",
     start: Offset = 0,
 ) -> Response:
     with visit.farm.read() as db:
@@ -127,7 +127,7 @@ def get_lines(
 def get_matches(
     visit: TheVisit,
     attempt_id: RowId,
-    q: Annotated[Words, Query(min_length=1)],
+    q: Annotated[SearchText, Query(min_length=1)],
     start: Offset = 0,
 ) -> Response:
     attempt, log = _readable(visit, attempt_id), visit.farm.log(attempt_id)
@@ -152,7 +152,7 @@ def get_summary(visit: TheVisit, attempt_id: RowId) -> Response:
 def list_tests(
     visit: TheVisit,
     job_id: RowId,
-    q: Words = "",
+    q: SearchText = "",
     status: CaseStatus | Literal[""] = "",
     skip: Skip = 0,
 ) -> Response:
