@@ -32,7 +32,7 @@ from rigci.orchestrator.files.blobs import Blobs
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.files.uploads import make_durable
-from rigci.orchestrator.operations.duties import deleting_lock
+from rigci.orchestrator.operations.retention import deleting_lock
 from rigci.orchestrator.store import dump
 from rigci.orchestrator.store.database import Database, Db
 

@@ -7,23 +7,65 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
-from rigci.flows.aging import Ages, Cutoff
+from rigci.flows.aging import READING_SECONDS, Ages, Cutoff, read_clock
 from rigci.flows.git import GitError
-from rigci.orchestrator.config.server import DAY
-from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.config.server import DAY, ServerConfig
+from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.operations.duties import ages_of
 from rigci.orchestrator.store import attempts, duties, expiry, outbox, pulls, rollups
 
 logger = logging.getLogger(__name__)
 
 _ANCHOR = "refs/rigci/kept"
+_HOUR = 3600
+
+
+def duty(farm: Farm, *, lasting: bool) -> Duty:
+    """Without `lasting` the process is one command, which must not wait for the work."""
+    work = partial(_step, farm, lasting=lasting)
+    return Duty(name="retention", step=work, every=READING_SECONDS)
+
+
+def ages_of(farm: Farm) -> Ages:
+    def last_use() -> float | None:
+        with farm.read() as db:
+            return expiry.last_use(db)
+
+    return read_clock(farm.config.data, farm.now().timestamp(), last_use)
+
+
+def deleting_lock(config: ServerConfig) -> BaseFileLock:
+    """Held by retention, and by a backup so that nothing vanishes under it."""
+    return FileLock(config.data / "retention.lock")
+
+
+def _step(farm: Farm, *, lasting: bool) -> None:
+    ages_of(farm)
+    try:
+        held = deleting_lock(farm.config).acquire(blocking=False)
+    except Timeout:
+        return
+    with held:
+        if _is_due(farm, "swept", _HOUR):
+            sweep(farm, seconds=_HOUR / 2 if lasting else 0.3)
+        if lasting and _is_due(farm, "packed", DAY):
+            pack_mirrors(farm)
+
+
+def _is_due(farm: Farm, name: str, interval: float) -> bool:
+    """By the age of a file, which outlasts restarts. A new data folder has nothing to delete."""
+    stamp = farm.config.data / f"last-{name}"
+    due = stamp.exists() and abs(time.time() - stamp.stat().st_mtime) >= interval
+    if due or not stamp.exists():
+        stamp.touch()
+    return due
 
 
 def pack_mirrors(farm: Farm) -> None:

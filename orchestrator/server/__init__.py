@@ -14,7 +14,7 @@ from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.lab.dispatch import Dispatcher
 from rigci.orchestrator.lab.secrets import warn_of_unset_secrets
 from rigci.orchestrator.model.records import FARM, Caller, Role
-from rigci.orchestrator.operations import duties as retention
+from rigci.orchestrator.operations import retention
 from rigci.orchestrator.runs.scheduler import Scheduler
 from rigci.orchestrator.server import loops
 from rigci.orchestrator.server.listener import HttpListener, bind
@@ -67,7 +67,7 @@ class Server:
         duties = [
             *Scheduler(farm, self._dispatcher.send, judge.judge).duties(),
             *judge.duties(farm),
-            *retention.duties(farm, lasting=lasting),
+            retention.duty(farm, lasting=lasting),
         ]
         if farm.mode.follows_forges:
             from rigci.orchestrator.server.duties import repository_duties

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from rigci.flows.errors import NotFoundError
 from rigci.orchestrator.config.server import DAY
 from rigci.orchestrator.files.blobs import Upload
-from rigci.orchestrator.operations import duties, retention
+from rigci.orchestrator.operations import retention
 from rigci.orchestrator.operations.retention import pack_mirrors
 from rigci.orchestrator.store import alerts, expiry
 from rigci.orchestrator.store.tables.history import series
@@ -209,11 +209,11 @@ def test_the_duty_sweeps_once_an_hour_and_not_during_a_backup(project, rig):
     project.commit(GOOD, HOST)
     project.run()
     rig.live_through(400)
-    (duty,) = duties.duties(rig.farm, lasting=True)
+    duty = retention.duty(rig.farm, lasting=True)
     duty.step()
     duty.step()
     age(rig.config.data / "last-swept", 1)
-    with duties.deleting_lock(rig.config):
+    with retention.deleting_lock(rig.config):
         duty.step()
     assert count(rig, runs) == 1
     duty.step()
@@ -225,7 +225,7 @@ def test_a_wrong_clock_costs_nothing_and_holds_up_nothing(any_project, any_rig, 
     rig = any_rig
 
     def run():
-        duties.ages_of(rig.farm)
+        retention.ages_of(rig.farm)
         any_project.commit(GOOD, BUILT)
         file = build(rig, str(rig.time).encode())
         any_project.play()
