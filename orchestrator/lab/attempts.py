@@ -1,8 +1,6 @@
 """A worker claims an attempt, is told what to run, and reports what happened."""
 
 import logging
-import os
-from collections.abc import Iterable
 
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
@@ -15,8 +13,8 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.edits import edited_words
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import leases
-from rigci.orchestrator.lab.secrets import granted_secrets, is_granted
-from rigci.orchestrator.model.records import Attempt, Origin, Phase, Purpose, Run
+from rigci.orchestrator.lab.secrets import granted_secrets
+from rigci.orchestrator.model.records import Attempt, Phase, Purpose, Run
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
 
@@ -87,26 +85,6 @@ def _edited(farm: Farm, run: Run, spec: JobSpec) -> tuple[str, ...]:
     if run.base and spec.job.runs_tests and spec.selection == Selection():
         return edited_words(farm.mirror(run.repo), run.base, run.commit)
     return ()
-
-
-def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:
-    """Why a job cannot have a secret that it names. One that is withheld on purpose is no cause."""
-    repo = farm.config.repos.get(origin.repo)
-    trusted = origin.secrets and not origin.fork
-    for job, name in ((spec.job.name, name) for spec in specs for name in spec.job.secrets):
-        secret = repo.secrets.get(name) if repo else None
-        asks = f"job {job} needs the secret {name}"
-        if not farm.mode.grants_secrets:
-            if trusted and not os.environ.get(name):
-                return f"{asks}; a local run takes it from the variable {name}, so set that"
-        elif secret is None:
-            return (
-                f"{asks}, which {origin.repo} does not have; correct the name, "
-                f"or add it to `repos.{origin.repo}.secrets` in the server's config"
-            )
-        elif trusted and is_granted(secret, origin) and not os.environ.get(secret.value_env):
-            return f"{asks}, but the server's variable {secret.value_env} is not set"
-    return ""
 
 
 MOST_TRIES = 5_000_000

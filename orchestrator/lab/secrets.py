@@ -2,8 +2,10 @@
 
 import logging
 import os
+from collections.abc import Iterable
 
 from rigci.flows.patterns import matches
+from rigci.flows.wire.spec import JobSpec
 from rigci.orchestrator.config.server import SecretConfig
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Job, Origin, Run
@@ -22,6 +24,26 @@ def granted_secrets(farm: Farm, run: Run, job: Job) -> dict[str, str]:
         and is_granted(secret, run)
         and (value := os.environ.get(secret.value_env))
     }
+
+
+def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:
+    """Why a job cannot have a secret that it names. One that is withheld on purpose is no cause."""
+    repo = farm.config.repos.get(origin.repo)
+    trusted = origin.secrets and not origin.fork
+    for job, name in ((spec.job.name, name) for spec in specs for name in spec.job.secrets):
+        secret = repo.secrets.get(name) if repo else None
+        asks = f"job {job} needs the secret {name}"
+        if not farm.mode.grants_secrets:
+            if trusted and not os.environ.get(name):
+                return f"{asks}; a local run takes it from the variable {name}, so set that"
+        elif secret is None:
+            return (
+                f"{asks}, which {origin.repo} does not have; correct the name, "
+                f"or add it to `repos.{origin.repo}.secrets` in the server's config"
+            )
+        elif trusted and is_granted(secret, origin) and not os.environ.get(secret.value_env):
+            return f"{asks}, but the server's variable {secret.value_env} is not set"
+    return ""
 
 
 def warn_of_unset_secrets(farm: Farm) -> None:

@@ -9,7 +9,7 @@ from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.lab.attempts import missing_secret
+from rigci.orchestrator.lab.secrets import missing_secret
 from rigci.orchestrator.model.records import Job, Origin, Purpose, Run
 from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target
 from rigci.orchestrator.store import jobs, pulls, runs
