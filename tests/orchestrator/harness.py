@@ -21,7 +21,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.lab.attempts import claim, finish
-from rigci.orchestrator.operations.duties import ages_of
+from rigci.orchestrator.operations.retention import ages_of
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.runs.scheduler import Scheduler
