@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from functools import cache
 from pathlib import Path
 
@@ -49,30 +48,31 @@ def blocks(page, *languages):
 def test_the_tutorial_does_what_it_says(tmp_path, monkeypatch, capsys):
     """Files are saved and commands run in order. A sample of output shows a run's verdicts."""
     monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    rigci, note = runner(capsys), tmp_path / "folder"
-    folder, seen = tmp_path, []
+    monkeypatch.chdir(tmp_path)
+    rigci, seen = runner(capsys), []
     for section in re.split(r"^## ", read("tutorial.md"), flags=re.M):
         status = re.search(r"The exit status is (\d)", section)
         fences = r"(?:Save this as\s`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```"
         for name, language, text in re.findall(fences, section, re.M | re.S):
             if name:
-                (folder / name).write_text(text)
+                Path(name).write_text(text)
             elif language == "sh":
-                script = f"trap 'pwd > {shlex.quote(str(note))}' EXIT\n{text}"
-                done = subprocess.run(
-                    ["sh", "-ec", script], cwd=folder, capture_output=True, text=True
-                )
-                assert done.returncode == int(status[1] if status else 0), done.stdout + done.stderr
-                folder = Path(note.read_text().strip())
+                for program, *arguments in map(shlex.split, text.splitlines()):
+                    if program == "rigci":
+                        done = rigci(*arguments)
+                        assert done.status == int(status[1] if status else 0), done
+                    elif program == "cd":
+                        monkeypatch.chdir(*arguments)
+                    else:
+                        subprocess.run([program, *arguments], check=True)
             else:
                 assert language == "text"
                 shown = dict(re.findall(r"^. (\S+) in test\n  ([a-z-]+),", text, re.M))
                 run = rigci("show", rigci("runs", "--json").json[0]["id"], "--json").json
                 found = [failure for job in run["jobs"] for failure in job["failures"]]
                 assert {failure["test"]: failure["verdict"] for failure in found} == shown
-                assert all(verdict in done.stdout for verdict in shown.values())
-                seen.append((done.returncode, sorted(shown.values())))
+                assert all(verdict in done.out for verdict in shown.values())
+                seen.append((done.status, sorted(shown.values())))
     assert seen == [(0, []), (0, []), (1, ["broken-trunk", "new"]), (0, ["broken-trunk"])]
 
 
