@@ -5,16 +5,25 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # QNN=1 adds Qualcomm's HTP simulator, whose proprietary licence is accepted by use.
 QNN_EXTRA := $(if $(filter 1,$(QNN)),qnn,demo)
 
+# The fast tests that need no server.
+QUICK := tests/flows \
+	$(addprefix tests/orchestrator/,config lab reports runs triage/rules) \
+	$(addprefix tests/workers/,job process results test_config.py workspace/test_globs.py)
+
 # Tests start many processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: docs demo test lint tools bench clean
+.PHONY: docs demo quick test lint tools bench clean
 
 demo: $(VENV)/run-$(QNN_EXTRA)
 	$(BIN)/rigci demo $(if $(filter 1,$(QNN)),--qnn)
 
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -k 'not postgres' $(QUICK) $(ARGS)
+
+# xdist would start with the files that have most tests, and leave the slow, short ones for last.
 test: tools lint
-	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
+	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/dev-$(QNN_EXTRA)
 	$(BIN)/ruff check .
