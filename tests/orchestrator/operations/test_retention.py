@@ -147,7 +147,8 @@ def test_the_runs_of_an_open_pull_request_stay(project, rig):
     row = {"repo": "project", "number": 1, "queue": "", "head": head, "state": "{}"}
     with rig.farm.write() as db:
         db.execute(pull_rows.insert().values(open=True, looked=rig.time, **row))
-    assert sweep_after(rig, 400)["runs"] == 0
+    assert len(project.hidden_runs()) == 1
+    assert (sweep_after(rig, 400)["runs"], project.hidden_runs()) == (1, [])
     with rig.farm.write() as db:
         db.execute(pull_rows.update().values(open=False))
     assert sweep_after(rig, 0)["runs"] == 1
