@@ -83,6 +83,7 @@ class Session:
             test.duration = (test.duration or 0) + seconds
 
     def begin_report(self, title: str) -> None:
+        title = title.removeprefix("[doctest] ")
         parts = _PARAMETRISED.match(title) or _REPORT_TITLE.match(title)
         assert parts
         reports = self._reports[parts[2]]
