@@ -12,7 +12,7 @@ GAP = "[... cut ...]"
 
 PYTEST_ERROR = re.compile(r"E(?: {3}|$)")
 _PYTEST_PLACE = re.compile(r"[^\s>][^:]{0,500}(?::\\[^:]{1,500})?:\d+(?::$|: (in )?\S*$|$)")
-DEFINITION = re.compile(r" +(?:async )?def \w")
+_DEFINITION = re.compile(r" +(?:async )?def \w")
 _FRAME = re.compile(r'  File ".*", line \d+(?:, in |$)')
 LIBRARY = re.compile(r'(?i)[/\\](?:site-packages|dist-packages|lib[/\\](?:python|unittest))|"<')
 _TRACEBACK_END = re.compile(r"Traceback \(|During handling |The above exception |[-=]{20}|E   ")
@@ -20,7 +20,7 @@ GTEST_PLACE = re.compile(
     r"(?::\d+|^unknown file): Failure$|\(\d+\): error: |^\S+\.(?:c|h)\w{0,2}:\d+$"
 )
 _GTEST_DETAIL = re.compile(r"\s|Expected|Value of|Actual|Failed|The difference|\S.* evaluates to ")
-GTEST_MARK = re.compile(r"\[[ =-][ A-Z=-]{8}[ =-]\] ")
+_GTEST_MARK = re.compile(r"\[[ =-][ A-Z=-]{8}[ =-]\] ")
 COMPLAINT = re.compile(
     r"Assertion .{0,500} failed|Check failed: |(?:ERROR|SUMMARY): \w+Sanitizer|: (?:\w+ )?error: "
     r"|:\d+: FAILED:| panicked at |^ +what\(\): |^\[  FAILED  \] .* ms\)$"
@@ -83,13 +83,6 @@ def excerpt(message: str, limit: int) -> tuple[list[str], int]:
             depths[index] = min(depths.get(index, _BACKGROUND), step + 1)
     kept = sorted(sorted(depths, key=depths.__getitem__)[:limit])
     return list(_with_gaps(lines, kept, "…")), len(lines) - len(kept)
-
-
-def cause(message: str) -> tuple[str, ...]:
-    """What the messages of failures with one cause have in common, whichever test met it."""
-    lines = _filled(message)
-    own = [lines[index] for passage in _passages(lines, sure=True) for index in passage.own]
-    return (*own, lines[-1]) if own else tuple(lines)
 
 
 def place_of(message: str) -> str:
@@ -171,7 +164,7 @@ def _candidates(lines: Sequence[str], sure: bool) -> Iterator[_Passage]:
             yield passage
     for at, line in enumerate(() if sure else lines):
         if COMPLAINT.search(line):
-            following = takewhile(lambda n: not GTEST_MARK.match(lines[n]), _after(lines, at))
+            following = takewhile(lambda n: not _GTEST_MARK.match(lines[n]), _after(lines, at))
             yield _Passage({n: n - at for n in (at, *islice(following, 3))})
 
 
@@ -189,7 +182,7 @@ def _gtest(lines: Sequence[str], at: int) -> _Passage:
     own, strange = {at: 0}, 0
     for index in _after(lines, at):
         line = lines[index]
-        if GTEST_MARK.match(line) or GTEST_PLACE.search(line) or line == GAP:
+        if _GTEST_MARK.match(line) or GTEST_PLACE.search(line) or line == GAP:
             break
         strange += not _GTEST_DETAIL.match(line)
         own[index] = max(index - at - 5, 0) if strange < 2 else _BACKGROUND + index - at
@@ -243,7 +236,7 @@ def _pytest_frames(lines: Sequence[str], start: int, end: int) -> Iterator[dict[
             if _is_code(line) and statement < _REACH:
                 frame[index] = statement - 1
                 statement += 1
-        elif definition is None and DEFINITION.match(line):
+        elif definition is None and _DEFINITION.match(line):
             definition = index
     if frame:
         yield frame

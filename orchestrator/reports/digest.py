@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from rigci.flows.excerpts import cause
+from rigci.flows.excerpts import place_of
 from rigci.flows.wire.cases import Counts
 from rigci.flows.wire.report import Failure, JobReport, MetricChange, RunReport
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
+from rigci.orchestrator.triage.rules.causes import symptom
 
 Found = tuple[RunReport, JobReport, Failure]
 _MOST_COMPARED = 200
@@ -154,8 +155,11 @@ def echoes(found: Iterable[Found]) -> Iterator[str]:
 
 
 def cause_of(failure: Failure) -> tuple[str, ...]:
+    """Equal for failures that are shown once, so their values and their line must be equal too."""
     text = explanation(failure)
-    return cause(text) if failure.test else tuple(text.splitlines())
+    if failure.test and "\n" in text:
+        return symptom(text, with_values=True), place_of(text)
+    return tuple(text.splitlines())
 
 
 def metric_change(metric: MetricChange) -> str:

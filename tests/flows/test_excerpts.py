@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rigci.flows.excerpts import cause, excerpt, shorten
+from rigci.flows.excerpts import excerpt, shorten
 from rigci.workers.results.report import Message
 
 NOISE = [f"noise {number}" for number in range(40_000)]
@@ -48,11 +48,6 @@ def test_a_huge_value_leaves_room_for_the_place():
 
 def test_an_unknown_message_shows_both_ends():
     assert excerpt("\n".join(NOISE[:50]), 4) == ([*NOISE[:2], "…", *NOISE[48:50]], 46)
-
-
-def test_a_logged_exception_does_not_make_two_failures_one():
-    logged = "\n".join([*TELLING["traceback"], *NOISE[:30]])
-    assert cause(f"{logged}\nSegmentation fault") != cause(f"{logged}\nwrong sum")
 
 
 def test_any_mixture_is_cut_to_the_limit():
