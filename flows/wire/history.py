@@ -1,4 +1,4 @@
-"""What the API serves about tests over time, bisections and green commits."""
+"""What the API serves about tests over time, bisections, levels and green commits."""
 
 from datetime import datetime
 
@@ -114,6 +114,39 @@ class BisectionReport(Record):
     marks: dict[str, str]
     """`good`, `bad` or `skip`, for each commit looked at."""
     message: str
+    metric: str | None = None
+    before: float | None = None
+    after: float | None = None
+    """The metric's figures on the culprit's parent and on the culprit."""
+
+
+class BisectionRequest(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    metric: str | None = Field(default=None, min_length=1)
+
+
+class AcceptRequest(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    metrics: tuple[str, ...] = ()
+    """By default, all that the run's jobs declare."""
+
+
+class AcceptedMetric(Record):
+    job: str
+    name: str
+    value: float
+    base: float | None
+    """What the run compared it with."""
+
+
+class Acceptance(Record):
+    run: int
+    commit: str
+    metrics: tuple[AcceptedMetric, ...]
+    rerun: int | None
+    """The run that repeats the jobs which the old level made fail."""
 
 
 class Green(Record):

@@ -40,6 +40,11 @@ class MetricChange(Record):
     base: float | None = None
     better: str | None = None
     regressed: bool = False
+    against: str | None = None
+    """The commit that `base` is of: the merge base, or the default branch's accepted level."""
+    rounds: int = 0
+    """How often both were measured in turn. The figures are then those of these rounds."""
+    note: str = ""
 
 
 class GroupCounts(Record):

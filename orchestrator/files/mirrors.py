@@ -47,6 +47,7 @@ class Mirror:
         # What a commit holds never changes.
         self.commit = lru_cache(maxsize=1024)(self._commit)
         self.flows = lru_cache(maxsize=64)(self._flows)
+        self.precedes = lru_cache(maxsize=1024)(self._precedes)
         if not path.exists():
             self._create()
 
@@ -164,6 +165,9 @@ class Mirror:
             return self.git("merge-base", one, other)
         except GitError:
             return None
+
+    def _precedes(self, one: str, other: str) -> bool:
+        return one != other and self.merge_base(one, other) == one
 
     def shallow(self) -> list[str]:
         """The commits at which a shallow clone's history stops."""

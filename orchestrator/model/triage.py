@@ -1,4 +1,4 @@
-"""What triage stores: experiments, a test's history and a bisection's marks."""
+"""What triage stores: experiments, a test's history, a bisection's marks and metrics' levels."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -65,6 +65,8 @@ class Experiment:
     avoid: tuple[str, ...] = ()
     back: int = 0
     """Run it this many commits before the base."""
+    commit: str | None = None
+    """Run it on this earlier commit of the run's own branch, in place of the base."""
     age: float = 0
     """A run that someone else asked for serves, if it began at most so many seconds earlier."""
     subjects: frozenset[tuple[int, str, str]] = frozenset()
@@ -103,3 +105,63 @@ class Mark(StrEnum):
     BAD = "bad"
     SKIP = "skip"
     """It does not build, or could not be run."""
+
+
+class Sample(NamedTuple):
+    """One run of a bisection by a metric."""
+
+    device: str | None
+    figure: float | None
+    complete: bool
+
+
+class Noise(NamedTuple):
+    """How much two runs of a metric differ by chance, as a fraction of its figure."""
+
+    variance: float = 0
+    rounds: int = 0
+    """The degrees of freedom behind it."""
+
+
+class Gauge(NamedTuple):
+    """A metric's figures on one device."""
+
+    level: float
+    """Of the level's commit, when it was last measured."""
+    usual: float
+    """An average of the latest runs that passed."""
+    first: float
+    """Of the level's commit, before the device last changed its speed."""
+
+
+class Cause(StrEnum):
+    """Why a commit became a metric's level."""
+
+    FIRST = "first"
+    GAIN = "gain"
+    ACCEPTED = "accepted"
+    WAIVED = "waived"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss:
+    """The default branch fell short of a level."""
+
+    commit: str
+    run_id: int
+    """The run that first confirmed it."""
+    job_id: int
+    """The job that last did."""
+    until: str | None = None
+    """The commit on which it had recovered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """A loss that a maintainer has waived on a pull request."""
+
+    metric: str
+    pull: int
+    actor: str
+    value: float
+    base: float

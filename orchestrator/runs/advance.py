@@ -21,7 +21,7 @@ from rigci.orchestrator.model.records import (
     Stage,
 )
 from rigci.orchestrator.model.triage import Hardware
-from rigci.orchestrator.store import attempts, jobs, lab, queue, results, rollups, runs
+from rigci.orchestrator.store import attempts, jobs, lab, levels, queue, results, rollups, runs
 from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, Db, signal
 
 
@@ -56,6 +56,11 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
         return False
     if job.spec.job.metrics and run.base not in (None, theirs.base, theirs.commit):
         return False
+    if job.spec.job.metrics and not run.base:
+        # Only the branch's own runs were held to its level, and only to that of their time.
+        compared = theirs.branch == run.branch and not (theirs.base or theirs.replay)
+        if not compared or earlier.id < levels.last_change(db, job.spec):
+            return False
     of_the_target = theirs.branch == run.base_branch and not theirs.snapshot
     if job.spec.job.runs_tests and run.base and not (theirs.base or of_the_target):
         return False  # Nothing has checked that it lost no tests.

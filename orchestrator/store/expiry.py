@@ -13,7 +13,7 @@ from rigci.flows.aging import Cutoff
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Attempt, Purpose
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.tables.history import bisections, experiments
+from rigci.orchestrator.store.tables.history import bisections, experiments, levels
 from rigci.orchestrator.store.tables.pulls import pulls
 from rigci.orchestrator.store.tables.runs import attempts, jobs, results, runs
 from rigci.orchestrator.store.tables.service import notices
@@ -111,10 +111,12 @@ def oldest_active_run(db: Db) -> datetime | None:
 
 
 def needed_commits(db: Db, repo: str) -> set[str]:
-    """Those that a run or an open pull request names."""
+    """Those that a run, an open pull request or a metric's level names."""
     named = select(*runs.c["commit", "base", "target"]).where(runs.c.repo == repo).distinct()
     heads = select(pulls.c.head).where(pulls.c.repo == repo, pulls.c.open)
-    return {commit for row in db.execute(named) for commit in row if commit} | {*db.scalars(heads)}
+    held_to = select(levels.c.commit).where(levels.c.repo == repo)
+    of_runs = {commit for row in db.execute(named) for commit in row if commit}
+    return of_runs | {*db.scalars(heads), *db.scalars(held_to)}
 
 
 def forget_notices(db: Db, before: datetime) -> None:

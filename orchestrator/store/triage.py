@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, exists, or_, select, text
 
 from rigci.orchestrator.model.records import Purpose, Run, Stage
-from rigci.orchestrator.model.triage import Experiment, Mark, Unavailable
+from rigci.orchestrator.model.triage import Experiment, Mark, Sample, Unavailable
 from rigci.orchestrator.store import runs as run_queries
 from rigci.orchestrator.store.database import Db, signal
 from rigci.orchestrator.store.tables.history import bisections, experiments, inquiries
@@ -72,6 +72,12 @@ class Bisection:
     candidates: tuple[str, ...] = ()
     title: str = ""
     message: str = ""
+    metric: str | None = None
+    samples: tuple[Sample, ...] = ()
+    """The runs so far for the commit that is being marked."""
+    before: float | None = None
+    after: float | None = None
+    """The figures of the culprit's parent and of the culprit."""
 
 
 def open_inquiry(db: Db, job_id: int, scope: str) -> None:

@@ -1,25 +1,34 @@
-"""Finding the first commit on which a run's failure shows, by hidden runs of the failing tests."""
+"""Finding the first commit on which a run's failure shows, by hidden runs of its job."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from rigci.flows.errors import ConflictError, NotFoundError
 from rigci.flows.wire.history import BisectionReport
+from rigci.flows.wire.report import Failure
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Job, Priority, Purpose, Run
 from rigci.orchestrator.model.triage import ANY_AGE, Experiment, Mark, Question, Side, Unavailable
 from rigci.orchestrator.runs.plan import Draft
-from rigci.orchestrator.store import jobs, results, rollups, runs, triage
+from rigci.orchestrator.store import jobs, levels, results, rollups, runs, triage
 from rigci.orchestrator.store.database import DatabaseError, Db, signal
 from rigci.orchestrator.store.triage import TRIAGE, Bisection
 from rigci.orchestrator.triage import experiments
-from rigci.orchestrator.triage.experiments import draft_counterpart, hidden_origin, stored_readings
+from rigci.orchestrator.triage.experiments import (
+    Probe,
+    draft_counterpart,
+    hidden_origin,
+    stored_readings,
+)
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.bisect import Found, mark_step, mark_tests, next_step
 from rigci.orchestrator.triage.rules.causes import symptom
 from rigci.orchestrator.triage.rules.holders import is_selectable, with_holders
+from rigci.orchestrator.triage.slowdown import Slowdown
 
 DEPTH = 5000
 """How many commits back it looks."""
@@ -28,65 +37,61 @@ PROBES = 60
 """Far more than halving needs; it bounds the walk through a long stretch that does not build."""
 
 
+class Marker(Protocol):
+    """How commits are marked. A ConflictError from it ends the bisection, with its words."""
+
+    def note(self, state: Bisection, commit: str, reading: Reading | None) -> Bisection:
+        """Take in a probe that has ended. It has no reading if it could not be run."""
+
+    def lead(self, commits: Sequence[str]) -> str | None:
+        """Which of the earlier commits is probably good, and so worth marking first."""
+
+    def mark(self, state: Bisection, commit: str) -> Mark | Probe:
+        """It is asked again after each probe. `state.samples` is emptied once it has a mark."""
+
+    def confirm(self, state: Bisection, culprit: str, parent: str) -> Bisection | Probe:
+        """The state with all that is to be said of the culprit."""
+
+
 class Prober:
     def __init__(self, farm: Farm, db: Db, state: Bisection) -> None:
         self._farm, self._db, self._state = farm, db, state
-        self._run = runs.get(db, state.run_id)
-        self._head = Reading(db, jobs.get(db, state.job_id))
-        self._suspects = [s for s in self._head.suspects() if s.case.id in state.tests]
-        self._broken = next((step for step in self._head.steps if step.broke), None)
-        self._mirror = farm.mirror(self._run.repo)
+        self._run = run = runs.get(db, state.run_id)
+        self._head = head = Reading(db, jobs.get(db, state.job_id))
+        self._mirror = farm.mirror(run.repo)
+        self._marker: Marker = (
+            Slowdown(farm, db, run, head, state.metric, self._draft)
+            if state.metric
+            else Breakage(farm, db, run, head, state.tests, self._draft)
+        )
 
-    def next_probe(self) -> tuple[Bisection, Draft | None]:
-        """The new state, and the commit's job to run unless that state is final."""
+    def next_probe(self) -> tuple[Bisection, Probe | None]:
+        """The new state, and what to run unless that state is final."""
         state, top = self._after_probe(), self._run.commit
         commits = self._mirror.git("rev-list", "--first-parent", f"-n{DEPTH}", top).split()
-        if not state.marks:
-            # The failure must show again in the form in which other commits will be asked.
-            draft = self._draft(top)
-            if isinstance(draft, Draft):
-                return state, draft
-            return _ended(state, draft.why), None
-        if state.marks[top] is not Mark.BAD:
-            again = "passed" if state.marks[top] is Mark.GOOD else "could not be run"
-            return _ended(state, f"on {top[:7]} itself the job {again} this time"), None
-        marks = dict(state.marks)
-        if len(marks) == 1:
-            marks |= self._known_good(commits[1:])
-        while not isinstance(step := next_step(commits, marks), Found):
-            if len(marks) >= PROBES:
-                return _ended(replace(state, marks=marks), f"gave up after {PROBES} commits"), None
-            draft = self._draft(step)
-            if isinstance(draft, Unavailable):
-                marks[step] = Mark.GOOD if draft.absent else Mark.SKIP
-            elif mark := self._stored_mark(draft):
-                marks[step] = mark
-            else:
-                return replace(state, marks=marks), draft
-        return self._conclusion(replace(state, marks=marks), step, commits), None
+        try:
+            while not isinstance(step := self._next_step(state, commits), Found):
+                if isinstance(draft := self._draft(step), Draft):
+                    mark = self._marker.mark(state, step)
+                elif step == top:
+                    raise ConflictError(draft.why)
+                else:
+                    mark = Mark.GOOD if draft.absent else Mark.SKIP
+                if isinstance(mark, Probe):
+                    return state, mark
+                state = replace(state, marks=state.marks | {step: mark}, samples=())
+            return self._conclusion(state, step, commits)
+        except ConflictError as error:
+            return _ended(state, str(error)), None
 
-    def launch(self, db: Db, state: Bisection, draft: Draft) -> Bisection:
-        builds = experiments.builds_for(self._farm, db, draft)
+    def launch(self, db: Db, state: Bisection, probe: Probe) -> Bisection:
+        builds = experiments.builds_for(self._farm, db, probe.draft)
         if builds is None:
             return state
-        tests = set(state.tests)
-        for suspect in self._suspects if state.in_company else ():
-            tests.update(suspect.lineup.tests[: suspect.position])
-        steps = {suspect.step for suspect in self._suspects}
-        probe = Experiment(
-            question=Question.BISECTION,
-            side=Side.BASE,
-            selection=Selection(
-                tests=tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
-            ),
-            steps=frozenset(steps or ([self._broken.name] if self._broken else [])),
-            age=ANY_AGE,
-            subjects=frozenset(suspect.key for suspect in self._suspects),
-        )
-        draft = experiments.shaped(draft, probe, self._head)
+        draft = experiments.shaped(probe.draft, probe.experiment, self._head)
         return replace(
             state,
-            probe=experiments.start(self._farm, db, draft, probe, self._head, builds),
+            probe=experiments.start(self._farm, db, draft, probe.experiment, self._head, builds),
             deadline=self._farm.now() + experiments.patience(draft),
             message=f"trying {draft.origin.commit[:7]}",
         )
@@ -98,19 +103,111 @@ class Prober:
         probe = runs.get(self._db, self._state.probe)
         outcome = experiments.outcome(self._db, probe) if probe.finished else None
         if not isinstance(outcome, Reading):
-            return replace(state, marks=state.marks | {probe.commit: Mark.SKIP})
+            return self._marker.note(state, probe.commit, None)
         if results.withdrawn(self._db).taint(outcome.final):
             return state
-        mark = self._mark(outcome, in_company=state.in_company)
+        return self._marker.note(state, probe.commit, outcome)
+
+    def _next_step(self, state: Bisection, commits: list[str]) -> str | Found:
+        marks, top = state.marks, commits[0]
+        if not marks:
+            return top
+        if marks[top] is not Mark.BAD:
+            again = "passed" if marks[top] is Mark.GOOD else "could not be run"
+            raise ConflictError(f"on {top[:7]} itself the job {again} this time")
+        if len(marks) == 1 and (lead := self._marker.lead(commits[1:])):
+            return lead
+        step = next_step(commits, marks)
+        if len(marks) >= PROBES and not isinstance(step, Found):
+            raise ConflictError(f"gave up after {PROBES} commits")
+        return step
+
+    def _draft(self, commit: str) -> Draft | Unavailable:
+        origin = replace(hidden_origin(self._run), commit=commit, priority=Priority.BISECTION)
+        return draft_counterpart(self._farm, origin, self._run, self._head.job)
+
+    def _conclusion(
+        self, state: Bisection, found: Found, commits: list[str]
+    ) -> tuple[Bisection, Probe | None]:
+        if not found.candidates:
+            shallow = commits[-1] in self._mirror.shallow()
+            why = "; the clone is shallow, so fetch more with `git fetch --unshallow`" * shallow
+            raise ConflictError(f"it passes on no commit back to {commits[-1][:7]}{why}")
+        if len(found.candidates) > 1:
+            names = ", ".join(commit[:7] for commit in found.candidates)
+            message = f"it is one of {names}: all but the first could not be tested"
+            return _ended(replace(state, candidates=found.candidates), message), None
+        culprit = found.candidates[0]
+        confirmed = self._marker.confirm(state, culprit, commits[commits.index(culprit) + 1])
+        if isinstance(confirmed, Probe):
+            return state, confirmed
+        title = self._mirror.commit(culprit).title
+        if self._run.snapshot and culprit == self._run.commit:
+            title = "the uncommitted changes in the working tree"
+        named = replace(confirmed, candidates=found.candidates, title=title)
+        return _ended(named, f"{culprit[:7]} is the first bad commit"), None
+
+
+class Breakage:
+    """A `Marker` for tests or a step that fail every time, so that one run marks a commit."""
+
+    def __init__(
+        self,
+        farm: Farm,
+        db: Db,
+        run: Run,
+        head: Reading,
+        tests: tuple[str, ...],
+        draft: Callable[[str], Draft | Unavailable],
+    ) -> None:
+        self._farm, self._db, self._run, self._head = farm, db, run, head
+        self._tests, self._draft = tests, draft
+        self._suspects = [s for s in head.suspects() if s.case.id in tests]
+        self._broken = next((step for step in head.steps if step.broke), None)
+
+    def note(self, state: Bisection, commit: str, reading: Reading | None) -> Bisection:
+        if reading is None:
+            return replace(state, marks=state.marks | {commit: Mark.SKIP})
         has_company = any(suspect.position for suspect in self._suspects)
         first_alone = not state.marks and not state.in_company and has_company
-        if first_alone and not self._fails_as_before(outcome):
+        if first_alone and not self._fails_as_before(reading):
             return replace(state, in_company=True)
-        return replace(state, marks=state.marks | {probe.commit: mark})
+        mark = self._mark(reading, in_company=state.in_company)
+        return replace(state, marks=state.marks | {commit: mark})
+
+    def lead(self, commits: Sequence[str]) -> str | None:
+        vouching = results.vouching_runs(self._db, self._run.repo, commits, self._run.flow)
+        tested = {run.commit for run in vouching}
+        nearest = [commit for commit in commits if commit in tested][:PROBES]
+        return next(filter(self._has_passed, nearest), None)
+
+    def mark(self, state: Bisection, commit: str) -> Mark | Probe:
+        # The failure must show again in the form in which other commits will be asked.
+        if state.marks and self._has_passed(commit):
+            return Mark.GOOD
+        tests = set(self._tests)
+        for suspect in self._suspects if state.in_company else ():
+            tests.update(suspect.lineup.tests[: suspect.position])
+        steps = {suspect.step for suspect in self._suspects}
+        experiment = Experiment(
+            question=Question.BISECTION,
+            side=Side.BASE,
+            selection=Selection(
+                tests=tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
+            ),
+            steps=frozenset(steps or ([self._broken.name] if self._broken else [])),
+            age=ANY_AGE,
+            subjects=frozenset(suspect.key for suspect in self._suspects),
+        )
+        draft = self._draft(commit)
+        return Probe(draft, experiment) if isinstance(draft, Draft) else Mark.SKIP
+
+    def confirm(self, state: Bisection, culprit: str, parent: str) -> Bisection | Probe:
+        return state
 
     def _fails_as_before(self, reading: Reading) -> bool:
         """Not so for a test with an order bug, nor for one that depends on an earlier test."""
-        tests = reading.result(self._state.tests).tests
+        tests = reading.result(self._tests).tests
         return all(
             suspect.case.id in tests
             and not any(seen.passed for seen in tests[suspect.case.id])
@@ -120,58 +217,28 @@ class Prober:
         )
 
     def _mark(self, reading: Reading, *, in_company: bool) -> Mark:
-        tests = self._state.tests
+        tests = self._tests
         if tests or self._broken is None:
             result = reading.result(with_holders(tests), tests)
             return mark_tests(tests, result, in_company=in_company)
         return mark_step(self._broken, reading.result())
 
-    def _draft(self, commit: str) -> Draft | Unavailable:
-        origin = replace(hidden_origin(self._run), commit=commit, priority=Priority.BISECTION)
-        return draft_counterpart(self._farm, origin, self._run, self._head.job)
-
-    def _stored_mark(self, draft: Draft) -> Mark | None:
+    def _has_passed(self, commit: str) -> bool:
         """A stored failure may have been a flake that triage excused, so only a pass is taken."""
+        if not isinstance(draft := self._draft(commit), Draft):
+            return False
         readings = stored_readings(self._farm, self._db, draft, self._head)
-        return (
-            Mark.GOOD
-            if Mark.GOOD in {self._mark(one, in_company=True) for one in readings}
-            else None
-        )
-
-    def _known_good(self, commits: list[str]) -> dict[str, Mark]:
-        vouching = results.vouching_runs(self._db, self._run.repo, commits, self._run.flow)
-        tested = {run.commit for run in vouching}
-        for commit in [commit for commit in commits if commit in tested][:PROBES]:
-            draft = self._draft(commit)
-            if isinstance(draft, Draft) and self._stored_mark(draft):
-                return {commit: Mark.GOOD}
-        return {}
-
-    def _conclusion(self, state: Bisection, found: Found, commits: list[str]) -> Bisection:
-        if not found.candidates:
-            shallow = commits[-1] in self._mirror.shallow()
-            why = "; the clone is shallow, so fetch more with `git fetch --unshallow`" * shallow
-            return _ended(state, f"it passes on no commit back to {commits[-1][:7]}{why}")
-        state = replace(state, candidates=found.candidates)
-        if len(found.candidates) > 1:
-            names = ", ".join(commit[:7] for commit in found.candidates)
-            return _ended(state, f"it is one of {names}: all but the first could not be tested")
-        culprit = found.candidates[0]
-        title = self._mirror.commit(culprit).title
-        if self._run.snapshot and culprit == self._run.commit:
-            title = "the uncommitted changes in the working tree"
-        return _ended(replace(state, title=title), f"{culprit[:7]} is the first bad commit")
+        return Mark.GOOD in {self._mark(one, in_company=True) for one in readings}
 
 
 def _ended(state: Bisection, message: str) -> Bisection:
-    return replace(state, finished=True, message=message)
+    return replace(state, finished=True, message=message, samples=())
 
 
 logger = logging.getLogger(__name__)
 
 
-def start(farm: Farm, db: Db, run_id: int) -> None:
+def start(farm: Farm, db: Db, run_id: int, metric: str | None = None) -> None:
     """At low priority. Asking again changes nothing, unless no culprit was found.
 
     Raises ConflictError for a run that has nothing to bisect.
@@ -179,37 +246,51 @@ def start(farm: Farm, db: Db, run_id: int) -> None:
     run = runs.get(db, run_id)
     known = triage.find_bisection(db, run_id)
     if known and (len(known.candidates) == 1 if known.finished else known.scope == farm.scope):
-        return
+        if metric in (None, known.metric):
+            return
+        if not known.finished:
+            raise ConflictError(f"run {run_id} is still being bisected for another failure")
     if run.purpose is not Purpose.FLOW:
         raise ConflictError(f"run {run_id} is one of triage's own; `rigci runs` lists the others")
     if not run.finished:
         raise ConflictError(f"run {run_id} is {run.status}; only a finished run can be bisected")
     if run.fork and farm.mode.guards_forks:
         raise ConflictError(f"run {run_id} is a fork's, whose earlier commits nobody has approved")
-    job, tests = _subject(db, run)
-    fresh = Bisection(run_id=run_id, scope=farm.scope, job_id=job.id, tests=tests, marks={})
+    job, tests, metric = _subject(db, run, metric)
+    fresh = Bisection(
+        run_id=run_id, scope=farm.scope, job_id=job.id, tests=tests, metric=metric, marks={}
+    )
     triage.save_bisection(db, fresh)
     signal(db, TRIAGE)
 
 
-def _subject(db: Db, run: Run) -> tuple[Job, tuple[str, ...]]:
+def _subject(db: Db, run: Run, metric: str | None) -> tuple[Job, tuple[str, ...], str | None]:
     """The newest breakage: an older one in the same run has a culprit of its own."""
-    choices: list[tuple[tuple[bool, bool, int], Job, str | None]] = []
+    choices: list[tuple[tuple[bool, bool, int], Job, Failure]] = []
     for job in jobs.of_run(db, run.id):
         if job.status is not Status.FAILED:
             continue
         since: dict[str, int] = {}
         for hardware in Reading(db, job).hardware:
             since |= rollups.failing_since_runs(db, job.spec, hardware)
+        regressed = {one.name: run.id for one in job.findings.metrics if one.regressed}
+        for level in levels.present(db, run.repo, flow=run.flow, job=job.name):
+            if level.metric in regressed and level.loss and not level.loss.until:
+                regressed[level.metric] = level.loss.run_id
         for failure in job.findings.failures:
-            if failure.verdict not in (Verdict.FLAKY, Verdict.INFRA) and not failure.metric:
-                began = min(since.get(failure.test or "", run.id), run.id)
-                rank = (failure.blocking, failure.verdict is Verdict.NEW, began)
-                choices.append((rank, job, failure.test))
+            real = failure.verdict not in (Verdict.FLAKY, Verdict.INFRA)
+            if real and failure.metric in (None, *regressed) and metric in (None, failure.metric):
+                known = regressed if failure.metric else since
+                began = known.get(failure.metric or failure.test or "", run.id)
+                # Without a base a failed test is unclassified, where a confirmed loss is new.
+                own = failure.verdict is Verdict.NEW and run.base is not None
+                choices.append(((failure.blocking, own, min(began, run.id)), job, failure))
     if not choices:
-        raise ConflictError(f"run {run.id} ({run.status}) has no failed test or step to bisect")
-    best, job, _ = max(choices, key=lambda choice: choice[0])
-    return job, tuple(test for rank, of, test in choices if test and rank == best and of is job)
+        what = f"regressed metric {metric!r}" if metric else "failed test or step, nor a metric,"
+        raise ConflictError(f"run {run.id} ({run.status}) has no {what} to bisect")
+    best, job, chosen = max(choices, key=lambda choice: (choice[0], not choice[2].metric))
+    tests = (one.test for rank, of, one in choices if one.test and rank == best and of is job)
+    return job, tuple(tests), chosen.metric
 
 
 def report(db: Db, run_id: int) -> BisectionReport | None:
@@ -235,6 +316,9 @@ def _report(db: Db, bisection: Bisection) -> BisectionReport:
         candidates=bisection.candidates,
         marks=dict(bisection.marks),
         message=bisection.message,
+        metric=bisection.metric,
+        before=bisection.before,
+        after=bisection.after,
     )
 
 
@@ -266,12 +350,12 @@ def _advance(farm: Farm, stored: Bisection) -> None:
     while True:
         with farm.read() as db:
             prober = Prober(farm, db, stored)
-            state, draft = prober.next_probe()
+            state, probe = prober.next_probe()
         with farm.write() as db:
             if triage.find_bisection(db, stored.run_id) != stored:
                 return
-            if draft:
-                state = prober.launch(db, state, draft)
+            if probe:
+                state = prober.launch(db, state, probe)
             _save(farm, db, stored, state)
             # A probe that another bisection has already made needs no waiting for.
             if state.finished or state.probe is None or not _is_due(farm, db, state):

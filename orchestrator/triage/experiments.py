@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from math import inf
 
@@ -20,6 +20,14 @@ from rigci.orchestrator.store import jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
 from rigci.orchestrator.triage.rules.facts import headline
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The run that a bisection needs next."""
+
+    draft: Draft
+    experiment: Experiment
 
 
 def hidden_origin(run: Run) -> Origin:
@@ -183,7 +191,10 @@ def start(
         for device in lab.all_devices(db, scope=farm.scope)
         if device.report.virtual != hardware.virtual
     ]
-    origin = replace(origin, key=key, avoid=tuple(sorted({*experiment.avoid, *unlike})))
+    # A bisection that takes no earlier run wants each of its own to be a new one.
+    fresh = experiment.question is Question.BISECTION and not experiment.age
+    avoid = tuple(sorted({*experiment.avoid, *unlike}))
+    origin = replace(origin, key=None if fresh else key, avoid=avoid)
     return create_run(farm, db, replace(draft, origin=origin), builds)
 
 

@@ -18,6 +18,7 @@ from rigci.orchestrator.store import history, lab, results, rollups, runs, triag
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.triage import Request
 from rigci.orchestrator.triage.experiments import outcome, stored_readings
+from rigci.orchestrator.triage.levels import Levels
 from rigci.orchestrator.triage.results import Reading, absent_tests, hardware_of, step_names
 from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Step
 from rigci.orchestrator.triage.rules.holders import with_holders
@@ -84,6 +85,11 @@ class Casefile:
         job, run, base = self._head.job, self._run, self._base and self._base.specs[-1].job
         answers = {one.experiment: answer for one in requests if (answer := self._answer(one))}
         stored = tuple(self._result(one, run.base) for one in self._stored)
+        # Chosen tests may not be the ones that measure, nor the ones that the base measured.
+        metrics = {} if job.spec.selection.tests else job.spec.job.metrics
+        levels = (
+            Levels(self._farm, self._db, run, self._head) if metrics and self._head.sound else None
+        )
         facts = Facts(
             head=self._result(self._head),
             suspects=self.suspects,
@@ -105,8 +111,8 @@ class Casefile:
             withheld=self._withheld(),
             unstable=job.unstable,
             flaky_blocks=job.spec.job.flaky == "block",
-            # Chosen tests may not be the ones that measure, nor the ones that the base measured.
-            metrics={} if job.spec.selection.tests else job.spec.job.metrics,
+            metrics=metrics,
+            yardsticks={name: levels.yardstick(name) for name in metrics} if levels else {},
         )
         mirror = self._farm.mirror(run.repo)
         if run.base and mirror.commit(run.base).tree == mirror.commit(run.commit).tree:

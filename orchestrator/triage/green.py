@@ -1,19 +1,21 @@
 """The default branch: which runs speak for it, and its last green commit."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_push
 from rigci.flows.git import GitError
-from rigci.flows.loader import FLOW_FOLDER
+from rigci.flows.loader import FLOW_FOLDER, FlowSet
 from rigci.flows.plan import plan
 from rigci.flows.wire.history import Green
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.store import jobs, listings
+from rigci.orchestrator.store import jobs, levels, listings, runs, triage
 from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.levels import Level
 
 DEPTH = 5000
 _AT_ONCE = 100
@@ -31,6 +33,9 @@ def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
     except GitError:
         walk = ""  # Nothing has been fetched yet.
     commits = walk.split()
+    with farm.read() as db:
+        slow = _with_a_loss(db, mirror, repo, commits, config.green.flows)
+    commits = [commit for commit in commits if commit not in slow]
     # Flow files seldom change, so one commit is read for all that have the same ones.
     examples: dict[str, str] = {}
     for start in range(0, len(commits), _AT_ONCE):
@@ -41,6 +46,36 @@ def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
                 if _covers(db, mirror, example, passes[commit], config.green.flows, branch):
                     return Green(repo=repo, branch=branch, commit=commit)
     return Green(repo=repo, branch=branch, commit=None)
+
+
+def _with_a_loss(
+    db: Db, mirror: Mirror, repo: str, commits: list[str], flows: Collection[str]
+) -> set[str]:
+    """A metric that is measured only at night is as bad on the commits in between."""
+    found: set[str] = set()
+    places = {commit: place for place, commit in enumerate(commits)}
+    for level in levels.present(db, repo):
+        if not (loss := level.loss) or loss.commit not in places:
+            continue
+        traced = triage.find_bisection(db, loss.run_id)
+        culprits = traced.candidates if traced and traced.metric == level.metric else ()
+        oldest = max(places.get(commit, 0) for commit in (loss.commit, *culprits))
+        with suppress(InputError):  # The flow is gone, or retention has taken the run.
+            run = runs.get(db, listings.run_of(db, loss.job_id))
+            if _still_counts(mirror.flows(commits[0]), run, level, flows):
+                found.update(commits[places.get(loss.until or "", -1) + 1 : oldest + 1])
+    return found
+
+
+def _still_counts(found: FlowSet, run: Run, level: Level, named: Collection[str]) -> bool:
+    """No run would ever show the recovery of a metric that the branch no longer declares."""
+    if named and run.flow not in {found.find(name).name for name in named}:
+        return False
+    planned = plan(found.find(run.flow), run.event)
+    return planned.inputs == run.inputs and any(
+        job.name == level.job and level.metric in job.metrics and not job.unstable
+        for job in planned.jobs
+    )
 
 
 def trunk(farm: Farm, repo: str) -> tuple[str, str]:

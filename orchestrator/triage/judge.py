@@ -29,6 +29,7 @@ from rigci.orchestrator.triage import bisect, experiments, verdicts
 from rigci.orchestrator.triage.experiments import base_origin, draft_counterpart
 from rigci.orchestrator.triage.gather import Casefile, fixes
 from rigci.orchestrator.triage.green import is_for_trunk, speaks_for_trunk
+from rigci.orchestrator.triage.levels import Levels
 from rigci.orchestrator.triage.quarantine import quarantine, redo_withdrawn
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.causes import symptom
@@ -148,15 +149,17 @@ class _Inquiry:
             return partial(self._ask, drafts, requests, counted(self.head, decision.failures))
         decision = self._with_fixes(db, facts, decision)
         ending = verdicts.judgement(self.head, decision, casefile.before)
-        return partial(
-            self._finish, ending, verdicts.samples(self.head, decision.failures), decision
-        )
+        samples = verdicts.samples(self.head, decision.failures)
+        return partial(self._finish, ending, samples, facts, decision)
 
     def _draft(self, db: Db, experiment: Experiment) -> Draft | Unavailable:
         """This may read git."""
         draft, run = self.base, self.run
         if experiment.side is Side.HEAD:
             draft = experiments.draft_again(db, run, self.job)
+        elif experiment.commit:
+            origin = replace(experiments.hidden_origin(run), commit=experiment.commit)
+            draft = draft_counterpart(self.farm, origin, run, self.job)
         elif experiment.back:
             walk = ("rev-list", "--first-parent", f"-n{experiment.back + 1}", run.base or "")
             base, *earlier = self.farm.mirror(run.repo).git(*walk).split()
@@ -235,6 +238,7 @@ class _Inquiry:
         self,
         judgement: Judgement,
         samples: dict[Hardware, list[rollups.Sample]],
+        facts: Facts,
         decision: Decision,
         db: Db,
     ) -> bool:
@@ -255,6 +259,12 @@ class _Inquiry:
             rollups.add_flake(
                 db, rollups.variant(self.job.spec, suspect.hardware), flake, farm.now(), True
             )
+        if decision.lessons and self.head.whole:
+            levels = Levels(farm, db, run, self.head)
+            for change in decision.metrics:
+                if lesson := decision.lessons.get(change.name):
+                    yardstick = facts.yardsticks[change.name]
+                    levels.record(change, yardstick, lesson, complete=facts.head.complete)
         _end(farm, db, self.job, judgement)
         return False
 

@@ -1,9 +1,20 @@
-"""Triage at work, and what is remembered about tests."""
+"""Triage at work, and what is remembered about tests and metrics."""
 
-from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
 
-from rigci.orchestrator.model.triage import Experiment, Mark, Unavailable
+from rigci.orchestrator.model.triage import (
+    Allowance,
+    Cause,
+    Experiment,
+    Gauge,
+    Loss,
+    Mark,
+    Noise,
+    Sample,
+    Unavailable,
+)
 from rigci.orchestrator.store.tables.columns import (
+    Choice,
     Id,
     Json,
     Time,
@@ -50,7 +61,39 @@ bisections = Table(
     required("candidates", Json(tuple[str, ...])),
     required("title", Words),
     required("message", Words),
+    optional("metric", Words),
+    Column("samples", Json(tuple[Sample, ...]), nullable=False, server_default="[]"),
+    optional("before", Double),
+    optional("after", Double),
     partial_index("open_bisections", "scope", where="NOT finished"),
+)
+
+levels = numbered(
+    "levels",
+    required("variant", BigInteger),
+    required("metric", Words),
+    required("repo", Words),
+    required("flow", Words),
+    required("job", Words),
+    required("commit", Words),
+    required("job_id", Id),
+    required("cause", Choice(Cause)),
+    required("actor", Words),
+    required("value", Double),
+    required("gauges", Json(dict[str, Gauge])),
+    required("noise", Json(Noise)),
+    optional("loss", Json(Loss)),
+    Index("levels_by_variant", "variant"),
+    Index("levels_by_flow", "repo", "flow"),
+)
+
+allowances = numbered(
+    "allowances",
+    required("repo", Words),
+    required("commit", Words),
+    required("variant", BigInteger),
+    required("allowance", Json(Allowance)),
+    Index("allowances_by_variant", "variant"),
 )
 
 series = Table(

@@ -11,7 +11,7 @@ from rigci.orchestrator.triage.rules.evidence import Evidence, combined, gather
 from rigci.orchestrator.triage.rules.facts import Facts, Ruling, Step, Suspect
 from rigci.orchestrator.triage.rules.flakes import Flake, examine_flake, passes_cleanly
 from rigci.orchestrator.triage.rules.holders import stands_for_tests
-from rigci.orchestrator.triage.rules.metrics import examine_metric
+from rigci.orchestrator.triage.rules.metrics import Lesson, examine_metric
 from rigci.orchestrator.triage.rules.steps import examine_step
 from rigci.orchestrator.triage.rules.tests import examine_test
 from rigci.orchestrator.triage.rules.untested import Gap, lost_tests, rest_of_steps
@@ -26,6 +26,7 @@ class Decision:
 
     failures: list[Failure] = field(default_factory=list)
     metrics: list[MetricChange] = field(default_factory=list)
+    lessons: dict[str, Lesson] = field(default_factory=dict)
     reasons: list[tuple[Reason, str]] = field(default_factory=list)
     gap: Gap = field(default_factory=Gap)
     """What did not run, although no failure blocks."""
@@ -58,7 +59,10 @@ class Decision:
     def usable(self) -> bool:
         """The jobs that need this one may run."""
         return (self.waived or not self.gap.reason) and all(
-            failure.test is not None and failure.verdict not in _BLAMED for failure in self.failures
+            failure.verdict not in _BLAMED
+            if failure.test is not None
+            else failure.verdict is Verdict.INFRA
+            for failure in self.failures
         )
 
 
@@ -79,13 +83,10 @@ def _examine_gaps(facts: Facts, found: Decision) -> None:
         found.reasons.append((Reason.INCOMPLETE, f"{skipped.name} did not run"))
     blocking = [failure for failure in found.failures if failure.blocking]
     if facts.unstable or blocking or found.wanted:
-        found.waivable = (
-            bool(blocking)
-            and not facts.flaky_blocks
-            and not any(
-                failure.verdict in _BLAMED or failure.verdict is Verdict.FLAKY
-                for failure in blocking
-            )
+        regressed = {change.name for change in found.metrics if change.regressed}
+        others = [failure for failure in blocking if failure.metric not in regressed]
+        found.waivable = bool(blocking) and not any(
+            facts.flaky_blocks or failure.verdict in (*_BLAMED, Verdict.FLAKY) for failure in others
         )
         return
     base_fails = any(failure.verdict is Verdict.BROKEN_TRUNK for failure in found.failures)
@@ -238,13 +239,17 @@ def _test_failure(case: Evidence, ruling: Ruling, facts: Facts) -> Failure:
 
 
 def _examine_metrics(facts: Facts, found: Decision) -> None:
-    for name in sorted({*facts.metrics, *facts.head.metrics}):
+    required = (name for name, rule in facts.metrics.items() if rule.required)
+    for name in sorted({*required, *facts.head.metrics}):
         measured = examine_metric(name, facts)
         found.metrics.append(measured.change)
         found.wanted += measured.wanted
-        if measured.ruling and measured.reason:
-            failure = _failure(_UNSTABLE if facts.unstable else measured.ruling, facts)
+        if measured.lesson:
+            found.lessons[name] = measured.lesson
+        if measured.reason:
             found.reasons.append((measured.reason, measured.message))
+        if measured.ruling:
+            failure = _failure(_UNSTABLE if facts.unstable else measured.ruling, facts)
             found.failures.append(
                 failure.model_copy(update={"metric": name, "message": measured.message})
             )

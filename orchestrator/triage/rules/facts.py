@@ -7,7 +7,15 @@ from rigci.flows.wire.cases import Case, CaseStatus
 from rigci.flows.wire.outcome import ErrorLine, Reach
 from rigci.flows.wire.spec import MetricRule
 from rigci.flows.wire.status import Reason, Status, Verdict
-from rigci.orchestrator.model.triage import Experiment, Hardware, History, Unavailable
+from rigci.orchestrator.model.triage import (
+    Allowance,
+    Experiment,
+    Gauge,
+    Hardware,
+    History,
+    Noise,
+    Unavailable,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -163,6 +171,21 @@ class Suspect:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Yardstick:
+    """What a metric is held to."""
+
+    level: str | None = None
+    """On the default branch, the accepted commit. A change is held to its base."""
+    gauge: Gauge | None = None
+    noise: Noise = Noise()  # noqa: RUF009 - a tuple
+    lost: bool = False
+    """An earlier run has confirmed a loss, and none has shown a recovery."""
+    waived: tuple[Allowance, ...] = ()
+    same_files: bool = False
+    """The level's commit has the files that were tested."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     head: Result
     suspects: tuple[Suspect, ...] = ()
@@ -192,6 +215,7 @@ class Facts:
     """As the target branch has it."""
     flaky_blocks: bool = False
     metrics: Mapping[str, MetricRule] = field(default_factory=dict)
+    yardsticks: Mapping[str, Yardstick] = field(default_factory=dict)
 
     @property
     def base_name(self) -> str:

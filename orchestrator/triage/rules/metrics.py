@@ -1,14 +1,45 @@
-"""Metrics: the median against the base's on the same device, measured twice before it blocks."""
+"""Metrics: a run's figure raises a suspicion, and rounds on one device settle it."""
 
 from dataclasses import dataclass, replace
-from math import isclose
+from math import sqrt
 from statistics import median
 
 from rigci.flows.wire.report import MetricChange
 from rigci.flows.wire.spec import MetricRule
-from rigci.flows.wire.status import Reason, Verdict
-from rigci.orchestrator.model.triage import ANY_AGE, Experiment, Question, Side, Unavailable
-from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Ruling
+from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.model.triage import (
+    ANY_AGE,
+    Experiment,
+    Gauge,
+    Noise,
+    Question,
+    Side,
+    Unavailable,
+)
+from rigci.orchestrator.triage.rules.comparison import (
+    Comparison,
+    Outcome,
+    Scale,
+    beyond,
+    in_words,
+    margin,
+    order,
+    typical,
+)
+from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Ruling, Yardstick
+
+_NEWEST_RUN = 0.25
+"""Its weight in a device's usual figure."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """What the default branch keeps of a run."""
+
+    outcome: Outcome | None = None
+    """None where there was nothing to compare with."""
+    gauge: Gauge | None = None
+    noise: Noise | None = None
 
 
 @dataclass(frozen=True)
@@ -18,65 +49,185 @@ class Measured:
     message: str = ""
     ruling: Ruling | None = None
     wanted: tuple[Experiment, ...] = ()
+    lesson: Lesson | None = None
 
 
-def is_worse(rule: MetricRule, value: float, base: float) -> bool:
-    loss = value - base if rule.better == "lower" else base - value
-    allowed = rule.tolerance * abs(base) if rule.relative else rule.tolerance
-    return loss > allowed and not isclose(loss, allowed)
+def figure(name: str, answer: Answer | None) -> float | None:
+    values = answer.metrics.get(name) if isinstance(answer, Result) else None
+    return median(values) if values else None
+
+
+def measuring_steps(result: Result) -> frozenset[str]:
+    steps = [step for step in result.steps if step.own]
+    return frozenset(step.name for step in [s for s in steps if s.measured] or steps)
 
 
 def examine_metric(name: str, facts: Facts) -> Measured:
-    value = _median(name, facts.head)
-    rule = facts.metrics.get(name)
+    value, rule = figure(name, facts.head), facts.metrics.get(name)
+    yardstick = facts.yardsticks.get(name, Yardstick())
     plain = MetricChange(name=name, value=value, better=rule.better if rule else None)
     if value is None:
         return _missing(plain, facts)
-    stored = next((r for r in facts.stored if _comparable(name, r, facts.head)), None)
-    if rule is None or facts.base is None or facts.unstable:
-        return Measured(plain.model_copy(update={"base": _median(name, stored)}))
-    first = replace(_measurement(facts, Side.BASE, 1), age=ANY_AGE)
-    # Shards' devices differ in speed, so their values say nothing against one device's.
-    together = _measurement(facts, Side.HEAD, 1)
-    answer = facts.answers.get(first, stored)
-    own = facts.answers.get(together) if len(facts.head.devices) > 1 else facts.head
-    if answer is None or own is None:
-        pairs = ((first, answer), (together, own))
-        return Measured(plain, wanted=tuple(asked for asked, got in pairs if got is None))
-    base, value = _median(name, answer), _median(name, own)
-    if base is None:
-        return _nothing_to_compare(plain, answer, facts)
-    if value is None:
-        return _not_compared(plain, f"it could not be measured on {_device(facts)} alone")
-    compared = plain.model_copy(update={"value": value, "base": base})
-    if not is_worse(rule, value, base):
-        return Measured(compared)
-    return _measure_again(compared, rule, facts)
+    against = yardstick.level or facts.base
+    if rule is None or against is None or facts.unstable:
+        base = figure(name, _stored(name, facts))
+        lesson = Lesson() if rule and not facts.unstable else None
+        return Measured(plain.model_copy(update={"base": base}), lesson=lesson)
+    if yardstick.same_files:
+        return Measured(plain, lesson=Lesson(outcome=Outcome.SAME))
+    note = f"waived by {yardstick.waived[-1].actor}" if yardstick.waived else ""
+    change = plain.model_copy(update={"against": against, "note": note})
+    return _Examination(change, rule, yardstick, facts).result()
 
 
-def _measure_again(first: MetricChange, rule: MetricRule, facts: Facts) -> Measured:
-    """Both sides, since a device that has grown warm or old slows the base as well."""
-    again = [_measurement(facts, side, 2) for side in Side]
-    if wanted := tuple(experiment for experiment in again if experiment not in facts.answers):
-        return Measured(first, wanted=wanted)
-    value, base = (_median(first.name, facts.answers[experiment]) for experiment in again)
-    if value is None or base is None:
-        answers = (facts.answers[experiment] for experiment in again)
-        why = next((f": {one.why}" for one in answers if isinstance(one, Unavailable)), "")
-        ruling = Ruling(Verdict.UNCLASSIFIED, f"it could not be measured again{why}")
-    elif is_worse(rule, value, base):
-        where = f" on {_device(facts)}" if _device(facts) else ""
-        evidence = f"measured again{where}: {value:g} against {base:g} on {facts.base_name}"
-        ruling = Ruling(Verdict.NEW, evidence)
-    else:
-        return Measured(first.model_copy(update={"value": value, "base": base}))
-    allowed = f"{rule.tolerance * 100:g}%" if rule.relative else f"{rule.tolerance:g}"
-    return Measured(
-        first.model_copy(update={"regressed": True}),
-        Reason.METRIC_REGRESSED,
-        f"{first.name} went from {first.base:g} to {first.value:g}; the tolerance is {allowed}",
-        ruling,
-    )
+class _Examination:
+    def __init__(
+        self, change: MetricChange, rule: MetricRule, yardstick: Yardstick, facts: Facts
+    ) -> None:
+        self.change, self.rule, self.yardstick, self.facts = change, rule, yardstick, facts
+        self.name, self.other = change.name, (change.against or "")[:7]
+        self.device = min(facts.head.devices, default=None)
+        # A run in which something failed may be quick for that very reason.
+        self.gains = yardstick.level is not None and all(
+            step.status is not Status.FAILED for step in facts.head.steps
+        )
+
+    def result(self) -> Measured:
+        facts, gauge = self.facts, self.yardstick.gauge
+        needed: dict[Experiment, Answer | None] = {}
+        first = replace(self._measurement(Side.BASE, 0), age=ANY_AGE)
+        if gauge is None:
+            needed[first] = facts.answers.get(first, _stored(self.name, facts))
+        # Shards' devices differ in speed, so their values say nothing against one device's.
+        together = self._measurement(Side.HEAD, 0)
+        if len(facts.head.devices) > 1:
+            needed[together] = facts.answers.get(together)
+        if wanted := tuple(asked for asked, answer in needed.items() if answer is None):
+            return Measured(self.change, wanted=wanted)
+        if gauge is None:
+            if (base := figure(self.name, needed[first])) is None:
+                return self._nothing_to_compare(needed[first])
+            gauge = Gauge(base, base, base)
+        value = figure(self.name, needed.get(together, facts.head))
+        if value is None:
+            return self._not_compared(f"it could not be measured on {self.device} alone")
+        self.change = self.change.model_copy(update={"value": value, "base": gauge.level})
+        usual = (1 - _NEWEST_RUN) * gauge.usual + _NEWEST_RUN * value
+        if self.yardstick.lost or self._is_suspect(value, gauge, usual):
+            return self._rounds(value, gauge)
+        lesson = Lesson(outcome=Outcome.SAME, gauge=gauge._replace(usual=usual))
+        return Measured(self.change, lesson=lesson)
+
+    def _is_suspect(self, value: float, gauge: Gauge, usual: float) -> bool:
+        """A step away from the latest runs, or all of them together away from the level."""
+        yardstick = self.yardstick
+        scale = Scale(self.rule, gauge.level, yardstick.waived)
+        tolerance = scale.tolerance
+        # Two deviations: of two runs' difference, or of one run from an average.
+        spread = 2 * sqrt(yardstick.noise.variance / (2 if yardstick.gauge else 1))
+        # Noise can make a loss of twice the tolerance look that much smaller.
+        step = max(0, min(tolerance, 2 * tolerance - spread))
+        if beyond(scale.loss(value, gauge.usual), step if yardstick.noise.rounds else step / 2):
+            return True
+        return any(
+            beyond(abs(loss) if self.gains else loss, bound)
+            for loss, bound in (
+                (scale.loss(value, gauge.level), tolerance + spread),
+                (scale.loss(usual, gauge.level) if not yardstick.waived else 0, tolerance),
+            )
+        )
+
+    def _rounds(self, own: float, gauge: Gauge) -> Measured:
+        """The run's own figure takes no part: it was picked for looking bad."""
+        answers, yardstick = self.facts.answers, self.yardstick
+        rounds: list[tuple[float, float]] = []
+        while True:
+            turn = len(rounds) + 1
+            asked = {side: self._measurement(side, turn) for side in order(turn)}
+            if wanted := tuple(one for one in asked.values() if one not in answers):
+                # A device takes one job at a time, but a host would run both at once.
+                return Measured(self.change, wanted=wanted if self.device else wanted[:1])
+            value, base = (figure(self.name, answers[asked[side]]) for side in Side)
+            if value is None or base is None:
+                return self._interrupted(answers[asked[Side.HEAD if value is None else Side.BASE]])
+            rounds.append((value, base))
+            compared = Comparison(
+                rule=self.rule, rounds=rounds, known=yardstick.noise, waived=yardstick.waived
+            )
+            if outcome := compared.outcome(gains=self.gains, lost=yardstick.lost):
+                break
+        figures = {"value": compared.value, "base": compared.base, "rounds": len(rounds)}
+        self.change = self.change.model_copy(update=figures)
+        if outcome is Outcome.WORSE:
+            return self._regressed(compared, gauge)
+        if outcome is Outcome.BETTER:
+            gain = self.change.model_copy(update={"note": "a confirmed gain"})
+            return Measured(gain, lesson=Lesson(outcome=outcome))
+        return self._unchanged(compared, own, gauge)
+
+    def _regressed(self, compared: Comparison, gauge: Gauge) -> Measured:
+        rule, count = self.rule, len(compared.rounds)
+        allowed = f"{rule.tolerance * 100:g}%" if rule.relative else f"{rule.tolerance:g}"
+        beside = f", beside what was {self.change.note}" if self.change.note else ""
+        went = in_words(self.name, compared.base, compared.value)
+        other = f"{self.other}, the accepted level," if self.yardstick.level else self.other
+        where = f" on {self.device}" if self.device else ""
+        rounds = "1 round" if count == 1 else f"{count} rounds"
+        return Measured(
+            self.change.model_copy(update={"regressed": True, "note": ""}),
+            Reason.METRIC_REGRESSED,
+            f"{went}; the tolerance is {allowed}{beside}",
+            Ruling(Verdict.NEW, f"this commit and {other} were measured in turn{where}, {rounds}"),
+            lesson=Lesson(outcome=Outcome.WORSE, gauge=gauge),
+        )
+
+    def _unchanged(self, compared: Comparison, own: float, gauge: Gauge) -> Measured:
+        change, level, usual = self.change, compared.base, compared.value
+        if abs(compared.loss) <= compared.margin() and not self.yardstick.waived:
+            level = usual = typical([own, *(one for both in compared.rounds for one in both)])
+        if compared.is_last and beyond(compared.loss + compared.margin(), compared.scale.tolerance):
+            note = f"known only to ±{compared.margin():.1%} after {len(compared.rounds)} rounds"
+            change = change.model_copy(update={"note": note})
+        scale = Scale(self.rule, gauge.first)
+        drift = scale.loss(level, gauge.first)
+        moved = beyond(abs(drift), max(scale.tolerance, margin(compared.noise, 1, 0.01)))
+        gauge = Gauge(level, usual, level if moved else gauge.first)
+        lesson = Lesson(outcome=Outcome.SAME, gauge=gauge, noise=compared.noise)
+        if not (moved and drift > 0):
+            return Measured(change, lesson=lesson)
+        message = f"{self.device or 'the machine'} has become worse for both commits"
+        evidence = f"on {self.other} itself, {in_words(self.name, scale.figure, level)}"
+        return Measured(change, None, message, Ruling(Verdict.INFRA, evidence), lesson=lesson)
+
+    def _interrupted(self, answer: Answer) -> Measured:
+        why = answer.why if isinstance(answer, Unavailable) else "a run did not write it"
+        return self._not_compared(f"it could not be measured again: {why}")
+
+    def _nothing_to_compare(self, answer: Answer | None) -> Measured:
+        """A change may add a metric, but a commit that could not be measured proves nothing."""
+        if isinstance(answer, Unavailable) and not answer.absent:
+            return self._not_compared(answer.why)
+        if isinstance(answer, Result) and not answer.complete:
+            return self._not_compared(f"the job did not run to its end on {self.other}")
+        return Measured(self.change.model_copy(update={"against": None}), lesson=Lesson())
+
+    def _not_compared(self, why: str) -> Measured:
+        other = "the base"
+        if self.yardstick.level:
+            other = f"its level, {self.other}; `rigci metrics accept` sets a new one"
+        message = f"{self.name} could not be compared with {other}"
+        ruling = Ruling(Verdict.UNCLASSIFIED, why)
+        return Measured(self.change, Reason.METRIC_MISSING, message, ruling)
+
+    def _measurement(self, side: Side, turn: int) -> Experiment:
+        return Experiment(
+            question=Question.METRICS,
+            side=side,
+            turn=turn,
+            steps=measuring_steps(self.facts.head),
+            on=self.device,
+            commit=self.yardstick.level if side is Side.BASE else None,
+        )
 
 
 def _missing(change: MetricChange, facts: Facts) -> Measured:
@@ -88,37 +239,8 @@ def _missing(change: MetricChange, facts: Facts) -> Measured:
     return Measured(change, Reason.METRIC_MISSING, message, ruling)
 
 
-def _nothing_to_compare(change: MetricChange, answer: Answer, facts: Facts) -> Measured:
-    """A change may add a metric, but a base that could not be measured proves nothing."""
-    if isinstance(answer, Unavailable):
-        why = None if answer.absent else answer.why
-    else:
-        why = None if answer.complete else f"the job did not run to its end on {facts.base_name}"
-    return Measured(change) if why is None else _not_compared(change, why)
-
-
-def _not_compared(change: MetricChange, why: str) -> Measured:
-    message = f"{change.name} could not be compared with the base"
-    return Measured(change, Reason.METRIC_MISSING, message, Ruling(Verdict.UNCLASSIFIED, why))
-
-
-def _comparable(name: str, base: Result, head: Result) -> bool:
-    same_device = base.devices == head.devices and len(head.devices) <= 1
-    return same_device and bool(base.metrics.get(name))
-
-
-def _measurement(facts: Facts, side: Side, turn: int) -> Experiment:
-    steps = [step for step in facts.head.steps if step.own]
-    names = frozenset(step.name for step in [s for s in steps if s.measured] or steps)
-    return Experiment(
-        question=Question.METRICS, side=side, turn=turn, steps=names, on=_device(facts)
-    )
-
-
-def _device(facts: Facts) -> str | None:
-    return min(facts.head.devices, default=None)
-
-
-def _median(name: str, answer: Answer | None) -> float | None:
-    values = answer.metrics.get(name) if isinstance(answer, Result) else None
-    return median(values) if values else None
+def _stored(name: str, facts: Facts) -> Result | None:
+    """An earlier result of the base that has the metric from the same device."""
+    devices = facts.head.devices
+    alike = (one for one in facts.stored if one.devices == devices and len(devices) <= 1)
+    return next((one for one in alike if one.metrics.get(name)), None)

@@ -25,3 +25,33 @@ def upgrade() -> None:
     )
     # Their format has changed. A job's inquiry stays open, and asks again for what it needs.
     op.execute("DELETE FROM experiments")
+    _add_levels()
+
+
+def _add_levels() -> None:
+    op.add_column("bisections", sa.Column("metric", sa.Text))
+    op.add_column("bisections", sa.Column("samples", sa.Text, nullable=False, server_default="[]"))
+    op.add_column("bisections", sa.Column("before", sa.Double))
+    op.add_column("bisections", sa.Column("after", sa.Double))
+    row_id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    words = ("metric", "repo", "flow", "job", "commit", "cause", "actor", "gauges", "noise")
+    op.create_table(
+        "levels",
+        sa.Column("id", row_id, primary_key=True),
+        sa.Column("variant", sa.BigInteger, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in words),
+        sa.Column("job_id", row_id, nullable=False),
+        sa.Column("value", sa.Double, nullable=False),
+        sa.Column("loss", sa.Text),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("levels_by_variant", "levels", ["variant"])
+    op.create_index("levels_by_flow", "levels", ["repo", "flow"])
+    op.create_table(
+        "allowances",
+        sa.Column("id", row_id, primary_key=True),
+        sa.Column("variant", sa.BigInteger, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("repo", "commit", "allowance")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("allowances_by_variant", "allowances", ["variant"])

@@ -1,7 +1,7 @@
 import pytest
 
 from rigci.flows.wire.spec import MetricRule
-from rigci.orchestrator.triage.rules.metrics import is_worse
+from rigci.orchestrator.triage.rules.comparison import Comparison
 from tests.orchestrator.harness import phone
 from tests.orchestrator.project import breaks, evidence, verdicts
 
@@ -38,7 +38,8 @@ def _lab(rig):
     ],
 )
 def test_tolerance(rule, value, base, worse):
-    assert is_worse(rule, value, base) == worse
+    compared = Comparison(rule=rule, rounds=[(value, base)] * 3)
+    assert compared.outcome(gains=False, lost=False) == ("worse" if worse else "same")
 
 
 def test_a_regression_is_measured_again_on_the_same_device_before_it_blocks(project):
@@ -48,11 +49,12 @@ def test_a_regression_is_measured_again_on_the_same_device_before_it_blocks(proj
     (job,) = report.jobs
     assert (job.reason, job.blocking, verdicts(report)) == ("metric-regressed", True, {"ms": "new"})
     assert [(m.value, m.base, m.regressed) for m in job.metrics] == [(120, 100, True)]
-    assert [a.device for a in project.on(head) + project.on(base)] == ["p1"] * 4
+    assert [a.device for a in project.on(head) + project.on(base)] == ["p1"] * 8
 
 
 @pytest.mark.parametrize(
-    ("on_base", "here"), [([[100]], [[120], [101]]), ([[100], [119]], [[120]])]
+    ("on_base", "here"),
+    [([[100]], [[120], [101]]), ([[100], [119]], [[120]]), ([[100]], [[120], [120], [120], [101]])],
 )
 def test_noise_on_either_side_does_not_block(project, on_base, here):
     project.commit(flow=FLOW, metrics=measures(*on_base))
