@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from rigci.flows.wire.cases import Case, CaseStatus, Try
-from rigci.flows.wire.outcome import Outcome, StepResult, TryBatch
+from rigci.flows.wire.outcome import Outcome, Reach, StepResult, TryBatch
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.runs.cron import Cron
 from tests.github import SECRET, TOKEN
@@ -60,8 +60,15 @@ def finish_tests(rig, assignment, failing=(), message="expected 6, got 7", secon
     ending = {"status": Status.PASSED}
     if failing:
         ending = {"status": Status.FAILED, "reason": Reason.TESTS_FAILED}
+    reach = Reach.END if failing else None
     step = StepResult(
-        index=0, kind="test", name="./tests", duration=seconds, executed={"": len(tries)}, **ending
+        index=0,
+        kind="test",
+        name="./tests",
+        duration=seconds,
+        executed={"": len(tries)},
+        reach=reach,
+        **ending,
     )
     rig.farm.log(assignment.attempt).append(0, log)
     rig.finish(assignment, Outcome(steps=(step,), tries=TryBatch(tries=tries), **ending, **facts))
@@ -73,7 +80,7 @@ def finish_build(rig, assignment, files=DOCS, **facts):
     rig.finish(assignment, Outcome(status=Status.PASSED, steps=(step,), artifacts=kept, **facts))
 
 
-def work(rig, failing=(), seconds=30, **facts):
+def work(rig, failing=(), seconds=30, by_commit=None, **facts):
     """Run whatever is on offer. `facts` go into the tests' outcomes."""
     rig.settle()
     while rig.offered():
@@ -81,7 +88,8 @@ def work(rig, failing=(), seconds=30, **facts):
         rig.wait(seconds)
         for assignment in claimed:
             if assignment.spec.job.runs_tests:
-                finish_tests(rig, assignment, failing, seconds=seconds, **facts)
+                own = (by_commit or {}).get(assignment.commit, failing)
+                finish_tests(rig, assignment, own, seconds=seconds, **facts)
             else:
                 finish_build(rig, assignment)
 
@@ -128,7 +136,8 @@ def stage(hub):
     green = push(hub, "Add the kernels", metrics={"latency_ms": (10,)})
     red = push(hub, "Pad in place", ["Conv.Pads"], metrics={"latency_ms": (12,)})
     pull = hub.open(title="Clamp at seven")
-    work(hub, ["Relu.Clamps", "Conv.Pads"], summary="| a | b |\n|--|--:|\n| **fast** | 2 |")
+    summary = "| a | b |\n|--|--:|\n| **fast** | 2 |"
+    work(hub, ["Relu.Clamps", "Conv.Pads"], by_commit={red: ["Conv.Pads"]}, summary=summary)
     fork = hub.open(author="stranger", files={"fork.txt": "new"})
     run = hub.report(hub.runs(pr=pull)[-1].id)
     return Scene(green, red, pull, run, hub.runs(pr=fork)[-1].id)
