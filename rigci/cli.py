@@ -43,7 +43,7 @@ HEADINGS = {
         "rerun": "runs",
         "approve": "runs",
     },
-    "History": {"tests": "history", "bisect": "history", "green": "history"},
+    "History": {"tests": "history", "metrics": "history", "bisect": "history", "green": "history"},
     "The lab": {
         "devices": "lab",
         "workers": "lab",

@@ -168,6 +168,11 @@ class Client:
         """Let a fork's commit run."""
         return self._post(f"/runs/{run_id}/approve")
 
+    def accept_metrics(self, run_id: int, *, metrics: Sequence[str] = ()) -> Json:
+        """Make the run's figures the default branch's level; by default all that it declares."""
+        names = [metrics] if isinstance(metrics, str) else list(metrics)
+        return self._post(f"/runs/{run_id}/metrics/accept", {"metrics": names})
+
     def report(self, run_id: int, format: str = "text") -> str:
         """The run as `text`, `markdown`, `junit` or `html`."""
         with self._http.open("GET", f"/runs/{run_id}/report", params={"format": format}) as answer:

@@ -102,7 +102,9 @@ def earlier_run(
         replay=True,
         **{key: run[key] for key in ("commit", "branch", "tag", "pr", "base", "base_branch")},
     )
-    if base is not None:
+    if base in {one.get("against") for job in run["jobs"] for one in job["metrics"]} - {None}:
+        origin = against(farm.mirror(repo), origin, str(base), str(base), None)
+    elif base is not None:
         origin = _against(farm.mirror(repo), origin, LocalCheckout.find(Path.cwd()), base)
     flows = farm.mirror(repo).flows(origin.commit)
     chosen = flows.find(flow or run["flow"])

@@ -1,4 +1,4 @@
-"""Tests over time, mutes, bisections and the last green commit."""
+"""Tests over time, mutes, bisections, metrics' levels and the last green commit."""
 
 from typing import Annotated
 
@@ -6,7 +6,10 @@ from fastapi import APIRouter, Query
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.history import (
+    Acceptance,
+    AcceptRequest,
     BisectionReport,
+    BisectionRequest,
     CaseHistory,
     Green,
     Mute,
@@ -26,7 +29,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller
 from rigci.orchestrator.publish.follow import require_green_flows
 from rigci.orchestrator.store import history, runs
-from rigci.orchestrator.triage import bisect, mutes
+from rigci.orchestrator.triage import bisect, levels, mutes
 from rigci.orchestrator.triage.green import last_green
 
 router = APIRouter(tags=["history"])
@@ -77,9 +80,11 @@ def unmute_test(farm: TheFarm, admin: Admin, test: str, repo: str | None = None)
 
 
 @router.post("/runs/{run_id}/bisection")
-def start_bisection(farm: TheFarm, user: User, run_id: RowId) -> BisectionReport:
+def start_bisection(
+    farm: TheFarm, user: User, run_id: RowId, wish: BisectionRequest | None = None
+) -> BisectionReport:
     with farm.write() as db:
-        bisect.start(farm, db, run_id)
+        bisect.start(farm, db, run_id, wish.metric if wish else None)
     return show_bisection(farm, user, run_id)
 
 
@@ -92,6 +97,14 @@ def show_bisection(farm: TheFarm, reader: Reader, run_id: RowId) -> BisectionRep
     if found is None:
         raise NotFoundError(f"run {run_id} has not been bisected; try `rigci bisect {run_id}`")
     return found
+
+
+@router.post("/runs/{run_id}/metrics/accept")
+def accept_metrics(
+    farm: TheFarm, admin: Admin, run_id: RowId, wish: AcceptRequest | None = None
+) -> Acceptance:
+    """Make the run's figures the level that the default branch is compared with."""
+    return levels.accept(farm, run_id, admin.name, wish.metrics if wish else ())
 
 
 @router.get("/repos/{repo}/green")

@@ -51,6 +51,8 @@ class Pull(Record):
     fork: bool
     labels: tuple[str, ...]
     updated: datetime
+    merged_as: Sha | None = None
+    """Once it is merged, the commit that its target then had."""
 
 
 class Comment(Record):

@@ -356,4 +356,6 @@ def _pull(fields: Mapping[str, Any]) -> Pull:
         fork=not (same_repo and has_branch),
         labels=tuple(label["name"] for label in fields["labels"] or ()),
         updated=fields["updated_at"],
+        # While it is open, GitHub names a trial merge here.
+        merged_as=fields["merge_commit_sha"] if fields.get("merged_at") else None,
     )

@@ -8,6 +8,7 @@ from datetime import timedelta
 import requests
 
 from rigci.flows.errors import ConflictError, RigciError
+from rigci.flows.wire.history import BisectionReport
 from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.server import from_environment
@@ -18,6 +19,7 @@ from rigci.orchestrator.reports.wording import one_line, shorten
 from rigci.orchestrator.store import alerts, duties, runs
 from rigci.orchestrator.store.database import RUN_FINISHED, Db
 from rigci.orchestrator.triage import bisect
+from rigci.orchestrator.triage.rules.comparison import went
 
 _LISTED = 10
 
@@ -41,7 +43,13 @@ def _link(run: RunReport) -> str:
 def broke(run: RunReport, breakages: Collection[str], *, already: bool) -> str:
     verb = "has new failures" if already else "broke"
     lines = [f"{_subject(run)} {verb} at {run.commit[:10]} ({_link(run)}):"]
-    lines += [f"• {_code(name)}" for name in sorted(breakages)[:_LISTED]]
+    figures = {
+        f"{job.name}: {one.name}": f"{job.name}: {went(one.name, one.base or 0, one.value or 0)}"
+        for job in run.jobs
+        for one in job.metrics
+        if one.regressed
+    }
+    lines += [f"• {_code(figures.get(name, name))}" for name in sorted(breakages)[:_LISTED]]
     if len(breakages) > _LISTED:
         lines.append(f"and {len(breakages) - _LISTED:,} more")
     return "\n".join(lines)
@@ -51,8 +59,12 @@ def recovered(run: RunReport) -> str:
     return f"{_subject(run)} recovered at {run.commit[:10]} ({_link(run)})."
 
 
-def culprit(run: RunReport, commit: str, title: str) -> str:
-    return f"{_subject(run)}: the first bad commit for {_link(run)} is {commit} {_code(title)}."
+def culprit(run: RunReport, found: BisectionReport) -> str:
+    commit = f"{found.culprit} {_code(found.title)}"
+    text = f"{_subject(run)}: the first bad commit for {_link(run)} is {commit}."
+    if found.metric and found.before is not None and found.after is not None:
+        text += f" With it, {_code(went(found.metric, found.before, found.after))}."
+    return text
 
 
 logger = logging.getLogger(__name__)
@@ -166,7 +178,7 @@ def _name_culprit(farm: Farm, db: Db, run: Run) -> None:
     if alerts.was_noticed(db, f"broke/{run.id}"):
         found = bisect.report(db, run.id)
         if found and found.culprit:
-            text = culprit(run_report(farm, db, run.id), found.culprit, found.title)
+            text = culprit(run_report(farm, db, run.id), found)
             _tell(farm, db, run, "culprit", text)
 
 

@@ -131,9 +131,11 @@ def _waivable(view: PullView, limit: int) -> str:
     ]
     if not names:
         return ""
+    worse = any(one.regressed for _, job in digest.jobs(view.runs) for one in job.metrics)
+    what = "a worse metric, or what did not run," if worse else "what did not run"
     return join(
         [
-            f"Only what did not run blocks {_some(names[:limit], len(names))}. "
+            f"Only {what} blocks {_some(names[:limit], len(names))}. "
             "Someone with write permission can accept that, for this commit, with this comment:",
             block(f"@rigci waive {view.state.pull.head}"),
         ]

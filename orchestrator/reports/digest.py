@@ -171,7 +171,7 @@ def metric_change(metric: MetricChange) -> str:
         text += f" (base {metric.base:g}, {(metric.value - metric.base) / abs(metric.base):+.1%})"
     elif metric.base is not None:
         text += " (base 0)"
-    return f"{text}, regressed" if metric.regressed else text
+    return ", ".join(filter(None, [text, "regressed" * metric.regressed, metric.note]))
 
 
 def _rank(verdict: Verdict) -> int:

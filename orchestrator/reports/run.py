@@ -41,10 +41,15 @@ def run_command(run: Run, *, virtual: bool) -> str:
 def with_commands(run: Run, job: Job, *, virtual: bool) -> tuple[Failure, ...]:
     """The job's failures, each with its command."""
 
+    levels = {one.name: one.against for one in job.findings.metrics if one.regressed}
+
     def command(failure: Failure) -> str:
         alone = failure.test and not failure.needs_company and _can_be_typed([failure.test])
         tests = [failure.test] if failure.test and alone else job.spec.selection.tests
-        return _command(run, [job.name], tests, virtual)
+        line = _command(run, [job.name], tests, virtual)
+        # The default branch's run has no base of its own to bring.
+        level = None if run.base else levels.get(failure.metric or "")
+        return f"{line} --base {level}" if level else line
 
     return tuple(
         failure.model_copy(update={"reproduce": command(failure)})

@@ -134,12 +134,12 @@ def _allowances(
 
 def waive(farm: Farm, db: Db, run: Run, job: Job, pull: int, actor: str) -> None:
     """Allow the commit the losses that this job confirmed, and no others."""
-    variant = Levels(farm, db, run, Reading(db, job)).variant
     for one in job.findings.metrics:
         if one.regressed and one.value is not None and one.base is not None:
             allowance = Allowance(
                 metric=one.name, pull=pull, actor=actor, value=one.value, base=one.base
             )
+            variant = Levels(farm, db, run, Reading(db, job)).variant
             levels.allow(db, run.repo, run.commit, variant, allowance)
 
 

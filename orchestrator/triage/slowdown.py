@@ -17,7 +17,7 @@ from rigci.orchestrator.store.triage import Bisection
 from rigci.orchestrator.triage.experiments import Probe
 from rigci.orchestrator.triage.levels import Levels
 from rigci.orchestrator.triage.results import Reading
-from rigci.orchestrator.triage.rules.comparison import Comparison, Scale, in_words, order
+from rigci.orchestrator.triage.rules.comparison import Comparison, Scale, order, went
 from rigci.orchestrator.triage.rules.metrics import figure, measuring_steps
 
 
@@ -89,9 +89,9 @@ class Slowdown:
             return replace(state, before=compared.base, after=compared.value)
         if not compared.is_last:
             return self._probe(state, culprit, parent)
-        went = in_words(self._name, compared.base, compared.value)
+        figures = went(self._name, compared.base, compared.value)
         raise ConflictError(
-            f"it passes the tolerance near {culprit[:7]}, but there {went}, "
+            f"it passes the tolerance near {culprit[:7]}, but there {figures}, "
             "which is within the noise; it may have crept up over many commits"
         )
 

@@ -26,6 +26,8 @@ from rigci.orchestrator.reports.wording import shorten
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.store import audit, jobs, runs, triage
+from rigci.orchestrator.triage import levels
+from rigci.orchestrator.triage.rules.comparison import went
 from rigci.orchestrator.triggers import pulls
 
 OLDEST_COMMAND = timedelta(days=7)
@@ -41,7 +43,7 @@ HELP = """\
 | `@rigci run FLOW` | runs a flow, whatever its filters | maintainers |
 | `@rigci cancel` | cancels the unfinished runs | maintainers, the author |
 | `@rigci label "NAME"` | adds a label | maintainers; the author, if a merge check asks for it |
-| `@rigci waive SHA` | accepts what this commit leaves out or untested | maintainers |
+| `@rigci waive SHA` | accepts what this commit leaves out, untested or slower | maintainers |
 | `@rigci help` | shows this table | anyone |
 
 A maintainer is anyone with write permission. Start a line with the command."""
@@ -257,8 +259,8 @@ class Bot:
             ]
         if not (omissions or untested):
             raise InputError(
-                "this commit leaves no job out, no step untested and no test lost, "
-                "and nothing else can be waived"
+                "this commit leaves no job out, no step untested, no test lost "
+                "and no metric worse, and nothing else can be waived"
             )
         names = [f"{each.flow} / {job}" for each in omissions for job in each.jobs]
         # A run is judged again by being run again, which has to wait for its end.
@@ -269,8 +271,16 @@ class Bot:
         if omissions:
             self._update(waiver=Waiver(by=comment.author, omissions=omissions))
         with farm.write() as db:
-            if ended:
-                triage.add_waiver(db, self._repo, head, comment.author, farm.now())
+            for run, job in (one for one in untested if one[0].finished):
+                levels.waive(farm, db, run, job, self._pull.number, comment.author)
+                blocks = [one.metric for one in job.findings.failures if one.blocking]
+                if not (blocks and all(blocks)):
+                    triage.add_waiver(db, self._repo, head, comment.author, farm.now())
+                names += [
+                    went(one.name, one.base or 0, one.value or 0)
+                    for one in job.findings.metrics
+                    if one.regressed
+                ]
             subject, detail = f"{self._repo}@{head}", ", ".join(dict.fromkeys(names))
             audit.record(db, farm.now(), comment.author, "waive", subject, detail)
         for run_id in sorted(ended):

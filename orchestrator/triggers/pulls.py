@@ -14,7 +14,7 @@ from rigci.orchestrator.pulls.view import standing_runs
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.create import create_run
 from rigci.orchestrator.runs.plan import draft_or_problem
-from rigci.orchestrator.store import pulls, runs, triage
+from rigci.orchestrator.store import levels, pulls, runs, triage
 from rigci.orchestrator.store.database import Db
 
 _MERGE_GROUP = re.compile(rf"{QUEUE_PREFIX}(.+)/pr-(\d{{1,9}})-\w+")
@@ -25,6 +25,9 @@ def look_at_pull(
 ) -> PullState | None:
     """Returns its new state, unless it is closed."""
     pull = _read(forge, number)
+    if pull and pull.merged_as:
+        with farm.write() as db:
+            levels.carry(db, repo, [pull.head], pull.merged_as)
     if pull is None or not pull.open:
         _close(farm, repo, before, "")
         return None
@@ -58,6 +61,7 @@ def _carry_waiver(farm: Farm, repo: str, head: str, group: PullState) -> None:
     span = f"{group.base or group.pull.head}..{group.pull.head}"
     ahead = farm.mirror(repo).git("rev-list", "--first-parent", span).split()
     with farm.write() as db:
+        levels.carry(db, repo, [head, *ahead], group.pull.head)
         actors = (triage.waiver(db, repo, commit) for commit in (head, *ahead))
         if actor := next(filter(None, actors), None):
             triage.add_waiver(db, repo, group.pull.head, actor, farm.now())

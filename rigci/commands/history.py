@@ -1,4 +1,4 @@
-"""`rigci tests`, `bisect` and `green`."""
+"""`rigci tests`, `metrics`, `bisect` and `green`."""
 
 from contextlib import ExitStack, suppress
 from datetime import UTC, date, datetime, time, timedelta
@@ -23,6 +23,10 @@ app = typer.Typer()
 tests = typer.Typer()
 
 app.add_typer(tests, name="tests")
+
+metrics = typer.Typer(help="Set the level that the default branch's metrics are held to.")
+
+app.add_typer(metrics, name="metrics", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A test's exact id.")]
 
@@ -180,6 +184,35 @@ def _execution(one: "Json") -> list[object]:
     return [*what, ago(one["time"]), shorten(" ".join(one["message"].split()), 60)]
 
 
+@metrics.command()
+def accept(
+    run: Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run of the default branch.")],
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this metric. It may be repeated.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Make that run's figures the level to compare with."""
+    with connect() as client:
+        found = client.accept_metrics(run, metrics=metric or ())
+    if json:
+        print_json(found)
+        return
+    say(f"{found['commit'][:7]} is now the level of:")
+    rows = [
+        (
+            one["name"],
+            one["job"],
+            f"{one['value']:g}",
+            "" if one["base"] is None else f"{one['base']:g}",
+        )
+        for one in found["metrics"]
+    ]
+    print_table(["metric", "job", "figure", "was"], rows)
+    if found["rerun"]:
+        say(f"Run {found['rerun']} repeats the jobs that failed against the old level.")
+
+
 _OUTAGE_SECONDS = 120
 
 _PAUSES = Backoff(first=0.05, longest=2, growth=1.1)
@@ -188,9 +221,13 @@ _PAUSES = Backoff(first=0.05, longest=2, growth=1.1)
 @app.command()
 def bisect(
     run: Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run that failed.")],
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", callback=filled, help="Find the commit that made it worse."),
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Find the first bad commit, running only the failing tests."""
+    """Find the first bad commit, running only what failed."""
     with ExitStack() as stack:
         if farm_url():
             client = stack.enter_context(connect())
@@ -200,23 +237,27 @@ def bisect(
             local = stack.enter_context(local_farm())
             local.start_worker_for(run)
             client = local.client
-        found = _wait(client, run)
+        found = _wait(client, run, {"metric": metric})
     if json:
         print_json(found)
     elif found["culprit"]:
         say(f"{found['culprit']} is the first bad commit: {found['title']}")
+        if found["metric"]:
+            from rigci.orchestrator.triage.rules.comparison import went
+
+            say(went(found["metric"], found["before"], found["after"]))
     else:
         say(f"No single commit could be named: {found['message']}")
 
 
-def _wait(client: "Client", run: int) -> "Json":
+def _wait(client: "Client", run: int, subject: "Json") -> "Json":
     from rigci.client import patiently
 
     path = f"/runs/{run}/bisection"
-    found: Json = client.request("POST", path)
+    found: Json = client.request("POST", path, body=subject)
     tests = found["tests"]
     what = f"{len(tests)} tests" if len(tests) > 1 else next(iter(tests), "the failed step")
-    note(f"Bisecting {what} in {found['job']}.")
+    note(f"Bisecting {found['metric'] or what} in {found['job']}.")
     told, pauses = 0, iter(_PAUSES)
     while True:
         for commit, mark in list(found["marks"].items())[told:]:

@@ -178,7 +178,7 @@ def _tidy(figure: float) -> float:
     return max(-float_info.max, min(float_info.max, float(f"{figure:.14g}")))
 
 
-def in_words(name: str, base: float, value: float) -> str:
+def went(name: str, base: float, value: float) -> str:
     """Such as `latency_ms went from 10 to 12 (+20.0%)`."""
     least = min(max(4, len(f"{abs(base):.0f}")), 14)
     digits = next((n for n in range(least, 15) if f"{base:.{n}g}" != f"{value:.{n}g}"), least)

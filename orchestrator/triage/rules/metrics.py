@@ -21,10 +21,10 @@ from rigci.orchestrator.triage.rules.comparison import (
     Outcome,
     Scale,
     beyond,
-    in_words,
     margin,
     order,
     typical,
+    went,
 )
 from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Ruling, Yardstick
 
@@ -169,14 +169,14 @@ class _Examination:
         rule, count = self.rule, len(compared.rounds)
         allowed = f"{rule.tolerance * 100:g}%" if rule.relative else f"{rule.tolerance:g}"
         beside = f", beside what was {self.change.note}" if self.change.note else ""
-        went = in_words(self.name, compared.base, compared.value)
+        figures = went(self.name, compared.base, compared.value)
         other = f"{self.other}, the accepted level," if self.yardstick.level else self.other
         where = f" on {self.device}" if self.device else ""
         rounds = "1 round" if count == 1 else f"{count} rounds"
         return Measured(
             self.change.model_copy(update={"regressed": True, "note": ""}),
             Reason.METRIC_REGRESSED,
-            f"{went}; the tolerance is {allowed}{beside}",
+            f"{figures}; the tolerance is {allowed}{beside}",
             Ruling(Verdict.NEW, f"this commit and {other} were measured in turn{where}, {rounds}"),
             lesson=Lesson(outcome=Outcome.WORSE, gauge=gauge),
         )
@@ -196,7 +196,7 @@ class _Examination:
         if not (moved and drift > 0):
             return Measured(change, lesson=lesson)
         message = f"{self.device or 'the machine'} has become worse for both commits"
-        evidence = f"on {self.other} itself, {in_words(self.name, scale.figure, level)}"
+        evidence = f"on {self.other} itself, {went(self.name, scale.figure, level)}"
         return Measured(change, None, message, Ruling(Verdict.INFRA, evidence), lesson=lesson)
 
     def _interrupted(self, answer: Answer) -> Measured:

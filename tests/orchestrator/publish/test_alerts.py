@@ -13,7 +13,7 @@ from rigci.orchestrator.model.records import Origin
 from rigci.orchestrator.publish import alerts
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.store import runs
-from tests.orchestrator.harness import Rig, ran
+from tests.orchestrator.harness import Rig, passed, ran
 
 ODD = "<!channel> @here"
 
@@ -132,3 +132,26 @@ def test_a_forks_main_or_another_branch_neither_breaks_nor_mends_main(rig, hook)
         assert rig.report(run).status == "passed"
     nightly(rig)
     assert news(rig, hook) == []
+
+
+def test_a_slowdown_and_its_culprit_are_told_with_both_figures(rig, hook):
+    def measure(assignment):
+        return passed(metrics={"ms": [int(rig.repo.git("show", f"{assignment.commit}:ms"))]})
+
+    def night():
+        head = rig.farm.mirror("project").fetch()["refs/heads/main"]
+        origin = Origin(repo="project", commit=head, actor="", event=Event.SCHEDULE, branch="main")
+        create.start_run(rig.farm, origin, "ci")
+        while rig.play(measure):
+            pass
+
+    bench = "jobs: {t: {metrics: {ms: {better: lower, tolerance: 5%}}, steps: [run: bench]}}"
+    rig.repo.commit({".rigci/ci.yml": bench, "ms": "100"})
+    night()
+    rig.repo.commit({"ms": "102"})
+    guilty = rig.repo.commit({"ms": "204"}, "Tidy up")
+    rig.repo.commit({"ms": "200"})
+    night()
+    broke, culprit = news(rig, hook)
+    assert broke.endswith("• `t: ms went from 100 to 200 (+100.0%)`")
+    assert culprit.endswith(f"{guilty} `Tidy up`. With it, `ms went from 102 to 204 (+100.0%)`.")

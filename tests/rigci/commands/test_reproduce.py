@@ -134,6 +134,23 @@ def test_a_slow_metric_is_compared_with_its_base_again(rigci, repo):
     assert rigci(*command, "--json").json["jobs"][0]["reason"] == "metric-regressed"
 
 
+def test_a_slowdown_of_the_branch_is_reproduced_traced_and_accepted(
+    rigci, repo, tmp_path, monkeypatch
+):
+    flow = "jobs: {b: {metrics: {ms: {better: lower}}, steps: [run: cat ms >> $RIGCI_METRICS]}}"
+    repo.commit({".rigci/ci.yml": flow, "ms": "ms=100\n"})
+    rigci("run", "ci")
+    slow = repo.commit({"ms": "ms=200\n"}, "Tidy up")
+    (command,) = commands(rigci("run", "ci"))
+    traced = f"{slow} is the first bad commit: Tidy up\nms went from 100 to 200 (+100.0%)\n"
+    assert rigci("bisect", 2, "--metric", "ms").out == traced
+    assert rigci("metrics", "accept", 2, "--metric", "s").status == 2
+    assert rigci("metrics", "accept", 2).out.split()[-4:] == ["ms", "b", "200", "100"]
+    assert rigci("run", "ci").status == 0
+    monkeypatch.chdir(tmp_path)
+    assert rigci(*command, "--json").json["jobs"][0]["reason"] == "metric-regressed"
+
+
 def test_the_job_really_runs_though_a_pass_of_it_is_stored(rigci, repo, tmp_path):
     flow = f"jobs: {{a: {{reuse: true, steps: [{{run: 'test ! -e {tmp_path}/spoilt'}}]}}}}"
     repo.commit({".rigci/ci.yml": flow})

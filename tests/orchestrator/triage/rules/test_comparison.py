@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rigci.flows.wire.spec import MetricRule
 from rigci.orchestrator.model.triage import Noise
-from rigci.orchestrator.triage.rules.comparison import MOST_ROUNDS, Comparison, in_words, margin
+from rigci.orchestrator.triage.rules.comparison import MOST_ROUNDS, Comparison, margin, went
 
 
 def settle(measure, tolerance=0.05, known=Noise()):  # noqa: B008 - a tuple
@@ -84,4 +84,4 @@ def test_any_figures_come_to_an_end_that_can_be_stored(some, relative):
     ],
 )
 def test_figures_are_as_long_as_it_takes_to_tell_them_apart(base, value, words):
-    assert in_words("ms", base, value) == f"ms went from {words}"
+    assert went("ms", base, value) == f"ms went from {words}"
