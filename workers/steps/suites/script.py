@@ -40,7 +40,7 @@ END, UNKNOWN, DOUBTFUL, STOPPED = Reach
 
 class Runner(NamedTuple):
     reach: Reach = UNKNOWN
-    """Without a fail-fast flag. It is unknown where a settings file can hold one."""
+    """Without a fail-fast flag. Unknown if settings can hold one, or a crash ends other tests."""
     go_on: tuple[str, ...] = ()
     """The options that take it past a failure."""
     letter: str = ""
@@ -51,14 +51,14 @@ _PYTEST = Runner(END, ("--maxfail=0", "--continue-on-collection-errors"), "x")
 _RUNNERS = {
     **dict.fromkeys(("pytest", "py.test"), _PYTEST),
     "unittest": Runner(END, letter="f"),
-    **dict.fromkeys(("ctest", "go test"), Runner(END)),
+    "ctest": Runner(END),
     **dict.fromkeys(
         ("bazel test", "bazelisk test"), Runner(go_on=("--keep_going", "--test_keep_going"))
     ),
     **dict.fromkeys(("cargo test", "cargo nextest"), Runner(DOUBTFUL, ("--no-fail-fast",))),
     **dict.fromkeys(("mocha", "jest"), Runner(letter="b")),
     **dict.fromkeys(("prove", "bats", "vitest", "rspec", "phpunit", "gotestsum"), Runner()),
-    **dict.fromkeys(("nose2", "meson test", "dotnet test", "node --test"), Runner()),
+    **dict.fromkeys(("go test", "nose2", "meson test", "dotnet test", "node --test"), Runner()),
 }
 _MAKE = ("make", "gmake")
 _BUILDERS = (*_MAKE, "ninja", "just", "rake", "mvn", "mvnw", "gradle", "gradlew", "cmake")
@@ -321,11 +321,11 @@ _GATES = " ".join(
     };
     rigci_failed() {
         rigci_was=$?;
-        rigci_note failed "$1";
+        rigci_note failed "$1" "$rigci_was";
         case $#:$- in 2:*e*) ;; *) return "$rigci_was" ;; esac;
         [ "$rigci_was" -lt 124 ] || return "$rigci_was";
         echo "rigci_next=$2 rigci_status=$rigci_was" >>"$rigci_held" || return "$rigci_was";
-        rigci_note held "$1" "$rigci_was";
+        rigci_note held "$1";
     };
     rigci_skips() {
         [ -s "$rigci_held" ] || return 1;
@@ -452,8 +452,11 @@ class Script:
         return f"{files} {_GATES} {_edited(self._text, gated)}\n\n{{ rigci_end; }} 7>&2 2>/dev/null"
 
     def failures(self) -> list[tuple[str, int]]:
-        """Each command of the last run whose failure would have ended it, and its exit status."""
-        return [(one.describe(), code) for what, one, code in self._read() if what == "held"]
+        """The last run's failed commands and their statuses, from the first that would end it."""
+        events = self._read()
+        first = next((at for at, event in enumerate(events) if event[0] == "held"), 0)
+        later = events[first - 1 :] if first else []
+        return [(one.describe(), code) for what, one, code in later if what == "failed"]
 
     def reach(self) -> tuple[Reach, str]:
         """Of the last run, in which a test failed, and what it did not run."""
@@ -531,7 +534,7 @@ class Script:
         if command.stop_flags() or not (command.words or command.background):
             return DOUBTFUL
         if runner and runner.reach is DOUBTFUL:
-            return END if runner.go_on[0] in arguments else DOUBTFUL
+            return UNKNOWN if runner.go_on[0] in arguments else DOUBTFUL
         if runner:
             # pytest says when it stops. Another's flags may come from a variable or a preset.
             unsure = command.piped or command.writes if runner is _PYTEST else "$" in command.text

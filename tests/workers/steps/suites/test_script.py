@@ -107,6 +107,7 @@ def test_one_commands_failed_test_does_not_answer_for_anothers_exit(run):
     assert run("./bad_test; ./ill_test", keep_going=True).end.reason == "tests-failed"
     end = run("./bad_test; ./silent_test", keep_going=True).end
     assert (end.reason, "`./silent_test` (exit code 1)" in end.message) == ("step-failed", True)
+    assert run("./silent_test; ./bad_test || true", keep_going=True).end.reason == "step-failed"
 
 
 @pytest.mark.parametrize("shell", ["bash", "sh"])
@@ -180,8 +181,8 @@ def test_ctest_goes_past_its_first_failure_and_says_how_each_test_ended(rig):
 @pytest.mark.parametrize(
     ("command", "before", "becomes", "after"),
     [
-        ("cargo test -- --nocapture", "doubtful", "test --no-fail-fast -- --nocapture", "end"),
-        ("go test -failfast ./...", "doubtful", "test ./...", "end"),
+        ("cargo test -- --nocapture", "doubtful", "test --no-fail-fast -- --nocapture", "unknown"),
+        ("go test -failfast ./...", "doubtful", "test ./...", "unknown"),
         ("bazel test --notest_keep_going //a", "doubtful", "test //a --keep_going", "unknown"),
         ("./ops --gtest_fail_fast -v", "doubtful", "-v", "unknown"),
         ("GTEST_FAIL_FAST=1 ./ops -v", "doubtful", "-v", "doubtful"),
