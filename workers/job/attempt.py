@@ -28,11 +28,13 @@ from rigci.workers.steps.context import JobContext, StepEnd
 from rigci.workers.workspace import artifacts, globs
 from rigci.workers.workspace.checkout import Checkout
 from rigci.workers.workspace.git import Git
+from rigci.workers.workspace.redirect import Redirect
 from rigci.workers.workspace.workdir import Slot
 
 _FULL_DISK_BYTES = 8 << 20
 """A step that fails with less than this left has probably failed for that."""
 _LINKS_TO_NAME = 1000
+_KEEP_APART = "Keep the job out of your checkout"
 
 
 class Job:
@@ -131,12 +133,24 @@ class Job:
 
             if assignment.device:
                 self._aside("device", f"Take the device {assignment.device}", lease)
-            self._fill_workspace(slot, Git(environ, self._stop))
+            git = Git(environ, self._stop)
+            self._fill_workspace(slot, git)
+            redirect: Redirect | None = None
+
+            def keep_apart() -> None:
+                nonlocal redirect
+                redirect = Redirect(host.checkouts, assignment, slot, environ, git)
+                job.host_env, job.python_hook = redirect.prepare(job.host_env), redirect.hook
+
+            if host.local and not decisive_of(self.timeline.results):
+                self._aside("checkout", _KEEP_APART, keep_apart)
             filled = not decisive_of(self.timeline.results)
             try:
                 self._sequence.run()
             finally:
                 job.background.end()
+            if redirect:
+                self._aside("checkout", _KEEP_APART, redirect.check)
             if job.lease and filled:
                 self._check_device(job.lease, slot)
         if filled:

@@ -18,6 +18,7 @@ from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
 from rigci.workers.process.commands import Shutdown
 from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.redirect import Checkouts
 from rigci.workers.workspace.workdir import Slot, Workdir
 
 _WITHHELD = re.compile(
@@ -87,6 +88,7 @@ class Host:
     workdir: Workdir
     devices: DevicePool
     slots: threading.Semaphore
+    checkouts: Checkouts = field(default_factory=Checkouts)
     shutdown: Shutdown = field(default_factory=Shutdown)
 
     def admit(self, assignment: Assignment) -> Assignment:

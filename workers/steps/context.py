@@ -75,6 +75,8 @@ class JobContext:
     wrapper: tuple[str, ...] = ()
     lease: Lease | None = None
     exports: dict[str, str] = field(default_factory=dict)
+    python_hook: str = ""
+    """A folder that stays on PYTHONPATH, whatever the flow sets that to."""
     temp: str = ""
     """The job's own temporary folder."""
     shutdown: Shutdown = field(default_factory=Shutdown)
@@ -273,13 +275,21 @@ class StepContext:
         return ended
 
     def _variables(self, exports: Mapping[str, str]) -> dict[str, str]:
-        return {
+        variables = {
             **environment.job_variables(self.assignment),
             **exports,
             **self.step.env,
             **environment.run_variables(self.assignment),
             **(self.lease.env if self.lease else {}),
         }
+        hook, inherited = self._job.python_hook, self._job.host_env
+        if not hook or (self.step.on_device and not self._device().virtual):
+            return variables
+        if self.step.on_device:  # A virtual device runs the host's programs.
+            inherited = {"PATH": inherited.get("PATH", os.defpath)}
+            variables = inherited | variables
+        rest = variables.get("PYTHONPATH", inherited.get("PYTHONPATH"))
+        return variables | {"PYTHONPATH": os.pathsep.join([hook, rest]) if rest else hook}
 
     def _device(self) -> Lease:
         if self.lease is None:
