@@ -23,8 +23,8 @@ from rigci.workers.steps.context import FAIL_FAST_VARIABLES, StepContext
 from rigci.workers.steps.suites.files import files_of
 from rigci.workers.steps.suites.ledger import worst
 from rigci.workers.steps.suites.syntax import (
-    Block,
     Chain,
+    Compound,
     Pipeline,
     Simple,
     UnreadableError,
@@ -219,13 +219,13 @@ class Outline:
         *sources, last = members = pipeline.members
         commands = [self._simple(one, pipeline, errexit or tail) for one in members]
         work = [command for command in commands if command.works]
-        if isinstance(last, Block):
-            plain = not work and not any(isinstance(member, Block) for member in sources)
+        if isinstance(last, Compound):
+            plain = not work and not any(isinstance(member, Compound) for member in sources)
             # With a failure held, a loop that waits for something might never end.
             waits = last.keyword in ("while", "until") and not self._reads(last)
             if plain and not waits:
                 return self._block(last, errexit, tail)
-        if any(isinstance(member, Block) for member in members):
+        if any(isinstance(member, Compound) for member in members):
             return [self._opaque(pipeline.start, pipeline.end)]
         command = max(commands, key=lambda one: (one.works, one.role.value))
         if len(work) > 1:
@@ -235,11 +235,11 @@ class Outline:
         command.writes = last.writes
         return [] if command.role is Role.INERT else [command]
 
-    def _reads(self, loop: Block) -> bool:
+    def _reads(self, loop: Compound) -> bool:
         heads = (self._text[one.pipelines[0].start :][:200] for one in loop.conditions[:1])
         return loop.keyword == "while" and any(re.match(r"(?:IFS=\S* +)?read ", h) for h in heads)
 
-    def _block(self, block: Block, errexit: bool, tail: bool) -> list[Command]:
+    def _block(self, block: Compound, errexit: bool, tail: bool) -> list[Command]:
         loop = block.keyword in ("for", "while")
         self._nesting += 1
         conditions = self._chains(block.conditions, errexit=False, tail=False)
@@ -263,7 +263,7 @@ class Outline:
     def _simple(self, simple: Simple, pipeline: Pipeline, ends: bool) -> Command:
         command = self._opaque(pipeline.start, pipeline.end)
         runs_more = any(_SUBSTITUTION.search(w.text) for w in (*simple.words, *simple.targets))
-        if isinstance(simple, Block):
+        if isinstance(simple, Compound):
             command.role = Role.OTHER if runs_more else Role.INERT
             return command
         words = [word.plain for word in simple.words]

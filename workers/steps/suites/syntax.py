@@ -34,7 +34,7 @@ class Simple:
 
 
 @dataclass
-class Block(Simple):
+class Compound(Simple):
     """A compound command. Its `words` are those of a `for` or `case` head."""
 
     keyword: str = ""
@@ -185,7 +185,7 @@ class _Parser:
         if self.peek() == "time" and self.peek(1) in ("(", "{", "for", "while", "if"):
             raise UnreadableError
         if keyword := self.accept("(", "{", "if", "for", "while", "until", "case"):
-            command: Simple = self._block(Block(keyword=keyword))
+            command: Simple = self._block(Compound(keyword=keyword))
         elif self.accept("function") or (self.peek(1) == "(" and self.peek() not in _SEPARATORS):
             command = self._function()
         else:
@@ -195,14 +195,14 @@ class _Parser:
                 operator, target = self.take().text, self.take()
                 command.targets.append(target)
                 command.writes |= bool(re.fullmatch(r"[1&]?>[>|]?", operator))
-            elif isinstance(command, Block):
+            elif isinstance(command, Compound):
                 break
             else:
                 command.words.append(self.take())
         self._depth -= 1
         return command
 
-    def _function(self) -> Block:
+    def _function(self) -> Compound:
         name = self.take().text
         if self.accept("("):
             self.take(")")
@@ -210,9 +210,9 @@ class _Parser:
         start = self._words[self._at].start
         self._command()
         self.functions[name] = self._script[start : self._words[self._at - 1].end]
-        return Block(keyword="function")
+        return Compound(keyword="function")
 
-    def _block(self, block: Block) -> Block:
+    def _block(self, block: Compound) -> Compound:
         closer = {"(": ")", "{": "}", "if": "fi", "case": "esac"}.get(block.keyword, "done")
         if block.keyword == "if":
             while not block.bodies or self.accept("elif"):
@@ -233,7 +233,7 @@ class _Parser:
         self.take(closer)
         return block
 
-    def _cases(self, block: Block) -> None:
+    def _cases(self, block: Compound) -> None:
         block.words.append(self.take())
         self.skip_lines()
         self.take("in")
