@@ -21,7 +21,7 @@ from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.job.attempt import Attempt
 from rigci.workers.job.environment import Host
-from rigci.workers.job.timeline import describe
+from rigci.workers.job.sequence import describe
 from rigci.workers.process import system
 from rigci.workers.workspace.workdir import Workdir, ages_of, sweep
 

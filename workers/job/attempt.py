@@ -19,9 +19,17 @@ from rigci.workers.agent.spool import Delivery, Spool
 from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
 from rigci.workers.devices.lease import Lease
 from rigci.workers.job.environment import Host
-from rigci.workers.job.sequence import CLEANUP_SECONDS, Halt, Steps, timed_out
+from rigci.workers.job.sequence import (
+    CLEANUP_SECONDS,
+    Halt,
+    Steps,
+    Timeline,
+    describe,
+    end_of,
+    fault,
+    timed_out,
+)
 from rigci.workers.job.sequence import decisive as decisive_of
-from rigci.workers.job.timeline import Timeline, describe, end_of, fault
 from rigci.workers.process import system
 from rigci.workers.process.commands import Background, deadline
 from rigci.workers.steps.context import JobContext, StepEnd
