@@ -16,10 +16,12 @@ from sqlalchemy import (
     union_all,
 )
 
-from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.triage import Cause, Hardware
 from rigci.orchestrator.store.attempts import LIVE
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.listings import latest_runs
+from rigci.orchestrator.store.tables.history import bisections, levels
 from rigci.orchestrator.store.tables.pulls import deliveries, outbox
 from rigci.orchestrator.store.tables.runs import attempts, jobs, queue, runs
 
@@ -97,6 +99,19 @@ def usage(db: Db, now: datetime) -> Usage:
     return found
 
 
+@dataclass(frozen=True, kw_only=True)
+class Shift:
+    """A change of a metric's level."""
+
+    metric: str
+    commit: str
+    value: float
+    cause: Cause | None = None
+    """None for a loss that was traced to the commit."""
+    actor: str = ""
+    before: float | None = None
+
+
 @dataclass(kw_only=True)
 class JobFigures:
     """One job on one commit."""
@@ -105,10 +120,12 @@ class JobFigures:
     job: str
     job_id: int
     status: Status
-    reason: Reason | None
+    hardware: Hardware
     seconds: float = 0
     """Of its longest shard."""
     metrics: dict[str, list[float]] = field(default_factory=dict)
+    regressed: set[str] = field(default_factory=set)
+    shifts: list[Shift] = field(default_factory=list)
 
 
 def trend(db: Db, repo: str, flow: str, branch: str) -> list[JobFigures]:
@@ -118,8 +135,8 @@ def trend(db: Db, repo: str, flow: str, branch: str) -> list[JobFigures]:
     query = (
         select(
             latest.c.commit,
-            *jobs.c["id", "name", "status", "reason"],
-            *attempts.c["started", "finished", "metrics"],
+            *jobs.c["id", "name", "status"],
+            *attempts.c["soc", "virtual", "started", "finished", "metrics"],
         )
         .join_from(latest, jobs, jobs.c.run_id == latest.c.id)
         .join(attempts, attempts.c.job_id == jobs.c.id)
@@ -127,10 +144,39 @@ def trend(db: Db, repo: str, flow: str, branch: str) -> list[JobFigures]:
         .order_by(latest.c.place, jobs.c.id)
     )
     found: dict[int, JobFigures] = {}
-    for commit, job_id, job, status, reason, started, finished, metrics in db.execute(query):
-        fresh = JobFigures(commit=commit, job=job, job_id=job_id, status=status, reason=reason)
-        one = found.setdefault(job_id, fresh)
-        one.seconds = max(one.seconds, (finished - started).total_seconds())
-        for name, values in metrics.items():
+    for row in db.execute(query):
+        hardware = Hardware((row.soc or "").upper(), row.virtual)
+        fresh = JobFigures(
+            commit=row.commit, job=row.name, job_id=row.id, status=row.status, hardware=hardware
+        )
+        one = found.setdefault(row.id, fresh)
+        one.seconds = max(one.seconds, (row.finished - row.started).total_seconds())
+        for name, values in row.metrics.items():
             one.metrics.setdefault(name, []).extend(values)
+    _add_levels(db, repo, flow, {job_id: one for job_id, one in found.items() if one.metrics})
     return list(found.values())
+
+
+def _add_levels(db: Db, repo: str, flow: str, found: dict[int, JobFigures]) -> None:
+    failed = [job_id for job_id, one in found.items() if one.status is Status.FAILED]
+    judged = (
+        select(*jobs.c["id", "findings"], *bisections.c["metric", "candidates", "before", "after"])
+        .join_from(
+            jobs,
+            bisections,
+            (bisections.c.run_id == jobs.c.run_id) & (bisections.c.job_id == jobs.c.id),
+            isouter=True,
+        )
+        .where(jobs.c.id.in_(failed))
+    )
+    for job_id, findings, metric, culprits, before, after in db.execute(judged):
+        found[job_id].regressed = {one.name for one in findings.metrics if one.regressed}
+        if metric and after is not None:
+            traced = Shift(metric=metric, commit=culprits[0], value=after, before=before)
+            found[job_id].shifts.append(traced)
+    moved = select(*levels.c["job_id", "metric", "commit", "value", "cause", "actor"])
+    moved = moved.filter_by(repo=repo, flow=flow).where(levels.c.cause != Cause.FIRST)
+    for level in db.execute(moved.order_by(levels.c.id)).mappings():
+        values = dict(level)
+        if one := found.get(values.pop("job_id")):
+            one.shifts.append(Shift(**values))

@@ -51,12 +51,6 @@ def present(db: Db, repo: str, **equal: str) -> list[Level]:
     return [Level(**row) for row in rows]
 
 
-def of_flow(db: Db, repo: str, flow: str, job_ids: Collection[int]) -> list[Level]:
-    """Those that these jobs' figures became, oldest first."""
-    query = select(levels).filter_by(repo=repo, flow=flow).where(levels.c.job_id.in_(job_ids))
-    return [Level(**row) for row in db.execute(query.order_by(levels.c.id)).mappings()]
-
-
 def last_change(db: Db, spec: JobSpec) -> int:
     """The newest job that moved one of these metrics' levels, or fell short of one."""
     found = present(db, spec.repo, flow=spec.flow, job=spec.job.name)

@@ -2,22 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
+from functools import cached_property
+from itertools import chain, pairwise
+from statistics import NormalDist, median, median_low
+from sys import float_info
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from rigci.flows.wire.history import Execution
-from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.status import Status
+from rigci.orchestrator.model.triage import Cause, Hardware
+from rigci.orchestrator.reports.wording import duration
 from rigci.orchestrator.store import history, listings
-from rigci.orchestrator.store.figures import JobFigures, trend
+from rigci.orchestrator.store.figures import JobFigures, Shift, trend
 from rigci.orchestrator.triage.mutes import unknown_test
 from rigci.orchestrator.web.repos import branches
 from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, page
 
 _MARGIN = 3
+_FEWEST_FOR_NOISE = 6
+_CAUSES = {
+    Cause.GAIN: "a confirmed gain",
+    Cause.ACCEPTED: "accepted by",
+    Cause.WAIVED: "waived by",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +38,9 @@ class ChartPoint:
     job_id: int
     mark: str = ""
     """What was wrong with it, if anything."""
+    spread: tuple[float, float] | None = None
+    """The middle half of its values, where they differ."""
+    shifts: Sequence[Shift] = ()
 
 
 @dataclass(frozen=True)
@@ -39,28 +53,66 @@ class Chart:
     """Oldest first."""
     in_seconds: bool
 
-    @property
-    def ticks(self) -> list[float]:
-        """Three round values that span the points and zero."""
-        values = [0, *(point.value for point in self.points)]
-        unit = 60 if self.in_seconds and max(values) > 60 else 1
-        low, high = -_round_up(-min(values)), _round_up(max(values) / unit) * unit
-        high = high if max(values) <= high < math.inf else max(values)
-        return [low, low / 2 + high / 2, high] if low < high else [0, 0.5, 1]
+    @cached_property
+    def noise(self) -> float:
+        """Two standard deviations, by the median step between points, which shifts do not move."""
+        if self.in_seconds or len(self.points) < _FEWEST_FOR_NOISE:
+            return 0
+        step = median(abs(a.value - b.value) for a, b in pairwise(self.points))
+        return 2 * step / NormalDist(0, math.sqrt(2)).inv_cdf(0.75) if step < 1e300 else 0
 
-    @property
+    @cached_property
+    def band(self) -> list[tuple[float, float]]:
+        """The noise around a running median, which follows a shift at once."""
+        values = [point.value for point in self.points] if self.noise else []
+        middles = (median_low(values[max(0, n - 2) : n + 3]) for n in range(len(values)))
+        return [(middle - self.noise, middle + self.noise) for middle in middles]
+
+    @cached_property
+    def ticks(self) -> list[float]:
+        """Three round values that span all that is drawn. Durations start at zero."""
+        values = [point.value for point in self.points]
+        if self.in_seconds:
+            unit = 60 if max(values) > 60 else 1
+            top = max(min(_round_up(max(values) / unit) * unit, float_info.max), *values) or 1
+            return [0, top / 2, top]
+        values += chain(*self.band, *(point.spread or () for point in self.points))
+        return _around(max(min(values), -float_info.max), min(max(values), float_info.max))
+
+    @cached_property
     def places(self) -> list[tuple[float, float, ChartPoint]]:
         """Each point with its distance from the left and from the top."""
-        low, _, high = self.ticks
         step = (100 - 2 * _MARGIN) / max(1, len(self.points) - 1)
         first = _MARGIN if len(self.points) > 1 else 50
-        # In units of the larger end, since a difference of two floats can overflow.
-        unit = max(high, -low)
-        top, span = high / unit, high / unit - low / unit
-        return [
-            (round(first + n * step, 1), round(100 * (top - p.value / unit) / span, 1), p)
-            for n, p in enumerate(self.points)
-        ]
+        return [(round(first + n * step, 1), self.y(p.value), p) for n, p in enumerate(self.points)]
+
+    @property
+    def outline(self) -> list[tuple[float, float]]:
+        """Of the band."""
+        edges = [(x, edge) for (x, _, _), edge in zip(self.places, self.band, strict=False)]
+        upper = [(x, self.y(high)) for x, (_, high) in edges]
+        return upper + [(x, self.y(low)) for x, (low, _) in reversed(edges)]
+
+    def y(self, value: float) -> float:
+        low, _, high = self.ticks
+        # In halves, since a difference of two floats can overflow.
+        span = high / 2 - low / 2
+        return round(100 * max(0, min(1, (high / 2 - value / 2) / span)), 1) if span else 50
+
+    def amount(self, value: float) -> str:
+        """With as many digits as it takes to see a move on this axis."""
+        if self.in_seconds:
+            return duration(value) if value else "0"
+        low, middle, high = self.ticks
+        size = max(abs(low), abs(high))
+        finer = math.log10(size) - math.log10(middle - low) + 2 if low < middle < high else 0
+        return f"{value:,.{min(12, max(4, int(finer), len(f'{size:.0f}')))}g}"
+
+    def story(self, shift: Shift) -> str:
+        now = self.amount(shift.value)
+        if shift.cause is None:
+            return f"made it worse, from {self.amount(shift.before or 0)} to {now}"
+        return f"is the new level, {now}: {_CAUSES[shift.cause]} {shift.actor}".rstrip()
 
 
 def _round_up(value: float) -> float:
@@ -70,23 +122,55 @@ def _round_up(value: float) -> float:
     return next(n * power for n in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if n * power >= value)
 
 
-def trend_charts(trend: Iterable[JobFigures]) -> list[Chart]:
-    """Metrics first, then each job's duration."""
-    metrics: dict[tuple[str, str], list[ChartPoint]] = defaultdict(list)
-    durations: dict[str, list[ChartPoint]] = defaultdict(list)
+def _around(low: float, high: float) -> list[float]:
+    half = high / 2 - low / 2
+    if low == high and abs(low) < 1e300:
+        half = abs(low) / 100 or 1
+        low, high = low - half, high + half
+    if not max(abs(low) * 1e-12, 1e-300) < half < 1e300:
+        return [low, low / 2 + high / 2, high]
+    power = 10.0 ** math.floor(math.log10(half))
+    first = math.floor(low / power)
+    step = math.ceil((math.ceil(high / power) - first) / 2)
+    return [(first + n * step) * power for n in range(3)]
+
+
+def trend_charts(trend: Sequence[JobFigures]) -> list[Chart]:
+    """Metrics first, each for one class of device; then each job's duration."""
+    metrics: dict[tuple[str, str, Hardware], dict[str, list[JobFigures]]] = defaultdict(dict)
+    durations: dict[str, dict[str, ChartPoint]] = defaultdict(dict)
+    classes: dict[str, set[Hardware]] = defaultdict(set)
     for one in trend:
         mark = "" if one.status is Status.PASSED else str(one.status)
-        durations[one.job].append(ChartPoint(one.seconds, one.commit, one.job_id, mark))
-        mark = "a metric of the job regressed" if one.reason is Reason.METRIC_REGRESSED else ""
-        for name, values in one.metrics.items():
-            if values:
-                metrics[name, one.job].append(
-                    ChartPoint(median(values), one.commit, one.job_id, mark)
-                )
-    return [
-        *(Chart(name, job, points, False) for (name, job), points in sorted(metrics.items())),
-        *(Chart("Duration", job, points, True) for job, points in durations.items()),
+        durations[one.job][one.commit] = ChartPoint(one.seconds, one.commit, one.job_id, mark)
+        classes[one.job].add(one.hardware)
+        for name in filter(one.metrics.get, one.metrics):
+            metrics[name, one.job, one.hardware].setdefault(one.commit, []).append(one)
+    charts = []
+    for (name, job, hardware), by_commit in sorted(metrics.items()):
+        where = f", {hardware.soc or 'host'}{' (virtual)' * hardware.virtual}"
+        subtitle = job + where * (len(classes[job]) > 1)
+        charts.append(Chart(name, subtitle, _metric_points(name, by_commit), False))
+    return charts + [
+        Chart("Duration", job, [*own.values()], True) for job, own in durations.items()
     ]
+
+
+def _metric_points(name: str, by_commit: Mapping[str, Sequence[JobFigures]]) -> list[ChartPoint]:
+    """A commit that has no point of its own is marked where its effect was seen."""
+    shifts: dict[str, dict[Shift, None]] = defaultdict(dict)
+    for one in chain(*by_commit.values()):
+        for shift in (shift for shift in one.shifts if shift.metric == name):
+            shifts[shift.commit if shift.commit in by_commit else one.commit][shift] = None
+    points = []
+    for commit, own in by_commit.items():
+        values = sorted(value for one in own for value in one.metrics[name])
+        low, high = values[len(values) // 4], values[-1 - len(values) // 4]
+        mark = "regressed" if name in own[-1].regressed else ""
+        spread = (low, high) if low < high else None
+        point = (median(values), commit, own[-1].job_id, mark, spread, [*shifts[commit]])
+        points.append(ChartPoint(*point))
+    return points
 
 
 def duration_charts(executions: Sequence[Execution]) -> list[Chart]:

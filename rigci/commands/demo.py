@@ -25,7 +25,7 @@ def demo(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """See three flows run on a sample project, then a change's failures told apart."""
+    """See three flows run, a change's failures told apart, and a slowdown traced."""
     _require("demo", "numpy", "onnx", "onnxruntime")
     if qnn:
         _require("qnn", "onnxruntime_qnn")

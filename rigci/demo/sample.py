@@ -27,6 +27,23 @@ _DEVICE_CHECKS = """\
         retries: 1
         env: {{FAULTS: {faults}}}
 """
+_LATENCY = """\
+on: {schedule: [{cron: "0 3 * * *"}]}
+jobs:
+  bench:
+    device: {soc: SM8650, allow-virtual: true}
+    metrics:
+      latency_ms: {better: lower, tolerance: 5%}
+    steps:
+      - run: sh lab/latency.sh >> "$RIGCI_METRICS"
+"""
+SLOW_COMMIT = "Halve the tile size"
+_A_DAYS_WORK = (
+    ("Log each operator", "log=0", "log=1"),
+    (SLOW_COMMIT, "tile=64", "tile=32"),
+    ("Raise the timeout", "timeout=10", "timeout=30"),
+    ("Log less", "log=1", "log=0"),
+)
 # The user's own settings could sign commits, change line endings or ignore these files.
 _GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -68,6 +85,21 @@ class SampleProject:
         self._git("switch", "--create", BRANCH)
         self._edit(_MODELS, "np.abs(values).max()", "np.percentile(np.abs(values), 90)")
         self._commit("Quantise with tighter ranges")
+
+    def add_benchmark(self) -> None:
+        self._git("switch", "main")
+        write_files({"latency.yml": _LATENCY.encode()}, self.folder / FLOW_FOLDER)
+        self._commit("Measure the latency every night")
+
+    def work_for_a_day(self) -> int:
+        """Returns the number of commits."""
+        for title, old, new in _A_DAYS_WORK:
+            self._edit("../lab/runtime.conf", old, new)
+            self._commit(title)
+        return len(_A_DAYS_WORK)
+
+    def return_to_change(self) -> None:
+        self._git("switch", BRANCH)
 
     def stage(self, fault: str, soc: str) -> None:
         """The next device of this SoC to run `lab/checks.sh` suffers the fault."""

@@ -1,6 +1,7 @@
 """The demo's runs in order, their narration, and whether triage told apart what was staged."""
 
 import textwrap
+import time
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,12 +9,13 @@ from rich.live import Live
 from rich.text import Text
 
 from rigci import display
-from rigci.demo.sample import BRANCH, FLOWS, SampleProject
+from rigci.demo.sample import BRANCH, FLOWS, SLOW_COMMIT, SampleProject
 from rigci.display.progress import RunTable
 from rigci.flows.wire.report import RunReport
-from rigci.flows.wire.status import Status, Verdict
+from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.local import LocalFarm
 from rigci.orchestrator.reports.wording import plural
+from rigci.orchestrator.triage.rules.comparison import went
 from rigci.output import COLOURS
 
 UNPLUGGED_SOC, FLAKY_SOC = SOCS = ("SM8650", "SM8750")
@@ -70,6 +72,8 @@ class Story:
     backend: str
     quiet: bool
     runs: list[dict[str, Any]] = field(default_factory=list)
+    slowdown: dict[str, Any] | None = None
+    """Its bisection."""
     problems: list[str] = field(default_factory=list)
     """Where it did not go as scripted."""
     _screen: display.Screen = field(default_factory=display.Screen)
@@ -81,6 +85,8 @@ class Story:
         self._run_the_flows()
         if not self.problems:
             self._triage_a_change()
+        if not self.problems:
+            self._trace_a_slowdown()
         page = self.local.client.report(self.runs[-1]["id"], "html")
         self.sample.report.write_text(page, encoding="utf-8")
 
@@ -91,6 +97,7 @@ class Story:
             "report": str(self.sample.report),
             "problems": self.problems,
             "runs": self.runs,
+            "slowdown": self.slowdown,
         }
 
     def _run_the_flows(self) -> None:
@@ -123,6 +130,34 @@ class Story:
         for staged in STAGED:
             self._show_verdict(staged, change)
         self._say(("\n  Only your own bug blocks the merge.", "bold"))
+
+    def _trace_a_slowdown(self) -> None:
+        client = self.local.client
+        self._say(("\n3. main gets slower, and only the nightly benchmark can tell", "bold cyan"))
+        self.sample.add_benchmark()
+        client.wait(self.local.start("latency"))
+        commits = self.sample.work_for_a_day()
+        run = RunReport.model_validate(client.wait(self.local.start("latency")))
+        self.sample.return_to_change()
+        (job,) = run.jobs
+        if job.reason is not Reason.METRIC_REGRESSED:
+            self.problems.append(f"run {run.id} should have found that latency_ms regressed")
+            return
+        self._say(f"  {commits} commits after its last run:")
+        self._say((f"  ✗ {job.reason}  ", COLOURS[Verdict.NEW]), (job.message, "bold"))
+        for line in textwrap.wrap(job.failures[0].evidence, 56):
+            self._say(" " * 22, (line, "dim"))
+        path = f"/runs/{run.id}/bisection"
+        found = client.request("POST", path)
+        while not found["finished"]:
+            time.sleep(0.1)
+            found = client.request("GET", path)
+        self.slowdown = found
+        if found["title"] != SLOW_COMMIT:
+            self.problems.append(f"the slowdown was not traced to its commit: {found['message']}")
+            return
+        self._say("\n  Bisection names ", (f"{found['culprit'][:7]} {found['title']}", "bold"))
+        self._say(f"  With it, {went(found['metric'], found['before'], found['after'])}.")
 
     def _show_verdict(self, staged: Staged, change: RunReport) -> None:
         found = [

@@ -135,6 +135,12 @@ def test_from_a_wheel_it_tells_the_four_problems_apart(from_a_wheel):
         assert backend in run["jobs"][-1]["attempts"][-1]["summary"]
 
 
+def test_it_traces_the_slowdown(from_a_wheel):
+    found = from_a_wheel["slowdown"]
+    assert found["title"] == "Halve the tile size"
+    assert (found["before"], found["after"]) == pytest.approx((12, 16), rel=0.01)
+
+
 def test_a_wrong_verdict_is_a_departure_from_the_script(from_a_wheel):
     text = json.dumps(from_a_wheel["runs"][-1]).replace('"verdict": "flaky"', '"verdict": "infra"')
     assert departures(RunReport.model_validate_json(text)) == [

@@ -1,4 +1,4 @@
-// What every page may use: live updates, copy buttons, and filters that apply at once.
+// What every page may use: live updates, copy buttons, keys for charts, and filters that apply at once.
 "use strict";
 
 const main = document.querySelector("main");
@@ -93,6 +93,21 @@ document.addEventListener("click", async ({ target }) => {
 document.addEventListener("change", ({ target }) => {
   if (target.matches("form[data-auto] select")) target.form.submit();
 });
+
+// A chart is one stop for Tab, however many points it has.
+for (const plot of document.querySelectorAll(".plot")) {
+  const points = [...plot.querySelectorAll("a")];
+  const stopAt = (chosen) => points.forEach((point) => (point.tabIndex = point === chosen ? 0 : -1));
+  stopAt(points.at(-1));
+  plot.addEventListener("keydown", (event) => {
+    const at = points.indexOf(event.target);
+    const next = points[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: points.length - 1 }[event.key]];
+    if (!next || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    stopAt(next);
+    next.focus();
+  });
+}
 
 showCopyButtons();
 stayFresh();

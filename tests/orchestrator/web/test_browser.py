@@ -237,6 +237,21 @@ def test_a_preview_cannot_reach_the_viewers_session(page, scene, complaints):
     complaints[:] = [one for one in complaints if not re.search("CORS|ERR_FAILED", one)]
 
 
+def test_a_charts_points_are_reached_by_keyboard(page, scene):
+    page.goto("/repos/project/trends?flow=ci")
+    page.get_by_label("Branch").focus()
+    shown = page.locator("a:focus .readout")
+    page.keyboard.press("Tab")
+    expect(shown).to_have_text(f"{scene.red[:7]}: 12")
+    expect(shown).to_have_css("opacity", "1")
+    page.keyboard.press("ArrowLeft")
+    expect(shown).to_have_text(f"{scene.green[:7]}: 10")
+    page.keyboard.press("Tab")
+    expect(page.locator(".chart").nth(1).locator("a:focus")).to_have_count(1)
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile(r"/jobs/\d+$"))
+
+
 def test_every_page_fits_a_phone_and_follows_the_theme(page, scene):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")

@@ -1,6 +1,7 @@
 """The graph, the timeline, charts, summaries and the lab's use."""
 
 import itertools
+import random
 import sys
 
 import pytest
@@ -71,6 +72,30 @@ def test_the_timeline_and_the_labs_use_follow_the_clock(any_rig):
 def test_every_point_lies_within_its_chart(values, in_seconds):
     chart = Chart("", "", [ChartPoint(value, "", 1) for value in values], in_seconds)
     assert all(0 <= x <= 100 and 0 <= y <= 100 for x, y, _ in chart.places)
+    assert all(map(chart.amount, chart.ticks))
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([0.9991, 0.9987], ["0.9987", "0.9989", "0.9991"]),
+        ([0.999991, 0.999987], ["0.999987", "0.999989", "0.999991"]),
+        ([1_234_510, 1_234_590], ["1,234,510", "1,234,550", "1,234,590"]),
+        ([-3, 14], ["-3", "6", "15"]),
+        ([100, 100], ["99", "100", "101"]),
+    ],
+)
+def test_a_metrics_axis_fits_its_data(values, labels):
+    chart = Chart("", "", [ChartPoint(value, "", 1) for value in values], False)
+    assert list(map(chart.amount, chart.ticks)) == labels
+
+
+def test_the_band_shows_the_noise_and_not_the_shift():
+    draw = random.Random(1)
+    values = [draw.gauss(100 if n < 25 else 200, 3) for n in range(50)]
+    chart = Chart("", "", [ChartPoint(value, "", 1) for value in values], False)
+    assert chart.noise == pytest.approx(6, rel=0.3)
+    assert sum(low <= v <= high for v, (low, high) in zip(values, chart.band, strict=True)) >= 45
 
 
 @pytest.mark.parametrize(

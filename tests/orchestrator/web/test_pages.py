@@ -7,9 +7,12 @@ from urllib.parse import urljoin
 
 import pytest
 
+from rigci.flows.wire.status import Event
 from rigci.orchestrator.operations.retention import sweep
 from rigci.orchestrator.store import expiry, incidents
+from rigci.orchestrator.triage import levels
 from tests.orchestrator.harness import failed, ran
+from tests.orchestrator.triage.branch import FLOW, Branch
 from tests.orchestrator.web.scene import finish_tests, lab_hub, stage, work
 from tests.orchestrator.web.site import serving, words
 
@@ -99,6 +102,33 @@ def test_trends_chart_metrics_and_durations_by_commit(admin, scene):
     text = admin.read("/repos/project/trends?flow=ci")
     assert f"{scene.green[:7]}: 10 {scene.red[:7]}: 12" in text
     assert f"{scene.red[:7]}: 30s, failed" in text
+
+
+def test_a_trend_marks_each_change_of_level_on_its_own_metric(any_rig):
+    main = Branch(any_rig)
+
+    def costs(ms):
+        return main.commit(flow=FLOW, metrics=lambda one: {"ms": [ms], "accuracy": [0.9991]})
+
+    runs = [main.start(costs(100), Event.PUSH)]
+    guilty = costs(120)
+    runs.append(main.start(costs(120), Event.PUSH))
+    main.trace(runs[1])
+    with serving(any_rig.farm) as site:
+        assert f"{runs[1].commit[:7]}: 120, regressed" in site.visitor("user").read(
+            "/repos/project/trends"
+        )
+        levels.accept(any_rig.farm, runs[1].id, "ada")
+        runs.append(main.start(costs(90), Event.PUSH))
+        figures = site.visitor("user").html("/repos/project/trends").split("<figure")
+    accuracy, ms = map(words, figures[1:3])
+    assert "level" not in accuracy
+    assert "worse" not in accuracy
+    assert ms.endswith(
+        f"{guilty[:7]} made it worse, from 100 to 120 "
+        f"{runs[1].commit[:7]} is the new level, 120: accepted by ada "
+        f"{runs[2].commit[:7]} is the new level, 90: a confirmed gain"
+    )
 
 
 def test_a_badge_is_about_the_branch_and_not_its_pull_requests(admin):
@@ -272,8 +302,8 @@ def test_a_rerun_of_an_old_commit_is_not_the_branchs_newest_result(any_rig):
             green = user.post(f"/runs/{green}/rerun").headers["Location"].rpartition("/")[2]
             rig.play()
         assert "failing" in user.html("/repos/project/badges/ci.svg")
-        points = re.findall(r"<title>(\w{7}):", user.html("/repos/project/trends"))
-        assert points == [old[:7]] * 3 + [new[:7]]
+        points = re.findall(r'class="readout"[^>]*>(\w{7}):', user.html("/repos/project/trends"))
+        assert points == [old[:7], new[:7]]
         user.post(f"/runs/{red}/rerun")
         rig.play()
         assert "passing" in user.html("/repos/project/badges/ci.svg")
