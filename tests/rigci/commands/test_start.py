@@ -43,7 +43,7 @@ def test_ends_with_each_verdict_its_evidence_and_the_lines_that_say_why(rigci, r
           build: {steps: [{name: Compile, run: sh build.sh}]}
           after: {needs: build, steps: [{run: 'true'}]}
     """
-    tap = "1..2\nnot ok 1 - old\n{} 2 - mine\n"
+    tap = "1..2\nnot ok 1 - old\n# got 2, not 3\n{} 2 - mine\n"
     base = repo.commit({".rigci/ci.yml": flow, "results.tap": tap.format("ok"), "build.sh": ""})
     repo.write({"results.tap": tap.format("not ok")})
     repo.write({"build.sh": "echo \"relu.c:3:1: error: expected ';'\"; exit 1"})
