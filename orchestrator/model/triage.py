@@ -132,6 +132,8 @@ class Gauge(NamedTuple):
     """An average of the latest runs that passed."""
     first: float
     """Of the level's commit, before the device last changed its speed."""
+    runs: int = 0
+    """Since the last round."""
 
 
 class Cause(StrEnum):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from rigci.flows.errors import ConflictError, NotFoundError
+from rigci.flows.git import GitError
 from rigci.flows.wire.history import Acceptance, AcceptedMetric
 from rigci.flows.wire.report import MetricChange
 from rigci.flows.wire.status import Event, Reason
@@ -46,7 +47,7 @@ class Levels:
         run, mirror = self._run, self._mirror
         # An older commit that runs again is held to the level of its own time.
         in_force = (
-            one for one in self._history[name] if not mirror.precedes(run.commit, one.commit)
+            one for one in self._within_reach(name) if not mirror.precedes(run.commit, one.commit)
         )
         level = next(in_force, None) if self._on_trunk else None
         if level is None:
@@ -62,6 +63,15 @@ class Levels:
             same_files=mirror.commit(level.commit).tree == mirror.commit(run.commit).tree,
         )
 
+    def _within_reach(self, name: str) -> Iterator[Level]:
+        """Newest first. A mirror that was made anew lacks the commits that were pushed over."""
+        for level in self._history[name]:
+            try:
+                self._mirror.commit(level.commit)
+            except GitError:
+                continue
+            yield level
+
     def waived(self, name: str, old: str, new: str) -> tuple[Allowance, ...]:
         """The losses that were waived on what was merged between two commits. This reads git."""
         if not any(one.metric == name for _, one in self._allowed):
@@ -71,8 +81,10 @@ class Levels:
     def record(
         self, change: MetricChange, yardstick: Yardstick, lesson: Lesson, *, complete: bool
     ) -> None:
-        run, level = self._run, next(iter(self._history[change.name]), None)
-        if not self._on_trunk or run.snapshot or (level and level.commit) != yardstick.level:
+        if not self._on_trunk or self._run.snapshot:
+            return
+        level = next(self._within_reach(change.name), None)
+        if (level and level.commit) != yardstick.level:
             return
         if level is None or lesson.outcome is None:
             if complete:

@@ -55,11 +55,12 @@ class Chart:
 
     @cached_property
     def noise(self) -> float:
-        """Two standard deviations, by the median step between points, which shifts do not move."""
+        """Two standard deviations, by the median bend, which no shift or slope moves."""
         if self.in_seconds or len(self.points) < _FEWEST_FOR_NOISE:
             return 0
-        step = median(abs(a.value - b.value) for a, b in pairwise(self.points))
-        return 2 * step / NormalDist(0, math.sqrt(2)).inv_cdf(0.75) if step < 1e300 else 0
+        steps = [b.value - a.value for a, b in pairwise(self.points)]
+        bend = median(abs(b - a) for a, b in pairwise(steps))
+        return 2 * bend / NormalDist(0, math.sqrt(6)).inv_cdf(0.75) if bend < 1e300 else 0
 
     @cached_property
     def band(self) -> list[tuple[float, float]]:

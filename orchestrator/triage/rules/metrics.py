@@ -30,6 +30,8 @@ from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Ruling,
 
 _NEWEST_RUN = 0.25
 """Its weight in a device's usual figure."""
+RUNS_WITHOUT_ROUNDS = 20
+"""A device that became quicker just as the code became slower raises no suspicion."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +117,11 @@ class _Examination:
         usual = (1 - _NEWEST_RUN) * gauge.usual + _NEWEST_RUN * value
         if self.yardstick.lost or self._is_suspect(value, gauge, usual):
             return self._rounds(value, gauge)
-        lesson = Lesson(outcome=Outcome.SAME, gauge=gauge._replace(usual=usual))
-        return Measured(self.change, lesson=lesson)
+        is_due = gauge.runs >= RUNS_WITHOUT_ROUNDS
+        if is_due and (routine := self._rounds(value, gauge)).reason is not Reason.METRIC_MISSING:
+            return routine
+        gauge = gauge._replace(usual=usual, runs=0 if is_due else gauge.runs + 1)
+        return Measured(self.change, lesson=Lesson(outcome=Outcome.SAME, gauge=gauge))
 
     def _is_suspect(self, value: float, gauge: Gauge, usual: float) -> bool:
         """A step away from the latest runs, or all of them together away from the level."""
@@ -173,6 +178,7 @@ class _Examination:
         other = f"{self.other}, the accepted level," if self.yardstick.level else self.other
         where = f" on {self.device}" if self.device else ""
         rounds = "1 round" if count == 1 else f"{count} rounds"
+        rounds += "; an earlier run found this loss" * self.yardstick.lost
         return Measured(
             self.change.model_copy(update={"regressed": True, "note": ""}),
             Reason.METRIC_REGRESSED,

@@ -7,7 +7,9 @@ import pytest
 from rigci.flows.errors import ConflictError, NotFoundError
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.store import audit
+from rigci.orchestrator.store.tables.history import levels as level_rows
 from rigci.orchestrator.triage import levels
+from rigci.orchestrator.triage.rules import metrics
 from tests.orchestrator.harness import phone
 from tests.orchestrator.project import breaks, evidence, verdicts
 from tests.orchestrator.triage.branch import FLOW, NIGHTLY, Branch
@@ -87,6 +89,27 @@ def test_a_confirmed_gain_becomes_the_level_and_a_lucky_one_does_not(main):
     assert (gain.status, gain.jobs[0].metrics[0].against) == ("passed", first.commit)
     assert figures(back := main.push(100)) == (80, 100)
     assert (back.status, main.rerun(first).status) == ("failed", "passed")
+
+
+def test_a_loss_that_a_quicker_device_hides_is_found_by_a_routine_round(main, monkeypatch):
+    monkeypatch.setattr(metrics, "RUNS_WITHOUT_ROUNDS", 2)
+    main.push(100)
+    main.speed["p1"] = 0.5
+    assert [main.push(200).status for _ in range(3)] == ["passed", "passed", "failed"]
+
+
+def test_a_routine_round_that_cannot_be_run_blocks_nothing(main, monkeypatch):
+    monkeypatch.setattr(metrics, "RUNS_WITHOUT_ROUNDS", 0)
+    first = main.push(100)
+    main.scripts[first.commit] = ({}, {"measure": breaks("error: no SDK")}, lambda one: {})
+    assert (main.push(100).status, len(main.hidden_runs())) == ("passed", 2)
+
+
+def test_a_level_whose_commit_is_gone_starts_afresh(main, rig):
+    main.push(100)
+    with rig.farm.write() as db:
+        db.execute(level_rows.update().values(commit="f" * 40))
+    assert [main.push(cost).status for cost in (120, 140)] == ["passed", "failed"]
 
 
 def test_a_run_that_broke_off_sets_no_level(main):
