@@ -163,7 +163,7 @@ class Phone:
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                ours = process.environ().get("TMPDIR") == str(self.tmp)
+                ours = process.environ().get("PHONE_TMP") == str(self.tmp)
                 if ours and (not words or process.cmdline() == list(words)):
                     found.append(process)
         return found
@@ -188,7 +188,11 @@ class Phone:
             stdout=subprocess.PIPE,
             stderr=errors,
             cwd=self.folder,
-            env={"PATH": str(self.folder / "bin"), "TMPDIR": str(self.tmp)},
+            env={
+                "PATH": str(self.folder / "bin"),
+                "TMPDIR": str(self.tmp),
+                "PHONE_TMP": str(self.tmp),
+            },
             start_new_session=True,
         )
 

@@ -22,7 +22,7 @@ SUITE = r"""
 TEST(Ops, Add) {}
 TEST(Ops, Mul) {}
 TEST(Ops, Relu) {}
-TEST(Ops, Conv) { EXPECT_EQ(std::system("exec sh -c '[ ! -e $TMPDIR/slow ] || sleep 600'"), 0); }
+TEST(Ops, Conv) { EXPECT_EQ(std::system("exec sh -c '[ ! -e $PHONE_TMP/slow ]||sleep 600'"), 0); }
 """
 GTEST = """
 jobs:
