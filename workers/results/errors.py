@@ -89,7 +89,7 @@ def find_errors(
     leaves a digest behind, so two different failures never give the same ones.
     """
     blocks = BlockReader(line=line, offset=offset)
-    finder = _Finder()
+    finder = _ErrorFinder()
     for chunk in chunks:
         for block in blocks.feed(chunk):
             finder.read(block)
@@ -98,7 +98,7 @@ def find_errors(
     return finder.finish()
 
 
-class _Finder:
+class _ErrorFinder:
     def __init__(self) -> None:
         self._specific: list[ErrorLine] = []
         self._generic: deque[Line] = deque(maxlen=MOST_GENERIC)
