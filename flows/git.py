@@ -28,8 +28,10 @@ _HOUR = 3600
 class GitError(RigciError):
     """Git failed. The message never holds the credentials of an address."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, output: bytes = b"") -> None:
         super().__init__(re.sub(r"//[^/\s]*@", "//", message))
+        self.output = output
+        """What it printed, if it ended with 1, by which some commands only answer no."""
 
     @classmethod
     def quoting(cls, errors: bytes | bytearray, otherwise: str) -> "GitError":
@@ -74,5 +76,6 @@ def run_git(
     except subprocess.TimeoutExpired:
         raise GitError("it did not end within an hour") from None
     if done.returncode:
-        raise GitError.quoting(done.stderr, f"exit code {done.returncode}")
+        said = GitError.quoting(done.stderr, f"exit code {done.returncode}")
+        raise GitError(str(said), done.stdout if done.returncode == 1 else b"")
     return done.stdout

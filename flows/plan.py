@@ -10,6 +10,7 @@ from rigci.flows.flow import Flow, JobTemplate
 from rigci.flows.matrix import Combination
 from rigci.flows.schema.job import Job, Metric
 from rigci.flows.schema.step import Step
+from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import (
     DeviceNeed,
     JobDefinition,
@@ -205,7 +206,8 @@ def plan(flow: Flow, event: Event, options: RunOptions = _NO_OPTIONS) -> Plan:
         needs = _chosen(JobNames(flow, event), needs, options.jobs)
     if not needs and event == Event.MANUAL:
         raise InputError(
-            f"flow {flow.name!r} has no job for a run started by hand; add `manual` to an `only`"
+            f"flow {flow.name!r} has no job for a run started by hand; add `manual` to an `only`, "
+            f"or name an event with --event: {', '.join(e for e in Event if flow.has_jobs_for(e))}"
         )
     jobs = [_with_needs(resolved[name], needed) for name, needed in needs.items()]
     if options.repeat > 1 and not any(job.runs_tests for job in jobs):
@@ -213,6 +215,19 @@ def plan(flow: Flow, event: Event, options: RunOptions = _NO_OPTIONS) -> Plan:
     if options.device:
         jobs = _on_device(jobs, options.device)
     return Plan(tuple(jobs), inputs)
+
+
+def left_out(flow: Flow, event: Event, planned: Sequence[JobDefinition]) -> tuple[LeftOut, ...]:
+    """The flow's other jobs, as it declares them."""
+    names = {each: JobNames(flow, each).keys for each in Event}
+    present, found = {job.name for job in planned}, []
+    for name in flow.job_names():
+        if name not in names[event]:
+            events = ", ".join(each for each in Event if name in names[each])
+            found.append(LeftOut(name=name, reason="only", message=f"only for {events}"))
+        elif name not in present:
+            found.append(LeftOut(name=name, reason="not-chosen", message="not chosen with --job"))
+    return tuple(found)
 
 
 def _inputs(flow: Flow, given: Mapping[str, str]) -> dict[str, str]:

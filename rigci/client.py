@@ -101,8 +101,9 @@ class Client:
         device: str | None = None,
         tests: Sequence[str] = (),
         repeat: int = 1,
+        event: str | None = None,
     ) -> Json:
-        """Start a run, and return it at once."""
+        """Start a run, and return it at once. With `event`, it has the jobs of that event."""
         body = {
             "repo": repo,
             "flow": flow,
@@ -114,7 +115,7 @@ class Client:
             "tests": [tests] if isinstance(tests, str) else list(tests),
             "repeat": repeat,
         }
-        return self._post("/runs", body)
+        return self._post("/runs", body if event is None else body | {"event": event})
 
     def runs(
         self,

@@ -16,14 +16,14 @@ from rigci.checkout import LocalCheckout, LocalFlow, copy_commit, drop_other_tag
 from rigci.client import Client, Connection, Json
 from rigci.flows.errors import ConflictError, NotFoundError
 from rigci.flows.wire.spec import RunOptions
-from rigci.flows.wire.status import Event
+from rigci.flows.wire.status import Event, Reason
 from rigci.home import farm_url, home, register, user
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.model.records import Origin
 from rigci.orchestrator.reports.run import stamp
-from rigci.orchestrator.reports.wording import printable
+from rigci.orchestrator.reports.wording import one_line, printable
 from rigci.orchestrator.runs.create import against, approve
 from rigci.output import note
 
@@ -81,6 +81,9 @@ def earlier_run(
 ) -> Source:
     """What a run had, on the farm at `RIGCI_URL` or among the local runs."""
     run, url = _find_run(local, run_id, stamp)
+    run.setdefault("tested", run["commit"])  # A farm at 0.1.0 does not say.
+    if run["reason"] == Reason.MERGE_CONFLICT:
+        raise ConflictError(f"run {run_id} tested nothing: {one_line(run['message'])}")
     if url:
         _refuse_unapproved(run)
         repo = _download(farm, url, run)
@@ -97,6 +100,7 @@ def earlier_run(
         actor=user(),
         event=Event(run["event"]),
         target=run["base"],
+        merge=run["tested"] if run["tested"] != run["commit"] else None,
         fork=run["fork"],
         snapshot=True,
         replay=True,
@@ -106,7 +110,7 @@ def earlier_run(
         origin = against(farm.mirror(repo), origin, str(base), str(base), None)
     elif base is not None:
         origin = _against(farm.mirror(repo), origin, LocalCheckout.find(Path.cwd()), base)
-    flows = farm.mirror(repo).flows(origin.commit)
+    flows = farm.mirror(repo).flows(origin.tested)
     chosen = flows.find(flow or run["flow"])
     if chosen.name == run["flow"]:
         # A default is left to each commit, since a change to it is part of the change.
@@ -114,7 +118,8 @@ def earlier_run(
         given = {name: val for name, val in run["inputs"].items() if val != defaults.get(name)}
         options = options.model_copy(update={"inputs": given | options.inputs})
     whose = f"run {run_id} of {url}" if url else f"local run {run_id}"
-    note(f"Running {run['repo']} at {run['commit'][:10]}, as in {whose}, not your working tree.")
+    code = run["commit"][:10] + (f" merged with {run['base'][:10]}" if origin.merge else "")
+    note(f"Running {run['repo']} at {code}, as in {whose}, not your working tree.")
     return Source(origin, chosen.name, options, virtual_socs(run, options.jobs))
 
 
@@ -196,7 +201,7 @@ def _download(farm: Farm, url: str, run: Json) -> str:
         identity = f"{connection.url} {run['repo']}"
         repo = _add_repository(farm, identity=identity, name=run["repo"], origin=origin)
         mirror = farm.mirror(repo)
-        refs = {f"refs/local/{commit}": commit for commit in (run["commit"], run["base"]) if commit}
+        refs = {f"refs/local/{commit}": commit for commit in (run["tested"], run["base"]) if commit}
         chunks, length = answer.iter_content(1 << 20), int(answer.headers.get("X-Rigci-Tags", 0))
         head = b""
         while len(head) < length:

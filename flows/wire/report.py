@@ -1,6 +1,9 @@
 """The report of a run: the JSON that the API serves, and the source of every other form."""
 
 from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
 
 from rigci.flows.wire.cases import CaseStatus, Counts
 from rigci.flows.wire.outcome import ErrorLine, StepResult
@@ -116,6 +119,15 @@ class JobReport(Findings):
     attempts: tuple[AttemptReport, ...]
 
 
+class LeftOut(Record):
+    """A job of the flow that a run does not have."""
+
+    name: str
+    reason: Literal["only", "not-chosen"]
+    message: str
+    """The reason in words."""
+
+
 class RunSummary(Record):
     id: int
     url: str
@@ -123,8 +135,12 @@ class RunSummary(Record):
     flow: str
     event: Event
     commit: str
+    tested: str = Field(default_factory=lambda fields: fields.get("commit"))
+    """The commit that is checked out: `commit`, or a pull request's merge with `base`."""
     base: str | None
-    """The merge base that failures are compared with."""
+    """What failures are compared with: the tip that was merged, or else the merge base."""
+    conflicts: tuple[str, ...] = ()
+    """The files that keep `commit` from being merged with `base`."""
     status: Status
     blocking: bool
     reason: Reason | None
@@ -140,7 +156,8 @@ class RunSummary(Record):
     actor: str
     inputs: dict[str, str]
     partial: bool
-    """Started for chosen jobs, tests, devices or inputs, so it does not vouch for the commit."""
+    """Its jobs, tests, devices, inputs or event were chosen, so it does not vouch for a commit."""
+    left_out: tuple[LeftOut, ...] = ()
     rerun_of: int | None
     created: datetime
     finished: datetime | None

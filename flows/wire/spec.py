@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field
 
 from rigci.flows.wire.record import Record
+from rigci.flows.wire.status import Event
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -280,3 +281,5 @@ class RunRequest(RunOptions):
     ref: str | None = None
     """A branch, tag or commit; by default the repository's default branch."""
     base: str | None = None
+    event: Event = Event.MANUAL
+    """Plan the jobs as for this event."""

@@ -48,6 +48,7 @@ class Reason(StrEnum):
     METRIC_MISSING = "metric-missing"
     ARTIFACT_CONFLICT = "artifact-conflict"
     INVALID_FLOW = "invalid-flow"
+    MERGE_CONFLICT = "merge-conflict"
     CANCELLED = "cancelled"
     NO_WORKER = "no-worker"
     NO_DEVICE = "no-device"

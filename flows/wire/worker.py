@@ -62,6 +62,8 @@ class Assignment(Record):
     run: int
     spec: JobSpec
     commit: str
+    merge: str | None = None
+    """The merge of a pull request's `commit` with its target, which is checked out in its place."""
     event: Event
     branch: str | None = None
     base_branch: str | None = None
@@ -87,6 +89,10 @@ class Assignment(Record):
     """Words in and around the lines that the change edits. Tests of these names are repeated."""
     artifacts_url: str = ""
     limits: Limits = Limits()
+
+    @property
+    def tested(self) -> str:
+        return self.merge or self.commit
 
 
 class DeviceState(StrEnum):

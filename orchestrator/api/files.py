@@ -139,9 +139,9 @@ async def get_log(
 
 @router.get("/runs/{run_id}/source", response_class=Response)
 def get_source(farm: TheFarm, _: User, run_id: RowId, tags: bool = False) -> Response:
-    """A git pack of the run's commit and its base. With `tags`, it has the repository's tags too,
+    """A git pack of the tested commit and its base. With `tags`, it has the repository's tags too,
     and follows a list of them that is `X-Rigci-Tags` bytes long.
     """
     with farm.read() as db:
         run = runs.get(db, run_id)
-    return source_response(farm, run, [sha for sha in (run.commit, run.base) if sha], [], tags=tags)
+    return source_response(farm, run, [sha for sha in (run.tested, run.base) if sha], [], tags=tags)

@@ -112,7 +112,7 @@ def get_source(
 ) -> Response:
     with worker.farm.read() as db:
         run = runs.get(db, worker.holds(db, attempt_id).run_id)
-    return source_response(worker.farm, run, [run.commit], have, tags=True)
+    return source_response(worker.farm, run, [run.tested], have, tags=True)
 
 
 @router.get("/attempts/{attempt_id}/blobs/{digest}")

@@ -97,6 +97,7 @@ class RepoConfig(FileModel):
     clone: Text
     default_branch: Branch = "main"
     poll: Duration | None = None
+    test: Literal["merge", "head"] = "merge"
     green: GreenConfig = GreenConfig()
     public: bool = False
     secrets: dict[str, SecretConfig] = Field(default_factory=dict)

@@ -66,7 +66,8 @@ class Mirror:
         try:
             return run_git(f"--git-dir={self.path}", *args, stdin=stdin, env=env, detached=True)
         except GitError as error:
-            raise GitError(f"git {args[0]} failed: {' '.join(str(error).split())}") from None
+            said = " ".join(str(error).split())
+            raise GitError(f"git {args[0]} failed: {said}", error.output) from None
 
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
         return self.run(*args, stdin=stdin, env=env).decode(errors="replace").rstrip("\n")

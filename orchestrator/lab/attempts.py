@@ -59,6 +59,7 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
         run=run.id,
         spec=job.spec,
         commit=run.commit,
+        merge=run.merge,
         event=run.event,
         branch=run.branch,
         base_branch=run.base_branch,
@@ -83,7 +84,7 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
 def _edited(farm: Farm, run: Run, spec: JobSpec) -> tuple[str, ...]:
     """An experiment has no base, and a person who chooses tests also says how often they run."""
     if run.base and spec.job.runs_tests and spec.selection == Selection():
-        return edited_words(farm.mirror(run.repo), run.base, run.commit)
+        return edited_words(farm.mirror(run.repo), run.base, run.tested)
     return ()
 
 

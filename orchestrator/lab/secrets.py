@@ -59,4 +59,6 @@ def is_granted(secret: SecretConfig, run: Origin) -> bool:
         return True
     if run.tag:
         return bool(secret.tags) and matches(secret.tags, run.tag)
-    return bool(secret.branches and run.branch and matches(secret.branches, run.branch))
+    # A merge runs the code of both branches.
+    branches = (run.branch, run.base_branch) if run.merge else (run.branch,)
+    return all(secret.branches and name and matches(secret.branches, name) for name in branches)

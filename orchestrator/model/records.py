@@ -9,7 +9,7 @@ from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.record import Record
-from rigci.flows.wire.report import Findings
+from rigci.flows.wire.report import Findings, LeftOut
 from rigci.flows.wire.spec import JobSpec, RunOptions, Trust
 from rigci.flows.wire.status import Event, Reason, Status
 from rigci.flows.wire.worker import DeviceReport
@@ -68,7 +68,11 @@ class Origin:
     target: str | None = None
     """The tip of the branch that the change is meant for; its flow says which jobs are unstable."""
     base: str | None = None
-    """The merge base with the target."""
+    """The tip of the target that a pull request is merged with, or else the merge base."""
+    merge: str | None = None
+    """The merge of `commit` with `base`, which is tested in its place."""
+    conflicts: tuple[str, ...] = ()
+    """The files that keep that merge from being made. Nothing then runs."""
     snapshot: bool = False
     """The commit was made from a working tree, and is on no branch."""
     replay: bool = False
@@ -87,6 +91,11 @@ class Origin:
     def trust(self) -> Trust:
         return Trust(pull=self.pr, fork=self.fork)
 
+    @property
+    def tested(self) -> str:
+        """Files come from this commit. Approvals, waivers and statuses belong to `commit`."""
+        return self.merge or self.commit
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Run(Origin):
@@ -97,6 +106,7 @@ class Run(Origin):
     options: RunOptions
     inputs: dict[str, str]
     partial: bool
+    left_out: tuple[LeftOut, ...]
     status: Status
     reason: Reason | None
     blocking: bool

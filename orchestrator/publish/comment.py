@@ -38,6 +38,8 @@ def draw(view: PullView, previews: Sequence[Preview] = ()) -> str:
 
 def _headline(view: PullView) -> str:
     """The runs lead. Once they are through, it is what else stands in the way, or the good news."""
+    if view.conflicts:
+        return f"{_SIGNS[State.FAILURE]} Merge conflict"
     if view.state.problems:
         return f"{_SIGNS[State.FAILURE]} Flows cannot run"
     failing = any(failure.blocking for _, _, failure in digest.failures(view.runs))
@@ -50,10 +52,18 @@ def _headline(view: PullView) -> str:
 
 
 def _top(view: PullView) -> str:
-    pull, base = view.state.pull, view.state.base
-    commits = f"Commit {code(pull.head[:10])}"
-    if base:
-        commits += f", compared with merge base {code(base[:10])} of {code(pull.base_branch)}"
+    pull, run = view.state.pull, view.oldest
+    base = run.base if run else view.state.base
+    commits, branch = f"Commit {code(pull.head[:10])}", code(pull.base_branch)
+    if run and base and run.tested != run.commit:
+        commits += (
+            f", tested as its merge {code(run.tested[:10])} with {code(base[:10])} of {branch}"
+        )
+    elif base and not view.conflicts:
+        commits += f", compared with merge base {code(base[:10])} of {branch}"
+    if view.behind:
+        distance = plural(view.behind, "commit")
+        commits += f". That is {distance} behind {branch}; `@rigci rerun` merges afresh"
     return f"{MARKER}\n## {_headline(view)}\n\n{commits}. {link('Full report', view.url)}"
 
 
@@ -70,10 +80,11 @@ def _sections(view: PullView, previews: Sequence[Preview], major: int, minor: in
     blocking = {failure.verdict for _, _, failure in digest.failures(runs) if failure.blocking}
     problems = [
         *view.state.problems,
-        *(run.message for run in runs if run.blocking and not run.jobs),
+        *(run.message for run in runs if run.blocking and not (run.jobs or run.conflicts)),
     ]
     return [
         _incidents(view, minor),
+        _conflicts(view, major),
         _titled("Cannot run", [block(shorten(each, 2000)) for each in problems[:major]]),
         _approval(view),
         *(
@@ -91,6 +102,7 @@ def _sections(view: PullView, previews: Sequence[Preview], major: int, minor: in
         markdown.lost_tests_section(runs, max(minor, major // 4)),
         markdown.pending_section(runs, minor),
         _titled("Flows", [_flows(view)]),
+        markdown.left_out_section(runs, minor),
         markdown.soc_table(runs),
         markdown.metrics_table(runs, minor),
         _titled("Previews", [_bullets(link(code(each.name), each.url) for each in previews)]),
@@ -105,6 +117,17 @@ def _incidents(view: PullView, limit: int) -> str:
         effect = ", which pauses merging" if incident.blocking else ""
         notices.append(f"> **Incident{effect}:** {title}")
     return join(notices)
+
+
+def _conflicts(view: PullView, limit: int) -> str:
+    if not (files := view.conflicts):
+        return ""
+    branch = code(view.state.pull.base_branch)
+    return (
+        f"`merge-conflict`: this commit conflicts with {branch} in "
+        f"{_some(files[:limit], len(files))}, so there is no merge to test. "
+        f"Merge {branch} into it or rebase it, and push."
+    )
 
 
 def _approval(view: PullView) -> str:
@@ -148,7 +171,7 @@ def _omissions(view: PullView, limit: int) -> str:
         parts += [
             f"{code(view.state.pull.base_branch)} would run these jobs for this change, "
             "and the change's own flows do not:",
-            _bullets(_omission(omission, limit) for omission in omissions),
+            _bullets(_omission(view, omission, limit) for omission in omissions),
             "If that is meant, someone with write permission can accept it with this comment:",
             block(f"@rigci waive {view.state.pull.head}"),
         ]
@@ -160,9 +183,11 @@ def _omissions(view: PullView, limit: int) -> str:
     return _titled("Jobs left out", parts)
 
 
-def _omission(omission: Omission, limit: int) -> str:
-    advice = "; added after the merge base, so rebase" if omission.behind else ""
-    return _jobs(omission, limit) + advice
+def _omission(view: PullView, omission: Omission, limit: int) -> str:
+    advice = "; added after the merge base, so rebase"
+    if view.state.onto:
+        advice = "; added after the tested merge, so comment `@rigci rerun`"
+    return _jobs(omission, limit) + advice * omission.behind
 
 
 def _jobs(omission: Omission, limit: int) -> str:

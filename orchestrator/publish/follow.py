@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from urllib.parse import quote
 
 from rigci.flows.errors import InputError, NotFoundError, RigciError
@@ -10,8 +11,9 @@ from rigci.flows.git import GitError
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.merges import line_on_head
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.forges.protocol import Check, State
+from rigci.orchestrator.forges.protocol import Check, Hint, State
 from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.publish import comment, statuses
 from rigci.orchestrator.pulls import outbox
@@ -103,6 +105,10 @@ def _follow_runs(farm: Farm, repos: list[str]) -> bool:
         for run in shown:
             if run.pr:
                 pulls.touch(db, repo=run.repo, number=run.pr, head=run.commit)
+            if run.pr and run.rerun_of:
+                # Its fresh merge may have other flows, or no longer a conflict.
+                hint = Hint(pull=run.pr).model_dump_json()
+                pulls.add_delivery(db, run.repo, f"rerun {run.id}", "rerun", hint, farm.now())
         duties.set_cursor(db, FOLLOWER, changed[-1].revision)
     return len(changed) == batch
 
@@ -133,12 +139,16 @@ def _flow_check(farm: Farm, db: Db, run: Run) -> Check:
     forge = farm.repo(run.repo).forge
     if not (forge and forge.app and check.state is not State.PENDING and digest.failures([report])):
         return check
+    mirror = farm.mirror(run.repo)
     try:
-        tracked = list(farm.mirror(run.repo).files(run.commit))
+        tracked = list(mirror.files(run.tested))
     except GitError:
         # The mirror may have lost the commit, and raising would hold up every later post.
         return check
-    return check.model_copy(update={"annotations": statuses.annotations(report, tracked)})
+    notes = statuses.annotations(
+        report, tracked, partial(line_on_head, mirror, run.tested, run.commit)
+    )
+    return check.model_copy(update={"annotations": notes})
 
 
 def _publish_pull(farm: Farm, row: pulls.PullRow) -> None:
@@ -199,11 +209,14 @@ def _gist(view: PullView) -> Gist:
         state.pull.head,
         state.starts,
         state.problems,
+        *state.conflicts,
         view.omissions,
         state.checks,
         state.links,
     )
-    return Gist(result=_digest(found, stages, view.incidents), news=_digest(failures))
+    # Each push to the target changes every comment, so only a doubled distance is news.
+    news = _digest(failures, *([view.behind.bit_length()] if view.behind else []))
+    return Gist(result=_digest(found, stages, view.incidents), news=news)
 
 
 def _digest(*facts: object) -> str:

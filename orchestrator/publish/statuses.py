@@ -1,7 +1,7 @@
 """A status for each flow, and the aggregate one that branch protection requires."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rigci.flows.wire.report import Failure, RunReport
 from rigci.flows.wire.status import Event, Status
@@ -68,17 +68,20 @@ def _state(run: RunReport) -> State:
     return State.FAILURE if run.status is Status.FAILED else State.ERROR
 
 
-def annotations(run: RunReport, tracked: Sequence[str]) -> tuple[Annotation, ...]:
-    """Failures at lines of the repository's files, those that block first."""
+def annotations(
+    run: RunReport, tracked: Sequence[str], on_head: Callable[[str, int], int | None]
+) -> tuple[Annotation, ...]:
+    """Failures at lines of the tested files, those that block first, as the head numbers them."""
     paths = set(tracked)
     found: dict[Annotation, None] = {}
     for _, job, failure in digest.failures([run]):
         for file, line in _places(failure):
-            if path := next((end for end in _endings(file) if end in paths), None):
+            path = next((end for end in _endings(file) if end in paths), None)
+            if path and (own_line := on_head(path, line)):
                 message = f"{digest.explanation(failure)}\n\n{failure.evidence}".strip()
                 note = Annotation(
                     path=path,
-                    line=line,
+                    line=own_line,
                     title=f"{failure.verdict}: {digest.subject(failure)} in {job.name}",
                     message=printable(shorten(message, 2000)) or "failed",
                     blocking=failure.blocking,

@@ -9,11 +9,13 @@ from rigci.flows.flow import match_pull
 from rigci.flows.loader import Flow, FlowSet
 from rigci.flows.plan import plan
 from rigci.flows.text import decode
-from rigci.flows.wire.status import Event
+from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.forge import ClaCheck, LinkRule
 from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.files.merges import merge
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges.protocol import Forge, ForgeRefusedError, Pull, Review, Stance, State
+from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.pulls.state import Link, MergeCheck, Omission, PullState, Start
 from rigci.orchestrator.reports.wording import plural, shorten
 
@@ -58,9 +60,12 @@ def starts(flows: FlowSet, change: PullChange) -> tuple[Start, ...]:
 
 
 def omissions(
-    change: PullChange, *, head: FlowSet, base: FlowSet, target: FlowSet
+    change: PullChange, *, head: FlowSet, base: FlowSet, target: FlowSet, stale: bool = False
 ) -> tuple[Omission, ...]:
-    """Compares with the target's tip, or branching from an old commit would shed a flow."""
+    """Compares with the target's tip, or branching from an old commit would shed a flow.
+
+    With `stale`, some runs are of an older merge than `head`, and lack what `base` lacks.
+    """
     # A flow that is broken on the target cannot say what it wants, so its last version speaks.
     fallbacks = {name: base.flows[name] for name in base.flows if base.paths[name] in target.errors}
     paths = base.paths | target.paths
@@ -69,6 +74,8 @@ def omissions(
         if paths[name] in head.errors:
             continue  # It blocks already, and no waiver lifts that.
         planned = set(_jobs(head.flows.get(name), change))
+        if stale:
+            planned.intersection_update(_jobs(base.flows.get(name), change))
         if missing := tuple(job for job in _jobs(flow, change) if job not in planned):
             behind = set(missing).isdisjoint(_jobs(base.flows.get(name), change))
             found.append(Omission(flow=name, jobs=missing, behind=behind))
@@ -187,28 +194,59 @@ def reviews_check(
 MESSAGES_READ = 250
 
 
-def inspect_flows(mirror: Mirror, state: PullState) -> PullState:
-    """Fills in the merge base, the flows that apply and the jobs that are left out."""
+def inspect_flows(mirror: Mirror, state: PullState, runs: Sequence[Run] | None = None) -> PullState:
+    """Fills in the merge base, the flows that apply and the jobs that are left out.
+
+    To test the merge, pass the head's runs for this target, newest first.
+    """
     pull = state.pull
     target = mirror.refs().get(f"refs/heads/{pull.base_branch}")
     base = target and mirror.merge_base(pull.head, target)
-    if base == pull.head:
+    if is_in_target := base == pull.head:
         base = state.base or base  # It has been merged, and its runs stand.
     found: dict[str, object] = {"target": target, "base": base, "starts": (), "omissions": ()}
+    found |= {"onto": None, "merge": None, "conflicts": (), "dropped": ()}
     try:
         if not (target and base):
             raise InputError(f"the commit has no merge base with the branch {pull.base_branch}")
-        files = mirror.changed_files(base, pull.head)
+        tested, oldest = pull.head, base
+        if runs is not None:
+            used = sorted({run.base for run in runs if run.base})
+            dropped = tuple(one for one in used if mirror.merge_base(one, target) != one)
+            tips = _tips(runs, dropped) or [base if is_in_target else target]
+            found |= {"onto": tips[0], "dropped": dropped}
+            merged = merge(mirror, tips[0], pull.head)
+            found |= {"merge": merged.commit, "conflicts": merged.conflicts}
+            if not merged.conflicts:
+                tested, base, oldest = merged.commit or pull.head, tips[0], tips[-1]
+        files = mirror.changed_files(base, tested)
         change = PullChange(base_branch=pull.base_branch, labels=pull.labels, files=files)
-        flows = mirror.flows(pull.head)
-        found["problems"] = tuple(flows.errors.values())
-        found["starts"] = starts(flows, change)
-        found["omissions"] = omissions(
-            change, head=flows, base=mirror.flows(base), target=mirror.flows(target)
+        flows = mirror.flows(tested)
+        theirs = mirror.flows(base).errors if tested != pull.head else {}
+        found["problems"] = tuple(
+            error + _NOT_YOURS * (theirs.get(path) == error) for path, error in flows.errors.items()
         )
+        found["starts"] = starts(flows, change)
+        if not found["conflicts"]:
+            then, now = mirror.flows(oldest), mirror.flows(target)
+            stale = oldest != base
+            found["omissions"] = omissions(change, head=flows, base=then, target=now, stale=stale)
     except InputError as error:
         found["problems"] = (str(error),)
     return state.model_copy(update=found)
+
+
+_NOT_YOURS = "\nThe target branch has this error too. Once it is mended there, comment @rigci rerun"
+
+
+def _tips(runs: Sequence[Run], dropped: Collection[str]) -> list[str]:
+    """What each flow was last merged with, newest first. So only a rerun moves the merge on."""
+    tips: dict[str, str] = {}
+    for run in runs:
+        counts = run.event is Event.PULL_REQUEST and not run.partial
+        if counts and run.base and run.base not in dropped and run.status is not Status.CANCELLED:
+            tips.setdefault(run.flow, run.base)
+    return list(tips.values())
 
 
 def inspect_rules(forge: Forge, mirror: Mirror, config: RepoConfig, state: PullState) -> PullState:

@@ -23,7 +23,7 @@ class Omission(Record):
     flow: str
     jobs: tuple[str, ...]
     behind: bool
-    """The target branch gained them after the merge base, so a rebase brings them in."""
+    """The target branch gained them after the base, so a new merge or a rebase brings them in."""
 
 
 class Waiver(Record):
@@ -51,6 +51,13 @@ class PullState(Record):
     """Every commit that has been seen as its head."""
     target: str | None = None
     base: str | None = None
+    """The merge base."""
+    onto: str | None = None
+    """The commit of the target that flows start on a merge with. None where heads are tested."""
+    merge: str | None = None
+    conflicts: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    """Bases of the head's runs that the target no longer holds."""
     starts: tuple[Start, ...] = ()
     problems: tuple[str, ...] = ()
     """Why flows cannot run, such as a flow file's error with its line."""

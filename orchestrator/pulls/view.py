@@ -8,7 +8,8 @@ from rigci.flows.wire.record import Record
 from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.forges.protocol import State
+from rigci.orchestrator.files.merges import commits_behind
+from rigci.orchestrator.forges.protocol import Pull, State
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.pulls.state import Omission, PullState
 from rigci.orchestrator.reports.digest import headline
@@ -29,6 +30,18 @@ class PullView(Record):
     runs: tuple[RunReport, ...]
     """The run that stands for each flow on the head commit."""
     incidents: tuple[Incident, ...]
+    behind: int = 0
+    """How many commits the target has gained since the merge that `oldest` tested."""
+
+    @property
+    def oldest(self) -> RunReport | None:
+        """Flows are rerun one by one, so the others may have tested a later merge."""
+        return min(self.runs, key=lambda r: (r.event is not Event.PULL_REQUEST, r.id), default=None)
+
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        found = (self.state.conflicts, *(run.conflicts for run in self.runs))
+        return next(filter(None, found), ())
 
     @property
     def unstarted(self) -> list[str]:
@@ -63,13 +76,18 @@ def pull_view(farm: Farm, db: Db, repo: str, number: int) -> PullView:
 
 def view_of(farm: Farm, db: Db, row: pulls.PullRow) -> PullView:
     state = PullState.model_validate_json(row.state)
-    return PullView(
+    view = PullView(
         repo=row.repo,
         url=f"{farm.url}/repos/{row.repo}/pulls/{row.number}",
         state=state,
         runs=tuple(run_reports(farm, db, standing_runs(db, row.repo, state))),
         incidents=tuple(incidents.search(db, row.repo)) if row.open else (),
     )
+    base = view.oldest.base if view.oldest and state.onto and row.open else None
+    tip = base and pulls.seen_ref(db, row.repo, f"refs/heads/{state.pull.base_branch}")
+    if not (base and tip) or base == tip:
+        return view
+    return view.model_copy(update={"behind": commits_behind(farm.mirror(row.repo), base, tip)})
 
 
 def other_runs(db: Db, view: PullView, limit: int = 100) -> list[Run]:
@@ -79,11 +97,18 @@ def other_runs(db: Db, view: PullView, limit: int = 100) -> list[Run]:
     return [run for run in found if run.id not in standing]
 
 
+def runs_of_head(db: Db, repo: str, pull: Pull) -> list[Run]:
+    """Those for its present target, newest first."""
+    found = runs.search(db, repo=repo, pr=pull.number, commit=pull.head, limit=MOST_RUNS)
+    return [run for run in found if run.base_branch == pull.base_branch]
+
+
 def standing_runs(db: Db, repo: str, state: PullState) -> list[Run]:
-    pull = state.pull
-    on_head = runs.search(db, repo=repo, pr=pull.number, commit=pull.head, limit=MOST_RUNS)
+    """A merge stands while the target moves on from it."""
     comparable = [
-        run for run in on_head if (run.base_branch, run.base) == (pull.base_branch, state.base)
+        run
+        for run in runs_of_head(db, repo, state.pull)
+        if (run.base not in state.dropped if state.onto else run.base == state.base)
     ]
     return _standing(comparable, [start.flow for start in state.starts])
 
@@ -122,6 +147,8 @@ def worst(answers: list[Aggregate]) -> Aggregate:
 
 
 def _obstacles(view: PullView) -> Iterator[Aggregate]:
+    if files := view.conflicts:
+        yield Aggregate(State.FAILURE, one_line(f"Merge conflict in {', '.join(files[:20])}"))
     for problem in view.state.problems:
         yield Aggregate(State.FAILURE, one_line(problem))
     if blocking := [run for run in view.runs if run.status.finished and run.blocking]:

@@ -6,7 +6,7 @@ from itertools import islice
 from rigci.flows.excerpts import place_of
 from rigci.flows.wire.cases import Counts
 from rigci.flows.wire.report import Failure, JobReport, MetricChange, RunReport
-from rigci.flows.wire.status import Status, Verdict
+from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
 from rigci.orchestrator.triage.rules.causes import symptom
 
@@ -38,11 +38,18 @@ def jobs(runs: Sequence[RunReport]) -> Iterator[tuple[RunReport, JobReport]]:
 def untested(job: JobReport) -> bool:
     """It has ended and blocks, and no failure of its own says why."""
     explained = any(failure.blocking for failure in job.failures)
+    explained = explained or job.reason is Reason.MERGE_CONFLICT  # Its run says why.
     return job.status.finished and job.blocking and not explained
 
 
 def headline(runs: Sequence[RunReport]) -> str:
     """Such as `2 new failures, 1 unrelated`. It says `passed` only if nothing blocks."""
+    if conflicts := {file for run in runs for file in run.conflicts}:
+        return f"Merge conflict in {plural(len(conflicts), 'file')}"
+    return _results(runs)
+
+
+def _results(runs: Sequence[RunReport]) -> str:
     found = [failure for _, _, failure in failures(runs)]
     blocking = [failure.verdict for failure in found if failure.blocking]
     every_job = [job for _, job in jobs(runs)]
@@ -106,6 +113,14 @@ def omissions(run: RunReport, job: JobReport) -> dict[str, tuple[str, ...]]:
     since = f" since {earlier[:10]}" if earlier and earlier != run.base else ""
     kinds = {"removed": job.removed_tests, "newly skipped": job.newly_skipped_tests}
     return {kind + since: tests for kind, tests in kinds.items() if tests}
+
+
+def left_out(run: RunReport) -> dict[str, list[str]]:
+    """The names of the flow's other jobs, by why the run does not have them."""
+    found: dict[str, list[str]] = {}
+    for job in run.left_out:
+        found.setdefault(job.message, []).append(job.name)
+    return found
 
 
 def waiting(job: JobReport) -> str:

@@ -16,7 +16,11 @@ def render(report: RunReport, cases: Mapping[int, Iterable[CaseReport]]) -> str:
     """`cases` holds each job's tests, by the job's id."""
     root = Element("testsuites", name=one_line(f"{report.repo} / {report.flow}"))
     root.extend([_suite(job, cases.get(job.id, ())) for job in report.jobs])
-    if report.blocking and not _is_red(root):
+    for job in report.left_out:
+        suite = SubElement(root, "testsuite", name=one_line(job.name))
+        _outcome(_case(suite, job.name, "(job)"), "skipped", job.message, job.reason)
+        _count(suite)
+    if report.conflicts or (report.blocking and not _is_red(root)):
         suite = SubElement(root, "testsuite", name=one_line(report.flow))
         text = f"the run is {report.status}" + (f": {report.message}" if report.message else "")
         _outcome(_case(suite, report.flow, "(run)"), "error", text, report.reason or report.status)

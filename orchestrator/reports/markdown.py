@@ -100,6 +100,8 @@ _TITLES = {
 def render(report: RunReport) -> str:
     runs = [report]
     base = f", compared with {code(report.base[:10])}" if report.base else ""
+    if report.tested != report.commit:
+        base = f", tested as its merge {code(report.tested[:10])}{base}"
     sections = [
         f"## {text(report.flow)}: {digest.headline(runs)}",
         f"{link(f'Run {report.id}', report.url)} of {code(report.repo)} at "
@@ -108,6 +110,7 @@ def render(report: RunReport) -> str:
         *(failure_section(runs, verdict) for verdict in Verdict),
         untested_section(runs),
         _job_table(report),
+        left_out_section(runs),
         soc_table(runs),
         metrics_table(runs),
         target_rules_section(runs),
@@ -151,6 +154,16 @@ def pending_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
         if not job.status.finished and run.status != Status.AWAITING_APPROVAL
     ]
     return details(f"Pending ({len(entries):,})", _listed("", entries, limit)) if entries else ""
+
+
+def left_out_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
+    entries = [
+        f"{code(shorten(f'{run.flow} / {job.name}', 200))}: {text(job.message)}"
+        for run in runs
+        for job in run.left_out
+    ]
+    title = f"Left out, not blocking ({len(entries):,})"
+    return details(title, _listed("", entries, limit)) if entries else ""
 
 
 def soc_table(runs: Sequence[RunReport]) -> str:
@@ -210,7 +223,12 @@ def _failure(found: digest.Found, excerpt: list[str]) -> str:
     parts = [f"{code(shorten(digest.subject(failure), 300))} in {_job(run, job)}"]
     if failure.evidence:
         parts[0] += f": {_brief(failure.evidence)}"
-    if failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
+    if failure.verdict == Verdict.BROKEN_TRUNK and run.tested != run.commit:
+        if failure.fixed_in:
+            parts.append(f"It passes on {code(failure.fixed_in[:10])}; rerun to merge that in.")
+        else:
+            parts.append("No fix is known yet; rerun once the target branch has one.")
+    elif failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
         parts.append(f"Rebase onto {code(failure.fixed_in[:10])} or later, where it passes.")
     elif failure.verdict == Verdict.BROKEN_TRUNK:
         parts.append("No fix is known yet; rebase once the target branch has one.")

@@ -33,10 +33,14 @@ def _heading(report: RunReport) -> Iterator[str]:
     yield one_line(f"{report.repo} / {report.flow}, run {report.id}: {report.status}")
     yield digest.headline([report])
     yield one_line(f"Commit {report.commit[:10]} {report.title}").rstrip()
+    if report.tested != report.commit:
+        yield f"Tested as its merge {report.tested[:10]}"
     if report.base:
         yield f"Compared with {report.base[:10]}"
     if report.partial:
-        yield "Partial run: only the chosen jobs, tests, devices or inputs"
+        yield "Partial run: only the chosen jobs, tests, devices, inputs or event"
+    for why, names in digest.left_out(report).items():
+        yield one_line(f"Left out, {why}: {', '.join(names)}")
     yield from first_lines(report.message, MESSAGE_LINES)
     yield report.url
 

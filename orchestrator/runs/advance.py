@@ -54,7 +54,7 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
     # Artifacts may hold what a secret opened.
     if granted_secrets(farm, theirs, earlier).keys() != granted_secrets(farm, run, job).keys():
         return False
-    if job.spec.job.metrics and run.base not in (None, theirs.base, theirs.commit):
+    if job.spec.job.metrics and run.base not in (None, theirs.base, theirs.tested):
         return False
     if job.spec.job.metrics and not run.base:
         # Only the branch's own runs were held to its level, and only to that of their time.

@@ -1,21 +1,27 @@
 """Every way in which a run starts or is released. All pass the gate for forks' code."""
 
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
-from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
+from rigci.flows.flow import match_push
+from rigci.flows.git import GitError
+from rigci.flows.plan import JobNames
 from rigci.flows.wire.spec import RunOptions, RunRequest
-from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.merges import merge
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.lab.secrets import missing_secret
-from rigci.orchestrator.model.records import Job, Origin, Purpose, Run
+from rigci.orchestrator.model.records import Job, Judgement, Origin, Purpose, Run
 from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target
 from rigci.orchestrator.store import jobs, pulls, runs
 from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
 
 _ORIGIN = [field.name for field in fields(Origin)]
+_CONFLICTS_NAMED = 10
 
 
 def origin_of(run: Run) -> Origin:
@@ -32,6 +38,7 @@ def trigger(farm: Farm, request: RunRequest, actor: str) -> int:
         repo=request.repo,
         commit=head.commit,
         actor=actor,
+        event=request.event,
         branch=head.branch,
         tag=head.tag,
         pr=head.pull,
@@ -42,8 +49,29 @@ def trigger(farm: Farm, request: RunRequest, actor: str) -> int:
         if not (target.branch or target.tag or _is_trusted(farm, mirror, target.commit)):
             raise InputError(f"the base {request.base} is on no branch or tag of {request.repo}")
         origin = against(mirror, origin, target.commit, request.base, target.branch)
+        if _tests_merge(farm, origin):
+            origin = merged(mirror, origin, target.commit)
     options = RunOptions(**request.model_dump(include=set(RunOptions.model_fields)))
-    return start_run(farm, origin, request.flow, options)
+    draft = draft_run(farm, origin, request.flow, options)
+    return _start(farm, draft if origin.event is Event.MANUAL else _for_named_event(farm, draft))
+
+
+def _for_named_event(farm: Farm, draft: Draft) -> Draft:
+    """Naming an event gains nothing, unless the event itself would start just this run."""
+    origin = draft.origin
+    flow = farm.mirror(origin.repo).flows(origin.tested).find(draft.flow)
+    on_trunk = origin.branch == farm.repo(origin.repo).default_branch
+    would_start = {
+        Event.SCHEDULE: on_trunk and flow.on.schedule,
+        Event.PUSH: (on_trunk or origin.tag)
+        and match_push(flow, branch=origin.branch, tag=origin.tag, changed=None),
+    }
+    usual = all(flow.inputs[name].default == given for name, given in draft.options.inputs.items())
+    if would_start.get(origin.event) and usual and not origin.base:
+        return draft
+    by_hand = JobNames(flow, Event.MANUAL).keys
+    gains = any(spec.job.secrets and spec.job.name not in by_hand for spec in draft.specs)
+    return replace(draft, partial=True, origin=replace(origin, secrets=not gains))
 
 
 def _is_trusted(farm: Farm, mirror: Mirror, commit: str) -> bool:
@@ -52,7 +80,7 @@ def _is_trusted(farm: Farm, mirror: Mirror, commit: str) -> bool:
 
 def against(mirror: Mirror, origin: Origin, target: str, name: str, branch: str | None) -> Origin:
     """The same origin, to be triaged against its merge base with the commit `target`."""
-    base = mirror.merge_base(origin.commit, target)
+    base = mirror.merge_base(origin.tested, target)
     if base is None:
         remedy = (
             "the clone is shallow, so fetch more with `git fetch --unshallow`"
@@ -63,10 +91,31 @@ def against(mirror: Mirror, origin: Origin, target: str, name: str, branch: str 
     return replace(origin, base=base, target=target, base_branch=branch)
 
 
+def _tests_merge(farm: Farm, origin: Origin) -> bool:
+    config = farm.config.repos.get(origin.repo)
+    if not (origin.pr and origin.base_branch and farm.mode.mirrors_branches):
+        return False
+    with farm.read() as db:
+        # A merge group's commit is the very one that will land.
+        is_group = origin.branch and pulls.get(db, origin.repo, origin.pr, origin.branch)
+    return config is not None and config.test == "merge" and not is_group
+
+
+def merged(mirror: Mirror, origin: Origin, tip: str) -> Origin:
+    """The same origin, to be tested as its merge with `tip`, unless that has taken it in."""
+    if mirror.merge_base(origin.commit, tip) == origin.commit:
+        return origin
+    found = merge(mirror, tip, origin.commit)
+    return replace(origin, base=tip, merge=found.commit, conflicts=found.conflicts)
+
+
 def start_run(farm: Farm, origin: Origin, flow: str, options: RunOptions | None = None) -> int:
-    draft = draft_run(farm, origin, flow, options)
+    return _start(farm, draft_run(farm, origin, flow, options))
+
+
+def _start(farm: Farm, draft: Draft) -> int:
     if not draft.specs:
-        raise InputError(f"the flow {draft.flow} has no job for the event `{origin.event}`")
+        raise InputError(f"the flow {draft.flow} has no job for the event `{draft.origin.event}`")
     _require_secrets(farm, draft)
     with farm.write() as db:
         return create_run(farm, db, draft)
@@ -86,10 +135,14 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
         draft = replace(draft, specs=(), problem=problem)
     held = origin.fork and pulls.approver(db, origin.repo, origin.commit) is None
     state: dict[str, Any] = {"status": Status.AWAITING_APPROVAL if held else Status.QUEUED}
-    if draft.problem:
+    if origin.conflicts:
+        state = {"status": Status.FAILED, "reason": Reason.MERGE_CONFLICT}
+        state["message"] = _conflict_message(origin)
+    elif draft.problem:
         state = {"status": Status.FAILED, "reason": Reason.INVALID_FLOW, "message": draft.problem}
     elif not draft.specs:
         state = {"status": Status.SKIPPED, "blocking": False, "message": "no job is for this event"}
+    ended = state["status"].finished
     run_id = runs.insert(
         db,
         **{name: getattr(origin, name) for name in _ORIGIN} | state,
@@ -99,35 +152,60 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
         options=draft.options,
         inputs=draft.inputs,
         partial=draft.partial,
+        left_out=draft.left_out,
         created=now,
-        finished=None if draft.specs else now,
+        finished=now if ended else None,
     )
-    if not draft.specs:
+    if draft.specs:
+        lifecycle.create(
+            db,
+            run_id,
+            farm.scope,
+            draft.specs,
+            held=held,
+            unstable=frozenset() if ended else draft.unstable,
+            carried=carried or {},
+        )
+    if ended:
+        why = "there is no merge to test"
+        unrun = Judgement(status=Status.SKIPPED, reason=Reason.MERGE_CONFLICT, message=why)
+        for job in jobs.of_run(db, run_id):
+            lifecycle.end(db, job, unrun, now)
         signal(db, RUN_FINISHED)
-        return run_id
-    lifecycle.create(
-        db,
-        run_id,
-        farm.scope,
-        draft.specs,
-        held=held,
-        unstable=draft.unstable,
-        carried=carried or {},
-    )
     return run_id
 
 
-def rerun(farm: Farm, run_id: int, actor: str, *, failed_only: bool = False) -> int:
-    """A new run of the same jobs on the same commit, for the target branch as it is now."""
+def _conflict_message(origin: Origin) -> str:
+    files, rest = origin.conflicts[:_CONFLICTS_NAMED], len(origin.conflicts) - _CONFLICTS_NAMED
+    return (
+        f"{origin.commit[:7]} conflicts with {(origin.base or '')[:7]} of {origin.base_branch} in "
+        f"{', '.join(files)}{f' and {rest:,} more' if rest > 0 else ''}; "
+        f"merge {origin.base_branch} into it or rebase it, and push"
+    )
+
+
+def rerun(
+    farm: Farm, run_id: int, actor: str, *, failed_only: bool = False, afresh: bool = True
+) -> int:
+    """A new run of the same jobs on the same commit, for the target branch as it is now.
+
+    With `afresh`, a pull request is merged with the tip that its target has now.
+    """
     with farm.read() as db:
         run, earlier = runs.get(db, run_id), jobs.of_run(db, run_id)
     if not run.status.finished:
         raise ConflictError(f"run {run_id} is {run.status}; wait for it, or cancel it first")
-    if not earlier or run.purpose != Purpose.FLOW:
+    mirror, afresh = farm.mirror(run.repo), afresh and _tests_merge(farm, run)
+    if not (earlier or afresh) or run.purpose != Purpose.FLOW:
         raise ConflictError(f"run {run_id} has no jobs of its own to run again. {run.message}")
-    target = latest_target(farm.mirror(run.repo), run)
+    if afresh:
+        with suppress(GitError):  # While the forge is down, the last known tip will do.
+            mirror.fetch()
+    target = latest_target(mirror, run)
     origin = replace(origin_of(run), actor=actor, key=None, rerun_of=run_id, target=target)
-    if target == run.target:
+    origin = replace(merged(mirror, origin, target) if afresh and target else origin, message="")
+    same_code = (origin.tested, origin.base) == (run.tested, run.base)
+    if earlier and same_code and target == run.target:
         draft = Draft(
             origin=origin,
             flow=run.flow,
@@ -136,18 +214,30 @@ def rerun(farm: Farm, run_id: int, actor: str, *, failed_only: bool = False) -> 
             inputs=run.inputs,
             partial=run.partial,
             specs=tuple(job.spec.model_copy(update={"artifacts": ()}) for job in earlier),
+            left_out=run.left_out,
             unstable=frozenset(job.name for job in earlier if job.unstable),
         )
     else:
-        draft = draft_run(farm, origin, run.flow, run.options)
+        draft = _draft_anew(farm, origin, run)
     planned = {spec.job.name: spec.job for spec in draft.specs}
     under_same_rules = [job for job in earlier if job.spec.job == planned.get(job.name)]
     carried = _still_good(under_same_rules) if failed_only else {}
-    if len(carried) == len(earlier):
+    if earlier and len(carried) == len(earlier):
         raise ConflictError(f"no job of run {run_id} failed; leave out --failed to run them all")
     _require_secrets(farm, draft)
     with farm.write() as db:
-        return create_run(farm, db, draft, carried)
+        # What passed on one merge says nothing of another.
+        return create_run(farm, db, draft, carried if same_code else {})
+
+
+def _draft_anew(farm: Farm, origin: Origin, run: Run) -> Draft:
+    try:
+        farm.mirror(run.repo).flows(origin.tested).find(run.flow)
+    except NotFoundError:
+        # The target has deleted it, and its last run must not go on blocking.
+        return Draft(origin=origin, flow=run.flow, title=run.title, partial=run.partial)
+    draft = draft_run(farm, origin, run.flow, run.options)
+    return replace(draft, partial=draft.partial or run.partial)
 
 
 def _still_good(earlier: list[Job]) -> dict[str, Job]:

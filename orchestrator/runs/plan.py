@@ -9,13 +9,14 @@ from functools import cache
 
 from rigci.flows.errors import InputError
 from rigci.flows.patterns import matches, progress_into
-from rigci.flows.plan import plan
+from rigci.flows.plan import left_out, plan
 from rigci.flows.strictness import Flows, TargetRules
+from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.model.records import Origin, Purpose
 
 _LINK = "120000"
 
@@ -163,6 +164,7 @@ class Draft:
     inputs: dict[str, str] = field(default_factory=dict)
     partial: bool = False
     specs: tuple[JobSpec, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     unstable: frozenset[str] = frozenset()
     problem: str = ""
     """Why the flow cannot be planned. Such a run fails at once."""
@@ -179,7 +181,7 @@ def draft_run(
     options = options or RunOptions()
     selection = selection or Selection(tests=options.tests, repeat=options.repeat)
     mirror = farm.mirror(origin.repo)
-    flow = mirror.flows(origin.commit).find(flow_name)
+    flow = mirror.flows(origin.tested).find(flow_name)
     planned = plan(flow, origin.event, options)
     chosen = [job for job in planned.jobs if _is_chosen(job, options)]
     if options.tests and not any(job.runs_tests for job in chosen):
@@ -196,12 +198,13 @@ def draft_run(
             selection=selection if job.runs_tests and _is_chosen(job, options) else Selection(),
             trust=origin.trust,
         )
-        for job, tree in _with_trees(mirror, origin.commit, planned.jobs)
+        for job, tree in _with_trees(mirror, origin.tested, planned.jobs)
     )
     usual_inputs = all(
         name in flow.inputs and flow.inputs[name].default == value
         for name, value in options.inputs.items()
     )
+    shown = origin.purpose is Purpose.FLOW
     return Draft(
         origin=origin,
         flow=flow.name,
@@ -210,6 +213,7 @@ def draft_run(
         inputs=planned.inputs,
         partial=not usual_inputs or options != RunOptions(inputs=options.inputs),
         specs=_tightened(mirror, origin, options, specs),
+        left_out=left_out(flow, origin.event, planned.jobs) if shown else (),
         unstable=unstable_jobs(mirror, origin, flow.name, planned.jobs),
     )
 
@@ -259,13 +263,13 @@ def _tightened(
             return {}
 
     rules = TargetRules(
-        head=flows(origin.commit),
+        head=flows(origin.tested),
         base=flows(origin.base or origin.target),
         target=flows(origin.target),
         event=origin.event,
         given=options.inputs,
     )
-    return tuple(rules.tighten(spec, mirror.commit(origin.commit).tree) for spec in specs)
+    return tuple(rules.tighten(spec, mirror.commit(origin.tested).tree) for spec in specs)
 
 
 def latest_target(mirror: Mirror, origin: Origin) -> str | None:

@@ -112,7 +112,8 @@ def oldest_active_run(db: Db) -> datetime | None:
 
 def needed_commits(db: Db, repo: str) -> set[str]:
     """Those that a run, an open pull request or a metric's level names."""
-    named = select(*runs.c["commit", "base", "target"]).where(runs.c.repo == repo).distinct()
+    columns = runs.c["commit", "merge", "base", "target"]
+    named = select(*columns).where(runs.c.repo == repo).distinct()
     heads = select(pulls.c.head).where(pulls.c.repo == repo, pulls.c.open)
     held_to = select(levels.c.commit).where(levels.c.repo == repo)
     of_runs = {commit for row in db.execute(named) for commit in row if commit}

@@ -168,11 +168,12 @@ def _serves(trust: Trust) -> ColumnElement[bool]:
     return or_(own_code, and_(runs.c.pr == trust.pull, runs.c.fork == trust.fork))
 
 
-def jobs_on(db: Db, repo: str, flow: str, commit: str, name: str, trust: Trust) -> list[Job]:
-    """The newest jobs of that name on the commit, hidden and unfinished ones too."""
-    there = select(runs.c.id).where(
-        runs.c.repo == repo, runs.c.commit == commit, runs.c.flow == flow, _serves(trust)
-    )
+def jobs_on(
+    db: Db, repo: str, flow: str, commit: str, name: str, trust: Trust, merge: str | None = None
+) -> list[Job]:
+    """The newest jobs of that name on the commit or its merge, hidden and unfinished ones too."""
+    there = select(runs.c.id).filter_by(repo=repo, commit=commit, merge=merge, flow=flow)
+    there = there.where(_serves(trust))
     query = select(jobs).where(jobs.c.run_id.in_(there), jobs.c.name == name)
     return job_queries.fetch(db, query.order_by(jobs.c.id.desc()).limit(_NEWEST))
 

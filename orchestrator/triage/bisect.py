@@ -11,6 +11,7 @@ from rigci.flows.wire.report import Failure
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.merges import merge
 from rigci.orchestrator.model.records import Job, Priority, Purpose, Run
 from rigci.orchestrator.model.triage import ANY_AGE, Experiment, Mark, Question, Side, Unavailable
 from rigci.orchestrator.runs.plan import Draft
@@ -20,6 +21,7 @@ from rigci.orchestrator.store.triage import TRIAGE, Bisection
 from rigci.orchestrator.triage import experiments
 from rigci.orchestrator.triage.experiments import (
     Probe,
+    base_origin,
     draft_counterpart,
     hidden_origin,
     stored_readings,
@@ -68,7 +70,7 @@ class Prober:
     def next_probe(self) -> tuple[Bisection, Probe | None]:
         """The new state, and what to run unless that state is final."""
         state, top = self._after_probe(), self._run.commit
-        commits = self._mirror.git("rev-list", "--first-parent", f"-n{DEPTH}", top).split()
+        commits = self._history()
         try:
             while not isinstance(step := self._next_step(state, commits), Found):
                 if isinstance(draft := self._draft(step), Draft):
@@ -122,9 +124,26 @@ class Prober:
             raise ConflictError(f"gave up after {PROBES} commits")
         return step
 
+    def _history(self) -> list[str]:
+        """Newest first. For a merge, the change's own commits and then those of its target."""
+        run = self._run
+        spans = [f"{run.base}..{run.commit}", f"{run.base}"] if run.merge else [run.commit]
+        walk = ("rev-list", "--first-parent", f"-n{DEPTH}")
+        return [commit for span in spans for commit in self._mirror.git(*walk, span).split()]
+
     def _draft(self, commit: str) -> Draft | Unavailable:
-        origin = replace(hidden_origin(self._run), commit=commit, priority=Priority.BISECTION)
-        return draft_counterpart(self._farm, origin, self._run, self._head.job)
+        """Where the run tested a merge, each of the change's commits is merged with its tip."""
+        run = self._run
+        origin = hidden_origin(run)
+        if not (run.merge and run.base):
+            origin = replace(origin, commit=commit)
+        elif commit == run.base or self._mirror.precedes(commit, run.base):
+            origin = base_origin(self._farm, run, self._head.job, commit)
+        elif commit != run.commit:
+            found = merge(self._mirror, run.base, commit)
+            origin = replace(origin, commit=commit, merge=found.commit, conflicts=found.conflicts)
+        origin = replace(origin, priority=Priority.BISECTION)
+        return draft_counterpart(self._farm, origin, run, self._head.job)
 
     def _conclusion(
         self, state: Bisection, found: Found, commits: list[str]

@@ -55,6 +55,7 @@ def base_origin(farm: Farm, run: Run, job: Job, base: str) -> Origin:
     return replace(
         hidden_origin(run),
         commit=base,
+        merge=None,
         branch=run.base_branch if theirs <= ours else None,
         tag=None,
         pr=None,
@@ -68,8 +69,10 @@ def base_origin(farm: Farm, run: Run, job: Job, base: str) -> Origin:
 def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft | Unavailable:
     """The job, last in the draft, and those that it needs. This reads git."""
     commit = origin.commit[:7]
+    if origin.conflicts:
+        return Unavailable(f"{commit} cannot be merged with the target branch")
     try:
-        flow = farm.mirror(origin.repo).flows(origin.commit).find(run.flow)
+        flow = farm.mirror(origin.repo).flows(origin.tested).find(run.flow)
     except NotFoundError:
         return Unavailable(f"{commit} has no flow {run.flow}", absent=True)
     except InputError as error:
@@ -90,7 +93,8 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
 
 def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> list[Job]:
     """Jobs on the origin's commit that ran, or are running, all of this spec. Newest first."""
-    found = results.jobs_on(db, spec.repo, spec.flow, origin.commit, spec.job.name, origin.trust)
+    place = (spec.repo, spec.flow, origin.commit, spec.job.name)
+    found = results.jobs_on(db, *place, origin.trust, origin.merge)
     return [
         job
         for job in found
@@ -179,7 +183,7 @@ def start(
     remeasured = experiment.question is Question.METRICS and not experiment.age
     if remeasured or experiment.side is Side.HEAD:
         label += f"{head.job.id} {[attempt.id for attempt in head.sound]} {like.id}"
-    code = (origin.commit, origin.branch, origin.secrets, origin.event, farm.mode is LOCAL_MODE)
+    code = (origin.tested, origin.branch, origin.secrets, origin.event, farm.mode is LOCAL_MODE)
     in_common = json.dumps([code, draft.specs[-1].fingerprint, experiment.avoid, hardware, label])
     key = "experiment-" + hashlib.sha256(in_common.encode()).hexdigest()
     since = (head.job.queued or farm.now()) - timedelta(seconds=experiment.age)

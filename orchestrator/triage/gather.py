@@ -115,7 +115,7 @@ class Casefile:
             yardsticks={name: levels.yardstick(name) for name in metrics} if levels else {},
         )
         mirror = self._farm.mirror(run.repo)
-        if run.base and mirror.commit(run.base).tree == mirror.commit(run.commit).tree:
+        if run.base and mirror.commit(run.base).tree == mirror.commit(run.tested).tree:
             same = f"the base {run.base[:7]} has the files that were tested, so it excuses nothing"
             return replace(facts, base=None, stored=(), no_base=same)
         return replace(facts, no_base=run.message) if run.message else facts
@@ -194,7 +194,7 @@ class Casefile:
         return tuple(missed), fewer if cut or not diff.before else 0
 
     def _diff(self, commit: str) -> Diff:
-        mirror, head = self._farm.mirror(self._run.repo), self._run.commit
+        mirror, head = self._farm.mirror(self._run.repo), self._run.tested
         paths = mirror.changed_files(commit, head)
         commands = " ".join(s.command for s in self._head.job.spec.job.steps if s.kind.runs_tests)
         holders = islice((path for path in paths if holds_tests(path, commands)), _MOST_FILES)

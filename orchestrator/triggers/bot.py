@@ -38,7 +38,7 @@ HELP = """\
 | Command | What it does | Who may |
 | --- | --- | --- |
 | `@rigci approve SHA` | lets this commit of a fork run | maintainers |
-| `@rigci rerun` | runs the finished flows again | maintainers, the author |
+| `@rigci rerun` | runs the finished flows again, on a fresh merge | maintainers, the author |
 | `@rigci rerun failed` | runs again only the jobs that did not pass | maintainers, the author |
 | `@rigci run FLOW` | runs a flow, whatever its filters | maintainers |
 | `@rigci cancel` | cancels the unfinished runs | maintainers, the author |
@@ -284,7 +284,7 @@ class Bot:
             subject, detail = f"{self._repo}@{head}", ", ".join(dict.fromkeys(names))
             audit.record(db, farm.now(), comment.author, "waive", subject, detail)
         for run_id in sorted(ended):
-            create.rerun(farm, run_id, comment.author, failed_only=True)
+            create.rerun(farm, run_id, comment.author, failed_only=True, afresh=False)
 
     def _rerun(self, comment: Comment, failed: str) -> None:
         chosen = [run for run in self._standing() if run.status.finished]
@@ -302,7 +302,8 @@ class Bot:
             raise refusals[0]
 
     def _run(self, comment: Comment, name: str) -> None:
-        flow = self._farm.mirror(self._repo).flows(self._pull.head).find(name)
+        tested = self._state.merge or self._pull.head
+        flow = self._farm.mirror(self._repo).flows(tested).find(name)
         for run in self._standing():
             if run.flow == flow.name and not run.finished and not run.cancelled_by:
                 raise InputError(f"run {run.id} of that flow is {run.status}")

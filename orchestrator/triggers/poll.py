@@ -206,10 +206,16 @@ class Watcher:
                 pulls.set_ref(db, self._repo, move.ref, move.new)
             return
         pushes.follow(self._farm, self._repo, move)
-        if self._forge and move.old and (self._changes_rules(move) or self._rewrites(move)):
-            for number, pull in self._open_pulls().items():
-                if pull.base_branch == move.branch:
-                    self._add_routine(number)
+        known = self._open_pulls() if self._forge and move.old else {}
+        aimed = [number for number, pull in known.items() if pull.base_branch == move.branch]
+        if not aimed:
+            return
+        with self._farm.write() as db:
+            for number in aimed:  # Their comments say how far behind they are.
+                pulls.touch(db, repo=self._repo, number=number, queue="")
+        if self._changes_rules(move) or self._rewrites(move):
+            for number in aimed:
+                self._add_routine(number)
 
     def _changes_rules(self, move: pushes.Move) -> bool:
         cla = self._farm.repo(self._repo).checks.cla
@@ -249,6 +255,11 @@ class Watcher:
         state = look_at_pull(self._farm, self._repo, forge, number, before)
         if state is None:
             return
+        with self._farm.read() as db:
+            seen = pulls.seen_ref(db, self._repo, f"refs/heads/{state.pull.base_branch}")
+        if seen != state.target:
+            # Or the target could go back unnoticed from the tip that this look has merged with.
+            self._errands.setdefault(Whole.REFS, Errand())
         if before is None or _differ(before.pull, state.pull):
             self._lately_changed.add(number)
         bot = Bot(self._farm, self._repo, forge, state, before.heads if before else ())

@@ -10,7 +10,7 @@ from rigci.orchestrator.forges.protocol import Forge, ForgeError, ForgeRefusedEr
 from rigci.orchestrator.model.records import Origin, Purpose
 from rigci.orchestrator.pulls.checks import inspect_flows, inspect_rules
 from rigci.orchestrator.pulls.state import QUEUE_PREFIX, PullState
-from rigci.orchestrator.pulls.view import standing_runs
+from rigci.orchestrator.pulls.view import runs_of_head, standing_runs
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.create import create_run
 from rigci.orchestrator.runs.plan import draft_or_problem
@@ -32,7 +32,10 @@ def look_at_pull(
         _close(farm, repo, before, "")
         return None
     mirror = farm.mirror(repo)
-    state = inspect_flows(mirror, _advance(before, _fetched(mirror, pull, before)))
+    state = _advance(before, _fetched(mirror, pull, before))
+    with farm.read() as db:
+        earlier = runs_of_head(db, repo, pull) if farm.repo(repo).test == "merge" else None
+    state = inspect_flows(mirror, state, earlier)
     state = inspect_rules(forge, mirror, farm.repo(repo), state)
     _settle(farm, repo, "", before, state)
     return state
@@ -97,7 +100,9 @@ def origin_of(repo: str, state: PullState) -> Origin:
         fork=pull.fork,
         base_branch=pull.base_branch,
         target=state.target,
-        base=state.base,
+        base=state.onto or state.base,
+        merge=state.merge,
+        conflicts=state.conflicts,
     )
 
 
@@ -145,11 +150,16 @@ def _advance(before: PullState | None, pull: Pull) -> PullState:
     return before.model_copy(update={"pull": pull, "heads": heads, "waiver": waiver, "base": None})
 
 
+def _lost(before: PullState, state: PullState) -> bool:
+    """Whether the runs of one head have lost the base that they were judged against."""
+    if state.onto:
+        return before.dropped != state.dropped
+    return before.base != state.base or before.onto is not None
+
+
 def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: PullState) -> None:
     """Starts each flow once: one that somebody has cancelled stays so until the next push."""
-    moved = (
-        before is None or _subject(before.pull) != _subject(state.pull) or before.base != state.base
-    )
+    moved = before is None or _subject(before.pull) != _subject(state.pull) or _lost(before, state)
     started = set() if moved or before is None else {start.flow for start in before.starts}
     cancels = before is not None and moved
     with farm.read() as db:

@@ -50,7 +50,10 @@ def start_run(visit: TheVisit, repo: ReadableRepo, form: Form) -> Response:
         if name.startswith("input.") and value
     }
     ref, base = (form.get(name, "").strip() or None for name in ("ref", "base"))
-    request = RunRequest(repo=repo, flow=form.get("flow", ""), ref=ref, base=base, inputs=inputs)
+    flow, event = form.get("flow", ""), form.get("event", "manual")
+    request = _checked(
+        RunRequest, repo=repo, flow=flow, ref=ref, base=base, inputs=inputs, event=event
+    )
     return redirect(visit, f"/runs/{create.trigger(visit.farm, request, user.name)}")
 
 

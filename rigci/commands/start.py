@@ -1,6 +1,7 @@
 """`rigci run` and `rigci trigger`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,6 +40,14 @@ Tests = Annotated[
 Repeat = Annotated[
     int, typer.Option(metavar="N", min=1, max=10_000, help="Run each test N times, with no retry.")
 ]
+AsEvent = Annotated[
+    Event | None,
+    typer.Option(
+        "--event",
+        metavar="EVENT",
+        help="Plan as for this event: schedule, push, pull_request or manual.",
+    ),
+]
 
 
 @app.command()
@@ -66,6 +75,7 @@ def run(
             help="With --from: refuse any other run of that number.",
         ),
     ] = None,
+    event: AsEvent = None,
     base: Base = None,
     inputs: Inputs = None,
     jobs: Jobs = None,
@@ -84,7 +94,7 @@ def run(
         if stamp:
             raise InputError("--stamp needs --from; copy the whole command")
         checkout = LocalCheckout.find(Path.cwd())
-        chosen = _checked_flow(checkout, flow, options)
+        chosen = _checked_flow(checkout, flow, event or Event.MANUAL, options)
 
     # Only now, so that a mistake in the flow or the flags is reported without this wait.
     from rigci import sources
@@ -96,6 +106,8 @@ def run(
             source = sources.working_tree(farm, checkout, chosen, options, base)
         else:
             source = sources.earlier_run(farm, local.client, from_run, stamp, flow, options, base)
+        if event:
+            source = replace(source, origin=replace(source.origin, event=event))
         run_id = local.start_with_worker(source, virtual or (), slots)
         with local.cancelling(run_id):
             finish(local.client, run_id, json)
@@ -112,6 +124,7 @@ def trigger(
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the run, and exit 1 if something blocks.")
     ] = False,
+    event: AsEvent = None,
     base: Base = None,
     inputs: Inputs = None,
     jobs: Jobs = None,
@@ -122,28 +135,34 @@ def trigger(
 ) -> None:
     """Start a run on the farm."""
     from rigci.client import Client
+    from rigci.display.summary import left_out
+    from rigci.flows.wire.report import RunReport
 
     options = _options(inputs, jobs, device, tests, repeat)
     if not farm_url():
         raise InputError("no farm is named; set RIGCI_URL and RIGCI_TOKEN, or use `rigci run`")
     with Client() as client:
-        started = client.trigger(repo, flow, ref=ref, base=base, **options.model_dump())
+        started = client.trigger(
+            repo, flow, ref=ref, base=base, event=event, **options.model_dump()
+        )
         if wait:
             finish(client, started["id"], json)
         elif json:
             print_json(started)
         else:
             say(f"Started run {started['id']} ({started['status']}): {started['url']}")
+            for line in left_out(RunReport.model_validate(started)):
+                say(line)
 
 
 def _checked_flow(
-    checkout: "LocalCheckout", name: str | None, options: "RunOptions"
+    checkout: "LocalCheckout", name: str | None, event: Event, options: "RunOptions"
 ) -> "LocalFlow":
     from rigci.checkout import find_flow
     from rigci.flows.plan import plan
 
     chosen = find_flow(checkout, name)
-    plan(chosen.flow, Event.MANUAL, options)
+    plan(chosen.flow, event, options)
     return chosen
 
 

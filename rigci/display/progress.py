@@ -161,9 +161,11 @@ class RunTable:
 
 
 def heading(report: RunReport) -> Text:
+    tip = report.base if report.tested != report.commit else None
     return Text.assemble(
         (one_line(f"Run {report.id}: {report.flow}"), "bold"),
         one_line(f" of {report.repo} at {report.commit[:10]} "),
+        f"merged with {tip[:10]} " if tip else "",
         (one_line(f"({report.title})") if report.title else "", "dim"),
     )
 

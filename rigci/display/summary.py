@@ -7,7 +7,7 @@ from rich.text import Text
 
 from rigci.display.progress import MARKS
 from rigci.flows.wire.report import RunReport
-from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.flows.wire.status import Event, Reason, Status, Verdict
 from rigci.home import farm_url
 from rigci.orchestrator.reports import digest
 from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
@@ -57,11 +57,11 @@ def _alike(report: RunReport) -> list[list[digest.Found]]:
     return list(groups.values())
 
 
-def _some(names: Iterable[str]) -> str:
+def _some(names: Iterable[str], shown: int = SHOWN_NAMES) -> str:
     # Several shards of one job may fail alike.
     distinct = list(dict.fromkeys(names))
-    hidden = len(distinct) - SHOWN_NAMES
-    return ", ".join(distinct[:SHOWN_NAMES]) + (f" and {hidden} more" if hidden > 0 else "")
+    hidden = len(distinct) - shown
+    return ", ".join(distinct[:shown]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def _failure(same: list[digest.Found]) -> Iterator[Text]:
@@ -93,7 +93,9 @@ def _failure(same: list[digest.Found]) -> Iterator[Text]:
     if others:
         yield Text.assemble(("  the same cause: ", "dim"), one_line(others))
     if failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
-        yield Text(f"  rebase onto {failure.fixed_in[:10]} or later, where it passes")
+        run = same[0][0]
+        remedy = "rebase onto" if run.tested == run.commit else "rerun, to merge with"
+        yield Text(f"  {remedy} {failure.fixed_in[:10]} or later, where it passes")
     if failure.blocking and failure.reproduce:
         yield Text.assemble(("  reproduce: ", "dim"), one_line(failure.reproduce))
 
@@ -103,8 +105,16 @@ def _quoted(lines: list[str]) -> Iterator[Text]:
         yield Text.assemble(("  │ ", "dim"), line)
 
 
+def left_out(report: RunReport) -> Iterator[str]:
+    for why, names in digest.left_out(report).items():
+        yield one_line(f"Left out, {why}: {_some(names, SHOWN_FAILURES)}")
+    if report.event is Event.MANUAL and any(job.reason == "only" for job in report.left_out):
+        yield "To run the jobs of another event, name it with --event."
+
+
 def _notes(report: RunReport, local: bool) -> Iterator[Text]:
-    yield from map(Text, first_lines(report.message, MESSAGE_LINES))
+    yield from map(Text, first_lines(report.message, MESSAGE_LINES, width=1000))
+    yield from map(Text, left_out(report))
     lacking = dict.fromkeys(
         job.soc or "SOC" for job in report.jobs if job.reason == Reason.NO_DEVICE
     )

@@ -1,6 +1,7 @@
 """The checks of a server's config."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,6 +14,7 @@ from rigci.doctor.checks import NETWORK_SECONDS, Probe, TroubleError, broker, di
 from rigci.flows.errors import InputError, RigciError
 from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.config.server import RepoConfig, ServerConfig, broker_url, database_url
+from rigci.orchestrator.files.merges import GIT_REMEDY, OLDEST_GIT
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges.connect import connect, serves_git
 from rigci.orchestrator.publish.follow import require_green_flows
@@ -27,7 +29,7 @@ _MIN_FREE = 500 * 10**6
 def checks(config: ServerConfig) -> list[Probe]:
     return [
         Probe("variables", partial(_variables, config), "set them in the server's environment"),
-        git(),
+        Probe("git", partial(_git, config), "install git"),
         disk("data", config.data, _MIN_FREE),
         Probe("listen", partial(_listen, config), "stop what has the port, or change `listen`"),
         broker(partial(broker_url, config)),
@@ -38,6 +40,14 @@ def checks(config: ServerConfig) -> list[Probe]:
         ),
         *(check for name in config.repos for check in _repo_checks(config, name)),
     ]
+
+
+def _git(config: ServerConfig) -> str:
+    found = git().look()
+    version = tuple(map(int, re.findall(r"\d+", found)[:2]))
+    if version < OLDEST_GIT and any(r.forge and r.test == "merge" for r in config.repos.values()):
+        raise TroubleError(f"{found} cannot merge pull requests", GIT_REMEDY)
+    return found
 
 
 def _repo_checks(config: ServerConfig, name: str) -> Iterator[Probe]:

@@ -179,7 +179,7 @@ class Job:
             transfers.download(assignment.spec.artifacts, slot.workspace)
 
         if self._definition.checkout and not decisive_of(self.timeline.results):
-            self._own_step("checkout", f"Check out {assignment.commit[:12]}", check_out)
+            self._own_step("checkout", f"Check out {assignment.tested[:12]}", check_out)
         if assignment.spec.artifacts and not decisive_of(self.timeline.results):
             self._own_step("download", "Fetch the needed jobs' artifacts", download)
 

@@ -62,6 +62,7 @@ def run_variables(assignment: Assignment) -> dict[str, str]:
     """Facts about the run. One that does not apply is empty, so that `set -u` accepts it."""
     return {
         "RIGCI_COMMIT": assignment.commit,
+        "RIGCI_TESTED_COMMIT": assignment.tested,
         "RIGCI_BRANCH": assignment.branch or "",
         "RIGCI_BASE_BRANCH": assignment.base_branch or "",
         "RIGCI_TAG": assignment.tag or "",

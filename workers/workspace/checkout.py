@@ -36,7 +36,7 @@ class Checkout:
         """The files that the repository's own settings keep Git LFS from fetching."""
 
     def run(self) -> None:
-        commit, origin = self._assignment.commit, self._assignment.origin
+        commit, origin = self._assignment.tested, self._assignment.origin
         mirror = WorkerMirror(self._slot.mirror, self._git)
         seed = WorkerMirror(self._slot.branch_mirror, self._git)
         try:

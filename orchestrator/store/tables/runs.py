@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Tabl
 
 from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.outcome import StepResult
-from rigci.flows.wire.report import Findings
+from rigci.flows.wire.report import Findings, LeftOut
 from rigci.flows.wire.spec import JobSpec, RunOptions
 from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator.model.records import Demand, Priority, Purpose, Stage
@@ -39,6 +39,8 @@ runs = numbered(
     optional("base_branch", Words),
     optional("target", Words),
     optional("base", Words),
+    optional("merge", Words),
+    required("conflicts", Json(tuple[str, ...]), default=()),
     required("snapshot", Boolean),
     required("replay", Boolean, default=False),
     required("purpose", Choice(Purpose)),
@@ -50,6 +52,7 @@ runs = numbered(
     required("options", Json(RunOptions)),
     required("inputs", Json(dict[str, str])),
     required("partial", Boolean),
+    required("left_out", Json(tuple[LeftOut, ...]), default=()),
     required("status", Choice(Status)),
     optional("reason", Choice(Reason)),
     required("message", Words),

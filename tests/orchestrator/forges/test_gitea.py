@@ -1,5 +1,12 @@
 """A real Gitea, a real server and a real worker."""
 
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+
 import pytest
 
 from rigci import Client
@@ -86,6 +93,51 @@ def test_fork_approval_failure_comment_fix_green(gitea, tmp_path):
         project.call("reviewer", "POST", f"/pulls/{number}/reviews", event="APPROVED", body="Good")
         comment_with(project, number, "## ✅ 1 job passed")
         until(lambda: project.statuses(good) == {"rigci": "success", "rigci/ci": "success"})
+
+
+def test_a_forks_merge_fails_is_reproduced_and_then_conflicts(gitea, tmp_path):
+    script = """
+        test $(git rev-parse HEAD) = $RIGCI_TESTED_COMMIT || exit 1
+        echo 1..1; cat ours theirs && echo "not ok 1 - both # $RIGCI_COMMIT" || echo ok 1 - both
+    """
+    project = gitea.project(tmp_path / "clone", {".rigci/ci.yml": FLOW, "unit.sh": script})
+    forge = project.forge_settings() | {"webhook-secret-env": "GH_HOOK_SECRET"}
+    work = project.work
+    project.fork()
+    work.git("branch", "change")
+    tip = work.commit({"theirs": ""})
+    project.push("main")
+    work.git("switch", "-q", "change")
+    head = work.commit({"ours": ""})
+    repo = {"clone": project.clone, "forge": forge, "poll": "1d"}
+    with server_for(tmp_path, repo) as server, working(server, tmp_path):
+        project.add_hook(f"{server.url}/hooks/runtime", "hook-secret")
+        number = project.open_pull("change", "contributor")
+        comment_with(project, number, f"@rigci approve {head}")
+        project.say(number, "maintainer", f"@rigci approve {head}")
+        comment = comment_with(project, number, "## ❌ 1 new failure\n")
+        assert f"with `{tip[:10]}` of `main`" in comment
+        until(lambda: project.statuses(head) == {"rigci": "failure", "rigci/ci": "failure"})
+
+        farm = {"RIGCI_URL": server.url, "RIGCI_TOKEN": server.token("ann", Role.USER)}
+        command = shlex.split(re.search(r"rigci (run .*)", comment)[1])
+        done = subprocess.run(
+            [sys.executable, "-m", "rigci", *command, "--json"],
+            cwd=tmp_path,
+            env=os.environ | farm | {"RIGCI_HOME": str(tmp_path / "home")},
+            capture_output=True,
+        )
+        again = json.loads(done.stdout)
+        assert (again["commit"], again["base"], done.returncode) == (head, tip, 1)
+        assert f"its merge `{again['tested'][:10]}`" in comment
+        assert [failure["test"] for failure in again["jobs"][0]["failures"]] == ["both"]
+
+        work.git("switch", "-q", "main")
+        work.commit({"ours": "other"})
+        project.push("main")
+        comment_with(project, number, "1 commit behind `main`")
+        project.say(number, "contributor", "@rigci rerun")
+        assert "`ours`" in comment_with(project, number, "## ❌ Merge conflict")
 
 
 def test_the_onnx_stack_runs_for_a_pull_request_of_a_private_repository_by_polling(gitea, tmp_path):

@@ -69,7 +69,10 @@ def test_a_flow_that_the_target_gains_is_owed_by_open_pull_requests(hub):
     hub.repo.commit({".rigci/new.yml": flow()})
     hub.hint(refs=True)
     assert hub.verdict(number) == "failure"
-    assert "so rebase" in hub.comment(number)
+    assert "so comment `@rigci rerun`" in hub.comment(number)
+    hub.say(number, "maintainer", "@rigci rerun")
+    assert {one.spec.flow for one in hub.work()} == {"ci", "new"}
+    assert hub.verdict(number) == "success"
 
 
 def test_a_flow_that_is_broken_on_the_target_can_be_mended_but_not_dropped(hub):

@@ -241,6 +241,21 @@ def test_an_app_annotates_and_its_rerun_button_works(app_hub):
     assert hub.states(number) == {"rigci": "pending", "rigci/ci": "pending"}
 
 
+def test_annotations_of_a_merge_have_the_heads_line_numbers(app_hub):
+    hub = app_hub
+    tip = hub.repo.commit({"src/relu_test.cc": "one\ntwo\ntest"})
+    hub.open(onto=hub.main)
+
+    def script(assignment):
+        outcome = ran({"Relu": "passed" if assignment.tested == tip else "failed"}).model_dump()
+        outcome["tries"]["tries"][0]["case"].update(file="src/relu_test.cc", line=3)
+        return type(passed()).model_validate(outcome)
+
+    hub.work(script)
+    (check,) = [run for run in hub.github.check_runs if run["name"] == "rigci/ci"]
+    assert [note["start_line"] for note in check["output"]["annotations"]] == [1]
+
+
 def test_a_commit_that_git_cannot_list_costs_only_its_annotations(app_hub, monkeypatch):
     hub = app_hub
     number = hub.open()

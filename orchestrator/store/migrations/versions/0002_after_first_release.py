@@ -13,6 +13,9 @@ def upgrade() -> None:
     )
     # Only `--from` made a snapshot run of a commit that a person wrote.
     op.execute("UPDATE runs SET replay = true WHERE snapshot AND title <> 'Uncommitted changes'")
+    op.add_column("runs", sa.Column("merge", sa.Text))
+    for name in ("conflicts", "left_out"):
+        op.add_column("runs", sa.Column(name, sa.Text, nullable=False, server_default="[]"))
     op.add_column("artifacts", sa.Column("bundle", sa.Text))
     op.add_column("artifacts", sa.Column("start", sa.Integer, nullable=False, server_default="0"))
     op.drop_index("artifacts_by_content", "artifacts")
