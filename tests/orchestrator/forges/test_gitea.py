@@ -98,7 +98,7 @@ def test_fork_approval_failure_comment_fix_green(gitea, tmp_path):
 def test_a_forks_merge_fails_is_reproduced_and_then_conflicts(gitea, tmp_path):
     script = """
         test $(git rev-parse HEAD) = $RIGCI_TESTED_COMMIT || exit 1
-        echo 1..1; cat ours theirs && echo "not ok 1 - both # $RIGCI_COMMIT" || echo ok 1 - both
+        echo 1..1; cat ours theirs && echo "not ok 1 - $RIGCI_COMMIT" || echo ok 1
     """
     project = gitea.project(tmp_path / "clone", {".rigci/ci.yml": FLOW, "unit.sh": script})
     forge = project.forge_settings() | {"webhook-secret-env": "GH_HOOK_SECRET"}
@@ -130,7 +130,7 @@ def test_a_forks_merge_fails_is_reproduced_and_then_conflicts(gitea, tmp_path):
         again = json.loads(done.stdout)
         assert (again["commit"], again["base"], done.returncode) == (head, tip, 1)
         assert f"its merge `{again['tested'][:10]}`" in comment
-        assert [failure["test"] for failure in again["jobs"][0]["failures"]] == ["both"]
+        assert [failure["test"] for failure in again["jobs"][0]["failures"]] == [head]
 
         work.git("switch", "-q", "main")
         work.commit({"ours": "other"})

@@ -84,5 +84,5 @@ def test_a_compilers_error_is_annotated_where_the_file_is_tracked(hub):
     errors = tuple(ErrorLine(text=text, line=900, offset=0) for text in texts)
     failure = Failure(test=None, step="make", verdict=Verdict.NEW, blocking=True, errors=errors)
     (run,) = with_failures(failed_view(hub), (failure,)).runs
-    (note,) = annotations(run, ["relu.cc", "src/relu.cc"])
+    (note,) = annotations(run, ["relu.cc", "src/relu.cc"], lambda _, line: line)
     assert (note.path, note.line) == ("src/relu.cc", 41)

@@ -36,6 +36,17 @@ def test_runs_the_working_tree_of_each_checkout(rigci, repo, tmp_path, monkeypat
     assert (again["commit"], again["status"]) == (edited["commit"], "passed")
 
 
+def test_says_what_it_leaves_out_and_runs_that_for_its_event(rigci, repo):
+    night = "night: {only: [schedule], steps: [run: test $RIGCI_EVENT = schedule]}"
+    repo.commit({".rigci/ci.yml": f"jobs: {{day: {{steps: [run: 'true']}}, {night}}}"})
+    assert "Left out, only for schedule: night\n" in rigci("run", "ci").out
+    run = rigci("run", "ci", "--event", "schedule", "--job", "night", "--json").json
+    assert (run["event"], run["status"], run["tested"]) == ("schedule", "passed", run["commit"])
+    assert [(job["name"], job["reason"]) for job in run["left_out"]] == [("day", "not-chosen")]
+    wrong = rigci("run", "ci", "--event", "nightly")
+    assert (wrong.status, "schedule" in wrong.err) == (2, True)
+
+
 def test_ends_with_each_verdict_its_evidence_and_the_lines_that_say_why(rigci, repo):
     flow = """
         jobs:
