@@ -108,7 +108,7 @@ def test_a_forks_merge_fails_is_reproduced_and_then_conflicts(gitea, tmp_path):
     tip = work.commit({"theirs": ""})
     project.push("main")
     work.git("switch", "-q", "change")
-    head = work.commit({"ours": ""})
+    head = work.commit({"ours": "# mine\n"})
     repo = {"clone": project.clone, "forge": forge, "poll": "1d"}
     with server_for(tmp_path, repo) as server, working(server, tmp_path):
         project.add_hook(f"{server.url}/hooks/runtime", "hook-secret")
