@@ -81,7 +81,7 @@ def test_a_push_to_another_branch_is_judged_against_where_it_left_the_default(re
     remote.repo.commit({"mine": ""})
     remote.repo.git("tag", "v1")
     remote.repo.git("switch", "-q", "--orphan", "release/alone")
-    remote.repo.commit(FLOWS)
+    remote.repo.commit(FLOWS, "Not the first commit, though it may be of the same second")
     remote.poll()
     assert {(run.branch or run.tag, run.base, run.target) for run in remote.new} == {
         ("release/1", fork_point, tip),
