@@ -78,14 +78,14 @@ class Redirect:
         git: Git,
     ) -> None:
         if not assignment.experiment:
-            known.tested.add(assignment.commit)
+            known.tested.add(assignment.tested)
         if assignment.origin not in known.surveys:
             known.surveys[assignment.origin] = _survey(assignment, slot, environ, git)
         self._known, self._survey = known, known.surveys[assignment.origin]
         self._job, self._workspace = assignment.spec.job, slot.workspace
         self._inputs = assignment.spec.inputs
-        self._key = (assignment.commit, self._job.name)
-        self._own = assignment.commit in known.tested
+        self._key = (assignment.tested, self._job.name)
+        self._own = assignment.tested in known.tested
         self._apart = [str(slot.workdir.path)]
         self._places = Places(self._survey.roots, str(slot.workspace), self._apart)
         roots = "|".join(map(re.escape, self._survey.roots)) or "(?!)"

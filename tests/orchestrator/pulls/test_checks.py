@@ -32,6 +32,7 @@ def test_every_commit_author_must_be_in_the_target_branchs_signers_file(make_hub
     hub.push(number)
     assert hub.verdict(number) == "failure"
     assert "not signed by ada ([how to sign](https://example.org/cla))" in hub.comment(number)
+    hub.push(number, {"CLA.txt": "Test <TEST@example.org>\n"})
     hub.repo.commit({"CLA.txt": "test@example.org\n@Ada  # since May\n"})
     hub.hint(refs=True)
     assert hub.verdict(number) == "success"

@@ -4,6 +4,7 @@ import pytest
 
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.operations import retention
+from rigci.orchestrator.reports import html
 from rigci.orchestrator.runs import create
 from rigci.orchestrator.store import expiry
 from rigci.orchestrator.triage import bisect
@@ -114,7 +115,9 @@ def test_a_conflict_blocks_until_a_rerun_finds_it_gone(make_hub):
     assert (run.status, run.reason, run.blocking) == (Status.FAILED, Reason.MERGE_CONFLICT, True)
     assert [(job.reason, job.blocking) for job in run.jobs] == [(Reason.MERGE_CONFLICT, True)]
     assert run.conflicts == ("@b", "a.cc")
-    assert "in @b, a.cc;" in run.message
+    with hub.farm.read() as db:
+        page = html.render(hub.farm, db, 1)
+    assert ("in @b, a.cc;" in page, "--from" in page) == (True, False)
     assert "conflicts with `main` in `@b`, `a.cc`" in hub.comment(number)
     assert "nothing else can be" in hub.say(number, "maintainer", f"@rigci waive {run.commit}")
     assert hub.states(number) == {"rigci": "failure", "rigci/ci": "failure"}

@@ -151,6 +151,10 @@ def test_a_flow_starts_with_its_inputs_and_can_be_cancelled(hub, admin):
         assert (run.actor, run.status, run.partial) == ("ada", "cancelled", partial)
     assert run.inputs == {"level": "O3", "note": "$(x)"}
     assert "3 jobs did not run to the end" in admin.read(page)
+    page = admin.post("/repos/project/start", usual | {"event": "push"}).headers["Location"]
+    admin.post(f"{page}/cancel")
+    hub.sync()
+    assert "push by ada" in admin.read(page)
 
 
 def test_only_an_admin_is_offered_approval(hub, site, admin, scene):
@@ -234,6 +238,7 @@ def test_a_wrong_address_gets_a_proper_page(admin, path, status, says):
         ("/lab/reserve", {"serial": "p1", "for": "90d"}, "less than or equal"),
         ("/lab/reserve", {"note": "x" * 300_000}, "may hold 256 kB"),
         ("/repos/project/start", {"flow": "ci", "input.level": "O9"}, "O9"),
+        ("/repos/project/start", {"flow": "ci", "event": "night"}, "'schedule'"),
     ],
 )
 def test_a_wrong_form_says_what_is_wrong(admin, path, fields, says):
