@@ -1,6 +1,11 @@
-"""Who is calling, and what they may do. Pages use the same rules."""
+"""Who is calling, and what they may do. Pages use the same rules.
+
+A role is asked for in the repository that the address names, and otherwise on the whole farm. So
+a route that does not think of repositories refuses a caller who is limited to some.
+"""
 
 import re
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Depends, Path, Request
@@ -9,7 +14,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from rigci.flows.errors import NotAllowedError
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Role
-from rigci.orchestrator.store import tokens
+from rigci.orchestrator.store import attempts, incidents, listings, runs, tokens
+from rigci.orchestrator.store.database import Db
 
 PREFIX = "/api/v1"
 WRONG_TOKEN = "the token is wrong or revoked; an admin makes one with `rigci token create`"
@@ -17,6 +23,12 @@ RowId = Annotated[int, Path(ge=1, lt=2**53)]
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _OWNER = Caller(name="local", role=Role.ADMIN)
+_REPO_BY: dict[str, Callable[[Db, int], str | None]] = {
+    "run_id": lambda db, number: runs.get(db, number).repo,
+    "job_id": lambda db, number: runs.get(db, listings.run_of(db, number)).repo,
+    "attempt_id": lambda db, number: runs.get(db, attempts.get(db, number).run_id).repo,
+    "incident_id": lambda db, number: incidents.get(db, number).repo,
+}
 _bearer = HTTPBearer(auto_error=False, description="From `rigci token create`.")
 
 
@@ -33,14 +45,25 @@ TheFarm = Annotated[Farm, Depends(_farm)]
 
 
 def identify(farm: Farm, token: str) -> Caller:
-    digest = tokens.digest(token)
+    return holder(farm, tokens.digest(token))
+
+
+def holder(farm: Farm, digest: str) -> Caller:
     if digest in farm.guests:
         return farm.guests[digest]
     with farm.read() as db:
-        caller = tokens.bearer(db, digest)
-    if caller is None:
+        token = tokens.bearer(db, digest)
+    if token is None:
         raise SignInError(WRONG_TOKEN)
-    return caller
+    if token.expires and token.expires <= farm.now():
+        raise SignInError(
+            f"the token of {token.name} expired on {token.expires:%F at %R} UTC; "
+            "an admin makes a new one with `rigci token create`"
+        )
+    if not token.repos:
+        return Caller(name=token.name, role=token.role)
+    repos = {repo: token.role for repo in token.repos if repo in farm.config.repos}
+    return Caller(name=token.name, role=None, repos=repos)
 
 
 def machine_owner(request: Request) -> Caller | None:
@@ -63,15 +86,37 @@ def _caller(
     )
 
 
-def require(caller: Caller | None, *roles: Role) -> Caller:
+def require_somewhere(caller: Caller | None, role: Role) -> Caller:
+    """In at least one repository."""
     if caller is None:
         raise SignInError("this needs a token: set RIGCI_TOKEN, or sign in")
-    if caller.role not in roles:
-        needed = " or ".join(roles)
+    if caller.reach(role) == []:
+        raise NotAllowedError(f"this needs the role {role}; {caller.name} has {caller.rights}")
+    return caller
+
+
+def require(caller: Caller | None, role: Role, repo: str | None = None) -> Caller:
+    """Without a repository, on the whole farm. The refusal does not give away its name."""
+    caller = require_somewhere(caller, role)
+    if not caller.has(role, repo):
+        place = "on the whole farm" if repo is None else "in another repository"
         raise NotAllowedError(
-            f"this needs the role {needed}; {caller.name} has the role {caller.role}"
+            f"this needs the role {role} {place}; {caller.name} has {caller.rights}"
         )
     return caller
+
+
+def require_here(request: Request, caller: Caller | None, role: Role) -> Caller:
+    caller = require_somewhere(caller, role)
+    return caller if caller.has(role) else require(caller, role, _repo_named(request))
+
+
+def _repo_named(request: Request) -> str | None:
+    for name, value in request.path_params.items():
+        if name in _REPO_BY and re.fullmatch("[0-9]{1,15}", value):
+            with request.app.state.farm.read() as db:
+                return _REPO_BY[name](db, int(value))
+    return request.path_params.get("repo")
 
 
 Anyone = Annotated[Caller | None, Depends(_caller)]
@@ -80,34 +125,46 @@ Anyone = Annotated[Caller | None, Depends(_caller)]
 async def _reader(farm: TheFarm, caller: Anyone) -> Caller | None:
     # With nothing public, a stranger is not even told which runs exist.
     readable_repos(farm, caller)
-    return caller and require(caller, Role.USER, Role.ADMIN)
+    return caller and require_somewhere(caller, Role.USER)
 
 
-async def _user(caller: Anyone) -> Caller:
-    return require(caller, Role.USER, Role.ADMIN)
+def _user(request: Request, caller: Anyone) -> Caller:
+    return require_here(request, caller, Role.USER)
 
 
-async def _admin(caller: Anyone) -> Caller:
-    return require(caller, Role.ADMIN)
+def _admin(request: Request, caller: Anyone) -> Caller:
+    return require_here(request, caller, Role.ADMIN)
+
+
+async def _some_user(caller: Anyone) -> Caller:
+    return require_somewhere(caller, Role.USER)
+
+
+async def _some_admin(caller: Anyone) -> Caller:
+    return require_somewhere(caller, Role.ADMIN)
 
 
 Reader = Annotated[Caller | None, Depends(_reader)]
 """A person, or nobody. The route must go on to `may_read` or `readable_repos`."""
 User = Annotated[Caller, Depends(_user)]
 Admin = Annotated[Caller, Depends(_admin)]
+SomeUser = Annotated[Caller, Depends(_some_user)]
+"""Perhaps of only some repositories. The route must go on to `require` or `Caller.reach`."""
+SomeAdmin = Annotated[Caller, Depends(_some_admin)]
 
 
 def readable_repos(farm: Farm, reader: Caller | None) -> list[str] | None:
     """None for all of them."""
-    if reader:
+    own = reader.reach(Role.USER) if reader else []
+    if own is None:
         return None
     public = [name for name, repo in farm.config.repos.items() if repo.public]
     if not public:
-        require(reader)
-    return public
+        require_somewhere(reader, Role.USER)
+    return sorted({*own, *public})
 
 
 def may_read(farm: Farm, reader: Caller | None, repo: str) -> None:
     config = farm.config.repos.get(repo)
-    if reader is None and not (config and config.public):
-        require(reader)
+    if not (config and config.public):
+        require(reader, Role.USER, repo)

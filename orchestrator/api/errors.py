@@ -37,8 +37,8 @@ DECLARED: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": meaning}
     for status, meaning in {
         400: "The request is wrong.",
-        401: "The token is missing, wrong or revoked.",
-        403: "The token's role is too small.",
+        401: "The token is missing, wrong, expired or revoked.",
+        403: "The token's role is too small, or is for other repositories.",
         404: "There is no such thing.",
         409: "The request does not fit the present state.",
         413: "The body is over the limit.",

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rigci.flows.errors import RigciError
-from rigci.orchestrator.api.access import PREFIX, WRONG_TOKEN, SignInError, identify, require
+from rigci.orchestrator.api.access import PREFIX, SignInError, identify, require_somewhere
 from rigci.orchestrator.api.errors import response_for
 from rigci.orchestrator.config.server import LimitsConfig
 from rigci.orchestrator.farm import Farm
@@ -130,17 +130,15 @@ class Gate:
     async def _check_sender(self, path: str, token: str, caller: Caller | None) -> None:
         """FastAPI reads and parses a body before it asks who sent it."""
         if path.startswith(_WORKERS):
-            roles = [Role.WORKER]
+            role = Role.WORKER
         elif path.startswith(f"{PREFIX}/") and not self._open:
-            roles = [Role.USER, Role.ADMIN]
+            role = Role.USER
         else:
             return
-        if token and caller is None:
-            raise SignInError(WRONG_TOKEN)
-        if caller and caller.role not in roles:
-            # It may have been revoked since it was last looked up, and must then be told that.
+        if token and (caller is None or caller.reach(role) == []):
+            # It may have been revoked or have expired, and must then be told that.
             caller = await run_in_threadpool(identify, self._farm, token)
-        require(caller, *roles)
+        require_somewhere(caller, role)
 
 
 class _Exchange:

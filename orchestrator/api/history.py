@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from rigci.flows.errors import NotFoundError
+from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.history import (
     Acceptance,
     AcceptRequest,
@@ -20,13 +20,15 @@ from rigci.orchestrator.api.access import (
     Admin,
     Reader,
     RowId,
+    SomeAdmin,
     TheFarm,
     User,
     may_read,
     readable_repos,
+    require,
 )
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.model.records import Caller
+from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.publish.follow import require_green_flows
 from rigci.orchestrator.store import history, runs
 from rigci.orchestrator.triage import bisect, levels, mutes
@@ -67,16 +69,28 @@ def show_test(
         return found
 
 
+def _managed(admin: Caller, repo: str | None) -> str | None:
+    """Only an admin of the whole farm may leave it to a search through all repositories."""
+    own = admin.reach(Role.ADMIN)
+    if own and not repo:
+        if len(own) > 1:
+            raise InputError(f"choose one of {', '.join(own)} with --repo")
+        return own[0]
+    require(admin, Role.ADMIN, repo)
+    return repo
+
+
 @router.post("/mutes")
-def mute_test(farm: TheFarm, admin: Admin, wish: MuteRequest) -> Mute:
+def mute_test(farm: TheFarm, admin: SomeAdmin, wish: MuteRequest) -> Mute:
+    wish = wish.model_copy(update={"repo": _managed(admin, wish.repo)})
     with farm.write() as db:
         return mutes.mute(farm, db, wish, admin.name)
 
 
 @router.delete("/mutes")
-def unmute_test(farm: TheFarm, admin: Admin, test: str, repo: str | None = None) -> list[Mute]:
+def unmute_test(farm: TheFarm, admin: SomeAdmin, test: str, repo: str | None = None) -> list[Mute]:
     with farm.write() as db:
-        return mutes.unmute(farm, db, test, repo, admin.name)
+        return mutes.unmute(farm, db, test, _managed(admin, repo), admin.name)
 
 
 @router.post("/runs/{run_id}/bisection")

@@ -7,9 +7,19 @@ from pydantic import ConfigDict, Field
 
 from rigci.flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
 from rigci.flows.wire.record import Record
-from rigci.orchestrator.api.access import Admin, Reader, RowId, TheFarm, User, readable_repos
+from rigci.orchestrator.api.access import (
+    Admin,
+    Reader,
+    RowId,
+    SomeAdmin,
+    SomeUser,
+    TheFarm,
+    readable_repos,
+    require,
+)
 from rigci.orchestrator.config.forge import WebAddress
 from rigci.orchestrator.lab import devices
+from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.lab import (
     ScheduleInfo,
     device_infos,
@@ -31,9 +41,9 @@ def _worker(db: Db, name: str) -> WorkerInfo:
 
 
 @router.get("/workers")
-def list_workers(farm: TheFarm, _: User) -> list[WorkerInfo]:
+def list_workers(farm: TheFarm, user: SomeUser) -> list[WorkerInfo]:
     with farm.read() as db:
-        return worker_infos(db)
+        return worker_infos(db, user.reach(Role.USER))
 
 
 @router.post("/workers/{name}/drain")
@@ -51,24 +61,24 @@ def resume_worker(farm: TheFarm, admin: Admin, name: str) -> WorkerInfo:
 
 
 @router.get("/devices")
-def list_devices(farm: TheFarm, _: User) -> list[DeviceInfo]:
+def list_devices(farm: TheFarm, user: SomeUser) -> list[DeviceInfo]:
     with farm.read() as db:
-        return device_infos(db)
+        return device_infos(db, user.reach(Role.USER))
 
 
 @router.post("/devices/reserve")
-def reserve_device(farm: TheFarm, user: User, wish: Reservation) -> DeviceInfo:
+def reserve_device(farm: TheFarm, user: SomeUser, wish: Reservation) -> DeviceInfo:
     """If every such device is busy, the one reserved stays `busy` until its job ends."""
     with farm.write() as db:
-        serial = devices.reserve(farm, db, wish, user.name)
-        return device_infos(db, scope=farm.scope, serial=serial)[0]
+        serial = devices.reserve(farm, db, wish, user)
+        return device_infos(db, user.reach(Role.USER), scope=farm.scope, serial=serial)[0]
 
 
 @router.post("/devices/{serial:path}/release")
-def release_device(farm: TheFarm, user: User, serial: str) -> DeviceInfo:
+def release_device(farm: TheFarm, user: SomeUser, serial: str) -> DeviceInfo:
     with farm.write() as db:
         devices.release(farm, db, serial, user)
-        return device_infos(db, scope=farm.scope, serial=serial)[0]
+        return device_infos(db, user.reach(Role.USER), scope=farm.scope, serial=serial)[0]
 
 
 @router.post("/devices/{serial:path}/quarantine")
@@ -92,10 +102,10 @@ def restore_device(farm: TheFarm, admin: Admin, serial: str) -> DeviceInfo:
 
 @router.get("/queue")
 def list_queue(
-    farm: TheFarm, _: User, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    farm: TheFarm, user: SomeUser, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> list[QueuedJob]:
     with farm.read() as db:
-        return queued_jobs(db, limit)
+        return queued_jobs(db, limit, user.reach(Role.USER))
 
 
 schedule_router = APIRouter(tags=["schedules"])
@@ -110,12 +120,13 @@ def list_schedules(farm: TheFarm, reader: Reader) -> list[ScheduleInfo]:
 @schedule_router.post("/schedules/{action}")
 def pause_or_resume(
     farm: TheFarm,
-    admin: Admin,
+    admin: SomeAdmin,
     action: Literal["pause", "resume"],
     repo: Annotated[str, Body()],
     flow: Annotated[str, Body()],
 ) -> list[ScheduleInfo]:
     """Acts on every schedule of the flow, and returns them."""
+    require(admin, Role.ADMIN, repo)
     with farm.write() as db:
         set_paused(farm, db, repo, flow, admin.name, paused=action == "pause")
         return [info for info in schedule_infos(farm, db, [repo]) if info.flow == flow]
@@ -147,7 +158,8 @@ def list_incidents(farm: TheFarm, reader: Reader, closed: bool = False) -> list[
 
 
 @incident_router.post("/incidents")
-def open_incident(farm: TheFarm, admin: Admin, incident: NewIncident) -> Incident:
+def open_incident(farm: TheFarm, admin: SomeAdmin, incident: NewIncident) -> Incident:
+    require(admin, Role.ADMIN, incident.repo)
     if incident.repo is not None:
         farm.repo(incident.repo)
     with farm.write() as db:

@@ -12,13 +12,16 @@ from rigci.orchestrator.api.access import (
     Admin,
     Reader,
     RowId,
+    SomeUser,
     TheFarm,
     User,
     may_read,
     readable_repos,
+    require,
 )
 from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports import junit, markdown, text
 from rigci.orchestrator.reports.run import case_reports, run_report, run_reports
 from rigci.orchestrator.runs import cancel, create
@@ -43,7 +46,8 @@ def _report(farm: Farm, run_id: int) -> RunReport:
 
 
 @router.post("/runs", status_code=201)
-def start_run(farm: TheFarm, user: User, request: RunRequest) -> RunReport:
+def start_run(farm: TheFarm, user: SomeUser, request: RunRequest) -> RunReport:
+    require(user, Role.USER, request.repo)
     return _report(farm, create.trigger(farm, request, user.name))
 
 

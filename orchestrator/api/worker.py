@@ -14,15 +14,15 @@ from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
-from rigci.orchestrator.api.access import RowId, identify, require
+from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
 from rigci.orchestrator.api.files import BYTES, BlobResponse, source_response
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.files.uploads import reserve
 from rigci.orchestrator.lab import attempts, leases
-from rigci.orchestrator.lab.attempts import TooLargeError
+from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
 from rigci.orchestrator.model.records import Attempt, Role
-from rigci.orchestrator.store import jobs, runs
+from rigci.orchestrator.store import jobs, lab, runs
 from rigci.orchestrator.store.database import Db
 
 router = APIRouter(prefix="/worker", include_in_schema=False)
@@ -37,6 +37,7 @@ class _Visitor:
     farm: Farm
     name: str
     nonce: str
+    repos: tuple[str, ...]
 
     def holds(self, db: Db, attempt_id: int) -> Attempt:
         return attempts.leased(db, attempt_id, self.name, self.nonce)
@@ -49,13 +50,20 @@ class _Visitor:
 def _visitor(request: Request) -> _Visitor:
     farm: Farm = request.app.state.farm
     token = request.headers.get("authorization", "").removeprefix("Bearer ")
-    worker = require(identify(farm, token) if token else None, Role.WORKER)
+    worker = require_somewhere(identify(farm, token) if token else None, Role.WORKER)
     if (theirs := request.headers.get("x-rigci-version", "unknown")) != VERSION:
         message = (
             f"this worker is rigci {theirs} and the server is {VERSION}; install {VERSION} here"
         )
         raise HTTPException(426, message)
-    return _Visitor(farm, worker.name, request.headers.get("x-rigci-nonce", ""))
+    if attempt_id := request.path_params.get("attempt_id"):
+        try:
+            require_here(request, worker, Role.WORKER)
+        except (NotAllowedError, NotFoundError):
+            # It was offered to this name under an earlier token. A 403 would stop the worker.
+            raise LeaseLostError(attempt_id) from None
+    nonce = request.headers.get("x-rigci-nonce", "")
+    return _Visitor(farm, worker.name, nonce, tuple(worker.repos))
 
 
 Visitor = Annotated[_Visitor, Depends(_visitor)]
@@ -78,7 +86,9 @@ def heartbeat(worker: Visitor, presence: Presence) -> Orders:
     if presence.name != worker.name:
         raise NotAllowedError(f"the token is for the worker {worker.name}, not {presence.name}")
     with worker.farm.write() as db:
-        return leases.heartbeat(worker.farm, db, presence)
+        orders = leases.heartbeat(worker.farm, db, presence)
+        lab.limit_worker(db, worker.farm.scope, worker.name, worker.repos)
+        return orders
 
 
 @router.put("/attempts/{attempt_id}/log")

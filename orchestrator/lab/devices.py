@@ -1,5 +1,6 @@
 """People's decisions about devices and workers."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from rigci.flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError
@@ -11,23 +12,30 @@ from rigci.orchestrator.store import attempts, audit, lab
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 
-def known_device(farm: Farm, db: Db, serial: str) -> Device:
-    found = lab.all_devices(db, scope=farm.scope, serial=serial)
+def devices_for(db: Db, repos: Collection[str] | None, **equal: str) -> list[Device]:
+    """Those on workers that may run jobs of these repositories. None stands for all."""
+    others = {(one.scope, one.name) for one in lab.all_workers(db) if not one.serves(repos)}
+    return [one for one in lab.all_devices(db, **equal) if (one.scope, one.worker) not in others]
+
+
+def known_device(farm: Farm, db: Db, serial: str, repos: Collection[str] | None = None) -> Device:
+    found = devices_for(db, repos, scope=farm.scope, serial=serial)
     if not found:
         raise NotFoundError(f"there is no device {serial!r}; `rigci devices` lists them")
     return found[0]
 
 
-def reserve(farm: Farm, db: Db, reservation: Reservation, actor: str) -> str:
+def reserve(farm: Farm, db: Db, reservation: Reservation, caller: Caller) -> str:
     """Keep jobs off a device, and return its serial. A job that it is running ends first."""
     if not (reservation.soc or reservation.serial):
         raise InputError("say which device to reserve, by its SoC or its serial")
     demand = Demand(soc=reservation.soc, serial=reservation.serial, allow_virtual=True)
-    if reservation.serial and not device_fits(demand, known_device(farm, db, reservation.serial)):
+    actor, repos, serial = caller.name, caller.reach(Role.USER), reservation.serial
+    if serial and not device_fits(demand, known_device(farm, db, serial, repos)):
         raise NotFoundError(
             f"{reservation.serial} is no {reservation.soc}; give only a serial or only a SoC"
         )
-    devices = lab.all_devices(db, scope=farm.scope)
+    devices = devices_for(db, repos, scope=farm.scope)
     fitting = [device for device in devices if device_fits(demand, device)]
     if not fitting:
         socs = ", ".join(sorted({d.report.soc for d in devices if d.report.soc})) or "no devices"
@@ -56,11 +64,13 @@ def reserve(farm: Farm, db: Db, reservation: Reservation, actor: str) -> str:
 
 
 def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
-    device = known_device(farm, db, serial)
+    device = known_device(farm, db, serial, caller.reach(Role.USER))
     if device.reserved_by is None:
         raise ConflictError(f"{serial} is not reserved")
-    if device.reserved_by != caller.name and caller.role != Role.ADMIN:
-        raise NotAllowedError(f"only {device.reserved_by} or an admin may release {serial}")
+    if device.reserved_by != caller.name and not caller.has(Role.ADMIN):
+        raise NotAllowedError(
+            f"only {device.reserved_by} or an admin of the farm may release {serial}"
+        )
     lab.update_device(db, farm.scope, serial, reserved_by=None, reserved_until=None, note="")
     audit.record(db, farm.now(), caller.name, "release", serial)
     signal(db, SCHEDULE)

@@ -19,6 +19,7 @@ class Placement:
 def worker_fits(demand: Demand, worker: Worker) -> bool:
     return (
         worker.in_service
+        and worker.serves([demand.repo])
         and (worker.forks or not demand.fork)
         and worker.name not in demand.avoid_workers
         and all(label in worker.labels for label in demand.labels)
@@ -137,6 +138,13 @@ class Shortage:
 def explain(
     demand: Demand, workers: Sequence[Worker], devices: Sequence[Device], idle: Collection[str] = ()
 ) -> Shortage:
+    """It names nothing that is kept for other repositories."""
+    others = {worker.name for worker in workers if not worker.serves([demand.repo])}
+    workers = [worker for worker in workers if worker.name not in others]
+    devices = [device for device in devices if device.worker not in others]
+    if others and not workers:
+        words = f"{_worker(demand)}: every worker's token is limited to other repositories"
+        return Shortage(words, Reason.NO_WORKER)
     hosts = {worker.name for worker in workers if worker_fits(demand, worker)}
     if not hosts:
         return Shortage(f"{_worker(demand)}: {_no_worker(demand, workers)}", Reason.NO_WORKER)

@@ -36,6 +36,7 @@ def entry_for(
         labels=tuple(sorted(definition.runs_on)) if mode.matches_labels else (),
         fork=run.fork and mode.guards_forks,
         avoid_workers=tuple(sorted({*bad_workers, *shun})),
+        repo=run.repo,
     )
     if need:
         demand = demand.model_copy(

@@ -1,6 +1,7 @@
 """Rows as frozen records. Each has the fields of its table."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -213,6 +214,7 @@ class Demand(Record):
     allow_virtual: bool = False
     avoid_workers: tuple[str, ...] = ()
     avoid_devices: tuple[str, ...] = ()
+    repo: str = ""
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -269,6 +271,12 @@ class Worker:
     seen: datetime
     deaf_since: datetime | None = None
     """When it first let an attempt go unclaimed, if it has claimed none since."""
+    repos: tuple[str, ...] = ()
+    """Those that its token is limited to, if it is."""
+
+    def serves(self, repos: Collection[str] | None) -> bool:
+        """Whether it may run jobs of any of them. None stands for all."""
+        return repos is None or not self.repos or any(repo in repos for repo in self.repos)
 
     @property
     def in_service(self) -> bool:
@@ -303,4 +311,28 @@ class Role(StrEnum):
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Caller:
     name: str
-    role: Role
+    role: Role | None
+    """On the whole farm."""
+    repos: Mapping[str, Role] = field(default_factory=dict)
+    """Its roles in single repositories."""
+
+    def reach(self, role: Role) -> list[str] | None:
+        """The repositories in which it has the role, or None if it has it on the whole farm."""
+        enough = (role, Role.ADMIN) if role is Role.USER else (role,)
+        if self.role in enough:
+            return None
+        return sorted(repo for repo, held in self.repos.items() if held in enough)
+
+    def has(self, role: Role, repo: str | None = None) -> bool:
+        """Without a repository, on the whole farm."""
+        reach = self.reach(role)
+        return reach is None or repo in reach
+
+    @property
+    def rights(self) -> str:
+        """Such as "the role user, and the role admin in runtime"."""
+        words = [f"the role {self.role}"] if self.role else []
+        for role in Role:
+            if repos := sorted(repo for repo, held in self.repos.items() if held is role):
+                words.append(f"the role {role} in {', '.join(repos)}")
+        return ", and ".join(words) or "no role"

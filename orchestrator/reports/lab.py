@@ -1,7 +1,10 @@
-"""Reports of workers, devices, the queue and schedules."""
+"""Reports of workers, devices, the queue and schedules.
+
+Given `repos`, one shows only the workers that may run their jobs, and names no other's job.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import cache, cached_property
 
@@ -9,11 +12,14 @@ from rigci.flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.devices import devices_for
 from rigci.orchestrator.lab.placement import explain
 from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
 from rigci.orchestrator.runs.cron import next_tick
 from rigci.orchestrator.store import attempts, lab, queue, runs, schedules
 from rigci.orchestrator.store.database import Db
+
+Repos = Collection[str] | None
 
 
 class Waits:
@@ -38,7 +44,7 @@ class Waits:
         return self._known[line]
 
 
-def queued_jobs(db: Db, limit: int) -> list[QueuedJob]:
+def queued_jobs(db: Db, limit: int, repos: Repos = None) -> list[QueuedJob]:
     waits = Waits(db)
     return [
         QueuedJob(
@@ -50,18 +56,23 @@ def queued_jobs(db: Db, limit: int) -> list[QueuedJob]:
             since=entry.since,
             waiting_for=waits.explain(entry),
         )
-        for entry, repo, name in queue.front(db, limit)
+        for entry, repo, name in queue.front(db, limit, repos)
     ]
 
 
-def worker_infos(db: Db) -> list[WorkerInfo]:
+def _shown(holders: Iterable[Holder | None], repos: Repos) -> list[Holder]:
+    return [one for one in holders if one and (repos is None or one.repo in repos)]
+
+
+def worker_infos(db: Db, repos: Repos = None) -> list[WorkerInfo]:
     holders: dict[tuple[str, str], list[Holder]] = defaultdict(list)
     for row in attempts.holders(db):
         holders[row["scope"], row["worker"]].append(Holder(**row))
-    return [_worker_info(w, holders[w.scope, w.name]) for w in lab.all_workers(db)]
+    workers = [worker for worker in lab.all_workers(db) if worker.serves(repos)]
+    return [_worker_info(w, holders[w.scope, w.name], repos) for w in workers]
 
 
-def _worker_info(worker: Worker, holders: list[Holder]) -> WorkerInfo:
+def _worker_info(worker: Worker, holders: list[Holder], repos: Repos) -> WorkerInfo:
     state, detail = "online", ""
     if not worker.online:
         state = "offline"
@@ -75,17 +86,18 @@ def _worker_info(worker: Worker, holders: list[Holder]) -> WorkerInfo:
     return WorkerInfo.model_validate(
         facts
         | {"state": state, "detail": detail, "seen": worker.seen}
-        | {"busy": len(holders), "holders": holders}
+        | {"busy": len(holders), "holders": _shown(holders, repos)}
     )
 
 
-def device_infos(db: Db, **equal: str) -> list[DeviceInfo]:
+def device_infos(db: Db, repos: Repos = None, **equal: str) -> list[DeviceInfo]:
     holders = {(row["scope"], row["device"]): Holder(**row) for row in attempts.holders(db)}
     online = {(worker.scope, worker.name) for worker in lab.all_workers(db) if worker.online}
     infos = []
-    for device in lab.all_devices(db, **equal):
+    for device in devices_for(db, repos, **equal):
         holder = holders.get((device.scope, device.serial))
         state, detail = _device_state(device, holder, (device.scope, device.worker) in online)
+        holder = next(iter(_shown([holder], repos)), None)
         facts = dict(device.report) | {"state": state, "detail": detail, "holder": holder}
         facts |= {
             name: getattr(device, name) for name in ("worker", "reserved_by", "reserved_until")
@@ -125,7 +137,7 @@ class ScheduleInfo(Record):
     """Why its flow cannot be read now."""
 
 
-def schedule_infos(farm: Farm, db: Db, repos: Collection[str] | None = None) -> list[ScheduleInfo]:
+def schedule_infos(farm: Farm, db: Db, repos: Repos = None) -> list[ScheduleInfo]:
     shown = farm.config.repos if repos is None else repos
     found = [schedule for schedule in schedules.search(db) if schedule.repo in shown]
     last_runs = runs.get_many(db, [schedule.last_run for schedule in found if schedule.last_run])

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, bindparam, exists, func, or_, select
 
 from rigci.orchestrator.model.records import Device, Worker
 from rigci.orchestrator.store.attempts import LIVE
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 from rigci.orchestrator.store.tables.runs import attempts
 from rigci.orchestrator.store.tables.service import devices, workers
 
@@ -19,6 +19,8 @@ _THE_DEVICE = (devices.c.scope == _SCOPE, devices.c.serial == bindparam("named")
 _GET_WORKER = select(workers).where(*_THE_WORKER)
 _UPDATE_WORKER = workers.update().where(*_THE_WORKER)
 _HEARD = _UPDATE_WORKER.where(workers.c.deaf_since.is_not(None)).values(deaf_since=None)
+_REPOS = bindparam("to", type_=workers.c.repos.type)
+_LIMIT = _UPDATE_WORKER.where(workers.c.repos != _REPOS).values(repos=_REPOS)
 _UPDATE_DEVICE = devices.update().where(*_THE_DEVICE)
 
 _taken = (
@@ -71,6 +73,11 @@ def add_worker(db: Db, worker: Worker) -> None:
 
 def update_worker(db: Db, scope: str, name: str, **values: Any) -> None:
     db.execute(_UPDATE_WORKER, {"in_scope": scope, "named": name, **values})
+
+
+def limit_worker(db: Db, scope: str, name: str, repos: tuple[str, ...]) -> None:
+    if db.execute(_LIMIT, {"in_scope": scope, "named": name, "to": repos}).rowcount:
+        signal(db, SCHEDULE)
 
 
 def mark_hearing(db: Db, scope: str, name: str) -> None:

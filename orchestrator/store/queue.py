@@ -75,9 +75,12 @@ def of_runs(db: Db, run_ids: Collection[int]) -> list[Entry]:
     return _fetch(db, select(queue).where(queue.c.job_id.in_(of_those)))
 
 
-def front(db: Db, limit: int) -> list[tuple[Entry, str, str]]:
+def front(db: Db, limit: int, repos: Collection[str] | None) -> list[tuple[Entry, str, str]]:
     """The first entries of all lines together, each with its repository and job name."""
-    first = select(queue).order_by(queue.c.rank, queue.c.job_id).limit(limit).subquery()
+    shown = select(queue)
+    if repos is not None:
+        shown = shown.join(runs, runs.c.id == queue.c.run_id).where(runs.c.repo.in_(repos))
+    first = shown.order_by(queue.c.rank, queue.c.job_id).limit(limit).subquery()
     query = (
         select(first, runs.c.repo, jobs.c.name)
         .join(jobs, jobs.c.id == first.c.job_id)

@@ -3,21 +3,19 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.wire.record import Record
-from rigci.orchestrator.model.records import Caller, Role
+from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import audit
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.tables.service import tokens
+from rigci.orchestrator.store.tables.service import people, tokens
 
 _ACTIVE = tokens.c.revoked.is_(None)
-_BEARER = select(tokens.c.name, tokens.c.role).where(
-    tokens.c.digest == bindparam("digest"), _ACTIVE
-)
 
 
 class TokenInfo(Record):
@@ -25,6 +23,13 @@ class TokenInfo(Record):
     role: Role
     created: datetime
     revoked: datetime | None
+    repos: tuple[str, ...]
+    """Empty if it holds for the whole farm."""
+    expires: datetime | None
+
+
+_INFOS = select(*tokens.c[tuple(TokenInfo.model_fields)])
+_BEARER = _INFOS.where(tokens.c.digest == bindparam("digest"), _ACTIVE)
 
 
 def generate() -> str:
@@ -36,14 +41,30 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def create(db: Db, name: str, role: Role, *, actor: str, now: datetime) -> str:
+def create(
+    db: Db,
+    name: str,
+    role: Role,
+    *,
+    actor: str,
+    now: datetime,
+    repos: Collection[str] = (),
+    expires: datetime | None = None,
+) -> str:
     if not re.fullmatch(r"\w[\w.@-]{0,99}", name, re.ASCII):
         raise InputError(f"{name!r} cannot name a token: use letters, digits and . _ @ -")
+    if db.scalar(select(people.c.name).where(func.lower(people.c.name) == name.lower())):
+        raise ConflictError(f"{name} is a person who signs in; choose another, such as {name}-bot")
+    expired = tokens.update().where(tokens.c.name == name, _ACTIVE, tokens.c.expires <= now)
+    db.execute(expired.values(revoked=now))
     if db.scalar(select(tokens.c.id).where(tokens.c.name == name, _ACTIVE)):
         raise ConflictError(f"there is a token named {name}; revoke it, or choose another name")
-    token = generate()
-    db.execute(tokens.insert().values(name=name, role=role, digest=digest(token), created=now))
-    audit.record(db, now, actor, "token-create", name, role)
+    token, repos = generate(), tuple(sorted(set(repos)))
+    values = {"name": name, "role": role, "repos": repos, "expires": expires}
+    db.execute(tokens.insert().values(digest=digest(token), created=now, **values))
+    detail = role + (f" in {', '.join(repos)}" if repos else "")
+    detail += f" until {expires:%F %R} UTC" if expires else ""
+    audit.record(db, now, actor, "token-create", name, detail)
     return token
 
 
@@ -55,10 +76,10 @@ def revoke(db: Db, name: str, *, actor: str, now: datetime) -> None:
 
 
 def listing(db: Db) -> list[TokenInfo]:
-    query = select(*tokens.c["name", "role", "created", "revoked"]).order_by(tokens.c.id)
-    return [TokenInfo(**row) for row in db.execute(query).mappings()]
+    return [TokenInfo(**row) for row in db.execute(_INFOS.order_by(tokens.c.id)).mappings()]
 
 
-def bearer(db: Db, token_digest: str) -> Caller | None:
-    row = db.execute(_BEARER, {"digest": token_digest}).first()
-    return None if row is None else Caller(name=row.name, role=row.role)
+def bearer(db: Db, token_digest: str) -> TokenInfo | None:
+    """It is not revoked, but may have expired."""
+    row = db.execute(_BEARER, {"digest": token_digest}).mappings().first()
+    return None if row is None else TokenInfo(**row)

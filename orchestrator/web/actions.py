@@ -14,8 +14,9 @@ from rigci.flows.wire.lab import Reservation
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.spec import RunRequest
 from rigci.flows.yamlfile import BadValueError
-from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.api.access import RowId, require
 from rigci.orchestrator.lab import devices
+from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.html.render import query
 from rigci.orchestrator.runs import cancel, create, cron
 from rigci.orchestrator.triage import bisect, mutes, quarantine
@@ -90,7 +91,7 @@ def mute_test(visit: TheVisit, repo: ReadableRepo, test: str, form: Form) -> Res
         MuteRequest,
         test=test,
         until=farm.now() + timedelta(seconds=_seconds(form)),
-        repo=repo if repo in farm.config.repos else None,
+        repo=None if repo not in farm.config.repos and admin.has(Role.ADMIN) else repo,
         reason=form.get("reason", ""),
     )
     with farm.write() as db:
@@ -108,16 +109,16 @@ def unmute_test(visit: TheVisit, repo: ReadableRepo, test: str, _: Form) -> Resp
 
 @router.post("/lab/reserve")
 def reserve_device(visit: TheVisit, form: Form) -> Response:
-    user, serial, note = visit.user(), form.get("serial"), form.get("note", "")
+    user, serial, note = visit.some_user(), form.get("serial"), form.get("note", "")
     wish = _checked(Reservation, serial=serial, seconds=_seconds(form), note=note)
     with visit.farm.write() as db:
-        devices.reserve(visit.farm, db, wish, user.name)
+        devices.reserve(visit.farm, db, wish, user)
     return redirect(visit, "/lab")
 
 
 @router.post("/lab/release")
 def release_device(visit: TheVisit, serial: str, _: Form) -> Response:
-    user = visit.user()
+    user = visit.some_user()
     with visit.farm.write() as db:
         devices.release(visit.farm, db, serial, user)
     return redirect(visit, "/lab")
@@ -153,7 +154,7 @@ def drain_or_resume(
 def pause_or_resume(
     visit: TheVisit, action: Literal["pause", "resume"], repo: str, flow: str, _: Form
 ) -> Response:
-    admin = visit.admin()
+    admin = require(visit.person, Role.ADMIN, repo)
     with visit.farm.write() as db:
         cron.set_paused(visit.farm, db, repo, flow, admin.name, paused=action == "pause")
     return redirect(visit, "/schedules")

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 
 from rigci.orchestrator.api.access import readable_repos
+from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.lab import device_infos, queued_jobs, schedule_infos, worker_infos
 from rigci.orchestrator.store.figures import usage
 from rigci.orchestrator.web.visits import TheVisit, page
@@ -14,14 +15,14 @@ _QUEUED = 100
 
 @router.get("/lab")
 def show_lab(visit: TheVisit) -> Response:
-    visit.user()
+    repos = visit.some_user().reach(Role.USER)
     with visit.farm.read() as db:
-        queue = queued_jobs(db, _QUEUED + 1)
+        queue = queued_jobs(db, _QUEUED + 1, repos)
         return page(
             visit,
             "lab.html",
-            devices=device_infos(db),
-            workers=worker_infos(db),
+            devices=device_infos(db, repos),
+            workers=worker_infos(db, repos),
             queue=queue[:_QUEUED],
             more=len(queue) > _QUEUED,
             usage=usage(db, visit.farm.now()),

@@ -60,7 +60,7 @@ def show_sign_in(visit: TheVisit, then: Next = "/") -> Response:
 def sign_in(visit: TheVisit, form: Form, then: Next = "/") -> Response:
     token = form.get("token", "").strip()
     try:
-        access.require(access.identify(visit.farm, token), Role.USER, Role.ADMIN)
+        access.require_somewhere(access.identify(visit.farm, token), Role.USER)
     except NotAllowedError as error:
         return sign_in_page(visit, then, status=401, problem=str(error))
     response = redirect(visit, then)

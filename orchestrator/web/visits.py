@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, cached_property
@@ -106,24 +107,39 @@ class Visit:
 
     @property
     def is_admin(self) -> bool:
-        return self.person is not None and self.person.role is Role.ADMIN
+        return self._is(Role.ADMIN)
+
+    @property
+    def is_user(self) -> bool:
+        return self._is(Role.USER)
+
+    def _is(self, role: Role) -> bool:
+        with suppress(NotAllowedError):
+            return bool(access.require_here(self.request, self.person, role))
+        return False
+
+    def manages(self, repo: str) -> bool:
+        return self.person is not None and self.person.has(Role.ADMIN, repo)
 
     @property
     def form_token(self) -> str:
         return self.tickets.form_token(self.request.cookies.get(COOKIE, ""))
 
     def user(self) -> Caller:
-        return access.require(self.person, Role.USER, Role.ADMIN)
+        return access.require_here(self.request, self.person, Role.USER)
+
+    def some_user(self) -> Caller:
+        return access.require_somewhere(self.person, Role.USER)
 
     def admin(self) -> Caller:
-        return access.require(self.person, Role.ADMIN)
+        return access.require_here(self.request, self.person, Role.ADMIN)
 
     def may_read(self, repo: str) -> None:
         access.may_read(self.farm, self.person, repo)
 
     def may_start(self, repo: str) -> bool:
         """Whether to offer it. A server that only shows local runs has no worker, and gets none."""
-        if self.person is None or repo not in self.farm.config.repos:
+        if not self.is_user or repo not in self.farm.config.repos:
             return False
         with self.farm.read() as db:
             return self.farm.mode.workers_join or bool(lab.all_workers(db, scope=self.farm.scope))
@@ -138,11 +154,10 @@ class Visit:
 
 
 def holder(farm: Farm, digest: str | None) -> Caller | None:
-    """None once the token has been revoked."""
-    if not digest:
-        return None
-    with farm.read() as db:
-        return farm.guests.get(digest) or tokens.bearer(db, digest)
+    """None once the token has expired or been revoked."""
+    with suppress(access.SignInError):
+        return access.holder(farm, digest) if digest else None
+    return None
 
 
 def recognise(request: Request) -> Visit:
@@ -151,7 +166,7 @@ def recognise(request: Request) -> Visit:
     stranger = Visit(request)
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        person = access.require(access.identify(stranger.farm, token), Role.USER, Role.ADMIN)
+        person = access.require_somewhere(access.identify(stranger.farm, token), Role.USER)
         return Visit(request, person, tokens.digest(token))
     cookie = request.cookies.get(COOKIE)
     digest = cookie and stranger.tickets.digest_in(cookie, "session")

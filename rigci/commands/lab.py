@@ -60,9 +60,9 @@ def reserve(
         raise InputError(f"--for {period}: {error}") from None
     with connect() as client:
         device = client.reserve(soc=soc, serial=serial, seconds=seconds, note=reason)
-        if holder := device["holder"]:
+        if device["state"] == "busy":
             note(
-                f"Waiting for {holder['job']} of run {holder['run']} to leave {device['serial']}; "
+                f"Waiting for {_holder(device)} to leave {device['serial']}; "
                 "the reservation stands if you stop waiting."
             )
             device = _once_free(client, device)
@@ -100,9 +100,15 @@ def restore(serial: Serial, json: JsonFlag = False) -> None:
     _answer(device, json, f"Restored {serial}; it is {device['state']}{detail}.")
 
 
+def _holder(device: "Json") -> str:
+    if holder := device["holder"]:
+        return f"{holder['job']} of run {holder['run']}"
+    return "another repository's job" if device["state"] == "busy" else ""
+
+
 def _once_free(client: "Client", device: "Json") -> "Json":
     serial = device["serial"]
-    while device["holder"] and device["reserved_by"]:
+    while device["state"] == "busy" and device["reserved_by"]:
         time.sleep(0.5)
         device = next((each for each in client.devices() if each["serial"] == serial), device)
     if not device["reserved_by"]:
@@ -125,9 +131,8 @@ def _row(device: "Json") -> list[object]:
         "" if device["temperature"] is None else f"{device['temperature']:.0f} °C",
         "" if device["free_bytes"] is None else f"{decimal(device['free_bytes'])} free",
     ]
-    holder = device["holder"]
     detail = [
-        f"{holder['job']} of run {holder['run']}" if holder else "",
+        _holder(device),
         device["detail"],
         f"reservation ends {ago(device['reserved_until'])}" if device["reserved_until"] else "",
     ]

@@ -3,8 +3,10 @@
 `token` works on the database, so it needs neither a running server nor a token.
 """
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
+from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rigci.commands import connect
-from rigci.flows.errors import RigciError
+from rigci.flows.errors import InputError, RigciError
 from rigci.output import JsonFlag, ago, filled, handed_on, print_json, print_table, say
 from rigci.signals import interrupting
 
@@ -196,10 +198,22 @@ def create(
     name: Name,
     role: Annotated[RoleChoice, typer.Option(help="What its bearer may do.")],
     config: Config,
+    repo: Annotated[
+        list[str] | None, typer.Option(help="Limit it to this repository. May be repeated.")
+    ] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long it lasts, such as 12h or 90d.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """Print a new token. Only its hash is kept, so it cannot be shown again."""
-    secret = create_token(config, name, role)
+    from rigci.flows.fields import parse_duration
+
+    try:
+        seconds = None if expires is None else parse_duration(expires)
+    except InputError as error:
+        raise InputError(f"--expires: {error}") from None
+    secret = create_token(config, name, role, repo or (), seconds)
     if json:
         print_json({"name": name, "role": role, "token": secret})
     else:
@@ -216,9 +230,13 @@ def list_tokens(config: Config, json: JsonFlag = False) -> None:
     if json:
         print_json(found)
         return
-    rows = ([t["name"], t["role"], ago(t["created"]), ago(t["revoked"])] for t in found)
+    times = ["created", "expires", "revoked"]
+    rows = (
+        [t["name"], t["role"], ", ".join(t["repos"]) or "all", *(ago(t[key]) for key in times)]
+        for t in found
+    )
     empty = "No tokens. `rigci token create` makes one."
-    print_table(["name", "role", "created", "revoked"], rows, empty)
+    print_table(["name", "role", "repos", *times], rows, empty)
 
 
 @token.command()
@@ -235,13 +253,21 @@ def revoke(name: Name, config: Config, json: JsonFlag = False) -> None:
         say(f"Revoked the token of {name}.")
 
 
-def create_token(config: Path, name: str, role: str) -> str:
+def create_token(
+    config: Path, name: str, role: str, repos: Sequence[str] = (), seconds: float | None = None
+) -> str:
     from rigci.home import user
     from rigci.orchestrator.model.records import Role
     from rigci.orchestrator.store import tokens
 
     with _open(config) as farm, farm.write() as db:
-        return tokens.create(db, name, Role(role), actor=user(), now=farm.now())
+        for repo in repos:
+            farm.repo(repo)
+        now = farm.now()
+        expires = now + timedelta(seconds=seconds) if seconds else None
+        return tokens.create(
+            db, name, Role(role), actor=user(), now=now, repos=repos, expires=expires
+        )
 
 
 def _open(config: Path) -> "closing[Farm]":

@@ -36,6 +36,7 @@ workers = Table(
     required("trouble", Words),
     required("seen", Time),
     optional("deaf_since", Time),
+    required("repos", Json(tuple[str, ...])),
 )
 
 devices = Table(
@@ -63,8 +64,30 @@ tokens = numbered(
     required("digest", Words),
     required("created", Time),
     optional("revoked", Time),
+    required("repos", Json(tuple[str, ...])),
+    optional("expires", Time),
     Index("tokens_by_digest", "digest", unique=True),
     partial_index("one_token_per_name", "name", where="revoked IS NULL", unique=True),
+)
+
+people = Table(
+    "people",
+    metadata,
+    key("name", Words),
+    required("subject", Words),
+    required("groups", Json(tuple[str, ...])),
+    required("grant", Words),
+    required("checked", Time),
+    Index("people_by_subject", "subject", unique=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    key("digest", Words),
+    required("name", Words),
+    required("in_browser", Boolean),
+    required("expires", Time),
 )
 
 approvals = Table(

@@ -60,7 +60,9 @@ def device_fault(device: str, cases: Sequence[Evidence]) -> BadDevice | None:
         [seen for tries, _ in pairs.values() for seen in tries],
         [seen for _, tries in pairs.values() for seen in tries],
     )
-    for what, (here, there) in (*pairs.items(), (f"{len(pairs)} tests", together)):
+    # No test is named, since those who read a device's state may be of another repository.
+    alone = [("one test", pair) for pair in pairs.values()]
+    for what, (here, there) in (*alone, (f"{len(pairs)} tests", together)):
         ours, theirs = [seen.failed for seen in here], [seen.failed for seen in there]
         if chance(ours, theirs) < SIGNIFICANCE:
             peers = ", ".join(sorted({seen.device or "" for seen in there}))

@@ -39,9 +39,11 @@ class Served:
         rig.finish(self.held)
         self.hold()
 
-    def add_token(self, name, role):
+    def add_token(self, name, role, **limits):
         with self.rig.farm.write() as db:
-            self.tokens[name] = tokens.create(db, name, Role(role), actor="t", now=self.rig.time)
+            self.tokens[name] = tokens.create(
+                db, name, Role(role), actor="t", now=self.rig.time, **limits
+            )
 
     def revoke(self, name):
         with self.rig.farm.write() as db:

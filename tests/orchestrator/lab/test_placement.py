@@ -95,6 +95,9 @@ def act(rig, action, *args, **facts):
     return result
 
 
+ANN, BOB = (Caller(name=name, role=Role.USER) for name in ("ann", "bob"))
+
+
 def lab_states(rig):
     with rig.farm.read() as db:
         return [(info.state, info.detail) for info in device_infos(db)]
@@ -107,17 +110,17 @@ def test_a_reservation_follows_the_running_job_and_expires(any_rig):
     rig.trigger()
     running, second = rig.claim(), rig.trigger()
     wish = Reservation(soc="sm8650", seconds=100, note="debugging")
-    assert act(rig, devices.reserve, wish, "ann") == "p1"
+    assert act(rig, devices.reserve, wish, ANN) == "p1"
     assert lab_states(rig) == [("busy", "")]
     rig.finish(running)
     assert lab_states(rig) == [("reserved", "debugging")]
     assert "p1 is reserved by ann" in rig.job(second).waiting_for
     with pytest.raises(ConflictError, match="reserved or out of service"):
-        act(rig, devices.reserve, wish, "bob")
+        act(rig, devices.reserve, wish, BOB)
     with pytest.raises(NotFoundError, match="the lab has SM8650"):
-        act(rig, devices.reserve, Reservation(soc="SM1"), "bob")
+        act(rig, devices.reserve, Reservation(soc="SM1"), BOB)
     with pytest.raises(NotAllowedError, match="only ann"):
-        act(rig, devices.release, "p1", Caller(name="bob", role=Role.USER))
+        act(rig, devices.release, "p1", BOB)
     rig.wait(100)
     assert rig.claim().run == second
 
@@ -139,9 +142,9 @@ def test_a_quarantined_device_and_a_drained_worker_get_no_jobs_until_put_back(ri
 def test_a_refused_reservation_names_the_device(rig):
     rig.worker("w", phone("p1", state="quarantined"))
     with pytest.raises(NotFoundError, match="p1 is no SM8750"):
-        act(rig, devices.reserve, Reservation(serial="p1", soc="SM8750", seconds=60), "ann")
+        act(rig, devices.reserve, Reservation(serial="p1", soc="SM8750", seconds=60), ANN)
     with pytest.raises(ConflictError, match="p1 is reserved or out of service"):
-        act(rig, devices.reserve, Reservation(serial="p1", seconds=60), "ann")
+        act(rig, devices.reserve, Reservation(serial="p1", seconds=60), ANN)
 
 
 def test_a_job_names_the_trouble_of_the_worker_that_it_waits_for(rig):

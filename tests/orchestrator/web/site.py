@@ -17,15 +17,15 @@ class Site:
     def __init__(self, farm, url):
         self.farm, self.url = farm, url
 
-    def token(self, name, role):
+    def token(self, name, role, **limits):
         with self.farm.write() as db:
-            return tokens.create(db, name, Role(role), actor="test", now=self.farm.now())
+            return tokens.create(db, name, Role(role), actor="test", now=self.farm.now(), **limits)
 
-    def visitor(self, role=None, name=None):
+    def visitor(self, role=None, name=None, **limits):
         """Signed in with a new token of the role, if one is given."""
         visitor = Visitor(self.url)
         if role:
-            visitor.token = self.token(name or f"{role}-{tokens.generate()[-8:]}", role)
+            visitor.token = self.token(name or f"{role}-{tokens.generate()[-8:]}", role, **limits)
             visitor.sign_in(visitor.token)
         return visitor
 

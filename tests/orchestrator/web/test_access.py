@@ -6,8 +6,10 @@ from datetime import timedelta
 import pytest
 
 from rigci.orchestrator import web
-from rigci.orchestrator.store import runs, tokens
+from rigci.orchestrator.config.server import RepoConfig
+from rigci.orchestrator.store import dump, runs, tokens
 from tests.orchestrator.web.site import Visitor, serving, words
+from tests.repos import Repo
 
 ANYONE, READER, USER, ADMIN = range(4)
 """The least that a route needs. A reader is anyone at all where the repository is public."""
@@ -101,6 +103,53 @@ def test_forms_by_role(site, names, public, role):
             assert status in (303, 400, 404, 409), path
         else:
             assert status == (401 if level == READER else 403), path
+
+
+def stored(farm):
+    with farm.read() as db:
+        return list(dump.dump(db))
+
+
+@pytest.fixture
+def other_repo(hub, monkeypatch, tmp_path):
+    other = Repo(tmp_path / "other")
+    other.commit({"README": "other"})
+    monkeypatch.setitem(hub.farm.config.repos, "other", RepoConfig(clone=str(other.path)))
+
+
+def test_an_admin_of_another_repository_sees_and_changes_nothing(hub, site, names, other_repo):
+    hub.trigger(inputs={"note": "holds a slot"})
+    hub.trigger("nightly")
+    outsider = site.visitor("admin", repos=["other"])
+    before = stored(site.farm)
+    shown = set()
+    for path, need in PAGES.items():
+        for repo in ("project", "other"):
+            response = outsider.get(path.format(**names | {"repo": repo}))
+            if need != ANYONE:
+                assert not re.search("project|Relu|soak|/(runs|jobs)/[0-9]", response.text), path
+            if response.status_code != 403 and repo == "project":
+                shown.add(path)
+    assert shown == {"/", "/schedules", "/lab", "/static/{name}", "/favicon.ico"}
+    taken = {path for path in FORMS if outsider.post(path.format(**names)).status_code != 403}
+    assert taken == {"/lab/reserve", "/lab/release?serial=spare"}
+    assert stored(site.farm) == before
+
+
+def test_an_admin_of_one_repository_has_its_pages_and_forms(site, names):
+    admin = site.visitor("admin", repos=["project"])
+    assert {admin.get(path.format(**names)).status_code for path in PAGES} == {200}
+    refused = {path for path in FORMS if admin.post(path.format(**names)).status_code == 403}
+    assert refused == {path for path in FORMS if FORMS[path] == ADMIN and path.startswith("/lab")}
+    assert "Pause" in admin.read("/schedules")
+    assert "Drain" not in admin.read("/lab")
+
+
+def test_a_public_repository_can_only_be_read_with_anothers_role(site, names, public, other_repo):
+    outsider = site.visitor("admin", repos=["other"])
+    assert "Start a flow" not in outsider.read("/repos/project")
+    assert "Rerun" not in outsider.read("/runs/{run_id}".format(**names))
+    assert outsider.post("/runs/{run_id}/rerun".format(**names)).status_code == 403
 
 
 def test_a_workers_token_opens_no_page_as_a_header_either(site, names):

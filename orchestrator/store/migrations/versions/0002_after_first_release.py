@@ -29,6 +29,7 @@ def upgrade() -> None:
     # Their format has changed. A job's inquiry stays open, and asks again for what it needs.
     op.execute("DELETE FROM experiments")
     _add_levels()
+    _add_people()
 
 
 def _add_levels() -> None:
@@ -58,3 +59,23 @@ def _add_levels() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("allowances_by_variant", "allowances", ["variant"])
+
+
+def _add_people() -> None:
+    for table in ("tokens", "workers"):
+        op.add_column(table, sa.Column("repos", sa.Text, nullable=False, server_default="[]"))
+    op.add_column("tokens", sa.Column("expires", sa.Double))
+    op.create_table(
+        "people",
+        sa.Column("name", sa.Text, primary_key=True),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("subject", "groups", "grant")),
+        sa.Column("checked", sa.Double, nullable=False),
+    )
+    op.create_index("people_by_subject", "people", ["subject"], unique=True)
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("in_browser", sa.Boolean, nullable=False),
+        sa.Column("expires", sa.Double, nullable=False),
+    )
