@@ -21,6 +21,7 @@ from rigci.orchestrator.lab.attempts import (
     record_tries,
 )
 from rigci.orchestrator.lab.devices import reserve
+from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import attempts, results
 from rigci.orchestrator.triage import quarantine
 from tests.orchestrator.harness import passed, phone, ran
@@ -125,7 +126,9 @@ def test_a_device_that_could_not_be_leased_costs_no_attempt(rig):
 def test_a_worker_is_told_which_devices_people_have_taken_out(rig):
     assert rig.worker("w1", phone("p1"), phone("p2"), phone("p3")).spared == ()
     with rig.farm.write() as db:
-        reserve(rig.farm, db, Reservation(serial="p1", seconds=60), "ann")
+        reserve(
+            rig.farm, db, Reservation(serial="p1", seconds=60), Caller(name="ann", role=Role.USER)
+        )
         quarantine.quarantine(rig.farm, db, "p3", "swollen", "ann")
     assert sorted(rig.beat("w1").spared) == ["p1", "p3"]
 
