@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
+from rigci.workers.agent.masking import Secrets
+
 FIELDS = ("repo", "run", "job", "attempt", "worker", "device", "status")
 """What a line is about. Give those that are known as logging's `extra`."""
 
@@ -33,13 +35,10 @@ class CredentialMasker:
 
     def __init__(self, config: object) -> None:
         values = (os.environ.get(variable, "") for _, variable in named_variables(config))
-        lines = {line.strip() for value in values for line in value.splitlines()}
-        self._secrets = sorted((one for one in lines if len(one) > _TOO_SHORT), key=len)[::-1]
+        self._secrets = Secrets(value for value in values if len(value.strip()) > _TOO_SHORT)
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, _MASK)
-        return _IN_ADDRESS.sub(_MASK, _TOKEN.sub(_MASK, text))
+        return _IN_ADDRESS.sub(_MASK, _TOKEN.sub(_MASK, self._secrets.mask(text)))
 
 
 class TextLines(logging.Formatter):
@@ -69,7 +68,7 @@ class JsonLines(logging.Formatter):
             **{name: value for name in FIELDS if (value := vars(record).get(name)) is not None},
         }
         if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
+            line["traceback"] = record.exc_text or self.formatException(record.exc_info)
         masked = {k: v if isinstance(v, int) else self._mask(str(v)) for k, v in line.items()}
         return json.dumps(masked)
 

@@ -41,7 +41,7 @@ def test_no_credential_is_in_a_message_a_field_or_a_traceback(mask, form):
     token = tokens.generate()
     words = f'{token} redis://:p@ss@host/0 first "line" second-line'
     line = form(mask).format(record(words, job=words, exc_info=(OSError, OSError(words), None)))
-    assert line.count("*** redis://***@host/0 *** ***") >= 2
+    assert line.count("*** redis://***@host/0 ***") >= 2
     assert not any(secret in line for secret in (token, "p@ss", "first", "second-line"))
 
 

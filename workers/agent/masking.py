@@ -1,29 +1,111 @@
-"""Replacing secrets with `***`, in text and in a stream that arrives in pieces."""
+"""Replacing secrets with `***`: in text, in a stream that arrives in pieces, and in logging."""
 
-import base64
-import json
+import contextlib
+import logging
 import re
-from collections.abc import Iterable, Iterator
-from urllib.parse import quote, quote_plus
+import threading
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from rigci.workers.agent.pieces import SHORTEST_BARE, Piece, for_output
+from rigci.workers.agent.readings import NOISE, UNFINISHED, Reading, Span, readings
 
 MASK = b"***"
-_SHORTEST_PART = 6
-"""A shorter line of a secret, such as a lone brace, is not masked by itself."""
-_PIECE = 12
-_LONGEST_TOKEN = 240
-"""Only so many bytes are looked for piece by piece, since each piece costs a pass over the log."""
+_LOOK_BACK = 1024
+"""Bytes of a stream that are read again with the next, for a piece that lies across the border."""
+_MOST_HELD = 256
+_SHORTEST_HELD = 4
+"""Of a secret's middle. Almost any line ends in fewer."""
+_LONG_TEXT = 16 << 10
+_MOST_FOR_A_TABLE = 30_000
+"""Bytes of needles. A full table is over twice as fast, but takes 500 bytes for each."""
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+_LINE_TEXT = re.compile(rb"\S(?:[^\n]*\S)?")
+
+
+class Needles:
+    """One pass over a text finds them all, however many they are."""
+
+    def __init__(self, texts: Sequence[bytes]) -> None:
+        self._texts = texts
+        self._small = BytesAhoCorasick(texts)
+
+    def find(self, text: bytes) -> list[tuple[int, int, int]]:
+        """Each find's index, start and end, in the order of their ends."""
+        pays = len(text) >= _LONG_TEXT and self._size <= _MOST_FOR_A_TABLE
+        return (self._fast if pays else self._small).find_matches_as_indexes(text, overlapping=True)
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(map(len, self._texts))
+
+    @cached_property
+    def _fast(self) -> BytesAhoCorasick:
+        return BytesAhoCorasick(self._texts, implementation=Implementation.DFA)
+
+
+class _Finder:
+    def __init__(self, pieces: Sequence[Piece], *, bare: bool) -> None:
+        self._bare = bare
+        self._texts = sorted({piece.text for piece in pieces})
+        self._firsts = sorted({piece.text for piece in pieces if piece.first})
+        telling = {piece.text for piece in pieces if piece.telling}
+        self._telling = [text in telling for text in self._texts]
+        self._longest = max(map(len, self._texts))
+        self._needles = Needles(self._texts)
+
+    def spans(self, reading: Reading) -> list[Span]:
+        reading = reading.bare() if self._bare else reading
+        found = [(start, end) for start, end, telling in self._runs(reading.text) if telling]
+        return found and reading.origin(found)
+
+    def open_end(self, reading: Reading) -> list[Span]:
+        """The end of a text that more could make into a piece, with the pieces that lead to it."""
+        spaced = reading.text.endswith(b" ")
+        reading = reading.bare() if self._bare else reading
+        text = reading.text
+        for start in range(max(len(text) - self._longest, 0), len(text)):
+            end = text[start:]
+            short = len(end) < _SHORTEST_HELD
+            if short and spaced and self._bare:
+                break
+            among = self._firsts if short else self._texts
+            if (at := bisect_right(among, end)) < len(among) and among[at].startswith(end):
+                leading = [first for first, past, _ in self._runs(text) if past > start]
+                return reading.origin([(min([start, *leading]), len(text))])
+        return []
+
+    def _runs(self, text: bytes) -> list[tuple[int, int, bool]]:
+        """Pieces that overlap make one run."""
+        runs: list[tuple[int, int, bool]] = []
+        first, past, telling = 0, 0, False
+        for index, start, end in self._needles.find(text):
+            if start >= past:
+                runs.append((first, past, telling))
+                first, telling = start, False
+            elif start < first:
+                first = start
+            past, telling = end, telling or self._telling[index]
+        return [*runs, (first, past, telling)][1:]
 
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self.forms = tuple({form for value in values for form in _forms(value)})
+        bare, exact = [], []
+        for piece in {piece for value in values for piece in for_output(value)}:
+            if len(text := piece.text.translate(None, NOISE)) >= SHORTEST_BARE:
+                bare.append(Piece(text, piece.telling, piece.first))
+            elif piece.telling:
+                exact.append(piece)
+        self._finders = [_Finder(some, bare=some is bare) for some in (bare, exact) if some]
 
     def mask(self, text: str, limit: int | None = None) -> str:
         """Text fit to store: masked, valid Unicode without NUL, and at most `limit` characters."""
         data = text.encode(errors="replace").replace(b"\0", b"")
-        if self.forms:
-            data = Masker(self).feed(data, last=True)
-        text = data.decode(errors="replace")
+        text = Masker(self).feed(data, last=True).decode(errors="replace")
         if limit is None or len(text) <= limit:
             return text
         # A traceback has its cause at the end, and most other messages at the start.
@@ -31,71 +113,76 @@ class Secrets:
         half = (limit - len(cut)) // 2
         return text[:half] + cut + text[-half:]
 
+    def spans(self, data: bytes) -> list[Span]:
+        shown = readings(data) if self._finders else ()
+        return sorted(span for one in shown for by in self._finders for span in by.spans(one))
+
+    def open_end(self, data: bytes) -> int:
+        """Where an end of the last, unfinished line begins that may be the start of a secret."""
+        line = data.rfind(b"\n") + 1
+        if line == len(data) or not self._finders:
+            return len(data)
+        offset = max(len(data) - _MOST_HELD, 0)
+        tails = {data[offset:], UNFINISHED.sub(b"", data[offset:])}
+        shown = [one for tail in tails for one in readings(tail)]
+        starts = (start for one in shown for by in self._finders for start, _ in by.open_end(one))
+        return max(line, offset + min(starts, default=len(data) - offset))
+
 
 class Masker:
-    """Masks one stream. It holds back only an end that could be the start of a secret."""
+    """Masks one stream. It never holds back a whole line."""
 
     def __init__(self, secrets: Secrets) -> None:
-        self._forms = secrets.forms
+        self._secrets = secrets
+        self._given = b""
+        """The end of what has been given out, as it came in."""
         self._held = b""
-        self._covered = 0
-        """How many of the held bytes belong to a secret whose mask has been given out."""
+        self._in_mask = False
 
     def feed(self, data: bytes, *, last: bool = False) -> bytes:
-        if not self._forms:
-            return data
-        data = self._held + data
-        cut = len(data) if last else min(_open_end(data, form) for form in self._forms)
+        position, data = len(self._given), self._given + self._held + data
+        cut = len(data) if last else max(position, self._secrets.open_end(data))
         pieces = []
-        position = self._covered
-        for start, end in sorted(span for form in self._forms for span in _spans(data, form)):
+        for start, end in self._secrets.spans(data):
             if start >= cut:
                 break
-            if start >= position:
-                pieces += [data[position:start], MASK]
-            position = max(position, end)
-        pieces.append(data[position:cut])
-        self._held, self._covered = data[cut:], max(position - cut, 0)
-        return b"".join(pieces)
+            if end > position:
+                hidden = _hide(data[max(start, position) : end])
+                goes_on = start < position and self._in_mask
+                pieces += [data[position:start], hidden.removeprefix(MASK) if goes_on else hidden]
+                position, cut, self._in_mask = end, max(cut, end), True
+        self._in_mask &= position == cut
+        self._given, self._held = data[max(cut - _LOOK_BACK, 0) : cut], data[cut:]
+        return b"".join([*pieces, data[position:cut]])
 
 
-def _forms(value: str) -> set[bytes]:
-    """A secret as programs print it: whole, line by line, or encoded."""
-    value = value.strip()
-    if not value:
-        return set()
-    raw = value.encode(errors="replace")
-    forms = {line.strip() for line in raw.splitlines()}
-    forms |= {form.encode(errors="replace") for form in _escaped(value, raw)}
-    for skipped in range(3):
-        # These letters are the same whatever comes before and after the secret.
-        whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
-        forms.add(base64.b64encode(whole_groups))
-        # The `base64` command breaks its lines, at places that depend on what comes before.
-        for start in range(0, min(len(whole_groups), _LONGEST_TOKEN), _PIECE):
-            forms.add(base64.b64encode(whole_groups[start : start + _PIECE]))
-    forms.update(base64.encodebytes(raw[: len(raw) // 3 * 3]).split())
-    return {raw} | {form for form in forms if len(form) >= _SHORTEST_PART}
+def _hide(data: bytes) -> bytes:
+    """What follows keeps its line and its colour."""
+    return b"".join([_LINE_TEXT.sub(MASK, data), *_COLOUR.findall(data)[-1:]])
 
 
-def _escaped(value: str, raw: bytes) -> Iterator[str]:
-    yield from (json.dumps(value, ensure_ascii=plain)[1:-1] for plain in (True, False))
-    yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
-    yield repr(value)[1:-1]
-    yield value.replace("'", r"'\''")  # set -x
-    yield re.sub(r'[\\"$`]', r"\\\g<0>", value)  # export -p
+_changing_filters = threading.Lock()
 
 
-def _spans(data: bytes, form: bytes) -> Iterator[tuple[int, int]]:
-    start = data.find(form)
-    while start >= 0:
-        yield start, start + len(form)
-        start = data.find(form, start + 1)
+@contextlib.contextmanager
+def masked_logging(secrets: Secrets) -> Iterator[None]:
+    """Meanwhile the secrets are masked in this process's own log, whichever thread writes it."""
 
+    def mask(record: logging.LogRecord) -> bool:
+        record.msg, record.args = secrets.mask(record.getMessage()), None
+        if record.exc_info:
+            traceback = record.exc_text or logging.Formatter().formatException(record.exc_info)
+            record.exc_text = secrets.mask(traceback)
+        return True
 
-def _open_end(data: bytes, form: bytes) -> int:
-    """Where the longest end of `data` begins that more bytes could complete to `form`."""
-    start = data.find(form[:1], max(len(data) - len(form) + 1, 0))
-    while start >= 0 and not form.startswith(data[start:]):
-        start = data.find(form[:1], start + 1)
-    return len(data) if start < 0 else start
+    # The lists are replaced and never changed, since another thread may be going through one.
+    handlers = [*logging.root.handlers, *filter(None, [logging.lastResort])]
+    with _changing_filters:
+        for handler in handlers:
+            handler.filters = [*handler.filters, mask]
+    try:
+        yield
+    finally:
+        with _changing_filters:
+            for handler in handlers:
+                handler.filters = [other for other in handler.filters if other is not mask]

@@ -82,6 +82,7 @@ class Log:
         """The number of the line being written."""
         self._secrets = secrets
         self._masker = Masker(secrets)
+        self._side_maskers: list[Masker] = []
         self._room = max(limit - len(_LIMIT_NOTE), 0)
         self._full = limit < len(_LIMIT_NOTE)
         self._line_open = False
@@ -96,8 +97,12 @@ class Log:
 
     def side_stream(self) -> Sink:
         """A sink for output that mingles with the steps', and so must be masked apart from it."""
-        masker = Masker(self._secrets)
+        self._side_maskers.append(masker := Masker(self._secrets))
         return lambda data: self._append(masker.feed(data))
+
+    def end_side_streams(self) -> None:
+        while self._side_maskers:
+            self._append(self._side_maskers.pop().feed(b"", last=True))
 
     def end_line(self) -> None:
         self._append(self._masker.feed(b"", last=True))

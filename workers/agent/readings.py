@@ -1,0 +1,117 @@
+"""What output may show as, on a terminal or a page, and which of its bytes each part came from."""
+
+import html
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import compress
+from typing import TypeVar
+
+Span = tuple[int, int]
+_Cells = TypeVar("_Cells", bytearray, "array[int]")
+
+NOISE = bytes(range(33)) + b"\x7f\\'\"`*"
+"""What wrapping, quoting, Markdown and UTF-16 put between the characters of a text."""
+_IS_SIGNAL = bytes(byte not in NOISE for byte in range(256))
+
+_CODE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~])")
+_OVERWRITES = re.compile(rb"\r[^\r\n]")
+_MOVE = re.compile(rb"\r+|\x08+")
+_ESCAPE = re.compile(
+    rb"%[0-9A-Fa-f]{2}|&(?:\w{2,24};|#\d{1,8};?|#[xX][0-9A-Fa-f]{1,6};?)"
+    rb"|\\(?:[\\nrt]|[0-3][0-7]{2}|x[0-9A-Fa-f]{2}|U000[0-9A-Fa-f]{5}"
+    rb"|u[dD][89abAB][0-9A-Fa-f]{2}\\u[0-9A-Fa-f]{4}|u[0-9A-Fa-f]{4})"
+    rb"|</?(?:span|code|em|strong|w?br|[biu])(?: [^<>\n]{0,200})?/?>"
+    rb"|\xe2\x80[\x8b-\x8f]|\xe2\x81\xa0|\xef\xbb\xbf|\xc2\xad"
+)
+_ESCAPE_STARTS = b"%&\\<\xe2\xef\xc2"
+UNFINISHED = re.compile(rb"(?:\x1b[\[0-?]{0,40}|%\w?|&#?\w{0,8}|\\\w{0,4})\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    text: bytes
+    origin: Callable[[list[Span]], list[Span]] = list
+    """For spans of `text`, those of the output. It is much slower than making the text."""
+
+    def bare(self) -> "Reading":
+        def origin(spans: list[Span]) -> list[Span]:
+            places = array("I", compress(range(len(self.text)), self.text.translate(_IS_SIGNAL)))
+            return self.origin([(places[start], places[end - 1] + 1) for start, end in spans])
+
+        return Reading(self.text.translate(None, NOISE), origin)
+
+    def replaced(
+        self, pattern: re.Pattern[bytes], meaning: Callable[[re.Match[bytes]], bytes] | None = None
+    ) -> "Reading":
+        def origin(spans: list[Span]) -> list[Span]:
+            starts, edits, shift = [0], [(0, 0, 0)], 0
+            for found in pattern.finditer(self.text):
+                size = len(meaning(found)) if meaning else 0
+                starts.append(found.start() - shift)
+                edits.append((starts[-1] + size, *found.span()))
+                shift += len(found[0]) - size
+
+            def place(at: int) -> Span:
+                past, start, end = edits[bisect_right(starts, at) - 1]
+                return (start, end) if at < past else (end + at - past, end + at - past + 1)
+
+            return self.origin([(place(start)[0], place(end - 1)[1]) for start, end in spans])
+
+        return Reading(pattern.sub(meaning or b"", self.text), origin)
+
+    def unescaped(self) -> "Reading":
+        escapes = any(byte in self.text for byte in _ESCAPE_STARTS)
+        return self.replaced(_ESCAPE, _meaning) if escapes else self
+
+    def drawn(self) -> "Reading":
+        def origin(spans: list[Span]) -> list[Span]:
+            places = _draw(self.text, array("I", range(len(self.text))))
+            return self.origin([(min(places[a:b]), max(places[a:b]) + 1) for a, b in spans])
+
+        return Reading(bytes(_draw(self.text, bytearray(self.text))), origin)
+
+
+def readings(output: bytes) -> Iterator[Reading]:
+    """The output itself is one too, since a secret may hold what looks like an escape."""
+    yield (reading := Reading(output))
+    if b"\x1b" in output:
+        yield (reading := reading.replaced(_CODE))
+    if b"\b" in output or (b"\r" in output and _OVERWRITES.search(reading.text)):
+        yield reading.drawn()
+    for _ in range(2):  # An address in a page, or JSON in JSON, is escaped twice.
+        if len((inner := reading.unescaped()).text) == len(reading.text):
+            return
+        yield (reading := inner)
+
+
+def _meaning(found: re.Match[bytes]) -> bytes:
+    escape = found[0]
+    if escape.startswith((b"%", b"\\x")):
+        return bytes([int(escape[-2:], 16)])
+    if escape.startswith(b"&"):
+        return html.unescape(escape.decode()).encode()
+    if not escape.startswith(b"\\"):
+        return b""
+    text = escape.decode("unicode_escape")
+    if escape[1:].isdigit():
+        return text.encode("latin-1")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def _draw(text: bytes, cells: _Cells) -> _Cells:
+    """The cells, one for each byte, that carriage returns and backspaces leave on a screen."""
+    shown, line, cursor, at = cells[:0], 0, 0, 0
+    for move in _MOVE.finditer(text + b"\r"):
+        end, last_break = move.start(), text.rfind(b"\n", at, move.start())
+        first_break = end if last_break < 0 else text.find(b"\n", at)
+        shown[cursor : cursor + first_break - at] = cells[at:first_break]
+        cursor += first_break - at
+        if last_break >= 0:
+            shown += cells[first_break:end]
+            cursor, line = len(shown), len(shown) - (end - last_break - 1)
+        cursor = line if move[0].startswith(b"\r") else max(line, cursor - len(move[0]))
+        at = move.end()
+    return shown
