@@ -179,7 +179,7 @@ def metrics_table(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     found = [(run, job, metric) for run, job in digest.jobs(runs) for metric in job.metrics]
     found.sort(key=lambda item: not (item[2].regressed or item[2].value is None))
     rows = [
-        [code(shorten(metric.name, 200)), _job(run, job), digest.metric_change(metric)]
+        [code(shorten(metric.name, 200)), _job(run, job), text(digest.metric_change(metric))]
         for run, job, metric in found[:limit]
     ]
     return join(

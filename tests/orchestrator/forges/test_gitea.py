@@ -205,6 +205,18 @@ def test_where_gitea_differs_from_github(gitea, tmp_path, monkeypatch):
         forge.can_write("maintainer")
 
 
+def test_a_squashed_pull_request_names_the_commit_that_it_became(gitea, tmp_path):
+    project = gitea.project(tmp_path / "clone", {"a": "1"})
+    forge = connect(ForgeConfig.model_validate(project.forge_settings()))
+    project.work.commit({"a": "2"})
+    number = project.open_pull("topic")
+    until(lambda: project.call("maintainer", "GET", f"/pulls/{number}")["mergeable"])
+    assert forge.pull(number).merged_as is None
+    project.call("maintainer", "POST", f"/pulls/{number}/merge", Do="squash")
+    (tip,) = project.call("maintainer", "GET", "/commits?sha=main&limit=1")
+    assert forge.pull(number).merged_as == tip["sha"] != forge.pull(number).head
+
+
 def test_a_private_repository_is_followed_through_a_rename(gitea, tmp_path):
     project = gitea.project(tmp_path / "clone", {".rigci/ci.yml": FLOW, **unit("ok")}, private=True)
     repo = {
