@@ -23,6 +23,11 @@ x-database: &database
 x-worker: &worker
   <<: *rigci
   command: [sh, /etc/rigci/worker.sh, start, /etc/rigci/worker.yml]
+  # Each job gets a sandbox, for which Docker's defaults allow neither namespaces nor a new /proc.
+  security_opt:
+    ["no-new-privileges:true", seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+  # For a fork's network.
+  devices: [/dev/net/tun]
   environment: *broker
   networks: [farm]
   volumes:

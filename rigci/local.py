@@ -78,10 +78,15 @@ class LocalFarm:
         self._workers: list[Worker] = []
 
     def start_worker(
-        self, *, devices: Sequence["DeviceConfig"] = (), slots: int | None = None
+        self,
+        *,
+        devices: Sequence["DeviceConfig"] = (),
+        slots: int | None = None,
+        fork: bool = False,
     ) -> None:
         from rigci.workers.agent.worker import Worker
         from rigci.workers.config import WorkerConfig
+        from rigci.workers.sandbox.policy import Policy
 
         config = WorkerConfig.model_construct(
             name=self._farm.scope,
@@ -93,6 +98,7 @@ class LocalFarm:
             min_free=_MIN_FREE,
             devices=tuple(devices),
         )
+        Policy(config, local=True).check(fork=fork)
         worker = Worker(config, self.server.token(config.name, Role.WORKER), local=True)
         self._stack.callback(worker.stop)
         # First, or the server would take the stopped jobs for lost ones and try them again.
@@ -123,7 +129,7 @@ class LocalFarm:
         with self._farm.read() as db:
             specs = [job.spec for job in jobs.of_run(db, run_id)]
         socs = virtual or sources.virtual_socs(self.client.run(run_id))
-        self.start_worker(devices=_devices(specs, socs))
+        self.start_worker(devices=_devices(specs, socs), fork=any(one.trust.fork for one in specs))
 
     def start(self, flow: str, options: RunOptions | None = None, base: str | None = None) -> int:
         """Start a flow on the checkout's working tree as it is now. Returns the run's id."""
@@ -136,7 +142,8 @@ class LocalFarm:
         self, source: sources.Source, virtual: Sequence[str], slots: int | None
     ) -> int:
         draft = draft_run(self._farm, source.origin, source.flow, source.options)
-        self.start_worker(devices=_devices(draft.specs, virtual or source.virtual), slots=slots)
+        devices = _devices(draft.specs, virtual or source.virtual)
+        self.start_worker(devices=devices, slots=slots, fork=source.origin.fork)
         return self._start(source)
 
     @contextmanager

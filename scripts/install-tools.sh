@@ -6,8 +6,8 @@ cd "$(dirname "$0")/.."
 
 DEBIAN=(
   adb bats bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
-  git-lfs libgtest-dev mksh openssh-client openssh-server postgresql qemu-user redis-server systemd
-  toybox
+  git-lfs iproute2 libgtest-dev mksh openssh-client openssh-server podman postgresql qemu-user
+  redis-server runc slirp4netns systemd toybox uidmap
 )
 GITHUB_SPEC=(@octokit/openapi@24.0.0 @octokit/webhooks-schemas@7.6.1)
 missing=()

@@ -1,10 +1,12 @@
 """A worker's config file."""
 
+import contextlib
 import os
 import re
 import shutil
 from pathlib import Path
 from typing import Literal, Self
+from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -22,6 +24,9 @@ from rigci.flows.yamlfile import BadValueError, FileModel, load_file
 from rigci.workers.devices.config import DeviceConfig
 
 _DAY = 86400.0
+_LARGEST_SETTINGS = 1 << 16
+_SHORTEST_CREDENTIAL = 12
+"""A shorter one may be a common word."""
 
 
 class Keep(FileModel):
@@ -43,6 +48,10 @@ class WorkerConfig(FileModel):
     forks: bool = False
     fork_env: Strings = ()
     """Names or globs of the worker's variables that a fork's steps see too."""
+    fork_mounts: tuple[ConfigPath, ...] = ()
+    sandbox: Literal["auto", "none"] = "auto"
+    hide: tuple[ConfigPath, ...] = ()
+    show: tuple[ConfigPath, ...] = ()
     wrapper: tuple[str, ...] = ()
     link_roots: tuple[ConfigPath, ...] = ()
     min_free: Size = 500 * 10**6
@@ -66,7 +75,7 @@ class WorkerConfig(FileModel):
             )
         return server.rstrip("/")
 
-    @field_validator("link_roots", mode="before")
+    @field_validator("fork_mounts", "hide", "show", "link_roots", mode="before")
     @classmethod
     def _one_is_a_list(cls, roots: object) -> object:
         return (roots,) if isinstance(roots, str) else roots
@@ -80,12 +89,31 @@ class WorkerConfig(FileModel):
                 raise BadValueError(message, "devices", index)
         return self
 
+    def credentials(self, token: str) -> list[str]:
+        """Those of the token and the broker's password that can be told from other text."""
+        password = unquote(urlsplit(self.broker).password or "")
+        return [value for value in (token, password) if len(value) >= _SHORTEST_CREDENTIAL]
+
 
 def load_worker_config(path: Path) -> WorkerConfig:
-    """The file's settings, with the broker and the wrapper's program looked up."""
+    """The file's settings, with the broker, the wrapper's program and its own files looked up."""
     config = load_file(path, WorkerConfig)
-    broker = _broker(config, path)
-    return config.model_copy(update={"broker": broker, "wrapper": _wrapper(config, path)})
+    config = config.model_copy(update={"broker": _broker(config, path)})
+    hide = (*config.hide, path.absolute(), *_credential_files(config, path.absolute().parent))
+    return config.model_copy(update={"hide": hide, "wrapper": _wrapper(config, path)})
+
+
+def _credential_files(config: WorkerConfig, folder: Path) -> list[Path]:
+    """Such as the file from which a service manager or a script takes the worker's variables."""
+    wanted = config.credentials(os.environ.get("RIGCI_TOKEN", "").strip())
+    wanted += [config.broker] if urlsplit(config.broker).password else []
+    found = []
+    for file in folder.glob("*"):
+        with contextlib.suppress(OSError):
+            if file.is_file() and file.stat().st_size <= _LARGEST_SETTINGS:
+                text = file.read_text(errors="replace")
+                found += [file] * any(credential in text for credential in wanted)
+    return found
 
 
 def _wrapper(config: WorkerConfig, path: Path) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfi
 from rigci.workers.devices.device import Device, DeviceRefusedError
 from rigci.workers.devices.ssh import SshDevice
 from rigci.workers.process.commands import deadline
+from rigci.workers.sandbox.policy import NoSandboxError, Policy
 
 
 def checks(config: WorkerConfig) -> list[Probe]:
@@ -25,9 +26,10 @@ def checks(config: WorkerConfig) -> list[Probe]:
         broker(lambda: config.broker),
         Probe("server", partial(_server, config), "start the server, or correct `server`"),
         *map(_device_check, config.devices),
+        Probe("sandbox", partial(_sandbox, config, fork=False), ""),
     ]
     if config.forks:
-        found.append(Probe("forks", partial(_forks, config), ""))
+        found.append(Probe("forks", partial(_sandbox, config, fork=True), ""))
     return found
 
 
@@ -56,13 +58,21 @@ def _server(config: WorkerConfig) -> str:
     return f"{config.server} accepts the token of {name}"
 
 
-def _forks(config: WorkerConfig) -> str:
-    if not config.wrapper:
-        detail = "forks' code runs as this user, and can read all that the worker can"
-        raise TroubleError(
-            detail, "set `wrapper` to a sandbox; see docs/explanation/security.md", warning=True
-        )
-    return f"their steps run in {config.wrapper[0]}"
+def _sandbox(config: WorkerConfig, *, fork: bool) -> str:
+    whose, policy = "forks' jobs" if fork else "jobs", Policy(config)
+    if config.wrapper:
+        return f"{whose} run in {config.wrapper[0]}"
+    if not policy.uses_bubblewrap(fork=fork):
+        detail = f"{whose} have no sandbox, and can read all that the worker can, its token too"
+        remedy = "on Linux, remove `sandbox: none`; elsewhere, set a `wrapper`"
+        raise TroubleError(detail, remedy, warning=True)
+    try:
+        policy.check(fork=fork)
+    except NoSandboxError as error:
+        raise TroubleError(*error.args) from None
+    if fork and (missing := [path for path in config.fork_mounts if not path.exists()]):
+        raise TroubleError(f"{missing[0]} does not exist", "correct `fork-mounts`", warning=True)
+    return f"{whose} run in bubblewrap"
 
 
 def _device_check(config: DeviceConfig) -> Probe:

@@ -3,6 +3,7 @@
 import psutil
 
 from tests.waiting import until
+from tests.workers.bench import host_pid
 
 FLOW = """
     inputs:
@@ -19,7 +20,7 @@ FLOW = """
               child=$!
               orphan=$(setsid sh -c 'sleep 600 >/dev/null 2>&1 & echo $!')
               echo before
-              echo $$ $child $orphan > pids.new && mv pids.new pids
+              echo $(readlink /proc/self/ns/pid) $$ $child $orphan > pids.new && mv pids.new pids
               until [ -e go ]; do sleep 0.05; done
               echo after
 """
@@ -36,7 +37,8 @@ class Held:
         """The job's shell, a child, and a daemon that has left its session and its parent."""
         file = self.folder / "pids"
         until(file.exists, what="the job to start")
-        pids = [int(pid) for pid in file.read_text().split()]
+        namespace, *inside = file.read_text().split()
+        pids = [host_pid(namespace, pid) for pid in inside]
         file.unlink()
         assert len(pids) == 3
         return pids

@@ -54,6 +54,7 @@ def test_no_service_is_root_or_more_open_than_it_must_be(services):
         assert published == (["127.0.0.1"] if name == "server" else [])
     for worker in (services["worker"], services["phones"]):
         assert worker["init"]
+        assert {"seccomp=unconfined", "no-new-privileges:true"} <= set(worker["security_opt"])
         assert not worker["networks"].keys() & services["postgres"]["networks"].keys()
         assert PASSWORDS["POSTGRES_PASSWORD"] not in json.dumps(worker)
         assert "data" not in [volume["source"] for volume in worker["volumes"]]
@@ -103,7 +104,8 @@ class Container:
 
 def test_the_services_run_a_job_as_plain_processes(services, postgres, repo, tmp_path):
     need("redis-server")
-    repo.commit({".rigci/ci.yml": "jobs: {hello: {steps: [{run: 'echo hi; env'}]}}"})
+    look = f"env; cat {tmp_path}/volumes/seats/* {tmp_path}/worker-*/worker.yml || echo hidden"
+    repo.commit({".rigci/ci.yml": json.dumps({"jobs": {"hello": {"steps": [{"run": look}]}}})})
     with (tmp_path / "deploy/compose/server/server.yml").open("a") as config:
         config.write(f"  project: {{clone: {json.dumps(str(repo.path))}}}\n")
     # The image's own entry point does this, and nothing else of that service is ours.
@@ -144,6 +146,8 @@ def test_the_services_run_a_job_as_plain_processes(services, postgres, repo, tmp
         attempt = run["jobs"][0]["attempts"][0]
         until(lambda: any("ended" in worker.process.output() for worker in workers))
     (log,) = tmp_path.glob("volumes/data/logs/*/*.log")
+    assert log.read_text().endswith("hidden\n")
+    assert "***" not in log.read_text()
     about = {"run": run["id"], "attempt": attempt["id"], "worker": attempt["worker"]}
     for output in (server.process.output(), "".join(one.process.output() for one in workers)):
         lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]

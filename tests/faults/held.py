@@ -4,6 +4,7 @@ import itertools
 
 from tests.faults.lab import SOC
 from tests.waiting import until
+from tests.workers.bench import NAMESPACE, host_pid
 
 FLOW = f"""
 inputs: {{gate: {{}}}}
@@ -13,7 +14,7 @@ jobs:
     steps:
       - run: |
           seq 1 50000
-          echo "$$ $RIGCI_SERIAL" >> "$INPUT_GATE.started"
+          echo "{NAMESPACE} $$ $RIGCI_SERIAL" >> "$INPUT_GATE.started"
           until [ -f "$INPUT_GATE" ]; do sleep 0.05; done
           seq 50001 100000
           head -c 1000000 /dev/urandom > model
@@ -34,8 +35,9 @@ class Held:
         """Wait for its first or a later start. Returns the shell's id and its worker's station."""
         file = self._gate.with_suffix(".started")
         until(lambda: file.exists() and file.read_text().count("\n") >= number, what="the job")
-        pid, serial = file.read_text().splitlines()[number - 1].split()
-        return pid, next(one for one in self._lab.stations if serial.startswith(one.name))
+        *shell, serial = file.read_text().splitlines()[number - 1].split()
+        station = next(one for one in self._lab.stations if serial.startswith(one.name))
+        return host_pid(*shell), station
 
     def release(self):
         self._gate.touch()

@@ -146,7 +146,7 @@ class Lab(contextlib.ExitStack):
     def is_working(self, station):
         """Whether a step is running there."""
         with contextlib.suppress(psutil.Error):
-            children = psutil.Process(station.service.pid).children()
+            children = psutil.Process(station.service.pid).children(recursive=True)
             return any(child.cmdline()[:1] in (["bash"], ["/bin/bash"]) for child in children)
         return False
 

@@ -8,9 +8,11 @@ import sys
 def _no_guard():
     """Nothing ends a job's processes when its worker dies."""
     from rigci.workers.process.guard import Guard
+    from rigci.workers.sandbox.policy import Policy
 
     marks = itertools.count(os.getpid() << 32)
     Guard.new_mark = lambda _: next(marks)
+    Policy.uses_bubblewrap = lambda *_, **__: False
 
 
 def _no_offsets():

@@ -32,7 +32,7 @@ jobs:
 # The background process holds the device's lock until the worker ends it with the job.
 WORK = f"""#!/bin/bash
 set -e
-execution="$RIGCI_RUN/$RIGCI_JOB/$$-$RANDOM"
+execution="$RIGCI_RUN/$RIGCI_JOB/$$-$RANDOM-$RANDOM"
 if [ -n "$RIGCI_SERIAL" ]; then
     exec 9> "$WITNESS/$RIGCI_SERIAL.lock"
     flock -n 9 || echo "$RIGCI_SERIAL" >> "$WITNESS/shared"

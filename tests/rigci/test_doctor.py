@@ -132,7 +132,9 @@ def test_what_is_wrong_with_a_worker(doctor, worker, api, monkeypatch):
     only(doctor(worker | {"server": f"http://127.0.0.1:{free_port()}"}), "server", "cannot reach")
     only(doctor(worker | {"server": f"{api.url}/x"}), "server", "does not answer as rigci")
     only(doctor(worker | {"min-free": "1TB"}), "disk", "failed: 10.0 GB free")
-    only(doctor(worker | {"forks": True}), "forks", "warning")
+    assert doctor(worker | {"forks": True}) == {}
+    only(doctor(worker | {"sandbox": "none"}), "sandbox", "warning: jobs have no sandbox")
+    only(doctor(worker | {"forks": True, "fork-mounts": "/no/sdk"}), "forks", "/no/sdk does not")
     device = {"kind": "virtual", "serial": "sim", "emulator": "no-such-qemu"}
     only(doctor(worker | {"devices": [device]}), "device sim", "no-such-qemu")
     for token in ("", "é\n\1", api.tokens["stranger"], api.tokens["admin"]):

@@ -1,7 +1,10 @@
 """Running single steps through the real StepContext, with no server."""
 
+import contextlib
 import os
+import re
 import threading
+from pathlib import Path
 
 import psutil
 
@@ -51,7 +54,7 @@ class Bench:
         self.log = ""
         self.tries = []
 
-    def run(self, definition, *, stop=lambda: False, wrapper=(), **fields):
+    def run(self, definition, *, stop=lambda: False, **fields):
         """Other keywords go to `assignment`: selection, shard, shards, durations, secrets."""
         given = assignment(definition, **fields)
         spool = Spool(self.folder, Secrets(given.secrets.values()), given.limits.log)
@@ -62,7 +65,6 @@ class Bench:
             spool=spool,
             host_env=dict(os.environ),
             background=Background(spool.log.side_stream),
-            wrapper=wrapper,
             lease=self.lease,
             exports=self.exports,
         )
@@ -85,6 +87,7 @@ class Rig:
     """Whole jobs that need no server: those with no checkout and no artifacts."""
 
     def __init__(self, folder, *, local=False, token="token-of-the-test-worker", **settings):
+        folder /= "worker"
         config = WorkerConfig(name="w", server="http://127.0.0.1:1", workdir=folder, **settings)
         workdir = Workdir(folder)
         workdir.free_bytes()
@@ -118,6 +121,27 @@ class Rig:
     def printed(self):
         """The lines of the log that are not rigci's own."""
         return [line for line in self.log.splitlines() if not line.startswith("==> ")]
+
+
+NAMESPACE = "$(readlink /proc/self/ns/pid)"
+"""A job prints this with its process ids, which in a sandbox are not the host's."""
+
+
+def host_pid(namespace, pid):
+    """Of a process that is running."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(folder / "ns/pid") == namespace:
+                ids = re.search(r"NSpid:.*", (folder / "status").read_text())[0].split()
+                if ids[-1] == str(pid):
+                    return int(folder.name)
+    raise LookupError(f"no process {pid} runs in {namespace}")
+
+
+def sleepers(seconds):
+    """The running commands `sleep SECONDS`."""
+    found = psutil.process_iter(["cmdline"])
+    return [one.pid for one in found if one.info["cmdline"] == ["sleep", seconds]]
 
 
 def is_gone(pid):

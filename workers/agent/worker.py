@@ -156,6 +156,9 @@ class Worker:
             self._host.workdir.free_bytes()
         except OSError as error:
             raise InputError(f"cannot use the `workdir`: {describe(error)}") from error
+        if not self._host.local:
+            for fork in {False, self._config.forks}:
+                self._host.policy.check(fork=fork)
         self._listener.start()
         self._host.devices.start()
         while not (self._listener.tried.wait(0.05) or self._draining):

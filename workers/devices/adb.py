@@ -1,12 +1,13 @@
 """Android phones, through the adb client."""
 
+import os
 import re
 import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from rigci.workers.devices.config import AdbConfig
+from rigci.workers.devices.config import ADB_PORT, AdbConfig
 from rigci.workers.devices.device import (
     DeviceLostError,
     DeviceRefusedError,
@@ -28,6 +29,15 @@ class AdbServer:
 
     def __init__(self, config: AdbConfig) -> None:
         self._config = config
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """Where the client finds it."""
+        host = os.environ.get("ANDROID_ADB_SERVER_ADDRESS", "")
+        usual = f"{host}:{os.environ.get('ANDROID_ADB_SERVER_PORT', ADB_PORT)}"
+        named = self._config.adb_server or os.environ.get("ADB_SERVER_SOCKET") or usual
+        host, _, port = named.removeprefix("tcp:").rpartition(":")
+        return host.strip("[]") or "127.0.0.1", int(port) if port.isdecimal() else ADB_PORT
 
     def argv(self, *words: str) -> list[str]:
         program = self._config.adb

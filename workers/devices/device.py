@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from rigci.flows.errors import RigciError
-from rigci.workers.process.commands import Background, Sink, Stop, run_process
+from rigci.workers.process.commands import UNCONFINED, Background, Sandbox, Sink, Stop, run_process
 
 
 class DeviceLostError(RigciError):
@@ -22,11 +22,10 @@ class DeviceUnavailableError(RigciError):
 
 
 class Wrapper(NamedTuple):
-    """How a job's own command is run by a device that runs it on the host."""
+    """How a command on a job's files is run by a device that runs it on the host."""
 
-    argv: Sequence[str]
-    """The worker's `wrapper`, which goes before the command."""
-    background: Background
+    sandbox: Sandbox = UNCONFINED
+    background: Background | None = None
 
 
 class Device(Protocol):
@@ -74,10 +73,11 @@ def run_client(
     *,
     stdin: Path | None = None,
     env: Mapping[str, str] | None = None,
-    background: Background | None = None,
+    wrapper: Wrapper | None = None,
 ) -> str:
     """Run adb, ssh or a shell. Return why it failed, or nothing if it did not."""
     errors = bytearray()
+    sandbox, background = wrapper or Wrapper()
     end = run_process(
         argv,
         output=output,
@@ -86,6 +86,7 @@ def run_client(
         stdin=stdin,
         env=env,
         background=background,
+        sandbox=sandbox,
     )
     if end.ok:
         return ""

@@ -17,7 +17,8 @@ from rigci.workers.devices.config import DeviceConfig, VirtualConfig
 from rigci.workers.devices.device import DeviceLostError, Wrapper, one_line
 from rigci.workers.devices.health import Health, Watchdog, judge, read_health
 from rigci.workers.devices.shell import DeviceShell
-from rigci.workers.process.commands import Background, Exit, Sink, Stop, deadline
+from rigci.workers.process import system
+from rigci.workers.process.commands import Background, Exit, Sandbox, Sink, Stop, deadline
 from rigci.workers.workspace.globs import select
 
 _SLOWEST_CABLE = 200_000
@@ -39,12 +40,12 @@ class Lease:
         report: DeviceReport,
         health: Health,
         name: str,
-        wrapper: Sequence[str],
     ) -> None:
-        self._shell = shell
+        self._shell = self._chores = shell
         self._device = shell.device
-        self._wrapper = Wrapper(wrapper, Background(lambda: lambda _: None))
-        self._root = health.root
+        self._background = Background(lambda: lambda _: None)
+        self._steps = DeviceShell(shell.device, shell.timeout, Wrapper(background=self._background))
+        self.root = health.root
         self._count = 0
         self._no_step_files = False
         self.config = config
@@ -58,8 +59,8 @@ class Lease:
         self.lent: set[str] = set()
         """The hashes of the files that the job has on loan from the store."""
         self.job = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-{secrets.token_hex(4)}".lstrip("-")
-        self.folder = f"{self._root}/jobs/{self.job}/work"
-        self.temp = f"{self._root}/jobs/{self.job}/tmp"
+        self.folder = f"{self.root}/jobs/{self.job}/work"
+        self.temp = f"{self.root}/jobs/{self.job}/tmp"
         self.env = {
             **self._device.env,
             "RIGCI_SERIAL": self.serial,
@@ -73,10 +74,20 @@ class Lease:
         if cause := self.lost:
             raise DeviceLostError(cause)
 
+    @contextmanager
+    def confined(self, sandbox: Sandbox) -> Iterator[None]:
+        """A virtual device's steps run in the sandbox. So does all that follows their links."""
+        kept = (f"jobs/{self.job}", "store", "altered")
+        with sandbox.for_chores(*(Path(self.root, name) for name in kept)) as apart:
+            device, timeout = self._device, self._shell.timeout
+            self._steps = DeviceShell(device, timeout, Wrapper(sandbox, self._background))
+            self._chores = DeviceShell(device, timeout, Wrapper(apart))
+            yield
+
     def retire(self) -> str | None:
         """End the job's use of it. Returns why it was lost, if it was."""
         cause = self._watchdog.retire()
-        self._wrapper.background.end()
+        self._background.end()
         return cause
 
     def close(self) -> None:
@@ -138,13 +149,12 @@ class Lease:
             output(data)
 
         with self._talking():
-            status, self._no_step_files = self._shell.run_and_check(
+            status, self._no_step_files = self._steps.run_and_check(
                 f"exec sh -e {script}",
                 f'set -- {shlex.quote(self.folder)}/{_STEP_FILES}*; [ $# = 1 ] && [ ! -e "$1" ]',
                 listen,
                 lambda: stop() or self.lost is not None,
                 mark=mark,
-                wrapper=self._wrapper,
             )
             if status is None:
                 self._kill(mark)
@@ -173,13 +183,13 @@ class Lease:
         folder = shlex.quote(posixpath.join(self.folder, cwd or ""))
         line = f"if cd {folder} 2>/dev/null; then find . ! -type d -print0 2>/dev/null || :; fi"
         with self._talking():
-            listing = self._shell.ask(line, stop=self._within(_SLOW_CHORE))
+            listing = self._chores.ask(line, stop=self._within(_SLOW_CHORE))
         names = (name.removeprefix("./") for name in listing.split("\0")[:-1])
         return sorted(name for name in names if not programs.is_hidden(name))
 
     def write(self, name: str, data: bytes) -> str:
         """Put a file beside the job's folder, and return its absolute path."""
-        with tempfile.TemporaryDirectory(prefix="rigci-") as folder:
+        with tempfile.TemporaryDirectory(dir=system.private_temp()) as folder:
             file = Path(folder, "file")
             file.write_bytes(data)
             return self.send(file, name, lambda: False)
@@ -189,7 +199,7 @@ class Lease:
         quoted = shlex.quote(posixpath.join(self.folder, path))
         with self._talking():
             line = f"[ ! -f {quoted} ] || {{ echo; cat {quoted}; }}"
-            answer = self._shell.ask(line, stop=self._within(_SLOW_CHORE))
+            answer = self._chores.ask(line, stop=self._within(_SLOW_CHORE))
         return answer[1:].encode(errors="surrogateescape") if answer else None
 
     def take(self, names: Sequence[str]) -> dict[str, bytes]:
@@ -199,7 +209,7 @@ class Lease:
         divider = secrets.token_hex(8)
         line = shlex.join(["take", self.folder, divider, *names])
         with self._talking():
-            parts = self._shell.ask(line, stop=self._within(_SLOW_CHORE)).split(divider)
+            parts = self._chores.ask(line, stop=self._within(_SLOW_CHORE)).split(divider)
         texts = (part.encode(errors="surrogateescape") for part in parts[2::2])
         return dict(zip(parts[1::2], texts, strict=True))
 
@@ -208,7 +218,7 @@ class Lease:
         remote = f"jobs/{self.job}/own/{name}"
         with self._transferring(local.stat().st_size, stop) as over:
             self._device.push(local, remote, over)
-        return f"{self._root}/{remote}"
+        return f"{self.root}/{remote}"
 
     def receive(self, name: str, size: int, local: Path, stop: Stop) -> None:
         """The reverse of `send`."""
@@ -226,7 +236,7 @@ class Lease:
         output = bytearray()
         over = self._within(_SLOW_CHORE)
         with self._talking():
-            status = self._shell.run(script, output.extend, lambda: stop() or over(), mark=mark)
+            status = self._chores.run(script, output.extend, lambda: stop() or over(), mark=mark)
             if status is None:
                 self._kill(mark)
                 if not stop():

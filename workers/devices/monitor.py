@@ -7,7 +7,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -147,14 +147,14 @@ class DeviceMonitor:
         self._spared = spared
 
     @contextmanager
-    def lease(self, name: str, wrapper: Sequence[str]) -> Iterator[Lease]:
+    def lease(self, name: str) -> Iterator[Lease]:
         with ExitStack() as held:
             try:
                 health = self._claim(held)
             except DeviceLostError as error:
                 self._set(DeviceState.CHECKING, str(error))
                 raise self._unavailable(str(error)) from None
-            lease = Lease(self._shell, self._config, self.report, health, name, wrapper)
+            lease = Lease(self._shell, self._config, self.report, health, name)
             held.callback(self._take_back, lease)
             # A failure here costs an attempt, or a device that passes its checks and can start no
             # job would be offered the same one for ever.

@@ -70,14 +70,12 @@ class DevicePool:
         for serial, monitor in list(self._monitors.items()):
             monitor.spare(serial in serials)
 
-    def lease(
-        self, serial: str, name: str, wrapper: Sequence[str] = ()
-    ) -> AbstractContextManager[Lease]:
+    def lease(self, serial: str, name: str) -> AbstractContextManager[Lease]:
         """Lock and check a device, or raise DeviceUnavailableError. On exit it is cleaned."""
         if serial not in self._monitors:
             known = ", ".join(self._monitors) or "none"
             raise DeviceUnavailableError(f"this worker has no device {serial}; it has: {known}")
-        return self._monitors[serial].lease(name, wrapper)
+        return self._monitors[serial].lease(name)
 
     def _add(self, config: DeviceConfig, serial: str) -> None:
         with self._adding:

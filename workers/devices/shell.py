@@ -89,7 +89,8 @@ _LINGER = 0.3
 class DeviceShell:
     """Lines run in the device's root folder, with the functions of housekeeping.sh."""
 
-    def __init__(self, device: Device, timeout: float) -> None:
+    def __init__(self, device: Device, timeout: float, wrapper: Wrapper | None = None) -> None:
+        self._wrapper = wrapper
         self.device = device
         self.timeout = timeout
         self.holder = shlex.quote(f"{HOST}, as {device.identity}")
@@ -100,19 +101,12 @@ class DeviceShell:
         return self.run_and_check(line, "false", output, stop, mark=mark)[0]
 
     def run_and_check(
-        self,
-        line: str,
-        condition: str,
-        output: Sink,
-        stop: Stop,
-        *,
-        mark: str,
-        wrapper: Wrapper | None = None,
+        self, line: str, condition: str, output: Sink, stop: Stop, *, mark: str
     ) -> tuple[int | None, bool]:
         """As `run`, and whether a silent shell condition held afterwards, in one round trip."""
         marked = MarkedOutput(output)
         command = marked.wrap(self._in_root(line), condition)
-        status = self._run(_marked(command, mark) if mark else command, marked, stop, wrapper)
+        status = self._run(_marked(command, mark) if mark else command, marked, stop)
         return status, marked.confirmed
 
     def follow(self, line: str, output: Sink, stop: Stop, mark: str) -> None:
@@ -155,9 +149,7 @@ class DeviceShell:
         if status:
             raise DeviceLostError(one_line(output) or f"a chore ended with status {status}")
 
-    def _run(
-        self, command: str, marked: MarkedOutput, stop: Stop, wrapper: Wrapper | None = None
-    ) -> int | None:
+    def _run(self, command: str, marked: MarkedOutput, stop: Stop) -> int | None:
         stopped = False
 
         def over() -> bool:
@@ -167,7 +159,7 @@ class DeviceShell:
             # A child left in the background may hold the connection open for ever.
             return stopped or time.monotonic() > marked.seen + _LINGER
 
-        complaint = self.device.run(command, marked.feed, over, wrapper)
+        complaint = self.device.run(command, marked.feed, over, self._wrapper)
         marked.finish()
         if stopped:
             return None

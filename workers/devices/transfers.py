@@ -7,9 +7,11 @@ import posixpath
 import re
 import shlex
 import shutil
+import sys
 import tarfile
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +21,7 @@ from rigci.workers.devices.device import DeviceLostError, one_line
 from rigci.workers.devices.health import megabytes
 from rigci.workers.devices.lease import Lease
 from rigci.workers.devices.store import LENT_FROM, STORED_FROM, evictions, removal
+from rigci.workers.process import system
 from rigci.workers.process.commands import Stop
 
 _DAMAGED = 3
@@ -148,7 +151,7 @@ class _Deployment:
     def _send_archive(self, files: Sequence[_File], folders: Sequence[str]) -> None:
         names = [*folders, *self._launchers, *(file.name for file in files)]
         parents = {str(parent) for name in names for parent in PurePosixPath(name).parents}
-        with tempfile.TemporaryDirectory(prefix="rigci-") as scratch:
+        with tempfile.TemporaryDirectory(dir=system.private_temp()) as scratch:
             archive = Path(scratch, "files.tar")
             with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
                 for name in sorted({*folders, *parents} - {"."}):
@@ -198,8 +201,18 @@ _NAMES_PER_ARCHIVE = 1000
 """They are arguments of `tar`, and a command can be only so long."""
 
 
-def retrieve(lease: Lease, names: Sequence[str], target: Path, limit: int, stop: Stop) -> int:
-    """Copy files to the same paths under `target`, and return their bytes. `stop` cuts it short."""
+def retrieve(
+    lease: Lease,
+    names: Sequence[str],
+    target: Path,
+    limit: int,
+    stop: Stop,
+    spare: Path | None = None,
+) -> int:
+    """Copy files to the same paths under `target`, and return their bytes. `stop` cuts it short.
+
+    They wait in `spare`, which should be out of the job's reach.
+    """
     total = 0
     target.mkdir(parents=True, exist_ok=True)
     for start in range(0, len(names), _NAMES_PER_ARCHIVE):
@@ -209,14 +222,14 @@ def retrieve(lease: Lease, names: Sequence[str], target: Path, limit: int, stop:
         digest, size = packed
         if total + size > limit:
             raise InputError(f"the files to pull are over the limit of {megabytes(limit)}")
-        with tempfile.TemporaryDirectory(prefix=".rigci-", dir=target) as scratch:
+        with tempfile.TemporaryDirectory(dir=spare or target) as scratch:
             archive = Path(scratch, _ARCHIVE)
             lease.receive(_ARCHIVE, size, archive, stop)
             if stop():
                 break
             if store.compute(archive) != digest:
                 raise DeviceLostError(f"files from device {lease.serial} arrived damaged")
-            total += _unpack(archive, target.resolve())
+            total += _unpack(archive, target.parent.resolve() / target.name)
     return total
 
 
@@ -255,16 +268,32 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, target: Path) -> Non
     if not all(Path(os.path.realpath(each)).is_relative_to(target) for each in reached):
         raise _refusal(member, "it leads out of the workspace")
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The workspace's own file may be read-only, or a link to another.
-    path.unlink(missing_ok=True)
-    if member.issym():
-        path.symlink_to(member.linkname)
-    elif content := tar.extractfile(member):
-        with path.open("wb") as file:
-            shutil.copyfileobj(content, file, 1 << 20)
-        path.chmod(member.mode & 0o777)
-    else:
-        raise _refusal(member, "it is not a regular file")
+    with _pinned(path.parent) as folder:
+        if not folder.resolve().is_relative_to(target):
+            raise _refusal(member, "it leads out of the workspace")
+        # The workspace's own file may be read-only, or a link to another.
+        (path := folder / path.name).unlink(missing_ok=True)
+        if member.issym():
+            path.symlink_to(member.linkname)
+        elif content := tar.extractfile(member):
+            with path.open("xb") as file:
+                shutil.copyfileobj(content, file, 1 << 20)
+                os.chmod(path if sys.platform == "win32" else file.fileno(), member.mode & 0o777)
+        else:
+            raise _refusal(member, "it is not a regular file")
+
+
+@contextmanager
+def _pinned(folder: Path) -> Iterator[Path]:
+    """What a job has left running could put a link in a folder's place at any moment."""
+    if sys.platform != "linux":
+        yield folder
+        return
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield system.place_of(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _refusal(member: tarfile.TarInfo, cause: str) -> InputError:

@@ -32,9 +32,7 @@ class VirtualDevice:
         if self._emulator not in ((), AUTO) and not shutil.which(self._emulator[0]):
             raise DeviceRefusedError(f"its emulator {self._emulator[0]} is not installed")
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        prefix, background = wrapper or ((), None)
-        argv = [*prefix, "sh", "-c", line]
-        return run_client(argv, output, stop, env=env, background=background)
+        return run_client(["sh", "-c", line], output, stop, env=env, wrapper=wrapper)
 
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         _copy(local, self._folder / remote, stop)

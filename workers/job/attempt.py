@@ -31,7 +31,7 @@ from rigci.workers.job.sequence import (
 )
 from rigci.workers.job.sequence import decisive as decisive_of
 from rigci.workers.process import system
-from rigci.workers.process.commands import Background, deadline
+from rigci.workers.process.commands import Background, Sandbox, deadline
 from rigci.workers.steps.context import JobContext, StepEnd
 from rigci.workers.workspace import artifacts, globs
 from rigci.workers.workspace.checkout import Checkout
@@ -99,7 +99,7 @@ class Job:
         try:
             with self._host.workdir.slot(self._assignment) as slot:
                 slot.prepare(checkout=self._definition.checkout)
-                with self._host.temporary_folder(self._assignment, slot) as temp:
+                with self._host.temporary_folder(slot) as temp:
                     self._work(slot, temp)
         finally:
             self._host.slots.release()
@@ -107,8 +107,6 @@ class Job:
 
     def _work(self, slot: Slot, temp: str) -> None:
         assignment, host = self._assignment, self._host
-        if assignment.spec.trust.fork:
-            (slot.scratch / "home").mkdir()
         environ = host.environ(assignment, slot)
         paths = {
             "RIGCI_CACHE": str(slot.cache),
@@ -118,12 +116,11 @@ class Job:
         }
         job = JobContext(
             assignment=assignment,
-            reach=host.reach(assignment, slot),
+            reach=host.reach(assignment, slot, temp),
             scratch=slot.scratch,
             spool=self._spool,
             host_env={**environ, **paths},
             background=Background(self._spool.log.side_stream),
-            wrapper=host.wrapper(slot),
             temp=temp,
             shutdown=host.shutdown,
         )
@@ -136,13 +133,15 @@ class Job:
             def lease() -> None:
                 assert assignment.device is not None
                 name = f"attempt-{assignment.attempt}"
-                taken = host.devices.lease(assignment.device, name, job.wrapper)
-                job.lease = held.enter_context(taken)
+                job.lease = held.enter_context(host.devices.lease(assignment.device, name))
 
             if assignment.device:
                 self._aside("device", f"Take the device {assignment.device}", lease)
+            job.sandbox = held.enter_context(
+                host.policy.confining(assignment, slot, job.host_env, job.lease)
+            )
             git = Git(environ, self._stop)
-            self._fill_workspace(slot, git)
+            self._fill_workspace(slot, git, job.sandbox)
             redirect: Redirect | None = None
 
             def keep_apart() -> None:
@@ -164,11 +163,11 @@ class Job:
         if filled:
             self._keep_artifacts(job.reach)
 
-    def _fill_workspace(self, slot: Slot, git: Git) -> None:
+    def _fill_workspace(self, slot: Slot, git: Git, sandbox: Sandbox) -> None:
         assignment = self._assignment
 
         def check_out() -> None:
-            checkout = Checkout(assignment, slot, self._channel, git)
+            checkout = Checkout(assignment, slot, self._channel, git, sandbox)
             checkout.run()
             if left := checkout.pointers:
                 note = f"{len(left):,} of the files in Git LFS as pointers, such as {left[0]}"

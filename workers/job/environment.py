@@ -1,13 +1,15 @@
 """What a job may see of its worker: variables, secrets and folders."""
 
+import contextlib
 import os
 import re
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import unquote, urlsplit
 
 from rigci.flows.expressions import variable_name
 from rigci.flows.git import GIT_LOCATIONS
@@ -17,6 +19,7 @@ from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
 from rigci.workers.process.commands import Shutdown
+from rigci.workers.sandbox.policy import Policy
 from rigci.workers.workspace.globs import Reach
 from rigci.workers.workspace.redirect import Checkouts
 from rigci.workers.workspace.workdir import Slot, Workdir
@@ -28,6 +31,12 @@ _WITHHELD = re.compile(
     """,
     re.VERBOSE,
 )
+
+SDK_VARIABLES = (
+    *("ANDROID_HOME", "ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "ANDROID_SDK_ROOT", "JAVA_HOME"),
+    *("HEXAGON_SDK_ROOT", "LITERT_QAIRT_SDK", "QNN_EXECUTOR_RUNNER", "QNN_SDK_ROOT"),
+)
+"""A fork's job sees these, since the ready flows need them."""
 
 
 def inherited(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[str, str]:
@@ -42,7 +51,7 @@ def inherited(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[st
 
 
 def for_forks(environ: Mapping[str, str], allowed: Iterable[str]) -> dict[str, str]:
-    patterns = (*system.BASIC_VARIABLES, *allowed)
+    patterns = (*system.BASIC_VARIABLES, *SDK_VARIABLES, *allowed)
     return {name: environ[name] for name in environ if any(fnmatchcase(name, p) for p in patterns)}
 
 
@@ -77,10 +86,6 @@ def run_variables(assignment: Assignment) -> dict[str, str]:
     }
 
 
-_SHORTEST_CREDENTIAL = 12
-"""A shorter one may be a common word, which would vanish from every log."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Host:
     config: WorkerConfig
@@ -107,35 +112,49 @@ class Host:
         return assignment.model_copy(update={"secrets": secrets, "withheld_secrets": withheld})
 
     def secrets(self, assignment: Assignment) -> Secrets:
-        password = unquote(urlsplit(self.config.broker).password or "")
-        own = [value for value in (self.token, password) if len(value) >= _SHORTEST_CREDENTIAL]
-        return Secrets([*assignment.secrets.values(), *own])
+        return Secrets([*assignment.secrets.values(), *self.config.credentials(self.token)])
 
     def environ(self, assignment: Assignment, slot: Slot) -> dict[str, str]:
         """The part of the worker's environment that the job's commands inherit."""
         environ = inherited(os.environ, [self.token, self.config.broker])
         if assignment.spec.trust.fork:
-            own_home = {system.HOME_VARIABLE: str(slot.scratch / "home")}
-            environ = {**own_home, **for_forks(environ, self.config.fork_env)}
+            environ, home = for_forks(environ, self.config.fork_env), own_home(slot)
+            environ = environ | home if self.policy.uses_bubblewrap(fork=True) else home | environ
         for name in assignment.withheld_secrets:
             environ.pop(name, None)
         return environ
 
-    def temporary_folder(self, assignment: Assignment, slot: Slot) -> TemporaryDirectory[str]:
+    def temporary_folder(self, slot: Slot) -> TemporaryDirectory[str]:
         """In the system's own where a job can reach that, since a socket's path must be short."""
-        apart = assignment.spec.trust.fork or self.config.wrapper
-        parent = slot.scratch if apart else None
-        return TemporaryDirectory(prefix="rigci-", dir=parent, ignore_cleanup_errors=True)
+        parent = slot.scratch if self.config.wrapper else system.private_temp()
+        return TemporaryDirectory(prefix="", dir=parent, ignore_cleanup_errors=True)
 
-    def wrapper(self, slot: Slot) -> tuple[str, ...]:
-        words = self.config.wrapper
-        for name in ("workspace", "scratch", "cache", "mirror") if words else ():
-            words = tuple(word.replace(f"{{{name}}}", str(getattr(slot, name))) for word in words)
-        return words
+    @cached_property
+    def policy(self) -> Policy:
+        def serials() -> list[str]:
+            return [report.serial for report in self.devices.reports()]
 
-    def reach(self, assignment: Assignment, slot: Slot) -> Reach:
+        return Policy(self.config, serials, local=self.local)
+
+    def reach(self, assignment: Assignment, slot: Slot, temp: str) -> Reach:
+        fork = assignment.spec.trust.fork
+        sandboxed = self.policy.uses_bubblewrap(fork=fork)
         return Reach(
             workspace=slot.workspace,
-            roots=(slot.cache, *(root.resolve() for root in self.config.link_roots)),
-            confined=assignment.spec.trust.fork or bool(self.config.wrapper),
+            own=(slot.cache, slot.scratch, Path(temp)),
+            roots=tuple(root.resolve() for root in self.config.link_roots),
+            confined=fork or bool(self.config.wrapper),
+            hidden=(*self.policy.hidden, Path("/proc")) if sandboxed else (),
         )
+
+
+def own_home(slot: Slot) -> dict[str, str]:
+    """An empty one, but for `.cache`. Bazel's outputs are there, and links must reach them."""
+    home, kept = slot.scratch / "home", slot.cache / ".home-cache"
+    if not home.exists():
+        home.mkdir()
+        if os.name == "posix":
+            with contextlib.suppress(FileExistsError):
+                kept.mkdir()
+            (home / ".cache").symlink_to(kept)
+    return {system.HOME_VARIABLE: str(home)}

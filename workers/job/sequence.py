@@ -259,7 +259,7 @@ class Steps:
         if step.on_device and job.lease:
             written = stepfiles.take_from_device(job.lease)
         else:
-            written = stepfiles.take_from_host(job.scratch)
+            written = stepfiles.take_from_host(job.scratch, job.reach)
         if summary := stepfiles.text(written.get("RIGCI_SUMMARY", b"")).strip():
             self.summary = mask(f"{self.summary}\n\n{summary}".lstrip(), _SUMMARY_CHARACTERS)
         job.exports.update(stepfiles.variables(written.get("RIGCI_ENV", b"")))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import re
@@ -14,6 +15,7 @@ from rigci.flows.errors import InputError
 from rigci.flows.text import decode
 from rigci.workers.process import system
 from rigci.workers.steps.context import DEVICE_FILES, STEP_FILES
+from rigci.workers.workspace.globs import Reach
 
 if TYPE_CHECKING:
     from rigci.workers.devices.lease import Lease
@@ -27,10 +29,11 @@ _METRIC = re.compile(r"(\S{1,200}?)(?:\s*[=:]\s*|\s+)(\S+)")
 
 def create(scratch: Path) -> None:
     for file in STEP_FILES.values():
-        (scratch / file).touch()
+        with contextlib.suppress(FileExistsError):  # Which a link counts as.
+            (scratch / file).touch(exist_ok=False)
 
 
-def take_from_host(scratch: Path) -> dict[str, bytes]:
+def take_from_host(scratch: Path, reach: Reach) -> dict[str, bytes]:
     """What the step wrote, by variable. Each step starts with empty files."""
     written = {}
     for variable, file in STEP_FILES.items():
@@ -38,12 +41,12 @@ def take_from_host(scratch: Path) -> dict[str, bytes]:
         if not os.path.lexists(path):
             continue
         status = path.lstat()
-        # Through a link, a wrapped step could have the worker read what the step cannot.
+        # Through a link, a step could have the worker read what the step cannot.
         if not stat.S_ISREG(status.st_mode):
             system.remove(path)
             raise InputError(f"the step put something other than a file at ${variable}")
         if status.st_size:
-            with path.open("rb") as opened:
+            with reach.open(path) as opened:
                 written[variable] = opened.read(MAX_BYTES + 1)
             path.unlink()
     return written

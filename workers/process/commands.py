@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 import psutil
 
@@ -38,8 +38,7 @@ def shell_argv(shell: str | None, command: str, scratch: Path) -> list[str]:
 
     def script(suffix: str = "", text: str = command) -> str:
         file = scratch / f"step{suffix}"
-        system.remove(file)
-        file.write_text(text, encoding="utf-8")
+        system.write_anew(file, text.replace("\n", os.linesep).encode())
         return str(file)
 
     if shell in _INLINE:
@@ -166,6 +165,94 @@ class Background:
             os.close(pipe)
 
 
+def new_mark() -> int:
+    """For a process that the guard must end if the worker dies."""
+    return _guard.new_mark()
+
+
+def marked(env: Mapping[str, str], mark: int) -> dict[str, str]:
+    return {**env, MARK_VARIABLE: f"{os.environ.get(MARK_VARIABLE, '')} {mark}".lstrip()}
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Command:
+    argv: Sequence[str | Path]
+    env: Mapping[str, str]
+    cwd: Path | str | None
+    stdin: IO[bytes]
+    split: bool
+    """Standard error has a pipe of its own."""
+    mark: int
+
+    def refusal(self, why: object, *, of_folder: bool = False) -> StartError:
+        place = f" in {self.cwd}" if of_folder else ""
+        return StartError(f"cannot run {self.argv[0]}{place}: {why}")
+
+
+class Running(Protocol):
+    """A started command: the part of `Popen` that is needed, and two more methods."""
+
+    pid: int
+    stdout: IO[bytes] | None
+    stderr: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+    def exit_descriptor(self) -> int | None:
+        """One that becomes readable when it ends, for the caller to close."""
+
+    def close(self) -> None: ...
+
+
+class Process(subprocess.Popen[bytes]):
+    def exit_descriptor(self) -> int | None:
+        return system.exit_descriptor(self.pid)
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+
+class Sandbox(contextlib.AbstractContextManager["Sandbox"]):
+    """Where a job's commands run, from its first until `close`. This one is the host itself."""
+
+    def start(self, command: Command) -> Running:
+        try:
+            process = Process(
+                system.stamped(command.argv, command.mark, command.env.get("PATH")),
+                bufsize=0,
+                stdin=command.stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if command.split else subprocess.STDOUT,
+                env=command.env,
+                cwd=command.cwd,
+                **system.DETACHED,
+            )
+        except ValueError as error:
+            raise command.refusal(error) from error
+        except OSError as error:
+            if error.filename is None:
+                raise  # The host is out of processes, memory or descriptors.
+            of_folder = str(error.filename) == str(command.cwd)
+            raise command.refusal(error.strerror, of_folder=of_folder) from error
+        system.stamp(process.pid, command.mark)
+        return process
+
+    def for_chores(self, *writable: Path) -> "Sandbox":
+        """For the worker's own commands on a job's files, which may write these folders too."""
+        return UNCONFINED
+
+    def close(self) -> None:
+        """End all that runs in it. A later command starts it anew."""
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+UNCONFINED = Sandbox()
+
+
 def run_process(
     argv: Sequence[str | Path],
     *,
@@ -176,6 +263,7 @@ def run_process(
     stdin: bytes | Path | None = None,
     errors: Sink | None = None,
     background: Background | None = None,
+    sandbox: Sandbox = UNCONFINED,
 ) -> Exit:
     """Run a command until it ends or `stop()` is true, then end all that it started.
 
@@ -184,10 +272,15 @@ def run_process(
     """
     if stop():
         return Exit(stopped=True)
-    mark = _guard.new_mark()
+    if env is None:
+        env = {name: value for name, value in os.environ.items() if name != "RIGCI_TOKEN"}
+    mark, split = new_mark(), errors is not None
     started, strangers = time.monotonic(), psutil.pids()
-    with _start(argv, mark, env, cwd, stdin, split=errors is not None) as process:
-        system.stamp(process.pid, mark)
+    with _input(stdin) as source:
+        process = sandbox.start(
+            Command(argv=argv, env=marked(env, mark), cwd=cwd, stdin=source, split=split, mark=mark)
+        )
+    with contextlib.closing(process):
         tree = ProcessTree(range(mark, mark + 1), session=process.pid)
         streams = ((process.stdout, output), (process.stderr, errors))
         sinks = {pipe.fileno(): sink for pipe, sink in streams if pipe and sink}
@@ -205,49 +298,14 @@ def run_process(
             else:
                 tree.end(GRACE)
                 _drain(sinks)
-    code = process.returncode
+        code = process.wait()
     return Exit(code, None, not ended) if code >= 0 else Exit(None, -code, not ended)
 
 
-def _start(
-    argv: Sequence[str | Path],
-    mark: int,
-    env: Mapping[str, str] | None,
-    cwd: Path | str | None,
-    stdin: bytes | Path | None,
-    *,
-    split: bool,
-) -> subprocess.Popen[bytes]:
-    if env is None:
-        env = {name: value for name, value in os.environ.items() if name != "RIGCI_TOKEN"}
-    marks = f"{os.environ.get(MARK_VARIABLE, '')} {mark}".lstrip()
-    with _input(stdin) as source:
-        try:
-            return subprocess.Popen(
-                system.stamped(argv, mark, env.get("PATH")),
-                bufsize=0,
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if split else subprocess.STDOUT,
-                env={**env, MARK_VARIABLE: marks},
-                cwd=cwd,
-                **system.DETACHED,
-            )
-        except ValueError as error:
-            raise StartError(f"cannot run {argv[0]}: {error}") from error
-        except OSError as error:
-            if error.filename is None:
-                raise  # The host is out of processes, memory or descriptors.
-            place = f" in {cwd}" if cwd and str(error.filename) == str(cwd) else ""
-            raise StartError(f"cannot run {argv[0]}{place}: {error.strerror}") from error
-
-
 @contextlib.contextmanager
-def _input(stdin: bytes | Path | None) -> Iterator[IO[bytes] | int]:
-    if stdin is None:
-        yield subprocess.DEVNULL
-    elif isinstance(stdin, Path):
-        with stdin.open("rb") as file:
+def _input(stdin: bytes | Path | None) -> Iterator[IO[bytes]]:
+    if not isinstance(stdin, bytes):
+        with open(stdin or os.devnull, "rb") as file:
             yield file
     else:
         with tempfile.TemporaryFile() as buffer:
@@ -256,10 +314,10 @@ def _input(stdin: bytes | Path | None) -> Iterator[IO[bytes] | int]:
             yield buffer
 
 
-def _follow(process: subprocess.Popen[bytes], sinks: dict[int, Sink], stop: Stop) -> bool:
+def _follow(process: Running, sinks: dict[int, Sink], stop: Stop) -> bool:
     """Copy output until the process ends (True) or must be stopped. Its children may hold the
     pipes open for longer, so their end says nothing."""
-    exit_descriptor = system.exit_descriptor(process.pid)
+    exit_descriptor = process.exit_descriptor()
     wakers = [] if exit_descriptor is None else [exit_descriptor]
     try:
         while process.poll() is None:

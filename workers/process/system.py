@@ -8,6 +8,7 @@ import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -109,6 +110,37 @@ else:
         for descriptor in descriptors:
             poller.register(descriptor, select.POLLIN)
         return [descriptor for descriptor, _ in poller.poll(timeout * 1000)]
+
+
+def wait_for_exit(pid: int, seconds: float) -> bool:
+    """Of a child, which stays to be reaped."""
+    if (descriptor := exit_descriptor(pid)) is None:
+        return False
+    with open(descriptor, "rb", buffering=0):
+        return bool(readable([descriptor], seconds))
+
+
+def private_temp() -> Path:
+    """For the temporary files of this user's workers and jobs. Sandboxes hide it."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    if sys.platform != "win32":
+        folder /= f"rigci-{os.getuid()}"
+        folder.mkdir(0o700, exist_ok=True)
+        if (status := folder.lstat()).st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
+            raise PermissionError(0, "it is not this user's folder; remove it", str(folder))
+    return folder
+
+
+def write_anew(path: Path, data: bytes) -> None:
+    """Never through a link, by which a job could have the worker write what the job cannot."""
+    remove(path)
+    with path.open("xb") as file:
+        file.write(data)
+
+
+def place_of(descriptor: int) -> Path:
+    """A path to what is open, which no change to a link can lead elsewhere. Only on Linux."""
+    return Path(f"/proc/self/fd/{descriptor}")
 
 
 def signal_name(number: int) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import BinaryIO, ClassVar, Protocol
 
 from rigci.flows.errors import InputError
 from rigci.flows.text import decode
@@ -178,12 +178,14 @@ class OutputReader:
         return ConsoleReader([CONSOLE_FORMATS[name]() for name in names])
 
 
-def read_file(path: Path, format: str | None = None) -> Reading:
+def read_file(
+    path: Path, format: str | None = None, opener: Callable[[Path], BinaryIO] | None = None
+) -> Reading:
     """Raises InputError for a file that is no readable report. An empty one is incomplete."""
     reader = OutputReader(format, target=target_of(path))
     blank = True
     try:
-        with path.open("rb") as file:
+        with opener(path) if opener else path.open("rb") as file:
             while data := file.read(SLICE_BYTES):
                 blank = blank and not data.strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff")
                 reader.feed(data)

@@ -20,8 +20,10 @@ from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.spool import Spool
 from rigci.workers.job import environment
 from rigci.workers.process.commands import (
+    UNCONFINED,
     Background,
     Exit,
+    Sandbox,
     Shutdown,
     Sink,
     Stop,
@@ -72,7 +74,8 @@ class JobContext:
     host_env: Mapping[str, str]
     """What only commands on the host see: the worker's environment, and its folders."""
     background: Background
-    wrapper: tuple[str, ...] = ()
+    sandbox: Sandbox = UNCONFINED
+    """Where its commands on the host run."""
     lease: Lease | None = None
     exports: dict[str, str] = field(default_factory=dict)
     python_hook: str = ""
@@ -115,6 +118,7 @@ class StepContext:
         self.stop = stop
         """True once the job is cancelled, lost or out of time, or this step is."""
         self.workspace = job.reach.workspace
+        self.open = job.reach.open
         self.scratch = job.scratch
         """A folder outside the workspace that lasts as long as the job."""
         on_host = None if self.step.on_device else self.step.working_directory
@@ -263,12 +267,13 @@ class StepContext:
             folder = self.step.working_directory or "the workspace"
             raise StepError(f"the working directory does not exist: {folder}")
         ended = run_process(
-            [*self._job.wrapper, *argv],
+            argv,
             env={**self.env, **env},
             cwd=self.cwd,
             output=output or self.write,
             stop=self._either(stop),
             background=self._job.background,
+            sandbox=self._job.sandbox,
         )
         if not (ended.ok or ended.stopped):
             self._job.shutdown.check(ended, self.stop)

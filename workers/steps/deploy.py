@@ -1,6 +1,8 @@
 """The `deploy` step: copy files and folders, by base name, to the job's device."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +16,11 @@ from rigci.workers.workspace import globs
 def run(context: StepContext) -> StepEnd:
     if context.lease is None:
         raise StepError("`deploy` needs a device; give its job a `device`")
-    done = deploy(context.lease, _by_name(context), context.step.to, context.stop)
+    paths = _by_name(context)
+    with tempfile.TemporaryDirectory(dir=context.scratch.parent) as spare:
+        if context.assignment.spec.trust.fork:
+            paths = {name: _copy(context, path, Path(spare, name)) for name, path in paths.items()}
+        done = deploy(context.lease, paths, context.step.to, context.stop)
     if done is None:
         return StepEnd(Status.FAILED, Reason.STEP_FAILED, "the deploy was stopped")
     files = "1 file" if done.files == 1 else f"{done.files} files"
@@ -23,6 +29,16 @@ def run(context: StepContext) -> StepEnd:
         f"({megabytes(done.sent)} sent, {megabytes(done.held)} already there)"
     )
     return StepEnd(Status.PASSED)
+
+
+def _copy(context: StepContext, source: Path, copy: Path) -> Path:
+    """A file is read several times, between which a fork could have put a link in its place."""
+    (copy if source.is_dir() else copy.parent).mkdir(parents=True, exist_ok=True)
+    if not copy.is_dir():
+        with context.open(source) as reader, copy.open("wb") as writer:
+            shutil.copyfileobj(reader, writer, 1 << 20)
+            copy.chmod(os.fstat(reader.fileno()).st_mode & 0o777)
+    return copy
 
 
 def _by_name(context: StepContext) -> dict[str, Path]:

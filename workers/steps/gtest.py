@@ -280,7 +280,8 @@ class Binary:
     def _read(self, file: str) -> bytes:
         if self.context.step.on_device and self.context.lease:
             return self.context.lease.read(file) or b""
-        return Path(file).read_bytes()
+        with self.context.open(Path(file)) as opened:
+            return opened.read()
 
     def _cannot_list(self, cause: str) -> None:
         if "Exec format error" in cause:

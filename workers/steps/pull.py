@@ -14,12 +14,15 @@ def run(context: StepContext) -> StepEnd:
     lease, patterns = context.lease, context.step.globs
     if lease is None:
         raise StepError("`pull` needs a device; give its job a `device`")
-    if not context.cwd.resolve().is_relative_to(context.workspace.resolve()):
+    if not context.cwd.resolve().is_relative_to(
+        context.workspace.parent.resolve() / context.workspace.name
+    ):
         raise StepError(f"cannot pull into {context.cwd}: it leads out of the workspace")
     present = [name for name in lease.files() if name not in _OWN_FILES]
     names = select(present, patterns, folders=True)
     # What does exist is pulled all the same: after a crash, it is the evidence.
-    size = retrieve(lease, names, context.cwd, context.assignment.limits.artifact, context.stop)
+    limit = context.assignment.limits.artifact
+    size = retrieve(lease, names, context.cwd, limit, context.stop, spare=context.scratch.parent)
     if context.stop():
         return StepEnd(Status.FAILED, Reason.STEP_FAILED, "the pull was stopped")
     if names:

@@ -3,15 +3,15 @@
 import json
 import os
 import re
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from rigci.flows.wire.cases import Case, CaseStatus
 from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.status import Reason
+from rigci.workers.process import system
 from rigci.workers.process.commands import Exit
 from rigci.workers.steps.context import StepContext, StepEnd
 from rigci.workers.steps.suites.launch import Company, Launch, ManagedRun, take_share
@@ -39,7 +39,7 @@ class Events:
         self._names: dict[str, str] = {}
 
     def catch_up(self) -> None:
-        with (self._folder / "events").open("rb") as file:
+        with self._context.open(self._folder / "events") as file:
             file.seek(self._read)
             for line in file:
                 if not line.endswith(b"\n"):
@@ -57,7 +57,9 @@ class Events:
     def last_output(self, lane: str) -> str:
         """What pytest had captured of the running test, its stack if it hung, and the console."""
         files = sorted(self._folder.glob(f"{self._names[lane]}.*"))
-        return "\n".join(filter(None, [*map(_end_of, files), self.output.last()]))
+        return "\n".join(
+            filter(None, [*(_end_of(self._context.open(f)) for f in files), self.output.last()])
+        )
 
     def _follow(self, text: str, _offset: int) -> None:
         # Up to its summary, pytest prints what the failed tests wrote.
@@ -117,8 +119,8 @@ def _case(test: str, status: CaseStatus, *, file: str, line: int | None = None) 
     return Case(id=test, status=status, file=file, line=line, group=test.partition("::")[0])
 
 
-def _end_of(path: Path) -> str:
-    with path.open("rb") as file:
+def _end_of(file: BinaryIO) -> str:
+    with file:
         if file.seek(max(file.seek(0, os.SEEK_END) - _CAPTURE_BYTES, 0)):
             file.readline()
         output = Output()
@@ -168,7 +170,7 @@ class PytestCommand:
         self._sessions = 0
         self._plugins = folder / "plugin"
         self._plugins.mkdir()
-        shutil.copy(PLUGIN, self._plugins)
+        system.write_anew(self._plugins / PLUGIN.name, PLUGIN.read_bytes())
 
     def list_tests(self) -> list[str]:
         launch = Launch(self._context, self._ledger, Company(), None)
@@ -206,8 +208,8 @@ class PytestCommand:
             "keep_going": context.assignment.keep_going,
             "no_reports": context.is_aside,
         }
-        (folder / "orders.json").write_text(json.dumps(orders))
-        (folder / "events").touch()
+        system.write_anew(folder / "orders.json", json.dumps(orders).encode())
+        system.write_anew(folder / "events", b"")
         events = Events(context, self._ledger, launch, folder)
 
         def take(data: bytes) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from glob import escape
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Case, CaseStatus, runner_name
@@ -148,7 +149,7 @@ class Reports:
         outputs: dict[str, str] = {}
         for log in map(self._files.fetch, logs):
             if self._testlogs.is_fresh(log):
-                outputs = _ctest_outputs(log, cut) | outputs
+                outputs = _ctest_outputs(self._context.open(log), cut) | outputs
         cases = [
             replace(case, message=outputs.get(case.id, case.message)) for case in reading.cases
         ]
@@ -173,7 +174,9 @@ class Reports:
         for path in paths:
             copy = self._files.fetch(path)
             try:
-                reading = self._checked(path, read_file(copy, self._step.format))
+                reading = self._checked(
+                    path, read_file(copy, self._step.format, self._context.open)
+                )
                 yield self._with_ends(self._with_whole_output(path, reading)).found_in(path)
             except InputError as error:
                 self._incomplete(str(error).replace(str(copy), path))
@@ -219,10 +222,10 @@ def _split_off_bazel(console: Reading) -> tuple[Reading, Reading | None]:
     return summary, console
 
 
-def _ctest_outputs(log: Path, tests: set[str]) -> dict[str, str]:
+def _ctest_outputs(file: BinaryIO, tests: set[str]) -> dict[str, str]:
     outputs: dict[str, Message] = {}
     lines, test, output = LineReader(), "", None
-    with log.open("rb") as file:
+    with file:
         while data := file.read(SLICE_BYTES):
             for text, _, _ in lines.feed(data):
                 if output and text.endswith("<end of output>"):

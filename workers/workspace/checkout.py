@@ -1,7 +1,8 @@
 """Making a workspace hold exactly one commit, whatever the last job did to it.
 
 Files stay from job to job, so only those that differ are written. `.git` never stays: a step could
-have left a hook or a filter there, which the worker would run outside its wrapper.
+have left a hook or a filter there, which the worker would run for the next job. Git works on the
+workspace, and fetches submodules and large files, in the job's sandbox.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from rigci.flows.git import GitError
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.uplink import Channel
 from rigci.workers.process import system
+from rigci.workers.process.commands import UNCONFINED, Sandbox
 from rigci.workers.workspace import lfs
 from rigci.workers.workspace.git import Git, make_repository
 from rigci.workers.workspace.mirror import WorkerMirror
@@ -27,18 +29,27 @@ _GITLINK = (0o160000).to_bytes(4)
 
 
 class Checkout:
-    def __init__(self, assignment: Assignment, slot: Slot, channel: Channel, git: Git) -> None:
+    def __init__(
+        self,
+        assignment: Assignment,
+        slot: Slot,
+        channel: Channel,
+        git: Git,
+        sandbox: Sandbox = UNCONFINED,
+    ) -> None:
         self._assignment = assignment
         self._slot = slot
         self._channel = channel
-        self._git = git
+        self._sandbox = sandbox
+        self._outside = git
+        self._git = self._fetching = git.within(sandbox.for_chores())
         self.pointers: list[Path] = []
         """The files that the repository's own settings keep Git LFS from fetching."""
 
     def run(self) -> None:
         commit, origin = self._assignment.tested, self._assignment.origin
-        mirror = WorkerMirror(self._slot.mirror, self._git)
-        seed = WorkerMirror(self._slot.branch_mirror, self._git)
+        mirror = WorkerMirror(self._slot.mirror, self._outside)
+        seed = WorkerMirror(self._slot.branch_mirror, self._outside)
         try:
             mirror.fetch_from_server(commit, self._channel, seed)
             self._fill(self._slot.workspace, mirror, commit, origin)
@@ -47,10 +58,13 @@ class Checkout:
             if self._is_sound(mirror):
                 raise
             mirror.discard()
+            self._sandbox.close()  # It shows the mirror that is gone.
             mirror.fetch_from_server(commit, self._channel, seed=mirror)
             self._fill(self._slot.workspace, mirror, commit, origin)
         self._fetch_large_files(self._slot.workspace, [origin])
-        self._submodules(self._slot.workspace, depth=1)
+        with self._sandbox.for_chores(self._slot.mirror / "modules") as fetching:
+            self._fetching = self._git.within(fetching)
+            self._submodules(self._slot.workspace, depth=1)
 
     def _is_sound(self, mirror: WorkerMirror) -> bool:
         try:
@@ -137,7 +151,8 @@ class Checkout:
                 inner.mkdir()
 
     def _submodule(self, folder: Path, commit: str, url: str) -> None:
-        mirror = WorkerMirror(self._slot.mirror / "modules" / _digest(url), self._git)
+        (modules := self._slot.mirror / "modules").mkdir(exist_ok=True)
+        mirror = WorkerMirror(modules / _digest(url), self._fetching)
         fork = self._assignment.spec.trust.fork
         local = not fork and os.path.isdir(self._assignment.origin)
         # Only a repository that is itself a folder here may name others by path.

@@ -9,7 +9,7 @@ from pathlib import Path
 from rigci.flows.git import GitError, git_command, git_environment
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.process import system
-from rigci.workers.process.commands import StartError, Stop, run_process
+from rigci.workers.process.commands import UNCONFINED, Sandbox, StartError, Stop, run_process
 
 _SETTINGS = (
     "core.untrackedCache=false",
@@ -21,11 +21,17 @@ _SETTINGS = (
 
 
 class Git:
-    def __init__(self, environ: Mapping[str, str], stop: Stop) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], stop: Stop, sandbox: Sandbox = UNCONFINED
+    ) -> None:
         self.stop = stop
+        self._sandbox = sandbox
         self._env = git_environment(environ)
         for name in ("GIT_LFS_SKIP_SMUDGE", "GIT_LFS_SKIP_DOWNLOAD_ERRORS"):
             self._env.pop(name, None)
+
+    def within(self, sandbox: Sandbox) -> "Git":
+        return Git(self._env, self.stop, sandbox)
 
     @cached_property
     def has_lfs(self) -> bool:
@@ -45,6 +51,7 @@ class Git:
                 env=self._env,
                 cwd=folder,
                 stdin=stdin,
+                sandbox=self._sandbox,
             )
         except StartError as error:
             raise GitError(str(error)) from error

@@ -3,15 +3,19 @@
 import fnmatch
 import os
 import re
+import stat
+import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from rigci.flows.errors import InputError
 from rigci.flows.paths import is_relative
 from rigci.workers.agent.uplink import StoppedError
+from rigci.workers.process import system
 from rigci.workers.process.commands import Stop, deadline
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -41,10 +45,25 @@ class Reach:
     """Where a link may lead when the worker itself reads a file for a job."""
 
     workspace: Path
+    own: tuple[Path, ...] = ()
+    """The job's other folders."""
     roots: tuple[Path, ...] = ()
     """Other folders that links may lead into."""
     confined: bool = False
     """The job may be able to read less than the worker, so no link is taken on its name alone."""
+    hidden: tuple[Path, ...] = ()
+    """What its sandbox keeps from a job that sees the rest of the host."""
+
+    def open(self, path: Path) -> BinaryIO:
+        """It checks what it has opened, since a job's process may be changing a link meanwhile."""
+        if sys.platform != "linux" or not (self.confined or self.hidden):
+            return path.open("rb")
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            target = system.place_of(file.fileno()).readlink()
+            regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+            if refusal := self.refusal(path, target) if regular else "is not a regular file":
+                raise InputError(f"{os.path.relpath(path, self.workspace)} {refusal}")
+            return open(os.dup(file.fileno()), "rb")
 
     def check(self, paths: Iterable[Path]) -> None:
         """Raise InputError for the first of `paths` that leads out."""
@@ -52,14 +71,16 @@ class Reach:
             if refusal := self.refusal(path):
                 raise InputError(f"{os.path.relpath(path, self.workspace)} {refusal}")
 
-    def refusal(self, path: Path) -> str | None:
+    def refusal(self, path: Path, target: Path | None = None) -> str | None:
         """Why the worker may not read a file or folder, in words that follow its name."""
         # Only their parents are resolved: a job may have put a link in the workspace's own place.
-        roots = (root.parent.resolve() / root.name for root in (self.workspace, *self.roots))
-        target = Path(os.path.realpath(path))
-        if any(map(target.is_relative_to, roots)):
+        own = (root.parent.resolve() / root.name for root in (self.workspace, *self.own))
+        target = target or Path(os.path.realpath(path))
+        if any(map(target.is_relative_to, own)):
             return None
-        if any(map(target.is_relative_to, self._bazel_outputs(path))):
+        if any(target.is_relative_to(one) or one.is_relative_to(target) for one in self.hidden):
+            return f"leads to {target}, which is or holds what the sandbox hides"
+        if any(map(target.is_relative_to, chain(self.roots, self._bazel_outputs(path)))):
             return None
         return (
             f"leads out of the workspace, to {target}; "

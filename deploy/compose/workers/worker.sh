@@ -19,7 +19,8 @@ for file in "$seats"/*.token; do
     # The worker inherits the lock, and the kernel frees it however the worker ends.
     exec 9>"$work/$name.lock"
     flock --nonblock 9 || continue
-    { echo "name: $name"; echo "workdir: $work/$name"; cat "$2"; } >"$config"
+    # Jobs must see neither the other seats' tokens nor their workspaces.
+    { printf '%s\n' "name: $name" "workdir: $work/$name" "hide: [$seats, $work]"; cat "$2"; } >"$config"
     RIGCI_TOKEN=$(cat "$file") exec rigci worker --config "$config"
 done
 echo "Every seat is taken: raise WORKER_SEATS in .env, and run docker compose up again." >&2

@@ -1,4 +1,4 @@
-# worker.sh adds `name` and `workdir`.
+# worker.sh adds `name`, `workdir` and `hide`.
 server: http://server:8700
 broker-env: BROKER_URL
 log-format: json

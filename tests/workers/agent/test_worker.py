@@ -13,7 +13,7 @@ from rigci.orchestrator.lab import leases
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import lab
 from tests.waiting import free_port, until
-from tests.workers.bench import is_gone
+from tests.workers.bench import NAMESPACE, host_pid, is_gone
 from tests.workers.pair import Pair
 
 
@@ -26,9 +26,11 @@ def pair(tmp_path):
 def start_held_job(pair):
     """Returns the run, and the id of its shell, which waits for the file `gate`."""
     starts = pair.folder / "starts"
-    command = f"echo $$ >> {starts}; until [ -f {pair.folder}/gate ]; do sleep 0.02; done"
+    command = (
+        f"echo {NAMESPACE} $$ >> {starts}; until [ -f {pair.folder}/gate ]; do sleep 0.02; done"
+    )
     run = pair.start({"job": {"steps": [command], "checkout": False}})
-    return run, until(lambda: starts.exists() and starts.read_text())
+    return run, host_pid(*until(lambda: starts.exists() and starts.read_text()).split())
 
 
 def attempts(pair, run):
@@ -52,7 +54,7 @@ def test_a_poke_gets_through_while_every_slot_is_busy(tmp_path, monkeypatch):
 
 def test_a_repeated_or_stale_message_runs_nothing(pair):
     pair.worker(slots=2)
-    run, pid = start_held_job(pair)
+    run, _ = start_held_job(pair)
     number = attempts(pair, run)[0]["id"]
     with Celery(set_as_current=False) as app:
         app.conf.update(celery_settings("memory://"))
@@ -61,7 +63,7 @@ def test_a_repeated_or_stale_message_runs_nothing(pair):
     until(lambda: any("/999/claim" in line for line in pair.proxy.requests))
     (pair.folder / "gate").touch()
     assert pair.client.wait(run)["status"] == "passed"
-    assert (pair.folder / "starts").read_text() == pid
+    assert (pair.folder / "starts").read_text().count("\n") == 1
     assert sum(f"/{number}/claim" in line for line in pair.proxy.requests) == 1
 
 

@@ -34,8 +34,8 @@ class Rig(DevicePool):
         return until(lambda: (report := self.report).state == state and report, what=state)
 
     @contextmanager
-    def job(self, **keywords):
-        with self.lease(self.becomes("ready").serial, "job (1)", **keywords) as lease:
+    def job(self):
+        with self.lease(self.becomes("ready").serial, "job (1)") as lease:
             yield lease
 
 

@@ -12,6 +12,7 @@ from rigci.workers.devices import monitor, shell
 from rigci.workers.devices.config import AdbConfig, SshConfig, VirtualConfig
 from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
 from rigci.workers.devices.pool import local_devices
+from rigci.workers.sandbox.policy import Wrapped
 from tests.board import Board
 from tests.programs import ROOT, need
 from tests.waiting import accepts, free_port, until
@@ -88,7 +89,9 @@ def test_a_drop_under_a_harness_shows_though_the_phone_is_back(lab, tmp_path):
 
 
 def test_a_drop_under_a_harness_is_not_hidden_by_an_earlier_failure(tmp_path):
-    rig = bench.Rig(tmp_path, devices=[VirtualConfig(serial="sim-1", health=PATIENT)])
+    rig = bench.Rig(
+        tmp_path, sandbox="none", devices=[VirtualConfig(serial="sim-1", health=PATIENT)]
+    )
     failing = bench.step("test", "printf '1..1\\nnot ok 1 old\\n'; exit 1")
     harness = bench.step("test", """rm -r "$RIGCI_VIRTUAL_ROOT"; printf '1..1\\nok 1 new\\n'""")
     rig.devices.start()
@@ -367,7 +370,8 @@ def test_the_virtual_devices_of_two_local_runs_do_not_collide(tmp_path):
     assert len({device.serial for device in devices}) == 2
     with (
         Rig(tmp_path, devices[0]) as one,
-        one.job(wrapper=["env", "WRAPPED=yes"]) as first,
+        one.job() as first,
+        first.confined(Wrapped(["env", "WRAPPED=yes"])),
         Rig(tmp_path, devices[0]) as two,
         two.job() as second,
     ):

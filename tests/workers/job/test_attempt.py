@@ -9,7 +9,7 @@ from rigci.flows.wire.spec import DeviceNeed, Trust
 from rigci.flows.wire.status import Event, Reason, Status
 from rigci.workers.devices.config import VirtualConfig
 from rigci.workers.steps.context import StepEnd
-from tests.workers.bench import Rig, is_gone, step
+from tests.workers.bench import Rig, sleepers, step
 
 PASSING = "printf '1..1\\nok 1 - adds\\n'"
 FAILING = "printf '1..1\\nnot ok 1 - adds\\n'; exit 1"
@@ -21,8 +21,9 @@ def rig(tmp_path):
 
 
 @pytest.fixture
-def lab(tmp_path):
-    rig = Rig(tmp_path, devices=(VirtualConfig(serial="sim", soc="SM8650"),))
+def lab(tmp_path, request):
+    devices = (VirtualConfig(serial="sim", soc="SM8650"),)
+    rig = Rig(tmp_path, devices=devices, sandbox=getattr(request, "param", "auto"))
     rig.devices.start()
     yield rig
     rig.devices.stop()
@@ -191,11 +192,10 @@ def test_cleanup_is_bounded(rig, monkeypatch):
 
 
 def test_a_background_process_serves_later_steps_and_ends_with_the_job(rig):
-    server = "(until [ -f ask ]; do sleep 0.01; done; echo served; touch done; exec sleep 600) &"
-    outcome = rig.run(f"{server} echo $!", "touch ask; until [ -f done ]; do sleep 0.01; done")
-    pid, line = rig.printed()
-    assert (outcome.status, line) == (Status.PASSED, "served")
-    assert is_gone(pid)
+    server = "(until [ -f ask ]; do sleep 0.01; done; echo served; touch done; exec sleep 601) &"
+    outcome = rig.run(server, "touch ask; until [ -f done ]; do sleep 0.01; done")
+    assert (outcome.status, rig.printed()) == (Status.PASSED, ["served"])
+    assert not sleepers("601")
 
 
 def test_a_failed_step_has_its_error_lines_and_their_place(rig):
@@ -255,6 +255,7 @@ def test_a_step_on_a_device_writes_variables_and_metrics(lab):
 
 
 @pytest.mark.parametrize("status", [0, 1])
+@pytest.mark.parametrize("lab", ["none"], indirect=True)
 def test_a_device_lost_under_a_harness_on_the_host_is_an_error(lab, status):
     outcome = on_device(lab, f'rm -rf "$RIGCI_VIRTUAL_ROOT"; exit {status}')
     assert (outcome.status, outcome.reason) == (Status.ERROR, Reason.DEVICE_LOST)

@@ -1,12 +1,11 @@
 """The worker's side of the rules on secrets and forks."""
 
-import psutil
 import pytest
 
 from rigci.flows.wire.spec import Trust
 from rigci.flows.wire.status import Reason, Status
 from tests.programs import need
-from tests.workers.bench import Rig, is_gone, step
+from tests.workers.bench import Rig, sleepers, step
 
 FORK = Trust(pull=5, fork=True)
 SECRET = {"job": {"secrets": ("KEY",)}, "secrets": {"KEY": "hunter22"}}
@@ -81,7 +80,7 @@ def test_a_summary_is_not_read_through_a_link(tmp_path):
 
 
 def sandbox():
-    """The wrapper that docs/reference/workers.md gives."""
+    """A wrapper that makes a sandbox for each command."""
     return f"""
         {need("bwrap")} --unshare-all --die-with-parent --ro-bind /usr /usr --ro-bind /etc /etc
         --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64
@@ -101,11 +100,8 @@ def test_bubblewrap_as_the_wrapper(tmp_path):
     assert (outcome.status, rig.printed()) == (Status.PASSED, ["made", "1"])
 
 
-def test_a_timeout_reaches_into_the_sandbox(tmp_path):
+def test_a_timeout_reaches_through_a_wrapper(tmp_path):
     rig = Rig(tmp_path, wrapper=sandbox())
     outcome = rig.run(step("run", "setsid sleep 600.123 & wait", timeout=0.5))
     assert outcome.reason is Reason.TIMEOUT
-    left = [
-        p.pid for p in psutil.process_iter(["cmdline"]) if "600.123" in (p.info["cmdline"] or ())
-    ]
-    assert all(map(is_gone, left))
+    assert not sleepers("600.123")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from rigci.workers.process import system
 from rigci.workers.process.commands import deadline
 from rigci.workers.steps.context import StepContext, StepError
 from rigci.workers.workspace.globs import expand, select
@@ -57,7 +58,7 @@ class HostFiles:
 
     def write(self, name: str, text: str) -> str:
         path = self._context.scratch / name
-        path.write_bytes(text.encode(errors="surrogateescape"))
+        system.write_anew(path, text.encode(errors="surrogateescape"))
         return str(path)
 
     def stamps(self, paths: Sequence[str], *, before: bool) -> dict[str, object]:
@@ -106,5 +107,5 @@ class DeviceFiles:
 
     def fetch(self, path: str) -> Path:
         copy = self._context.scratch / "device-report"
-        copy.write_bytes(self._lease.read(f"{self._cwd or '.'}/{path}") or b"")
+        system.write_anew(copy, self._lease.read(f"{self._cwd or '.'}/{path}") or b"")
         return copy

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
+from rigci.workers.process import system
 from rigci.workers.results import OutputReader, Reading, merge
 from rigci.workers.results.bazel import Target, folder_pattern, root_of, target_of
 from rigci.workers.results.lines import SLICE_BYTES, LineReader
@@ -35,7 +36,7 @@ class TestLogs:
         self._context = context
         # The file system's clock lags the system's.
         marker = context.scratch / "command-began"
-        marker.write_bytes(b"now")
+        system.write_anew(marker, b"now")
         self._began = marker.stat().st_mtime_ns
         self.refusal = ""
         """Why the reports of some target could not be read, if a link was in the way."""
@@ -137,7 +138,7 @@ class TestLogs:
     def _read(self, target: Target, report: Path) -> Reading:
         self._context.check_links([report])
         reader = OutputReader("junit", target=target.id)
-        with report.open("rb") as file:
+        with self._context.open(report) as file:
             head = data = file.read(SLICE_BYTES)
             while data:
                 reader.feed(data)
@@ -152,7 +153,7 @@ class TestLogs:
         if error := _ERROR.search(head.partition(_MADE_UP)[0]):
             said = (error[1] or b"").decode(errors="replace")
             return Reading(format="junit", cases=[_as_one(target, f"{log}\n{said}".strip())])
-        status = CaseStatus.SKIPPED if _skipped_all(report) else CaseStatus.PASSED
+        status = CaseStatus.SKIPPED if _skipped_all(self._context, report) else CaseStatus.PASSED
         case = Case(id=target.id, status=status, duration=target.duration, group=target.id)
         return Reading(format="junit", cases=[case])
 
@@ -161,7 +162,7 @@ class TestLogs:
         if not path.is_file():
             return ""
         self._context.check_links([path])
-        with path.open("rb") as file:
+        with self._context.open(path) as file:
             while data := file.read(SLICE_BYTES):
                 message.add("".join(f"{line.text}\n" for line in lines.feed(data)))
         message.add("".join(line.text for line in lines.finish()))
@@ -180,12 +181,12 @@ def _as_one(target: Target, log: str) -> Case:
     )
 
 
-def _skipped_all(report: Path) -> bool:
+def _skipped_all(context: StepContext, report: Path) -> bool:
     """Whether a program that wrote no report says in its output that it executed no test."""
     log, reader = report.with_suffix(".log"), OutputReader()
     if not log.is_file():
         return False
-    with log.open("rb") as file:
+    with context.open(log) as file:
         while data := file.read(SLICE_BYTES):
             reader.feed(data)
     reading = reader.finish()

@@ -1,0 +1,275 @@
+"""What a job finds in its sandbox, and that commands behave there as on the host."""
+
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from rigci.flows.errors import InputError
+from rigci.flows.wire.spec import DeviceNeed, Trust
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.config import load_worker_config
+from rigci.workers.devices.config import VirtualConfig
+from rigci.workers.process.commands import StartError, run_process
+from rigci.workers.sandbox.bubblewrap import Bubblewrap
+from rigci.workers.sandbox.view import View
+from tests.programs import ROOT, need
+from tests.waiting import until
+from tests.workers.bench import Rig, assignment, is_gone, sleepers, step
+from tests.workers.pair import Pair
+
+FORK = Trust(pull=5, fork=True)
+TOKEN = "token-of-the-test-worker"
+either_trust = pytest.mark.parametrize("trust", [Trust(), FORK], ids=["own", "fork"])
+
+
+@pytest.fixture(autouse=True)
+def programs():
+    need("bwrap")
+    need("slirp4netns")
+
+
+@pytest.fixture
+def private(tmp_path):
+    (tmp_path / "private").mkdir()
+    (file := tmp_path / "private/token").write_text(TOKEN)
+    return file
+
+
+@pytest.fixture
+def rig(tmp_path, private):
+    devices = (VirtualConfig(serial="sim"),)
+    rig = Rig(tmp_path, forks=True, hide=(private.parent,), devices=devices)
+    yield rig
+    rig.devices.stop()
+
+
+def on_device(rig, *steps, **fields):
+    rig.devices.start()
+    return rig.run(*steps, device="sim", job={"device": DeviceNeed(allow_virtual=True)}, **fields)
+
+
+@pytest.fixture
+def inside():
+    def run(*argv, **options):
+        output = bytearray()
+        ended = run_process(argv, output=output.extend, stop=bool, sandbox=sandbox, **options)
+        return ended.describe(), output.decode()
+
+    with Bubblewrap(View(whole_host=True)) as sandbox:
+        yield run
+
+
+def test_a_command_has_its_streams_status_and_signal(inside):
+    errors = bytearray()
+    ended = inside("sh", "-c", "cat; echo no >&2; exit 139", stdin=b"yes", errors=errors.extend)
+    assert (ended, errors) == (("exit code 139", "yes"), b"no\n")
+    assert inside("sh", "-c", "kill -SEGV $$")[0] == "killed by SIGSEGV"
+    assert inside("grep", "Sig[IB]", "/proc/self/status")[1].split()[1::2] == ["0" * 16] * 2
+    assert inside("ls", "/proc/self/fd")[1].split() == ["0", "1", "2", "3"]
+
+
+def test_a_command_that_cannot_start_is_named_as_on_the_host(inside, tmp_path):
+    (tmp_path / "plain").touch()
+    for argv, cwd in (("nothing", "/"), ("./plain", tmp_path), ("true", "/no"), ("a\0", "/")):
+        with pytest.raises(StartError) as outside:
+            run_process([argv], output=len, stop=bool, cwd=cwd)
+        with pytest.raises(StartError) as error:
+            inside(argv, cwd=cwd)
+        assert str(error.value) == str(outside.value)
+
+
+@either_trust
+def test_a_server_lasts_for_the_job_and_no_longer(rig, trust):
+    port = "$TMPDIR/socket"
+    serve = f'{need("redis-server")} --port 0 --unixsocket "{port}" --daemonize yes >/dev/null'
+    hidden = "(ulimit -x 5; exec env -i setsid sleep 602) &"
+    ask = f'until redis-cli -s "{port}" ping 2>/dev/null; do sleep 0.01; done'
+    outcome = rig.run(f"{serve}; {hidden}", "test $PPID = 1; kill -9 $PPID", ask, trust=trust)
+    assert (outcome.status, rig.printed()[-1]) == (Status.PASSED, "PONG")
+    assert not sleepers("602")
+
+
+@either_trust
+def test_a_timeout_ends_the_step_and_leaves_the_sandbox_for_the_next(rig, trust):
+    slow = step("run", "trap 'echo told' TERM; env -i setsid sleep 603 & wait", timeout=0.5)
+    count = step("run", "grep -lsa '^sleep.60[34]' /proc/*/cmdline | wc -l", always=True)
+    assert rig.run("sleep 604 &", slow, count, trust=trust).reason is Reason.TIMEOUT
+    assert rig.printed() == ["told", "1"]
+
+
+@either_trust
+def test_the_worker_and_other_jobs_are_hidden(rig, private, trust):
+    rig.run('touch made "$RIGCI_CACHE/made"; pwd; echo "$RIGCI_CACHE"', trust=Trust(pull=9))
+    theirs = " ".join(rig.printed())
+    with (
+        rig.host.temporary_folder(None) as temp,
+        subprocess.Popen(["cat"], stdin=-1, env={"A": TOKEN}),
+    ):
+        rig.run(
+            f"umount -l {private.parent} {rig.host.workdir.path} 2>/dev/null || :",
+            f"for path in {private} {theirs} {temp}; do test ! -e $path; done",
+            f"! grep -sa {TOKEN} /proc/[0-9]*/environ",
+            f"unshare -rm sh -c 'umount -l {private.parent}; cat {private}' 2>/dev/null || echo no",
+            trust=trust,
+        )
+    assert rig.printed() == ["no"]
+
+
+def test_the_config_and_the_files_beside_it_that_hold_credentials_are_hidden(tmp_path, monkeypatch):
+    settings = {"name": "w", "server": "http://127.0.0.1:1", "broker-env": "BROKER"}
+    broker = "redis://:short@127.0.0.1:1/0"
+    files = {"worker.yml": json.dumps(settings), "w.env": f"T={TOKEN}", ".b": broker, "x": "kept"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setenv("RIGCI_TOKEN", TOKEN)
+    monkeypatch.setenv("BROKER", broker)
+    rig = Rig(tmp_path, hide=load_worker_config(tmp_path / "worker.yml").hide)
+    rig.run(f"cd {tmp_path}; cat {' '.join(files)} 2>/dev/null || :")
+    assert rig.printed() == ["kept"]
+
+
+def test_own_code_has_the_rest_of_the_host_but_no_engine(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    look = f"touch {tmp_path}/made ../beside; test -S {tmp_path}/docker.sock"
+    with socket.create_server("docker.sock", family=socket.AF_UNIX):
+        assert Rig(tmp_path).run(look).status is Status.FAILED
+        assert Rig(tmp_path, show=(tmp_path / "docker.sock",)).run(look).status is Status.PASSED
+    assert (tmp_path / "made").exists()
+
+
+def test_a_fork_reads_only_the_system_its_sdks_and_named_mounts(tmp_path, monkeypatch):
+    for name in ("sdk-2", "models/keys", "tools", "home"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "file").write_text(f"{name}\n")
+    (tmp_path / "sdk").symlink_to("sdk-2")
+    monkeypatch.setenv("QNN_SDK_ROOT", f"{tmp_path}/sdk")
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
+    monkeypatch.setenv("HOME", f"{tmp_path}/home")
+    mounts = {"fork_mounts": (tmp_path / "models",), "hide": (tmp_path / "models/keys",)}
+    rig = Rig(tmp_path, forks=True, fork_env=("HOME",), **mounts)
+    outcome = rig.run(
+        f"cd {tmp_path}; cat */file */*/file 2>/dev/null || ls -d models",
+        f"for at in $QNN_SDK_ROOT {tmp_path}/models /usr /etc /; do test ! -w $at; done",
+        "! cat /etc/shadow 2>/dev/null",
+        "grep -q 'CapEff:.0*$' /proc/self/status; touch ~/a /tmp/a; $RIGCI_PYTHON -c 'import ssl'",
+        trust=FORK,
+    )
+    assert (outcome.status, rig.printed()) == (Status.PASSED, ["sdk-2", "tools", "models"])
+
+
+def test_a_job_s_variables_act_only_inside(rig, private):
+    (private.parent / "bwrap").symlink_to("/bin/false")
+    env = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{private.parent}/loaded"}
+    rig.run("true", job={"env": env | {"PATH": f"{private.parent}:/usr/bin:/bin"}}, trust=FORK)
+    assert not list(private.parent.glob("loaded*"))
+    assert "failed" not in rig.log
+
+
+@either_trust
+def test_links_do_not_make_the_worker_read_or_write_for_the_job(rig, private, trust):
+    scratch = '"$(dirname "$RIGCI_ENV")"'
+    plant = f"for name in step progress command-began; do ln -s {private} {scratch}/$name; done"
+    outcome = rig.run(
+        plant,
+        step("run", "true", shell="sh {0}"),
+        step("test", "printf '1..1\\nok 1\\n'; true"),
+        trust=trust,
+    )
+    assert [one.status for one in outcome.steps] == [Status.PASSED] * 3
+    assert private.read_text() == TOKEN
+    with rig.host.workdir.slot(given := assignment(trust=trust)) as slot:
+        reach = rig.host.reach(given, slot, "/nowhere")
+    for target in (private, f"/proc/{os.getpid()}/environ"):
+        (link := slot.workspace / "bazel-link").symlink_to(os.path.dirname(target))
+        with pytest.raises(InputError, match="sandbox hides"):
+            reach.open(link / os.path.basename(target))
+        link.unlink()
+
+
+@either_trust
+def test_a_virtual_device_is_inside_too(rig, private, trust):
+    def there(command):
+        return step("run", command, on_device=True)
+
+    outcome = on_device(
+        rig,
+        "head -c 2000000 /dev/zero > big; echo small > small",
+        step("deploy", globs=("big", "small")),
+        there(f"cat small; wc -c < big > size; test ! -e {private}"),
+        there('cd "$RIGCI_VIRTUAL_ROOT"; ls store; for f in chores-*; do test ! -w $f; done'),
+        there(f'ln -s {private} "$RIGCI_SUMMARY"; ln -s {private.parent} out'),
+        step("pull", globs=("size",)),
+        "cat size",
+        step("deploy", globs=("small",), to="out"),
+        trust=trust,
+    )
+    printed = [line for line in rig.printed() if not line.startswith(("Deployed", "Pulled"))]
+    assert (printed, outcome.summary) == (["small", "2000000"], "")
+    assert os.listdir(private.parent) == ["token"]
+
+
+def test_pull_does_not_follow_a_link_in_the_workspace_s_place(rig, private):
+    swap = f'cd ..; rmdir "$RIGCI_WORKSPACE"; ln -s {private.parent} "$RIGCI_WORKSPACE"'
+    steps = step("run", "echo x > token", on_device=True), swap, step("pull", globs=("token",))
+    assert "leads out of the workspace" in on_device(rig, *steps, trust=FORK).message
+    assert private.read_text() == TOKEN
+
+
+def test_git_runs_inside_and_a_job_cannot_write_the_mirror(tmp_path, private, monkeypatch):
+    """As a filter does that an earlier job has put in the user's settings."""
+    (tmp_path / "gitconfig").write_text(f'[filter "x"]\nsmudge = "cat; cat {private} || echo no"\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    with Pair(tmp_path) as pair:
+        pair.worker(hide=(private,))
+        files = {".gitattributes": "a filter=x\n", "a": "a\n"}
+        objects = "$(cat .git/objects/info/alternates)"
+        assert pair.output(f"cat a; test -d {objects} -a ! -w {objects}", files=files) == [
+            "a",
+            "no",
+        ]
+
+
+def test_a_worker_that_cannot_make_a_sandbox_does_not_start(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(need("git"))
+    with Pair(tmp_path) as pair:
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+        with pytest.raises(InputError, match=r"bubblewrap is not installed; .*`sandbox: none`"):
+            pair.worker()
+        assert pair.client.workers() == []
+        assert pair.worker(sandbox="none").ready
+        assert pair.worker(name=f"{pair.name}-2", wrapper=("env",)).ready
+
+
+def script(tmp_path, body):
+    start = (
+        "import pathlib; from tests.workers.bench import *; from rigci.flows.wire.spec import *;"
+        f"rig = Rig(pathlib.Path({str(tmp_path)!r}), forks=True);"
+    )
+    return [sys.executable, "-c", start + body]
+
+
+def test_an_unprivileged_worker_makes_both_sandboxes_and_they_die_with_it(tmp_path):
+    hold = shlex.join(["env", "-i", "setsid", "sh", "-c", "trap '' TERM; exec sleep 605"])
+    body = (
+        "rig.run('id -u'); print(*rig.printed(), flush=True);"
+        f"rig.run('test $(id -u) = 1234', {hold!r} + ' & wait', trust=Trust(pull=1, fork=True))"
+    )
+    user = [need("unshare"), "--map-user=1234", "--map-group=1234"]
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*user, *script(tmp_path, body)], cwd=ROOT, env=env, stdout=-1) as worker:
+        try:
+            assert worker.stdout.readline() == b"1234\n"
+            until(lambda: worker.poll() is not None or sleepers("605"))
+            family = psutil.Process(worker.pid).children(recursive=True)
+            assert "slirp4netns" in [one.name() for one in family]
+        finally:
+            worker.kill()
+    until(lambda: all(is_gone(one.pid) for one in family))

@@ -1,0 +1,1 @@
+"""Where a job's commands run: in bubblewrap, behind a worker's `wrapper`, or in a container."""
