@@ -119,6 +119,8 @@ class Command:
     ends: bool = False
     """Its failure ends the script."""
     looped: bool = False
+    optional: bool = False
+    """It is in a branch of an `if` or `case`."""
     leads: bool = False
     """It comes before a loop's work."""
     background: bool = False
@@ -253,6 +255,8 @@ class Outline:
         work = [command for command in bodies if command.works]
         for condition in conditions:
             condition.guards += work
+        for command in bodies if block.keyword in ("if", "case") else ():
+            command.optional = True
         for command in bodies if loop else ():
             command.looped = True
             command.leads |= bool(work) and command.start < work[0].start
@@ -419,7 +423,7 @@ class Script:
         self._shell = "sh" if context.step.on_device else context.step.shell or DEFAULT_SHELL
         self._outline: Outline | None = None
         self._record = ""
-        self._calls = 0
+        self._calls, self._unreached = 0, ""
         self._events: list[tuple[str, Command, int]] | None = None
         if self._shell in ("bash", "sh"):
             with suppress(UnreadableError):
@@ -461,12 +465,12 @@ class Script:
     def reach(self) -> tuple[Reach, str]:
         """Of the last run, in which a test failed, and what it did not run."""
         context, outline, events = self._context, self._outline, self._read()
-        self._calls = 0
+        self._calls, self._unreached = 0, ""
         if not outline:
             posix = any(basename(word) in _SHELLS for word in self._shell.split())
             errexit = self._shell in _SHELLS or bool(re.search(r" -\w*e", self._shell))
             if posix:
-                return self._unseen(self._text, errexit=errexit), ""
+                return self._unseen(self._text, errexit=errexit), self._unreached
             flags = any(map(_FAIL_FAST.fullmatch, self._text.split()))
             return DOUBTFUL if flags or "&&" in self._text else UNKNOWN, ""
         env = context.device_env if context.step.on_device else context.env
@@ -474,7 +478,7 @@ class Script:
         hidden = " ".join([self._text, *settings])
         least = DOUBTFUL if _HIDDEN_FAIL_FAST.search(hidden) else END
         if not events:
-            return worst([least, self._static(outline)]), ""
+            return worst([least, self._static(outline)]), self._unreached
         begun = Counter(one for what, one, _ in events if what == "at")
         failed = dict.fromkeys(one for what, one, _ in events if what == "failed")
         stops = [one for what, one, _ in events if what == "stop"]
@@ -495,7 +499,7 @@ class Script:
         suspects = [*failed, *last, *(one for one in unseen if "test" in one.text.lower())]
         cut = any(map(outline.has_rest, last))
         own = (self._own(one, outline) for one in suspects or begun if one.works)
-        return worst([DOUBTFUL if cut else least, *own]), ""
+        return worst([DOUBTFUL if cut else least, *own]), self._unreached
 
     def _read(self) -> list[tuple[str, Command, int]]:
         if self._events is None:
@@ -569,6 +573,12 @@ class Script:
         jumps = [one for one in outline.commands if one.role is Role.JUMP]
         if not suspects:
             return END if all(map(outline.is_last, jumps)) else UNKNOWN
+        test = suspects[-1]
+        rest = (one for one in outline.work if one.start > test.start and not one.optional)
+        if after := next((one for one in rest if test.ends or one in test.guards), None):
+            # It reports no tests, so no earlier list of them would show that it is missing.
+            self._unreached = after.describe()
+            return STOPPED
         if any((one.ends or one.guards) and outline.has_rest(one) for one in suspects):
             return DOUBTFUL
         if any(one.start > suspects[0].start and outline.has_rest(one) for one in jumps):

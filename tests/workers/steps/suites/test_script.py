@@ -28,7 +28,9 @@ FILES = {
     "two.sh": "#!/bin/sh\nset -e\n./bad_test\n./good_test",
     "last.sh": "#!/bin/sh\nset -e\n./build\n./bad_test\necho done",
     "all.sh": "#!/bin/sh\n./bad_test\n./good_test",
-    "Makefile": "one: ready\n\t@./bad_test\nready:\n\t./build\nboth: one\n\t./good_test\n",
+    "either.sh": "#!/bin/sh -e\nif [ -e bin ]; then ./bad_test; else ./build; fi",
+    "Makefile": "one: ready\n\t@./bad_test\nready:\n\t./build\nboth: one\n\t./good_test\n"
+    "check: one\n\t./build --verify\n",
 }
 
 
@@ -68,7 +70,7 @@ CASES = [
     ('if [ -n "${X-}" ]; then ./good_test; else ./bad_test; fi', "unknown bad", None),
     ("set +e; ./bad_test; r=$?; ./good_test; exit $r", "unknown bad good", None),
     ("while true; do ./bad_test; done", "doubtful bad", None),
-    ("f() { ./bad_test; ./publish; }; f; ./good_test", "doubtful bad", None),
+    ("f() { ./bad_test; ./publish; }; f; ./good_test", "stopped bad", None),
     ("./bad_test; until [ -e never ]; do sleep 1; done", "stopped bad", None),
     ("./two.sh", "doubtful bad", None),
     ("sh -ec './bad_test; ./good_test'", "doubtful bad", None),
@@ -76,6 +78,9 @@ CASES = [
     ("./all.sh", "unknown bad good", None),
     ("make -s one", "unknown build bad", None),
     ("make -s both", "doubtful build bad", None),
+    ("make -s check", "stopped build bad", None),
+    ("sh -c './bad_test && ./build'", "stopped bad", None),
+    ("./either.sh", "doubtful bad", None),
 ]
 
 
