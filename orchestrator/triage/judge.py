@@ -130,9 +130,13 @@ class _Inquiry:
             self.base = draft_counterpart(farm, origin, run, self.job)
 
     def next_action(self, db: Db, requests: Sequence[triage.Request]) -> Action:
-        if self.job.stage is Stage.DONE:
-            return lambda _: False
         base = self.base if isinstance(self.base, Draft) else None
+        now = self.farm.now()
+        put_off = any(not (one.run_id or one.trouble) and one.deadline > now for one in requests)
+        # This is asked every second until the base is built, so it must not read all the facts.
+        waits = base and put_off and experiments.builds_for(self.farm, db, base) is None
+        if waits or self.job.stage is Stage.DONE:
+            return lambda _: False
         casefile = Casefile(self.farm, db, self.run, self.head, base)
         facts = casefile.facts(requests)
         decision = decide(facts)

@@ -45,6 +45,7 @@ class Turn:
     """How often the test has run on this commit, this time included."""
     number: int
     """Which try this is in its workspace."""
+    step: str
 
 
 def passes(turn):
@@ -194,7 +195,8 @@ class Project:
 
     def _try(self, assignment, index, test, after, number):
         self.counts[assignment.commit, test] += 1
-        turn = Turn(assignment, tuple(after), self.counts[assignment.commit, test], number)
+        count, step = self.counts[assignment.commit, test], assignment.spec.job.steps[index]
+        turn = Turn(assignment, tuple(after), count, number, step.name)
         answer = self.scripts[assignment.commit][0][test](turn)
         status = {None: CaseStatus.PASSED, SKIP: CaseStatus.SKIPPED}.get(answer, CaseStatus.FAILED)
         message = answer if status is CaseStatus.FAILED else ""

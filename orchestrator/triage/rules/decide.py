@@ -30,7 +30,7 @@ class Decision:
     reasons: list[tuple[Reason, str]] = field(default_factory=list)
     gap: Gap = field(default_factory=Gap)
     """What did not run, although no failure blocks."""
-    waived: bool = False
+    waived_by: str | None = None
     waivable: bool = False
     """A maintainer's waiver would lift all that blocks."""
     flakes_on_base: list[Suspect] = field(default_factory=list)
@@ -48,17 +48,19 @@ class Decision:
 
     @property
     def message(self) -> str:
+        if self.gap.reason and self.waived_by:
+            return f"{self.gap.message}; waived by {self.waived_by}"
         return self.reasons[0][1] if self.reasons else ""
 
     @property
     def blocking(self) -> bool:
-        untested = self.gap.reason is not None and not self.waived
+        untested = self.gap.reason is not None and not self.waived_by
         return untested or any(failure.blocking for failure in self.failures)
 
     @property
     def usable(self) -> bool:
         """The jobs that need this one may run."""
-        return (self.waived or not self.gap.reason) and all(
+        return bool(self.waived_by or not self.gap.reason) and all(
             failure.verdict not in _BLAMED
             if failure.test is not None
             else failure.verdict is Verdict.INFRA
@@ -68,7 +70,7 @@ class Decision:
 
 def decide(facts: Facts) -> Decision:
     """Ask again, with their answers among the facts, once all wanted experiments have ended."""
-    found = Decision(waived=facts.waived_by is not None)
+    found = Decision(waived_by=facts.waived_by)
     _examine_steps(facts, found)
     _examine_tests(facts, found)
     _examine_metrics(facts, found)
@@ -86,18 +88,14 @@ def _examine_gaps(facts: Facts, found: Decision) -> None:
         regressed = {change.name for change in found.metrics if change.regressed}
         others = [failure for failure in blocking if failure.metric not in regressed]
         found.waivable = bool(blocking) and not any(
-            facts.flaky_blocks or failure.verdict in (*_BLAMED, Verdict.FLAKY) for failure in others
+            failure.verdict in (*_BLAMED, Verdict.FLAKY) for failure in others
         )
         return
     base_fails = any(failure.verdict is Verdict.BROKEN_TRUNK for failure in found.failures)
     gap = rest_of_steps(facts, base_fails=base_fails)
     found.gap = gap = gap if gap.reason or gap.wanted else lost_tests(facts)
     found.wanted += gap.wanted
-    if gap.reason and facts.waived_by:
-        found.reasons[:1] = [
-            (r, f"{gap.message}; waived by {facts.waived_by}") for r, _ in found.reasons[:1]
-        ]
-    elif gap.reason:
+    if gap.reason and not facts.waived_by:
         keeps = found.reason if gap.reason is Reason.INCOMPLETE else None
         found.reasons.insert(0, (keeps or gap.reason, gap.message))
         found.waivable = True

@@ -132,6 +132,31 @@ def test_two_jobs_that_need_one_build_on_the_base_wait_for_it(project):
     assert len(project.on(base, "build")) == 1
 
 
+def test_a_job_that_waits_for_such_a_build_is_not_judged_again_meanwhile(project, rig, monkeypatch):
+    project.commit({"a": passes}, BUILT + "    matrix: {part: [x, y]}\n")
+    change = project.change({"a": fails()})
+    run = rig.trigger(ref="change", base="main")
+    while rig.offered():
+        if (assignment := rig.claim()).commit == change:
+            rig.finish(assignment, project.outcome(assignment))
+        else:
+            build = assignment
+    with monkeypatch.context() as patch:
+        patch.setattr(judge, "Casefile", None)
+        rig.wait(2)
+    rig.finish(build, project.outcome(build))
+    project.play()
+    assert verdicts(rig.report(run)) == {"a": "new"}
+
+
+def test_a_waiver_is_offered_in_a_job_whose_flakes_block(project):
+    tests = {"p.test_x": NO_IMPORT, "a": passes}
+    project.commit(tests, HOST + "    flaky: block\n")
+    project.change(tests)
+    (job,) = project.check().jobs
+    assert (job.blocking, job.waivable) == (True, True)
+
+
 def test_a_failure_on_another_soc_excuses_nothing(project, rig):
     rig.worker("lab", phone("a", "SM8650"), phone("b", "SM8750"))
     flow = HOST + '    matrix: {soc: [SM8650, SM8750]}\n    device: {soc: "${{ matrix.soc }}"}\n'
