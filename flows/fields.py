@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
@@ -86,6 +86,12 @@ def check_farm_broker(text: str) -> str:
     if not (is_redis and re.fullmatch(r"/?[0-9]*", urlsplit(text).path)):
         raise BadValueError(
             "expected redis://[:PASSWORD@]HOST:PORT/NUMBER, with any / ? # %-encoded"
+        )
+    # kombu checks nothing if it does not know the word.
+    if set(parse_qs(urlsplit(text).query).get("ssl_cert_reqs", ())) - {"required", "CERT_REQUIRED"}:
+        raise BadValueError(
+            "Redis's certificate is always verified, so remove `ssl_cert_reqs`; "
+            "to trust a certificate of your own, add `?ssl_ca_certs=FILE`"
         )
     return text
 

@@ -37,6 +37,9 @@ def celery_settings(broker: str) -> dict[str, object]:
         # Unlike `broker_url`, these are not overridden by a stray CELERY_BROKER_URL.
         "broker_read_url": broker,
         "broker_write_url": broker,
+        # Left alone, kombu verifies no certificate. Options in the address replace this one, and
+        # leave it to redis-py, which verifies.
+        "broker_use_ssl": broker.lower().startswith("rediss:") and {"ssl_cert_reqs": "required"},
         "broker_transport_options": {"polling_interval": 0.01} if in_memory else redis_options,
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,

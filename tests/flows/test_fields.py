@@ -17,3 +17,6 @@ def test_servers_and_workers_take_the_same_brokers(config):
     for rest in ("", "cache:0", "cache:99999", "cache/x", "cache/0#1", ":p/w@cache", "ca che"):
         with pytest.raises(ValidationError, match="expected redis://"):
             config(f"redis://{rest}")
+    for word in ("none", "optional", "REQUIRED"):
+        with pytest.raises(ValidationError, match="always verified"):
+            config(f"rediss://cache/0?ssl_cert_reqs={word}")
