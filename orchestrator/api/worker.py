@@ -145,9 +145,10 @@ def _needed_blobs(farm: Farm, job_id: int) -> dict[str, str]:
 def find_missing_blobs(
     worker: Visitor, attempt_id: RowId, digests: Annotated[list[Digest], Body(embed=True)]
 ) -> dict[str, dict[str, int]]:
-    worker.check(attempt_id)
-    blobs = worker.farm.blobs
-    return {"missing": {d: blobs.received(attempt_id, d) for d in digests if not blobs.keep(d)}}
+    with worker.farm.read() as db:
+        attempt = worker.holds(db, attempt_id)
+    blobs, held = worker.farm.blobs, attempts.attachable(worker.farm, attempt, digests)
+    return {"missing": {d: blobs.received(attempt_id, d) for d in digests if d not in held}}
 
 
 @router.put("/attempts/{attempt_id}/blobs/{upload}")
@@ -165,7 +166,8 @@ async def put_blob(
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
     with Upload(worker.farm.blobs, attempt_id, upload, offset) as part:
         await _receive(request, part, size)
-        return {"sha256": await run_in_threadpool(part.complete) if part.end == size else None}
+        whole = part.end == size
+        return {"sha256": await run_in_threadpool(part.complete, worker.name) if whole else None}
 
 
 async def _receive(request: Request, upload: Upload, size: int) -> None:

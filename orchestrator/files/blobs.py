@@ -21,11 +21,17 @@ class Blobs:
 
     def keep(self, digest: str) -> bool:
         """Whether it is stored. If so it counts as new, so that retention spares it."""
-        try:
-            os.utime(self.path(digest))
-        except FileNotFoundError:
-            return False
-        return True
+        return _renew(self.path(digest))
+
+    def was_sent_by(self, worker: str, digest: str) -> bool:
+        return _renew(self._receipt(worker, digest))
+
+    def note_sender(self, worker: str, digest: str) -> None:
+        (receipt := self._receipt(worker, digest)).parent.mkdir(exist_ok=True)
+        receipt.touch()
+
+    def _receipt(self, worker: str, digest: str) -> Path:
+        return self.folder / "receipts" / hashlib.sha256(f"{digest} {worker}".encode()).hexdigest()
 
     def keep_all(self, files: Iterable[Artifact]) -> bool:
         return all(map(self.keep, {file.blob for file in files}))
@@ -48,6 +54,14 @@ class Blobs:
         shutil.rmtree(self.uploads(attempt_id), ignore_errors=True)
 
 
+def _renew(path: Path) -> bool:
+    try:
+        os.utime(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
 class Upload(Piece):
     """One request's part of a blob. It is hashed as it arrives, unless it resumes another.
 
@@ -67,7 +81,7 @@ class Upload(Piece):
         if self._hash:
             self._hash.update(data)
 
-    def complete(self) -> str:
+    def complete(self, worker: str) -> str:
         """Move the whole file into the store, under the digest of what arrived."""
         whole = self._take()
         if self._hash is None:
@@ -76,6 +90,7 @@ class Upload(Piece):
         target = self._blobs.path(self._hash.hexdigest())
         make_durable(whole)
         target.parent.mkdir(exist_ok=True)
+        self._blobs.note_sender(worker, target.name)
         whole.replace(target)
         make_durable(target)
         return target.name

@@ -1,6 +1,7 @@
 """A worker claims an attempt, is told what to run, and reports what happened."""
 
 import logging
+from collections.abc import Iterable
 
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
@@ -126,7 +127,7 @@ def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcom
         attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
     if not attempt.live:
         return
-    _check(farm, outcome)
+    _check(farm, attempt, outcome)
     log = farm.log(attempt_id)
     if outcome.log.offset > log.size or outcome.tries.first > attempt.tries:
         raise GapError(log=log.size, tries=attempt.tries)
@@ -165,14 +166,25 @@ def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> N
     lifecycle.report(db, attempt, outcome, farm.now())
 
 
-def _check(farm: Farm, outcome: Outcome) -> None:
+def attachable(farm: Farm, attempt: Attempt, digests: Iterable[str]) -> set[str]:
+    """The stored blobs that the worker has sent, or the job needs. Knowing a digest gains none."""
+    stored = set(filter(farm.blobs.keep, digests))
+    if not farm.mode.workers_join:
+        return stored
+    if foreign := {one for one in stored if not farm.blobs.was_sent_by(attempt.worker, one)}:
+        with farm.read() as db:
+            foreign -= {file.blob for file in jobs.get(db, attempt.job_id).spec.artifacts}
+    return stored - foreign
+
+
+def _check(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
     if not outcome.status.finished or outcome.status == Status.SKIPPED:
         raise InputError(f"an attempt cannot end as {outcome.status}")
     if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
         limit = farm.config.limits.artifacts
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
-    blobs = {file.blob for file in outcome.artifacts}
-    sizes = {blob: farm.blobs.size(blob) for blob in blobs if farm.blobs.keep(blob)}
+    blobs = attachable(farm, attempt, {file.blob for file in outcome.artifacts})
+    sizes = {blob: farm.blobs.size(blob) for blob in blobs}
     for file in outcome.artifacts:
         if not is_below(file.path):
             raise InputError(f"the artifact path {file.path!r} leads out of the workspace")

@@ -229,6 +229,9 @@ def _artifacts(farm: Farm, cutoff: Cutoff) -> Deletions:
             cutoff = replace(cutoff, time=min(cutoff.time, (oldest - _CLOCKS_DIFFER).timestamp()))
     for blob in farm.blobs.folder.glob("??/*"):
         yield "artifacts" if _delete_if_older(blob, cutoff) else None
+    for receipt in farm.blobs.folder.glob("receipts/*"):
+        _delete_if_older(receipt, cutoff)
+        yield None
 
 
 def _delete_if_older(blob: Path, cutoff: Cutoff) -> bool:

@@ -159,7 +159,7 @@ class Rig:
         digest = hashlib.sha256(data).hexdigest()
         with Upload(self.farm.blobs, assignment.attempt, digest, 0) as upload:
             upload.write(data)
-            upload.complete()
+            upload.complete(self.holding[assignment.attempt])
         return Artifact(path=path, sha256=digest, size=len(data))
 
     def finish(self, assignment, outcome=None):

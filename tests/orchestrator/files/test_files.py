@@ -31,7 +31,7 @@ def test_an_upload_resumes_and_is_stored_under_the_digest_of_what_arrived(tmp_pa
     def send(offset, data, *, last=False):
         with Upload(blobs, 1, digest, offset) as upload:
             upload.write(data)
-            return upload.complete() if last else None
+            return upload.complete("w") if last else None
 
     assert send(0, b"abcdeX", last=True) == hashlib.sha256(b"abcdeX").hexdigest()
     send(0, b"abc")
@@ -48,5 +48,5 @@ def test_a_late_copy_of_an_upload_spoils_no_blob(tmp_path):
         for upload in (first, second):
             upload.write(b"abc")
             with pytest.raises(GapError):
-                upload.complete()
+                upload.complete("w")
     assert not list(tmp_path.glob("??/*"))
