@@ -22,6 +22,8 @@ _SHORTEST_HELD = 4
 _LONG_TEXT = 16 << 10
 _MOST_FOR_A_TABLE = 30_000
 """Bytes of needles. A full table is over twice as fast, but takes 500 bytes for each."""
+_LONGEST_FOR_A_TABLE = 256
+"""For a needle that repeats itself, making the table takes quadratic time."""
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _LINE_TEXT = re.compile(rb"\S(?:[^\n]*\S)?")
 
@@ -31,16 +33,17 @@ class Needles:
 
     def __init__(self, texts: Sequence[bytes]) -> None:
         self._texts = texts
-        self._small = BytesAhoCorasick(texts)
+        self._small = BytesAhoCorasick(texts, implementation=Implementation.ContiguousNFA)
 
     def find(self, text: bytes) -> list[tuple[int, int, int]]:
         """Each find's index, start and end, in the order of their ends."""
-        pays = len(text) >= _LONG_TEXT and self._size <= _MOST_FOR_A_TABLE
+        pays = len(text) >= _LONG_TEXT and self._suits_a_table
         return (self._fast if pays else self._small).find_matches_as_indexes(text, overlapping=True)
 
     @cached_property
-    def _size(self) -> int:
-        return sum(map(len, self._texts))
+    def _suits_a_table(self) -> bool:
+        sizes = [len(text) for text in self._texts]
+        return sum(sizes) <= _MOST_FOR_A_TABLE and max(sizes, default=0) <= _LONGEST_FOR_A_TABLE
 
     @cached_property
     def _fast(self) -> BytesAhoCorasick:

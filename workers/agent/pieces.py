@@ -25,7 +25,7 @@ _COMMON = re.compile(
     | (?<![\w-])eyJ[\w-]+\.(?=eyJ)                         # a JWT's header
     | "(?:type|project_id|client_email|universe_domain|(?:auth|token)_uri|\w{1,20}_x509_cert_url)"
       \s*:\s*"[^"]*",?                                     # in Google's service accounts
-    | (.)\1{7,} | (?<![][{},])[][{},]+$
+    | (?<![][{},])[][{},]+$
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -38,6 +38,7 @@ _NAMES = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_REPEATS = re.compile(r"(.)\1{7,}")
 _PUBLIC_KEY = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*-----END \1-----")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
@@ -51,7 +52,7 @@ class Piece(NamedTuple):
 
 def for_output(secret: str) -> Iterator[Piece]:
     for form in _forms(secret):
-        own = _own(form)
+        own = _own(form, _REPEATS)
         counts, bare = ([0, *accumulate(c not in _NOISE for c in text)] for text in (own, form))
         for start in range(max(len(form) - IN_A_ROW, 0) + 1):
             end = min(start + IN_A_ROW, len(form))
@@ -71,7 +72,7 @@ def for_files(secret: str) -> Iterator[bytes]:
         return
     for form in _forms(secret):
         pieces = [form]
-        for part in _own(_PUBLIC_KEY.sub("", form)).split("\0"):
+        for part in _own(form, _PUBLIC_KEY).split("\0"):
             part = part.strip(_NOISE + ",")
             if len(part) > _LONGEST_TOKEN or (len(part) >= 64 and "-----BEGIN" in form):
                 # More than a private key has in common with its public one.
@@ -88,14 +89,16 @@ def _forms(secret: str) -> set[str]:
     return {secret.strip(), plain.strip() if len(plain) >= _SHORTEST_LINE else ""} - {""}
 
 
-def _own(secret: str) -> str:
+def _own(secret: str, also: re.Pattern[str]) -> str:
     """The secret with NUL in place of its common text, unless that is all there is to it."""
 
     def blank(found: re.Match[str]) -> str:
         is_name = found.re is _NAMES
         return found[0] if is_name and _looks_random(found[0]) else "\0" * len(found[0])
 
-    own = _NAMES.sub(blank, _COMMON.sub(blank, secret)) if len(secret) > IN_A_ROW else secret
+    own = secret
+    for pattern in (also, _COMMON, _NAMES) if len(secret) > IN_A_ROW else ():
+        own = pattern.sub(blank, own)
     return own if own.strip(_NOISE) else secret
 
 

@@ -6,6 +6,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ _IS_SIGNAL = bytes(byte not in NOISE for byte in range(256))
 
 _CODE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~])")
 _OVERWRITES = re.compile(rb"\r[^\r\n]")
-_MOVE = re.compile(rb"\r+|\x08+")
+_REDRAWN_LINE = re.compile(rb"(?m)^[^\n\r\x08]*+[\r\x08].*")
 _ESCAPE = re.compile(
     rb"%[0-9A-Fa-f]{2}|&(?:\w{2,24};|#\d{1,8};?|#[xX][0-9A-Fa-f]{1,6};?)"
     rb"|\\(?:[\\nrt]|[0-3][0-7]{2}|x[0-9A-Fa-f]{2}|U000[0-9A-Fa-f]{5}"
@@ -64,7 +65,7 @@ class Reading:
 
     def unescaped(self) -> "Reading":
         escapes = any(byte in self.text for byte in _ESCAPE_STARTS)
-        return self.replaced(_ESCAPE, _meaning) if escapes else self
+        return self.replaced(_ESCAPE, lambda found: _meaning(found[0])) if escapes else self
 
     def drawn(self) -> "Reading":
         def origin(spans: list[Span]) -> list[Span]:
@@ -87,8 +88,8 @@ def readings(output: bytes) -> Iterator[Reading]:
         yield (reading := inner)
 
 
-def _meaning(found: re.Match[bytes]) -> bytes:
-    escape = found[0]
+@lru_cache(maxsize=1024)
+def _meaning(escape: bytes) -> bytes:
     if escape.startswith((b"%", b"\\x")):
         return bytes([int(escape[-2:], 16)])
     if escape.startswith(b"&"):
@@ -103,15 +104,21 @@ def _meaning(found: re.Match[bytes]) -> bytes:
 
 def _draw(text: bytes, cells: _Cells) -> _Cells:
     """The cells, one for each byte, that carriage returns and backspaces leave on a screen."""
-    shown, line, cursor, at = cells[:0], 0, 0, 0
-    for move in _MOVE.finditer(text + b"\r"):
-        end, last_break = move.start(), text.rfind(b"\n", at, move.start())
-        first_break = end if last_break < 0 else text.find(b"\n", at)
-        shown[cursor : cursor + first_break - at] = cells[at:first_break]
-        cursor += first_break - at
-        if last_break >= 0:
-            shown += cells[first_break:end]
-            cursor, line = len(shown), len(shown) - (end - last_break - 1)
-        cursor = line if move[0].startswith(b"\r") else max(line, cursor - len(move[0]))
-        at = move.end()
-    return shown
+    shown, done = cells[:0], 0
+    for line in _REDRAWN_LINE.finditer(text):
+        row, end = cells[:0], line.end()
+        for stroke in reversed(line[0].split(b"\r")):
+            if len(stroke) > len(row):
+                row += _type(stroke, cells[end - len(stroke) : end])[len(row) :]
+            end -= len(stroke) + 1
+        shown += cells[done : line.start()] + row
+        done = line.end()
+    return shown + cells[done:]
+
+
+def _type(stroke: bytes, cells: _Cells) -> _Cells:
+    row, cursor, at = cells[:0], 0, 0
+    for size in map(len, stroke.split(b"\b")):
+        row[cursor : cursor + size] = cells[at : at + size]
+        cursor, at = max(cursor + size - 1, 0), at + size + 1
+    return row
