@@ -1,10 +1,13 @@
-"""How fast a worker masks a log, and whether its time is linear in the size."""
+"""How fast a worker masks a log, and searches an artifact for secrets."""
 
 import base64
+import io
 import random
 import time
+from pathlib import Path
 
 from rigci.workers.agent.masking import Masker, Secrets
+from rigci.workers.workspace.leaks import Leaks
 
 CHUNK = 64 << 10
 DICE = random.Random(0)
@@ -29,6 +32,13 @@ def speed(secrets: Secrets, log: bytes) -> float:
     return len(log) / (time.thread_time() - began) / 1e6
 
 
+def search_speed(values: list[str]) -> float:
+    file, began = io.BytesIO(DICE.randbytes(1 << 20) * 100), time.thread_time()
+    size = len(file.getvalue())
+    Leaks({value: value for value in values}, Path(), bool).holds_secret("model", lambda: file)
+    return size / (time.thread_time() - began) / 1e6
+
+
 def main() -> None:
     for name, values in SECRETS.items():
         began = time.thread_time()
@@ -38,6 +48,7 @@ def main() -> None:
             log = "".join(map(line.format, range(10_000 if "secret" in kind else 100_000))).encode()
             small, large = speed(secrets, log), speed(secrets, log * 4)
             print(f"  {kind}: {large:.0f} MB/s of CPU; {small:.0f} at a quarter of the size")
+        print(f"  an artifact: {search_speed(values):.0f} MB/s of CPU")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ ATTEMPT_TASK = "rigci.attempt"
 POKE_TASK = "rigci.poke"
 """Asks for a heartbeat now, because the server has orders waiting."""
 
+DEFAULT_CACHE = "default"
+"""The default branch's, from which others start."""
+
 
 def queue_name(worker: str) -> str:
     return f"rigci.worker.{worker}"
@@ -82,6 +85,12 @@ class Assignment(Record):
     secrets: dict[str, str] = {}
     withheld_secrets: tuple[str, ...] = ()
     """Secrets that the job names and this run is not granted."""
+    known_secrets: tuple[str, ...] = ()
+    """In a local run, the variables that any job of the repository takes a secret from."""
+    cache: str = ""
+    """Which of its trust's caches the job has."""
+    warm: bool = False
+    """A new cache may start as a copy of the default branch's."""
     durations: dict[str, float] = {}
     """Recorded seconds by test id. Every shard and attempt of a job gets the same ones."""
     experiment: bool = False

@@ -13,8 +13,8 @@ from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.edits import edited_words
 from rigci.orchestrator.files.uploads import GapError
-from rigci.orchestrator.lab import leases
-from rigci.orchestrator.lab.secrets import granted_secrets
+from rigci.orchestrator.lab import caches, leases
+from rigci.orchestrator.lab.secrets import granted_secrets, known_secrets
 from rigci.orchestrator.model.records import Attempt, Phase, Purpose, Run
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
@@ -72,6 +72,9 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
         origin=repo.origin if repo else "",
         secrets=secrets,
         withheld_secrets=tuple(name for name in job.spec.job.secrets if name not in secrets),
+        known_secrets=known_secrets(farm, run),
+        cache=caches.cache_of(farm, run),
+        warm=caches.starts_warm(farm, run),
         durations=durations,
         experiment=run.purpose is Purpose.EXPERIMENT,
         # An experiment must get as far as the try whose failure it examines.

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable
 
+from rigci.flows.fields import one_or_more
 from rigci.flows.patterns import matches
 from rigci.flows.wire.spec import JobSpec
 from rigci.orchestrator.config.server import SecretConfig
@@ -24,6 +25,15 @@ def granted_secrets(farm: Farm, run: Run, job: Job) -> dict[str, str]:
         and is_granted(secret, run)
         and (value := os.environ.get(secret.value_env))
     }
+
+
+def known_secrets(farm: Farm, run: Run) -> tuple[str, ...]:
+    """A local job inherits the user's variables, among which are the secrets of other jobs."""
+    if farm.mode.grants_secrets:
+        return ()
+    sets = (farm.mirror(run.repo).flows(commit) for commit in {run.tested, run.base} if commit)
+    jobs = (job for found in sets for flow in found.flows.values() for job in flow.jobs.values())
+    return tuple({name for job in jobs for name in one_or_more(job.body.get("secrets") or ())})
 
 
 def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:

@@ -15,6 +15,7 @@ from rigci.flows.wire.spec import Artifact
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.transport import RefusedError
 from rigci.flows.wire.worker import Assignment, Presence
+from rigci.workers.agent.masking import masked_logging
 from rigci.workers.agent.spool import Delivery, Spool
 from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
 from rigci.workers.devices.lease import Lease
@@ -33,15 +34,16 @@ from rigci.workers.job.sequence import decisive as decisive_of
 from rigci.workers.process import system
 from rigci.workers.process.commands import Background, Sandbox, deadline
 from rigci.workers.steps.context import JobContext, StepEnd
-from rigci.workers.workspace import artifacts, globs
+from rigci.workers.workspace import artifacts, caches, globs
 from rigci.workers.workspace.checkout import Checkout
 from rigci.workers.workspace.git import Git
+from rigci.workers.workspace.leaks import Leaks
 from rigci.workers.workspace.redirect import Redirect
 from rigci.workers.workspace.workdir import Slot
 
 _FULL_DISK_BYTES = 8 << 20
 """A step that fails with less than this left has probably failed for that."""
-_LINKS_TO_NAME = 1000
+_FILES_TO_NAME = 1000
 _KEEP_APART = "Keep the job out of your checkout"
 
 
@@ -98,6 +100,7 @@ class Job:
                 raise StoppedError
         try:
             with self._host.workdir.slot(self._assignment) as slot:
+                caches.warm(slot, self._assignment, self._stop, self._spool.log.say)
                 slot.prepare(checkout=self._definition.checkout)
                 with self._host.temporary_folder(slot) as temp:
                     self._work(slot, temp)
@@ -156,12 +159,13 @@ class Job:
                 self._sequence.run()
             finally:
                 job.background.end()
+                self._spool.log.end_side_streams()
             if redirect:
                 self._aside("checkout", _KEEP_APART, redirect.check)
             if job.lease and filled:
                 self._check_device(job.lease, slot)
         if filled:
-            self._keep_artifacts(job.reach)
+            self._keep_artifacts(job.reach, slot)
 
     def _fill_workspace(self, slot: Slot, git: Git, sandbox: Sandbox) -> None:
         assignment = self._assignment
@@ -201,7 +205,7 @@ class Job:
                 file.write_text(self._spool.secrets.mask(text), encoding="utf-8")
                 self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = str(file)
 
-    def _keep_artifacts(self, reach: globs.Reach) -> None:
+    def _keep_artifacts(self, reach: globs.Reach, slot: Slot) -> None:
         """Also after a failure or a timeout, since that is when people want to see them."""
         patterns = () if self._ended_with(Status.ERROR) else self._definition.artifacts
 
@@ -210,23 +214,34 @@ class Job:
         def stop() -> bool:
             return self._orders() is not None or (self._late() and grace())
 
-        def upload() -> None:
+        def upload() -> StepEnd | None:
             search = globs.Search(stop, reach)
             files = {**artifacts.collect(search, reach.workspace, patterns), **self._device_logs}
             self._name_omissions(search, reach)
             transfers = artifacts.ArtifactTransfers(self._channel, stop)
-            self._artifacts = transfers.upload(files, self._assignment.limits.artifact)
+            leaks = Leaks(self._assignment.secrets, slot.folder, stop)
+            self._artifacts = transfers.upload(files, self._assignment.limits.artifact, leaks)
+            return self._name_leaks(leaks.found) if leaks.found else None
 
         if (patterns or self._device_logs) and not self._ended_with(Status.CANCELLED):
             self._own_step("upload", "Keep the artifacts", upload)
+
+    def _name_leaks(self, found: dict[str, str]) -> StepEnd:
+        """The job fails, so that none that needs it runs without a file, and passes for that."""
+        lines = [f"{path} is not kept: it holds the secret {name}" for path, name in found.items()]
+        for line in lines[:_FILES_TO_NAME]:
+            self._spool.log.say(f"rigci: {line}")
+        more = f", and {len(lines) - 1:,} more files hold one" if len(lines) > 1 else ""
+        remedy = "keep the secret out of the file, or the file out of `artifacts`"
+        return StepEnd(Status.FAILED, Reason.STEP_FAILED, f"{lines[0]}{more}; {remedy}")
 
     def _name_omissions(self, search: globs.Search, reach: globs.Reach) -> None:
         say = self._spool.log.say
         for pattern in search.unmatched:
             say(f"rigci: no file matches the artifacts glob {pattern}")
-        for path, why in list(search.left_out.items())[:_LINKS_TO_NAME]:
+        for path, why in list(search.left_out.items())[:_FILES_TO_NAME]:
             say(f"rigci: {os.path.relpath(path, reach.workspace)} is not kept: it {why}")
-        if (more := len(search.left_out) - _LINKS_TO_NAME) > 0:
+        if (more := len(search.left_out) - _FILES_TO_NAME) > 0:
             say(f"rigci: {more:,} more links are not kept")
 
     def _own_step(self, kind: str, name: str, work: Callable[[], StepEnd | None]) -> None:
@@ -333,7 +348,7 @@ class Attempt:
         spool = Spool(host.workdir.path, host.secrets(assignment), assignment.limits.log)
         job = Job(host, assignment, self._channel, spool, self._orders)
         delivery = Delivery(self._channel, spool, lambda: job.timeline.results)
-        with contextlib.closing(spool), contextlib.closing(delivery):
+        with masked_logging(spool.secrets), contextlib.closing(spool), contextlib.closing(delivery):
             self._asked = time.monotonic()
             outcome = job.run()
             self._asked = None

@@ -15,6 +15,7 @@ from rigci.flows.expressions import variable_name
 from rigci.flows.git import GIT_LOCATIONS
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.masking import Secrets
+from rigci.workers.agent.pieces import IN_A_ROW
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
@@ -96,10 +97,13 @@ class Host:
     slots: threading.Semaphore
     checkouts: Checkouts = field(default_factory=Checkouts)
     shutdown: Shutdown = field(default_factory=Shutdown)
+    known_secrets: set[str] = field(default_factory=set)
+    """Gathered over all jobs, since the base does not know a secret that the change adds."""
 
     def admit(self, assignment: Assignment) -> Assignment:
         """The assignment with the secrets that its steps get here."""
         names = assignment.spec.job.secrets
+        self.known_secrets.update(assignment.known_secrets)
         secrets = {} if assignment.spec.trust.fork else assignment.secrets
         if self.local and not assignment.spec.trust.fork:
             secrets = {
@@ -112,7 +116,10 @@ class Host:
         return assignment.model_copy(update={"secrets": secrets, "withheld_secrets": withheld})
 
     def secrets(self, assignment: Assignment) -> Secrets:
-        return Secrets([*assignment.secrets.values(), *self.config.credentials(self.token)])
+        # A local job has no sandbox, and so may come upon another job's secret.
+        others = (os.environ.get(name, "") for name in self.known_secrets.copy())
+        own = (*assignment.secrets.values(), *self.config.credentials(self.token))
+        return Secrets([*own, *(value for value in others if len(value) >= IN_A_ROW)])
 
     def environ(self, assignment: Assignment, slot: Slot) -> dict[str, str]:
         """The part of the worker's environment that the job's commands inherit."""
@@ -120,7 +127,7 @@ class Host:
         if assignment.spec.trust.fork:
             environ, home = for_forks(environ, self.config.fork_env), own_home(slot)
             environ = environ | home if self.policy.uses_bubblewrap(fork=True) else home | environ
-        for name in assignment.withheld_secrets:
+        for name in self.known_secrets.union(assignment.withheld_secrets) - {*assignment.secrets}:
             environ.pop(name, None)
         return environ
 

@@ -25,6 +25,7 @@ from rigci.workers.devices import store
 from rigci.workers.process import system
 from rigci.workers.process.commands import Stop
 from rigci.workers.workspace import globs
+from rigci.workers.workspace.leaks import Leaks
 
 MAX_FILES = 10_000
 _DIGESTS_PER_REQUEST = 1000
@@ -53,7 +54,7 @@ class ArtifactTransfers:
         for bundle, members in bundles.items():
             self._download_bundle(bundle, members, str(workspace))
 
-    def upload(self, files: Mapping[str, str], limit: int) -> tuple[Artifact, ...]:
+    def upload(self, files: Mapping[str, str], limit: int, leaks: Leaks) -> tuple[Artifact, ...]:
         """Send the files whose content the server lacks. They are given by their artifact paths."""
         found = {name: os.stat(file) for name, file in files.items()}
         total = sum(status.st_size for status in found.values())
@@ -62,6 +63,9 @@ class ArtifactTransfers:
                 f"the artifacts are {len(files):,} files of {total:,} bytes, and the limits are "
                 f"{MAX_FILES:,} files and {limit:,} bytes; keep fewer, or pack them in an archive"
             )
+        for name, path in files.items():
+            if leaks.holds_secret(name, partial(_reader, name, path)):
+                del found[name]
         small = {name: status for name, status in found.items() if status.st_size < _SMALL_BYTES}
         alone = [
             self._describe_and_send(name, files[name], status.st_size)

@@ -1,16 +1,18 @@
 """A worker's folder: its layout, the locks by which processes share it, and its retention.
 
 repos/REPO/TRUST/        an area: all that code of one trust may write
-    mirror/  cache/
-    slot-1.lock  slot-1/{work/FOLDER, scratch, indexes, parked}
+    mirror/  cache[-NAME][+SECRETS]/
+    slot-1.lock  slot-1/{work/FOLDER, scratch, indexes, parked, cache-name}
 """
 
 import contextlib
+import hashlib
 import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -19,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from rigci.flows.aging import Ages, read_clock
 from rigci.flows.wire.spec import Trust
-from rigci.flows.wire.worker import Assignment
+from rigci.flows.wire.worker import DEFAULT_CACHE, Assignment
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.config import Keep
 from rigci.workers.process import system
@@ -39,6 +41,7 @@ class Slot:
     workdir: "Workdir"
     folder: Path
     workspace: Path
+    cache: Path
 
     @property
     def mirror(self) -> Path:
@@ -47,10 +50,6 @@ class Slot:
     @property
     def branch_mirror(self) -> Path:
         return self.folder.parent.parent / BRANCH_AREA / "mirror"
-
-    @property
-    def cache(self) -> Path:
-        return self.folder.parent / "cache"
 
     @property
     def scratch(self) -> Path:
@@ -76,6 +75,8 @@ class Slot:
         self.workdir.clear(self.scratch)
         for folder in (self.workspace, self.scratch, self.cache):
             folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(PermissionError):
+            os.utime(self.cache)
 
 
 class Workdir:
@@ -112,14 +113,38 @@ class Workdir:
             while not (lock := try_lock(area / f"slot-{number}.lock")):
                 number += 1
         folder = area / f"slot-{number}"
-        slot = Slot(self, folder, folder / "work" / _folder_name(assignment.folder))
+        cache = area / cache_name(assignment.cache, assignment.secrets)
+        slot = Slot(self, folder, folder / "work" / _folder_name(assignment.folder), cache)
         try:
+            with self.entrance:
+                folder.mkdir(exist_ok=True)
+                (folder / "cache-name").write_text(cache.name)
             yield slot
         finally:
             # It may hold secrets. What cannot go now goes before the slot's next job.
             with contextlib.suppress(OSError):
                 system.remove(slot.scratch)
             lock.release()
+
+    def users(self, folder: Path) -> dict[Path, int]:
+        """The slots whose jobs have this area or cache, and since when. Hold the entrance."""
+        is_area, found = folder.parent.parent == self.repos, {}
+        for path in (folder if is_area else folder.parent).glob("slot-*.lock"):
+            note = path.with_suffix("") / "cache-name"
+            if lock := try_lock(path):
+                lock.release()
+            elif not note.exists():
+                found[note.parent] = time.time_ns()
+            elif is_area or note.read_text() == folder.name:
+                found[note.parent] = note.stat().st_mtime_ns
+        return found
+
+
+def cache_name(name: str, secrets: Iterable[str]) -> str:
+    """What a job leaves there may hold its secrets, so it shares with jobs that get the same."""
+    names = " ".join(sorted(secrets)).encode()
+    suffix = f"+{hashlib.sha256(names).hexdigest()[:16]}" if names else ""
+    return _folder_name(f"cache-{name}" if name else "cache") + suffix
 
 
 def try_lock(path: Path) -> FileLock | None:
@@ -159,25 +184,31 @@ def _last_uses(workdir: Workdir) -> dict[Path, float]:
 
 
 def sweep(workdir: Workdir, keep: Keep, min_free: int, now: float) -> None:
-    """Never touches an area in which a job runs, in this process or another."""
+    """Never touches what a running job has, in this process or another."""
     _empty_trash(workdir)
     ages, used = ages_of(workdir, now), _last_uses(workdir)
-    # Pull requests go before branches, and the longest unused first.
-    for area in sorted(used, key=lambda area: (area.name == BRANCH_AREA, used[area])):
-        lifetime = keep.branches if area.name == BRANCH_AREA else keep.pulls
-        if ages.cutoff(lifetime).is_old(used[area]) or workdir.free_bytes() < min_free:
-            _discard(workdir, area, area)
-        elif _size(area / "cache") > keep.cache_size:
-            _discard(workdir, area, area / "cache")
+    for cache in workdir.repos.glob("*/*/cache*"):
+        with contextlib.suppress(FileNotFoundError):
+            if size_of(cache) > keep.cache_size:
+                _discard(workdir, cache)
+            elif cache.parent.name == BRANCH_AREA:
+                used[cache] = cache.stat().st_mtime
+    # What lasts long goes last, and the longest unused first.
+    for folder in sorted(used, key=lambda folder: (_lasts(folder), used[folder])):
+        lifetime = keep.branches if _lasts(folder) else keep.pulls
+        if ages.cutoff(lifetime).is_old(used[folder]) or workdir.free_bytes() < min_free:
+            _discard(workdir, folder)
 
 
-def _discard(workdir: Workdir, area: Path, folder: Path) -> None:
+def _lasts(folder: Path) -> bool:
+    name = folder.name.partition("+")[0]
+    return name in (BRANCH_AREA, cache_name("", ()), cache_name(DEFAULT_CACHE, ()))
+
+
+def _discard(workdir: Workdir, folder: Path) -> None:
     with workdir.entrance:
-        for path in area.glob("slot-*.lock"):
-            if not (lock := try_lock(path)):
-                return
-            lock.release()
-        workdir.throw_away(folder)
+        if folder.exists() and not workdir.users(folder):
+            workdir.throw_away(folder)
     _empty_trash(workdir)
 
 
@@ -187,7 +218,7 @@ def _empty_trash(workdir: Workdir) -> None:
             system.remove(trash)
 
 
-def _size(top: Path) -> int:
+def size_of(top: Path) -> int:
     total = 0
     for folder, _, names in os.walk(top):
         for name in names:

@@ -1,5 +1,7 @@
 """`rigci run` and the commands that read local runs, in this process."""
 
+import json
+
 import pytest
 
 from tests.repos import Repo
@@ -152,3 +154,15 @@ def test_a_secret_must_be_in_the_environment(rigci, repo, monkeypatch):
     assert (refused.status, "job a needs the secret THE_KEY" in refused.err) == (2, True)
     monkeypatch.setenv("THE_KEY", "hunter22")
     assert rigci("run", "ci").status == 0
+
+
+def test_a_job_sees_only_the_secrets_that_it_names(rigci, repo, monkeypatch):
+    check = {"run": 'echo "<${OURS-no} ${THEIRS-no}>"'}
+    jobs = {"a": {"secrets": "OURS", "steps": [check]}, "b": {"steps": [check]}}
+    release = {"jobs": {"c": {"secrets": ["THEIRS"], "steps": [check]}}}
+    repo.commit({".rigci/ci.yml": json.dumps({"jobs": jobs}), ".rigci/r.yml": json.dumps(release)})
+    monkeypatch.setenv("OURS", "hunter22")
+    monkeypatch.setenv("THEIRS", "hunter33")
+    assert rigci("run", "ci").status == 0
+    assert "\n<*** no>\n" in rigci("logs", 1, "a").out
+    assert "\n<no no>\n" in rigci("logs", 1, "b").out

@@ -105,3 +105,19 @@ def test_a_timeout_reaches_through_a_wrapper(tmp_path):
     outcome = rig.run(step("run", "setsid sleep 600.123 & wait", timeout=0.5))
     assert outcome.reason is Reason.TIMEOUT
     assert not sleepers("600.123")
+
+
+def test_a_local_secret_stays_from_a_later_job_whose_commit_does_not_know_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", "Zq7x9Kp2mW4vB8nR")
+    monkeypatch.setenv("COPY", "Zq7x9Kp2mW4vB8nR")
+    rig = Rig(tmp_path, local=True)
+    rig.run("true", job={"secrets": ("KEY",)}, known_secrets=("KEY",))
+    rig.run("echo ${KEY-none} $COPY")
+    assert rig.printed() == ["none ***"]
+
+
+def test_what_is_held_back_of_a_background_process_is_not_lost(tmp_path):
+    rig = Rig(tmp_path)
+    late = "(until [ -e go ]; do sleep 0.01; done; printf 'a hunt'; touch done) &"
+    rig.run(late, "touch go; until [ -e done ]; do sleep 0.01; done", **SECRET)
+    assert rig.log.endswith("hunt")

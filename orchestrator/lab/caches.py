@@ -1,0 +1,34 @@
+"""Which of a worker's caches a run may write, and whether it may start from the default's."""
+
+import hashlib
+
+from rigci.flows.wire.worker import DEFAULT_CACHE
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.model.records import Purpose, Run
+
+
+def cache_of(farm: Farm, run: Run) -> str:
+    """Among those of the run's trust. All of a user's local runs have one."""
+    if run.pr or not farm.mode.mirrors_branches:
+        return ""
+    if run.snapshot:
+        return _name("user", run.actor)
+    if run.tag:
+        return _name("tag", run.tag)
+    if run.fork or not run.branch:
+        return _name("commit", run.commit)
+    if not ((repo := farm.config.repos.get(run.repo)) and run.branch == repo.default_branch):
+        return _name("branch", run.branch)
+    # An experiment runs old commits, with the inputs and tests that another change chose.
+    return DEFAULT_CACHE if run.purpose is Purpose.FLOW else "experiments"
+
+
+def starts_warm(farm: Farm, run: Run) -> bool:
+    """A cache holds what was built from the source, which a fork's author may be unable to read."""
+    repo = farm.config.repos.get(run.repo)
+    return farm.mode.mirrors_branches and repo is not None and (repo.public or not run.fork)
+
+
+def _name(kind: str, name: str) -> str:
+    """Names differ also where a file system ignores case, and none is too long for one."""
+    return f"{kind}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:24]}"
