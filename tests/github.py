@@ -69,6 +69,7 @@ class GitHub:
         self.comments = {}
         self.reviews = {}
         self.commits = {}
+        self.brought = {}
         self.statuses = []
         self.check_runs = []
         self.requests = []
@@ -119,6 +120,11 @@ class GitHub:
         with self._lock:
             self.edit(number, head=self.pulls[number]["head"] | {"sha": head})
             self._set_refs(number)
+
+    def merge(self, number, commits):
+        """`commits` are those that the merge put on the target branch, oldest first."""
+        self.brought[number] = commits
+        self.edit(number, state="closed", merged_at=self._timestamp(), merge_commit_sha=commits[-1])
 
     def _set_refs(self, number):
         head = self.pulls[number]["head"]
@@ -219,6 +225,14 @@ class GitHub:
         return [
             {"commit": {"author": {"email": email}}, "author": login and {"login": login}}
             for email, login in self.commits.get(int(pull_number), [])[:250]
+        ]
+
+    @route("GET", "~/commits/{commit_sha}/pulls")
+    def _pulls_of_commit(self, commit_sha):
+        return [
+            pull
+            for number, pull in self.pulls.items()
+            if commit_sha in self.brought.get(number, [pull["head"]["sha"]])
         ]
 
     @route("GET", "~/labels")

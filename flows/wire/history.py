@@ -98,6 +98,11 @@ class CaseHistory(Record):
     muted: tuple[Mute, ...]
 
 
+class Rate(Record):
+    failures: int
+    tries: int
+
+
 class BisectionReport(Record):
     run: int
     repo: str
@@ -117,13 +122,19 @@ class BisectionReport(Record):
     metric: str | None = None
     before: float | None = None
     after: float | None = None
-    """The metric's figures on the culprit's parent and on the culprit."""
+    """On the culprit's parent and on the culprit: a metric's figures, or a flake's rates."""
+    flaky: bool = False
+    """The test fails only now and then, so `rates` has the commits that were tried."""
+    rates: dict[str, Rate] = {}
+    evidence: str = ""
+    """How the culprit and its parent did, in words."""
 
 
 class BisectionRequest(Record):
     model_config = ConfigDict(extra="forbid")
 
     metric: str | None = Field(default=None, min_length=1)
+    test: str | None = Field(default=None, min_length=1)
 
 
 class AcceptRequest(Record):

@@ -97,19 +97,25 @@ def unmute_test(farm: TheFarm, admin: SomeAdmin, test: str, repo: str | None = N
 def start_bisection(
     farm: TheFarm, user: User, run_id: RowId, wish: BisectionRequest | None = None
 ) -> BisectionReport:
+    wish = wish or BisectionRequest()
     with farm.write() as db:
-        bisect.start(farm, db, run_id, wish.metric if wish else None)
-    return show_bisection(farm, user, run_id)
+        bisect.start(farm, db, run_id, wish.metric, wish.test)
+    return show_bisection(farm, user, run_id, wish.metric, wish.test)
 
 
 @router.get("/runs/{run_id}/bisection")
-def show_bisection(farm: TheFarm, reader: Reader, run_id: RowId) -> BisectionReport:
+def show_bisection(
+    farm: TheFarm, reader: Reader, run_id: RowId, metric: str | None = None, test: str | None = None
+) -> BisectionReport:
     readable_repos(farm, reader)
     with farm.read() as db:
         may_read(farm, reader, runs.get(db, run_id).repo)
-        found = bisect.report(db, run_id)
+        found = bisect.report(db, run_id, metric, test)
     if found is None:
-        raise NotFoundError(f"run {run_id} has not been bisected; try `rigci bisect {run_id}`")
+        what = f" for {metric or test!r}" if metric or test else ""
+        raise NotFoundError(
+            f"run {run_id} has not been bisected{what}; try `rigci bisect {run_id}`"
+        )
     return found
 
 

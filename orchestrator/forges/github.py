@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,11 +19,12 @@ from rigci.orchestrator.forges.protocol import (
     ForgeRefusedError,
     ForgeUnavailableError,
     Hint,
+    Pull,
     Stance,
     State,
     cut,
 )
-from rigci.orchestrator.forges.rest import NAME_BYTES, RestClient, RestForge
+from rigci.orchestrator.forges.rest import NAME_BYTES, RestClient, RestForge, read_pull
 
 _PASSES = ("success", "neutral", "skipped")
 """As for GitHub's own branch protection."""
@@ -71,6 +72,10 @@ class GitHub(RestForge):
 
     def _stance(self, review: Mapping[str, Any]) -> Stance | None:
         return _STANCES.get(review["state"])
+
+    def merged_pull(self, commit: str, later: Sequence[str]) -> Pull | None:
+        found = map(read_pull, self._find(f"/commits/{commit}/pulls") or ())
+        return next((pull for pull in found if pull.merged_as in (commit, *later)), None)
 
     def state_of(self, commit: str, name: str) -> State | None:
         """Another service may speak by a status or by a check run."""

@@ -1,5 +1,6 @@
 """What rigci reads from a forge and writes to it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Protocol
@@ -129,6 +130,9 @@ class Forge(Protocol):
     def open_pulls(self) -> list[Pull]: ...
 
     def pull(self, number: int) -> Pull: ...
+
+    def merged_pull(self, commit: str, later: Sequence[str]) -> Pull | None:
+        """The one whose merge brought a commit to a branch, on which `later` come after it."""
 
     def comments(self, number: int) -> list[Comment]:
         """Oldest first."""

@@ -5,7 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from itertools import count
@@ -226,6 +226,9 @@ class RestForge(ABC):
     @abstractmethod
     def _stance(self, review: Mapping[str, Any]) -> Stance | None: ...
 
+    @abstractmethod
+    def merged_pull(self, commit: str, later: Sequence[str]) -> Pull | None: ...
+
     @cached_property
     def _own_login(self) -> str:
         return _login(self._http.get("/user"))
@@ -233,14 +236,23 @@ class RestForge(ABC):
     def _list(self, path: str, **query: str) -> Iterator[Any]:
         return self._http.pages(self._repo + path, **self.page_size, **query)
 
+    def _find(self, path: str, **query: str) -> Any:
+        """None if there is no such thing. GitHub answers 422 for a commit that it lacks."""
+        try:
+            return self._http.get(self._repo + path, **query)
+        except ForgeRefusedError as error:
+            if error.status in (404, 422):
+                return None
+            raise
+
     def full_name(self) -> str:
         return str(self._http.get(self._repo)["full_name"])
 
     def open_pulls(self) -> list[Pull]:
-        return [_pull(fields) for fields in self._list("/pulls", state="open")]
+        return [read_pull(fields) for fields in self._list("/pulls", state="open")]
 
     def pull(self, number: int) -> Pull:
-        return _pull(self._http.get(f"{self._repo}/pulls/{number}"))
+        return read_pull(self._http.get(f"{self._repo}/pulls/{number}"))
 
     def comments(self, number: int) -> list[Comment]:
         return [
@@ -338,7 +350,7 @@ def _login(user: Mapping[str, Any] | None) -> str:
     return str((user or {}).get("login", ""))
 
 
-def _pull(fields: Mapping[str, Any]) -> Pull:
+def read_pull(fields: Mapping[str, Any]) -> Pull:
     head, base = fields["head"], fields["base"]
     same_repo = head["repo"] and head["repo"]["id"] == base["repo"]["id"]
     # On Gitea any reader can open a pull request without a fork, by pushing to refs/for/BRANCH.

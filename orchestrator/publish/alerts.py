@@ -8,17 +8,19 @@ from datetime import timedelta
 import requests
 
 from rigci.flows.errors import ConflictError, RigciError
-from rigci.flows.wire.history import BisectionReport
 from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.server import from_environment
 from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.reports.run import run_report, run_reports
 from rigci.orchestrator.reports.wording import one_line, shorten
-from rigci.orchestrator.store import alerts, duties, runs
+from rigci.orchestrator.store import alerts, duties, runs, triage
 from rigci.orchestrator.store.database import RUN_FINISHED, Db
 from rigci.orchestrator.triage import bisect
+from rigci.orchestrator.triage.flaking import has_shown
+from rigci.orchestrator.triage.green import speaks_for_trunk
 from rigci.orchestrator.triage.rules.comparison import went
 
 _LISTED = 10
@@ -59,12 +61,17 @@ def recovered(run: RunReport) -> str:
     return f"{_subject(run)} recovered at {run.commit[:10]} ({_link(run)})."
 
 
-def culprit(run: RunReport, found: BisectionReport) -> str:
+def culprit(run: RunReport, found: Bisection) -> str:
     commit = f"{found.culprit} {_code(found.title)}"
-    text = f"{_subject(run)}: the first bad commit for {_link(run)} is {commit}."
-    if found.metric and found.before is not None and found.after is not None:
-        text += f" With it, {_code(went(found.metric, found.before, found.after))}."
-    return text
+    if not found.flaky:
+        news = f"the first bad commit for {_link(run)} is {commit}"
+    elif found.culprit:
+        news = f"{_code(found.tests[0])} flaked in {_link(run)}, and began to with {commit}"
+    else:
+        unnamed = f"no single commit could be named: {found.message.translate(_INERT)}"
+        news = f"{_code(found.tests[0])} flaked in {_link(run)}, and {unnamed}"
+    evidence = bisect.evidence(found)
+    return f"{_subject(run)}: {news}." + (f" With it, {_code(evidence)}." if evidence else "")
 
 
 logger = logging.getLogger(__name__)
@@ -124,7 +131,7 @@ def step(farm: Farm) -> None:
             for run in changed:
                 if _speaks_for_its_branch(farm, run):
                     _compare_with_last(farm, db, run)
-                    _name_culprit(farm, db, run)
+                    _name_culprits(farm, db, run)
             duties.set_cursor(db, _FOLLOWER, changed[-1].revision)
 
 
@@ -152,7 +159,7 @@ def _compare_with_last(farm: Farm, db: Db, run: Run) -> None:
     if new := _breakages(report) - (_breakages(last) if last else set()):
         if run.status == Status.FAILED and last:
             with suppress(ConflictError):
-                bisect.start(farm, db, run.id)
+                bisect.start(farm, db, run.id, unasked=True)
         _tell(
             farm,
             db,
@@ -162,6 +169,8 @@ def _compare_with_last(farm: Farm, db: Db, run: Run) -> None:
         )
     elif last and last.blocking and not report.blocking:
         _tell(farm, db, run, "recovered", recovered(report))
+    if speaks_for_trunk(farm, db, run):
+        bisect.start_for_flakes(farm, db, run)
 
 
 def _breakages(report: RunReport) -> set[str]:
@@ -174,12 +183,13 @@ def _breakages(report: RunReport) -> set[str]:
     return found or ({"the run"} if report.blocking else set())
 
 
-def _name_culprit(farm: Farm, db: Db, run: Run) -> None:
-    if alerts.was_noticed(db, f"broke/{run.id}"):
-        found = bisect.report(db, run.id)
-        if found and found.culprit:
+def _name_culprits(farm: Farm, db: Db, run: Run) -> None:
+    for found in triage.bisections_of(db, run.id):
+        is_news = found.unasked or alerts.was_noticed(db, f"broke/{run.id}")
+        # Nothing else tells of a flake, so even one without a culprit is told.
+        if is_news and (found.culprit or (found.flaky and found.finished and has_shown(found))):
             text = culprit(run_report(farm, db, run.id), found)
-            _tell(farm, db, run, "culprit", text)
+            _tell(farm, db, run, f"culprit{found.number or ''}", text)
 
 
 def _tell(farm: Farm, db: Db, run: Run, kind: str, text: str) -> None:

@@ -14,12 +14,14 @@ from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.forges.connect import connect, serves_git
 from rigci.orchestrator.forges.protocol import WritableForge
 from rigci.orchestrator.publish import alerts
+from rigci.orchestrator.publish.culprits import tell_pulls
 from rigci.orchestrator.publish.follow import move_green_branch, publish, require_green_flows
 from rigci.orchestrator.pulls.outbox import Allowance, Sender
 from rigci.orchestrator.runs.cron import Cron
 from rigci.orchestrator.store import outbox, pulls
 from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
 from rigci.orchestrator.store.pulls import PULL_CHANGED
+from rigci.orchestrator.store.triage import BISECTED
 from rigci.orchestrator.triggers.poll import Watcher, poll_interval
 
 
@@ -39,6 +41,8 @@ def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> lis
             send = Sender(farm, repo, forge, allowance, clock).step
             topics = (outbox.topic(repo),)
             found.append(Duty(name=f"post to {repo}", step=send, every=0.5, topics=topics))
+            tell, name = partial(tell_pulls, farm, repo, forge), f"tell the culprits of {repo}"
+            found.append(Duty(name=name, step=tell, every=60, topics=(BISECTED,)))
         if interval := poll_interval(config):
             watch = Watcher(farm, repo, forge, interval, clock).step
             topics, every = (pulls.delivery_topic(repo),), min(interval, 0.5)

@@ -158,6 +158,14 @@ def histories(
     return found
 
 
+def flake_ages(db: Db, spec: JobSpec, hardware: Hardware, test: str) -> tuple[int, list[int]]:
+    """How often the test has run on the branch, and how many runs ago each of its flakes was."""
+    which = {"variant": variant(spec, hardware), "test_key": hash_key(test)}
+    count = db.scalar(select(series.c.branch_runs).filter_by(**which)) or 0
+    times = db.scalars(select(flakes.c.branch_runs).filter_by(**which))
+    return count, [count - when for when in times if when is not None]
+
+
 def failing_since_runs(db: Db, spec: JobSpec, hardware: Hardware) -> dict[str, int]:
     query = select(series.c.test, series.c.failing_since_run).where(
         series.c.variant == variant(spec, hardware), series.c.failing_since_run.is_not(None)

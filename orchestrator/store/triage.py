@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, exists, or_, select, text
+from sqlalchemy import Select, bindparam, exists, or_, select, text
 
+from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Purpose, Run, Stage
-from rigci.orchestrator.model.triage import Experiment, Mark, Sample, Unavailable
+from rigci.orchestrator.model.triage import Experiment, Unavailable
 from rigci.orchestrator.store import runs as run_queries
 from rigci.orchestrator.store.database import Db, signal
 from rigci.orchestrator.store.tables.history import bisections, experiments, inquiries
@@ -17,6 +18,7 @@ from rigci.orchestrator.store.tables.service import waivers
 
 TRIAGE = "triage"
 """The topic that says that a job awaits its verdicts, or that a bisection was asked for."""
+BISECTED = "bisected"
 
 _OPEN = text("NOT finished")
 _SCOPE = bindparam("scope", type_=runs.c.scope.type)
@@ -42,6 +44,7 @@ _UNWANTED = select(runs).where(
     ~exists().where(text("NOT bisections.finished"), bisections.c.probe == runs.c.id),
 )
 _OPEN_BISECTIONS = select(bisections).where(_OPEN, bisections.c.scope == _SCOPE)
+_WITH_RUNS = select(bisections).join(runs, runs.c.id == bisections.c.run_id)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -54,30 +57,6 @@ class Request:
     run_id: int | None
     trouble: Unavailable | None
     deadline: datetime
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Bisection:
-    run_id: int
-    scope: str
-    job_id: int
-    tests: tuple[str, ...]
-    in_company: bool = False
-    """The tests fail only after those that ran before them, so those run too."""
-    marks: dict[str, Mark]
-    probe: int | None = None
-    """The hidden run that it waits for."""
-    deadline: datetime | None = None
-    finished: bool = False
-    candidates: tuple[str, ...] = ()
-    title: str = ""
-    message: str = ""
-    metric: str | None = None
-    samples: tuple[Sample, ...] = ()
-    """The runs so far for the commit that is being marked."""
-    before: float | None = None
-    after: float | None = None
-    """The figures of the culprit's parent and of the culprit."""
 
 
 def open_inquiry(db: Db, job_id: int, scope: str) -> None:
@@ -137,21 +116,44 @@ def add_waiver(db: Db, repo: str, commit: str, actor: str, now: datetime) -> Non
         db.execute(waivers.insert().values(repo=repo, commit=commit, actor=actor, time=now))
 
 
-def find_bisection(db: Db, run_id: int) -> Bisection | None:
-    row = db.execute(select(bisections).where(bisections.c.run_id == run_id)).mappings().first()
-    return Bisection(**row) if row else None
+def _bisections(db: Db, query: Select[Any]) -> list[Bisection]:
+    ordered = query.order_by(bisections.c.run_id, bisections.c.number)
+    return [Bisection(**row) for row in db.execute(ordered).mappings()]
+
+
+def bisections_of(db: Db, run_id: int) -> list[Bisection]:
+    return _bisections(db, select(bisections).where(bisections.c.run_id == run_id))
+
+
+def find_bisection(
+    db: Db, run_id: int, metric: str | None = None, test: str | None = None
+) -> Bisection | None:
+    """That of the metric, or of just that test, or else the run's first."""
+    matching = (
+        one
+        for one in bisections_of(db, run_id)
+        if metric in (None, one.metric) and (test is None or one.tests == (test,))
+    )
+    return next(matching, None)
 
 
 def open_bisections(db: Db, scope: str) -> list[Bisection]:
     return [Bisection(**row) for row in db.execute(_OPEN_BISECTIONS, {"scope": scope}).mappings()]
 
 
-def newest_bisections(db: Db, repo: str, limit: int) -> list[Bisection]:
-    of_repo = exists().where(runs.c.id == bisections.c.run_id, runs.c.repo == repo)
-    query = select(bisections).where(of_repo).order_by(bisections.c.run_id.desc()).limit(limit)
-    return [Bisection(**row) for row in db.execute(query).mappings()]
+def ended_bisections(db: Db, repo: str, *, pull: int | None) -> list[Bisection]:
+    query = _WITH_RUNS.where(runs.c.repo == repo, bisections.c.finished, bisections.c.pull == pull)
+    return _bisections(db, query)
+
+
+def flake_bisections(db: Db, like: Run, test: str) -> list[Bisection]:
+    """Those of the test in the run's flow, on its branch."""
+    same = (runs.c.repo == like.repo, runs.c.flow == like.flow, runs.c.branch == like.branch)
+    return _bisections(
+        db, _WITH_RUNS.where(*same, bisections.c.flaky, bisections.c.tests == (test,))
+    )
 
 
 def save_bisection(db: Db, bisection: Bisection) -> None:
-    db.execute(bisections.delete().where(bisections.c.run_id == bisection.run_id))
+    db.execute(bisections.delete().filter_by(run_id=bisection.run_id, number=bisection.number))
     db.execute(bisections.insert(), asdict(bisection))

@@ -3,21 +3,22 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from rigci.flows.errors import ConflictError, NotFoundError
-from rigci.flows.wire.history import BisectionReport
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
+from rigci.flows.wire.history import BisectionReport, Rate
 from rigci.flows.wire.report import Failure
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.merges import merge
+from rigci.orchestrator.model.bisection import Batch, Bisection
 from rigci.orchestrator.model.records import Job, Priority, Purpose, Run
 from rigci.orchestrator.model.triage import ANY_AGE, Experiment, Mark, Question, Side, Unavailable
 from rigci.orchestrator.runs.plan import Draft
 from rigci.orchestrator.store import jobs, levels, results, rollups, runs, triage
 from rigci.orchestrator.store.database import DatabaseError, Db, signal
-from rigci.orchestrator.store.triage import TRIAGE, Bisection
+from rigci.orchestrator.store.triage import BISECTED, TRIAGE
 from rigci.orchestrator.triage import experiments
 from rigci.orchestrator.triage.experiments import (
     Probe,
@@ -26,10 +27,13 @@ from rigci.orchestrator.triage.experiments import (
     hidden_origin,
     stored_readings,
 )
+from rigci.orchestrator.triage.flaking import OUTSIDE, Flaking, has_begun_to_flake
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.bisect import Found, mark_step, mark_tests, next_step
 from rigci.orchestrator.triage.rules.causes import symptom
+from rigci.orchestrator.triage.rules.comparison import went
 from rigci.orchestrator.triage.rules.holders import is_selectable, with_holders
+from rigci.orchestrator.triage.rules.onset import tally
 from rigci.orchestrator.triage.slowdown import Slowdown
 
 DEPTH = 5000
@@ -37,6 +41,12 @@ DEPTH = 5000
 
 PROBES = 60
 """Far more than halving needs; it bounds the walk through a long stretch that does not build."""
+
+CHECKS = 5
+"""The tries that must agree on the culprit and on its parent. A step gets one more on each."""
+
+FLAKES_AT_ONCE = 3
+"""More tests than that starting to flake together mostly have one cause."""
 
 
 class Marker(Protocol):
@@ -58,23 +68,33 @@ class Marker(Protocol):
 class Prober:
     def __init__(self, farm: Farm, db: Db, state: Bisection) -> None:
         self._farm, self._db, self._state = farm, db, state
-        self._run = run = runs.get(db, state.run_id)
-        self._head = head = Reading(db, jobs.get(db, state.job_id))
-        self._mirror = farm.mirror(run.repo)
-        self._marker: Marker = (
-            Slowdown(farm, db, run, head, state.metric, self._draft)
-            if state.metric
-            else Breakage(farm, db, run, head, state.tests, self._draft)
-        )
+        self._run = runs.get(db, state.run_id)
+        self._head = Reading(db, jobs.get(db, state.job_id))
+        self._mirror = farm.mirror(self._run.repo)
+
+    def _marker(self, state: Bisection) -> Marker:
+        if state.metric:
+            return Slowdown(self._farm, self._db, self._run, self._head, state.metric, self._draft)
+        return Breakage(self._farm, self._db, self._run, self._head, state.tests, self._draft)
+
+    def _flaking(self, state: Bisection) -> Flaking:
+        return Flaking(self._farm, self._db, self._run, self._head, state.tests[0], self._draft)
 
     def next_probe(self) -> tuple[Bisection, Probe | None]:
         """The new state, and what to run unless that state is final."""
-        state, top = self._after_probe(), self._run.commit
+        state, top = replace(self._state, probe=None, deadline=None), self._run.commit
         commits = self._history()
         try:
-            while not isinstance(step := self._next_step(state, commits), Found):
+            state = self._after_probe(state)
+            if state.flaky:
+                state, probe = self._flaking(state).next_probe(state, commits)
+                if state.culprit:
+                    return self._named(state, state.culprit), None
+                return (state, probe) if probe else (_ended(state, state.message), None)
+            marker = self._marker(state)
+            while not isinstance(step := self._next_step(marker, state, commits), Found):
                 if isinstance(draft := self._draft(step), Draft):
-                    mark = self._marker.mark(state, step)
+                    mark = marker.mark(state, step)
                 elif step == top:
                     raise ConflictError(draft.why)
                 else:
@@ -82,7 +102,7 @@ class Prober:
                 if isinstance(mark, Probe):
                     return state, mark
                 state = replace(state, marks=state.marks | {step: mark}, samples=())
-            return self._conclusion(state, step, commits)
+            return self._conclusion(marker, state, step, commits)
         except ConflictError as error:
             return _ended(state, str(error)), None
 
@@ -98,26 +118,26 @@ class Prober:
             message=f"trying {draft.origin.commit[:7]}",
         )
 
-    def _after_probe(self) -> Bisection:
-        state = replace(self._state, probe=None, deadline=None)
+    def _after_probe(self, state: Bisection) -> Bisection:
         if self._state.probe is None:
             return state
         probe = runs.get(self._db, self._state.probe)
+        marker = self._flaking(state) if state.flaky else self._marker(state)
         outcome = experiments.outcome(self._db, probe) if probe.finished else None
         if not isinstance(outcome, Reading):
-            return self._marker.note(state, probe.commit, None)
+            return marker.note(state, probe.commit, None)
         if results.withdrawn(self._db).taint(outcome.final):
             return state
-        return self._marker.note(state, probe.commit, outcome)
+        return marker.note(state, probe.commit, outcome)
 
-    def _next_step(self, state: Bisection, commits: list[str]) -> str | Found:
+    def _next_step(self, marker: Marker, state: Bisection, commits: list[str]) -> str | Found:
         marks, top = state.marks, commits[0]
         if not marks:
             return top
         if marks[top] is not Mark.BAD:
             again = "passed" if marks[top] is Mark.GOOD else "could not be run"
             raise ConflictError(f"on {top[:7]} itself the job {again} this time")
-        if len(marks) == 1 and (lead := self._marker.lead(commits[1:])):
+        if len(marks) == 1 and (lead := marker.lead(commits[1:])):
             return lead
         step = next_step(commits, marks)
         if len(marks) >= PROBES and not isinstance(step, Found):
@@ -146,7 +166,7 @@ class Prober:
         return draft_counterpart(self._farm, origin, run, self._head.job)
 
     def _conclusion(
-        self, state: Bisection, found: Found, commits: list[str]
+        self, marker: Marker, state: Bisection, found: Found, commits: list[str]
     ) -> tuple[Bisection, Probe | None]:
         if not found.candidates:
             shallow = commits[-1] in self._mirror.shallow()
@@ -157,14 +177,19 @@ class Prober:
             message = f"it is one of {names}: all but the first could not be tested"
             return _ended(replace(state, candidates=found.candidates), message), None
         culprit = found.candidates[0]
-        confirmed = self._marker.confirm(state, culprit, commits[commits.index(culprit) + 1])
+        confirmed = marker.confirm(state, culprit, commits[commits.index(culprit) + 1])
         if isinstance(confirmed, Probe):
             return state, confirmed
+        return self._named(confirmed, culprit), None
+
+    def _named(self, state: Bisection, culprit: str) -> Bisection:
         title = self._mirror.commit(culprit).title
         if self._run.snapshot and culprit == self._run.commit:
             title = "the uncommitted changes in the working tree"
-        named = replace(confirmed, candidates=found.candidates, title=title)
-        return _ended(named, f"{culprit[:7]} is the first bad commit"), None
+        named = replace(state, candidates=(culprit,), title=title)
+        return _ended(
+            named, f"{culprit[:7]} is the first {'flaky' if state.flaky else 'bad'} commit"
+        )
 
 
 class Breakage:
@@ -185,6 +210,8 @@ class Breakage:
         self._broken = next((step for step in head.steps if step.broke), None)
 
     def note(self, state: Bisection, commit: str, reading: Reading | None) -> Bisection:
+        if commit in state.marks:
+            return self._check(state, commit, reading)
         if reading is None:
             return replace(state, marks=state.marks | {commit: Mark.SKIP})
         has_company = any(suspect.position for suspect in self._suspects)
@@ -192,7 +219,37 @@ class Breakage:
         if first_alone and not self._fails_as_before(reading):
             return replace(state, in_company=True)
         mark = self._mark(reading, in_company=state.in_company)
+        if mark is Mark.GOOD and self._tests and not state.marks:
+            return _without(state, self._tests)
         return replace(state, marks=state.marks | {commit: mark})
+
+    def _check(self, state: Bisection, commit: str, reading: Reading | None) -> Bisection:
+        """Take in another run of the culprit or of its parent."""
+        mark = self._mark(reading, in_company=state.in_company) if reading else Mark.SKIP
+        if reading is None or mark is Mark.SKIP:
+            raise ConflictError(
+                f"it seems to begin near {commit[:7]}, which could not be run again"
+            )
+        bad = state.marks[commit] is Mark.BAD
+        failed = {
+            test: outcomes
+            for test, tries in reading.result(self._tests).tests.items()
+            if (outcomes := [seen.failed for seen in tries if seen.failed or seen.passed])
+        }
+        agreeing = [
+            len(own) if len(set(own)) == 1 and own[0] == bad else 1 for own in failed.values()
+        ]
+        if mark is state.marks[commit]:
+            # Repeats share a workspace, so unless all agree only the first counts.
+            count = (max if bad else min)(agreeing, default=0)
+            batch = Batch(commit, tries=count, failures=count * bad)
+            return replace(state, batches=(*state.batches, batch))
+        if bad and not self._tests:
+            raise ConflictError(f"the step failed on {commit[:7]} and then passed, so it is flaky")
+        always = [len(own) >= CHECKS and all(own) for own in failed.values()]
+        if not bad and (any(always) or not self._tests):
+            raise ConflictError(f"it now fails on {commit[:7]} too, where it passed, {OUTSIDE}")
+        return _without(state, self._tests if bad else [t for t in failed if any(failed[t])])
 
     def lead(self, commits: Sequence[str]) -> str | None:
         vouching = results.vouching_runs(self._db, self._run.repo, commits, self._run.flow)
@@ -204,25 +261,40 @@ class Breakage:
         # The failure must show again in the form in which other commits will be asked.
         if state.marks and self._has_passed(commit):
             return Mark.GOOD
+        return self._probe(state, commit, ANY_AGE, Selection()) or Mark.SKIP
+
+    def _probe(self, state: Bisection, commit: str, age: float, how: Selection) -> Probe | None:
         tests = set(self._tests)
         for suspect in self._suspects if state.in_company else ():
             tests.update(suspect.lineup.tests[: suspect.position])
         steps = {suspect.step for suspect in self._suspects}
+        chosen = tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
         experiment = Experiment(
             question=Question.BISECTION,
             side=Side.BASE,
-            selection=Selection(
-                tests=tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
-            ),
+            selection=how.model_copy(update={"tests": chosen}),
             steps=frozenset(steps or ([self._broken.name] if self._broken else [])),
-            age=ANY_AGE,
+            age=age,
             subjects=frozenset(suspect.key for suspect in self._suspects),
         )
         draft = self._draft(commit)
-        return Probe(draft, experiment) if isinstance(draft, Draft) else Mark.SKIP
+        return Probe(draft, experiment) if isinstance(draft, Draft) else None
 
     def confirm(self, state: Bisection, culprit: str, parent: str) -> Bisection | Probe:
-        return state
+        """A flake or an outage can make any commit look like the first, so both are run now."""
+        how = Selection(repeat=CHECKS, seconds=60) if self._tests else Selection()
+        here, there = ([b for b in state.batches if b.commit == one] for one in (culprit, parent))
+        for commit, own in sorted([(parent, there), (culprit, here)], key=lambda one: len(one[1])):
+            # A run has no tries where the commit lacks the test, or where a step is bisected.
+            owed = not own or 0 < tally(own)[1] < CHECKS
+            if owed and (probe := self._probe(state, commit, 0, how)):
+                return probe
+        failed, passed = tally(here)[1], tally(there)[1]
+        now = f"failed {failed} of {failed} tries" if failed else "failed again"
+        then = f"passed {passed} of {passed}" if passed else "does not exist"
+        then = "passed again" if there and not self._tests else then
+        what = "a test" if self._tests[1:] else "the test" if self._tests else "the step"
+        return replace(state, evidence=f"{what} {now}; on its parent {parent[:7]} it {then}")
 
     def _fails_as_before(self, reading: Reading) -> bool:
         """Not so for a test with an order bug, nor for one that depends on an earlier test."""
@@ -250,41 +322,107 @@ class Breakage:
         return Mark.GOOD in {self._mark(one, in_company=True) for one in readings}
 
 
+def _without(state: Bisection, wavering: Sequence[str]) -> Bisection:
+    """Start again with the tests that fail every time. If none does, trace one as a flake."""
+    steady = tuple(test for test in state.tests if test not in wavering)
+    tests = steady or state.tests[:1]
+    return replace(state, tests=tests, flaky=not steady, marks={}, batches=(), in_company=False)
+
+
 def _ended(state: Bisection, message: str) -> Bisection:
-    return replace(state, finished=True, message=message, samples=())
+    return replace(state, finished=True, message=message, samples=(), awaited=None)
 
 
 logger = logging.getLogger(__name__)
 
 
-def start(farm: Farm, db: Db, run_id: int, metric: str | None = None) -> None:
+class _Subject(NamedTuple):
+    job: Job
+    tests: tuple[str, ...]
+    metric: str | None = None
+    flaky: bool = False
+
+
+def start(
+    farm: Farm,
+    db: Db,
+    run_id: int,
+    metric: str | None = None,
+    test: str | None = None,
+    *,
+    unasked: bool = False,
+) -> None:
     """At low priority. Asking again changes nothing, unless no culprit was found.
 
     Raises ConflictError for a run that has nothing to bisect.
     """
-    run = runs.get(db, run_id)
-    known = triage.find_bisection(db, run_id)
-    if known and (len(known.candidates) == 1 if known.finished else known.scope == farm.scope):
-        if metric in (None, known.metric):
-            return
-        if not known.finished:
-            raise ConflictError(f"run {run_id} is still being bisected for another failure")
+    if metric and test:
+        raise InputError("name a test or a metric to bisect, not both")
+    run, named = runs.get(db, run_id), metric or test
+    known = triage.find_bisection(db, run_id, metric, test)
+    if known and known.number and not named and _newest_breakage(db, run, None):
+        known = None
+    if known and (known.culprit if known.finished else known.scope == farm.scope):
+        return
     if run.purpose is not Purpose.FLOW:
         raise ConflictError(f"run {run_id} is one of triage's own; `rigci runs` lists the others")
     if not run.finished:
         raise ConflictError(f"run {run_id} is {run.status}; only a finished run can be bisected")
     if run.fork and farm.mode.guards_forks:
         raise ConflictError(f"run {run_id} is a fork's, whose earlier commits nobody has approved")
-    job, tests, metric = _subject(db, run, metric)
+    subject = None if test else _newest_breakage(db, run, metric)
+    if subject is None and not metric:
+        subject = _one_test(db, run, test or (known.tests[0] if known and known.flaky else None))
+    if subject is None:
+        what = f"regressed metric {metric!r}" if metric else "failed test or step, flake or metric"
+        raise ConflictError(f"run {run.id} ({run.status}) has no {what} to bisect")
+    last = max((one.number for one in triage.bisections_of(db, run_id)), default=0)
     fresh = Bisection(
-        run_id=run_id, scope=farm.scope, job_id=job.id, tests=tests, metric=metric, marks={}
+        run_id=run_id,
+        number=known.number if known else last + 1 if named else 0,
+        scope=farm.scope,
+        job_id=subject.job.id,
+        tests=subject.tests,
+        metric=subject.metric,
+        flaky=subject.flaky,
+        unasked=unasked,
+        marks={},
     )
     triage.save_bisection(db, fresh)
     signal(db, TRIAGE)
 
 
-def _subject(db: Db, run: Run, metric: str | None) -> tuple[Job, tuple[str, ...], str | None]:
-    """The newest breakage: an older one in the same run has a culprit of its own."""
+def start_for_flakes(farm: Farm, db: Db, run: Run) -> None:
+    """Trace the steady tests that have flaked in a run of the default branch."""
+    for job in jobs.of_run(db, run.id):
+        for one in job.findings.failures:
+            if not one.test or one.verdict is not Verdict.FLAKY:
+                continue
+            if sum(b.flaky for b in triage.open_bisections(db, farm.scope)) >= FLAKES_AT_ONCE:
+                return
+            if has_begun_to_flake(db, run, Reading(db, job), one.test):
+                start(farm, db, run.id, test=one.test, unasked=True)
+
+
+def _one_test(db: Db, run: Run, test: str | None) -> _Subject | None:
+    """The test, or any that flaked. One that passed may still be known to flake."""
+    own = jobs.of_run(db, run.id)
+    failed = [
+        _Subject(job, (one.test,), flaky=one.verdict is Verdict.FLAKY)
+        for job in own
+        for one in job.findings.failures
+        if one.test and test in (None, one.test) and one.verdict is not Verdict.INFRA
+    ]
+    if failed or test is None:
+        return min(failed, key=lambda subject: subject.flaky, default=None)
+    for job in own:
+        if test in Reading(db, job).ran:
+            return _Subject(job, (test,), flaky=True)
+    raise ConflictError(f"run {run.id} did not run a test {test!r}; give its exact id")
+
+
+def _newest_breakage(db: Db, run: Run, metric: str | None) -> _Subject | None:
+    """An older one in the same run has a culprit of its own."""
     choices: list[tuple[tuple[bool, bool, int], Job, Failure]] = []
     for job in jobs.of_run(db, run.id):
         if job.status is not Status.FAILED:
@@ -305,24 +443,35 @@ def _subject(db: Db, run: Run, metric: str | None) -> tuple[Job, tuple[str, ...]
                 own = failure.verdict is Verdict.NEW and run.base is not None
                 choices.append(((failure.blocking, own, min(began, run.id)), job, failure))
     if not choices:
-        what = f"regressed metric {metric!r}" if metric else "failed test or step, nor a metric,"
-        raise ConflictError(f"run {run.id} ({run.status}) has no {what} to bisect")
+        return None
     best, job, chosen = max(choices, key=lambda choice: (choice[0], not choice[2].metric))
     tests = (one.test for rank, of, one in choices if one.test and rank == best and of is job)
-    return job, tuple(tests), chosen.metric
+    return _Subject(job, tuple(tests), chosen.metric)
 
 
-def report(db: Db, run_id: int) -> BisectionReport | None:
-    bisection = triage.find_bisection(db, run_id)
+def report(
+    db: Db, run_id: int, metric: str | None = None, test: str | None = None
+) -> BisectionReport | None:
+    bisection = triage.find_bisection(db, run_id, metric, test)
     return _report(db, bisection) if bisection else None
 
 
-def newest(db: Db, repo: str, limit: int = 20) -> list[BisectionReport]:
-    return [_report(db, one) for one in triage.newest_bisections(db, repo, limit)]
+def reports(db: Db, run_id: int) -> list[BisectionReport]:
+    return [_report(db, one) for one in triage.bisections_of(db, run_id)]
+
+
+def evidence(found: Bisection) -> str:
+    if found.metric and found.before is not None and found.after is not None:
+        return went(found.metric, found.before, found.after)
+    return found.evidence
 
 
 def _report(db: Db, bisection: Bisection) -> BisectionReport:
-    run = runs.get(db, bisection.run_id)
+    run, rates = runs.get(db, bisection.run_id), {}
+    alike = [one for one in bisection.batches if one.in_company == bisection.in_company]
+    for commit in dict.fromkeys(one.commit for one in alike):
+        failures, tries = tally([one for one in alike if one.commit == commit])
+        rates[commit] = Rate(failures=failures, tries=tries)
     return BisectionReport(
         run=run.id,
         repo=run.repo,
@@ -330,7 +479,7 @@ def _report(db: Db, bisection: Bisection) -> BisectionReport:
         job=jobs.get(db, bisection.job_id).name,
         tests=bisection.tests,
         finished=bisection.finished,
-        culprit=bisection.candidates[0] if len(bisection.candidates) == 1 else None,
+        culprit=bisection.culprit,
         title=bisection.title,
         candidates=bisection.candidates,
         marks=dict(bisection.marks),
@@ -338,6 +487,9 @@ def _report(db: Db, bisection: Bisection) -> BisectionReport:
         metric=bisection.metric,
         before=bisection.before,
         after=bisection.after,
+        flaky=bisection.flaky,
+        rates=rates if bisection.flaky else {},
+        evidence=evidence(bisection),
     )
 
 
@@ -371,7 +523,7 @@ def _advance(farm: Farm, stored: Bisection) -> None:
             prober = Prober(farm, db, stored)
             state, probe = prober.next_probe()
         with farm.write() as db:
-            if triage.find_bisection(db, stored.run_id) != stored:
+            if stored not in triage.bisections_of(db, stored.run_id):
                 return
             if probe:
                 state = prober.launch(db, state, probe)
@@ -387,3 +539,4 @@ def _save(farm: Farm, db: Db, before: Bisection, after: Bisection) -> None:
         triage.save_bisection(db, after)
     if after.finished:
         runs.update(db, after.run_id, farm.now())
+        signal(db, BISECTED)

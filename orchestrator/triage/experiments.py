@@ -10,6 +10,8 @@ from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
+from rigci.orchestrator.lab.placement import could_serve
+from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import Attempt, Job, Origin, Purpose, Run, Stage
 from rigci.orchestrator.model.triage import Experiment, Question, Side, Unavailable
@@ -164,6 +166,21 @@ def _is_under_way(farm: Farm, db: Db, job: Job, draft: Draft) -> bool:
         return False
     run = runs.get(db, job.run_id)
     return run.purpose is Purpose.EXPERIMENT and run.priority is draft.origin.priority
+
+
+def devices_like(farm: Farm, db: Db, run: Run, head: Reading, own: Attempt) -> list[str]:
+    """The devices of the attempt's class that could run the job now."""
+    if own.device is None:
+        return []
+    demand = entry_for(farm, run, head.job, 1, ()).demand
+    workers = lab.all_workers(db, scope=farm.scope)
+    return sorted(
+        device.serial
+        for device in lab.all_devices(db, scope=farm.scope)
+        if (device.report.soc, device.report.virtual) == (own.soc, own.virtual)
+        and device.reserved_by is None
+        and could_serve(demand, workers, [device])
+    )
 
 
 def patience(draft: Draft) -> timedelta:

@@ -57,8 +57,8 @@ def _with_a_loss(
     for level in levels.present(db, repo):
         if not (loss := level.loss) or loss.commit not in places:
             continue
-        traced = triage.find_bisection(db, loss.run_id)
-        culprits = traced.candidates if traced and traced.metric == level.metric else ()
+        traced = triage.find_bisection(db, loss.run_id, level.metric)
+        culprits = traced.candidates if traced else ()
         oldest = max(places.get(commit, 0) for commit in (loss.commit, *culprits))
         with suppress(InputError):  # The flow is gone, or retention has taken the run.
             run = runs.get(db, listings.run_of(db, loss.job_id))

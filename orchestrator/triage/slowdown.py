@@ -6,15 +6,13 @@ from dataclasses import replace
 from rigci.flows.errors import ConflictError
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.lab.placement import could_serve
-from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.model.triage import Experiment, Mark, Question, Sample, Side, Unavailable
 from rigci.orchestrator.runs.plan import Draft
-from rigci.orchestrator.store import lab, results
+from rigci.orchestrator.store import results
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.store.triage import Bisection
-from rigci.orchestrator.triage.experiments import Probe
+from rigci.orchestrator.triage.experiments import Probe, devices_like
 from rigci.orchestrator.triage.levels import Levels
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.comparison import Comparison, Scale, order, went
@@ -131,18 +129,7 @@ class Slowdown:
 
     def _device(self, state: Bisection) -> str | None:
         """That of the rounds so far, or the job's own, or any of its class that is in service."""
-        farm, head = self._farm, self._head
-        own = min(head.sound, key=lambda one: one.device or "")
-        if own.device is None:
-            return None
-        demand = entry_for(farm, self._run, head.job, 1, ()).demand
-        workers = lab.all_workers(self._db, scope=farm.scope)
-        fit = sorted(
-            device.serial
-            for device in lab.all_devices(self._db, scope=farm.scope)
-            if (device.report.soc, device.report.virtual) == (own.soc, own.virtual)
-            and device.reserved_by is None
-            and could_serve(demand, workers, [device])
-        )
+        own = min(self._head.sound, key=lambda one: one.device or "")
+        fit = devices_like(self._farm, self._db, self._run, self._head, own)
         preferred = [*(one.device for one in state.samples[:1]), own.device, *fit]
         return next((serial for serial in preferred if serial in fit), preferred[0])

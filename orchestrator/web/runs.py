@@ -69,10 +69,10 @@ def show_run(visit: TheVisit, run_id: RowId) -> Response:
         run = runs.get(db, run_id)
         visit.may_read(run.repo)
         view = run_view(visit.farm, db, run, _FIRST_FAILURES)
-        bisected = bisect.report(db, run_id)
+        bisected = bisect.reports(db, run_id)
     experiment = run.purpose is Purpose.EXPERIMENT
     return page(
-        visit, "run.html", repo=run.repo, view=view, bisection=bisected, experiment=experiment
+        visit, "run.html", repo=run.repo, view=view, bisections=bisected, experiment=experiment
     )
 
 

@@ -220,7 +220,13 @@ _PAUSES = Backoff(first=0.05, longest=2, growth=1.1)
 
 @app.command()
 def bisect(
-    run: Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run that failed.")],
+    run: Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run that failed or flaked.")],
+    test: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", callback=filled, help="Find the commit that made it fail or flake."
+        ),
+    ] = None,
     metric: Annotated[
         str | None,
         typer.Option(metavar="NAME", callback=filled, help="Find the commit that made it worse."),
@@ -237,15 +243,16 @@ def bisect(
             local = stack.enter_context(local_farm())
             local.start_worker_for(run)
             client = local.client
-        found = _wait(client, run, {"metric": metric})
+        found = _wait(client, run, {"metric": metric, "test": test})
     if json:
         print_json(found)
     elif found["culprit"]:
-        say(f"{found['culprit']} is the first bad commit: {found['title']}")
+        kind = "flaky" if found["flaky"] else "bad"
+        say(f"{found['culprit']} is the first {kind} commit: {found['title']}")
         if found["metric"]:
-            from rigci.orchestrator.triage.rules.comparison import went
-
-            say(went(found["metric"], found["before"], found["after"]))
+            say(found["evidence"])
+        elif found["evidence"]:
+            (say if found["flaky"] else note)(f"With it, {found['evidence']}.")
     else:
         say(f"No single commit could be named: {found['message']}")
 
@@ -258,15 +265,22 @@ def _wait(client: "Client", run: int, subject: "Json") -> "Json":
     tests = found["tests"]
     what = f"{len(tests)} tests" if len(tests) > 1 else next(iter(tests), "the failed step")
     note(f"Bisecting {found['metric'] or what} in {found['job']}.")
-    told, pauses = 0, iter(_PAUSES)
+    told, pauses = set[str](), iter(_PAUSES)
     while True:
-        for commit, mark in list(found["marks"].items())[told:]:
-            note(f"  {commit[:7]} {mark}")
-        told = len(found["marks"])
+        lines = [f"  {commit[:7]} {mark}" for commit, mark in found["marks"].items()]
+        lines += [
+            f"  {commit[:7]} "
+            + ("failed {failures} of {tries}".format(**rate) if rate["tries"] else "skip")
+            for commit, rate in found["rates"].items()
+        ]
+        for line in lines:
+            if line not in told:
+                note(line)
+        told.update(lines)
         if found["finished"]:
             return found
         sleep(next(pauses))
-        found = patiently(lambda: client.request("GET", path), _OUTAGE_SECONDS)
+        found = patiently(lambda: client.request("GET", path, params=subject), _OUTAGE_SECONDS)
 
 
 @app.command()

@@ -1,7 +1,8 @@
 """Triage at work, and what is remembered about tests and metrics."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, false
 
+from rigci.orchestrator.model.bisection import Batch
 from rigci.orchestrator.model.triage import (
     Allowance,
     Cause,
@@ -50,6 +51,7 @@ bisections = Table(
     "bisections",
     metadata,
     owner("run_id", "runs", primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False, server_default="0"),
     required("scope", Words),
     required("job_id", Id),
     required("tests", Json(tuple[str, ...])),
@@ -65,6 +67,12 @@ bisections = Table(
     Column("samples", Json(tuple[Sample, ...]), nullable=False, server_default="[]"),
     optional("before", Double),
     optional("after", Double),
+    Column("unasked", Boolean, nullable=False, server_default=false()),
+    Column("flaky", Boolean, nullable=False, server_default=false()),
+    Column("batches", Json(tuple[Batch, ...]), nullable=False, server_default="[]"),
+    optional("awaited", Json(Batch)),
+    Column("evidence", Words, nullable=False, server_default=""),
+    optional("pull", BigInteger),
     partial_index("open_bisections", "scope", where="NOT finished"),
 )
 

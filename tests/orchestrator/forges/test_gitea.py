@@ -1,5 +1,6 @@
 """A real Gitea, a real server and a real worker."""
 
+import contextlib
 import json
 import os
 import re
@@ -138,6 +139,63 @@ def test_a_forks_merge_fails_is_reproduced_and_then_conflicts(gitea, tmp_path):
         comment_with(project, number, "1 commit behind `main`")
         project.say(number, "contributor", "@rigci rerun")
         assert "`ours`" in comment_with(project, number, "## ❌ Merge conflict")
+
+
+def merge(project, number, style):
+    def merged():
+        with contextlib.suppress(AssertionError):  # Gitea may still be checking for conflicts.
+            project.call("maintainer", "POST", f"/pulls/{number}/merge", Do=style)
+        return project.call("maintainer", "GET", f"/pulls/{number}")["merged"]
+
+    until(merged, what="the merge")
+    project.work.git("fetch", "-q", project.clone, "main")
+    project.work.git("reset", "-q", "--hard", "FETCH_HEAD")
+
+
+def test_the_pull_request_that_broke_main_gets_one_comment_however_it_was_merged(gitea, tmp_path):
+    styles = ("merge", "squash", "rebase")
+    lines = (f"test -e {style} && printf 'not '; echo ok - {style}" for style in styles)
+    script = "\n".join(["echo 1..3", *lines])
+    files = {".rigci/ci.yml": FLOW.replace("pull_request", "push"), "unit.sh": script}
+    project = gitea.project(tmp_path / "clone", files)
+    forge, work = connect(ForgeConfig.model_validate(project.forge_settings())), project.work
+    numbers, pushed = {}, []
+    start = work.git("rev-parse", "HEAD")
+    for style in styles:
+        work.commit({style: ""}, f"Break {style} for @reviewer")
+        work.commit({"notes": style})
+        numbers[style] = project.open_pull(style)
+        work.git("reset", "-q", "--hard", "HEAD~2")
+        pushed.append(work.commit({"direct": style}))
+        project.push("main")
+        merge(project, numbers[style], style)
+    line = work.git("rev-list", "--first-parent", "--reverse", f"{start}..").split()
+    assert [forge.merged_pull(one, line[line.index(one) + 1 :]) for one in pushed] == [None] * 3
+
+    def told(number):
+        return [one for one in project.bot_comments(number) if "rigci: breakage" in one]
+
+    repo = {"clone": project.clone, "forge": project.forge_settings(), "poll": "1d"}
+    with server_for(tmp_path, repo) as server, working(server, tmp_path):
+        token = server.token("ann", Role.USER)
+        with Client(server.url, token) as client:
+            run = client.wait(until(client.runs)[0]["id"])["id"]
+            for style in styles:
+                client.request("POST", f"/runs/{run}/bisection", body={"test": style})
+        for style, number in numbers.items():
+            (comment,) = until(lambda number=number: told(number), what=f"the {style}'s comment")
+            assert f"### `{style}` fails" in comment
+            assert comment.count("###") == 1
+        assert f"{line[-2]} `Break rebase for @reviewer`" in comment
+        command = shlex.split(re.search(r"(?m)^rigci (run .*)", comment)[1])
+        farm = {"RIGCI_URL": server.url, "RIGCI_TOKEN": token, "RIGCI_HOME": str(tmp_path / "home")}
+        done = subprocess.run(
+            [sys.executable, "-m", "rigci", *command, "--json"],
+            cwd=tmp_path,
+            env=os.environ | farm,
+            capture_output=True,
+        )
+        assert "rebase" in [one["test"] for one in json.loads(done.stdout)["jobs"][0]["failures"]]
 
 
 def test_the_onnx_stack_runs_for_a_pull_request_of_a_private_repository_by_polling(gitea, tmp_path):

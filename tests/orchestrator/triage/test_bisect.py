@@ -57,12 +57,34 @@ def test_only_the_failing_test_is_run_and_unbuildable_commits_are_stepped_over(a
     assert len(any_project.played) == played
 
 
-def test_a_stored_pass_saves_running_its_commit(project):
+def test_a_stored_pass_saves_running_a_commit_other_than_the_culprits_parent(project):
     good = project.commit({"t": passes}, HOST)
     project.run()
+    parent = project.commit({"t": passes})
     bad = project.commit({"t": fails()})
-    assert bisect(project, project.run()).culprit == bad
-    assert len(project.on(good)) == 1
+    found = bisect(project, project.run())
+    assert (found.culprit, len(project.on(good))) == (bad, 1)
+    assert found.evidence.endswith(f"5 of 5 tries; on its parent {parent[:7]} it passed 5 of 5")
+
+
+@pytest.mark.parametrize("what", ["test", "step"])
+def test_an_outage_is_not_blamed_on_the_commit_after_the_last_pass(project, what):
+    down = []
+    tests = {"t": lambda turn: "no route" if "test" in down else None}
+    steps = {"make": lambda _: NO_BUILD["make"] if "step" in down else {"status": "passed"}}
+    project.commit(tests, BUILT, steps)
+    project.run()
+    project.commit(tests, steps=steps)
+    down.append(what)
+    found = bisect(project, project.run())
+    assert (found.culprit, "outside the repository" in found.message) == (None, True)
+
+
+def test_a_failure_that_only_a_clean_workspace_shows_is_still_confirmed(project):
+    project.commit({"t": passes}, HOST + "    retries: 0\n")
+    bad = project.commit({"t": lambda turn: "cold" if turn.number == 1 else None})
+    found = bisect(project, project.run())
+    assert (found.culprit, found.flaky) == (bad, False)
 
 
 def test_a_culprit_beside_an_unbuildable_commit_is_not_guessed(project):
@@ -94,7 +116,7 @@ def test_the_newest_breakage_is_the_one_bisected(project):
 
 
 @pytest.mark.parametrize(
-    ("behaviour", "words"), [(fails(), "passes on no commit"), (fails_first(3), "passed this time")]
+    ("behaviour", "words"), [(fails(), "passes on no commit"), (fails_first(3), "too few to trace")]
 )
 def test_no_commit_is_blamed_without_proof(project, behaviour, words):
     project.commit({"t": fails()}, HOST)
@@ -105,7 +127,7 @@ def test_no_commit_is_blamed_without_proof(project, behaviour, words):
 
 
 def test_runs_that_cannot_be_bisected(project, rig):
-    project.commit({"t": fails_first(1)}, HOST)
+    project.commit({"t": passes}, HOST)
     with pytest.raises(ConflictError, match="no failed test or step"):
         bisect(project, project.run())
     with pytest.raises(ConflictError, match="nobody has approved"):

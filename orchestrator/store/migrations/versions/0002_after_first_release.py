@@ -28,15 +28,47 @@ def upgrade() -> None:
     )
     # Their format has changed. A job's inquiry stays open, and asks again for what it needs.
     op.execute("DELETE FROM experiments")
+    _reshape_bisections()
     _add_levels()
     _add_people()
 
 
+def _reshape_bisections() -> None:
+    """A run may have several, and SQLite cannot change a table's key in place."""
+    op.execute("CREATE TABLE old_bisections AS SELECT * FROM bisections")
+    op.drop_table("bisections")
+    row_id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    words = ("scope", "tests", "marks", "candidates", "title", "message")
+    defaults = {"samples": "[]", "batches": "[]", "evidence": ""}
+    op.create_table(
+        "bisections",
+        sa.Column("run_id", row_id, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, server_default="0"),
+        sa.Column("job_id", row_id, nullable=False),
+        sa.Column("probe", row_id),
+        sa.Column("pull", sa.BigInteger),
+        *(sa.Column(name, sa.Text, nullable=False) for name in words),
+        *(sa.Column(name, sa.Text) for name in ("metric", "awaited")),
+        *(sa.Column(n, sa.Text, nullable=False, server_default=v) for n, v in defaults.items()),
+        *(sa.Column(name, sa.Double) for name in ("deadline", "before", "after")),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("in_company", "finished")),
+        *(
+            sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+            for name in ("unasked", "flaky")
+        ),
+    )
+    kept = ", ".join(("run_id", "job_id", "probe", "deadline", "in_company", "finished", *words))
+    op.execute(f"INSERT INTO bisections ({kept}) SELECT {kept} FROM old_bisections")
+    op.drop_table("old_bisections")
+    # No pull request is told of a culprit that was never run beside its parent.
+    op.execute("UPDATE bisections SET pull = 0 WHERE finished")
+    is_open = sa.text("NOT finished")
+    op.create_index(
+        "open_bisections", "bisections", ["scope"], sqlite_where=is_open, postgresql_where=is_open
+    )
+
+
 def _add_levels() -> None:
-    op.add_column("bisections", sa.Column("metric", sa.Text))
-    op.add_column("bisections", sa.Column("samples", sa.Text, nullable=False, server_default="[]"))
-    op.add_column("bisections", sa.Column("before", sa.Double))
-    op.add_column("bisections", sa.Column("after", sa.Double))
     row_id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
     words = ("metric", "repo", "flow", "job", "commit", "cause", "actor", "gauges", "noise")
     op.create_table(
