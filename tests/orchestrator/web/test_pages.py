@@ -69,10 +69,7 @@ def test_a_pull_request_has_its_flows_checks_and_earlier_commits(hub, admin):
 def test_the_board_marks_the_last_green_commit_the_culprit_and_incidents(hub, admin, scene):
     red_run = hub.runs(commit=scene.red, pr=None)[0].id
     admin.post(f"/runs/{red_run}/bisect")
-    for _ in range(4):
-        hub.sync()
-        claimed = [hub.report(attempt.run_id).commit for attempt in hub.offered()]
-        work(hub, ["Conv.Pads"] if scene.red in claimed else [])
+    work(hub, seconds=1, by_commit={scene.red: ["Conv.Pads"]})
     with hub.farm.write() as db:
         incidents.add(db, hub.time, "ada", repo=None, title="No power", url=None, blocking=False)
     page = admin.html("/repos/project")
