@@ -1,0 +1,1 @@
+"""Blame, measured with the `rigci` command on real projects."""
