@@ -223,6 +223,8 @@ class Selection(Record):
 
     tests: tuple[str, ...] = ()
     """Exact ids; none means all."""
+    watched: tuple[str, ...] = ()
+    """Where a runner names only its failures, one of these that it does not name has passed."""
     repeat: int = 1
     """How many times the selected tests run. Above 1 there are no retries."""
     retries: int | None = None

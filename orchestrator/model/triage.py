@@ -47,6 +47,8 @@ class Question(StrEnum):
     PEER = "peer"
     """With `HERE`: is it the device?"""
     METRICS = "metrics"
+    SUITE = "suite"
+    """The test with its whole suite, which the job's shards split."""
     BISECTION = "bisection"
 
 

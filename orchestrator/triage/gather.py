@@ -1,7 +1,7 @@
 """Gathering the facts about a job from the store, and from the target branch's results."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -12,7 +12,14 @@ from rigci.orchestrator.lab.placement import could_serve
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.model.triage import Hardware, History, Question, Unavailable
+from rigci.orchestrator.model.triage import (
+    Experiment,
+    Hardware,
+    History,
+    Question,
+    Side,
+    Unavailable,
+)
 from rigci.orchestrator.runs.plan import Draft, latest_target
 from rigci.orchestrator.store import history, lab, results, rollups, runs, triage
 from rigci.orchestrator.store.database import Db
@@ -20,6 +27,7 @@ from rigci.orchestrator.store.triage import Request
 from rigci.orchestrator.triage.experiments import outcome, stored_readings
 from rigci.orchestrator.triage.levels import Levels
 from rigci.orchestrator.triage.results import Reading, absent_tests, hardware_of, step_names
+from rigci.orchestrator.triage.rules.causes import WORDS, renames
 from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Step
 from rigci.orchestrator.triage.rules.holders import with_holders
 from rigci.orchestrator.triage.rules.untested import Diff, holds_tests
@@ -100,6 +108,7 @@ class Casefile:
             stored=stored,
             last_whole=self._last_whole(stored),
             answers=answers,
+            renamed=self._renamed(answers),
             history=self._histories(),
             devices=self._devices(),
             muted={
@@ -205,6 +214,22 @@ class Casefile:
             lines=re.findall(r"(?m)^(?!\+\+\+ |--- )[-+](.*)", patch.decode(errors="replace")),
             before={path: text.decode(errors="replace") for path, text in texts.items()},
         )
+
+    def _renamed(self, answers: Mapping[Experiment, Answer]) -> dict[str, str]:
+        """Only once a test has failed on the base too, since only then are messages compared."""
+        run, found = self._run, {}
+        on_base = (a for e, a in answers.items() if e.side is Side.BASE and isinstance(a, Result))
+        tries = (seen for one in on_base for own in one.tests.values() for seen in own)
+        if not (run.base and any(seen.failed for seen in tries)):
+            return {}
+        mirror = self._farm.mirror(run.repo)
+        by_word = ("--word-diff=porcelain", f"--word-diff-regex={WORDS}", "--diff-filter=M", "-U0")
+        patch = mirror.run("diff", *by_word, "--no-ext-diff", "--no-renames", run.base, run.commit)
+        parts = re.split(r"(?m)^--- a/(.*?)\t?$", patch.decode(errors="replace"))
+        for path, changes in islice(zip(parts[1::2], parts[2::2], strict=True), _MOST_FILES):
+            if renames(changes, "") and (before := mirror.read(run.base, path)):
+                found |= renames(changes, before.decode(errors="replace"))
+        return found
 
     def _withheld(self) -> tuple[str, ...]:
         """A local run takes its secrets from the worker's environment, on both sides alike."""

@@ -134,6 +134,8 @@ class Reading:
             unreached=result.unreached,
             exhaustive=any(one.exhaustive for one in self._definition(result.index)),
             measured=result.measured,
+            executed=result.executed.get("", 0),
+            unnamed_skipped=result.unnamed_skipped,
             seconds=result.duration,
             attempt=attempt.id,
             device=attempt.device,
@@ -173,7 +175,8 @@ class Reading:
         found = []
         for (attempt_id, step, _), members in processes.items():
             places = {m.first.test: at for at, m in enumerate(members) if m.status in doubtful}
-            lineup = Lineup(tuple(member.first.test for member in members))
+            quiet = any(s.unnamed_passed for s in members[0].attempt.steps if s.index == step)
+            lineup = Lineup(tuple(member.first.test for member in members), partial=quiet)
             tries: dict[str, list[Try]] = defaultdict(list)
             for one_try in results.tries_of(self._db, attempt_id, places):
                 if one_try.step == step:
@@ -204,7 +207,19 @@ class Reading:
             position=place,
             log_offset=first.log_offset,
             after_crash=tries[0].alone,
+            suite=self._split_suites.get((first.step, _suite_of(first.case.id)), ()),
         )
+
+    @cached_property
+    def _split_suites(self) -> dict[tuple[int, str], tuple[str, ...]]:
+        suites: dict[tuple[int, str], list[Tested]] = defaultdict(list)
+        for one in self.tested if len(self.sound) > 1 else ():
+            suites[one.first.step, _suite_of(one.first.test)].append(one)
+        return {
+            (step, name): tuple(one.first.test for one in own)
+            for (step, name), own in suites.items()
+            if name and self.is_managed(step) and len({one.attempt.id for one in own}) > 1
+        }
 
     def _observe(self, one: Try, attempt: Attempt, alone: bool) -> list[Observation]:
         seen = Observation(
@@ -267,6 +282,12 @@ def absent_tests(head: Reading, base: Reading) -> tuple[set[str], set[str]]:
     holders |= broken & with_holders(head.listed) if broken & absent else set()
     removed = absent - passed_over - holders
     return removed | passed_over, removed
+
+
+def _suite_of(test: str) -> str:
+    """A pytest id without its last part, or a googletest id up to its dot."""
+    holder, _, name = test.partition("[")[0].rpartition("::")
+    return f"{holder}::{name.partition('.')[0]}" if "." in name else holder
 
 
 def _held_by(test: str, ids: set[str]) -> bool:

@@ -85,6 +85,36 @@ def test_four_kinds_of_failure_are_told_apart_in_uncommitted_work(repo, rigci):
     assert "test_x.py::test_flaky  1 of 1" in rigci("tests").out
 
 
+QUIET = f"""
+    jobs:
+      test:
+        retries: 1
+        steps:
+          - test: '"{sys.executable}" -m unittest $(cat "${{RIGCI_TESTS:-/dev/null}}")'
+"""
+QUIET_TESTS = """
+    import os, unittest
+    from version import CHANGED
+
+    state = []
+    LATER = os.environ["RIGCI_EXPERIMENT"] or os.environ.get("RIGCI_TESTS")
+
+    class T(unittest.TestCase):
+        def test_a(self): state.extend([1] * CHANGED)
+        def test_order(self): self.assertEqual(state, [])
+        def test_flaky(self): self.assertTrue(LATER)
+"""
+
+
+def test_a_runner_that_only_counts_its_passes_tells_a_flake_from_an_order_bug(repo, rigci):
+    repo.commit({".rigci/ci.yml": QUIET, "test_x.py": QUIET_TESTS, "version.py": "CHANGED = 0"})
+    assert verdicts(rigci("run", "ci", "--json").json) == {"test_x.T.test_flaky": "flaky"}
+    repo.write({"version.py": "CHANGED = 1"})
+    run = rigci("run", "ci", "--base", "main", "--json").json
+    assert verdicts(run) == {"test_x.T.test_order": "new", "test_x.T.test_flaky": "flaky"}
+    assert "did not fail on" in run["jobs"][0]["failures"][1]["evidence"]
+
+
 def test_a_bad_device_beside_a_crash_that_the_base_has_too(repo, rigci):
     googletest.build(GTEST, repo.path / "dsp_test")
     flow = """

@@ -133,10 +133,12 @@ class StepContext:
     @property
     def selected(self) -> list[str]:
         """The tests that the run asks for, by the ids that they have here."""
-        tests = list(self.assignment.spec.selection.tests)
+        return list(map(self.local_id, self.assignment.spec.selection.tests))
+
+    def local_id(self, test: str) -> str:
         for name, path in self._folders:
-            tests = [test.replace(name, path) for test in tests]
-        return tests
+            test = test.replace(name, path)
+        return test
 
     def portable_id(self, test: str) -> str:
         return _named(test, self._folders)

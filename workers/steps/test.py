@@ -265,7 +265,7 @@ def run(context: StepContext) -> StepEnd:
     took = time.monotonic() - began
     twins = Twins(reading)
     first = twins.first
-    tests = worst_of_each(first.cases)
+    tests = worst_of_each([*first.cases, *_watched_passes(context, first, first)])
     for case in tests.values():
         ledger.add(case, alone=False, log_offset=start)
     rounds = ledger.further_rounds(tests, began)
@@ -281,7 +281,8 @@ def run(context: StepContext) -> StepEnd:
         whole = later.counts.executed > len(wanted) and not alone
         if whole and worst([further[0], reach[0]]) is reach[0]:
             reach = further
-        for case in _later_results(first, later, ledger.failed(tests)):
+        results = _later_results(first, later, ledger.failed(tests))
+        for case in worst_of_each([*results, *_watched_passes(context, first, later)]).values():
             ledger.add(case, alone=alone, log_offset=start)
             tests.setdefault(case.id, case)
         if selection.repeat > 1 and later.counts.total < first.counts.total:
@@ -378,6 +379,15 @@ def _passed_unnamed(first: Reading, later: Reading, failed: list[str]) -> bool:
         first.counts.skipped,
     )
     return same_again or later.counts.total == later.counts.executed == len(failed)
+
+
+def _watched_passes(context: StepContext, first: Reading, reading: Reading) -> list[Case]:
+    """Triage needs the passes of the tests that it asks about, which a quiet runner only counts."""
+    if not _passed_unnamed(first, reading, []):
+        return []
+    named = {context.portable_id(case.id) for case in reading.cases}
+    watched = (test for test in context.assignment.spec.selection.watched if test not in named)
+    return [Case(id=context.local_id(test), status=CaseStatus.PASSED) for test in watched]
 
 
 def _lost_company(first: Reading, later: Reading) -> bool:

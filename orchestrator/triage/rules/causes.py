@@ -8,7 +8,7 @@ from run to run is learned from the tries of each side.
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache, reduce
 from itertools import chain, groupby, pairwise, takewhile
@@ -102,10 +102,12 @@ _LINE_NUMBER = re.compile(
     r"(\.(?!(?:com|org|net|io|local)\b)[A-Za-z][\w+]{0,7}|file(?=:\d))"
     r"(?:(?::\d+){1,2}|\(\d+(?:, ?\d+)?\)(?=:)|\"?,? line \d+)|\+0x[\da-f]+(?=\))"
 )
+_SHELLS_NOTE = re.compile(r"(?m)^\S{1,500}: line \d+: +\d+ ([A-Z][a-z]+(?: [a-z/]+)*).*")
+"""How bash reports a crash: with its own line, the process id and the command's source."""
 
 
 def _plain(text: str) -> str:
-    text = _COLOUR.sub("", text.replace("\r\n", "\n"))
+    text = _SHELLS_NOTE.sub(r"\1", _COLOUR.sub("", text.replace("\r\n", "\n")))
     return _SLOT.sub("", text) if "work" in text or "scratch" in text else text
 
 
@@ -549,6 +551,7 @@ def _complaints(output: str) -> Iterator[_Complaint]:
     for line, below in pairwise([*_without_source(text.splitlines()), ""]):
         key = _without_position(line)
         located = key != line
+        key = _unformatted(key) if _C_ASSERTION.search(key[:_SEARCHED]) else key
         # Some tools name the file below each complaint, and some once above them all.
         if below.lstrip().startswith("--> "):
             key, located = key + _without_position(below), True
@@ -590,3 +593,29 @@ def _steady_words(tries: Sequence[Sequence[_Complaint]]) -> set[str]:
 
 def _blur(key: str, steady: set[str]) -> str:
     return re.sub(r"\w+", lambda m: m[0] if m[0] in steady and not m[0].isdigit() else "#", key)
+
+
+# Renamed variables.
+
+WORDS = r"""("([^"\\]|\\.)*"|'([^'\\]|\\.)*'|[A-Za-z0-9_]+|[-=!<>]+|[^[:space:]])"""
+"""The `--word-diff-regex` of the patch that `renames` reads."""
+_REPLACED = re.compile(r"(?<![.>:]\n)^-([A-Za-z_]\w*)\n\+([A-Za-z_]\w*)\n(?=( \s*=(?!=))?)", re.M)
+
+
+def renames(patch: str, before: str) -> dict[str, str]:
+    """By its new name, each variable that one file's porcelain word diff only renames.
+
+    The change assigns to the new name where the old one was, and the file never had the new one.
+    """
+    olds: dict[str, set[str]] = defaultdict(set)
+    assigned = set()
+    for old, new, assignment in _REPLACED.findall(patch):
+        olds[new].add(old)
+        assigned |= {new} if assignment else set()
+    fresh = assigned - set(re.findall(r"\w+", before))
+    return {new: min(olds[new]) for new in fresh if len(olds[new]) == 1}
+
+
+def with_old_names(message: str, renamed: Mapping[str, str]) -> str:
+    """googletest quotes the expression that failed, and Python names an unset variable."""
+    return re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), message)

@@ -34,7 +34,7 @@ class Evidence:
     suspect: Suspect
     batches: Mapping[tuple[Side, Question], Sequence[Batch]]
     head: tuple[Observation, ...]
-    """Its own tries, then those of experiments other than rates."""
+    """Its own tries, then those of experiments other than rates and whole suites."""
     base: tuple[Observation, ...]
     """The tries that were made there for this failure, likewise."""
     stored: tuple[Observation, ...]
@@ -66,8 +66,11 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
             trouble |= {} if question is Question.PEER else {side: answer}
             continue
         tries = _placed(_tries_in(suspect, answer, side), suspect, experiment, answer)
+        inferred = suspect.lineup.partial and side is Side.HEAD
+        if inferred and _ran_less(experiment, answer, facts.head, suspect.step):
+            tries = tuple(seen for seen in tries if not seen.passed)
         batches[side, question].append(Batch(tries, answer.seconds))
-        sides[side] += () if question in RATES else tries
+        sides[side] += () if question in (*RATES, Question.SUITE) else tries
         on_base += [answer] if side is Side.BASE else []
     ran_there = any(b.tries for (side, _), own in batches.items() if side is Side.BASE for b in own)
     asked_in_vain = (*on_base, *facts.stored) if on_base and not ran_there else ()
@@ -96,13 +99,22 @@ def _tries_in(suspect: Suspect, result: Result, side: Side) -> tuple[Observation
     )
 
 
+def _ran_less(experiment: Experiment, result: Result, head: Result, step: str) -> bool:
+    """A test that a quiet runner no longer names may then have been skipped, or not reached."""
+    now, before = ([own for own in one.steps if own.name == step] for one in (result, head))
+    fewer = sum(one.executed for one in now) < sum(one.executed for one in before)
+    skips = sum(one.unnamed_skipped for one in now) > sum(one.unnamed_skipped for one in before)
+    return skips or (fewer and not experiment.selected)
+
+
 def _placed(
     tries: tuple[Observation, ...], suspect: Suspect, experiment: Experiment, result: Result
 ) -> tuple[Observation, ...]:
     """A worker knows only the company within an experiment; the original one is what counts."""
     if not experiment.selected:
         return tries
-    if _unbroken(suspect.lineup, experiment.selected, result.unasked) >= suspect.position:
+    ran = _unbroken(suspect.lineup, experiment.selected, result.unasked)
+    if ran >= suspect.position and not suspect.lineup.partial:
         return tries
     return tuple(replace(seen, alone=True) for seen in tries)
 
@@ -124,7 +136,12 @@ def combined(wanted: Iterable[tuple[Suspect, Experiment]]) -> list[Experiment]:
     return [
         replace(
             experiment,
-            selection=experiment.selection.model_copy(update={"tests": _tests(experiment, own)}),
+            selection=experiment.selection.model_copy(
+                update={
+                    "tests": _tests(experiment, own),
+                    "watched": tuple(sorted({s.case.id for s in own if s.lineup.partial})),
+                }
+            ),
             steps=frozenset(suspect.step for suspect in own),
             subjects=frozenset(suspect.key for suspect in own),
         )
@@ -136,7 +153,11 @@ def _tests(experiment: Experiment, suspects: Sequence[Suspect]) -> tuple[str, ..
     if experiment.question is Question.WHOLE:
         return ()
     tests = {suspect.case.id for suspect in suspects}
+    if experiment.question is Question.SUITE:
+        tests.update(*{suspect.suite for suspect in suspects})
     if experiment.question in _WITH_COMPANY:
+        if any(suspect.lineup.partial for suspect in suspects):
+            return ()
         last = {s.lineup: s.position for s in sorted(suspects, key=lambda s: s.position)}
         for lineup, position in last.items():
             tests.update(lineup.tests[:position])

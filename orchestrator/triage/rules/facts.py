@@ -67,6 +67,8 @@ class Step:
     output: str | None = None
     """All that it printed, if it failed, is exhaustive, and printed no more than can be read."""
     measured: bool = False
+    executed: int = 0
+    unnamed_skipped: int = 0
     seconds: float = 0
     attempt: int | None = None
     device: str | None = None
@@ -136,6 +138,8 @@ class Lineup:
     """The tests of one process, in the order of their first tries."""
 
     tests: tuple[str, ...]
+    partial: bool = False
+    """Its runner only counted those that passed, so only a whole run has all the company."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,6 +156,8 @@ class Suspect:
     log_offset: int | None = None
     after_crash: bool = False
     """It first ran in a process that was resumed after another test had crashed."""
+    suite: tuple[str, ...] = ()
+    """The tests of its suite, class or file, if rigci gave some of them to another shard."""
 
     @property
     def step(self) -> str:
@@ -202,6 +208,8 @@ class Facts:
     last_whole: Result | None = None
     """The newest stored result, on the base or before it, in which every step ran to its end."""
     answers: Mapping[Experiment, Answer] = field(default_factory=dict)
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The base's name for each variable that the change renames."""
     history: Mapping[str, History] = field(default_factory=dict)
     devices: Mapping[str, Hardware] = field(default_factory=dict)
     """The devices that the job ran on, and those that it could run on now."""

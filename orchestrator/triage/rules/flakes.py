@@ -52,6 +52,9 @@ def examine_flake(evidence: Evidence, facts: Facts) -> Flake:
     if first.passed and _cannot_be_repeated(evidence):
         words = "it passes from a clean start, and fails whenever it runs again in that workspace"
         return Flake(Verdict.FLAKY, words, only_repeated=True)
+    if first.passed and _needs_company(evidence):
+        words = "it passes after the tests before it, and fails whenever it runs without them"
+        return Flake(Verdict.FLAKY, words, only_repeated=True)
     return _by_rates(evidence, facts, how)
 
 
@@ -150,3 +153,11 @@ def _stuck(batch: Batch) -> int:
 def _cannot_be_repeated(evidence: Evidence) -> bool:
     batches = _batches(evidence, Side.HEAD, RATES)
     return bool(batches) and all(_STUCK <= _stuck(one) == len(one.tries) - 1 for one in batches)
+
+
+def _needs_company(evidence: Evidence) -> bool:
+    """Its only failures were made alone, and alone it never passes."""
+    alone = evidence.tries(Side.HEAD, Question.RATE)
+    failures = [seen for seen in (*evidence.head, *alone) if seen.failed]
+    never_passes = len(alone) >= _STUCK and all(seen.failed for seen in alone)
+    return never_passes and all(seen.alone for seen in failures)

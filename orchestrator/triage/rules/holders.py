@@ -9,13 +9,25 @@ from rigci.orchestrator.triage.rules.facts import Result
 _UNIMPORTED = "unittest.loader._FailedTest."
 _FIXTURES = (".setUpClass", ".setUpModule")
 _UNFINISHED_TARGET = ("FAILED TO BUILD", "TIMEOUT")
+_GTEST_TOTAL = re.compile(r"\[={10}\] Running (\d{1,9}) tests? ")
+_GTEST_RUN = re.compile(r"\[ RUN {6}\] (\S+)")
+_GTEST_END = re.compile(r"\[={10}\] \d+ tests? from |\[  PASSED  \] \d| \d+ FAILED TEST")
 _SEPARATOR = re.compile(r"::|[./]")
 
 
 def stands_for_tests(case: Case) -> bool:
     in_pytest = runner_name(case.id) == case.file or case.message.startswith("collection failure")
     in_bazel = case.id.startswith(("//", "@")) and case.message.startswith(_UNFINISHED_TARGET)
-    return in_pytest or in_bazel or not is_selectable(case.id)
+    return in_pytest or in_bazel or not is_selectable(case.id) or _ended_a_binary(case)
+
+
+def _ended_a_binary(case: Case) -> bool:
+    """To CTest or Bazel a googletest binary is one test, though a crash leaves the rest unrun."""
+    started = _GTEST_RUN.findall(case.message)
+    if not started or started[-1] in case.id or _GTEST_END.search(case.message):
+        return False
+    total = _GTEST_TOTAL.search(case.message)
+    return not total or len(started) < int(total[1])
 
 
 def is_selectable(test: str) -> bool:

@@ -12,7 +12,7 @@ from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Verdict
 from rigci.orchestrator.model.triage import Experiment, Question, Side
-from rigci.orchestrator.triage.rules.causes import Likeness, compare, symptom
+from rigci.orchestrator.triage.rules.causes import Likeness, compare, symptom, with_old_names
 from rigci.orchestrator.triage.rules.evidence import Evidence, away_from
 from rigci.orchestrator.triage.rules.facts import Facts, Observation, Ruling, headline, times
 from rigci.orchestrator.triage.rules.holders import is_selectable, stands_for_tests
@@ -21,6 +21,7 @@ REPEATS = Selection(repeat=4, seconds=60)
 """Four tries a side, or two if they are slow."""
 _FOR_NOISE = Selection(repeat=6, seconds=120)
 _ONCE = Selection(retries=0)
+_CLOSEST_FIRST = (Likeness.SAME, Likeness.UNSURE, Likeness.DIFFERENT, Likeness.SILENT)
 CHANCE = 0.001
 """How rarely a flaky test may fail so often in a row that it is taken for a broken one."""
 
@@ -157,7 +158,8 @@ def _likely(evidence: Evidence, facts: Facts, *wanted: Experiment) -> Ruling:
     if any(seen.passed for seen in tries):
         return Ruling(Verdict.NEW, f"passed on {base}", wanted)
     if not tries and any(result.whole for result in facts.stored):
-        return Ruling(Verdict.NEW, f"the test does not exist on {base}", wanted)
+        absent = "did not fail" if evidence.suspect.lineup.partial else "the test does not exist"
+        return Ruling(Verdict.NEW, f"{absent} on {base}", wanted)
     ours = symptom(evidence.suspect.case.message)
     if any(seen.failed and symptom(seen.message) == ours for seen in tries):
         return Ruling(Verdict.BROKEN_TRUNK, f"failed on {base} too", wanted)
@@ -174,7 +176,9 @@ def _passes_on_base(evidence: Evidence, facts: Facts) -> Ruling:
         return Ruling(Verdict.UNCLASSIFIED, f"it passed only once on {facts.base_name}")
     failures = sum(seen.failed and not seen.alone for seen in tries)
     also = f", where it also failed {times(failures)}" if failures else ""
-    return Ruling(Verdict.NEW, f"passed on {facts.base_name}, {times(passes)}{also}")
+    # A runner that only counts its passes does not show whether the base has the test.
+    passed = "did not fail" if evidence.suspect.lineup.partial else "passed"
+    return Ruling(Verdict.NEW, f"{passed} on {facts.base_name}, {times(passes)}{also}")
 
 
 def _once_more(evidence: Evidence, turn: int) -> Experiment:
@@ -206,7 +210,7 @@ def _fails_on_base(evidence: Evidence, facts: Facts) -> Ruling:
 def _by_cause(evidence: Evidence, facts: Facts, avoid: tuple[str, ...]) -> Ruling:
     base, tries = facts.base_name, evidence.stored + evidence.base
     theirs = _messages(tries)
-    likeness = compare(_messages(evidence.head), theirs)
+    likeness = _likeness(_messages(evidence.head), theirs, facts)
     if likeness is Likeness.SILENT:
         silent = f"it fails on {base} too, but gives no message that could show the same cause"
         return Ruling(Verdict.UNCLASSIFIED, silent)
@@ -214,13 +218,42 @@ def _by_cause(evidence: Evidence, facts: Facts, avoid: tuple[str, ...]) -> Rulin
         fixed = evidence.history.fixed_in
         advice = f"; it passes again on {fixed[:7]}" if fixed else facts.handicap
         count = times(sum(seen.failed for seen in tries))
-        return Ruling(Verdict.BROKEN_TRUNK, f"failed the same way on {base}, {count}{advice}")
+        old = Ruling(Verdict.BROKEN_TRUNK, f"failed the same way on {base}, {count}{advice}")
+        return _with_its_suite(old, evidence, facts) if evidence.suspect.suite else old
     other = f"it fails on {base} too, but in another way: {headline(theirs[-1]) or 'no message'}"
     if evidence.asked(Side.BASE, Question.NOISE) or not (likeness is Likeness.UNSURE or avoid):
         return Ruling(Verdict.NEW, other)
     # The difference may be noise that few tries hide, or the fault of the base's device.
     here = Experiment(question=Question.NOISE, selection=_FOR_NOISE)
     return Ruling(Verdict.NEW, other, (here, replace(here, side=Side.BASE, avoid=avoid)))
+
+
+def _likeness(ours: Sequence[str], theirs: Sequence[str], facts: Facts) -> Likeness:
+    likeness = compare(ours, theirs)
+    if likeness is Likeness.SAME or not facts.renamed:
+        return likeness
+    as_before = [with_old_names(message, facts.renamed) for message in ours]
+    return min(likeness, compare(as_before, theirs), key=_CLOSEST_FIRST.index)
+
+
+def _with_its_suite(old: Ruling, evidence: Evidence, facts: Facts) -> Ruling:
+    """Both sides may fail only for want of a test in another shard, which would hide a new bug."""
+    base, wanted = facts.base_name, Experiment(question=Question.SUITE, selection=_FOR_NOISE)
+    if not evidence.asked(Side.HEAD, Question.SUITE):
+        return replace(old, wanted=(wanted,))
+    here, there = (evidence.tries(side, Question.SUITE) for side in Side)
+    if here and here[0].passed:
+        return replace(old, evidence=f"{old.evidence}; it passes if shards do not split its suite")
+    if not evidence.asked(Side.BASE, Question.SUITE):
+        return replace(old, wanted=(replace(wanted, side=Side.BASE),))
+    if not (here and there):
+        return Ruling(Verdict.UNCLASSIFIED, f"{old.evidence}, and its whole suite could not be run")
+    ours, theirs = ([seen.message for seen in side if seen.failed] for side in (here, there))
+    if there[0].passed:
+        return Ruling(Verdict.NEW, f"with its whole suite it fails here, and passes on {base}")
+    if _likeness(ours, theirs, facts) is not Likeness.SAME:
+        return Ruling(Verdict.NEW, f"with its whole suite it fails in another way on {base}")
+    return old
 
 
 def _messages(tries: Sequence[Observation]) -> list[str]:

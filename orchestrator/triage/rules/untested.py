@@ -18,7 +18,11 @@ LOOK_BACK = (0, 1, 4, 16)
 _NAMED = 5
 _WORD = re.compile(r"\w+")
 _TEST_NAME = re.compile(r"(?i)\w_?test|test_?\w\w")
-_TEST_FILE = re.compile(r"(?i)test|spec|check|\.(?:t|bats)$")
+_TEST_FILE = re.compile(
+    r"(?:(?<![A-Za-z])(?i:(?:unit|conf|g|py|self)?test|spec|check)|Test|Spec|Check)"
+    r"(?i:s|ing|suites?|cases?|data)?(?![a-z])|\.(?:t|bats)$"
+)
+"""Whole words only, since `inspect.py` and `checksum.c` hold no tests."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ def lost_tests(facts: Facts) -> Gap:
             selection = Selection(tests=tests if selectable else (), retries=0)
             asked = Experiment(question=Question.LOST, side=Side.BASE, selection=selection, age=age)
             answer = facts.answers.get(asked)
-    words = f"that {facts.base_name} runs no longer execute, and the diff does not show why"
+    words = f"that {facts.base_name} runs did not execute, and the diff does not show why"
     return Gap(Reason.TESTS_LOST, _listed(tests or (), unnamed, words), tests or ())
 
 

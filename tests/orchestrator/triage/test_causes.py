@@ -340,3 +340,18 @@ def test_mypy_may_wrap_a_complaint_elsewhere():
     moved = "m.py:10: error: Got int,\nexpected str  [misc]\n        return (\n               ^"
     assert unshared_line([moved], [base]) is None
     assert unshared_line([moved.replace("str", "bytes")], [base])
+
+
+def test_the_process_id_in_a_shells_note_of_a_crash_is_no_part_of_a_cause():
+    note = 'bash: line {}: {} {}      "$t"'.format
+    assert compare([note(2, 32598, "Aborted")], [note(1, 412, "Aborted")]) is SAME
+    assert (
+        compare([note(1, 412, "Segmentation fault")] * 6, [note(1, 412, "Aborted")] * 6)
+        is DIFFERENT
+    )
+
+
+def test_a_steps_failed_c_assertion_may_be_reformatted():
+    line = "t: a.cc:{}: void f(): Assertion `{}' failed.".format
+    assert unshared_line([line(9, "size( ) ==2")], [line(3, "size() == 2")]) is None
+    assert unshared_line([line(3, "size() == 3")], [line(3, "size() == 2")])

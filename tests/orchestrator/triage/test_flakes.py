@@ -265,3 +265,37 @@ def test_a_lost_device_is_infra_and_blocks_only_if_the_work_was_not_redone(proje
     job = rig.job(hopeless)
     assert (job.status, job.reason, job.blocking) == ("error", "device-lost", True)
     assert {(f.verdict, f.blocking) for f in job.failures} == {("infra", True)}
+
+
+def needs_saved(bug=None):
+    return lambda turn: bug if "t::File.Save" in turn.after else "no such file"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (None, None, "broken-trunk"),
+        (None, "wrong size", "new"),
+        ("wrong size", "wrong size", "broken-trunk"),
+        ("wrong size", "wrong key", "new"),
+    ],
+)
+def test_a_failure_that_shards_cause_hides_no_bug(project, before, after, verdict):
+    flow = HOST + "    shards: 2\n"
+    project.commit({"t::File.Save": passes, "t::File.Load": needs_saved(before)}, flow)
+    project.change({"t::File.Save": passes, "t::File.Load": needs_saved(after)})
+    assert verdicts(project.check()) == {"t::File.Load": verdict}
+
+
+RENAMED = "a.cc:3: Failure\nValue of: {}.empty()\n  Actual: false\nExpected: true".format
+DECLARED = "TEST(A, B) {{\n  auto {0} = f(), other = g();\n  EXPECT_TRUE({1}.empty());\n}}\n".format
+
+
+@pytest.mark.parametrize(
+    ("declared", "checked", "verdict"),
+    [("found", "found", "broken-trunk"), ("list", "other", "new")],
+)
+def test_renaming_a_variable_does_not_change_a_cause(project, declared, checked, verdict):
+    project.commit({"t": fails(RENAMED("list"))}, HOST, files={"a.cc": DECLARED("list", "list")})
+    project.change({"t": fails(RENAMED(checked))}, files={"a.cc": DECLARED(declared, checked)})
+    assert verdicts(project.check()) == {"t": verdict}

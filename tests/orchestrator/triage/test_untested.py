@@ -3,7 +3,7 @@
 import pytest
 
 from rigci.flows.wire.outcome import Reach
-from rigci.orchestrator.triage.rules.untested import Diff
+from rigci.orchestrator.triage.rules.untested import Diff, holds_tests
 from tests.orchestrator.project import FAIL_FAST, HOST, SKIP, fails, passes, verdicts
 
 
@@ -110,3 +110,21 @@ def test_a_pass_that_was_compared_with_no_base_is_not_reused_against_one(project
 )
 def test_what_a_reviewer_is_shown(test, file, diff, shown):
     assert Diff(**{"paths": [], "lines": [], "before": {}} | diff).shows(test, file) is shown
+
+
+def test_only_a_whole_word_says_that_a_file_holds_tests():
+    tests = ["tests/a.py", "a_test.cc", "ReluTest.cpp", "a.spec.ts", "conftest.py", "t/a.t"]
+    others = ["pathspec/util.py", "inspect.py", "checksum.c", "latest.c", "Special.java"]
+    assert [path for path in tests + others if holds_tests(path, "")] == tests
+
+
+@pytest.mark.parametrize(("total", "blocks"), [(2, False), (3, True)])
+def test_an_old_crash_inside_a_binary_that_counts_as_one_test_hides_the_rest(
+    project, total, blocks
+):
+    log = f"[==========] Running {total} tests from 1 test suite.\n"
+    log += "[ RUN      ] A.First\n[       OK ] A.First\n[ RUN      ] A.Second\nkilled by SIGSEGV"
+    project.commit({"ops_test": fails(log)}, HOST)
+    project.change({"ops_test": fails(log)})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({"ops_test": "broken-trunk"}, blocks)

@@ -138,3 +138,36 @@ def test_a_timeout_on_both_sides_blocks_and_says_so():
     found = step_against_base({"reason": Reason.TIMEOUT}, {"reason": Reason.TIMEOUT})
     assert found.blocking
     assert found.evidence.startswith("it times out on bbbbbbb too")
+
+
+def test_an_edited_test_that_cannot_be_repeated_without_its_company_is_no_flake():
+    first = Observation(step="s", status=CaseStatus.PASSED)
+    repeated = replace(suspect(failure()), tries=(first, failure(clean=False, alone=True)))
+    facts = replace(against((), failure()), suspects=(repeated,), flaky_blocks=True)
+    facts = replace(facts, head=Result(steps=(Step(name="s", status=Status.PASSED),)))
+    for wanted in decide(facts).wanted:
+        tries = (failure("no such file"), *[failure("no such file", clean=False)] * 11)
+        facts.answers[wanted] = Result(steps=(FAILED,), tests={"t": tries})
+    decision = decide(facts)
+    assert (decision.wanted, decision.blocking) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("counts", "excused"),
+    [
+        ({"executed": 9}, True),
+        ({"executed": 8}, False),
+        ({"executed": 9, "unnamed_skipped": 1}, False),
+    ],
+)
+def test_a_quiet_runner_shows_a_pass_only_if_it_ran_as_much_again(counts, excused):
+    quiet = replace(suspect(failure()), lineup=Lineup(("t",), partial=True), position=0)
+    known = {"t": History(runs=9, flakes=1, symptoms={symptom("boom")})}
+    head = Result(steps=(replace(FAILED, executed=9),))
+    facts = Facts(head=head, suspects=(quiet,), answers={}, history=known)
+    (wanted,) = decide(facts).wanted
+    assert (wanted.selection.tests, wanted.selection.watched) == ((), ("t",))
+    steps = (Step(name="s", status=Status.PASSED, **counts),)
+    passed = Observation(step="s", status=CaseStatus.PASSED)
+    facts.answers[wanted] = Result(steps=steps, tests={"t": (passed,)})
+    assert decide(facts).blocking is not excused
