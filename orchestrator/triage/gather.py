@@ -217,7 +217,7 @@ class Casefile:
 
     def _renamed(self, answers: Mapping[Experiment, Answer]) -> dict[str, str]:
         """Only once a test has failed on the base too, since only then are messages compared."""
-        run, found = self._run, {}
+        run, found = self._run, dict[str, str]()
         on_base = (a for e, a in answers.items() if e.side is Side.BASE and isinstance(a, Result))
         tries = (seen for one in on_base for own in one.tests.values() for seen in own)
         if not (run.base and any(seen.failed for seen in tries)):
