@@ -31,6 +31,7 @@ HEADINGS = {
         "run": "start",
         "results": "results",
     },
+    "Signing in": {"login": "login", "logout": "login"},
     "Runs": {
         "trigger": "start",
         "runs": "runs",

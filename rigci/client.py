@@ -24,6 +24,7 @@ from rigci.flows.wire.transport import (
     UnreachableError,
     cause,
 )
+from rigci.home import farm_url, logins
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -48,8 +49,9 @@ _ERRORS = {
 class Client:
     """A rigci server's HTTP API. Results are the plain dicts and lists that `--json` prints.
 
-    `url` and `token` default to `RIGCI_URL` and `RIGCI_TOKEN`. Once the server has answered,
-    `wait`, `watch` and a followed `log` ride out an outage of up to `patience` seconds.
+    `url` and `token` default to `RIGCI_URL` and `RIGCI_TOKEN`, or else to those of `rigci login`.
+    Once the server has answered, `wait`, `watch` and a followed `log` ride out an outage of up to
+    `patience` seconds.
     """
 
     Error = errors.RigciError
@@ -61,10 +63,12 @@ class Client:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, patience: float = 300
     ) -> None:
-        url = url or os.environ.get("RIGCI_URL")
+        url = url or farm_url()
         if not url:
-            raise errors.InputError("no server is named; set RIGCI_URL to its address")
-        self._http = Connection(url, os.environ.get("RIGCI_TOKEN") if token is None else token)
+            raise errors.InputError(
+                "no server is named; set RIGCI_URL to its address, or run `rigci login URL`"
+            )
+        self._http = Connection(url, token)
         self._patience = patience
         self.url = self._http.url
 
@@ -273,7 +277,11 @@ class Client:
 class Connection:
     """Requests for a person, with every failure turned into an error that says what to do."""
 
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self._logged_in = False
+        if token is None and not (token := os.environ.get("RIGCI_TOKEN", "").strip()):
+            token = logins().get(url.strip().rstrip("/"))
+            self._logged_in = bool(token)
         self._transport = Transport(url, token, connect_seconds=_CONNECT_SECONDS)
         self.url = self._transport.url
         self.reached = False
@@ -319,6 +327,10 @@ class Connection:
             moved = refusal.response.headers["Location"]
             return errors.RigciError(
                 f"{self.url} redirects to {moved}; set RIGCI_URL to the new address"
+            )
+        if refusal.status == 401 and self._logged_in:
+            return errors.NotAllowedError(
+                f"your sign-in at {self.url} has ended; run `rigci login {self.url}`"
             )
         if refusal.status == 401:
             remedy = "check RIGCI_TOKEN" if self._transport.has_token else "set RIGCI_TOKEN"

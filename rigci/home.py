@@ -1,4 +1,4 @@
-"""Where runs are: on the farm at `RIGCI_URL`, or in a folder that names its own repositories."""
+"""Where runs are: on a farm that the user is signed in to, or in a folder of their own."""
 
 import getpass
 import json
@@ -7,21 +7,49 @@ import re
 import tempfile
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from rigci.flows.errors import RigciError
 from rigci.orchestrator.reports.wording import printable
 
+_FILE = "repositories.json"
+_LOGINS = "logins.json"
+
 
 def farm_url() -> str | None:
-    return os.environ.get("RIGCI_URL", "").strip().rstrip("/") or None
+    """`RIGCI_URL`, even if it is empty, or else the farm of the latest `rigci login`."""
+    if "RIGCI_URL" in os.environ:
+        return os.environ["RIGCI_URL"].strip().rstrip("/") or None
+    return next(reversed(logins()), None)
+
+
+def logins() -> dict[str, str]:
+    """The token that `rigci login` left for each farm's address, oldest first."""
+    return _read(_folder() / _LOGINS)
+
+
+def keep_login(url: str, token: str | None) -> None:
+    """None forgets it."""
+    from filelock import FileLock
+
+    with FileLock(home() / f"{_LOGINS}.lock"):
+        kept = {other: theirs for other, theirs in logins().items() if other != url}
+        # Nobody else can read a temporary file, not even for a moment.
+        with tempfile.NamedTemporaryFile("w", dir=home(), delete=False) as draft:
+            json.dump(kept | ({url: token} if token else {}), draft, indent=2)
+        os.replace(draft.name, home() / _LOGINS)
+
+
+def _folder() -> Path:
+    given = os.environ.get("RIGCI_HOME", "").strip()
+    return Path(given or platformdirs.user_data_dir("rigci")).expanduser().resolve()
 
 
 def home() -> Path:
     """`$RIGCI_HOME`, or the user's data folder. It exists and can be written."""
-    given = os.environ.get("RIGCI_HOME", "").strip()
-    folder = Path(given or platformdirs.user_data_dir("rigci")).expanduser().resolve()
+    folder = _folder()
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         tempfile.TemporaryFile(dir=folder).close()
@@ -41,12 +69,9 @@ def user() -> str:
         return "local"
 
 
-_FILE = "repositories.json"
-
-
 def repositories(home: Path) -> dict[str, str]:
     """Where each known repository came from, by name."""
-    return {name: entry["origin"] for name, entry in _read(home).items()}
+    return {name: entry["origin"] for name, entry in _read(home / _FILE).items()}
 
 
 def register(home: Path, *, identity: str, name: str, origin: str) -> str:
@@ -55,7 +80,7 @@ def register(home: Path, *, identity: str, name: str, origin: str) -> str:
 
     stem = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip(".-")[:80] or "project"
     with FileLock(home / f"{_FILE}.lock"):
-        known = _read(home)
+        known = _read(home / _FILE)
         for taken, entry in known.items():
             if entry["identity"] == identity:
                 return taken
@@ -69,10 +94,10 @@ def register(home: Path, *, identity: str, name: str, origin: str) -> str:
         return free
 
 
-def _read(home: Path) -> dict[str, dict[str, str]]:
+def _read(file: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((home / _FILE).read_bytes()))
-    except FileNotFoundError:
+        return dict(json.loads(file.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     except (ValueError, TypeError) as error:
-        raise RigciError(f"{home / _FILE} is damaged ({error}); mend it or delete it") from error
+        raise RigciError(f"{file} is damaged ({error}); mend it or delete it") from error

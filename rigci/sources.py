@@ -1,6 +1,5 @@
 """Getting the code of a local run into the local mirror: a working tree, or an earlier run's."""
 
-import os
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
@@ -192,7 +191,7 @@ def _refuse_unapproved(run: Json) -> None:
 
 def _download(farm: Farm, url: str, run: Json) -> str:
     """Copy the run's commit, base and tags from the farm. Returns the repository's local name."""
-    connection = Connection(url, os.environ.get("RIGCI_TOKEN"))
+    connection = Connection(url)
     with (
         closing(connection),
         connection.open("GET", f"/runs/{run['id']}/source?tags=true") as answer,

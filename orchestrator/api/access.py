@@ -12,6 +12,7 @@ from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from rigci.flows.errors import NotAllowedError
+from rigci.orchestrator.api import owner
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import attempts, incidents, listings, runs, tokens
@@ -30,6 +31,7 @@ _REPO_BY: dict[str, Callable[[Db, int], str | None]] = {
     "incident_id": lambda db, number: incidents.get(db, number).repo,
 }
 _bearer = HTTPBearer(auto_error=False, description="From `rigci token create`.")
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 class SignInError(NotAllowedError):
@@ -54,6 +56,12 @@ def holder(farm: Farm, digest: str) -> Caller:
     with farm.read() as db:
         token = tokens.bearer(db, digest)
     if token is None:
+        if farm.config.sign_in:
+            # Imported here, so that a local run does not wait for authlib.
+            from rigci.orchestrator.api.people import people_of
+
+            if person := people_of(farm).holder(digest):
+                return person
         raise SignInError(WRONG_TOKEN)
     if token.expires and token.expires <= farm.now():
         raise SignInError(
@@ -67,23 +75,23 @@ def holder(farm: Farm, digest: str) -> Caller:
 
 
 def machine_owner(request: Request) -> Caller | None:
-    """Without sign-in: the person at this machine, but never a site open in their browser."""
+    """Without sign-in: the user who started the server, but never a site open in their browser."""
     if not request.app.state.open:
         return None
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if not _LOOPBACK.fullmatch(host) or origin not in (None, f"http://{host}"):
         raise NotAllowedError("without a config, this server answers only at its loopback address")
-    return _OWNER
+    # With this header, uvicorn gives the address that the caller claims for the real one.
+    if "x-forwarded-for" in request.headers:
+        return None
+    return _OWNER if owner.is_own(request.scope["client"], request.scope["server"]) else None
 
 
-def _caller(
-    request: Request,
-    farm: TheFarm,
-    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
-) -> Caller | None:
-    return machine_owner(request) or (
-        identify(farm, credentials.credentials) if credentials else None
-    )
+def _caller(request: Request, farm: TheFarm, credentials: Bearer) -> Caller | None:
+    digest = tokens.digest(credentials.credentials) if credentials else ""
+    if digest not in farm.guests and (own := machine_owner(request)):
+        return own
+    return holder(farm, digest) if digest else None
 
 
 def require_somewhere(caller: Caller | None, role: Role) -> Caller:

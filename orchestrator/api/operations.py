@@ -1,14 +1,16 @@
-"""For operators: the audit trail, metrics, and what `rigci doctor` asks."""
+"""The audit trail, metrics, and what `rigci doctor` and `rigci login` ask."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from rigci.orchestrator.api.access import Admin, TheFarm, User
+from rigci.flows.wire.record import Record
+from rigci.orchestrator.api.access import Admin, Bearer, SomeUser, TheFarm, User
 from rigci.orchestrator.api.worker import Visitor
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.lab.dispatch import identity
-from rigci.orchestrator.store import audit
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import audit, people, tokens
 from rigci.orchestrator.store.audit import AuditEntry
 
 router = APIRouter(tags=["operations"])
@@ -25,6 +27,37 @@ def list_audit(
     """Newest first. For the next page, pass the last id as `before`."""
     with farm.read() as db:
         return audit.newest(db, limit, before)
+
+
+class Me(Record):
+    name: str
+    role: Role | None
+    """On the whole farm."""
+    repos: dict[str, Role]
+    rights: str
+    """Both, in words."""
+
+
+@router.get("/me")
+def show_me(user: SomeUser) -> Me:
+    return Me(name=user.name, role=user.role, repos=dict(user.repos), rights=user.rights)
+
+
+@router.get("/login")
+def find_login_page(farm: TheFarm) -> dict[str, str | None]:
+    """The page on which a person confirms `rigci login`; none if the server takes only tokens."""
+    return {"page": f"{farm.url}/login" if farm.config.sign_in else None}
+
+
+@router.post("/logout", status_code=204)
+def log_out(farm: TheFarm, _: SomeUser, bearer: Bearer) -> None:
+    """Ends the caller's session from `rigci login`. A token that an admin made stays valid."""
+    if bearer:
+        with farm.write() as db:
+            for name in people.end_sessions(
+                db, farm.now(), digest=tokens.digest(bearer.credentials)
+            ):
+                audit.record(db, farm.now(), name, "sign-out", "command line")
 
 
 @router.get("/worker/identity", include_in_schema=False)

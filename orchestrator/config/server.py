@@ -21,7 +21,7 @@ from rigci.flows.fields import (
     check_farm_broker,
     one_or_more,
 )
-from rigci.flows.yamlfile import BadValueError, FileModel, load_file
+from rigci.flows.yamlfile import BadValueError, FileModel, Place, load_file
 from rigci.flows.yamltree import Blank
 from rigci.orchestrator.config.forge import (
     BaseAddress,
@@ -32,6 +32,8 @@ from rigci.orchestrator.config.forge import (
 )
 
 DAY = 86400.0
+
+GITHUB = "https://github.com"
 
 _SQLITE = "sqlite:///"
 
@@ -105,6 +107,8 @@ class RepoConfig(FileModel):
     checks: MergeChecks = MergeChecks()
     links: tuple[LinkRule, ...] = ()
     notify: NotifyConfig | None = None
+    admins: Strings = ()
+    users: Strings = ()
 
     @model_validator(mode="after")
     def _green_is_another_branch(self) -> Self:
@@ -160,6 +164,32 @@ class KeepConfig(FileModel):
     """For commits that no branch, tag, open pull request or run needs."""
 
 
+def _github_address(value: object) -> object:
+    return {"true": GITHUB, "false": None}.get(str(value).lower(), value)
+
+
+class SignInConfig(FileModel):
+    oidc: BaseAddress | None = None
+    github: Annotated[BaseAddress | None, BeforeValidator(_github_address)] = None
+    client_id: Text
+    client_secret_env: Text
+    groups_claim: Text = "groups"
+    admins: Strings = ()
+    users: Strings = ()
+
+    @model_validator(mode="after")
+    def _one_provider(self) -> Self:
+        if (self.oidc is None) == (self.github is None):
+            raise ValueError("give either `oidc`, with the issuer's address, or `github: true`")
+        if self.github and "groups_claim" in self.model_fields_set:
+            raise BadValueError("this is for `oidc`; GitHub has teams", "groups-claim")
+        return self
+
+    @property
+    def provider(self) -> str:
+        return (self.oidc or self.github or "").rstrip("/")
+
+
 class ServerConfig(FileModel):
     listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:8700"
     url: BaseAddress | None = None
@@ -172,7 +202,36 @@ class ServerConfig(FileModel):
     limits: LimitsConfig = LimitsConfig()
     keep: KeepConfig = KeepConfig()
     log_format: Literal["text", "json"] = "text"
+    sign_in: SignInConfig | None = None
     repos: dict[RepoName, RepoConfig] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _groups_can_sign_in(self) -> Self:
+        holders: dict[Place, SignInConfig | RepoConfig | None] = {("sign-in",): self.sign_in}
+        holders |= {("repos", name): repo for name, repo in self.repos.items()}
+        groups = {
+            group: (*place, key)
+            for place, holder in holders.items()
+            for key in ("admins", "users")
+            for group in getattr(holder, key, ())
+        }
+        if self.sign_in and not groups:
+            raise BadValueError("nobody could sign in; list groups under `users`", "sign-in")
+        for group, place in groups.items():
+            if not self.sign_in:
+                raise BadValueError("these are groups of people, so they need `sign-in`", *place)
+            if self.sign_in.github and "/" not in group and not self.organization:
+                # Anybody may found an organization, or name a team in one.
+                message = f"say whose team {group} is, as ORG/{group}; ORG/* is every member"
+                raise BadValueError(message, *place)
+        return self
+
+    @property
+    def organization(self) -> str | None:
+        """The one owner of the repositories on GitHub, whose teams need no prefix."""
+        forges = (repo.forge for repo in self.repos.values())
+        owners = {one.repo.split("/")[0].lower() for one in forges if one and one.kind == "github"}
+        return owners.pop() if len(owners) == 1 else None
 
     @property
     def address(self) -> tuple[str, int]:

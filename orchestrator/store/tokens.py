@@ -13,6 +13,7 @@ from rigci.flows.wire.record import Record
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import audit
 from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.people import end_sessions
 from rigci.orchestrator.store.tables.service import people, tokens
 
 _ACTIVE = tokens.c.revoked.is_(None)
@@ -69,8 +70,9 @@ def create(
 
 
 def revoke(db: Db, name: str, *, actor: str, now: datetime) -> None:
+    """A person's name ends their sessions."""
     change = tokens.update().where(tokens.c.name == name, _ACTIVE).values(revoked=now)
-    if not db.execute(change).rowcount:
+    if not (db.execute(change).rowcount or end_sessions(db, now, name=name)):
         raise NotFoundError(f"there is no token named {name}; `rigci token list` shows them")
     audit.record(db, now, actor, "token-revoke", name)
 

@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 
 from rigci.orchestrator.api.errors import HANDLED
+from rigci.orchestrator.api.people import people_of
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.web import (
     actions,
@@ -21,6 +22,8 @@ PARTS = (runs, jobs, artifacts, repos, history, lab, actions, signin, visits)
 
 
 def mount(app: FastAPI, farm: Farm) -> None:
+    if farm.config.sign_in:
+        people_of(farm)  # A secret that is not set stops the start, and not the first person.
     app.state.tickets = Tickets(farm)
     for part in PARTS:
         app.include_router(part.router, include_in_schema=False)

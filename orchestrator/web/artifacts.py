@@ -79,7 +79,7 @@ def show_preview(visit: TheVisit, job_id: RowId, path: str) -> Response:
 @router.get("/previews/{job_id}/{ticket}/{path:path}")
 def get_previewed_file(request: Request, job_id: RowId, ticket: str, path: str) -> Response:
     visit, path = Visit(request), _with_index(path)
-    digest = visit.tickets.digest_in(ticket, f"preview {job_id}")
+    digest = visit.tickets.subject_of(ticket, f"preview {job_id}")
     try:
         if digest is None:
             raise NotAllowedError("this preview has expired; reload the page around it")

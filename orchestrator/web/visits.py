@@ -27,6 +27,7 @@ from filelock import FileLock
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.orchestrator.api import access
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.forges.identity import ProviderError
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.reports.html.render import STYLE, environment
 from rigci.orchestrator.store import lab, listings, tokens
@@ -50,12 +51,12 @@ class Tickets:
                     file.write(secrets.token_hex(32))
             return path.read_bytes()
 
-    def issue(self, purpose: str, digest: str, lasts: timedelta) -> str:
+    def issue(self, purpose: str, subject: str, lasts: timedelta) -> str:
         until = int((self._farm.now() + lasts).timestamp())
-        claims = {"aud": purpose, "sub": digest, "until": until, "jti": secrets.token_hex(4)}
+        claims = {"aud": purpose, "sub": subject, "until": until, "jti": secrets.token_hex(16)}
         return jwt.encode(claims, self._key, "HS256")
 
-    def digest_in(self, ticket: str, purpose: str) -> str | None:
+    def subject_of(self, ticket: str, purpose: str) -> str | None:
         """None if the ticket is forged, too old, or for another purpose."""
         try:
             claims: dict[str, Any] = jwt.decode(ticket, self._key, ["HS256"], audience=purpose)
@@ -64,7 +65,11 @@ class Tickets:
         return str(claims["sub"]) if claims["until"] > self._farm.now().timestamp() else None
 
     def form_token(self, cookie: str) -> str:
-        return hmac.new(self._key, f"form {cookie}".encode(), "sha256").hexdigest()
+        return self.derive("form", cookie)
+
+    def derive(self, purpose: str, text: str) -> str:
+        """A secret that only the servers can compute, so that none has to store it."""
+        return hmac.new(self._key, f"{purpose} {text}".encode(), "sha256").hexdigest()
 
 
 COOKIE = "rigci"
@@ -81,7 +86,7 @@ class Visit:
     request: Request
     person: Caller | None = None
     digest: str = ""
-    """Of the person's token; empty without one."""
+    """Of the person's token or session; empty without one."""
 
     @property
     def farm(self) -> Farm:
@@ -154,8 +159,8 @@ class Visit:
 
 
 def holder(farm: Farm, digest: str | None) -> Caller | None:
-    """None once the token has expired or been revoked."""
-    with suppress(access.SignInError):
+    """None once the token has ended, and while the provider cannot vouch for a session."""
+    with suppress(access.SignInError, ProviderError):
         return access.holder(farm, digest) if digest else None
     return None
 
@@ -169,7 +174,7 @@ def recognise(request: Request) -> Visit:
         person = access.require_somewhere(access.identify(stranger.farm, token), Role.USER)
         return Visit(request, person, tokens.digest(token))
     cookie = request.cookies.get(COOKIE)
-    digest = cookie and stranger.tickets.digest_in(cookie, "session")
+    digest = cookie and stranger.tickets.subject_of(cookie, "session")
     signed_in = holder(stranger.farm, digest)
     return Visit(request, signed_in, digest) if signed_in and digest else stranger
 

@@ -241,7 +241,7 @@ def list_tokens(config: Config, json: JsonFlag = False) -> None:
 
 @token.command()
 def revoke(name: Name, config: Config, json: JsonFlag = False) -> None:
-    """Make a token useless, at once."""
+    """Make a token useless at once, or end all sessions of the person of that name."""
     from rigci.home import user
     from rigci.orchestrator.store import tokens
 

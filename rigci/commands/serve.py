@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -60,9 +61,15 @@ def _farm(file: Path) -> Iterator[str]:
 
 @contextmanager
 def _local_runs(port: int) -> Iterator[str]:
+    from rigci.home import user
     from rigci.local import local_farm
+    from rigci.orchestrator.model.records import Role
 
     with local_farm(listen=f"127.0.0.1:{port}") as local:
+        if sys.stderr.isatty():
+            # For a browser that comes through another user's relay, as it does under WSL.
+            token = local.server.token(user(), Role.ADMIN)
+            note(f"Only you are answered. If a page asks for a token, give it {token}")
         yield f"the runs in {local.server.farm.config.data} at {local.server.url}"
 
 

@@ -140,7 +140,9 @@ def trigger(
 
     options = _options(inputs, jobs, device, tests, repeat)
     if not farm_url():
-        raise InputError("no farm is named; set RIGCI_URL and RIGCI_TOKEN, or use `rigci run`")
+        raise InputError(
+            "no farm is named; run `rigci login URL` or set RIGCI_URL, or use `rigci run`"
+        )
     with Client() as client:
         started = client.trigger(
             repo, flow, ref=ref, base=base, event=event, **options.model_dump()

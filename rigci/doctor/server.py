@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -13,17 +14,25 @@ import requests
 from rigci.doctor.checks import NETWORK_SECONDS, Probe, TroubleError, broker, disk, git
 from rigci.flows.errors import InputError, RigciError
 from rigci.orchestrator.config.forge import ForgeConfig
-from rigci.orchestrator.config.server import RepoConfig, ServerConfig, broker_url, database_url
+from rigci.orchestrator.config.server import (
+    RepoConfig,
+    ServerConfig,
+    SignInConfig,
+    broker_url,
+    database_url,
+)
 from rigci.orchestrator.files.merges import GIT_REMEDY, OLDEST_GIT
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges.connect import connect, serves_git
+from rigci.orchestrator.forges.identity import CALLBACK, SignInRefusedError, connect_provider
 from rigci.orchestrator.publish.follow import require_green_flows
 from rigci.orchestrator.server.listener import bind
-from rigci.orchestrator.store import dump, migrations, outbox
+from rigci.orchestrator.store import dump, migrations, outbox, tokens
 from rigci.orchestrator.store.database import Database
 from rigci.servicelog import named_variables
 
 _MIN_FREE = 500 * 10**6
+_NOTICE = timedelta(days=14)
 
 
 def checks(config: ServerConfig) -> list[Probe]:
@@ -37,6 +46,12 @@ def checks(config: ServerConfig) -> list[Probe]:
             "database",
             partial(_database, config),
             "start the database, or correct `database` or `database-env`",
+        ),
+        Probe("tokens", partial(_tokens, config), "start the database"),
+        *(
+            [Probe("sign-in", partial(_sign_in, config, config.sign_in), "correct `sign-in`")]
+            if config.sign_in
+            else []
         ),
         *(check for name in config.repos for check in _repo_checks(config, name)),
     ]
@@ -100,6 +115,42 @@ def _database(config: ServerConfig) -> str:
         detail = f"the next start migrates {database} from schema {schema} to {known[-1]}"
         raise TroubleError(detail, "make a backup first, with `rigci backup`", warning=True)
     return f"{database} has schema {schema}"
+
+
+def _tokens(config: ServerConfig) -> str:
+    try:
+        with closing(Database(database_url(config))) as database:
+            if dump.schema_of(database) != migrations.revisions()[-1]:
+                return "none can expire yet"
+            with database.read() as db:
+                found = [token for token in tokens.listing(db) if not token.revoked]
+    except RigciError:  # The database's own check says so.
+        return "not looked at"
+    soon, troubles = datetime.now(UTC) + _NOTICE, []
+    for token in found:
+        if token.expires and token.expires < soon:
+            troubles.append(f"{token.name} lasts until {token.expires:%F}")
+        if gone := [repo for repo in token.repos if repo not in config.repos]:
+            troubles.append(f"{token.name} is for {', '.join(gone)}, which the config lacks")
+    if troubles:
+        remedy = "revoke each with `rigci token revoke`, and make a new one if it is needed"
+        raise TroubleError("; ".join(troubles), remedy, warning=True)
+    return f"none expires within {_NOTICE.days} days"
+
+
+def _sign_in(config: ServerConfig, settings: SignInConfig) -> str:
+    """A provider tells a wrong client from a wrong code, so a made-up code tests the secret."""
+    callback = (config.url or f"http://{config.listen}").rstrip("/") + CALLBACK
+    try:
+        connect_provider(settings).redeem(callback, "doctor", nonce="", verifier="x" * 43)
+    except SignInRefusedError as refusal:
+        if refusal.blames_client:
+            raise TroubleError(str(refusal), "correct `client-id`, or the secret") from None
+    for address in (settings.provider, callback):
+        if not re.match(r"https:|http://(127\.0\.0\.1|localhost|\[::1\])([:/]|$)", address):
+            remedy = "use https:// addresses for `url` and the provider"
+            raise TroubleError(f"sign-ins reach {address} without TLS", remedy, warning=True)
+    return f"{settings.provider} answers; it must allow the redirect to {callback}"
 
 
 def _repository(repo: RepoConfig) -> str:

@@ -69,6 +69,7 @@ def _attempt(method, rest, body=None, **query):
 
 ROUTES = [
     _api(ANYONE, "GET", "/openapi.json"),
+    _api(ANYONE, "GET", "/login"),
     _api(READER, "GET", "/runs", **_SEARCH),
     _api(READER, "GET", "/runs/{run_id}", wait=0, after=0),
     _api(READER, "GET", "/runs/{run_id}/report", format="junit"),
@@ -82,6 +83,8 @@ ROUTES = [
     _api(READER, "GET", "/repos/{repo}/green"),
     _api(READER, "GET", "/incidents", closed=True),
     _api(READER, "GET", "/schedules"),
+    _api(USER, "GET", "/me"),
+    _api(USER, "POST", "/logout"),
     _api(USER, "POST", "/runs", _RUN),
     _api(USER, "POST", "/runs/{run_id}/cancel"),
     _api(USER, "POST", "/runs/{run_id}/rerun", {"failed": False}),

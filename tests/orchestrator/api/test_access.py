@@ -148,6 +148,7 @@ def test_a_public_repository_shows_nothing_of_a_private_one(api, route, configur
         ({"Host": "localhost.example.org"}, 403),
         ({"Host": "["}, 403),
         ({"Origin": "http://example.org"}, 403),
+        ({"X-Forwarded-For": "127.0.0.1:1"}, 401),
     ],
 )
 def test_without_a_config_only_the_machines_owner_is_let_in(api, monkeypatch, headers, status):

@@ -1,7 +1,19 @@
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.orchestrator.web.scene import lab_hub, stage
-from tests.orchestrator.web.site import serving
+from tests.orchestrator.web.site import PATIENCE_MS, serving
+from tests.programs import need
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    chromium = need("chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield browser
+        browser.close()
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.server.listener import HttpListener, bind
 from rigci.orchestrator.store import tokens
 
+PATIENCE_MS = 90_000
+
 
 class Site:
     def __init__(self, farm, url):

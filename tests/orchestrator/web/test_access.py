@@ -58,6 +58,8 @@ FORMS = {
     "/schedules/{action}?repo=project&flow=nightly": ADMIN,
 }
 TESTED_BELOW = {"/sign-in", "/sign-out", "/previews/{job_id}/{ticket}/{path}"}
+WITH_A_PROVIDER = {"/sign-in/start", "/sign-in/callback", "/login"}
+"""These are in test_signin.py."""
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +81,7 @@ def test_the_tables_hold_every_route():
     routes = [route for part in web.PARTS for route in part.router.routes]
     for method, table in (("GET", PAGES), ("POST", FORMS)):
         served = {route.path.replace(":path", "") for route in routes if method in route.methods}
-        assert served - TESTED_BELOW == {path.partition("?")[0] for path in table}
+        assert served - TESTED_BELOW - WITH_A_PROVIDER == {path.partition("?")[0] for path in table}
 
 
 @pytest.mark.parametrize("is_public", [False, True])

@@ -3,27 +3,16 @@
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.store import attempts, incidents
 from tests.orchestrator.harness import passed
 from tests.orchestrator.web.scene import finish_build, finish_tests, work
-from tests.programs import need
+from tests.orchestrator.web.site import PATIENCE_MS
 
-PATIENCE_MS = 90_000
 MARKUP = "\"'><img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_MS)
-    chromium = need("chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-        yield browser
-        browser.close()
 
 
 @pytest.fixture
