@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
+from rigci.commands.operate import create_token
 from rigci.orchestrator.store.database import Database
 from rigci.orchestrator.store.migrations import migrate
 from tests.board import Board
@@ -191,3 +192,12 @@ def test_a_wrong_config_is_bad_input(capsys, tmp_path, content, words):
     (tmp_path / "config.yml").write_text(content)
     done = runner(capsys)("doctor", "--config", tmp_path / "config.yml")
     assert (done.status, words in done.err) == (2, True), done.err
+
+
+def test_a_token_that_ends_soon_is_a_warning(doctor, server, tmp_path):
+    config = tmp_path / "config.yml"
+    config.write_text(json.dumps(server))
+    create_token(config, "lasting", "user", ["r"], 90 * 86400)
+    create_token(config, "lab-1", "worker", seconds=86400)
+    assert doctor(server)["tokens"].startswith("warning: lab-1 lasts until")
+    assert "lasting is for r, which the config lacks" in doctor(server | {"repos": {}})["tokens"]
