@@ -194,7 +194,8 @@ def test_a_wrong_config_is_bad_input(capsys, tmp_path, content, words):
     assert (done.status, words in done.err) == (2, True), done.err
 
 
-def test_a_token_that_ends_soon_is_a_warning(doctor, server, tmp_path):
+def test_a_token_that_ends_soon_is_a_warning(doctor, server, tmp_path, tmp_path_factory):
+    server["data"] = str(tmp_path_factory.mktemp("data"))
     config = tmp_path / "config.yml"
     config.write_text(json.dumps(server))
     create_token(config, "lasting", "user", ["r"], 90 * 86400)
