@@ -1,6 +1,7 @@
 """A stand-in for GitHub on loopback. It holds each request and reply to GitHub's OpenAPI
 description, and enforces paging, sizes, permissions and rate limits. Git is a real repository."""
 
+import base64
 import contextlib
 import hashlib
 import hmac
@@ -12,7 +13,7 @@ import traceback
 import uuid
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import jwt
 import requests
@@ -25,6 +26,7 @@ REPO = "acme/runtime"
 TOKEN = "ghp_stand-in"
 SECRET = "hook-secret"
 APP_ID = "4242"
+CLIENT_ID, CLIENT_SECRET = "Ov23-stand-in", "client-secret"
 ROUTES = []
 
 
@@ -80,6 +82,13 @@ class GitHub:
         """Given a method and a path, it may raise a `RefusalError`."""
         self.lost_replies = 0
         """So many writes take effect and then answer 502."""
+        self.teams = {}
+        """By login, each person's teams as ORG/TEAM."""
+        self.visitor = None
+        """Who is signed in to GitHub in the browser."""
+        self.people = {}
+        """The login behind each token of the OAuth app."""
+        self._codes = {}
         self._ids = itertools.count(1000)
         self._lock = threading.RLock()
 
@@ -179,10 +188,46 @@ class GitHub:
         runs = [run for run in self.check_runs if run["head_sha"] == sha]
         return statuses | {run["name"]: run["conclusion"] or "pending" for run in runs}
 
+    # An OAuth app's web flow, which the API's description does not cover.
+
+    def _authorize(self, client_id, redirect_uri, scope, state, code_challenge, **rest):
+        assert (client_id, scope, rest["code_challenge_method"]) == (CLIENT_ID, "read:org", "S256")
+        code = uuid.uuid4().hex
+        self._codes[code] = (self.visitor, redirect_uri, code_challenge)
+        return (
+            302,
+            None,
+            {"Location": f"{redirect_uri}?{urlencode({'code': code, 'state': state})}"},
+        )
+
+    def _redeem(self, client_id, client_secret, code, redirect_uri, code_verifier, grant_type):
+        """GitHub sends these errors with the status 200."""
+        if (client_id, client_secret) != (CLIENT_ID, CLIENT_SECRET):
+            return 200, {"error": "incorrect_client_credentials"}, {}
+        hashed = base64.urlsafe_b64encode(hashlib.sha256(code_verifier.encode()).digest())
+        login, *expected = self._codes.pop(code, [None])
+        if expected != [redirect_uri, hashed.decode().rstrip("=")]:
+            return 200, {"error": "bad_verification_code"}, {}
+        token = f"gho_{next(self._ids)}"
+        self.people[token] = login
+        return 200, {"access_token": token, "scope": "read:org", "token_type": "bearer"}, {}
+
     # The API.
+
+    @route("GET", "/user/orgs")
+    def _organizations(self):
+        owners = {team.split("/")[0] for team in self.teams[self._person]}
+        return [{"login": owner} for owner in sorted(owners)]
+
+    @route("GET", "/user/teams")
+    def _teams(self):
+        teams = (team.split("/") for team in self.teams[self._person])
+        return [{"organization": {"login": owner}, "slug": slug} for owner, slug in teams]
 
     @route("GET", "/user")
     def _user(self):
+        if self._person:
+            return {"login": self._person, "id": list(self.teams).index(self._person) + 1}
         if self.app_key:
             raise RefusalError(403, "Resource not accessible by integration")
         return {"login": self.login}
@@ -310,8 +355,9 @@ class GitHub:
 
     def _authenticate(self, template, header):
         token = header.removeprefix("Bearer ")
+        self._person = self.people.get(token)
         if not (template.startswith("/app") or template.endswith("/installation")):
-            if token not in self.tokens:
+            if token not in self.tokens and not self._person:
                 raise RefusalError(401, "Bad credentials")
             return
         claim = jwt.decode(token, self.app_key.public_key(), ["RS256"], issuer=APP_ID)
@@ -332,7 +378,13 @@ class GitHub:
     def answer(self, method, target, headers, data):
         with self._lock:
             try:
-                return self._answer(method, urlsplit(target), headers, json.loads(data or "{}"))
+                address = urlsplit(target)
+                if address.path == "/login/oauth/authorize":
+                    return self._authorize(**dict(parse_qsl(address.query)))
+                if address.path == "/login/oauth/access_token":
+                    assert headers["Accept"] == "application/json"
+                    return self._redeem(**dict(parse_qsl(data.decode())))
+                return self._answer(method, address, headers, json.loads(data or "{}"))
             except RefusalError as refusal:
                 return refusal.reply
             except Exception:

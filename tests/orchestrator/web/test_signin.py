@@ -7,6 +7,7 @@ import re
 import stat
 import subprocess
 from datetime import timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -14,19 +15,20 @@ from playwright.sync_api import expect
 from rigci import Client
 from rigci.doctor.checks import TroubleError
 from rigci.doctor.server import checks
-from rigci.flows.errors import InputError
-from rigci.orchestrator.api.people import FRESH, people_of
+from rigci.flows.errors import ConflictError, InputError
+from rigci.orchestrator.api.people import FRESH, GRACE, people_of
 from rigci.orchestrator.config.server import load_config
-from rigci.orchestrator.store import audit, tokens
+from rigci.orchestrator.store import audit, dump, tokens
 from tests.e2e.farm import RIGCI
 from tests.gitea import PASSWORD, running_gitea
+from tests.github import CLIENT_ID, CLIENT_SECRET, RefusalError, running_github
 from tests.orchestrator.harness import Rig
 from tests.orchestrator.hub import flow
 from tests.orchestrator.web.site import PATIENCE_MS, serving, words
 from tests.rigci.commands import runner
 
 STALE = FRESH + timedelta(seconds=1)
-CLIENT = {"client-id": "rigci", "client-secret-env": "CLIENT_SECRET"}
+CLIENT = {"client-id": CLIENT_ID, "client-secret-env": "CLIENT_SECRET"}
 
 
 @contextlib.contextmanager
@@ -187,6 +189,83 @@ def test_the_doctor_tries_the_secret(farm, tmp_path, monkeypatch):
     monkeypatch.setenv("CLIENT_SECRET", "wrong")
     with pytest.raises(TroubleError, match="secret"):
         doctors_word(tmp_path, farm.settings)
+
+
+@pytest.fixture
+def github(monkeypatch):
+    monkeypatch.setenv("CLIENT_SECRET", CLIENT_SECRET)
+    with running_github(enterprise=True) as github:
+        github.teams = {"Ada": [*(f"big/t{n}" for n in range(100)), "Acme/ci"], "bob": ["acme/x"]}
+        github.teams["eve"] = ["evil/ci"]
+        github.settings = CLIENT | {"github": github.api.removesuffix("/api/v3"), "admins": "ci"}
+        yield github
+
+
+@pytest.fixture
+def hub_site(github, tmp_path, request):
+    database = (
+        request.getfixturevalue("database_url") if "database_url" in request.fixturenames else None
+    )
+    repo = {"users": ["acme/*"], "forge": github.forge_settings()}
+    with site_with(tmp_path, github.settings, repo, database) as site:
+        yield site
+
+
+def through_github(github, site, login):
+    github.visitor, visitor = login, site.visitor()
+    visitor.landed = visitor.session.get(f"{site.url}/sign-in/start?next=/lab")
+    return visitor
+
+
+def test_githubs_teams_give_roles(github, hub_site):
+    hub_site.rig.worker("lab")
+    ada, bob, eve = (through_github(github, hub_site, login) for login in ("Ada", "bob", "eve"))
+    assert [urlsplit(one.landed.url).path for one in (ada, bob)] == ["/lab", "/lab"]
+    assert ("Drain" in ada.read("/lab"), "Drain" in bob.read("/lab")) == (True, False)
+    assert (eve.landed.status_code, eve.get("/lab").status_code) == (403, 401)
+    with hub_site.farm.read() as db:
+        assert "gho_" not in str(list(dump.dump(db)))
+
+    cookie = ada.session.cookies["rigci"]
+    ada.post("/sign-out")
+    assert ada.get("/lab", cookies={"rigci": cookie}).status_code == 401
+    github.people.clear()
+    hub_site.rig.time += STALE
+    assert bob.get("/lab").status_code == 401
+
+
+def test_a_session_outlasts_only_a_short_outage(github, hub_site):
+    def down(*_):
+        raise RefusalError(502, "Server Error")
+
+    bob = through_github(github, hub_site, "bob")
+    github.trouble = down
+    hub_site.rig.time += STALE
+    asked = len(github.requests)
+    assert [bob.get("/lab").status_code for _ in range(3)] == [200] * 3
+    assert len(github.requests) == asked + 1
+    hub_site.rig.time += GRACE
+    assert bob.get("/lab").status_code == 401
+    github.trouble = None
+    hub_site.rig.time += STALE
+    assert bob.get("/lab").status_code == 200
+    hub_site.rig.time += timedelta(days=14)
+    assert bob.get("/lab").status_code == 401
+
+
+def test_no_two_callers_ever_share_a_name(database_url, github, hub_site):
+    hub_site.token("ada", "user")
+    ada, bob = (through_github(github, hub_site, login) for login in ("Ada", "bob"))
+    github.teams["Bob"] = ["acme/x"]
+    namesake = through_github(github, hub_site, "Bob")
+    through_github(github, hub_site, "Ada")
+    assert [actor for actor, *_ in trail(hub_site)[:4]] == ["Ada#2", "Bob#2", "bob", "Ada#2"]
+    with pytest.raises(ConflictError, match="bob is a person"):
+        hub_site.token("bob", "admin")
+    with hub_site.farm.write() as db:
+        for name in ("ada", "bob"):
+            tokens.revoke(db, name, actor="test", now=hub_site.rig.time)
+    assert [one.get("/lab").status_code for one in (ada, bob, namesake)] == [200, 401, 200]
 
 
 def test_a_farm_without_a_provider_takes_a_token(tmp_path, monkeypatch, capsys):
