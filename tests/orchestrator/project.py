@@ -165,6 +165,8 @@ class Project:
         listed = list(self.scripts[assignment.commit][0])[assignment.shard - 1 :: assignment.shards]
         files = {test.partition("::")[0] for test in selection.tests}
         chosen = [test for test in listed if not files or test in (*selection.tests, *files)]
+        if step.kind == "test" and selection.tests:
+            chosen = [test for test in selection.tests if test in listed]
         retries = step.retries if selection.retries is None else selection.retries
         if selection.list_only and step.kind != "test":
             cases = [Case(id=test, status=CaseStatus.SKIPPED) for test in listed]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from math import comb
 
 from rigci.orchestrator.model.triage import (
@@ -161,7 +162,9 @@ def _tests(experiment: Experiment, suspects: Sequence[Suspect]) -> tuple[str, ..
         last = {s.lineup: s.position for s in sorted(suspects, key=lambda s: s.position)}
         for lineup, position in last.items():
             tests.update(lineup.tests[:position])
-    return tuple(sorted(tests))
+    # A `test` step may run them in the order given, and an order bug shows only in the job's own.
+    ordered = chain(*(lineup.tests for lineup in dict.fromkeys(s.lineup for s in suspects)))
+    return tuple(dict.fromkeys([*filter(tests.__contains__, ordered), *sorted(tests)]))
 
 
 def away_from(tries: Iterable[Observation], facts: Facts) -> tuple[str, ...]:

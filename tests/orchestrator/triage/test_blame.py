@@ -117,7 +117,7 @@ def test_all_who_ask_share_one_base_run_and_one_build(project, rig):
     asking = [rig.trigger(ref=branch, base="main") for branch in ("one", "two")]
     project.play()
     shared = [a.spec.selection.tests for a in project.on(base, "test")]
-    assert shared == [("old",), ("old", "other"), ()]
+    assert shared == [("old",), ("other", "old"), ()]
     for report in [*map(rig.report, asking), project.check("late")]:
         assert verdicts(report) == {"old": "broken-trunk"}
         assert (report.status, report.blocking) == ("failed", False)
@@ -374,6 +374,12 @@ def test_an_order_bug_that_the_base_has_too_is_broken_trunk(project):
     project.run()
     project.change(tests)
     assert verdicts(project.check()) == {"t": "broken-trunk"}
+
+
+def test_a_command_that_runs_tests_in_the_order_given_gets_the_jobs_own(project):
+    project.commit({"z": passes, "a": passes}, "jobs: {j: {steps: [{test: xargs pytest}]}}")
+    project.change({"z": passes, "a": fails_after("z")})
+    assert verdicts(project.check()) == {"a": "new"}
 
 
 def test_a_pass_in_one_step_does_not_excuse_a_failure_in_another(project):
