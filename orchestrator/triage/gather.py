@@ -30,7 +30,7 @@ from rigci.orchestrator.triage.results import Reading, absent_tests, hardware_of
 from rigci.orchestrator.triage.rules.causes import WORDS, renames
 from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Step
 from rigci.orchestrator.triage.rules.holders import with_holders
-from rigci.orchestrator.triage.rules.untested import Diff, holds_tests
+from rigci.orchestrator.triage.rules.untested import Diff, holds_tests, replaced
 
 _COMMITS = 1000
 
@@ -92,7 +92,11 @@ class Casefile:
     def facts(self, requests: Sequence[Request]) -> Facts:
         job, run, base = self._head.job, self._run, self._base and self._base.specs[-1].job
         answers = {one.experiment: answer for one in requests if (answer := self._answer(one))}
-        stored = tuple(self._result(one, run.base) for one in self._stored)
+        # Only the newest whole one is compared test by test, so the others' lists stay unread.
+        whole = next((one for one in self._stored if Result(steps=one.steps).whole), None)
+        stored = tuple(
+            self._result(one, run.base if one is whole else None) for one in self._stored
+        )
         # Chosen tests may not be the ones that measure, nor the ones that the base measured.
         metrics = {} if job.spec.selection.tests else job.spec.job.metrics
         levels = (
@@ -104,7 +108,7 @@ class Casefile:
             chosen=bool(job.spec.selection.tests),
             base=run.base,
             base_steps=frozenset(step_names(base)) if base else None,
-            base_has_tests=bool(base and base.runs_tests),
+            base_has_tests=bool(base and base.runs_tests and self._head.whole),
             stored=stored,
             last_whole=self._last_whole(stored),
             answers=answers,
@@ -163,6 +167,10 @@ class Casefile:
             return Unavailable("no other device was left")
         if experiment.question is Question.LIST:
             self.before = (hidden.commit, reading)
+        if (experiment.question, experiment.side) == (Question.LOST, Side.HEAD):
+            head = self._head
+            more = reading.passed.total() + reading.unnamed - head.passed.total() - head.unnamed
+            return Result(missed=tuple(reading.passed - head.ran), missed_unnamed=max(more, 0))
         lists = experiment.question in (Question.LIST, Question.LOST, Question.EARLIER)
         return self._result(reading, hidden.commit if lists else None)
 
@@ -170,10 +178,9 @@ class Casefile:
         """With `commit`, its tests are compared with those that the job itself ran."""
         result = reading.result(self._tests, self._after_crash)
         result = replace(result, steps=tuple(self._with_output(s, reading) for s in result.steps))
-        if commit is None or self._head.job.spec.selection.tests:
+        if commit is None or self._head.job.spec.selection.tests or not self._head.whole:
             return result
-        missed, unnamed = self._missed(reading, commit)
-        return replace(result, commit=commit, missed=missed, missed_unnamed=unnamed)
+        return self._with_missed(replace(result, commit=commit), reading)
 
     def _with_output(self, step: Step, reading: Reading) -> Step:
         if not (step.exhaustive and step.broke):
@@ -187,20 +194,32 @@ class Casefile:
         text = log.read(start, end - start).decode(errors="replace")
         return replace(step, output=text.replace(own.workspace, ".") if own.workspace else text)
 
-    def _missed(self, earlier: Reading, commit: str) -> tuple[tuple[str, ...], int]:
-        head = self._head
+    def _with_missed(self, result: Result, earlier: Reading) -> Result:
+        head, commit = self._head, result.commit
         gone, removed = absent_tests(head, earlier)
         # A runner that only counts its passing tests does not say which are gone.
         gone = gone - removed if head.unnamed else gone
-        fewer = len(earlier.ran) + earlier.unnamed - len(head.ran) - head.unnamed
+        fewer = earlier.ran.total() + earlier.unnamed - head.ran.total() - head.unnamed
         fewer = max(fewer, 0) if (head.unnamed or earlier.unnamed) and not gone else 0
         if not (gone or fewer):
-            return (), 0
+            return result
         diff = self._diffs.get(commit) or self._diffs.setdefault(commit, self._diff(commit))
         files = earlier.files_of(gone)
-        missed = sorted(test for test in gone if not diff.shows(runner_name(test), files.get(test)))
+        missed = {
+            test
+            for test in gone
+            if not diff.shows(runner_name(test), files.get(test), skipped=test not in removed)
+        }
         cut = any(step.may_be_cut for step in head.steps)
-        return tuple(missed), fewer if cut or not diff.before else 0
+        absent = gone & removed if cut else set()
+        absent -= replaced(absent, head.passed.keys() - earlier.listed.keys())
+        hidden = {test for test in absent if not diff.removes(runner_name(test))}
+        return replace(
+            result,
+            missed=tuple(sorted(missed)),
+            hidden=tuple(sorted(hidden | (missed - removed))),
+            missed_unnamed=fewer if cut or not diff.before else 0,
+        )
 
     def _diff(self, commit: str) -> Diff:
         mirror, head = self._farm.mirror(self._run.repo), self._run.tested
@@ -208,10 +227,15 @@ class Casefile:
         commands = " ".join(s.command for s in self._head.job.spec.job.steps if s.kind.runs_tests)
         holders = islice((path for path in paths if holds_tests(path, commands)), _MOST_FILES)
         texts = {path: text for path in holders if (text := mirror.read(commit, path))}
-        patch = mirror.run("diff", "-U0", "--no-renames", "--no-ext-diff", commit, head)
+        # Nobody reads the lines of a larger file.
+        diff = ("-c", "core.bigFileThreshold=8m", "diff", "--no-renames", "--no-ext-diff")
+        patch = mirror.git(*diff, "-U0", commit, head)
+        deleted = mirror.git(*diff, "--name-only", "--diff-filter=D", "-z", commit, head)
         return Diff(
             paths=paths,
-            lines=re.findall(r"(?m)^(?!\+\+\+ |--- )[-+](.*)", patch.decode(errors="replace")),
+            deleted=deleted.split("\0"),
+            added=re.findall(r"(?m)^(?!\+\+\+ )\+(.*)", patch),
+            removed=re.findall(r"(?m)^(?!--- )-(.*)", patch),
             before={path: text.decode(errors="replace") for path, text in texts.items()},
         )
 
@@ -224,7 +248,7 @@ class Casefile:
             return {}
         mirror = self._farm.mirror(run.repo)
         by_word = ("--word-diff=porcelain", f"--word-diff-regex={WORDS}", "--diff-filter=M", "-U0")
-        patch = mirror.run("diff", *by_word, "--no-ext-diff", "--no-renames", run.base, run.commit)
+        patch = mirror.run("diff", *by_word, "--no-ext-diff", "--no-renames", run.base, run.tested)
         parts = re.split(r"(?m)^--- a/(.*?)\t?$", patch.decode(errors="replace"))
         for path, changes in islice(zip(parts[1::2], parts[2::2], strict=True), _MOST_FILES):
             if renames(changes, "") and (before := mirror.read(run.base, path)):

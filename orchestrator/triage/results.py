@@ -73,18 +73,22 @@ class Reading:
         return [Tested(own[0], _status(own), attempt) for own in tries.values()]
 
     @cached_property
-    def listed(self) -> set[str]:
-        return {one.first.test for one in self.tested}
+    def listed(self) -> Counter[str]:
+        return _by_steps(self.tested)
 
     @cached_property
-    def ran(self) -> set[str]:
+    def ran(self) -> Counter[str]:
         """The tests that executed. Of a mere list, those that may."""
         listing = self.job.spec.selection.list_only
-        return {
-            one.first.test
+        return _by_steps(
+            one
             for one in self.tested
             if one.status is not CaseStatus.SKIPPED or (listing and self.is_managed(one.first.step))
-        }
+        )
+
+    @cached_property
+    def passed(self) -> Counter[str]:
+        return _by_steps(one for one in self.tested if one.status is CaseStatus.PASSED)
 
     def is_managed(self, index: int) -> bool:
         return any(step.kind.traits.lists_tests for step in self._definition(index))
@@ -264,17 +268,22 @@ class Reading:
         )
 
 
+def _by_steps(tested: Iterable[Tested]) -> Counter[str]:
+    """In how many steps each test is, since two may run it with different settings."""
+    return Counter(test for _, test in {(one.first.step, one.first.test) for one in tested})
+
+
 def absent_tests(head: Reading, base: Reading) -> tuple[set[str], set[str]]:
     """The tests that ran on the base and not on the head, and those of them that it lacks."""
-    gone = base.ran - head.ran
+    gone = set(base.ran - head.ran)
     if not gone:
         return gone, gone
     # A file that fails or skips as it is loaded, or a target that crashes, stands for its tests.
     failed = {
         s.case.id for s in head.suspects() if s.case.id[:1] in "/@" or stands_for_tests(s.case)
     }
-    skipped = head.listed - head.ran
-    absent = {test for test in gone - head.listed if not _held_by(test, failed)}
+    skipped = set(head.listed - head.ran)
+    absent = {test for test in base.ran - head.listed if not _held_by(test, failed)}
     passed_over = (gone & skipped) | {test for test in absent if _held_by(test, skipped)}
     # And the other way round: what stood for its tests on the base now names them.
     broken = {one.first.test for one in base.tested if one.status is not CaseStatus.PASSED}

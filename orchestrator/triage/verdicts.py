@@ -12,6 +12,7 @@ from rigci.orchestrator.store.rollups import Sample
 from rigci.orchestrator.triage.results import Reading, Tested, absent_tests, hardware_of
 from rigci.orchestrator.triage.rules.causes import symptom
 from rigci.orchestrator.triage.rules.decide import Decision
+from rigci.orchestrator.triage.rules.facts import Result
 
 _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 
@@ -130,7 +131,8 @@ def _place(attempt: Attempt) -> str:
 
 def _omissions(head: Reading, commit: str, base: Reading) -> Mapping[str, object]:
     """The tests that the job executed on an earlier commit, and did not now."""
-    if head.job.spec.selection.tests or not (head.whole and head.result().complete):
+    steps = tuple(step for step in head.steps if not (step.exhaustive and step.broke))
+    if head.job.spec.selection.tests or not (head.whole and Result(steps=steps).complete):
         return {}
     gone, removed = absent_tests(head, base)
     # A mere list does not say which of its tests were skipped already.

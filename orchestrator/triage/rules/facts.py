@@ -109,7 +109,12 @@ class Result:
     unasked: frozenset[str] = frozenset()
     """The tests that it ran although others were selected, as a `test` step may."""
     missed: tuple[str, ...] = ()
-    """Its tests that the change did not execute, without those that the diff accounts for."""
+    """Its tests that the change did not execute, without those that the diff accounts for.
+
+    Of the change's own second run, those that passed only then.
+    """
+    hidden: tuple[str, ...] = ()
+    """Its tests that a failure may have kept from running, since the diff does not remove them."""
     missed_unnamed: int = 0
     """The same as a count, where a runner does not name the tests that pass."""
 
