@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 from rigci.flows.wire.cases import CaseStatus, runner_name
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.lab.placement import could_serve
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
@@ -30,6 +32,7 @@ from rigci.orchestrator.triage.results import Reading, absent_tests, hardware_of
 from rigci.orchestrator.triage.rules.causes import WORDS, renames
 from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Step
 from rigci.orchestrator.triage.rules.holders import with_holders
+from rigci.orchestrator.triage.rules.moves import Moves
 from rigci.orchestrator.triage.rules.untested import Diff, holds_tests, replaced
 
 _COMMITS = 1000
@@ -74,6 +77,13 @@ def _results(
                 break
 
 
+@lru_cache(maxsize=8)
+def _moves(mirror: Mirror, base: str, commit: str) -> Moves:
+    listing = ("--find-renames", "--diff-filter=R", "--name-status", "-z")
+    fields = mirror.git("diff", *listing, base, commit).split("\0")
+    return Moves(zip(fields[1::3], fields[2::3], strict=True))
+
+
 class Casefile:
     """Valid while its transaction is open."""
 
@@ -81,8 +91,9 @@ class Casefile:
         self._farm, self._db, self._run, self._head, self._base = farm, db, run, head, base
         self.suspects = head.suspects()
         self._stored = stored_readings(farm, db, base, head) if base else []
-        self._tests = with_holders({suspect.case.id for suspect in self.suspects})
-        self._after_crash = {s.case.id for s in self.suspects if s.after_crash}
+        self.moves = Moves()
+        if self.suspects and run.base:
+            self.moves = _moves(farm.mirror(run.repo), run.base, run.tested)
         self._diffs: dict[str, Diff] = {}
         self.stale: list[int] = []
         """Requests that a device answered which has since been quarantined."""
@@ -95,7 +106,7 @@ class Casefile:
         # Only the newest whole one is compared test by test, so the others' lists stay unread.
         whole = next((one for one in self._stored if Result(steps=one.steps).whole), None)
         stored = tuple(
-            self._result(one, run.base if one is whole else None) for one in self._stored
+            self._result(one, Side.BASE, run.base if one is whole else None) for one in self._stored
         )
         # Chosen tests may not be the ones that measure, nor the ones that the base measured.
         metrics = {} if job.spec.selection.tests else job.spec.job.metrics
@@ -103,7 +114,7 @@ class Casefile:
             Levels(self._farm, self._db, run, self._head) if metrics and self._head.sound else None
         )
         facts = Facts(
-            head=self._result(self._head),
+            head=self._result(self._head, Side.HEAD),
             suspects=self.suspects,
             chosen=bool(job.spec.selection.tests),
             base=run.base,
@@ -144,7 +155,7 @@ class Casefile:
         for commit, reading in islice(earlier, _RESULTS):
             if Result(steps=reading.steps).whole:
                 self.before = self.before or ((commit, reading) if run.base else None)
-                return self._result(reading, commit)
+                return self._result(reading, Side.BASE, commit)
         return None
 
     def _answer(self, request: Request) -> Answer | None:
@@ -172,11 +183,14 @@ class Casefile:
             more = reading.passed.total() + reading.unnamed - head.passed.total() - head.unnamed
             return Result(missed=tuple(reading.passed - head.ran), missed_unnamed=max(more, 0))
         lists = experiment.question in (Question.LIST, Question.LOST, Question.EARLIER)
-        return self._result(reading, hidden.commit if lists else None)
+        return self._result(reading, experiment.side, hidden.commit if lists else None)
 
-    def _result(self, reading: Reading, commit: str | None = None) -> Result:
+    def _result(self, reading: Reading, side: Side, commit: str | None = None) -> Result:
         """With `commit`, its tests are compared with those that the job itself ran."""
-        result = reading.result(self._tests, self._after_crash)
+        moves = self.moves if side is Side.BASE else Moves()
+        tests = with_holders({moves.former(suspect.case.id) for suspect in self.suspects})
+        after_crash = {moves.former(s.case.id) for s in self.suspects if s.after_crash}
+        result = moves.as_now(reading.result(tests, after_crash))
         result = replace(result, steps=tuple(self._with_output(s, reading) for s in result.steps))
         if commit is None or self._head.job.spec.selection.tests or not self._head.whole:
             return result

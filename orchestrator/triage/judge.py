@@ -126,8 +126,18 @@ class _Inquiry:
         self.farm, self.run, self.head, self.job = farm, run, head, head.job
         self.base: Draft | Unavailable = Unavailable("there is no base")
         if run.base and self.job.stage is not Stage.DONE:
-            origin = base_origin(farm, run, self.job, run.base)
-            self.base = draft_counterpart(farm, origin, run, self.job)
+            self.base = self._on_target(run.base)
+
+    def _on_target(self, commit: str) -> Draft | Unavailable:
+        """The job on the base or before it, under the name that it had there."""
+        run, job = self.run, self.job
+        flow, name = job.spec.formerly or (run.flow, job.name)
+        origin = base_origin(self.farm, run, job, commit)
+        was = draft_counterpart(self.farm, origin, replace(run, flow=flow), replace(job, name=name))
+        if isinstance(was, Draft) and len(was.specs[-1].job.matrix) < len(job.spec.job.matrix):
+            # A job that gains an axis may share out its tests, and is another job for each value.
+            return Unavailable(f"the flow has no job {job.name} on {commit[:7]}", absent=True)
+        return was
 
     def next_action(self, db: Db, requests: Sequence[triage.Request]) -> Action:
         base = self.base if isinstance(self.base, Draft) else None
@@ -149,7 +159,9 @@ class _Inquiry:
             return partial(self._quarantine, decision)
         if decision.wanted:
             # Authors need not wait for the experiments to see the counts and the likely verdicts.
-            drafts = {one: self._draft(db, one) for one in decision.wanted}
+            drafts = {
+                one: self._draft(db, casefile.moves.for_the_base(one)) for one in decision.wanted
+            }
             return partial(self._ask, drafts, requests, counted(self.head, decision.failures))
         decision = self._with_fixes(db, facts, decision)
         ending = verdicts.judgement(self.head, decision, casefile.before)
@@ -169,8 +181,7 @@ class _Inquiry:
             base, *earlier = self.farm.mirror(run.repo).git(*walk).split()
             if not earlier:
                 return Unavailable(f"{base[:7]} has no parent", absent=True)
-            origin = base_origin(self.farm, run, self.job, earlier[-1])
-            draft = draft_counterpart(self.farm, origin, run, self.job)
+            draft = self._on_target(earlier[-1])
         return (
             experiments.shaped(draft, experiment, self.head) if isinstance(draft, Draft) else draft
         )

@@ -66,7 +66,7 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
             batches[side, question].append(Batch(()))
             trouble |= {} if question is Question.PEER else {side: answer}
             continue
-        tries = _placed(_tries_in(suspect, answer, side), suspect, experiment, answer)
+        tries = _placed(_tries_in(suspect, answer, facts), suspect, experiment, answer)
         inferred = suspect.lineup.partial and side is Side.HEAD
         if inferred and _ran_less(experiment, answer, facts.head, suspect.step):
             tries = tuple(seen for seen in tries if not seen.passed)
@@ -82,7 +82,7 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
         batches=batches,
         head=tuple(sides[Side.HEAD]),
         base=tuple(sides[Side.BASE]),
-        stored=tuple(seen for one in facts.stored for seen in _tries_in(suspect, one, Side.BASE)),
+        stored=tuple(seen for one in facts.stored for seen in _tries_in(suspect, one, facts)),
         history=facts.history.get(suspect.case.id, History()),
         absent_on_base=not (ran_there or unloaded) and any(result.whole for result in on_base),
         unloaded_on_base=unloaded,
@@ -90,13 +90,15 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
     )
 
 
-def _tries_in(suspect: Suspect, result: Result, side: Side) -> tuple[Observation, ...]:
+def _tries_in(suspect: Suspect, result: Result, facts: Facts) -> tuple[Observation, ...]:
     """Two steps may run one id with different settings, unless the change renamed the step."""
-    renamed = side is Side.BASE and all(step.name != suspect.step for step in result.steps)
+    steps = frozenset([suspect.step])
+    if result.step_names and suspect.step not in result.step_names:
+        steps = result.step_names - facts.head.step_names or result.step_names
     return tuple(
         seen
         for seen in result.tests.get(suspect.case.id, ())
-        if seen.hardware == suspect.hardware and (renamed or seen.step == suspect.step)
+        if seen.hardware == suspect.hardware and seen.step in steps
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from rigci.flows.wire.cases import Case, CaseStatus
 from rigci.flows.wire.outcome import ErrorLine, Reach
@@ -117,6 +118,11 @@ class Result:
     """Its tests that a failure may have kept from running, since the diff does not remove them."""
     missed_unnamed: int = 0
     """The same as a count, where a runner does not name the tests that pass."""
+
+    @cached_property
+    def step_names(self) -> frozenset[str]:
+        """Of the job's own steps."""
+        return frozenset(step.name for step in self.steps if step.own)
 
     @property
     def complete(self) -> bool:

@@ -588,3 +588,44 @@ def test_a_step_that_adds_an_error_to_those_of_the_base_is_told_so(project):
     project.commit(flow=MAKE, steps={"make": breaks("error: no x")})
     project.change(steps={"make": breaks("error: no x", "error: no y")})
     assert evidence(project.check()).endswith("too, but without this error: error: no y")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("t/test_a.py::T::test_x[1.5]", "t/ops/test_b.py::T::test_x[1.5]"),
+        ("test_a.T.test_x", "ops.test_b.T.test_x"),
+        ("test_a::Relu.Clamps", "test_a::Relu.Clamps"),
+    ],
+)
+@pytest.mark.parametrize(("error", "verdict"), [("KeyError", "broken-trunk"), ("OSError", "new")])
+def test_a_test_whose_file_moves_is_the_same_test(project, rig, old, new, error, verdict):
+    trace = 'Traceback (most recent call last):\n  File "{}", line 3, in test_x\n{}: scale'
+    source = "def test_x():\n    assert load()['scale']\n"
+    before = fails(trace.format("t/test_a.py", "KeyError"))
+    project.commit({old: before}, HOST, files={"t/test_a.py": source})
+    after = fails(trace.format("t/ops/test_b.py", error))
+    project.change({new: after}, files={"t/test_a.py": None, "t/ops/test_b.py": source})
+    report = project.check()
+    assert (verdicts(report), report.blocking) == ({new: verdict}, verdict == "new")
+
+
+def test_a_renamed_job_is_compared_with_what_it_was(project):
+    project.commit({"old": fails(), "a": passes, "conv": passes}, HOST)
+    project.change({"old": fails(), "a": passes}, HOST.replace("test:\n", "unit:\n"))
+    report = project.check()
+    assert (verdicts(report), report.jobs[0].untested) == ({"old": "broken-trunk"}, ("conv",))
+
+
+def test_a_job_that_is_split_by_a_matrix_loses_no_tests(project):
+    project.commit({"a": passes, "b": passes}, HOST)
+    project.change({"a": passes}, HOST + "    matrix: {part: [x, y]}\n")
+    assert project.check().status == "passed"
+
+
+def test_a_renamed_step_is_not_compared_with_one_that_is_still_there(project):
+    flow = "jobs: {j: {steps: [{gtest: x, name: cpu}, {gtest: x, name: npu}]}}"
+    tests = {"t": lambda turn: None if turn.step == "cpu" else "boom"}
+    project.commit(tests, flow)
+    project.change(tests, flow.replace("npu", "htp"))
+    assert verdicts(project.check()) == {"t": "broken-trunk"}
