@@ -50,6 +50,7 @@ class WorkerConfig(FileModel):
     """Names or globs of the worker's variables that a fork's steps see too."""
     fork_mounts: tuple[ConfigPath, ...] = ()
     sandbox: Literal["auto", "none"] = "auto"
+    containers: Literal["auto", "podman", "docker", "none"] = "auto"
     hide: tuple[ConfigPath, ...] = ()
     show: tuple[ConfigPath, ...] = ()
     wrapper: tuple[str, ...] = ()
@@ -104,10 +105,10 @@ def load_worker_config(path: Path) -> WorkerConfig:
 
 
 def _credential_files(config: WorkerConfig, folder: Path) -> list[Path]:
-    """Such as the file from which a service manager or a script takes the worker's variables."""
+    """Such as the file that holds the worker's variables, and the data of a server on this host."""
     wanted = config.credentials(os.environ.get("RIGCI_TOKEN", "").strip())
     wanted += [config.broker] if urlsplit(config.broker).password else []
-    found = []
+    found = [database.parent for database in folder.glob("*/rigci.db")]
     for file in folder.glob("*"):
         with contextlib.suppress(OSError):
             if file.is_file() and file.stat().st_size <= _LARGEST_SETTINGS:

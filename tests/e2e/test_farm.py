@@ -10,6 +10,7 @@ from rigci import Client
 from tests.e2e import held as holding
 from tests.e2e.farm import Farm
 from tests.e2e.held import running
+from tests.programs import need
 from tests.repos import Repo
 from tests.waiting import until
 
@@ -220,7 +221,8 @@ def test_a_farms_run_has_its_tags_here_too(farm, rigci, tmp_path, monkeypatch):
 
 def test_a_forks_code_runs_nowhere_until_approved(farm, rigci, tmp_path, monkeypatch):
     farm.repo.git("switch", "--detach")
-    flow = "jobs: {peek: {secrets: KEY, steps: [{run: 'test -z \"$KEY\"'}]}}"
+    look = f'test -z "$KEY"; test ! -e {farm.repo.path}'
+    flow = json.dumps({"jobs": {"peek": {"secrets": "KEY", "steps": [{"run": look}]}}})
     farm.repo.git("update-ref", "refs/pull/1/head", farm.repo.commit({".rigci/peek.yml": flow}))
     farm.repo.git("switch", "main")
     monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
@@ -233,6 +235,10 @@ def test_a_forks_code_runs_nowhere_until_approved(farm, rigci, tmp_path, monkeyp
     assert rigci("approve", run_id).status == 0
     assert rigci("wait", run_id).status == 0
     assert rigci("run", "--from", run_id).status == 0
+    (tmp_path / "git").symlink_to(need("git"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    refused = rigci("run", "--from", run_id)
+    assert (refused.status, "install bubblewrap" in refused.err) == (2, True)
 
 
 def test_a_reserved_or_quarantined_device_takes_no_job(farm, rigci, held, spawn):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -164,4 +165,7 @@ def own_home(slot: Slot) -> dict[str, str]:
             with contextlib.suppress(FileExistsError):
                 kept.mkdir()
             (home / ".cache").symlink_to(kept)
+            # conda-forge's Bazel would write into its installation.
+            base = shlex.quote(str(kept / f"bazel-{slot.folder.name}"))
+            (home / ".bazelrc").write_bytes(os.fsencode(f"startup --output_base={base}\n"))
     return {system.HOME_VARIABLE: str(home)}

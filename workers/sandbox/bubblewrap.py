@@ -32,6 +32,7 @@ from rigci.workers.sandbox.view import INIT, View
 # The job's own variables reach only its commands: one such as LD_PRELOAD would act outside.
 _OWN_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
 _ANSWER_SECONDS = 60
+_CAP_SYS_ADMIN = 21
 # What installing packages takes. Without the others, root cannot lift the mounts that hide files.
 _ROOT_KEEPS = "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETGID SETUID SYS_CHROOT"
 
@@ -90,6 +91,7 @@ class Bubblewrap(Sandbox):
             argv += ["--unshare-user", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
             argv += ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
         elif os.getuid() == 0:
+            argv += [] if _may_mount() else ["--unshare-user"]  # Which bubblewrap adds for others.
             argv += [word for name in _ROOT_KEEPS.split() for word in ("--cap-add", f"CAP_{name}")]
         argv += [*self._view.arguments(), "--chdir", "/", sys.executable, "-I", "-S", str(INIT)]
         env = {name: os.environ[name] for name in _OWN_VARIABLES if name in os.environ}
@@ -104,6 +106,12 @@ class Bubblewrap(Sandbox):
                 **system.DETACHED,
             )
         return process, ours
+
+
+def _may_mount() -> bool:
+    """Root in a container may not."""
+    held = Path("/proc/self/status").read_bytes().partition(b"CapEff:")[2].split()[0]
+    return bool(int(held, 16) >> _CAP_SYS_ADMIN & 1)
 
 
 def _end(process: subprocess.Popen[bytes], control: socket.socket) -> bytes:

@@ -108,9 +108,9 @@ def tool_folders(variables: Mapping[str, str]) -> list[Path]:
         if os.path.exists(settings := folder.parent / "pyvenv.cfg"):
             # Its programs need the whole environment, and the Python that it was made from.
             named += [settings.parent, (folder / "python").resolve().parent.parent]
-        elif os.path.exists(folder.parent / "conda-meta"):
+        elif folder.name == "shims" or os.path.exists(folder.parent / "conda-meta"):
             named.append(folder.parent)
-        elif folder.name != "shims":  # A version manager's, which work only with all its files.
+        else:
             named.append(folder)
     never = (Path.home().resolve(), Path("/tmp"), Path("/run"), Path("/var"))
     return [

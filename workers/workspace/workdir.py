@@ -72,7 +72,10 @@ class Slot:
             if not parked.exists() and os.path.exists(self.workspace / ".git"):
                 self.workspace.rename(parked)
             self.workdir.clear(self.workspace)
-        self.workdir.clear(self.scratch)
+        # Tools look for settings in the folders above, where another branch's job could write.
+        for left in (self.scratch, *self.workspace.parent.glob("*")):
+            if left != self.workspace:
+                self.workdir.clear(left)
         for folder in (self.workspace, self.scratch, self.cache):
             folder.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(PermissionError):

@@ -125,6 +125,8 @@ def test_the_config_and_the_files_beside_it_that_hold_credentials_are_hidden(tmp
     settings = {"name": "w", "server": "http://127.0.0.1:1", "broker-env": "BROKER"}
     broker = "redis://:short@127.0.0.1:1/0"
     files = {"worker.yml": json.dumps(settings), "w.env": f"T={TOKEN}", ".b": broker, "x": "kept"}
+    files["data/rigci.db"] = "tokens"
+    (tmp_path / "data").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setenv("RIGCI_TOKEN", TOKEN)
@@ -142,6 +144,12 @@ def test_own_code_has_the_rest_of_the_host_but_no_engine(tmp_path, monkeypatch):
         assert Rig(tmp_path).run(look).status is Status.FAILED
         assert Rig(tmp_path, show=(tmp_path / "docker.sock",)).run(look).status is Status.PASSED
     assert (tmp_path / "made").exists()
+
+
+def test_what_a_job_leaves_beside_its_workspace_is_gone_for_the_next(rig):
+    rig.run("touch ../conftest.py; mkdir ../.cargo")
+    rig.run("ls -A ..")
+    assert rig.printed() == ["project"]
 
 
 def test_a_fork_reads_only_the_system_its_sdks_and_named_mounts(tmp_path, monkeypatch):
@@ -254,6 +262,13 @@ def script(tmp_path, body):
         f"rig = Rig(pathlib.Path({str(tmp_path)!r}), forks=True);"
     )
     return [sys.executable, "-c", start + body]
+
+
+def test_root_without_the_right_to_mount_makes_one_too(tmp_path):
+    root = [need("unshare"), "--map-root-user", need("setpriv"), "--bounding-set=-sys_admin"]
+    argv = [*root, *script(tmp_path, "rig.run('echo $PPID'); print(*rig.printed())")]
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    assert subprocess.check_output(argv, cwd=ROOT, env=env) == b"1\n"
 
 
 def test_an_unprivileged_worker_makes_both_sandboxes_and_they_die_with_it(tmp_path):
