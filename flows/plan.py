@@ -112,6 +112,7 @@ def _resolve(
         steps=tuple(_step(step, job) for step in job.steps),
         matrix=combination.values,
         runs_on=job.runs_on,
+        container=job.container,
         needs=job.needs,
         device=DeviceNeed(**vars(job.device)) if job.device else None,
         shards=job.shards,

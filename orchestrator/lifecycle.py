@@ -33,6 +33,7 @@ JOB_TRANSITIONS: Mapping[str, tuple[tuple[Stage, ...], Stage | None]] = {
     "reuse": ((Stage.WAITING,), None),
     "activate": ((Stage.WAITING,), Stage.ACTIVE),
     "claim": ((Stage.ACTIVE,), None),
+    "pin": ((Stage.ACTIVE, Stage.DONE), None),
     "halt": (_UNFINISHED, None),
     "cancel": (_UNFINISHED, None),
     "end": (_UNFINISHED, Stage.DONE),
@@ -101,6 +102,12 @@ def reuse(db: Db, ready: Job, earlier: Job) -> None:
 def activate(db: Db, ready: Job) -> None:
     """The jobs that it needs have passed, and the caller queues its shards."""
     _move_job(db, "activate", ready.id, dirty=False, source_id=None, **_readiness(ready))
+
+
+def pin(db: Db, job: Job, image: str) -> None:
+    """Its first attempt has found which image its tag stands for. All later ones get that one."""
+    spec = job.spec.model_copy(update={"image": image})
+    _move_job(db, "pin", job.id, spec=spec, fingerprint=spec.fingerprint)
 
 
 def _readiness(job: Job) -> dict[str, Any]:

@@ -9,7 +9,6 @@ _TIMEOUT = "write `timeout: 30m`"
 _PERMISSIONS = "jobs hold no forge token; pass what they need with `secrets:`"
 _CONCURRENCY = "remove it: a new push cancels a pull request's older runs by itself"
 _DEFAULTS = "put `shell:` or `working-directory:` on each step, or share them with a YAML anchor"
-_CONTAINER = "set `wrapper:` in the worker's config, and choose that worker with `runs-on:`"
 _BY_HAND = "remove it: any flow can be started by hand, and `inputs:` is a top-level key"
 
 FLOW = {
@@ -31,7 +30,6 @@ INPUT = {"type": "remove it: inputs are text, and `options:` limits the choice"}
 JOB = {
     "cache": _CACHE,
     "concurrency": _CONCURRENCY,
-    "container": _CONTAINER,
     "continue-on-error": "write `unstable: true`",
     "defaults": _DEFAULTS,
     "environment": "write `env:` for variables and `secrets:` for secrets",

@@ -68,6 +68,27 @@ def _flag(key: str) -> BeforeValidator:
     return BeforeValidator(read)
 
 
+def _image(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise BadValueError(
+            "give only the image, as in `container: debian:12`; variables go in the job's `env`"
+        )
+    return value.strip() if isinstance(value, str) else value
+
+
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REGISTRY = r"[A-Za-z0-9][A-Za-z0-9.-]*(?::[0-9]{1,5})?"
+Image = Annotated[
+    Text,
+    BeforeValidator(_image),
+    spelled(
+        rf"(?a)|(?=.{{1,500}}$)(?:{_REGISTRY}/)?{_PART}(?:/{_PART})*"
+        r"(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?",
+        "an image's name; write it in lower case, as in registry.example.org/tools:12",
+    ),
+]
+
+
 def _device(value: Any) -> Any:
     if isinstance(value, str):
         raise BadValueError("say what to match, as in `device: {soc: SM8650}`, or `{}` for any")
@@ -147,6 +168,7 @@ class Job(JobHead):
 
     steps: tuple[Step, ...] = Field(min_length=1, max_length=MAX_STEPS)
     runs_on: Many[Line] = Field((), description="Labels that the worker must have.")
+    container: Image = Field("", description="An image in which the steps on the host run.")
     needs: Many[Filled] = Field((), description="Jobs to wait for and take artifacts from.")
     device: Annotated[Device | None, BeforeValidator(_device)] = Field(
         None, description="Lease one device that matches."

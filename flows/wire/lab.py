@@ -27,6 +27,7 @@ class WorkerInfo(Record):
     slots: int
     busy: int
     labels: tuple[str, ...]
+    capabilities: tuple[str, ...] = ()
     forks: bool
     seen: datetime
     holders: tuple[Holder, ...]

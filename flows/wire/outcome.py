@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rigci.flows.wire.cases import Try
 from rigci.flows.wire.record import Record
-from rigci.flows.wire.spec import Artifact
+from rigci.flows.wire.spec import Artifact, ImageDigest
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Presence
 
@@ -38,7 +38,7 @@ class StepResult(Record):
     index: int | None = None
     """Its place among the job's steps; None for the worker's own, such as the checkout."""
     kind: str
-    """A step kind, or `checkout`, `download`, `device` or `upload`."""
+    """A step kind, or `checkout`, `download`, `container`, `device` or `upload`."""
     name: str
     status: Status
     reason: Reason | None = None
@@ -96,6 +96,8 @@ class Outcome(Record):
     artifacts: tuple[Artifact, ...] = ()
     metrics: dict[str, tuple[float, ...]] = {}
     summary: str = ""
+    image: ImageDigest = ""
+    """What the tag of the job's `container` stood for."""
     log: LogPiece = LogPiece()
     """The log's unsent end. Its offset must be reached, so a finished log has no gap."""
     tries: TryBatch = TryBatch()

@@ -162,6 +162,7 @@ class JobDefinition(Record):
     steps: tuple[StepDefinition, ...]
     matrix: dict[str, str] = {}
     runs_on: tuple[str, ...] = ()
+    container: str = ""
     needs: tuple[str, ...] = ()
     """Full names, one for each combination."""
     device: DeviceNeed | None = None
@@ -186,6 +187,20 @@ class JobDefinition(Record):
 
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+ImageDigest = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64})?$")]
+
+CONTAINER, FORK_CONTAINER = "container", "fork-container"
+CAPABILITIES = {
+    CONTAINER: "runs containers (with podman or docker)",
+    FORK_CONTAINER: "runs forks' containers (with podman and the sandbox)",
+}
+"""What a worker announces and a job demands, in words that complete "a worker that".
+
+Records drop the keys that they do not know, so a worker of an earlier release would run a job
+without a key that it needs. Each such key therefore has a capability.
+"""
 
 
 class Artifact(Record):
@@ -244,12 +259,20 @@ class JobSpec(Record):
     inputs: dict[str, str] = {}
     artifacts: tuple[Artifact, ...] = ()
     """What the needed jobs made; known once they have ended."""
+    image: ImageDigest = ""
+    """What the tag of the job's `container` stands for; known once an attempt has ended."""
     selection: Selection = Selection()
     trust: Trust = Trust()
     overruled: tuple[str, ...] = ()
     """In words, each rule in `job` that is the target branch's and not the change's own."""
     formerly: tuple[str, str] | None = None
     """The names of its flow and of itself on the merge base, if the change renames either."""
+
+    @property
+    def demands(self) -> tuple[str, ...]:
+        """The capabilities that its worker must have."""
+        needed = {FORK_CONTAINER if self.trust.fork else CONTAINER: self.job.container}
+        return tuple(sorted(name for name in needed if needed[name]))
 
     @property
     def fingerprint(self) -> str:

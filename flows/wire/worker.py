@@ -146,6 +146,8 @@ class Presence(Record):
     """Counts up within an instance, so that a late heartbeat cannot undo a newer one."""
     slots: int = Field(ge=1, le=10_000)
     labels: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    """Names in `CAPABILITIES`. A worker of the first release has none."""
     forks: bool = False
     draining: bool = False
     leaving: bool = False

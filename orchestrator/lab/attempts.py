@@ -163,6 +163,12 @@ def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> N
         lab.update_device(db, attempt.scope, attempt.device, healthy=False)
         leases.take_back(farm, db, attempt)
         return
+    if outcome.image and not (job := jobs.get(db, attempt.job_id)).spec.image:
+        lifecycle.pin(db, job, outcome.image)
+    elif outcome.image and outcome.image != job.spec.image:
+        message = "its image's tag has moved since another shard took it"
+        moved = {"status": Status.ERROR, "reason": Reason.WORKER_FAULT, "message": message}
+        outcome = outcome.model_copy(update=moved)
     record_tries(db, attempt, outcome.tries)
     if outcome.artifacts:
         results.add_artifacts(db, attempt.id, outcome.artifacts)

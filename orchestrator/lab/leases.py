@@ -48,7 +48,7 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
 
 def _note_worker(farm: Farm, db: Db, presence: Presence, known: Worker | None) -> None:
     facts = presence.model_dump(
-        include={"version", "slots", "labels", "forks", "draining", "trouble"}
+        include={"version", "slots", "labels", "capabilities", "forks", "draining", "trouble"}
     )
     facts |= {"instance": presence.instance, "online": not presence.leaving}
     if known is None:

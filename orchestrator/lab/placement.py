@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from rigci.flows.wire.spec import CAPABILITIES
 from rigci.flows.wire.status import Reason
 from rigci.flows.wire.worker import DeviceState
 from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
@@ -20,9 +21,16 @@ def worker_fits(demand: Demand, worker: Worker) -> bool:
     return (
         worker.in_service
         and worker.serves([demand.repo])
-        and (worker.forks or not demand.fork)
         and worker.name not in demand.avoid_workers
+        and _is_of_the_kind(demand, worker)
+    )
+
+
+def _is_of_the_kind(demand: Demand, worker: Worker) -> bool:
+    return (
+        (worker.forks or not demand.fork)
         and all(label in worker.labels for label in demand.labels)
+        and all(name in worker.capabilities for name in demand.capabilities)
     )
 
 
@@ -168,14 +176,16 @@ def _some(names: Sequence[str]) -> str:
 
 def _worker(demand: Demand) -> str:
     labels = f" with the labels {', '.join(demand.labels)}" if demand.labels else ""
-    return f"a worker{labels}" + (" that takes forks (`forks: true`)" if demand.fork else "")
+    traits = ["takes forks (`forks: true`)"] * demand.fork
+    traits += [CAPABILITIES.get(name, name) for name in demand.capabilities]
+    return f"a worker{labels}" + (f" that {' and '.join(traits)}" if traits else "")
 
 
 def _no_worker(demand: Demand, workers: Sequence[Worker]) -> str:
     suitable = [
         f"{w.name} {_absence(w)}"
         for w in workers
-        if set(demand.labels) <= set(w.labels) and (w.forks or not demand.fork) and not w.in_service
+        if _is_of_the_kind(demand, w) and not w.in_service
     ]
     return _some(suitable) or "none is connected"
 

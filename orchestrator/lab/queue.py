@@ -34,6 +34,7 @@ def entry_for(
     bad_workers = {one.worker for one in lost if one.reason not in _DEVICE_FAULTS}
     demand = Demand(
         labels=tuple(sorted(definition.runs_on)) if mode.matches_labels else (),
+        capabilities=job.spec.demands,
         fork=run.fork and mode.guards_forks,
         avoid_workers=tuple(sorted({*bad_workers, *shun})),
         repo=run.repo,

@@ -214,6 +214,7 @@ class Demand(Record):
     allow_virtual: bool = False
     avoid_workers: tuple[str, ...] = ()
     avoid_devices: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
     repo: str = ""
 
     @model_serializer(mode="wrap")
@@ -263,6 +264,7 @@ class Worker:
     version: str = ""
     slots: int
     labels: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
     forks: bool = False
     online: bool = True
     draining: bool = False

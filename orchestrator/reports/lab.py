@@ -81,7 +81,8 @@ def _worker_info(worker: Worker, holders: list[Holder], repos: Repos) -> WorkerI
     elif worker.draining or worker.drained_by:
         state, detail = "draining", f"by {worker.drained_by or 'a signal'}"
     facts = {
-        name: getattr(worker, name) for name in ("name", "version", "slots", "labels", "forks")
+        name: getattr(worker, name)
+        for name in ("name", "version", "slots", "labels", "capabilities", "forks")
     }
     return WorkerInfo.model_validate(
         facts

@@ -90,7 +90,21 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
     # Where the commit has a matrix and this job has none, its name picks every combination.
     if draft is None or not draft.specs or draft.specs[-1].job.name != job.name:
         return Unavailable(f"the flow has no job {job.name} on {commit}", absent=True)
-    return draft
+    return _with_images_of(farm, draft, job) if any(s.job.container for s in draft.specs) else draft
+
+
+def _with_images_of(farm: Farm, draft: Draft, job: Job) -> Draft:
+    """A tag may have moved, and the sides must differ only in the change."""
+    with farm.read() as db:
+        theirs = [one.spec for one in jobs.of_run(db, job.run_id) if one.spec.image]
+    by_tag = {spec.job.container: spec.image for spec in theirs}
+    by_job = {(spec.job.name, spec.job.container): spec.image for spec in theirs}
+
+    def pinned(spec: JobSpec) -> JobSpec:
+        image = by_job.get((spec.job.name, spec.job.container), by_tag.get(spec.job.container, ""))
+        return spec.model_copy(update={"image": image})
+
+    return replace(draft, specs=tuple(map(pinned, draft.specs)))
 
 
 def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> list[Job]:
@@ -103,6 +117,7 @@ def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> 
         if mode_of(job.scope) is mode_of(scope)
         and (job.spec.job, job.spec.inputs) == (spec.job, spec.inputs)
         and job.spec.selection == Selection()
+        and spec.image in ("", job.spec.image)
         and _had_same_secrets(farm, db, origin, job)
     ]
 

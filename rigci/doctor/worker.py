@@ -13,9 +13,10 @@ from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbDevice, AdbServer
 from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
-from rigci.workers.devices.device import Device, DeviceRefusedError
+from rigci.workers.devices.device import Device, DeviceRefusedError, one_line
 from rigci.workers.devices.ssh import SshDevice
 from rigci.workers.process.commands import deadline
+from rigci.workers.sandbox.container import ask, engine_of
 from rigci.workers.sandbox.policy import NoSandboxError, Policy
 
 
@@ -28,6 +29,9 @@ def checks(config: WorkerConfig) -> list[Probe]:
         *map(_device_check, config.devices),
         Probe("sandbox", partial(_sandbox, config, fork=False), ""),
     ]
+    if engine_of(config) or config.containers not in ("auto", "none"):
+        remedy = "make it work for this user, or set `containers: none`"
+        found.append(Probe("containers", partial(_engine, config), remedy))
     if config.forks:
         found.append(Probe("forks", partial(_sandbox, config, fork=True), ""))
     return found
@@ -73,6 +77,14 @@ def _sandbox(config: WorkerConfig, *, fork: bool) -> str:
     if fork and (missing := [path for path in config.fork_mounts if not path.exists()]):
         raise TroubleError(f"{missing[0]} does not exist", "correct `fork-mounts`", warning=True)
     return f"{whose} run in bubblewrap"
+
+
+def _engine(config: WorkerConfig) -> str:
+    if not (engine := engine_of(config)):
+        raise RigciError(f"{config.containers} is not installed, or this is not Linux")
+    if (answer := ask(engine, "version")).returncode:
+        raise RigciError(f"{engine} does not work: {one_line(answer.stderr)}")
+    return f"they run in {engine}"
 
 
 def _device_check(config: DeviceConfig) -> Probe:

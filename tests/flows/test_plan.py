@@ -1,3 +1,4 @@
+import json
 import textwrap
 
 import pytest
@@ -230,3 +231,26 @@ def test_a_folder_may_be_absolute():
             steps: [{deploy: x, to: /data/local/tmp/qnn}, {run: x, working-directory: /opt/sdk}]
     """)["a"].steps
     assert (steps[0].to, steps[1].working_directory) == ("/data/local/tmp/qnn", "/opt/sdk")
+
+
+def in_container(image):
+    job = {"matrix": {"tag": [12]}, "container": image, "steps": [{"run": "true"}]}
+    return load_flow(json.dumps({"jobs": {"a": job}}).encode(), "ci.yml")
+
+
+@pytest.mark.parametrize(
+    "image",
+    ["", "debian", "a.example.org:5000/b_c/d--e:V1.${{ matrix.tag }}", f"x:1@sha256:{'a' * 64}"],
+)
+def test_a_container_is_an_image_s_name(image):
+    (job,) = plan(in_container(image), Event.MANUAL).jobs
+    assert job.container == image.replace("${{ matrix.tag }}", "12")
+
+
+@pytest.mark.parametrize(
+    "image",
+    ["--privileged", "a b", "Debian", "dir:/etc", "oci:../x", "a:1:2", "a" * 9000, {"image": "a"}],
+)
+def test_what_an_engine_would_take_for_an_option_or_a_file_is_no_image(image):
+    with pytest.raises(InputError, match=r"not an image's name|give only the image"):
+        plan(in_container(image), Event.MANUAL)

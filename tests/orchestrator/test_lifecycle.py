@@ -39,6 +39,7 @@ ON_JOBS = {
         {"held", "waiting", "active"},
     ),
     "end": (lambda db, job, now: lifecycle.end(db, job, PASS, now), {"held", "waiting", "active"}),
+    "pin": (lambda db, job, now: lifecycle.pin(db, job, ""), {"active", "done"}),
     "overturn": (lambda db, job, now: lifecycle.overturn(db, job, Reason.NO_TESTS, ""), {"done"}),
 }
 ON_ATTEMPTS = {

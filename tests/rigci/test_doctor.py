@@ -73,7 +73,7 @@ def server(broker, repo):
 @pytest.fixture
 def worker(broker, api, monkeypatch):
     monkeypatch.setenv("RIGCI_TOKEN", api.tokens["worker"])
-    return {"name": "worker", "server": api.url, "broker": broker}
+    return {"name": "worker", "server": api.url, "broker": broker, "containers": "none"}
 
 
 def only(found, check, words):
@@ -125,6 +125,18 @@ def test_a_forge_is_only_read(doctor, server, monkeypatch):
         monkeypatch.setenv("GH_TOKEN", PASSWORD)
         only(doctor(server), "forge r", "401")
         assert github.writes == []
+
+
+def test_a_worker_without_bubblewrap_or_its_container_engine(doctor, worker, tmp_path, monkeypatch):
+    assert doctor(worker | {"containers": "podman"}) == {}
+    (tmp_path / "git").symlink_to(need("git"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    only(doctor(worker), "sandbox", "bubblewrap is not installed; install bubblewrap")
+    only(
+        doctor(worker | {"wrapper": ["./git"], "containers": "podman"}),
+        "containers",
+        "podman is not",
+    )
 
 
 def test_what_is_wrong_with_a_worker(doctor, worker, api, monkeypatch):

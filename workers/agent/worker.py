@@ -268,6 +268,7 @@ class Worker:
                 sequence=next(self._sequence),
                 slots=self._config.slots,
                 labels=tuple(dict.fromkeys((*system.labels(), *self._config.labels))),
+                capabilities=self._host.policy.capabilities,
                 forks=self._config.forks,
                 draining=self._draining,
                 trouble=trouble,

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -19,7 +20,7 @@ from rigci.workers.agent.masking import masked_logging
 from rigci.workers.agent.spool import Delivery, Spool
 from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
 from rigci.workers.devices.lease import Lease
-from rigci.workers.job.environment import Host
+from rigci.workers.job.environment import Host, own_home
 from rigci.workers.job.sequence import (
     CLEANUP_SECONDS,
     Halt,
@@ -33,6 +34,7 @@ from rigci.workers.job.sequence import (
 from rigci.workers.job.sequence import decisive as decisive_of
 from rigci.workers.process import system
 from rigci.workers.process.commands import Background, Sandbox, deadline
+from rigci.workers.sandbox.container import get_image
 from rigci.workers.steps.context import JobContext, StepEnd
 from rigci.workers.workspace import artifacts, caches, globs
 from rigci.workers.workspace.checkout import Checkout
@@ -61,6 +63,7 @@ class Job:
         self._late = deadline(self._definition.timeout)
         self._sequence: Steps | None = None
         self._artifacts: tuple[Artifact, ...] = ()
+        self._image = ""
         self._device_logs: dict[str, str] = {}
 
     def run(self) -> Outcome:
@@ -77,6 +80,7 @@ class Job:
             message=decisive.message if decisive else "",
             steps=results,
             artifacts=self._artifacts,
+            image=self._image,
             metrics={name: tuple(xs) for name, xs in sequence.metrics.items()} if sequence else {},
             summary=sequence.summary if sequence else "",
         )
@@ -94,6 +98,8 @@ class Job:
     def _occupy_slot(self) -> StepEnd | None:
         if self._assignment.spec.trust.fork and not (self._host.config.forks or self._host.local):
             return fault("this worker takes no fork's code; its config has `forks: false`")
+        if lacking := set(self._assignment.spec.demands) - set(self._host.policy.capabilities):
+            return fault(f"this worker lacks the capability {', '.join(sorted(lacking))}")
         # The server counts slots too, but frees that of a lost attempt before it has ended here.
         while not self._host.slots.acquire(timeout=0.05):
             if self._stop():
@@ -152,7 +158,10 @@ class Job:
                 redirect = Redirect(host.checkouts, assignment, slot, environ, git)
                 job.host_env, job.python_hook = redirect.prepare(job.host_env), redirect.hook
 
-            if host.local and not decisive_of(self.timeline.results):
+            if (image := self._definition.container) and not decisive_of(self.timeline.results):
+                start = partial(self._enter_container, job, slot, held)
+                self._own_step("container", f"Start a container of {image}", start)
+            elif host.local and not decisive_of(self.timeline.results):
                 self._aside("checkout", _KEEP_APART, keep_apart)
             filled = not decisive_of(self.timeline.results)
             try:
@@ -166,6 +175,20 @@ class Job:
                 self._check_device(job.lease, slot)
         if filled:
             self._keep_artifacts(job.reach, slot)
+
+    def _enter_container(self, job: JobContext, slot: Slot, held: contextlib.ExitStack) -> None:
+        """The steps on the host get the image's variables, in place of the worker's."""
+        policy, name = self._host.policy, self._definition.container
+        assert policy.engine
+        image = get_image(policy.engine, name, self._assignment.spec.image, self._stop)
+        self._image = "" if "@" in name else self._assignment.spec.image or image.digest
+        self._spool.log.say(f"rigci: the image is {self._image or name.partition('@')[2]}")
+        container = policy.container(image, self._assignment, slot, job.temp, job.lease)
+        job.sandbox = held.enter_context(container)
+        container.open(self._stop)
+        folders = {one: job.host_env[one] for one in ("RIGCI_CACHE", "RIGCI_WORKSPACE", "TMPDIR")}
+        job.host_env = image.env | own_home(slot) | folders
+        job.shell = None if container.shell == system.DEFAULT_SHELL else container.shell
 
     def _fill_workspace(self, slot: Slot, git: Git, sandbox: Sandbox) -> None:
         assignment = self._assignment

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rigci.flows.errors import InputError, RigciError
+from rigci.flows.wire.spec import CONTAINER, FORK_CONTAINER
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbServer
@@ -28,6 +29,7 @@ from rigci.workers.process.commands import (
 from rigci.workers.sandbox import view
 from rigci.workers.sandbox.adbgate import Phone
 from rigci.workers.sandbox.bubblewrap import Bubblewrap
+from rigci.workers.sandbox.container import Container, Image, engine_of
 from rigci.workers.sandbox.network import Address, Network, resolver_settings
 from rigci.workers.sandbox.view import View
 from rigci.workers.workspace.workdir import Slot
@@ -69,6 +71,17 @@ class Policy:
         if self._config.wrapper or self._config.sandbox == "none":
             return False
         return fork or (sys.platform == "linux" and not self._local)
+
+    @cached_property
+    def engine(self) -> str | None:
+        return engine_of(self._config)
+
+    @cached_property
+    def capabilities(self) -> tuple[str, ...]:
+        # The network of docker's containers is root's, so no fork's could be confined.
+        for_forks = self.engine == "podman" and self.uses_bubblewrap(fork=True)
+        able = {CONTAINER: self.engine, FORK_CONTAINER: self._config.forks and for_forks}
+        return tuple(name for name in able if able[name])
 
     @cached_property
     def hidden(self) -> tuple[Path, ...]:
@@ -126,26 +139,36 @@ class Policy:
             return Wrapped(words)
         if not self.uses_bubblewrap(fork=assignment.spec.trust.fork):
             return UNCONFINED
-        own = self.own_folders(assignment, slot, env, lease)
+        own = self._own_folders(assignment, slot, env["TMPDIR"], lease)
         if not assignment.spec.trust.fork:
             return Bubblewrap(self._own_view().plus(own))
         return Bubblewrap(
-            self._fork_view(slot.folder, env).plus(own), self.network(assignment, lease)
+            self._fork_view(slot.folder, env).plus(own), self._network(assignment, lease)
         )
 
-    def own_folders(
-        self, assignment: Assignment, slot: Slot, env: Mapping[str, str], lease: Lease | None
+    def container(
+        self, image: Image, assignment: Assignment, slot: Slot, temp: str, lease: Lease | None
+    ) -> Container:
+        assert self.engine
+        seen, network = self._own_folders(assignment, slot, temp, lease), None
+        if assignment.spec.trust.fork:
+            resolver = (_resolver(slot.folder), Path("/etc/resolv.conf"))
+            seen, network = replace(seen, stand_ins=(resolver,)), self._network(assignment, lease)
+        return Container(self.engine, image, seen, slot.folder / "pipes", network)
+
+    def _own_folders(
+        self, assignment: Assignment, slot: Slot, temp: str, lease: Lease | None
     ) -> View:
         """Other jobs use the mirror, and a device's chores run outside, so neither is written."""
         # With its parent, since a checkout may replace the workspace, and builds write beside it.
-        writable = (slot.workspace.parent, slot.scratch, slot.cache, Path(env["TMPDIR"]))
+        writable = (slot.workspace.parent, slot.scratch, slot.cache, Path(temp))
         own = View(writable=writable, readable=(slot.mirror,) * assignment.spec.job.checkout)
         if not (lease and lease.virtual):
             return own
         root, folders = Path(lease.root), (Path(lease.folder), Path(lease.temp))
         return own.plus(View(readable=(root,), hidden=(root / "store",), writable=folders))
 
-    def network(self, assignment: Assignment, lease: Lease | None) -> Network:
+    def _network(self, assignment: Assignment, lease: Lease | None) -> Network:
         """A fork's."""
         phone = None
         if lease and isinstance(lease.config, AdbConfig):
@@ -176,19 +199,23 @@ class Policy:
         return View(whole_host=True, hidden=self.hidden, writable=shown)
 
     def _fork_view(self, folder: Path, env: Mapping[str, str]) -> View:
-        (resolver := folder / "resolv.conf").write_text(resolver_settings())
         place = Path(os.path.realpath("/etc/resolv.conf"))
         inherited = {name: env[name] for name in env if not name.startswith(("RIGCI_", "TMPDIR"))}
-        tools = [path for path in view.tool_folders(inherited) if not self.hides(path.resolve())]
+        tools = [path for path in view.tool_folders(inherited) if not self._hides(path.resolve())]
         return View(
             hidden=(*self.hidden, *self._private_settings),
             readable=(*tools, *(path.absolute() for path in self._config.fork_mounts)),
-            stand_ins=((resolver, place),) if place.exists() else (),
+            stand_ins=((_resolver(folder), place),) if place.exists() else (),
         )
 
-    def hides(self, path: Path) -> bool:
+    def _hides(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.hidden))
 
     @cached_property
     def _private_settings(self) -> list[Path]:
         return list(view.private_settings())
+
+
+def _resolver(folder: Path) -> Path:
+    (file := folder / "resolv.conf").write_text(resolver_settings())
+    return file

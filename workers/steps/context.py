@@ -76,6 +76,8 @@ class JobContext:
     background: Background
     sandbox: Sandbox = UNCONFINED
     """Where its commands on the host run."""
+    shell: str | None = None
+    """For steps on the host that name none, where the usual one is missing."""
     lease: Lease | None = None
     exports: dict[str, str] = field(default_factory=dict)
     python_hook: str = ""
@@ -114,6 +116,8 @@ class StepContext:
         self.index = index
         self.assignment = job.assignment
         self.step = job.assignment.spec.job.steps[index]
+        if job.shell and not (self.step.shell or self.step.on_device):
+            self.step = self.step.model_copy(update={"shell": job.shell})
         self.lease = job.lease
         self.stop = stop
         """True once the job is cancelled, lost or out of time, or this step is."""

@@ -29,6 +29,7 @@ workers = Table(
     required("version", Words),
     required("slots", Integer),
     required("labels", Json(tuple[str, ...])),
+    required("capabilities", Json(tuple[str, ...])),
     required("forks", Boolean),
     required("online", Boolean),
     required("draining", Boolean),

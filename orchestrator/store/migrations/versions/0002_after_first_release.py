@@ -31,6 +31,9 @@ def upgrade() -> None:
     _reshape_bisections()
     _add_levels()
     _add_people()
+    op.add_column(
+        "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
+    )
 
 
 def _reshape_bisections() -> None:
