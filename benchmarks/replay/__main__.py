@@ -97,14 +97,15 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=600, help="start no scene after this")
     parser.add_argument("--jobs", type=int, default=2, help="how many scenes run at once")
     parser.add_argument("--only", nargs="+", default=[""], help="scenes whose names have these")
-    parser.add_argument("--report", action="store_true", help="only read this seed's verdicts")
+    parser.add_argument("--report", type=int, nargs="+", help="only read these seeds' verdicts")
     options = parser.parse_args()
-    verdicts = options.work / f"verdicts-{options.seed}.jsonl"
+    files = [options.work / f"verdicts-{seed}.jsonl" for seed in options.report or [options.seed]]
     if not options.report:
         options.work.mkdir(parents=True, exist_ok=True)
         planned = scenes(options.seed, options.rounds)
-        replay([s for s in planned if any(w in s.name for w in options.only)], options, verdicts)
-    print("\n".join(report([json.loads(line) for line in verdicts.read_text().splitlines()])))
+        replay([s for s in planned if any(w in s.name for w in options.only)], options, files[0])
+    lines = (line for file in files for line in file.read_text().splitlines())
+    print("\n".join(report([*map(json.loads, lines)])))
 
 
 if __name__ == "__main__":
