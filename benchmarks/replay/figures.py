@@ -47,7 +47,7 @@ def report(rows: Sequence[Row]) -> Iterator[str]:
             yield from _test_time(own)
     for row in rows:
         name = measure(row)
-        if name not in (None, "untested", "unnamed") and row["blocked"] == (name == "harmless"):
+        if name not in (None, "unnamed") and row["blocked"] == (name == "harmless"):
             place = " ".join(row[key] for key in ("scene", "branch", "kind", "way"))
             yield f"WRONG {'RED' if row['blocked'] else 'GREEN'} {place}: {row['message']}"
 
