@@ -131,6 +131,8 @@ class StepDefinition(Record):
     fallback: str | None = None
     exhaustive: bool = False
     """It reports all its errors before it ends."""
+    only_cleans: bool = False
+    """An experiment runs it after its evidence, of which the step's own end is no part."""
 
     @property
     def runs_on_host(self) -> bool:

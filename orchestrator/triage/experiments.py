@@ -2,12 +2,20 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from math import inf
 
 from rigci.flows.errors import InputError, NotFoundError
-from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
+from rigci.flows.wire.spec import (
+    JobDefinition,
+    JobSpec,
+    RunOptions,
+    Selection,
+    StepDefinition,
+    StepKind,
+)
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
 from rigci.orchestrator.lab.placement import could_serve
@@ -22,6 +30,12 @@ from rigci.orchestrator.store import jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
 from rigci.orchestrator.triage.rules.facts import headline
+
+_CLEANS = re.compile(
+    r"(?i)(?<![a-z])(?:clean(?:up)?|stop|p?kill|killall|(?:shut|tear)?down|rm|remove|delete|destroy"
+    r"|terminate|unlock|un?mount|uninstall|disconnect|restore|reset|off)(?![a-z])"
+)
+_SENDS = re.compile(r"(?i)publish|deploy|upload|push|notify")
 
 
 @dataclass(frozen=True)
@@ -273,7 +287,9 @@ def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
     repeats_the_job = experiment.side is Side.HEAD and not experiment.subjects
     selection = own.selection if repeats_the_job else experiment.selection
     evidence = _evidence_steps(job, experiment)
-    steps = job.steps[: max(evidence, default=len(job.steps)) + 1]
+    end = max(evidence, default=len(job.steps)) + 1
+    cleaners = filter(_cleans_up, job.steps[end:])
+    steps = (*job.steps[:end], *(one.model_copy(update={"only_cleans": True}) for one in cleaners))
     # A `test` step chooses its share by RIGCI_SHARD, so there the shards must stay.
     chosen = selection.tests or selection.list_only
     managed = evidence and all(steps[index].kind.traits.lists_tests for index in evidence)
@@ -298,6 +314,13 @@ def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
         reuse=False,
     )
     return replace(draft, specs=(*needed, spec.model_copy(update={"selection": selection})))
+
+
+def _cleans_up(step: StepDefinition) -> bool:
+    """A server or a board that an experiment left running would be a side effect too."""
+    words = f"{step.name} {step.command}"
+    undoes = _CLEANS.search(words) and not _SENDS.search(words)
+    return step.always and step.kind is StepKind.RUN and bool(undoes)
 
 
 def _evidence_steps(job: JobDefinition, experiment: Experiment) -> list[int]:

@@ -113,7 +113,8 @@ class Reading:
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        steps = []
+        named = zip(self._names, self.job.spec.job.steps, strict=True)
+        steps, cleaners = [], {name for name, step in named if step.only_cleans}
         for attempt in self.sound:
             own = [self._step(result, attempt) for result in attempt.steps]
             explained = attempt.reason is Reason.TESTS_FAILED and any(
@@ -121,7 +122,7 @@ class Reading:
             )
             if not own or (attempt.status is Status.FAILED and all(s.reason is None for s in own)):
                 own += [] if explained else [_whole_job(attempt)]
-            steps += own
+            steps += [step for step in own if step.name not in cleaners]
         return tuple(steps)
 
     def _step(self, result: StepResult, attempt: Attempt) -> Step:

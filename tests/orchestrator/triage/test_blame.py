@@ -100,6 +100,17 @@ def test_an_experiment_stops_after_its_evidence(project):
     assert {step.name for one in experiments for step in one.spec.job.steps} == {"tests"}
 
 
+def test_an_experiment_still_cleans_up_and_learns_nothing_from_that(project):
+    later = {"./stop-servers.sh": "stop", "./upload.sh && rm -r out": "send", "./bench": "bench"}
+    steps = [f"{{run: {run}, name: {name}, always: true}}" for run, name in later.items()]
+    flow = f"jobs: {{j: {{steps: [{{gtest: x, name: tests}}, {', '.join(steps)}]}}}}"
+    project.commit({"a": passes}, flow, {"stop": breaks("no server runs")})
+    project.change({"a": passes, "t": fails()})
+    assert "does not exist" in evidence(project.check())
+    ran = {tuple(step.name for step in one.spec.job.steps) for one in project.played[1:]}
+    assert ran == {("tests", "stop")}
+
+
 def test_a_job_that_never_ran_on_the_base_is_run_there_with_its_builds(any_project):
     base = any_project.commit({"other": passes, "fresh": passes}, BUILT)
     any_project.change({"other": passes, "fresh": fails()})
