@@ -147,9 +147,10 @@ class Host:
     def reach(self, assignment: Assignment, slot: Slot, temp: str) -> Reach:
         fork = assignment.spec.trust.fork
         sandboxed = self.policy.uses_bubblewrap(fork=fork)
+        shown = self.policy.wholly_shown() if sandboxed and not fork else []
         return Reach(
             workspace=slot.workspace,
-            own=(slot.cache, slot.scratch, Path(temp)),
+            own=(slot.cache, slot.scratch, Path(temp), *shown),
             roots=tuple(root.resolve() for root in self.config.link_roots),
             confined=fork or bool(self.config.wrapper),
             hidden=(*self.policy.hidden, Path("/proc")) if sandboxed else (),

@@ -146,6 +146,8 @@ class Container(Sandbox):
         holder = self._client("run", new_mark(), *options, self._image.id, "-c", _HOLD)
         self._held.callback(self._remove, holder)
         self.shell = _line(holder, stop)
+        if stop():
+            raise StoppedError
         if self.shell not in ("bash", "sh"):
             why = self.shell + _complaint(holder)
             if _NO_SHELL.search(why):
@@ -173,7 +175,9 @@ class Container(Sandbox):
             if answer == "missing":
                 raise command.refusal("No such file or directory")
             if answer != "started":
-                raise RigciError(f"the job's container has ended: {answer}{_complaint(process)}")
+                raise RigciError(
+                    f"the job's container does not work: {answer}{_complaint(process)}"
+                )
             failing.pop_all()
         assert process.stdout
         process.spare, process.stdout = process.stdout, output
@@ -258,7 +262,7 @@ def _line(client: _Client, stop: Stop, question: str = "") -> str:
         client.stdin.write(os.fsencode(question))
     while not system.readable([client.stdout.fileno()], 0.05):
         if stop():
-            raise StoppedError
+            return "it did not answer in time. "
     return client.stdout.read(2000).decode(errors="replace").strip()
 
 

@@ -90,6 +90,14 @@ class Policy:
         paths = (config.workdir, system.private_temp(), *config.hide, *view.service_sockets())
         return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
+    @cached_property
+    def _shown(self) -> tuple[Path, ...]:
+        return tuple(Path(os.path.realpath(path)) for path in self._config.show)
+
+    def wholly_shown(self) -> list[Path]:
+        """What the repository's own jobs see of hidden folders, with nothing hidden in it again."""
+        return [one for one in self._shown if not any(one in up.parents for up in self.hidden)]
+
     def check(self, *, fork: bool) -> None:
         """Make such a sandbox, or raise NoSandboxError."""
         if not self.uses_bubblewrap(fork=fork):
@@ -195,8 +203,7 @@ class Policy:
                 yield host, int(port)
 
     def _own_view(self) -> View:
-        shown = tuple(Path(os.path.realpath(path)) for path in self._config.show)
-        return View(whole_host=True, hidden=self.hidden, writable=shown)
+        return View(whole_host=True, hidden=self.hidden, writable=self._shown)
 
     def _fork_view(self, folder: Path, env: Mapping[str, str]) -> View:
         place = Path(os.path.realpath("/etc/resolv.conf"))

@@ -146,6 +146,15 @@ def test_own_code_has_the_rest_of_the_host_but_no_engine(tmp_path, monkeypatch):
     assert (tmp_path / "made").exists()
 
 
+def test_a_folder_that_is_shown_in_a_hidden_one_can_be_linked_to(tmp_path, private):
+    (shown := private.with_name("bazel")).mkdir()
+    rig = Rig(tmp_path, hide=(private.parent,), show=(shown, tmp_path))
+    write = f"ln -s {shown} out; printf '1..1\\nok 1\\n' > out/a.tap; test ! -e {private}"
+    assert rig.run(step("test", write, report=("out/a.tap",))).status is Status.PASSED
+    with rig.host.workdir.slot(given := assignment()) as slot:
+        assert "sandbox hides" in rig.host.reach(given, slot, "/nowhere").refusal(private)
+
+
 def test_what_a_job_leaves_beside_its_workspace_is_gone_for_the_next(rig):
     rig.run("touch ../conftest.py; mkdir ../.cargo")
     rig.run("ls -A ..")
