@@ -42,6 +42,7 @@ _FIRST_TRIES, _RUN_SECONDS = 20, 600
 _OVER = 150
 """So many passes in a row show that whatever made it flake has ended."""
 _PEER_RUNS = 4
+_MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
 _LATELY, _BEFORE, _STEADY = 20, 100, 3
 """A test is steady if it flaked in at most 3 of the 100 runs before the last 20."""
 
@@ -97,7 +98,7 @@ class Flaking:
         suspects = [one for one in head.suspects() if one.case.id == test]
         self._own = own = max(
             (one for one in head.tested if one.first.test == test),
-            key=lambda one: (one.first.status is not CaseStatus.SKIPPED, one.status != "passed"),
+            key=lambda one: _MILD_TO_GRAVE.index(one.status),
         )
         self._step = head.step_name(own.first.step)
         self._symptoms = {symptom(one.case.message) for one in suspects}

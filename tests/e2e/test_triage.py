@@ -150,6 +150,7 @@ def test_green_bisect_show_and_mute(repo, rigci):
     assert rigci("green", "project").out == f"{good}\n"
     assert rigci("bisect", run["id"], "--json").json["culprit"] == bad
     assert rigci("bisect", run["id"]).out == f"{bad} is the first bad commit: Break it\n"
+    assert rigci("bisect", run["id"], "--test", "adds", "--json").json["culprit"] == bad
     assert rigci("tests", "--json").json["failing"][0]["failing_since"] == head
     assert f"{head[:7]} (run {run['id']})" in rigci("tests", "show", "adds").out
 
@@ -165,6 +166,7 @@ def test_green_bisect_show_and_mute(repo, rigci):
         (("tests", "show", "add"), "did you mean adds"),
         (("tests", "unmute", "adds"), "is not muted"),
         (("bisect", 1), "no failed test"),
+        (("bisect", 1, "--test", "add"), "did not run a test 'add'"),
         (("green", "other"), "no repository 'other'"),
     ]:
         refused = rigci(*command)

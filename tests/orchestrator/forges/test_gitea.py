@@ -170,7 +170,12 @@ def test_the_pull_request_that_broke_main_gets_one_comment_however_it_was_merged
         project.push("main")
         merge(project, numbers[style], style)
     line = work.git("rev-list", "--first-parent", "--reverse", f"{start}..").split()
-    assert [forge.merged_pull(one, line[line.index(one) + 1 :]) for one in pushed] == [None] * 3
+    found = {one: forge.merged_pull(one, line[place + 1 :]) for place, one in enumerate(line)}
+    assert [one for one, pull in found.items() if pull is None] == pushed
+    assert [pull.number for pull in found.values() if pull] == [
+        *numbers.values(),
+        numbers["rebase"],
+    ]
 
     def told(number):
         return [one for one in project.bot_comments(number) if "rigci: breakage" in one]
@@ -180,12 +185,9 @@ def test_the_pull_request_that_broke_main_gets_one_comment_however_it_was_merged
         token = server.token("ann", Role.USER)
         with Client(server.url, token) as client:
             run = client.wait(until(client.runs)[0]["id"])["id"]
-            for style in styles:
-                client.request("POST", f"/runs/{run}/bisection", body={"test": style})
-        for style, number in numbers.items():
-            (comment,) = until(lambda number=number: told(number), what=f"the {style}'s comment")
-            assert f"### `{style}` fails" in comment
-            assert comment.count("###") == 1
+            client.request("POST", f"/runs/{run}/bisection", body={"test": "rebase"})
+        (comment,) = until(lambda: told(numbers["rebase"]), what="the comment")
+        assert "### `rebase` fails" in comment
         assert f"{line[-2]} `Break rebase for @reviewer`" in comment
         command = shlex.split(re.search(r"(?m)^rigci (run .*)", comment)[1])
         farm = {"RIGCI_URL": server.url, "RIGCI_TOKEN": token, "RIGCI_HOME": str(tmp_path / "home")}
