@@ -15,7 +15,6 @@ from rigci.flows.errors import RigciError
 from rigci.orchestrator.reports.wording import printable
 
 _FILE = "repositories.json"
-_LOGINS = "logins.json"
 
 
 def farm_url() -> str | None:
@@ -27,19 +26,23 @@ def farm_url() -> str | None:
 
 def logins() -> dict[str, str]:
     """The token that `rigci login` left for each farm's address, oldest first."""
-    return _read(_folder() / _LOGINS)
+    return _read(logins_file())
+
+
+def logins_file() -> Path:
+    return _folder() / "logins.json"
 
 
 def keep_login(url: str, token: str | None) -> None:
     """None forgets it."""
     from filelock import FileLock
 
-    with FileLock(home() / f"{_LOGINS}.lock"):
+    with FileLock(home() / "logins.lock"):
         kept = {other: theirs for other, theirs in logins().items() if other != url}
         # Nobody else can read a temporary file, not even for a moment.
         with tempfile.NamedTemporaryFile("w", dir=home(), delete=False) as draft:
             json.dump(kept | ({url: token} if token else {}), draft, indent=2)
-        os.replace(draft.name, home() / _LOGINS)
+        os.replace(draft.name, logins_file())
 
 
 def _folder() -> Path:

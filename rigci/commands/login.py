@@ -78,8 +78,8 @@ def logout(url: Url = None, json: JsonFlag = False) -> None:
     known = logins()
     url = (url or farm_url() or "").strip().rstrip("/")
     if url not in known:
-        others = f"only to {', '.join(known)}" if known else "nor to any other"
-        raise InputError(f"you are not signed in to {url or 'that farm'}, {others}")
+        places = f"only to {', '.join(known)}; name one of those" if known else "to no farm"
+        raise InputError(f"you are signed in {places}")
     keep_login(url, None)
     try:
         _end(url, known[url])

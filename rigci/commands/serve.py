@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rigci.flows.errors import InputError
+from rigci.home import logins_file, user
 from rigci.output import note
 from rigci.signals import interrupting
 
@@ -61,7 +62,6 @@ def _farm(file: Path) -> Iterator[str]:
 
 @contextmanager
 def _local_runs(port: int) -> Iterator[str]:
-    from rigci.home import user
     from rigci.local import local_farm
     from rigci.orchestrator.model.records import Role
 
@@ -88,6 +88,7 @@ def worker(
     from rigci.workers.config import load_worker_config
 
     settings = load_worker_config(config)
+    settings = settings.model_copy(update={"hide": (*settings.hide, logins_file())})
     token = os.environ.get("RIGCI_TOKEN", "").strip()
     if not is_token(token):
         raise InputError(

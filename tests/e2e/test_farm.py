@@ -1,7 +1,9 @@
 """Real Redis, a server and two workers, on each database, driven by the commands."""
 
+import io
 import json
 import os
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
@@ -306,3 +308,17 @@ def test_a_token_works_within_its_role_until_it_is_revoked(farm, rigci, monkeypa
     assert (revoked.status, "RIGCI_TOKEN" in revoked.err) == (3, True)
     with Client(os.environ["RIGCI_URL"], "") as nobody, pytest.raises(Client.NotAllowedError):
         nobody.runs()
+
+
+@pytest.mark.parametrize("farm", ["sqlite"], indirect=True)
+def test_a_job_cannot_read_the_sign_in_of_its_workers_user(farm, rigci, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIGCI_HOME", str(tmp_path))
+    monkeypatch.setattr("sys.stdin", io.StringIO(farm.admin_token))
+    assert rigci("login").status == 0
+    look = f"test -e {tmp_path}/logins.json && ! grep -q rigci_ {tmp_path}/logins.json"
+    job = {"runs-on": "desk", "steps": [{"run": look}]}
+    farm.repo.commit({".rigci/look.yml": json.dumps({"jobs": {"look": job}})})
+    worker = farm.add_worker("desk", labels=["desk"], env={"RIGCI_HOME": str(tmp_path)})
+    with closing(worker):
+        del farm.workers["desk"]
+        assert rigci("trigger", "project", "look", "--wait").status == 0
