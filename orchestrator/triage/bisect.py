@@ -264,11 +264,12 @@ class Breakage:
         return self._probe(state, commit, ANY_AGE, Selection()) or Mark.SKIP
 
     def _probe(self, state: Bisection, commit: str, age: float, how: Selection) -> Probe | None:
-        tests = set(self._tests)
-        for suspect in self._suspects if state.in_company else ():
-            tests.update(suspect.lineup.tests[: suspect.position])
+        last = {s.lineup: s.position for s in sorted(self._suspects, key=lambda s: s.position)}
+        company = (test for lineup, position in last.items() for test in lineup.tests[:position])
+        # In the job's own order, since a `test` step may run them as they are given.
+        tests = dict.fromkeys([*(company if state.in_company else ()), *sorted(self._tests)])
         steps = {suspect.step for suspect in self._suspects}
-        chosen = tuple(sorted(tests)) if all(map(is_selectable, tests)) else ()
+        chosen = tuple(tests) if all(map(is_selectable, tests)) else ()
         experiment = Experiment(
             question=Question.BISECTION,
             side=Side.BASE,
