@@ -318,9 +318,11 @@ def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
 
 def _cleans_up(step: StepDefinition) -> bool:
     """A server or a board that an experiment left running would be a side effect too."""
-    words = f"{step.name} {step.command}"
-    undoes = _CLEANS.search(words) and not _SENDS.search(words)
-    return step.always and step.kind is StepKind.RUN and bool(undoes)
+    if not step.always or step.kind is not StepKind.RUN or _SENDS.search(step.name + step.command):
+        return False
+    named = step.name.rstrip("…") not in step.command and _CLEANS.search(step.name)
+    commands = filter(str.strip, re.split(r"&&|[;\n]", step.command))
+    return bool(named) or all(map(_CLEANS.search, commands))
 
 
 def _evidence_steps(job: JobDefinition, experiment: Experiment) -> list[int]:

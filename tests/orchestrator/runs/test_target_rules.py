@@ -39,3 +39,17 @@ def test_a_rerun_takes_the_rules_that_the_target_has_now(slower, project, rig):
     relaxed = rerun_under(LENIENT, slower)
     assert (relaxed.status, relaxed.jobs[0].target_rules) == ("passed", ())
     assert rerun_under(FLOW, relaxed).blocking
+
+
+def test_renaming_the_job_passes_no_slowdown(project):
+    project.commit(flow=FLOW, metrics=lambda _: {"ms": [10]})
+    project.change(flow=LENIENT.replace("bench", "speed"), metrics=lambda _: {"ms": [30]})
+    assert verdicts(project.check()) == {"ms": "new"}
+
+
+@pytest.mark.parametrize(("written", "found"), [({}, {}), ({"ms": [30]}, {"ms": "new"})])
+def test_a_metric_that_the_target_gained_later_counts_only_if_written(project, written, found):
+    project.commit(flow=FLOW.partition("    metrics")[0], metrics=lambda _: {"ms": [10]})
+    project.change(metrics=lambda _: written)
+    project.commit(flow=FLOW)
+    assert verdicts(project.check()) == found

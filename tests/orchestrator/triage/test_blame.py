@@ -101,7 +101,7 @@ def test_an_experiment_stops_after_its_evidence(project):
 
 
 def test_an_experiment_still_cleans_up_and_learns_nothing_from_that(project):
-    later = {"./stop-servers.sh": "stop", "./upload.sh && rm -r out": "send", "./bench": "bench"}
+    later = {"./stop-servers.sh": "stop", "./tell.sh && rm -r out": "send", "./bench": "bench"}
     steps = [f"{{run: {run}, name: {name}, always: true}}" for run, name in later.items()]
     flow = f"jobs: {{j: {{steps: [{{gtest: x, name: tests}}, {', '.join(steps)}]}}}}"
     project.commit({"a": passes}, flow, {"stop": breaks("no server runs")})
