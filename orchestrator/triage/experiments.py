@@ -320,9 +320,9 @@ def _cleans_up(step: StepDefinition) -> bool:
     """A server or a board that an experiment left running would be a side effect too."""
     if not step.always or step.kind is not StepKind.RUN or _SENDS.search(step.name + step.command):
         return False
-    named = step.name.rstrip("…") not in step.command and _CLEANS.search(step.name)
+    own_name = step.name.removesuffix("...") not in " ".join(step.command.split())
     commands = filter(str.strip, re.split(r"&&|[;\n]", step.command))
-    return bool(named) or all(map(_CLEANS.search, commands))
+    return bool(own_name and _CLEANS.search(step.name)) or all(map(_CLEANS.search, commands))
 
 
 def _evidence_steps(job: JobDefinition, experiment: Experiment) -> list[int]:
