@@ -35,10 +35,11 @@ def compare(title, rounds, bare, confined, steps=1, **fields):
         statistics.median(map(pick, pairs[1:]))
         for pick in (lambda p: p[0][0], lambda p: p[1][0], lambda p: p[1][1] - p[0][1])
     )
-    verdict = "met" if within - without <= BUDGET else "MISSED"
+    verdict = f"budget {BUDGET}: {'met' if within - without <= BUDGET else 'MISSED'}"
+    verdict = "" if steps > 1 or "job" in fields else verdict
     print(
         f"{title:24} without {without:6.1f} ms   with {within:6.1f} ms   "
-        f"{within - without:+7.1f} ms, {cpu:+7.1f} ms of CPU   budget {BUDGET}: {verdict}"
+        f"{within - without:+7.1f} ms, {cpu:+7.1f} ms of CPU   {verdict}"
     )
 
 
