@@ -27,7 +27,7 @@ WEBHOOK_BYTES = 25 * 2**20
 _MOST_CALLERS = 50_000
 
 
-class Rate:
+class Throttle:
     """A caller may spend `BURST_SECONDS` of requests at once, and then `per_second`."""
 
     def __init__(self, per_second: int) -> None:
@@ -89,8 +89,8 @@ class Gate:
         self._farm = farm
         self._open = open_to_owner
         self._responses = responses
-        self._tokens = Rate(farm.config.limits.token_rate)
-        self._addresses = Rate(farm.config.limits.anonymous_rate)
+        self._tokens = Throttle(farm.config.limits.token_rate)
+        self._addresses = Throttle(farm.config.limits.anonymous_rate)
         self._known: dict[str, tuple[Caller, float]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -113,10 +113,10 @@ class Gate:
         """Count the request. A token counts against its address until it has proved valid."""
         now = monotonic()
         caller, checked = self._known.get(token, (None, -math.inf))
-        rate = self._tokens if caller else self._addresses
-        if wait := rate.spend(token if caller else address, now):
+        throttle = self._tokens if caller else self._addresses
+        if wait := throttle.spend(token if caller else address, now):
             key = "token-rate" if caller else "anonymous-rate"
-            message = f"over {rate.per_second} requests a second (`limits.{key}`); slow down"
+            message = f"over {throttle.per_second} requests a second (`limits.{key}`); slow down"
             raise HTTPException(429, message, {"Retry-After": str(math.ceil(wait))})
         if token and now - checked > _TRUST_SECONDS:
             with suppress(SignInError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from rigci.orchestrator.model.triage import Mark, Sample
+from rigci.orchestrator.model.triage import Mark, Measurement
 
 
 class Batch(NamedTuple):
@@ -45,7 +45,7 @@ class Bisection:
     title: str = ""
     message: str = ""
     metric: str | None = None
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[Measurement, ...] = ()
     """The runs so far for the commit that is being marked."""
     batches: tuple[Batch, ...] = ()
     awaited: Batch | None = None

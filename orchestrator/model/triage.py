@@ -109,7 +109,7 @@ class Mark(StrEnum):
     """It does not build, or could not be run."""
 
 
-class Sample(NamedTuple):
+class Measurement(NamedTuple):
     """One run of a bisection by a metric."""
 
     device: str | None

@@ -81,7 +81,7 @@ def after_sending(pace: Pace | None, gist: Gist) -> Pace:
     )
 
 
-class Allowance:
+class Quota:
     """The last hour's writes with one credential. The less urgent give way first."""
 
     def __init__(self) -> None:
@@ -158,20 +158,20 @@ def _pace(entry: outbox.OutboxRow) -> Pace | None:
 
 
 class Sender:
-    """Sends one repository's posts. Repositories with one credential share an `Allowance`."""
+    """Sends one repository's posts. Repositories with one credential share a `Quota`."""
 
     def __init__(
         self,
         farm: Farm,
         repo: str,
         forge: WritableForge,
-        allowance: Allowance,
+        quota: Quota,
         clock: Callable[[], float],
     ) -> None:
         self._farm = farm
         self._repo = repo
         self._forge = forge
-        self._allowance = allowance
+        self._quota = quota
         self._clock = clock
         self._outages = 0
         self._silent_until = 0.0
@@ -182,7 +182,7 @@ class Sender:
                 return
             with self._farm.read() as db:
                 entry = outbox.next_due(db, self._repo, self._farm.now())
-            if entry is None or not self._allowance.take(Urgency(entry.urgency), self._clock()):
+            if entry is None or not self._quota.take(Urgency(entry.urgency), self._clock()):
                 return
             try:
                 self._send(entry)

@@ -16,7 +16,7 @@ from rigci.orchestrator.forges.protocol import WritableForge
 from rigci.orchestrator.publish import alerts
 from rigci.orchestrator.publish.culprits import tell_pulls
 from rigci.orchestrator.publish.follow import move_green_branch, publish, require_green_flows
-from rigci.orchestrator.pulls.outbox import Allowance, Sender
+from rigci.orchestrator.pulls.outbox import Quota, Sender
 from rigci.orchestrator.runs.cron import Cron
 from rigci.orchestrator.store import outbox, pulls
 from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
@@ -32,13 +32,13 @@ def repository_duties(farm: Farm) -> list[Duty]:
 
 def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> list[Duty]:
     found: list[Duty] = []
-    allowances: dict[object, Allowance] = defaultdict(Allowance)
+    quotas: dict[object, Quota] = defaultdict(Quota)
     for repo, config in farm.config.repos.items():
         forge = None
         if settings := config.forge:
             forge = _connect(farm, repo, settings)
-            allowance = allowances[settings.api, settings.token_env, settings.app]
-            send = Sender(farm, repo, forge, allowance, clock).step
+            quota = quotas[settings.api, settings.token_env, settings.app]
+            send = Sender(farm, repo, forge, quota, clock).step
             topics = (outbox.topic(repo),)
             found.append(Duty(name=f"post to {repo}", step=send, every=0.5, topics=topics))
             tell, name = partial(tell_pulls, farm, repo, forge), f"tell the culprits of {repo}"
@@ -54,7 +54,7 @@ def forge_duties(farm: Farm, clock: Callable[[], float] = time.monotonic) -> lis
             move = partial(move_green_branch, farm, repo, branch)
             name = f"move {branch} of {repo}"
             found.append(Duty(name=name, step=move, every=300, topics=(RUN_FINISHED,), pause=2))
-    if allowances:
+    if quotas:
         draw, changes = partial(publish, farm), (RUN_CHANGED, PULL_CHANGED)
         found.append(Duty(name="publish", step=draw, every=5, topics=changes, pause=0.5))
     return found

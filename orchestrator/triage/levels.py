@@ -18,7 +18,7 @@ from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.levels import Level
 from rigci.orchestrator.triage.green import speaks_for_trunk
 from rigci.orchestrator.triage.results import Reading, hardware_of
-from rigci.orchestrator.triage.rules.comparison import Outcome
+from rigci.orchestrator.triage.rules.comparison import Standing
 from rigci.orchestrator.triage.rules.facts import Yardstick
 from rigci.orchestrator.triage.rules.metrics import Lesson
 
@@ -86,12 +86,12 @@ class Levels:
         level = next(self._within_reach(change.name), None)
         if (level and level.commit) != yardstick.level:
             return
-        if level is None or lesson.outcome is None:
+        if level is None or lesson.standing is None:
             if complete:
                 self.move(change, Cause.FIRST)
-        elif lesson.outcome is not Outcome.WORSE and yardstick.waived and complete:
+        elif lesson.standing is not Standing.WORSE and yardstick.waived and complete:
             self.move(change, Cause.WAIVED, yardstick.waived[-1].actor)
-        elif lesson.outcome is Outcome.BETTER:
+        elif lesson.standing is Standing.BETTER:
             self.move(change, Cause.GAIN)
         else:
             gauges = level.gauges | ({self._place: lesson.gauge} if lesson.gauge else {})
@@ -102,10 +102,10 @@ class Levels:
     def _loss(self, known: Loss | None, lesson: Lesson, *, lost: bool) -> Loss | None:
         run = self._run
         if known and lost:
-            if lesson.outcome is Outcome.WORSE:
+            if lesson.standing is Standing.WORSE:
                 return replace(known, job_id=self._job.id)
             return replace(known, until=run.commit)
-        if lesson.outcome is not Outcome.WORSE:
+        if lesson.standing is not Standing.WORSE:
             return known
         if known and known.until and self._mirror.precedes(run.commit, known.until):
             return known  # A run of an old commit does not undo the recovery.

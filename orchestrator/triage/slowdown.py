@@ -8,7 +8,14 @@ from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.model.triage import Experiment, Mark, Question, Sample, Side, Unavailable
+from rigci.orchestrator.model.triage import (
+    Experiment,
+    Mark,
+    Measurement,
+    Question,
+    Side,
+    Unavailable,
+)
 from rigci.orchestrator.runs.plan import Draft
 from rigci.orchestrator.store import results
 from rigci.orchestrator.store.database import Db
@@ -43,13 +50,13 @@ class Slowdown:
         device = self._device(state)
         if reading is None and state.samples and state.samples[0].device != device:
             return replace(state, samples=())  # Its device has left; another starts afresh.
-        sample = Sample(
+        measurement = Measurement(
             device=min(result.devices, default=None) if result else device,
             figure=figure(self._name, result),
             complete=bool(result and result.complete),
         )
-        same_device = all(one.device == sample.device for one in state.samples)
-        return replace(state, samples=(*state.samples, sample) if same_device else ())
+        same_device = all(one.device == measurement.device for one in state.samples)
+        return replace(state, samples=(*state.samples, measurement) if same_device else ())
 
     def lead(self, commits: Sequence[str]) -> str | None:
         """The newest commit whose run passed, or else the one that the run was compared with."""
@@ -96,12 +103,12 @@ class Slowdown:
     def _compare(self, state: Bisection, commit: str, other: str) -> Comparison | Probe | Mark:
         """A mark if the commit cannot be measured, and a probe while a round is not whole."""
         figures: dict[Side, list[float]] = {side: [] for side in Side}
-        for place, sample in enumerate(state.samples):
+        for place, measurement in enumerate(state.samples):
             side = order(place // 2 + 1)[place % 2]
-            if sample.figure is not None:
-                figures[side].append(sample.figure)
+            if measurement.figure is not None:
+                figures[side].append(measurement.figure)
             elif side is Side.HEAD:
-                return Mark.GOOD if sample.complete else Mark.SKIP
+                return Mark.GOOD if measurement.complete else Mark.SKIP
             else:
                 raise ConflictError(f"{other[:7]}, which it is compared with, cannot be measured")
         if not state.samples or len(state.samples) % 2:

@@ -21,7 +21,7 @@ from rigci.workers.job.environment import Host
 from rigci.workers.process.commands import Background
 from rigci.workers.steps import runner
 from rigci.workers.steps.context import JobContext, StepContext, StepEnd
-from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.globs import Bounds
 from rigci.workers.workspace.workdir import Workdir
 
 
@@ -60,7 +60,7 @@ class Bench:
         spool = Spool(self.folder, Secrets(given.secrets.values()), given.limits.log)
         job = JobContext(
             assignment=given,
-            reach=Reach(workspace=self.workspace),
+            bounds=Bounds(workspace=self.workspace),
             scratch=self.scratch,
             spool=spool,
             host_env=dict(os.environ),

@@ -11,7 +11,7 @@ from functools import cached_property
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from rigci.workers.agent.pieces import SHORTEST_BARE, Piece, for_output
-from rigci.workers.agent.readings import NOISE, UNFINISHED, Reading, Span, readings
+from rigci.workers.agent.renderings import NOISE, UNFINISHED, Rendering, Span, renderings
 
 MASK = b"***"
 _LOOK_BACK = 1024
@@ -60,16 +60,16 @@ class _Finder:
         self._longest = max(map(len, self._texts))
         self._needles = Needles(self._texts)
 
-    def spans(self, reading: Reading) -> list[Span]:
-        reading = reading.bare() if self._bare else reading
-        found = [(start, end) for start, end, telling in self._runs(reading.text) if telling]
-        return found and reading.origin(found)
+    def spans(self, rendering: Rendering) -> list[Span]:
+        rendering = rendering.bare() if self._bare else rendering
+        found = [(start, end) for start, end, telling in self._runs(rendering.text) if telling]
+        return found and rendering.origin(found)
 
-    def open_end(self, reading: Reading) -> list[Span]:
+    def open_end(self, rendering: Rendering) -> list[Span]:
         """The end of a text that more could make into a piece, with the pieces that lead to it."""
-        spaced = reading.text.endswith(b" ")
-        reading = reading.bare() if self._bare else reading
-        text = reading.text
+        spaced = rendering.text.endswith(b" ")
+        rendering = rendering.bare() if self._bare else rendering
+        text = rendering.text
         for start in range(max(len(text) - self._longest, 0), len(text)):
             end = text[start:]
             short = len(end) < _SHORTEST_HELD
@@ -78,7 +78,7 @@ class _Finder:
             among = self._firsts if short else self._texts
             if (at := bisect_right(among, end)) < len(among) and among[at].startswith(end):
                 leading = [first for first, past, _ in self._runs(text) if past > start]
-                return reading.origin([(min([start, *leading]), len(text))])
+                return rendering.origin([(min([start, *leading]), len(text))])
         return []
 
     def _runs(self, text: bytes) -> list[tuple[int, int, bool]]:
@@ -117,7 +117,7 @@ class Secrets:
         return text[:half] + cut + text[-half:]
 
     def spans(self, data: bytes) -> list[Span]:
-        shown = readings(data) if self._finders else ()
+        shown = renderings(data) if self._finders else ()
         return sorted(span for one in shown for by in self._finders for span in by.spans(one))
 
     def open_end(self, data: bytes) -> int:
@@ -127,7 +127,7 @@ class Secrets:
             return len(data)
         offset = max(len(data) - _MOST_HELD, 0)
         tails = {data[offset:], UNFINISHED.sub(b"", data[offset:])}
-        shown = [one for tail in tails for one in readings(tail)]
+        shown = [one for tail in tails for one in renderings(tail)]
         starts = (start for one in shown for by in self._finders for start, _ in by.open_end(one))
         return max(line, offset + min(starts, default=len(data) - offset))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from rigci.workers.agent.readings import NOISE, Reading
+from rigci.workers.agent.renderings import NOISE, Rendering
 
 IN_A_ROW = 12
 SHORTEST_BARE = 8
@@ -85,7 +85,7 @@ def for_files(secret: str) -> Iterator[bytes]:
 
 def _forms(secret: str) -> set[str]:
     """A secret that is JSON or an address is also printed without its escapes."""
-    plain = Reading(_bytes(secret)).unescaped().text.decode(errors="surrogateescape")
+    plain = Rendering(_bytes(secret)).unescaped().text.decode(errors="surrogateescape")
     return {secret.strip(), plain.strip() if len(plain) >= _SHORTEST_LINE else ""} - {""}
 
 

@@ -125,7 +125,7 @@ class Job:
         }
         job = JobContext(
             assignment=assignment,
-            reach=host.reach(assignment, slot, temp),
+            bounds=host.bounds(assignment, slot, temp),
             scratch=slot.scratch,
             spool=self._spool,
             host_env={**environ, **paths},
@@ -174,7 +174,7 @@ class Job:
             if job.lease and filled:
                 self._check_device(job.lease, slot)
         if filled:
-            self._keep_artifacts(job.reach, slot)
+            self._keep_artifacts(job.bounds, slot)
 
     def _enter_container(self, job: JobContext, slot: Slot, held: contextlib.ExitStack) -> None:
         """The steps on the host get the image's variables, in place of the worker's."""
@@ -228,7 +228,7 @@ class Job:
                 file.write_text(self._spool.secrets.mask(text), encoding="utf-8")
                 self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = str(file)
 
-    def _keep_artifacts(self, reach: globs.Reach, slot: Slot) -> None:
+    def _keep_artifacts(self, bounds: globs.Bounds, slot: Slot) -> None:
         """Also after a failure or a timeout, since that is when people want to see them."""
         patterns = () if self._ended_with(Status.ERROR) else self._definition.artifacts
 
@@ -238,9 +238,9 @@ class Job:
             return self._orders() is not None or (self._late() and grace())
 
         def upload() -> StepEnd | None:
-            search = globs.Search(stop, reach)
-            files = {**artifacts.collect(search, reach.workspace, patterns), **self._device_logs}
-            self._name_omissions(search, reach)
+            search = globs.Search(stop, bounds)
+            files = {**artifacts.collect(search, bounds.workspace, patterns), **self._device_logs}
+            self._name_omissions(search, bounds)
             transfers = artifacts.ArtifactTransfers(self._channel, stop)
             leaks = Leaks(self._assignment.secrets, slot.folder, stop)
             self._artifacts = transfers.upload(files, self._assignment.limits.artifact, leaks)
@@ -258,12 +258,12 @@ class Job:
         remedy = "keep the secret out of the file, or the file out of `artifacts`"
         return StepEnd(Status.FAILED, Reason.STEP_FAILED, f"{lines[0]}{more}; {remedy}")
 
-    def _name_omissions(self, search: globs.Search, reach: globs.Reach) -> None:
+    def _name_omissions(self, search: globs.Search, bounds: globs.Bounds) -> None:
         say = self._spool.log.say
         for pattern in search.unmatched:
             say(f"rigci: no file matches the artifacts glob {pattern}")
         for path, why in list(search.left_out.items())[:_FILES_TO_NAME]:
-            say(f"rigci: {os.path.relpath(path, reach.workspace)} is not kept: it {why}")
+            say(f"rigci: {os.path.relpath(path, bounds.workspace)} is not kept: it {why}")
         if (more := len(search.left_out) - _FILES_TO_NAME) > 0:
             say(f"rigci: {more:,} more links are not kept")
 

@@ -22,7 +22,7 @@ from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
 from rigci.workers.process.commands import Shutdown
 from rigci.workers.sandbox.policy import Policy
-from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.globs import Bounds
 from rigci.workers.workspace.redirect import Checkouts
 from rigci.workers.workspace.workdir import Slot, Workdir
 
@@ -144,11 +144,11 @@ class Host:
 
         return Policy(self.config, serials, local=self.local)
 
-    def reach(self, assignment: Assignment, slot: Slot, temp: str) -> Reach:
+    def bounds(self, assignment: Assignment, slot: Slot, temp: str) -> Bounds:
         fork = assignment.spec.trust.fork
         sandboxed = self.policy.uses_bubblewrap(fork=fork)
         shown = self.policy.wholly_shown() if sandboxed and not fork else []
-        return Reach(
+        return Bounds(
             workspace=slot.workspace,
             own=(slot.cache, slot.scratch, Path(temp), *shown),
             roots=tuple(root.resolve() for root in self.config.link_roots),

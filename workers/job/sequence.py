@@ -240,7 +240,7 @@ class Steps:
         if end.status is Status.FAILED and (excuse := end_of(self._check_rig)).reason:
             end = _overrule(end, excuse)
         lease = self._job.lease
-        folder = lease.folder if lease and step.on_device else str(self._job.reach.workspace)
+        folder = lease.folder if lease and step.on_device else str(self._job.bounds.workspace)
         return dataclasses.replace(
             end,
             measured=sum(map(len, self.metrics.values())) > samples,
@@ -259,7 +259,7 @@ class Steps:
         if step.on_device and job.lease:
             written = stepfiles.take_from_device(job.lease)
         else:
-            written = stepfiles.take_from_host(job.scratch, job.reach)
+            written = stepfiles.take_from_host(job.scratch, job.bounds)
         if summary := stepfiles.text(written.get("RIGCI_SUMMARY", b"")).strip():
             self.summary = mask(f"{self.summary}\n\n{summary}".lstrip(), _SUMMARY_CHARACTERS)
         job.exports.update(stepfiles.variables(written.get("RIGCI_ENV", b"")))

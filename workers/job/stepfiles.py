@@ -15,7 +15,7 @@ from rigci.flows.errors import InputError
 from rigci.flows.text import decode
 from rigci.workers.process import system
 from rigci.workers.steps.context import DEVICE_FILES, STEP_FILES
-from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.globs import Bounds
 
 if TYPE_CHECKING:
     from rigci.workers.devices.lease import Lease
@@ -33,7 +33,7 @@ def create(scratch: Path) -> None:
             (scratch / file).touch(exist_ok=False)
 
 
-def take_from_host(scratch: Path, reach: Reach) -> dict[str, bytes]:
+def take_from_host(scratch: Path, bounds: Bounds) -> dict[str, bytes]:
     """What the step wrote, by variable. Each step starts with empty files."""
     written = {}
     for variable, file in STEP_FILES.items():
@@ -46,7 +46,7 @@ def take_from_host(scratch: Path, reach: Reach) -> dict[str, bytes]:
             system.remove(path)
             raise InputError(f"the step put something other than a file at ${variable}")
         if status.st_size:
-            with reach.open(path) as opened:
+            with bounds.open(path) as opened:
                 written[variable] = opened.read(MAX_BYTES + 1)
             path.unlink()
     return written

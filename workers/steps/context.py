@@ -68,7 +68,7 @@ class JobContext:
     """What the steps of one attempt share."""
 
     assignment: Assignment
-    reach: globs.Reach
+    bounds: globs.Bounds
     scratch: Path
     spool: Spool
     host_env: Mapping[str, str]
@@ -91,7 +91,7 @@ class JobContext:
     def folders(self) -> list[tuple[str, str]]:
         """Those that differ from one job to the next, by the names that results use for them."""
         folders = {
-            "<workspace>": str(self.reach.workspace),
+            "<workspace>": str(self.bounds.workspace),
             "<device>": posixpath.dirname(self.lease.folder) if self.lease else "",
             "<temp>": self.temp,
             "<scratch>": str(self.scratch),
@@ -121,8 +121,8 @@ class StepContext:
         self.lease = job.lease
         self.stop = stop
         """True once the job is cancelled, lost or out of time, or this step is."""
-        self.workspace = job.reach.workspace
-        self.open = job.reach.open
+        self.workspace = job.bounds.workspace
+        self.open = job.bounds.open
         self.scratch = job.scratch
         """A folder outside the workspace that lasts as long as the job."""
         on_host = None if self.step.on_device else self.step.working_directory
@@ -230,7 +230,7 @@ class StepContext:
 
     def check_links(self, paths: Iterable[Path]) -> None:
         """Raise InputError if a file among or under `paths` is one that the job may not hand on."""
-        self._job.reach.check(globs.files(paths, self.stop))
+        self._job.bounds.check(globs.files(paths, self.stop))
 
     def shell(
         self,

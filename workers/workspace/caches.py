@@ -12,7 +12,7 @@ from rigci.flows.errors import InputError
 from rigci.flows.wire.worker import DEFAULT_CACHE, Assignment
 from rigci.workers.agent.uplink import CHUNK_BYTES, StoppedError
 from rigci.workers.process.commands import Stop, deadline
-from rigci.workers.workspace.globs import Reach
+from rigci.workers.workspace.globs import Bounds
 from rigci.workers.workspace.workdir import BRANCH_AREA, Slot, cache_name, locked, size_of
 
 _TIED_TO_THEIR_PLACE = {
@@ -64,7 +64,7 @@ class _Copy:
 
     def __init__(self, top: Path, final: Path, before: int, stop: Stop) -> None:
         self._top, self._final, self._before, self._stop = top, final, before, stop
-        self._reach = Reach(workspace=top, confined=True)
+        self._bounds = Bounds(workspace=top, confined=True)
 
     def folder(self, source: Path, target: Path) -> None:
         names = os.listdir(source)
@@ -90,7 +90,7 @@ class _Copy:
             inside = to.is_relative_to(self._top)
             target.symlink_to(self._final / to.relative_to(self._top) if inside else to)
         elif stat.S_ISREG(mode) and self._is_old(source):
-            with self._reach.open(source) as original:
+            with self._bounds.open(source) as original:
                 with target.open("wb") as copy:
                     for chunk in iter(lambda: original.read(CHUNK_BYTES), b""):
                         self._go_on()

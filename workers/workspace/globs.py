@@ -41,7 +41,7 @@ def files(paths: Iterable[Path], stop: Stop = bool) -> list[Path]:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Reach:
+class Bounds:
     """Where a link may lead when the worker itself reads a file for a job."""
 
     workspace: Path
@@ -109,16 +109,16 @@ class _Entry(NamedTuple):
 class Search:
     """One look at files that do not change meanwhile. It reads each folder once.
 
-    With a `reach`, it leaves out what lies beyond. Paths are text, which is many times quicker.
+    With `bounds`, it leaves out what lies beyond. Paths are text, which is many times quicker.
     """
 
-    def __init__(self, stop: Stop, reach: Reach | None = None) -> None:
+    def __init__(self, stop: Stop, bounds: Bounds | None = None) -> None:
         self.left_out: dict[str, str] = {}
         """The links that would have matched, or were not entered, each with why."""
         self.unmatched: list[str] = []
         self._stop = stop
         self._due = deadline(_LEAST_SECONDS)
-        self._reach = reach
+        self._bounds = bounds
         self._listings: dict[str, list[_Entry]] = {}
         self._entries: dict[str, _Entry] = {}
         self._circles: dict[str, str] = {}
@@ -275,7 +275,7 @@ class Search:
         known = self._entries.get(path)
         if known is None or known.flaw:
             parent, name = os.path.split(path)
-            if self._reach and os.path.isfile(path) and not os.path.islink(path):
+            if self._bounds and os.path.isfile(path) and not os.path.islink(path):
                 known = _Entry(name, flaw=self._entry(parent).flaw)
             else:
                 known = self._examine(path)
@@ -287,7 +287,7 @@ class Search:
         name, link = os.path.basename(path), os.path.islink(path)
         folder = os.path.realpath(path) if os.path.isdir(path) else None
         if folder or os.path.isfile(path):
-            refusal = self._reach.refusal(Path(path)) if self._reach else None
+            refusal = self._bounds.refusal(Path(path)) if self._bounds else None
             return _Entry(name, folder, link, refusal)
         what = f"a link to {os.readlink(path)}, which is " if link else ""
         return _Entry(name, flaw=f"is {what}no file or folder on this worker")

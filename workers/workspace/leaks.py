@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from rigci.workers.agent.masking import Needles
 from rigci.workers.agent.pieces import SHORTEST_BARE, for_files
-from rigci.workers.agent.readings import NOISE, readings
+from rigci.workers.agent.renderings import NOISE, renderings
 from rigci.workers.agent.uplink import CHUNK_BYTES, StoppedError
 from rigci.workers.process.commands import Stop
 
@@ -81,8 +81,8 @@ class Leaks:
     def _search(self, data: bytes) -> None:
         if self._stop():
             raise StoppedError
-        for reading in readings(data):
-            if found := self._needles.find(reading.bare().text):
+        for rendering in renderings(data):
+            if found := self._needles.find(rendering.bare().text):
                 raise _FoundError(self._owners[found[0][0]])
             if b"\0" in data:  # Escapes in a program or a model are there by chance.
                 return

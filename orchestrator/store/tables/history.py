@@ -10,8 +10,8 @@ from rigci.orchestrator.model.triage import (
     Gauge,
     Loss,
     Mark,
+    Measurement,
     Noise,
-    Sample,
     Unavailable,
 )
 from rigci.orchestrator.store.tables.columns import (
@@ -64,7 +64,7 @@ bisections = Table(
     required("title", Words),
     required("message", Words),
     optional("metric", Words),
-    Column("samples", Json(tuple[Sample, ...]), nullable=False, server_default="[]"),
+    Column("samples", Json(tuple[Measurement, ...]), nullable=False, server_default="[]"),
     optional("before", Double),
     optional("after", Double),
     Column("unasked", Boolean, nullable=False, server_default=false()),

@@ -25,7 +25,7 @@ _LARGEST_LOSS = 1e12
 _DIFFERS, _WITHIN, _BEYOND = 0.001, 0.01, 0.05
 
 
-class Outcome(StrEnum):
+class Standing(StrEnum):
     SAME = "same"
     WORSE = "worse"
     BETTER = "better"
@@ -130,21 +130,21 @@ class Comparison:
     def margin(self, doubt: float = _WITHIN) -> float:
         return margin(self.noise, len(self.rounds), doubt)
 
-    def outcome(self, *, gains: bool, lost: bool) -> Outcome | None:
+    def standing(self, *, gains: bool, lost: bool) -> Standing | None:
         """None calls for another round. After a confirmed loss, recovery is what needs proof."""
         tolerance, loss = self.scale.tolerance, self.loss
         size = abs(loss) if gains else loss
         if beyond(size, tolerance):
             if lost and loss > self.margin(_DIFFERS):
-                return Outcome.WORSE
+                return Standing.WORSE
             if self._differs() and (self.is_last or size - self.margin(_BEYOND) > tolerance):
-                return Outcome.WORSE if loss > 0 else Outcome.BETTER
+                return Standing.WORSE if loss > 0 else Standing.BETTER
         # No number of rounds can show that a noisy metric is within a tolerance of nothing.
         deviation = sqrt(self.noise.variance)
         sought = (tolerance if lost else 2 * tolerance) or deviation
         small = not beyond(size, max(tolerance, deviation / sqrt(len(self.rounds))))
         ruled_out = small and not beyond(loss + self.margin(), sought)
-        return Outcome.SAME if ruled_out or self.is_last else None
+        return Standing.SAME if ruled_out or self.is_last else None
 
     def exceeds(self, bound: float) -> bool | None:
         """On which side of the bound the loss lies. None calls for another round."""

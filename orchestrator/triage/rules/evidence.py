@@ -23,7 +23,7 @@ _WITH_COMPANY = (Question.COMPANY, Question.NOISE, Question.RATE_IN_COMPANY)
 
 
 @dataclass(frozen=True)
-class Batch:
+class ExperimentBatch:
     """What one experiment showed of the suspect. It has no tries if it could not be run."""
 
     tries: tuple[Observation, ...]
@@ -33,7 +33,7 @@ class Batch:
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     suspect: Suspect
-    batches: Mapping[tuple[Side, Question], Sequence[Batch]]
+    batches: Mapping[tuple[Side, Question], Sequence[ExperimentBatch]]
     head: tuple[Observation, ...]
     """Its own tries, then those of experiments other than rates and whole suites."""
     base: tuple[Observation, ...]
@@ -54,7 +54,7 @@ class Evidence:
 
 
 def gather(suspect: Suspect, facts: Facts) -> Evidence:
-    batches: dict[tuple[Side, Question], list[Batch]] = defaultdict(list)
+    batches: dict[tuple[Side, Question], list[ExperimentBatch]] = defaultdict(list)
     sides = {Side.HEAD: list(suspect.tries), Side.BASE: []}
     on_base: list[Result] = []
     trouble: dict[Side, Unavailable] = {}
@@ -63,14 +63,14 @@ def gather(suspect: Suspect, facts: Facts) -> Evidence:
         if suspect.key not in experiment.subjects:
             continue
         if isinstance(answer, Unavailable):
-            batches[side, question].append(Batch(()))
+            batches[side, question].append(ExperimentBatch(()))
             trouble |= {} if question is Question.PEER else {side: answer}
             continue
         tries = _placed(_tries_in(suspect, answer, facts), suspect, experiment, answer)
         inferred = suspect.lineup.partial and side is Side.HEAD
         if inferred and _ran_less(experiment, answer, facts.head, suspect.step):
             tries = tuple(seen for seen in tries if not seen.passed)
-        batches[side, question].append(Batch(tries, answer.seconds))
+        batches[side, question].append(ExperimentBatch(tries, answer.seconds))
         sides[side] += () if question in (*RATES, Question.SUITE) else tries
         on_base += [answer] if side is Side.BASE else []
     ran_there = any(b.tries for (side, _), own in batches.items() if side is Side.BASE for b in own)

@@ -13,7 +13,7 @@ from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Verdict
 from rigci.orchestrator.model.triage import Experiment, Question, Side
 from rigci.orchestrator.triage.rules.causes import symptom
-from rigci.orchestrator.triage.rules.evidence import RATES, Batch, Evidence, chance
+from rigci.orchestrator.triage.rules.evidence import RATES, Evidence, ExperimentBatch, chance
 from rigci.orchestrator.triage.rules.facts import Facts, Ruling
 
 BATCHES = (12, 16, 20, 32, 50, 90)
@@ -127,7 +127,9 @@ def _seconds(evidence: Evidence, questions: Sequence[Question]) -> float:
     return sum(batch.seconds for batch in _batches(evidence, Side.HEAD, questions))
 
 
-def _batches(evidence: Evidence, side: Side, questions: Sequence[Question]) -> list[Batch]:
+def _batches(
+    evidence: Evidence, side: Side, questions: Sequence[Question]
+) -> list[ExperimentBatch]:
     return [batch for one in questions for batch in evidence.batches.get((side, one), ())]
 
 
@@ -146,7 +148,7 @@ def _failures(evidence: Evidence, side: Side, questions: Sequence[Question]) -> 
     return found
 
 
-def _stuck(batch: Batch) -> int:
+def _stuck(batch: ExperimentBatch) -> int:
     return sum(1 for _ in takewhile(lambda seen: seen.failed, reversed(batch.tries)))
 
 

@@ -18,8 +18,8 @@ from rigci.orchestrator.model.triage import (
 )
 from rigci.orchestrator.triage.rules.comparison import (
     Comparison,
-    Outcome,
     Scale,
+    Standing,
     beyond,
     margin,
     order,
@@ -38,7 +38,7 @@ RUNS_WITHOUT_ROUNDS = 20
 class Lesson:
     """What the default branch keeps of a run."""
 
-    outcome: Outcome | None = None
+    standing: Standing | None = None
     """None where there was nothing to compare with."""
     gauge: Gauge | None = None
     noise: Noise | None = None
@@ -76,7 +76,7 @@ def examine_metric(name: str, facts: Facts) -> Measured:
         lesson = Lesson() if rule and not facts.unstable else None
         return Measured(plain.model_copy(update={"base": base}), lesson=lesson)
     if yardstick.same_files:
-        return Measured(plain, lesson=Lesson(outcome=Outcome.SAME))
+        return Measured(plain, lesson=Lesson(standing=Standing.SAME))
     note = f"waived by {yardstick.waived[-1].actor}" if yardstick.waived else ""
     change = plain.model_copy(update={"against": against, "note": note})
     return _Examination(change, rule, yardstick, facts).result()
@@ -121,7 +121,7 @@ class _Examination:
         if is_due and (routine := self._rounds(value, gauge)).reason is not Reason.METRIC_MISSING:
             return routine
         gauge = gauge._replace(usual=usual, runs=0 if is_due else gauge.runs + 1)
-        return Measured(self.change, lesson=Lesson(outcome=Outcome.SAME, gauge=gauge))
+        return Measured(self.change, lesson=Lesson(standing=Standing.SAME, gauge=gauge))
 
     def _is_suspect(self, value: float, gauge: Gauge, usual: float) -> bool:
         """A step away from the latest runs, or all of them together away from the level."""
@@ -159,15 +159,15 @@ class _Examination:
             compared = Comparison(
                 rule=self.rule, rounds=rounds, known=yardstick.noise, waived=yardstick.waived
             )
-            if outcome := compared.outcome(gains=self.gains, lost=yardstick.lost):
+            if standing := compared.standing(gains=self.gains, lost=yardstick.lost):
                 break
         figures = {"value": compared.value, "base": compared.base, "rounds": len(rounds)}
         self.change = self.change.model_copy(update=figures)
-        if outcome is Outcome.WORSE:
+        if standing is Standing.WORSE:
             return self._regressed(compared, gauge)
-        if outcome is Outcome.BETTER:
+        if standing is Standing.BETTER:
             gain = self.change.model_copy(update={"note": "a confirmed gain"})
-            return Measured(gain, lesson=Lesson(outcome=outcome))
+            return Measured(gain, lesson=Lesson(standing=standing))
         return self._unchanged(compared, own, gauge)
 
     def _regressed(self, compared: Comparison, gauge: Gauge) -> Measured:
@@ -184,7 +184,7 @@ class _Examination:
             Reason.METRIC_REGRESSED,
             f"{figures}; the tolerance is {allowed}{beside}",
             Ruling(Verdict.NEW, f"this commit and {other} were measured in turn{where}, {rounds}"),
-            lesson=Lesson(outcome=Outcome.WORSE, gauge=gauge),
+            lesson=Lesson(standing=Standing.WORSE, gauge=gauge),
         )
 
     def _unchanged(self, compared: Comparison, own: float, gauge: Gauge) -> Measured:
@@ -198,7 +198,7 @@ class _Examination:
         drift = scale.loss(level, gauge.first)
         moved = beyond(abs(drift), max(scale.tolerance, margin(compared.noise, 1, 0.01)))
         gauge = Gauge(level, usual, level if moved else gauge.first)
-        lesson = Lesson(outcome=Outcome.SAME, gauge=gauge, noise=compared.noise)
+        lesson = Lesson(standing=Standing.SAME, gauge=gauge, noise=compared.noise)
         if not (moved and drift > 0):
             return Measured(change, lesson=lesson)
         message = f"{self.device or 'the machine'} has become worse for both commits"

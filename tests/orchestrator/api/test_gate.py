@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from rigci.orchestrator.api import gate
-from rigci.orchestrator.api.gate import BURST_SECONDS, Rate
+from rigci.orchestrator.api.gate import BURST_SECONDS, Throttle
 from rigci.orchestrator.files import uploads
 from tests.orchestrator.api.served import DIGEST, served
 
@@ -117,10 +117,10 @@ def test_a_blob_cannot_grow_for_free_nor_can_blobs_be_endless(tmp_path, monkeypa
 
 
 def test_a_rate_allows_a_burst_and_then_its_pace():
-    rate = Rate(4)
-    assert [rate.spend("a", 100) for _ in range(4 * BURST_SECONDS + 2)][-3:] == [0, 0.25, 0.25]
-    assert rate.spend("b", 100) == 0
-    assert [rate.spend("a", 100.5) for _ in range(3)] == [0, 0, 0.25]
+    throttle = Throttle(4)
+    assert [throttle.spend("a", 100) for _ in range(4 * BURST_SECONDS + 2)][-3:] == [0, 0.25, 0.25]
+    assert throttle.spend("b", 100) == 0
+    assert [throttle.spend("a", 100.5) for _ in range(3)] == [0, 0, 0.25]
 
 
 def test_requests_over_the_rate_get_429_and_cost_no_other_caller(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rigci.orchestrator.lab import attempts
 from rigci.orchestrator.publish import follow
-from rigci.orchestrator.pulls.outbox import Allowance, Gist, Urgency, after_sending, gap
+from rigci.orchestrator.pulls.outbox import Gist, Quota, Urgency, after_sending, gap
 from rigci.orchestrator.store import incidents, outbox, runs
 from tests.github import RefusalError
 from tests.orchestrator.harness import failed, passed
@@ -68,10 +68,10 @@ def test_the_first_failure_is_shown_at_once_and_mere_progress_later(make_hub):
 
 
 def test_the_allowance_keeps_within_githubs_limits_and_saves_room_for_results():
-    allowance, sent = Allowance(), []
+    quota, sent = Quota(), []
     for tick in range(30_000):
         kind = Urgency.PROGRESS if tick < 10_000 else Urgency.RESULT
-        if allowance.take(kind, tick / 4):
+        if quota.take(kind, tick / 4):
             sent.append(tick / 4)
     assert all(later - earlier > 60 for earlier, later in zip(sent, sent[80:], strict=False))
     assert all(later - earlier > 3600 for earlier, later in zip(sent, sent[500:], strict=False))

@@ -152,7 +152,7 @@ def test_a_folder_that_is_shown_in_a_hidden_one_can_be_linked_to(tmp_path, priva
     write = f"ln -s {shown} out; printf '1..1\\nok 1\\n' > out/a.tap; test ! -e {private}"
     assert rig.run(step("test", write, report=("out/a.tap",))).status is Status.PASSED
     with rig.host.workdir.slot(given := assignment()) as slot:
-        assert "sandbox hides" in rig.host.reach(given, slot, "/nowhere").refusal(private)
+        assert "sandbox hides" in rig.host.bounds(given, slot, "/nowhere").refusal(private)
 
 
 def test_what_a_job_leaves_beside_its_workspace_is_gone_for_the_next(rig):
@@ -202,11 +202,11 @@ def test_links_do_not_make_the_worker_read_or_write_for_the_job(rig, private, tr
     assert [one.status for one in outcome.steps] == [Status.PASSED] * 3
     assert private.read_text() == TOKEN
     with rig.host.workdir.slot(given := assignment(trust=trust)) as slot:
-        reach = rig.host.reach(given, slot, "/nowhere")
+        bounds = rig.host.bounds(given, slot, "/nowhere")
     for target in (private, f"/proc/{os.getpid()}/environ"):
         (link := slot.workspace / "bazel-link").symlink_to(os.path.dirname(target))
         with pytest.raises(InputError, match="sandbox hides"):
-            reach.open(link / os.path.basename(target))
+            bounds.open(link / os.path.basename(target))
         link.unlink()
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from rigci.flows.errors import InputError
 from rigci.workers.agent.uplink import StoppedError
-from rigci.workers.workspace.globs import Reach, Search, expand, files, select
+from rigci.workers.workspace.globs import Bounds, Search, expand, files, select
 
 
 def make(root, *names):
@@ -127,9 +127,9 @@ def test_how_far_links_may_lead(tmp_path, path, settings, allowed):
     for link, target in links.items():
         (tmp_path / link).symlink_to(tmp_path / target)
     roots = (tmp_path / settings["roots"],) if "roots" in settings else ()
-    reach = Reach(workspace=tmp_path / "work", roots=roots, confined="confined" in settings)
+    bounds = Bounds(workspace=tmp_path / "work", roots=roots, confined="confined" in settings)
     if allowed:
-        assert reach.check([reach.workspace / path]) is None
+        assert bounds.check([bounds.workspace / path]) is None
     else:
         with pytest.raises(InputError, match=f"{path} leads out of the workspace"):
-            reach.check([reach.workspace / path])
+            bounds.check([bounds.workspace / path])

@@ -62,7 +62,7 @@ class Company:
 
 
 @dataclass(frozen=True, slots=True)
-class Running:
+class RunningTest:
     case: Case
     """Failed, until the test says otherwise."""
     since: float
@@ -79,7 +79,7 @@ class Launch:
         self.tests = tests
         """What to run. None leaves that to the program, whose suite then fills it in."""
         self.results: dict[str, CaseStatus] = {}
-        self.running: dict[str, Running] = {}
+        self.running: dict[str, RunningTest] = {}
         self.halted = False
         """The program stopped at a failure because the user asked it to."""
         self.unreachable: set[str] = set()
@@ -89,7 +89,7 @@ class Launch:
         self._company = company
         self._resumed = bool(company)
         self._processes: dict[str, ProcessOrder] = {}
-        self._hung: Running | None = None
+        self._hung: RunningTest | None = None
 
     @property
     def any_failed(self) -> bool:
@@ -103,7 +103,7 @@ class Launch:
         if lane not in self._processes:
             self._processes[lane] = ProcessOrder(resumed=self._resumed)
         alone = self._company.begin(case.id, self._processes[lane])
-        self.running[lane] = Running(case, time.monotonic(), alone, log_offset)
+        self.running[lane] = RunningTest(case, time.monotonic(), alone, log_offset)
 
     def end(self, case: Case, lane: str = "") -> None:
         running = self.running.pop(lane)

@@ -105,7 +105,7 @@ class Role(Enum):
 
 
 @dataclass(eq=False)
-class Command:
+class ShellCommand:
     """A pipeline, or a compound command that is not followed inside."""
 
     text: str
@@ -126,7 +126,7 @@ class Command:
     background: bool = False
     piped: bool = False
     writes: bool = False
-    guards: list["Command"] = field(default_factory=list)
+    guards: list["ShellCommand"] = field(default_factory=list)
     """The work that runs only if it passes, or only if it fails."""
 
     @property
@@ -188,20 +188,20 @@ class Outline:
         self.commands = self._chains(chains, errexit=errexit, tail=True)
         self.work = [command for command in self.commands if command.works]
 
-    def has_rest(self, command: Command) -> bool:
+    def has_rest(self, command: ShellCommand) -> bool:
         return command.looped or any(later.start > command.start for later in self.work[-1:])
 
-    def is_last(self, command: Command) -> bool:
+    def is_last(self, command: ShellCommand) -> bool:
         return not self._text[command.end :].strip("; \t\n")
 
-    def _chains(self, chains: Sequence[Chain], *, errexit: bool, tail: bool) -> list[Command]:
-        found: list[Command] = []
+    def _chains(self, chains: Sequence[Chain], *, errexit: bool, tail: bool) -> list[ShellCommand]:
+        found: list[ShellCommand] = []
         for chain in chains:
             if chain.background:
                 found.append(self._opaque(chain.pipelines[0].start, chain.pipelines[-1].end))
                 found[-1].background = True
                 continue
-            guarding: list[Command] = []
+            guarding: list[ShellCommand] = []
             last = self._text[chain.pipelines[-1].start : chain.pipelines[-1].end]
             exits = errexit and re.fullmatch(r'exit(?: +(?:[1-9]\d*|"?\$\?"?))?', last)
             for at, pipeline in enumerate(chain.pipelines):
@@ -216,7 +216,7 @@ class Outline:
                 found += own
         return found
 
-    def _pipeline(self, pipeline: Pipeline, errexit: bool, tail: bool) -> list[Command]:
+    def _pipeline(self, pipeline: Pipeline, errexit: bool, tail: bool) -> list[ShellCommand]:
         """With `errexit` any failure in it ends the script, and with `tail` its last one does."""
         *sources, last = members = pipeline.members
         commands = [self._simple(one, pipeline, errexit or tail) for one in members]
@@ -241,7 +241,7 @@ class Outline:
         heads = (self._text[one.pipelines[0].start :][:200] for one in loop.conditions[:1])
         return loop.keyword == "while" and any(re.match(r"(?:IFS=\S* +)?read ", h) for h in heads)
 
-    def _block(self, block: Compound, errexit: bool, tail: bool) -> list[Command]:
+    def _block(self, block: Compound, errexit: bool, tail: bool) -> list[ShellCommand]:
         loop = block.keyword in ("for", "while")
         self._nesting += 1
         conditions = self._chains(block.conditions, errexit=False, tail=False)
@@ -264,7 +264,7 @@ class Outline:
                 command.role = Role.OTHER if command.risky else Role.LOOPED
         return conditions + bodies
 
-    def _simple(self, simple: Simple, pipeline: Pipeline, ends: bool) -> Command:
+    def _simple(self, simple: Simple, pipeline: Pipeline, ends: bool) -> ShellCommand:
         command = self._opaque(pipeline.start, pipeline.end)
         runs_more = any(_SUBSTITUTION.search(w.text) for w in (*simple.words, *simple.targets))
         if isinstance(simple, Compound):
@@ -299,8 +299,8 @@ class Outline:
             command.role = Role.INERT if command.role is Role.TALK else Role.OTHER
         return command
 
-    def _opaque(self, start: int, end: int) -> Command:
-        return Command(self._text[start:end], start, end, Role.OTHER)
+    def _opaque(self, start: int, end: int) -> ShellCommand:
+        return ShellCommand(self._text[start:end], start, end, Role.OTHER)
 
 
 # Editing a script.
@@ -362,7 +362,7 @@ def _edited(text: str, edits: Iterable[_Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _past_fail_fast(command: Command) -> Iterator[_Edit]:
+def _past_fail_fast(command: ShellCommand) -> Iterator[_Edit]:
     runner, arguments = command.runner, command.arguments
     following = dict(zip(command.words, [*arguments, ""], strict=False))
     # pytest's last option decides, and a flag with a count after it is left for the runner.
@@ -380,7 +380,7 @@ def _past_fail_fast(command: Command) -> Iterator[_Edit]:
         yield end, end, "".join(f" {option}" for option in missing)
 
 
-def _gated(number: int, command: Command, *, go_on: bool) -> _Edit:
+def _gated(number: int, command: ShellCommand, *, go_on: bool) -> _Edit:
     def quietly(call: str) -> str:
         return f"{{ rigci_{call}; }} 7>&2 2>/dev/null"  # `set -x` prints nothing of it.
 
@@ -424,7 +424,7 @@ class Script:
         self._outline: Outline | None = None
         self._record = ""
         self._calls, self._unreached = 0, ""
-        self._events: list[tuple[str, Command, int]] | None = None
+        self._events: list[tuple[str, ShellCommand, int]] | None = None
         if self._shell in ("bash", "sh"):
             with suppress(UnreadableError):
                 self._outline = Outline(self._text)
@@ -501,7 +501,7 @@ class Script:
         own = (self._own(one, outline) for one in suspects or begun if one.works)
         return worst([DOUBTFUL if cut else least, *own]), self._unreached
 
-    def _read(self) -> list[tuple[str, Command, int]]:
+    def _read(self) -> list[tuple[str, ShellCommand, int]]:
         if self._events is None:
             commands = self._outline.commands if self._outline else []
             found = _RECORD.findall(self._ask(f"cat {self._record}")) if self._record else []
@@ -526,7 +526,7 @@ class Script:
         paths = shlex.join(join(at, name) for at in outline.folders[::-1] for name in names)
         return self._ask(f'for f in {paths}; do [ -f "$f" ] && head -c 65536 <"$f" && break; done')
 
-    def _own(self, command: Command, outline: Outline) -> Reach:
+    def _own(self, command: ShellCommand, outline: Outline) -> Reach:
         """How far a command goes by itself, once a test has failed in it."""
         runner, program, arguments = command.runner, command.program, command.arguments
         if self._calls > _MOST_CALLS:
@@ -586,7 +586,7 @@ class Script:
         later = [one for one in outline.work if one.start >= suspects[0].start]
         return worst(self._own(one, outline) for one in later[-_MOST_CALLS:])
 
-    def _recipe(self, make: Command, outline: Outline) -> str | None:
+    def _recipe(self, make: ShellCommand, outline: Outline) -> str | None:
         """The commands of make's targets and what they need, where plain rules spell them out."""
         targets = make.operands
         if not targets or any(re.match(r"-[Cf]|--[df]", flag) for flag in make.arguments):

@@ -17,7 +17,7 @@ def settle(measure, tolerance=0.05, known=Noise()):  # noqa: B008 - a tuple
     while True:
         rounds.append(measure(len(rounds)))
         compared = Comparison(rule=rule, rounds=rounds, known=known)
-        if outcome := compared.outcome(gains=True, lost=False):
+        if outcome := compared.standing(gains=True, lost=False):
             return outcome, len(rounds)
 
 
@@ -70,7 +70,7 @@ _FIGURES = st.floats(allow_nan=False, allow_infinity=False) | st.just(sys.float_
 def test_any_figures_come_to_an_end_that_can_be_stored(some, relative):
     rule = MetricRule(better="higher", tolerance=0.05, relative=relative)
     compared = Comparison(rule=rule, rounds=(some * MOST_ROUNDS)[:MOST_ROUNDS])
-    assert compared.outcome(gains=True, lost=False)
+    assert compared.standing(gains=True, lost=False)
     assert all(map(isfinite, (compared.value, compared.base, compared.noise.variance)))
 
 

@@ -39,7 +39,7 @@ def _lab(rig):
 )
 def test_tolerance(rule, value, base, worse):
     compared = Comparison(rule=rule, rounds=[(value, base)] * 3)
-    assert compared.outcome(gains=False, lost=False) == ("worse" if worse else "same")
+    assert compared.standing(gains=False, lost=False) == ("worse" if worse else "same")
 
 
 def test_a_regression_is_measured_again_on_the_same_device_before_it_blocks(project):

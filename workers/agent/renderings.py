@@ -32,21 +32,21 @@ UNFINISHED = re.compile(rb"(?:\x1b[\[0-?]{0,40}|%\w?|&#?\w{0,8}|\\\w{0,4})\Z")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Rendering:
     text: bytes
     origin: Callable[[list[Span]], list[Span]] = list
     """For spans of `text`, those of the output. It is much slower than making the text."""
 
-    def bare(self) -> "Reading":
+    def bare(self) -> "Rendering":
         def origin(spans: list[Span]) -> list[Span]:
             places = array("I", compress(range(len(self.text)), self.text.translate(_IS_SIGNAL)))
             return self.origin([(places[start], places[end - 1] + 1) for start, end in spans])
 
-        return Reading(self.text.translate(None, NOISE), origin)
+        return Rendering(self.text.translate(None, NOISE), origin)
 
     def replaced(
         self, pattern: re.Pattern[bytes], meaning: Callable[[re.Match[bytes]], bytes] | None = None
-    ) -> "Reading":
+    ) -> "Rendering":
         def origin(spans: list[Span]) -> list[Span]:
             starts, edits, shift = [0], [(0, 0, 0)], 0
             for found in pattern.finditer(self.text):
@@ -61,31 +61,31 @@ class Reading:
 
             return self.origin([(place(start)[0], place(end - 1)[1]) for start, end in spans])
 
-        return Reading(pattern.sub(meaning or b"", self.text), origin)
+        return Rendering(pattern.sub(meaning or b"", self.text), origin)
 
-    def unescaped(self) -> "Reading":
+    def unescaped(self) -> "Rendering":
         escapes = any(byte in self.text for byte in _ESCAPE_STARTS)
         return self.replaced(_ESCAPE, lambda found: _meaning(found[0])) if escapes else self
 
-    def drawn(self) -> "Reading":
+    def drawn(self) -> "Rendering":
         def origin(spans: list[Span]) -> list[Span]:
             places = _draw(self.text, array("I", range(len(self.text))))
             return self.origin([(min(places[a:b]), max(places[a:b]) + 1) for a, b in spans])
 
-        return Reading(bytes(_draw(self.text, bytearray(self.text))), origin)
+        return Rendering(bytes(_draw(self.text, bytearray(self.text))), origin)
 
 
-def readings(output: bytes) -> Iterator[Reading]:
+def renderings(output: bytes) -> Iterator[Rendering]:
     """The output itself is one too, since a secret may hold what looks like an escape."""
-    yield (reading := Reading(output))
+    yield (rendering := Rendering(output))
     if b"\x1b" in output:
-        yield (reading := reading.replaced(_CODE))
-    if b"\b" in output or (b"\r" in output and _OVERWRITES.search(reading.text)):
-        yield reading.drawn()
+        yield (rendering := rendering.replaced(_CODE))
+    if b"\b" in output or (b"\r" in output and _OVERWRITES.search(rendering.text)):
+        yield rendering.drawn()
     for _ in range(2):  # An address in a page, or JSON in JSON, is escaped twice.
-        if len((inner := reading.unescaped()).text) == len(reading.text):
+        if len((inner := rendering.unescaped()).text) == len(rendering.text):
             return
-        yield (reading := inner)
+        yield (rendering := inner)
 
 
 @lru_cache(maxsize=1024)
