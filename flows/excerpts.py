@@ -17,7 +17,7 @@ _FRAME = re.compile(r'  File ".*", line \d+(?:, in |$)')
 LIBRARY = re.compile(r'(?i)[/\\](?:site-packages|dist-packages|lib[/\\](?:python|unittest))|"<')
 _TRACEBACK_END = re.compile(r"Traceback \(|During handling |The above exception |[-=]{20}|E   ")
 GTEST_PLACE = re.compile(
-    r"(?::\d+|^unknown file): Failure$|\(\d+\): error: |^\S+\.(?:c|h)\w{0,2}:\d+$"
+    r"(?::\d+|^unknown file): Failure$|\(\d+\): error: |^\S+\.(?:c|h)\w{0,2}:\d+$|^unknown file$"
 )
 _GTEST_DETAIL = re.compile(r"\s|Expected|Value of|Actual|Failed|The difference|\S.* evaluates to ")
 _GTEST_MARK = re.compile(r"\[[ =-][ A-Z=-]{8}[ =-]\] ")

@@ -121,7 +121,15 @@ class Reports:
         reading = merge([*targets, *self._read_files(fresh)])
         if console:
             self._compare(console, reading, ended)
-        return reading
+        return self._with_crashed(console, reading) if console else reading
+
+    def _with_crashed(self, console: Reading, reports: Reading) -> Reading:
+        """A googletest binary that crashes writes no report, but it has printed its results."""
+        if console.format != "gtest" or console.complete or self._ends:
+            return reports
+        named = {case.id for case in reports.cases}
+        printed = [case for case in console.cases if case.id not in named]
+        return merge([reports, Reading(format=reports.format, cases=printed)])
 
     def _from_bazel(self, console: Reading) -> bool:
         named = any(isinstance(case, Target) for case in console.cases)

@@ -355,3 +355,8 @@ def test_a_steps_failed_c_assertion_may_be_reformatted():
     line = "t: a.cc:{}: void f(): Assertion `{}' failed.".format
     assert unshared_line([line(9, "size( ) ==2")], [line(3, "size() == 2")]) is None
     assert unshared_line([line(3, "size() == 3")], [line(3, "size() == 2")])
+
+
+def test_googletests_report_and_its_console_give_one_cause():
+    message = "a.cc:9{0}\nValue of: ok\n  Actual: false\nunknown file{0}\nC++ exception".format
+    assert compare([message("")], [message(": Failure")]) is SAME

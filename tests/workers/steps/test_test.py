@@ -199,6 +199,8 @@ def test_a_crash_that_leaves_no_report_does_not_hide_behind_a_named_failure(rig,
     build("TEST(A, Passes) {} TEST(A, Aborts) { abort(); }", rig.workspace / "t")
     ran = run(f"{writes(FAIL)}; ./t --gtest_output=xml:t.xml || exit 1", report=("*.xml",))
     assert ran.end.reason == "incomplete"
+    statuses = {one.case.id: one.case.status for one in ran.tries}
+    assert statuses == {"S.bad": "failed", "A.Passes": "passed", "A.Aborts": "failed"}
 
 
 def test_a_bazel_timeout_over_passing_xml_does_not_hide_behind_a_named_failure(run):
