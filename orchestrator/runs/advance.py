@@ -71,7 +71,7 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
     return True
 
 
-def recorded_durations(db: Db, run: Run, job: Job) -> dict[str, float]:
+def recorded_durations(db: Db, job: Job) -> dict[str, float]:
     """Seconds by test id, by which shards split the job."""
     need = job.spec.job.device
     if need is None:
@@ -178,7 +178,7 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
         return []
     lifecycle.activate(db, job)
     if job.spec.job.shards > 1:
-        jobs.freeze_durations(db, job.id, recorded_durations(db, run, job))
+        jobs.freeze_durations(db, job.id, recorded_durations(db, job))
     return [entry_for(farm, run, job, shard, ()) for shard in range(1, job.spec.job.shards + 1)]
 
 
