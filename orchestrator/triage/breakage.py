@@ -20,6 +20,7 @@ from rigci.orchestrator.triage.flaking import OUTSIDE
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.bisect import mark_step, mark_tests
 from rigci.orchestrator.triage.rules.causes import symptom
+from rigci.orchestrator.triage.rules.evidence import company_of
 from rigci.orchestrator.triage.rules.holders import is_selectable, with_holders
 from rigci.orchestrator.triage.rules.onset import tally
 
@@ -102,10 +103,9 @@ class Breakage:
         return self._probe(state, commit, ANY_AGE, Selection()) or Mark.SKIP
 
     def _probe(self, state: Bisection, commit: str, age: float, how: Selection) -> Probe | None:
-        last = {s.lineup: s.position for s in sorted(self._suspects, key=lambda s: s.position)}
-        company = (test for lineup, position in last.items() for test in lineup.tests[:position])
+        company = company_of(self._suspects) if state.in_company else []
         # In the job's own order, since a `test` step may run them as they are given.
-        tests = dict.fromkeys([*(company if state.in_company else ()), *sorted(self._tests)])
+        tests = dict.fromkeys([*company, *sorted(self._tests)])
         steps = {suspect.step for suspect in self._suspects}
         chosen = tuple(tests) if all(map(is_selectable, tests)) else ()
         experiment = Experiment(

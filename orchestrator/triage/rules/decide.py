@@ -144,7 +144,8 @@ def _failure(ruling: Ruling, facts: Facts, doubt: str = "") -> Failure:
     waived = facts.waived_by and ruling.verdict is Verdict.BROKEN_TRUNK
     if doubt:
         evidence += f"; waived by {facts.waived_by}" if waived else f"; it blocks, since {doubt}"
-    flake = ruling.verdict is Verdict.FLAKY and not getattr(ruling, "only_repeated", False)
+    only_repeated = isinstance(ruling, Flake) and ruling.only_repeated
+    flake = ruling.verdict is Verdict.FLAKY and not only_repeated
     return Failure(
         test=None,
         verdict=ruling.verdict,

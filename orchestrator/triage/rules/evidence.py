@@ -18,6 +18,8 @@ from rigci.orchestrator.model.triage import (
 from rigci.orchestrator.triage.rules.facts import Facts, Lineup, Observation, Result, Suspect
 from rigci.orchestrator.triage.rules.holders import failed_holder
 
+STUCK = 5
+"""So many failures to the very end of a run are taken for what one try left behind."""
 RATES = (Question.RATE, Question.RATE_IN_COMPANY)
 _WITH_COMPANY = (Question.COMPANY, Question.NOISE, Question.RATE_IN_COMPANY)
 
@@ -161,12 +163,16 @@ def _tests(experiment: Experiment, suspects: Sequence[Suspect]) -> tuple[str, ..
     if experiment.question in _WITH_COMPANY:
         if any(suspect.lineup.partial for suspect in suspects):
             return ()
-        last = {s.lineup: s.position for s in sorted(suspects, key=lambda s: s.position)}
-        for lineup, position in last.items():
-            tests.update(lineup.tests[:position])
+        tests.update(company_of(suspects))
     # A `test` step may run them in the order given, and an order bug shows only in the job's own.
     ordered = chain(*(lineup.tests for lineup in dict.fromkeys(s.lineup for s in suspects)))
     return tuple(dict.fromkeys([*filter(tests.__contains__, ordered), *sorted(tests)]))
+
+
+def company_of(suspects: Iterable[Suspect]) -> list[str]:
+    """The tests that ran before any of them, in the order in which they ran."""
+    last = {s.lineup: s.position for s in sorted(suspects, key=lambda s: s.position)}
+    return [test for lineup, position in last.items() for test in lineup.tests[:position]]
 
 
 def away_from(tries: Iterable[Observation], facts: Facts) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Verdict
 from rigci.orchestrator.model.triage import Experiment, Question, Side
 from rigci.orchestrator.triage.rules.causes import symptom
-from rigci.orchestrator.triage.rules.evidence import RATES, Evidence, ExperimentBatch, chance
+from rigci.orchestrator.triage.rules.evidence import RATES, STUCK, Evidence, ExperimentBatch, chance
 from rigci.orchestrator.triage.rules.facts import Facts, Ruling
 
 BATCHES = (12, 16, 20, 32, 50, 90)
@@ -25,7 +25,6 @@ SHARE, LEAST_SECONDS = 0.5, 300
 _CLEAR, _AT_THE_END, _WORSE = 0.01, 0.04, 0.001
 """How unlikely by chance the counts must be: so far, at the budget's end, and if both flake."""
 _REMEMBERED = 86400
-_STUCK = 5
 
 
 @dataclass(frozen=True)
@@ -141,7 +140,7 @@ def _failures(evidence: Evidence, side: Side, questions: Sequence[Question]) -> 
     for batch in _batches(evidence, side, questions):
         tries = [seen for seen in batch.tries if seen.passed or seen.failed]
         # Failures to the very end come from what one try left behind, so they count once at most.
-        if (stuck := _stuck(batch)) >= _STUCK:
+        if (stuck := _stuck(batch)) >= STUCK:
             start = len(tries) - stuck
             tries = tries[: start + (start > 1 or (start == 0 and not tries[0].alone))]
         found += [seen.failed and symptom(seen.message) in symptoms for seen in tries]
@@ -154,12 +153,12 @@ def _stuck(batch: ExperimentBatch) -> int:
 
 def _cannot_be_repeated(evidence: Evidence) -> bool:
     batches = _batches(evidence, Side.HEAD, RATES)
-    return bool(batches) and all(_STUCK <= _stuck(one) == len(one.tries) - 1 for one in batches)
+    return bool(batches) and all(STUCK <= _stuck(one) == len(one.tries) - 1 for one in batches)
 
 
 def _needs_company(evidence: Evidence) -> bool:
     """Its only failures were made alone, and alone it never passes."""
     alone = evidence.tries(Side.HEAD, Question.RATE)
     failures = [seen for seen in (*evidence.head, *alone) if seen.failed]
-    never_passes = len(alone) >= _STUCK and all(seen.failed for seen in alone)
+    never_passes = len(alone) >= STUCK and all(seen.failed for seen in alone)
     return never_passes and all(seen.alone for seen in failures)

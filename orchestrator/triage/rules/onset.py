@@ -14,6 +14,7 @@ from math import ceil, comb, exp, log, log1p
 
 from rigci.orchestrator.model.bisection import Batch
 from rigci.orchestrator.model.triage import Mark
+from rigci.orchestrator.triage.rules.evidence import STUCK
 from rigci.orchestrator.triage.rules.facts import Observation
 
 RUNS, HOURS, UNTESTABLE = 100, 4, 20
@@ -27,14 +28,13 @@ _EARLIER = {1e-6: 0.85, 0.05: 0.07, 0.15: 0.05, 0.35: 0.03}
 """The share of its rate that a test may have had all along, and how likely each is."""
 _FREAK = 0.03
 """The share of runs that something else decides, such as a busy host."""
-_STUCK = 5
 
 
 def counted(batch: Batch, observed: Iterable[Observation]) -> Batch:
     """Failures to the very end come from what one try left behind, so they count once at most."""
     failed = [seen.failed for seen in observed if seen.failed or seen.passed]
     start = max((place + 1 for place, one in enumerate(failed) if not one), default=0)
-    if stuck := len(failed) - start >= _STUCK:
+    if stuck := len(failed) - start >= STUCK:
         failed = failed[: start + (start != 1)]
     return batch._replace(tries=len(failed), failures=sum(failed), broken=stuck and not start)
 
@@ -119,7 +119,7 @@ class Search:
         ours = {*symptoms}.union(*(one.symptoms for one in top))
         otherwise = failures >= SHOWN and all(ours.isdisjoint(one.symptoms) for one in own)
         rate = (tally(top)[0] + 1) / (tally(top)[1] + 2)
-        no_luck = rate ** (_STUCK * len(own)) < 1e-4 and not any(one.broken for one in top)
+        no_luck = rate ** (STUCK * len(own)) < 1e-4 and not any(one.broken for one in top)
         return not tries or otherwise or (no_luck and all(one.broken for one in own))
 
     def _weigh(self) -> list[float]:
