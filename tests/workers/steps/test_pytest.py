@@ -60,6 +60,10 @@ def test_every_outcome(run):
                 for n in (1, 2, 3):
                     with self.subTest(n=n):
                         self.assertNotEqual(n, 2)
+            def test_no_subtest_runs(self):
+                for n in (1, 2):
+                    with self.subTest(n=n):
+                        self.skipTest("no DSP")
     """
     files = {
         "test_a.py": source,
@@ -78,6 +82,7 @@ def test_every_outcome(run):
         "test_strict": ["failed"],
         "test_text[a b'c]": ["passed"],
         "test_subtests": ["failed"],
+        "test_no_subtest_runs": ["skipped"],
     }
     assert (ran.end.reason, ran.end.executed) == ("tests-failed", {"": 7})
     case = ran.first("test_a.py::test_sum").case

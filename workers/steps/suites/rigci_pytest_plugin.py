@@ -186,6 +186,9 @@ class Reporter:
         own = [report for report in self.reports if not hasattr(report, "context")]
         failed = [report for report in self.reports if report.failed]
         skipped = [report for report in own if report.skipped]
+        subtests = [report for report in self.reports if hasattr(report, "context")]
+        if subtests and all(report.skipped for report in subtests):
+            skipped = skipped or subtests[:1]
         if not failed and any(report.outcome == "rerun" for report in own):
             self.reruns += 1
             return
