@@ -29,10 +29,9 @@ from rigci.orchestrator.store.triage import Request
 from rigci.orchestrator.triage.experiments import outcome, stored_readings
 from rigci.orchestrator.triage.levels import Levels
 from rigci.orchestrator.triage.results import Reading, absent_tests, hardware_of, step_names
-from rigci.orchestrator.triage.rules.causes import WORDS, renames
 from rigci.orchestrator.triage.rules.facts import Answer, Facts, Result, Step
 from rigci.orchestrator.triage.rules.holders import with_holders
-from rigci.orchestrator.triage.rules.moves import Moves
+from rigci.orchestrator.triage.rules.moves import WORDS, Moves, renames
 from rigci.orchestrator.triage.rules.untested import Diff, holds_tests, replaced
 
 _COMMITS = 1000

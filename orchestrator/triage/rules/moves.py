@@ -1,6 +1,7 @@
-"""Files that a change moves. Their tests get new ids, and are still the tests of the base."""
+"""Files that a change moves and variables that it renames. The tests are still the base's."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -70,3 +71,27 @@ def _translated(test: str, starts: Mapping[str, str]) -> str:
         if start in starts and not is_program:
             return starts[start] + rest
     return test
+
+
+WORDS = r"""("([^"\\]|\\.)*"|'([^'\\]|\\.)*'|[A-Za-z0-9_]+|[-=!<>]+|[^[:space:]])"""
+"""The `--word-diff-regex` of the patch that `renames` reads."""
+_REPLACED = re.compile(r"(?<![.>:]\n)^-([A-Za-z_]\w*)\n\+([A-Za-z_]\w*)\n(?=( \s*=(?!=))?)", re.M)
+
+
+def renames(patch: str, before: str) -> dict[str, str]:
+    """By its new name, each variable that one file's porcelain word diff only renames.
+
+    The change assigns to the new name where the old one was, and the file never had the new one.
+    """
+    olds: dict[str, set[str]] = defaultdict(set)
+    assigned = set()
+    for old, new, assignment in _REPLACED.findall(patch):
+        olds[new].add(old)
+        assigned |= {new} if assignment else set()
+    fresh = assigned - set(re.findall(r"\w+", before))
+    return {new: min(olds[new]) for new in fresh if len(olds[new]) == 1}
+
+
+def with_old_names(message: str, renamed: Mapping[str, str]) -> str:
+    """googletest quotes the expression that failed, and Python names an unset variable."""
+    return re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), message)

@@ -12,10 +12,11 @@ from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Verdict
 from rigci.orchestrator.model.triage import Experiment, Question, Side
-from rigci.orchestrator.triage.rules.causes import Likeness, compare, symptom, with_old_names
+from rigci.orchestrator.triage.rules.causes import Likeness, compare, symptom
 from rigci.orchestrator.triage.rules.evidence import Evidence, away_from
 from rigci.orchestrator.triage.rules.facts import Facts, Observation, Ruling, headline, times
 from rigci.orchestrator.triage.rules.holders import is_selectable, stands_for_tests
+from rigci.orchestrator.triage.rules.moves import with_old_names
 
 REPEATS = Selection(repeat=4, seconds=60)
 """Four tries a side, or two if they are slow."""
