@@ -17,7 +17,7 @@ PYTEST = f"""
           - pytest: '"{sys.executable}" -m pytest -p no:cacheprovider'
 """
 TESTS = """
-    import os, pathlib
+    import os
     from version import CHANGED
 
     state = []
@@ -35,10 +35,10 @@ TESTS = """
         assert not CHANGED
 
     def test_flaky():
-        marker = pathlib.Path(os.environ["MARKER"])
-        first = not marker.exists()
-        marker.touch()
-        assert not first
+        with open(f"{os.environ['MARKER']}-{CHANGED}", "a") as tries:
+            unlucky = tries.tell() % 7 == 0
+            tries.write(".")
+        assert not unlucky
 """
 TAP = """
     on: push
