@@ -184,7 +184,7 @@ class Flaking:
     def _probe(
         self, state: Bisection, draft: Draft, wanted: Wanted, device: str | None
     ) -> tuple[Bisection, Probe]:
-        tests = sorted({self._test, *(self._company if state.in_company else ())})
+        tests = dict.fromkeys([*(self._company if state.in_company else ()), self._test])
         experiment = Experiment(
             question=Question.BISECTION,
             side=Side.BASE,
