@@ -1,13 +1,13 @@
-"""Which of a worker's caches a run may write, and whether it may start from the default's."""
+"""Which of a worker's caches a run may write, and whose caches and results it may build on."""
 
 import hashlib
 
 from rigci.flows.wire.worker import DEFAULT_CACHE
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.model.records import Purpose, Run
+from rigci.orchestrator.model.records import Origin, Purpose, Run
 
 
-def cache_of(farm: Farm, run: Run) -> str:
+def cache_of(farm: Farm, run: Origin) -> str:
     """Among those of the run's trust. All of a user's local runs have one."""
     if run.pr or not farm.mode.mirrors_branches:
         return ""
@@ -21,6 +21,14 @@ def cache_of(farm: Farm, run: Run) -> str:
         return _name("branch", run.branch)
     # An experiment runs old commits, with the inputs and tests that another change chose.
     return DEFAULT_CACHE if run.purpose is Purpose.FLOW else "experiments"
+
+
+def may_build_on(farm: Farm, run: Origin, maker: Origin) -> bool:
+    """A result rests on its cache too, which no spec shows and any earlier push may have filled."""
+    branches = (run.base_branch, None if run.fork else run.branch)
+    own = [cache_of(farm, run), _name("commit", run.commit)]
+    own += [_name("branch", name) for name in branches if name]
+    return cache_of(farm, maker) in (DEFAULT_CACHE, *own)
 
 
 def starts_warm(farm: Farm, run: Run) -> bool:

@@ -8,6 +8,7 @@ from rigci.flows.wire.spec import Artifact, Trust
 from rigci.flows.wire.status import Reason, Status, Verdict, worst
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm, mode_of
+from rigci.orchestrator.lab.caches import may_build_on
 from rigci.orchestrator.lab.leases import stop_attempts
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
@@ -50,6 +51,8 @@ def _same_conditions(farm: Farm, db: Db, run: Run, job: Job, earlier: Job) -> bo
     theirs = runs.get(db, earlier.run_id)
     final = attempts.latest_by_shard(attempts.of_job(db, earlier.id)).values()
     if mode_of(earlier.scope) is not mode_of(job.scope) or results.withdrawn(db).taint(final):
+        return False
+    if not may_build_on(farm, run, theirs):
         return False
     # Artifacts may hold what a secret opened.
     if granted_secrets(farm, theirs, earlier).keys() != granted_secrets(farm, run, job).keys():

@@ -18,6 +18,7 @@ from rigci.flows.wire.spec import (
 )
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
+from rigci.orchestrator.lab.caches import may_build_on
 from rigci.orchestrator.lab.placement import could_serve
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
@@ -132,15 +133,13 @@ def same_jobs(farm: Farm, db: Db, origin: Origin, spec: JobSpec, scope: str) -> 
         and (job.spec.job, job.spec.inputs) == (spec.job, spec.inputs)
         and job.spec.selection == Selection()
         and spec.image in ("", job.spec.image)
-        and _had_same_secrets(farm, db, origin, job)
+        and may_build_on(farm, origin, theirs := runs.get(db, job.run_id))
+        and _had_same_secrets(farm, origin, theirs, job)
     ]
 
 
-def _had_same_secrets(farm: Farm, db: Db, origin: Origin, job: Job) -> bool:
+def _had_same_secrets(farm: Farm, origin: Origin, theirs: Run, job: Job) -> bool:
     """A test that needs a secret passes with it and fails without, whatever the change."""
-    if not job.spec.job.secrets:
-        return True
-    theirs = runs.get(db, job.run_id)
     ours = replace(
         theirs, branch=origin.branch, tag=origin.tag, fork=origin.fork, secrets=origin.secrets
     )

@@ -8,7 +8,7 @@ import pytest
 from rigci.flows.errors import InputError
 from rigci.orchestrator.runs import create
 from tests.orchestrator.harness import Rig
-from tests.orchestrator.project import HOST, Project, fails, fails_first, passes, verdicts
+from tests.orchestrator.project import BUILT, HOST, Project, fails, fails_first, passes, verdicts
 
 REUSED = HOST + "    reuse: true\n"
 WATCHED = HOST + "    reuse: {unless-changed: 'src/**'}\n"
@@ -134,7 +134,26 @@ def test_the_result_of_a_pull_request_serves_only_that_pull_request(project):
     head = project.change(GOOD)
     assert [cached(project.pull(number, head)) for number in (1, 1, 2)] == [False, True, False]
     assert not cached(project.check())
-    assert cached(project.pull(3, head, fork=True))
+    assert [cached(project.pull(3, head, fork=fork)) for fork in (True, False)] == [False, True]
+
+
+def test_no_branch_takes_what_another_made_with_its_own_cache_except_the_default(project):
+    project.commit(GOOD, REUSED)
+    for name in ("first", "second", "third"):
+        project.rig.repo.git("branch", name)
+    project.rig.repo.git("tag", "v1")
+    refs = ["first", "first", "second", "refs/tags/v1", "main", "third"]
+    assert [ref for ref in refs if cached(project.run(ref=ref))] == ["first", "third"]
+
+
+@pytest.mark.parametrize(("ref", "builds"), [("main", 1), ("other", 2)])
+def test_the_base_is_not_tested_with_another_branchs_build(project, ref, builds):
+    base = project.commit(GOOD, BUILT)
+    project.rig.repo.git("branch", "other")
+    project.run(ref=ref)
+    project.change({"t": fails()})
+    assert verdicts(project.check()) == {"t": "new"}
+    assert len(project.on(base, "build")) == builds
 
 
 def test_the_failure_of_a_pull_request_is_no_evidence_about_a_base(project):
