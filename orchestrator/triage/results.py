@@ -135,6 +135,7 @@ class Reading:
             errors=result.errors,
             own=result.index is not None,
             checks=result.kind not in _ONLY_PREPARE,
+            repeatable=result.kind != "upload",
             reach=result.reach,
             unreached=result.unreached,
             exhaustive=any(one.exhaustive for one in self._definition(result.index)),

@@ -62,6 +62,8 @@ class Step:
     """False for one that the worker adds, such as the checkout."""
     checks: bool = True
     """False for a step that only moves files or sets a variable."""
+    repeatable: bool = True
+    """False for the keeping of artifacts, which no experiment does."""
     reach: Reach | None = None
     unreached: str = ""
     exhaustive: bool = False

@@ -6,7 +6,7 @@ import pytest
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Counts
-from rigci.flows.wire.outcome import TryBatch
+from rigci.flows.wire.outcome import Outcome, StepResult, TryBatch
 from rigci.flows.wire.status import Reason
 from rigci.orchestrator.reports.digest import headline
 from rigci.orchestrator.runs import cancel
@@ -640,3 +640,30 @@ def test_a_renamed_step_is_not_compared_with_one_that_is_still_there(project):
     project.commit(tests, flow)
     project.change(tests, flow.replace("npu", "htp"))
     assert verdicts(project.check()) == {"t": "broken-trunk"}
+
+
+@pytest.mark.parametrize(
+    ("on_base", "verdict", "why"),
+    [
+        ("passed", "new", "the step passed on"),
+        ("failed", "unclassified", "the step fails on"),
+        (None, "unclassified", "only a run of the flow keeps artifacts"),
+    ],
+)
+def test_a_refused_artifact_blocks_with_no_experiment(project, on_base, verdict, why):
+    def play(status):
+        end = {"status": status, "reason": Reason.STEP_FAILED if status == "failed" else None}
+        upload = StepResult(kind="upload", name="Keep the artifacts", **end)
+        steps = (StepResult(index=0, kind="run", name="make", status="passed"), upload)
+        project.rig.play(lambda _: Outcome(steps=steps, **end))
+
+    project.commit(flow="jobs: {build: {artifacts: out, steps: [{run: make, name: make}]}}")
+    if on_base:
+        project.rig.trigger()
+        play(on_base)
+    project.change()
+    run = project.rig.trigger(ref="change", base="main")
+    play("failed")
+    report = project.rig.report(run)
+    assert (verdicts(report), report.blocking) == ({"Keep the artifacts": verdict}, True)
+    assert (evidence(report)[: len(why)], project.hidden_runs()) == (why, [])
