@@ -30,7 +30,8 @@ def logins() -> dict[str, str]:
 
 
 def logins_file() -> Path:
-    return _folder() / "logins.json"
+    """In a folder of its own, which a worker's jobs find empty."""
+    return _folder() / "logins" / "tokens.json"
 
 
 def keep_login(url: str, token: str | None) -> None:
@@ -38,9 +39,10 @@ def keep_login(url: str, token: str | None) -> None:
     from filelock import FileLock
 
     with FileLock(home() / "logins.lock"):
+        (folder := logins_file().parent).mkdir(0o700, exist_ok=True)
         kept = {other: theirs for other, theirs in logins().items() if other != url}
         # Nobody else can read a temporary file, not even for a moment.
-        with tempfile.NamedTemporaryFile("w", dir=home(), delete=False) as draft:
+        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
             json.dump(kept | ({url: token} if token else {}), draft, indent=2)
         os.replace(draft.name, logins_file())
 

@@ -88,7 +88,7 @@ def worker(
     from rigci.workers.config import load_worker_config
 
     settings = load_worker_config(config)
-    settings = settings.model_copy(update={"hide": (*settings.hide, logins_file())})
+    settings = settings.model_copy(update={"hide": (*settings.hide, logins_file().parent)})
     token = os.environ.get("RIGCI_TOKEN", "").strip()
     if not is_token(token):
         raise InputError(

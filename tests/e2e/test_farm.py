@@ -315,7 +315,9 @@ def test_a_job_cannot_read_the_sign_in_of_its_workers_user(farm, rigci, tmp_path
     monkeypatch.setenv("RIGCI_HOME", str(tmp_path))
     monkeypatch.setattr("sys.stdin", io.StringIO(farm.admin_token))
     assert rigci("login").status == 0
-    look = f"test -e {tmp_path}/logins.json && ! grep -q rigci_ {tmp_path}/logins.json"
+    # The command still works there, as for one who has never signed in.
+    look = f'! grep -rs rigci_ {tmp_path}/logins* && "$RIGCI_PYTHON" -m rigci logout 2>&1'
+    look = f"set +o pipefail; {look} | grep 'to no farm'"
     job = {"runs-on": "desk", "steps": [{"run": look}]}
     farm.repo.commit({".rigci/look.yml": json.dumps({"jobs": {"look": job}})})
     worker = farm.add_worker("desk", labels=["desk"], env={"RIGCI_HOME": str(tmp_path)})

@@ -146,7 +146,7 @@ def test_the_command_line_signs_in_through_a_browser_elsewhere(
             assert "as reviewer, with the role user in project" in login.communicate(timeout=90)[0]
         finally:
             login.kill()
-    stored = tmp_path / "home" / "logins.json"
+    stored = tmp_path / "home" / "logins" / "tokens.json"
     assert stat.S_IMODE(stored.stat().st_mode) == 0o600
     token = json.loads(stored.read_text())[farm.url]
     assert rigci("trigger", "project", "ci", "--json").json["actor"] == "reviewer"
