@@ -81,6 +81,13 @@ class WorkerConfig(FileModel):
     def _one_is_a_list(cls, roots: object) -> object:
         return (roots,) if isinstance(roots, str) else roots
 
+    @field_validator("fork_mounts", "hide", "show")
+    @classmethod
+    def _not_the_root(cls, paths: tuple[Path, ...]) -> tuple[Path, ...]:
+        if "/" in map(os.path.realpath, paths):
+            raise BadValueError("/ would undo the sandbox; name the folders in it that you mean")
+        return paths
+
     @model_validator(mode="after")
     def _serials_differ(self) -> Self:
         serials = [device.serial for device in self.devices]

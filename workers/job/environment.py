@@ -124,7 +124,8 @@ class Host:
 
     def environ(self, assignment: Assignment, slot: Slot) -> dict[str, str]:
         """The part of the worker's environment that the job's commands inherit."""
-        environ = inherited(os.environ, [self.token, self.config.broker])
+        credentials = self.config.credentials(self.token)
+        environ = inherited(os.environ, [self.token, self.config.broker, *credentials])
         if assignment.spec.trust.fork:
             environ, home = for_forks(environ, self.config.fork_env), own_home(slot)
             environ = environ | home if self.policy.uses_bubblewrap(fork=True) else home | environ

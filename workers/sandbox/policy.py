@@ -149,6 +149,7 @@ class Policy:
             return UNCONFINED
         own = self._own_folders(assignment, slot, env["TMPDIR"], lease)
         if not assignment.spec.trust.fork:
+            own = replace(own, stand_ins=tuple(view.ssh_settings(slot.folder)))
             return Bubblewrap(self._own_view().plus(own))
         return Bubblewrap(
             self._fork_view(slot.folder, env).plus(own), self._network(assignment, lease)

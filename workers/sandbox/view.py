@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 INIT = Path(__file__).resolve().with_name("init.py")
+SSH_SETTINGS = Path("/etc/ssh/ssh_config.d")
 
 _SYSTEM = ("/usr", "/etc", "/sys", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # Each of these starts any program outside the sandbox for whoever can connect to it.
@@ -33,6 +34,7 @@ class View:
             hidden=self.hidden + more.hidden,
             readable=self.readable + more.readable,
             writable=self.writable + more.writable,
+            stand_ins=self.stand_ins + more.stand_ins,
         )
 
     def arguments(self) -> list[str]:
@@ -52,7 +54,7 @@ class View:
             shown += python_folders()
             shown = [path for path in shown if not _is_under(path, _SYSTEM)]
         rules += [(path, ("--ro-bind-try", path)) for path in dict.fromkeys(shown)]
-        real = {folder: os.path.realpath(folder) for folder in shown}
+        real = {folder: os.path.realpath(folder) for folder in (*shown, *self.writable)}
         for path in filter(os.path.exists, self.hidden):
             cover = ("--tmpfs",) if os.path.isdir(path) else ("--ro-bind", os.devnull)
             rules += [(place, cover) for place in self._places(path, real)]
@@ -89,6 +91,16 @@ def python_folders() -> list[Path]:
 def service_sockets() -> list[Path]:
     folders = {"/run", "/var/run", f"/run/user/{os.getuid()}", os.environ.get("XDG_RUNTIME_DIR")}
     return [Path(folder, name) for folder in folders if folder for name in _SERVICES]
+
+
+def ssh_settings(folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Copies in `folder`. In a sandbox root's files are nobody's, and ssh refuses to read those."""
+    for file in SSH_SETTINGS.glob("*"):
+        with contextlib.suppress(OSError):
+            if file.stat().st_uid != os.getuid():
+                (copy := folder / f"ssh-{file.name}").write_bytes(file.read_bytes())
+                copy.chmod(0o600)
+                yield copy, file.resolve()
 
 
 def private_settings() -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """What a job finds in its sandbox, and that commands behave there as on the host."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -153,6 +154,46 @@ def test_a_folder_that_is_shown_in_a_hidden_one_can_be_linked_to(tmp_path, priva
     assert rig.run(step("test", write, report=("out/a.tap",))).status is Status.PASSED
     with rig.host.workdir.slot(given := assignment()) as slot:
         assert "sandbox hides" in rig.host.bounds(given, slot, "/nowhere").refusal(private)
+
+
+def test_what_is_hidden_stays_so_in_a_folder_that_is_shown_in_a_hidden_one(tmp_path):
+    (lab := tmp_path / "home/lab").mkdir(parents=True)
+    (lab / "token").write_text("secret\n")
+    (lab / "sdk").write_text("sdk\n")
+    rig = Rig(lab, hide=(lab.parent, lab / "token"), show=(lab,))
+    rig.run("true", trust=Trust(pull=9))
+    rig.run(f"cd {lab}; cat token sdk 2>/dev/null || ls worker/repos/*")
+    assert rig.printed() == ["sdk", "branch"]
+
+
+@pytest.mark.parametrize("key", ["fork-mounts", "show", "hide"])
+def test_the_root_folder_is_neither_shown_nor_hidden(tmp_path, key):
+    (file := tmp_path / "worker.yml").write_text(f"{{name: w, server: 'http://a', {key}: /usr/..}}")
+    with pytest.raises(InputError, match=f"{key}.*name the folders in it"):
+        load_worker_config(file)
+
+
+def test_ssh_accepts_the_systems_settings_although_their_owner_is_unknown(tmp_path, monkeypatch):
+    (folder := tmp_path / "ssh_config.d").mkdir()
+    (folder / "a.conf").symlink_to(file := tmp_path / "a")
+    (folder / "gone.conf").symlink_to("nothing")
+    file.write_text("Port 2222\n")
+    file.chmod(0o644)
+    (tmp_path / "config").write_text(f"Include {folder}/*.conf\n")
+    monkeypatch.setattr("rigci.workers.sandbox.view.SSH_SETTINGS", folder)
+    # Only root can give a file away. For anyone else, it is the user's all along.
+    with contextlib.suppress(PermissionError):
+        os.chown(file, 4321, -1)
+    rig = Rig(tmp_path)
+    rig.run(f"{need('ssh')} -TGF {tmp_path}/config board | grep '^port '")
+    assert rig.printed() == ["port 2222"]
+
+
+def test_no_variable_holds_the_brokers_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("REDIS_PASSWORD", password := "a-long-password")
+    rig = Rig(tmp_path, broker=f"redis://:{password}@127.0.0.1:1/0")
+    rig.run('echo "${REDIS_PASSWORD-none}"')
+    assert rig.printed() == ["none"]
 
 
 def test_what_a_job_leaves_beside_its_workspace_is_gone_for_the_next(rig):
