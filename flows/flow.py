@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rigci.flows.expressions import fill
+from rigci.flows.fields import one_or_more
 from rigci.flows.matrix import Combination
 from rigci.flows.patterns import matches
 from rigci.flows.schema.events import Filters, Triggers
@@ -42,6 +44,18 @@ class Flow:
         """Of every combination, for any event."""
         groups = (group for job in self.jobs.values() for group in job.combinations.values())
         return list(dict.fromkeys(each.name for group in groups for each in group))
+
+    def secret_names(self, given: Mapping[str, str]) -> set[str]:
+        """Of every combination, for any event, with these inputs and with the defaults."""
+        defaults = {name: declared.default or "" for name, declared in self.inputs.items()}
+        return {
+            fill(name, {"matrix": each.values, "inputs": inputs})
+            for job in self.jobs.values()
+            for name in one_or_more(job.body.get("secrets") or ())
+            for group in job.combinations.values()
+            for each in group
+            for inputs in (defaults, given)
+        }
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def farm_url() -> str | None:
 
 def logins() -> dict[str, str]:
     """The token that `rigci login` left for each farm's address, oldest first."""
-    return _read(logins_file())
+    return {url: str(token) for url, token in _read(logins_file()).items()}
 
 
 def logins_file() -> Path:

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterable
 
-from rigci.flows.fields import one_or_more
 from rigci.flows.patterns import matches
 from rigci.flows.wire.spec import JobSpec
 from rigci.orchestrator.config.server import SecretConfig
@@ -32,8 +31,8 @@ def known_secrets(farm: Farm, run: Run) -> tuple[str, ...]:
     if farm.mode.grants_secrets:
         return ()
     sets = (farm.mirror(run.repo).flows(commit) for commit in {run.tested, run.base} if commit)
-    jobs = (job for found in sets for flow in found.flows.values() for job in flow.jobs.values())
-    return tuple({name for job in jobs for name in one_or_more(job.body.get("secrets") or ())})
+    flows = (flow for found in sets for flow in found.flows.values())
+    return tuple({name for flow in flows for name in flow.secret_names(run.inputs) if name})
 
 
 def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:

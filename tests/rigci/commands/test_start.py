@@ -156,13 +156,19 @@ def test_a_secret_must_be_in_the_environment(rigci, repo, monkeypatch):
     assert rigci("run", "ci").status == 0
 
 
-def test_a_job_sees_only_the_secrets_that_it_names(rigci, repo, monkeypatch):
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("OURS", "THEIRS"), ("${{ inputs.key }}", "THE${{ matrix.rest }}")]
+)
+def test_a_job_sees_only_the_secrets_that_it_names(rigci, repo, monkeypatch, ours, theirs):
     check = {"run": 'echo "<${OURS-no} ${THEIRS-no}>"'}
-    jobs = {"a": {"secrets": "OURS", "steps": [check]}, "b": {"steps": [check]}}
-    release = {"jobs": {"c": {"secrets": ["THEIRS"], "steps": [check]}}}
-    repo.commit({".rigci/ci.yml": json.dumps({"jobs": jobs}), ".rigci/r.yml": json.dumps(release)})
+    jobs = {"a": {"secrets": ours, "steps": [check]}, "b": {"steps": [check]}}
+    release = {
+        "jobs": {"c": {"matrix": {"rest": ["M", "IRS"]}, "secrets": [theirs], "steps": [check]}}
+    }
+    flow = {"inputs": {"key": {"default": "OTHER"}}, "jobs": jobs}
+    repo.commit({".rigci/ci.yml": json.dumps(flow), ".rigci/r.yml": json.dumps(release)})
     monkeypatch.setenv("OURS", "hunter22")
     monkeypatch.setenv("THEIRS", "hunter33")
-    assert rigci("run", "ci").status == 0
+    assert rigci("run", "ci", "--input", "key=OURS").status == 0
     assert "\n<*** no>\n" in rigci("logs", 1, "a").out
     assert "\n<no no>\n" in rigci("logs", 1, "b").out
