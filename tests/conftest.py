@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import pkgutil
@@ -21,8 +22,9 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    # A suite started in the background ignores Ctrl-C, and its processes would inherit that.
+    # A suite started in the background ignores these, and its processes would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_collection_finish():
@@ -32,6 +34,9 @@ def pytest_collection_finish():
         for module in pkgutil.walk_packages(rigci.__path__, "rigci."):
             if not module.name.endswith(("__main__", "migrations.env", "rigci_pytest_plugin")):
                 importlib.import_module(module.name)
+    # Otherwise each full collection walks all the modules and thousands of test items.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

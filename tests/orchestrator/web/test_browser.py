@@ -169,7 +169,7 @@ def test_markup_in_what_users_write_does_nothing(hub, page, site):
     finish_build(hub, hub.claim("build"), {f"{MARKUP}.html": b"x"}, summary=MARKUP)
     for _ in hub.offered():
         finish_tests(hub, hub.claim(), [MARKUP], message=MARKUP)
-    work(hub)
+    work(hub, [MARKUP], by_commit={hub.runs(pr=number)[-1].base: []}, message=MARKUP)
     with hub.farm.write() as db:
         incidents.add(db, hub.time, "ada", repo=None, title=MARKUP, url=None, blocking=False)
     run = hub.report(hub.runs(pr=number)[-1].id)
