@@ -12,7 +12,9 @@ class Repo:
         self.git("init", "-q", "-b", "main")
 
     def git(self, *args):
-        done = subprocess.run(["git", *args], cwd=self.path, capture_output=True, text=True)
+        # Otherwise each of the suite's thousands of commits starts a second git.
+        command = ["git", "-c", "maintenance.auto=false", *args]
+        done = subprocess.run(command, cwd=self.path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

@@ -71,7 +71,9 @@ def test_a_command_has_its_streams_status_and_signal(inside):
     ended = inside("sh", "-c", "cat; echo no >&2; exit 139", stdin=b"yes", errors=errors.extend)
     assert (ended, errors) == (("exit code 139", "yes"), b"no\n")
     assert inside("sh", "-c", "kill -SEGV $$")[0] == "killed by SIGSEGV"
-    assert inside("grep", "Sig[IB]", "/proc/self/status")[1].split()[1::2] == ["0" * 16] * 2
+    masks = inside("grep", "Sig[IB]", "/proc/self/status")[1].split()[1::2]
+    # Signals 32 and 33 are glibc's own, and are ignored in whatever `make` starts.
+    assert [int(mask, 16) & ~(3 << 31) for mask in masks] == [0, 0]
     assert inside("ls", "/proc/self/fd")[1].split() == ["0", "1", "2", "3"]
 
 
