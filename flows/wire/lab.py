@@ -24,6 +24,7 @@ class WorkerInfo(Record):
     state: Literal["online", "draining", "troubled", "offline"]
     detail: str
     version: str
+    protocol: int = 1
     slots: int
     busy: int
     labels: tuple[str, ...]

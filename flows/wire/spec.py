@@ -198,10 +198,9 @@ CAPABILITIES = {
     CONTAINER: "runs containers (with podman or docker)",
     FORK_CONTAINER: "runs forks' containers (with podman and the sandbox)",
 }
-"""What a worker announces and a job demands, in words that complete "a worker that".
+"""What only some hosts can do, in words that complete "a worker that".
 
-Records drop the keys that they do not know, so a worker of an earlier release would run a job
-without a key that it needs. Each such key therefore has a capability.
+A new key or kind of step needs no entry: `protocol.py` makes a capability of each by itself.
 """
 
 
@@ -272,7 +271,7 @@ class JobSpec(Record):
 
     @property
     def demands(self) -> tuple[str, ...]:
-        """The capabilities that its worker must have."""
+        """Those of `CAPABILITIES` that its worker must have."""
         needed = {FORK_CONTAINER if self.trust.fork else CONTAINER: self.job.container}
         return tuple(sorted(name for name in needed if needed[name]))
 

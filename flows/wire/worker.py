@@ -140,6 +140,7 @@ class DeviceReport(Record):
 class Presence(Record):
     name: str
     version: str
+    protocol: int = Field(default=1, ge=0, lt=2**31)
     instance: str
     """Random for each start of the worker's process."""
     sequence: int = Field(default=0, ge=0, lt=2**62)
@@ -147,7 +148,7 @@ class Presence(Record):
     slots: int = Field(ge=1, le=10_000)
     labels: tuple[str, ...] = ()
     capabilities: tuple[str, ...] = ()
-    """Names in `CAPABILITIES`. A worker of the first release has none."""
+    """What its host can do, and the keys that it knows. One of the first release names none."""
     forks: bool = False
     draining: bool = False
     leaving: bool = False

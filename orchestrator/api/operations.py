@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from rigci.flows.wire.protocol import PROTOCOL
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.api.access import Admin, Bearer, SomeUser, TheFarm, User
 from rigci.orchestrator.api.worker import Visitor
@@ -61,8 +62,9 @@ def log_out(farm: TheFarm, _: SomeUser, bearer: Bearer) -> None:
 
 
 @router.get("/worker/identity", include_in_schema=False)
-def identify_worker(worker: Visitor) -> dict[str, str | None]:
-    return {"name": worker.name, "broker": identity(broker_url(worker.farm.config))}
+def identify_worker(worker: Visitor) -> dict[str, str | int | None]:
+    broker = identity(broker_url(worker.farm.config))
+    return {"name": worker.name, "broker": broker, "protocol": PROTOCOL}
 
 
 @unprefixed.get("/metrics")

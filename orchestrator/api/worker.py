@@ -1,6 +1,7 @@
-"""The routes that workers call. They are between the parts of one release, and may change."""
+"""The routes that workers call. They serve this release's workers and the last one's."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -9,9 +10,9 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Res
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from rigci import VERSION
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.protocol import HEADER, refusal
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
@@ -51,11 +52,15 @@ def _visitor(request: Request) -> _Visitor:
     farm: Farm = request.app.state.farm
     token = request.headers.get("authorization", "").removeprefix("Bearer ")
     worker = require_somewhere(identify(farm, token) if token else None, Role.WORKER)
-    if (theirs := request.headers.get("x-rigci-version", "unknown")) != VERSION:
-        message = (
-            f"this worker is rigci {theirs} and the server is {VERSION}; install {VERSION} here"
-        )
-        raise HTTPException(426, message)
+    said = request.headers.get(HEADER, "1")
+    protocol = int(said) if re.fullmatch(r"[0-9]{1,9}", said) else 0
+    version = request.headers.get("x-rigci-version", "unknown")[:40]
+    if why := refusal(protocol, version):
+        if request.url.path.endswith("/heartbeat"):
+            with farm.write() as db:
+                leases.note_refusal(farm, db, worker.name, protocol, version)
+                lab.limit_worker(db, farm.scope, worker.name, tuple(worker.repos))
+        raise HTTPException(426, why)
     if attempt_id := request.path_params.get("attempt_id"):
         try:
             require_here(request, worker, Role.WORKER)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.protocol import demands
 from rigci.flows.wire.spec import JobSpec, Selection
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment, Limits
@@ -42,15 +43,30 @@ def leased(
 
 
 def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
+    """A worker gets no assignment with a key that it would drop. The shard waits for another."""
+    assignment = _assignment(farm, attempt_id, worker)
+    wanted = demands(assignment)
     with farm.write() as db:
         attempt, now = attempts.find(db, attempt_id), farm.now()
-        if attempt and attempt.worker == worker and attempt.phase is Phase.OFFERED:
-            lifecycle.claim(db, attempt, nonce, now, now + farm.lease)
-            lab.mark_hearing(db, attempt.scope, worker)
-            runs.update(db, attempt.run_id, now, status=Status.RUNNING)
-        else:
+        if not (attempt and attempt.worker == worker and attempt.phase is Phase.OFFERED):
             # The answer to a claim may get lost, and then the same claim comes again.
-            attempt = leased(db, attempt_id, worker, nonce)
+            leased(db, attempt_id, worker, nonce)
+            return assignment
+        lab.mark_hearing(db, attempt.scope, worker)
+        known = lab.find_worker(db, attempt.scope, worker)
+        if known and set(wanted).issubset(known.capabilities):
+            lifecycle.claim(db, attempt, nonce, now, now + farm.lease)
+            runs.update(db, attempt.run_id, now, status=Status.RUNNING)
+            return assignment
+        leases.take_back(farm, db, attempt, demands=wanted)
+    raise LeaseLostError(attempt_id)
+
+
+def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
+    with farm.read() as db:
+        attempt = attempts.find(db, attempt_id)
+        if not (attempt and attempt.live and attempt.worker == worker):
+            raise LeaseLostError(attempt_id)
         job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
     repo = farm.config.repos.get(run.repo)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from rigci.flows.errors import ConflictError
 from rigci.flows.wire.status import Reason
@@ -50,7 +51,8 @@ def _note_worker(farm: Farm, db: Db, presence: Presence, known: Worker | None) -
     facts = presence.model_dump(
         include={"version", "slots", "labels", "capabilities", "forks", "draining", "trouble"}
     )
-    facts |= {"instance": presence.instance, "online": not presence.leaving}
+    facts |= {"protocol": presence.protocol, "instance": presence.instance}
+    facts |= {"online": not presence.leaving}
     if known is None:
         lab.add_worker(db, Worker(scope=farm.scope, name=presence.name, seen=farm.now(), **facts))
     elif known.instance != presence.instance:
@@ -59,6 +61,16 @@ def _note_worker(farm: Farm, db: Db, presence: Presence, known: Worker | None) -
         signal(db, SCHEDULE)
     lab.update_worker(
         db, farm.scope, presence.name, seen=farm.now(), sequence=presence.sequence, **facts
+    )
+
+
+def note_refusal(farm: Farm, db: Db, name: str, protocol: int, version: str) -> None:
+    """So that the lab shows why the worker is missing."""
+    if lab.find_worker(db, farm.scope, name) is None:
+        new = Worker(scope=farm.scope, name=name, instance="", slots=0, seen=farm.now())
+        lab.add_worker(db, new)
+    lab.update_worker(
+        db, farm.scope, name, protocol=protocol, version=version, online=False, seen=farm.now()
     )
 
 
@@ -142,7 +154,9 @@ def lose(farm: Farm, db: Db, attempt: Attempt, message: str) -> None:
         lab.update_device(db, attempt.scope, attempt.device, unchecked=attempt.id)
 
 
-def take_back(farm: Farm, db: Db, attempt: Attempt, shun: Sequence[str] = ()) -> None:
+def take_back(
+    farm: Farm, db: Db, attempt: Attempt, shun: Sequence[str] = (), demands: tuple[str, ...] = ()
+) -> None:
     """Return to the queue a shard of which nothing has run. That is no failed attempt."""
     lifecycle.take_back(db, attempt)
     farm.log(attempt.id).delete()
@@ -150,7 +164,10 @@ def take_back(farm: Farm, db: Db, attempt: Attempt, shun: Sequence[str] = ()) ->
     if job.stage is Stage.ACTIVE and not job.halt:
         lost = [one for one in attempts.of_job(db, job.id) if one.shard == attempt.shard]
         run = runs.get(db, job.run_id)
-        queue.add(db, [entry_for(farm, run, job, attempt.shard, lost, tuple(shun))])
+        entry = entry_for(farm, run, job, attempt.shard, lost, tuple(shun))
+        if demands:
+            entry = replace(entry, demand=entry.demand.model_copy(update={"capabilities": demands}))
+        queue.add(db, [entry])
 
 
 def stop_attempts(db: Db, of_halted_jobs: Iterable[Attempt]) -> None:

@@ -177,7 +177,7 @@ def _some(names: Sequence[str]) -> str:
 def _worker(demand: Demand) -> str:
     labels = f" with the labels {', '.join(demand.labels)}" if demand.labels else ""
     traits = ["takes forks (`forks: true`)"] * demand.fork
-    traits += [CAPABILITIES.get(name, name) for name in demand.capabilities]
+    traits += [CAPABILITIES[name] for name in demand.capabilities if name in CAPABILITIES]
     return f"a worker{labels}" + (f" that {' and '.join(traits)}" if traits else "")
 
 
@@ -187,6 +187,13 @@ def _no_worker(demand: Demand, workers: Sequence[Worker]) -> str:
         for w in workers
         if _is_of_the_kind(demand, w) and not w.in_service
     ]
+    keys = [name for name in demand.capabilities if name not in CAPABILITIES]
+    of_host = tuple(name for name in demand.capabilities if name in CAPABILITIES)
+    if_upgraded = demand.model_copy(update={"capabilities": of_host})
+    for worker in workers:
+        unknown = [f"`{key}`" for key in keys if key not in worker.capabilities]
+        if unknown and worker.online and _is_of_the_kind(if_upgraded, worker):
+            suitable.append(f"{worker.name} needs an upgrade (it does not know {_some(unknown)})")
     return _some(suitable) or "none is connected"
 
 

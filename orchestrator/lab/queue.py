@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from rigci.flows.wire.protocol import spec_demands
 from rigci.flows.wire.status import Reason
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
@@ -34,7 +35,7 @@ def entry_for(
     bad_workers = {one.worker for one in lost if one.reason not in _DEVICE_FAULTS}
     demand = Demand(
         labels=tuple(sorted(definition.runs_on)) if mode.matches_labels else (),
-        capabilities=job.spec.demands,
+        capabilities=spec_demands(job.spec),
         fork=run.fork and mode.guards_forks,
         avoid_workers=tuple(sorted({*bad_workers, *shun})),
         repo=run.repo,

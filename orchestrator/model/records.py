@@ -262,6 +262,7 @@ class Worker:
     """The instance from which this one took the name."""
     sequence: int = 0
     version: str = ""
+    protocol: int = 1
     slots: int
     labels: tuple[str, ...] = ()
     capabilities: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cache, cached_property
 
 from rigci.flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
+from rigci.flows.wire.protocol import standing
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
@@ -80,9 +81,10 @@ def _worker_info(worker: Worker, holders: list[Holder], repos: Repos) -> WorkerI
         state, detail = "troubled", worker.trouble
     elif worker.draining or worker.drained_by:
         state, detail = "draining", f"by {worker.drained_by or 'a signal'}"
+    detail = "; ".join(filter(None, [detail, standing(worker.protocol, worker.version)]))
     facts = {
         name: getattr(worker, name)
-        for name in ("name", "version", "slots", "labels", "capabilities", "forks")
+        for name in ("name", "version", "protocol", "slots", "labels", "capabilities", "forks")
     }
     return WorkerInfo.model_validate(
         facts

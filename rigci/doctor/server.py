@@ -3,16 +3,18 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import requests
 
 from rigci.doctor.checks import NETWORK_SECONDS, Probe, TroubleError, broker, disk, git
 from rigci.flows.errors import InputError, RigciError
+from rigci.flows.wire.protocol import refusal, standing
 from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.config.server import (
     RepoConfig,
@@ -27,9 +29,11 @@ from rigci.orchestrator.forges.connect import connect, serves_git
 from rigci.orchestrator.forges.identity import CALLBACK, SignInRefusedError, connect_provider
 from rigci.orchestrator.publish.follow import require_green_flows
 from rigci.orchestrator.server.listener import bind
-from rigci.orchestrator.store import dump, migrations, outbox, tokens
-from rigci.orchestrator.store.database import Database
+from rigci.orchestrator.store import dump, lab, migrations, outbox, tokens
+from rigci.orchestrator.store.database import Database, Db
 from rigci.servicelog import named_variables
+
+T = TypeVar("T")
 
 _MIN_FREE = 500 * 10**6
 _NOTICE = timedelta(days=14)
@@ -48,6 +52,7 @@ def checks(config: ServerConfig) -> list[Probe]:
             "start the database, or correct `database` or `database-env`",
         ),
         Probe("tokens", partial(_tokens, config), "start the database"),
+        Probe("workers", partial(_workers, config), "start the database"),
         *(
             [Probe("sign-in", partial(_sign_in, config, config.sign_in), "correct `sign-in`")]
             if config.sign_in
@@ -138,6 +143,19 @@ def _tokens(config: ServerConfig) -> str:
     return f"none expires within {_NOTICE.days} days"
 
 
+def _workers(config: ServerConfig) -> str:
+    """Those that have left are no trouble, unless the server turned them away."""
+    found = _stored(config, lab.all_workers)
+    troubles = [
+        f"{worker.name}: {said}"
+        for worker in found
+        if (said := (standing if worker.online else refusal)(worker.protocol, worker.version))
+    ]
+    if troubles:
+        raise TroubleError("; ".join(troubles), "install the server's release there", warning=True)
+    return f"{sum(worker.online for worker in found)} online, none of another release"
+
+
 def _sign_in(config: ServerConfig, settings: SignInConfig) -> str:
     """A provider tells a wrong client from a wrong code, so a made-up code tests the secret."""
     callback = (config.url or f"http://{config.listen}").rstrip("/") + CALLBACK
@@ -188,11 +206,16 @@ def _forge(config: ServerConfig, name: str, forge: ForgeConfig) -> str:
 
 def _refused_posts(config: ServerConfig, name: str) -> list[str]:
     """Only a post shows whether the token may write, so the server's own are looked at."""
+    posts = _stored(config, lambda db: outbox.unsent(db, name))
+    return [post.error for post in posts if post.error]
+
+
+def _stored(config: ServerConfig, query: Callable[[Db], list[T]]) -> list[T]:
     try:
         with closing(Database(database_url(config))) as database:
             if dump.schema_of(database) != migrations.revisions()[-1]:
                 return []
             with database.read() as db:
-                return [post.error for post in outbox.unsent(db, name) if post.error]
+                return query(db)
     except RigciError:  # The database's own check says so.
         return []

@@ -7,6 +7,7 @@ from functools import partial
 
 from rigci.doctor.checks import NETWORK_SECONDS, Probe, TroubleError, broker, disk, git
 from rigci.flows.errors import RigciError
+from rigci.flows.wire.protocol import PROTOCOL
 from rigci.flows.wire.transport import RefusedError, is_token
 from rigci.orchestrator.lab.dispatch import identity
 from rigci.workers.agent.uplink import Uplink
@@ -59,6 +60,9 @@ def _server(config: WorkerConfig) -> str:
     if known["broker"] and identity(config.broker) not in (None, known["broker"]):
         detail = "the server uses another Redis, or another database in it, so no job would arrive"
         raise TroubleError(detail, "give the worker the `broker` that the server has")
+    if known.get("protocol", 1) > PROTOCOL:
+        detail = "the server is one release ahead, so this worker takes only some of its jobs"
+        raise TroubleError(detail, "install the server's release here", warning=True)
     return f"{config.server} accepts the token of {name}"
 
 

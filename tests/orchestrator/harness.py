@@ -13,6 +13,7 @@ from rigci import VERSION
 from rigci.flows.aging import DOUBTED_DAYS
 from rigci.flows.wire.cases import Case, CaseStatus, Try
 from rigci.flows.wire.outcome import Outcome, StepResult, TryBatch
+from rigci.flows.wire.protocol import PROTOCOL, known_keys
 from rigci.flows.wire.spec import Artifact, RunRequest
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import DeviceReport, Presence
@@ -94,9 +95,12 @@ class Rig:
         self.farm.close()
 
     def worker(self, name, *devices, **facts):
-        """Add a worker, or change what it reports."""
-        known = dict(self.workers.get(name) or {"instance": "first", "slots": 4})
+        """Add a worker, or change what it reports. One of today's `protocol` knows every key."""
+        new = {"instance": "first", "slots": 4, "protocol": PROTOCOL, "capabilities": ()}
+        known = dict(self.workers.get(name) or new)
         facts = known | facts | {"name": name, "version": VERSION, "devices": devices}
+        if facts["protocol"] == PROTOCOL:
+            facts["capabilities"] = sorted({*facts["capabilities"], *known_keys()})
         self.workers[name] = Presence(**facts)
         return self.beat(name)
 

@@ -16,6 +16,7 @@ import requests
 from rigci import VERSION
 from rigci.flows.backoff import Backoff
 from rigci.flows.errors import InputError
+from rigci.flows.wire.protocol import HEADER, PROTOCOL
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.transport import BrokenError, RefusedError, Transport, UnreachableError, cause
 from rigci.workers.process.commands import Stop
@@ -90,7 +91,8 @@ class Uplink:
             data = json.dumps(body).encode() if isinstance(body, dict) else body
         if isinstance(data, bytes) and len(data) > _SEND_BYTES:
             data = FileBody(io.BytesIO(data), len(data), lambda: False)
-        headers = {"X-Rigci-Version": VERSION, "Content-Type": kind, **(headers or {})}
+        headers = {"Content-Type": kind, **(headers or {})}
+        headers |= {"X-Rigci-Version": VERSION, HEADER: str(PROTOCOL)}
         return self._http.send(
             method, f"/worker{path}", data, headers=headers, timeout=timeout, stream=stream
         )

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from rigci import VERSION
 from rigci.flows.aging import READING_SECONDS
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
+from rigci.flows.wire.protocol import PROTOCOL, known_keys
 from rigci.flows.wire.transport import RefusedError, UnreachableError
 from rigci.flows.wire.worker import DeviceState, Orders, Presence
 from rigci.workers.agent.consumer import Listener
@@ -264,11 +265,12 @@ class Worker:
             return Presence(
                 name=self._config.name,
                 version=VERSION,
+                protocol=PROTOCOL,
                 instance=self._instance,
                 sequence=next(self._sequence),
                 slots=self._config.slots,
                 labels=tuple(dict.fromkeys((*system.labels(), *self._config.labels))),
-                capabilities=self._host.policy.capabilities,
+                capabilities=(*self._host.policy.capabilities, *known_keys()),
                 forks=self._config.forks,
                 draining=self._draining,
                 trouble=trouble,

@@ -27,6 +27,7 @@ workers = Table(
     optional("replaced", Words),
     required("sequence", BigInteger),
     required("version", Words),
+    required("protocol", Integer),
     required("slots", Integer),
     required("labels", Json(tuple[str, ...])),
     required("capabilities", Json(tuple[str, ...])),

@@ -11,6 +11,7 @@ from rigci.flows.errors import InputError, NotAllowedError, RigciError
 from rigci.flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.reports.lab import worker_infos
 from rigci.orchestrator.store import lab
 from tests.waiting import free_port, until
 from tests.workers.bench import NAMESPACE, host_pid, is_gone
@@ -152,10 +153,15 @@ def test_another_worker_s_token(pair):
         pair.worker(token=pair.server.token("other", Role.WORKER))
 
 
-def test_another_version(pair, monkeypatch):
-    monkeypatch.setattr("rigci.workers.agent.uplink.VERSION", "0.0.1")
-    with pytest.raises(RigciError, match=r"this worker is rigci 0\.0\.1 and the server is"):
-        pair.worker()
+def test_a_protocol_that_the_server_does_not_take(pair, monkeypatch):
+    for protocol, words in {0: "too old.*install", 99: "too new.*upgrade the server"}.items():
+        monkeypatch.setattr("rigci.workers.agent.uplink.PROTOCOL", protocol)
+        with pytest.raises(RigciError, match=words):
+            pair.worker()
+        with pair.server.farm.read() as db:
+            (shown,) = worker_infos(db)
+        assert (shown.state, shown.protocol) == ("offline", protocol)
+        assert words[:7] in shown.detail
 
 
 def test_an_address_that_is_not_the_server_s(pair):

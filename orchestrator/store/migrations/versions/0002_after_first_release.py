@@ -34,6 +34,7 @@ def upgrade() -> None:
     op.add_column(
         "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
     )
+    op.add_column("workers", sa.Column("protocol", sa.Integer, nullable=False, server_default="1"))
 
 
 def _reshape_bisections() -> None:
