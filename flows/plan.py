@@ -142,6 +142,7 @@ def _step(step: Step, job: Job) -> StepDefinition:
     value, takes = getattr(step, kind), kind.traits.takes
     command = value if takes == "command" else ""
     globs = value if takes == "globs" else ()
+    folder = value if takes == "folder" else ""
     variable = value if takes == "variable" else ""
     retries = 0
     if kind.runs_tests:
@@ -149,9 +150,10 @@ def _step(step: Step, job: Job) -> StepDefinition:
         retries = next(choice for choice in choices if choice is not None)
     return StepDefinition(
         kind=kind,
-        name=step.name or _name(command or f"{kind} {variable or ' '.join(globs)}"),
+        name=step.name or _name(command or f"{kind} {folder or variable or ' '.join(globs)}"),
         command=command,
         globs=globs,
+        folder=folder,
         env=step.env,
         timeout=step.timeout,
         always=step.always,

@@ -99,7 +99,7 @@ class TargetRules:
 
 def _work(step: StepDefinition) -> tuple[object, ...]:
     place = (step.shell, step.working_directory, step.on_device)
-    return step.kind, step.command, step.globs, step.args, place
+    return step.kind, step.command, step.globs, step.folder, step.args, place
 
 
 def _is_renamed(job: JobDefinition, other: JobDefinition) -> bool:

@@ -52,7 +52,7 @@ def _flag_as_globs(value: Any) -> Any:
 if TYPE_CHECKING:
     _KindKeys = FileModel
 else:
-    _VALUES = {"command": Filled, "globs": Globs, "variable": Variable}
+    _VALUES = {"command": Filled, "globs": Globs, "folder": Folder, "variable": Variable}
     _KindKeys = create_model(
         "_KindKeys",
         __base__=FileModel,
@@ -79,7 +79,7 @@ class Step(_KindKeys):
     working_directory: Folder | None = None
     report: FileGlobs = Field((), description="Report files; without them, the output.")
     format: Format | None = Field(None, description="Overrides detection of the report's format.")
-    args: Many[Text] = Field((), description="Arguments for each binary.")
+    args: Many[Text] = Field((), description="Arguments for each binary, or for CTest.")
     retries: Retries | None = Field(None, description="Replaces the job's `retries`.")
     test_timeout: Duration | None = Field(None, description="The time that one test may take.")
     allow_empty: Annotated[

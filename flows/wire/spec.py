@@ -16,7 +16,7 @@ from rigci.flows.wire.status import Event
 class StepTraits:
     """What the flow language, the server and workers know of a kind of step."""
 
-    takes: Literal["command", "globs", "variable"] = "command"
+    takes: Literal["command", "globs", "folder", "variable"] = "command"
     """What follows the kind's own key, and so which field of `StepDefinition` holds it."""
     description: str = ""
     keys: tuple[str, ...] = ()
@@ -75,6 +75,16 @@ class StepKind(StrEnum):
             lists_tests=True,
         ),
     )
+    CTEST = (
+        "ctest",
+        StepTraits(
+            takes="folder",
+            description="A CMake build folder whose tests to list, shard and run.",
+            keys=("args", "test-timeout", *_TEST_KEYS),
+            retries=2,
+            lists_tests=True,
+        ),
+    )
     DEPLOY = (
         "deploy",
         StepTraits(
@@ -114,6 +124,7 @@ class StepDefinition(Record):
     name: str
     command: str = ""
     globs: tuple[str, ...] = ()
+    folder: str = ""
     env: dict[str, str] = {}
     timeout: float | None = None
     always: bool = False

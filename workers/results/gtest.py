@@ -12,6 +12,7 @@ from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Origin, Reading
 
 PLACE_CHARACTERS = 1000
+UNFINISHED = "The output ends while this test is running."
 ENVIRONMENT_UP = "[----------] Global test environment set-up."
 ENVIRONMENT_DOWN = "[----------] Global test environment tear-down"
 """With no suite between the two, the environment skipped all, and the totals claim passes."""
@@ -391,7 +392,7 @@ def _with_repeat(first: Reading, again: Reading) -> Reading:
 def _reading(run: _BinaryRun, name: str) -> Reading:
     if run.test:
         crashed = _end_test(run, CaseStatus.FAILED, None)
-        message = f"The output ends while this test is running.\n{crashed.message}".strip()
+        message = f"{UNFINISHED}\n{crashed.message}".strip()
         run.cases.append(replace(crashed, message=message))
     named = Counts.of(case.status for case in run.cases)
     unnamed = Counts(

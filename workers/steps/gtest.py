@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -332,10 +333,8 @@ class Binary:
         """It comes last, so it replaces the user's filter, which the listing has applied."""
         if launch.tests is None or launch.tests == self.listed:
             return []
-        # A filter has no escapes, so its own separators can only be matched by a wildcard.
-        separators = str.maketrans(":-*", "???")
-        names = (test.removeprefix(f"{self.name}::").translate(separators) for test in launch.tests)
-        option = "--gtest_filter=" + ":".join(names)
+        names = (test.removeprefix(f"{self.name}::") for test in launch.tests)
+        option = f"--gtest_filter={as_filter(names)}"
         if len(option) <= _LONGEST_FILTER:
             return [option]
         return [f"{self.flag_file_option}={self.files.write('gtest-flags', option)}"]
@@ -349,6 +348,12 @@ class Binary:
             if _is_flag(arg, "gtest_fail_fast"):
                 value = arg.partition("=")[2]
         return not value.startswith(("0", "f", "F"))
+
+
+def as_filter(names: Iterable[str]) -> str:
+    """A filter has no escapes, so its own separators can only be matched by a wildcard."""
+    separators = str.maketrans(":-*", "???")
+    return ":".join(name.translate(separators) for name in names)
 
 
 def _is_flag(arg: str, name: str) -> bool:

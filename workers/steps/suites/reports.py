@@ -29,7 +29,7 @@ _CTEST_TEST = re.compile(r"\d+/\d+ Test: (.*)")
 _CTEST_FAILED = re.compile(rb"\n\t *\d+ - (.+) \(([\w ]+)\)[^()\n]*(?=\n)")
 """A line of CTest's closing list, which unlike its report says how a test ended."""
 
-_CTEST_ENDS = {
+CTEST_ENDS = {
     "Failed": "exited with an error status",
     "SEGFAULT": "killed by SIGSEGV",
     "ILLEGAL": "killed by SIGILL",
@@ -155,7 +155,7 @@ class Reports:
             if not word or (word == "Failed" and case.message not in ("", word)):
                 return case
             said = case.message.removeprefix(word).lstrip("\n")
-            return replace(case, message=f"{_CTEST_ENDS.get(word, word)}\n{said}".strip())
+            return replace(case, message=f"{CTEST_ENDS.get(word, word)}\n{said}".strip())
 
         return replace(reading, cases=list(map(told, reading.cases))) if self._ends else reading
 
