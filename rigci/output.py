@@ -16,7 +16,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on stand
 
 # Cells that are exactly one of these words are coloured on a terminal.
 COLOURS = {
-    **dict.fromkeys(("passed", "ready", "online"), "green"),
+    **dict.fromkeys(("passed", "nothing blocks", "ready", "online"), "green"),
     **dict.fromkeys(("failed", "new", "unclassified", "quarantined", "offline", "troubled"), "red"),
     **dict.fromkeys(("error", "infra"), "magenta"),
     **dict.fromkeys(("running", "busy"), "cyan"),

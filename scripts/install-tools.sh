@@ -48,19 +48,22 @@ install_conda() {
   missing+=("$program $version: put it on PATH, or install micromamba to get it from conda-forge")
 }
 
-install_github_spec() {
-  [[ -d .tools/github/node_modules/@octokit/openapi ]] && return
-  echo "Installing ${GITHUB_SPEC[*]}"
-  mkdir -p .tools/github
-  npm install --silent --prefix .tools/github --no-package-lock --no-save --no-audit --no-fund \
-    "${GITHUB_SPEC[@]}" || missing+=("GitHub's API description, which needs npm")
+install_npm() {
+  local folder=.tools/$1
+  shift
+  [[ -d $folder/node_modules/${1%@*} ]] && return
+  echo "Installing $*"
+  mkdir -p "$folder"
+  npm install --silent --prefix "$folder" --no-package-lock --no-save --no-audit --no-fund "$@" ||
+    missing+=("$*, from npm")
 }
 
 install_debian
 install_conda bazel 7
 install_conda gitea 1.25
 install_conda docker-compose 5
-install_github_spec
+install_npm github "${GITHUB_SPEC[@]}"
+install_npm axe axe-core@4.14.1
 
 if ((${#missing[@]})); then
   printf 'Missing: %s\n' "${missing[@]}" >&2

@@ -158,7 +158,7 @@ def _run(
             hardware = Hardware(soc, False)
             rollups.record(db, run, job.spec, hardware, samples, end, on_branch=not origin.pr)
     reason = Reason.TESTS_FAILED if failing else None
-    runs.update(db, run.id, end, created=start, reason=reason, **ended)
+    runs.update(db, run.id, end, created=start, admitted=start, reason=reason, **ended)
     if origin.pr:
         _open_pull(farm, db, origin.pr, origin.commit)
     return attempt

@@ -32,6 +32,9 @@ class WorkerInfo(Record):
     forks: bool
     seen: datetime
     holders: tuple[Holder, ...]
+    drained_by: str | None = None
+    stopping: bool = False
+    """It has had a signal, and exits once its jobs have ended."""
 
 
 class DeviceInfo(Record):
@@ -42,10 +45,21 @@ class DeviceInfo(Record):
     virtual: bool
     worker: str
     state: Literal[
-        "ready", "busy", "reserved", "checking", "resting", "locked", "quarantined", "offline"
+        "ready",
+        "busy",
+        "reserved",
+        "checking",
+        "resting",
+        "locked",
+        "quarantined",
+        "offline",
+        "draining",
+        "troubled",
     ]
     detail: str
     """Why it is in that state."""
+    restorable: bool = False
+    """A person or triage has quarantined it, so it does not return by itself."""
     battery: float | None
     temperature: float | None
     free_bytes: int | None

@@ -110,6 +110,7 @@ class JobReport(Findings):
     target_rules: tuple[str, ...] = ()
     """In words, the target branch's rules that replaced more lenient ones of the change."""
     needs: tuple[str, ...]
+    matrix: dict[str, str] = {}
     soc: str | None
     virtual: bool
     shards: int
@@ -159,7 +160,11 @@ class RunSummary(Record):
     """Its jobs, tests, devices, inputs or event were chosen, so it does not vouch for a commit."""
     left_out: tuple[LeftOut, ...] = ()
     rerun_of: int | None
+    cancelled_by: str | None = None
+    """A name or a cause. The run ends once its workers have stopped its jobs."""
     created: datetime
+    admitted: datetime | None = Field(default_factory=lambda fields: fields.get("created"))
+    """Since when it may run: `created`, or the approval of a fork's commit."""
     finished: datetime | None
     revision: int
     """Grows with every change to the run."""

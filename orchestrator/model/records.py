@@ -113,6 +113,7 @@ class Run(Origin):
     blocking: bool
     cancelled_by: str | None
     created: datetime
+    admitted: datetime | None
     finished: datetime | None
     revision: int
 

@@ -9,7 +9,7 @@ from rigci.orchestrator.forges.protocol import COMMENT_BYTES, State
 from rigci.orchestrator.pulls.checks import LABEL
 from rigci.orchestrator.pulls.outbox import OWN_MARKER
 from rigci.orchestrator.pulls.state import MergeCheck, Omission, Start
-from rigci.orchestrator.pulls.view import PullView, aggregate
+from rigci.orchestrator.pulls.view import PullView, lead
 from rigci.orchestrator.reports import digest, markdown
 from rigci.orchestrator.reports.markdown import block, code, join, link, table, text
 from rigci.orchestrator.reports.wording import plural, shorten
@@ -37,17 +37,7 @@ def draw(view: PullView, previews: Sequence[Preview] = ()) -> str:
 
 
 def _headline(view: PullView) -> str:
-    """The runs lead. Once they are through, it is what else stands in the way, or the good news."""
-    if view.conflicts:
-        return f"{_SIGNS[State.FAILURE]} Merge conflict"
-    if view.state.problems:
-        return f"{_SIGNS[State.FAILURE]} Flows cannot run"
-    failing = any(failure.blocking for _, _, failure in digest.failures(view.runs))
-    if failing or any(run.status.finished and run.blocking for run in view.runs):
-        return f"{_SIGNS[State.FAILURE]} {digest.headline(view.runs)}"
-    if not all(run.status.finished for run in view.runs):
-        return f"{_SIGNS[State.PENDING]} {digest.headline(view.runs)}"
-    answer = aggregate(view)
+    answer = lead(view)
     return f"{_SIGNS[answer.state]} {text(shorten(answer.description, 200))}"
 
 
@@ -147,11 +137,7 @@ def _approval(view: PullView) -> str:
 
 
 def _waivable(view: PullView, limit: int) -> str:
-    names = [
-        f"{run.flow} / {job.name}"
-        for run, job in digest.jobs(view.runs)
-        if run.status.finished and job.blocking and job.waivable
-    ]
+    names = view.waivable
     if not names:
         return ""
     worse = any(one.regressed for _, job in digest.jobs(view.runs) for one in job.metrics)

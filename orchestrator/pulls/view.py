@@ -12,7 +12,7 @@ from rigci.orchestrator.files.merges import commits_behind
 from rigci.orchestrator.forges.protocol import Pull, State
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.pulls.state import Omission, PullState
-from rigci.orchestrator.reports.digest import headline
+from rigci.orchestrator.reports.digest import failures, headline
 from rigci.orchestrator.reports.run import run_reports
 from rigci.orchestrator.reports.wording import one_line, plural
 from rigci.orchestrator.store import incidents, pulls, runs
@@ -48,6 +48,16 @@ class PullView(Record):
         """Flows that apply and have no run, as when an old one has been deleted."""
         present = {run.flow for run in self.runs if run.event is Event.PULL_REQUEST}
         return [start.flow for start in self.state.starts if start.flow not in present]
+
+    @property
+    def waivable(self) -> list[str]:
+        """The jobs that a maintainer's waiver would keep from blocking."""
+        return [
+            f"{run.flow} / {job.name}"
+            for run in self.runs
+            for job in run.jobs
+            if run.status.finished and job.blocking and job.waivable
+        ]
 
     @property
     def omissions(self) -> list[Omission]:
@@ -140,6 +150,20 @@ def aggregate(view: PullView) -> Aggregate:
     if obstacles:
         return worst(obstacles)
     return Aggregate(State.SUCCESS, headline(view.runs) if view.runs else "No flow applies")
+
+
+def lead(view: PullView) -> Aggregate:
+    """What its comment and its page open with: the runs, and then what else is in the way."""
+    if view.conflicts:
+        return Aggregate(State.FAILURE, "Merge conflict")
+    if view.state.problems:
+        return Aggregate(State.FAILURE, "Flows cannot run")
+    failing = any(failure.blocking for _, _, failure in failures(view.runs))
+    if failing or any(run.status.finished and run.blocking for run in view.runs):
+        return Aggregate(State.FAILURE, headline(view.runs))
+    if not all(run.status.finished for run in view.runs):
+        return Aggregate(State.PENDING, headline(view.runs))
+    return aggregate(view)
 
 
 def worst(answers: list[Aggregate]) -> Aggregate:

@@ -5,8 +5,9 @@ from itertools import islice
 
 from rigci.flows.excerpts import place_of
 from rigci.flows.wire.cases import Counts
-from rigci.flows.wire.report import Failure, JobReport, MetricChange, RunReport
+from rigci.flows.wire.report import Failure, JobReport, MetricChange, RunReport, RunSummary
 from rigci.flows.wire.status import Reason, Status, Verdict
+from rigci.orchestrator.reports import wording
 from rigci.orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
 from rigci.orchestrator.triage.rules.causes import symptom
 
@@ -40,6 +41,15 @@ def untested(job: JobReport) -> bool:
     explained = any(failure.blocking for failure in job.failures)
     explained = explained or job.reason is Reason.MERGE_CONFLICT  # Its run says why.
     return job.status.finished and job.blocking and not explained
+
+
+def standing(run: RunSummary) -> str:
+    return wording.standing(run.status, blocking=run.blocking, cancelled=bool(run.cancelled_by))
+
+
+def state(run: RunSummary) -> str:
+    """Its standing in words."""
+    return wording.WORDS.get(standing(run), run.status)
 
 
 def headline(runs: Sequence[RunReport]) -> str:

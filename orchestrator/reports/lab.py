@@ -9,7 +9,6 @@ from datetime import datetime
 from functools import cache, cached_property
 
 from rigci.flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
-from rigci.flows.wire.protocol import standing
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
@@ -73,46 +72,50 @@ def worker_infos(db: Db, repos: Repos = None) -> list[WorkerInfo]:
     return [_worker_info(w, holders[w.scope, w.name], repos) for w in workers]
 
 
-def _worker_info(worker: Worker, holders: list[Holder], repos: Repos) -> WorkerInfo:
-    state, detail = "online", ""
+def _worker_state(worker: Worker) -> tuple[str, str]:
+    drained = f"drained by {worker.drained_by}" if worker.drained_by else ""
     if not worker.online:
-        state = "offline"
-    elif worker.trouble:
-        state, detail = "troubled", worker.trouble
-    elif worker.draining or worker.drained_by:
-        state, detail = "draining", f"by {worker.drained_by or 'a signal'}"
-    detail = "; ".join(filter(None, [detail, standing(worker.protocol, worker.version)]))
-    facts = {
-        name: getattr(worker, name)
-        for name in ("name", "version", "protocol", "slots", "labels", "capabilities", "forks")
-    }
+        return "offline", drained
+    if worker.trouble:
+        return "troubled", "; ".join(filter(None, [worker.trouble, drained]))
+    if worker.draining:
+        return "draining", "; ".join(filter(None, ["by a signal, and then it exits", drained]))
+    return ("draining", f"by {worker.drained_by}") if drained else ("online", "")
+
+
+def _worker_info(worker: Worker, holders: list[Holder], repos: Repos) -> WorkerInfo:
+    state, detail = _worker_state(worker)
+    as_stored = ("name", "version", "protocol", "slots", "labels", "capabilities", "forks")
+    facts = {name: getattr(worker, name) for name in (*as_stored, "drained_by")}
     return WorkerInfo.model_validate(
         facts
         | {"state": state, "detail": detail, "seen": worker.seen}
+        | {"stopping": worker.online and worker.draining}
         | {"busy": len(holders), "holders": _shown(holders, repos)}
     )
 
 
 def device_infos(db: Db, repos: Repos = None, **equal: str) -> list[DeviceInfo]:
     holders = {(row["scope"], row["device"]): Holder(**row) for row in attempts.holders(db)}
-    online = {(worker.scope, worker.name) for worker in lab.all_workers(db) if worker.online}
+    hosts = {(worker.scope, worker.name): worker for worker in lab.all_workers(db)}
     infos = []
     for device in devices_for(db, repos, **equal):
         holder = holders.get((device.scope, device.serial))
-        state, detail = _device_state(device, holder, (device.scope, device.worker) in online)
+        state, detail = _device_state(device, holder, hosts.get((device.scope, device.worker)))
         holder = next(iter(_shown([holder], repos)), None)
         facts = dict(device.report) | {"state": state, "detail": detail, "holder": holder}
         facts |= {
             name: getattr(device, name) for name in ("worker", "reserved_by", "reserved_until")
         }
+        facts["restorable"] = device.quarantine is not None
         infos.append(DeviceInfo.model_validate(facts))
     return infos
 
 
-def _device_state(device: Device, holder: Holder | None, hosted: bool) -> tuple[str, str]:
+def _device_state(device: Device, holder: Holder | None, host: Worker | None) -> tuple[str, str]:
     if device.quarantine is not None:
         return "quarantined", device.quarantine
-    if not hosted:
+    if not (host and host.online):
         return "offline", f"its worker {device.worker} is offline"
     if not device.present:
         return "offline", "detached"
@@ -122,6 +125,9 @@ def _device_state(device: Device, holder: Holder | None, hosted: bool) -> tuple[
         return "reserved", device.note
     if device.report.state == "ready" and (device.unchecked or not device.healthy):
         return "checking", "its worker has yet to clean and check it"
+    if device.report.state == "ready" and not host.in_service:
+        state, why = _worker_state(host)
+        return state, f"its worker {host.name} is {state} ({why})"
     return device.report.state, device.report.detail
 
 

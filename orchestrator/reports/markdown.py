@@ -105,7 +105,7 @@ def render(report: RunReport) -> str:
     sections = [
         f"## {text(report.flow)}: {digest.headline(runs)}",
         f"{link(f'Run {report.id}', report.url)} of {code(report.repo)} at "
-        f"{code(report.commit[:10])}{base}: **{report.status}**",
+        f"{code(report.commit[:10])}{base}: **{digest.state(report)}**",
         block(report.message) if report.message else "",
         *(failure_section(runs, verdict) for verdict in Verdict),
         untested_section(runs),

@@ -160,6 +160,7 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
         unstable=job.unstable,
         target_rules=job.spec.overruled,
         needs=job.spec.job.needs,
+        matrix=job.spec.job.matrix,
         soc=soc,
         virtual=virtual,
         shards=job.spec.job.shards,

@@ -30,7 +30,7 @@ def render(report: RunReport) -> str:
 
 
 def _heading(report: RunReport) -> Iterator[str]:
-    yield one_line(f"{report.repo} / {report.flow}, run {report.id}: {report.status}")
+    yield one_line(f"{report.repo} / {report.flow}, run {report.id}: {digest.state(report)}")
     yield digest.headline([report])
     yield one_line(f"Commit {report.commit[:10]} {report.title}").rstrip()
     if report.tested != report.commit:

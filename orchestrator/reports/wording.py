@@ -4,12 +4,31 @@ import re
 
 from rigci.flows import excerpts
 from rigci.flows.wire.cases import Counts
+from rigci.flows.wire.status import Status
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters, marks that reverse text, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+
+
+WORDS = {
+    "cleared": "nothing blocks",
+    "excused": "failed, not blocking",
+    "blocked": "passed, but blocks",
+    "stopping": "being cancelled",
+}
+"""For the standings that are no status."""
+
+
+def standing(status: Status, *, blocking: bool, cancelled: bool = False) -> str:
+    """How a run stands, on every surface: its status, unless that would mislead."""
+    if not status.finished:
+        return "stopping" if cancelled else status
+    if status in (Status.FAILED, Status.ERROR) and not blocking:
+        return "cleared"
+    return "blocked" if status is Status.PASSED and blocking else status
 
 
 def printable(text: str) -> str:

@@ -28,8 +28,8 @@ def origin_of(run: Run) -> Origin:
     return Origin(**{name: getattr(run, name) for name in _ORIGIN})
 
 
-def trigger(farm: Farm, request: RunRequest, actor: str) -> int:
-    """Start a flow by hand, on the latest state of a ref."""
+def trigger(farm: Farm, request: RunRequest, actor: str, key: str | None = None) -> int:
+    """Start a flow by hand, on the latest state of a ref. Requests with one key get one run."""
     config = farm.repo(request.repo)
     mirror = farm.mirror(request.repo)
     refs = mirror.fetch()
@@ -42,6 +42,7 @@ def trigger(farm: Farm, request: RunRequest, actor: str) -> int:
         branch=head.branch,
         tag=head.tag,
         pr=head.pull,
+        key=key,
         fork=not (head.branch or head.tag or _is_trusted(farm, mirror, head.commit)),
     )
     if request.base:
@@ -154,6 +155,7 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
         partial=draft.partial,
         left_out=draft.left_out,
         created=now,
+        admitted=None if held else now,
         finished=now if ended else None,
     )
     if draft.specs:
@@ -185,7 +187,13 @@ def _conflict_message(origin: Origin) -> str:
 
 
 def rerun(
-    farm: Farm, run_id: int, actor: str, *, failed_only: bool = False, afresh: bool = True
+    farm: Farm,
+    run_id: int,
+    actor: str,
+    *,
+    failed_only: bool = False,
+    afresh: bool = True,
+    key: str | None = None,
 ) -> int:
     """A new run of the same jobs on the same commit, for the target branch as it is now.
 
@@ -202,7 +210,7 @@ def rerun(
         with suppress(GitError):  # While the forge is down, the last known tip will do.
             mirror.fetch()
     target = latest_target(mirror, run)
-    origin = replace(origin_of(run), actor=actor, key=None, rerun_of=run_id, target=target)
+    origin = replace(origin_of(run), actor=actor, key=key, rerun_of=run_id, target=target)
     origin = replace(merged(mirror, origin, target) if afresh and target else origin, message="")
     same_code = (origin.tested, origin.base) == (run.tested, run.base)
     if earlier and same_code and target == run.target:
@@ -256,7 +264,7 @@ def approve(farm: Farm, db: Db, repo: str, commit: str, actor: str) -> None:
     pulls.add_approval(db, repo, commit, actor, now)
     for run in runs.unfinished(db, repo=repo, commit=commit, status=Status.AWAITING_APPROVAL):
         lifecycle.approve(db, run.id)
-        runs.update(db, run.id, now, status=Status.QUEUED)
+        runs.update(db, run.id, now, status=Status.QUEUED, admitted=now)
 
 
 def approve_run(farm: Farm, run_id: int, actor: str) -> None:

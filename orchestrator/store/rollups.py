@@ -1,7 +1,7 @@
 """One row for each test in each setting, kept up as jobs are judged, so that lists are quick."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -171,6 +171,16 @@ def failing_since_runs(db: Db, spec: JobSpec, hardware: Hardware) -> dict[str, i
         series.c.variant == variant(spec, hardware), series.c.failing_since_run.is_not(None)
     )
     return dict(db.execute(query).all())
+
+
+def backdate(db: Db, spells: Mapping[str, int], culprit: str, later: Collection[str]) -> None:
+    """Tests that were first seen failing on one of the `later` commits began at the culprit.
+
+    `spells` has the run in which each was first seen failing, perhaps in several jobs.
+    """
+    for test, run_id in spells.items():
+        spell = series.update().filter_by(test_key=hash_key(test), failing_since_run=run_id)
+        db.execute(spell.where(series.c.failing_since.in_(later)).values(failing_since=culprit))
 
 
 def durations(db: Db, spec: JobSpec, choices: Iterable[Hardware]) -> dict[str, float]:

@@ -12,6 +12,7 @@ from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.store.database import RUN_CHANGED, Db, signal
 from rigci.orchestrator.store.tables.runs import runs
 
+_SHA_DIGITS = 40
 _GET = select(runs).where(runs.c.id == bindparam("id"))
 _INSERT = runs.insert().returning(runs.c.id)
 _others = runs.alias()
@@ -65,10 +66,19 @@ def search(
     repos: Collection[str] | None = None,
     before: int | None = None,
     limit: int = 50,
+    commit: str | None = None,
+    purpose: Purpose = Purpose.FLOW,
     **equal: str | int | Status | None,
 ) -> list[Run]:
-    """The newest runs of flows whose columns have the given values; None matches any."""
-    query = select(runs).where(runs.c.purpose == Purpose.FLOW)
+    """The newest runs whose columns have the given values; None matches any.
+
+    A commit may be given by its first digits.
+    """
+    query = select(runs).where(runs.c.purpose == purpose)
+    if commit and len(commit) < _SHA_DIGITS:
+        query = query.where(runs.c.commit.startswith(commit.lower(), autoescape=True))
+    elif commit is not None:
+        query = query.where(runs.c.commit == commit.lower())
     query = query.filter_by(**{name: value for name, value in equal.items() if value is not None})
     if equal.get("branch") is not None and equal.get("pr") is None:
         query = query.where(~runs.c.fork)  # A fork's `main` is not this repository's.

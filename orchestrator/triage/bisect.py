@@ -114,6 +114,14 @@ class Prober:
             message=f"trying {draft.origin.commit[:7]}",
         )
 
+    def spells(self, state: Bisection) -> tuple[dict[str, int], list[str]]:
+        """The culprit's tests that still fail on the default branch, and the commits after it."""
+        if not state.culprit or state.flaky or not state.tests:
+            return {}, []
+        since, commits = _failing_since(self._db, self._head), self._history()
+        spells = {test: since[test] for test in state.tests if test in since}
+        return spells, commits[: commits.index(state.culprit)]
+
     def _after_probe(self, state: Bisection) -> Bisection:
         if self._state.probe is None:
             return state
@@ -277,15 +285,20 @@ def _one_test(db: Db, run: Run, test: str | None) -> _Subject | None:
     raise ConflictError(f"run {run.id} did not run a test {test!r}; give its exact id")
 
 
+def _failing_since(db: Db, reading: Reading) -> dict[str, int]:
+    since: dict[str, int] = {}
+    for hardware in reading.hardware:
+        since |= rollups.failing_since_runs(db, reading.job.spec, hardware)
+    return since
+
+
 def _newest_breakage(db: Db, run: Run, metric: str | None) -> _Subject | None:
     """An older one in the same run has a culprit of its own."""
     choices: list[tuple[tuple[bool, bool, int], Job, Failure]] = []
     for job in jobs.of_run(db, run.id):
         if job.status is not Status.FAILED:
             continue
-        since: dict[str, int] = {}
-        for hardware in Reading(db, job).hardware:
-            since |= rollups.failing_since_runs(db, job.spec, hardware)
+        since = _failing_since(db, Reading(db, job))
         regressed = {one.name: run.id for one in job.findings.metrics if one.regressed}
         for level in levels.present(db, run.repo, flow=run.flow, job=job.name):
             if level.metric in regressed and level.loss and not level.loss.until:
@@ -378,11 +391,14 @@ def _advance(farm: Farm, stored: Bisection) -> None:
         with farm.read() as db:
             prober = Prober(farm, db, stored)
             state, probe = prober.next_probe()
+            spells, later = prober.spells(state)
         with farm.write() as db:
             if stored not in triage.bisections_of(db, stored.run_id):
                 return
             if probe:
                 state = prober.launch(db, state, probe)
+            if state.culprit:
+                rollups.backdate(db, spells, state.culprit, later)
             _save(farm, db, stored, state)
             # A probe that another bisection has already made needs no waiting for.
             if state.finished or state.probe is None or not _is_due(farm, db, state):

@@ -10,7 +10,7 @@ import typer
 from rigci.commands import connect
 from rigci.flows.wire.status import Status
 from rigci.home import farm_url
-from rigci.orchestrator.reports.wording import duration, shorten
+from rigci.orchestrator.reports.wording import WORDS, duration, shorten, standing
 from rigci.output import JsonFlag, ago, filled, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -109,12 +109,17 @@ def finish(client: "Client", run_id: int, json: bool) -> None:
 
 def _row(run: "Json") -> list[object]:
     took = ""
-    if run["finished"]:
-        span = datetime.fromisoformat(run["finished"]) - datetime.fromisoformat(run["created"])
+    if run["finished"] and (start := run.get("admitted", run["created"])):
+        span = datetime.fromisoformat(run["finished"]) - datetime.fromisoformat(start)
         took = duration(span.total_seconds())
+    cancelled = bool(run.get("cancelled_by"))
+    stands = standing(Status(run["status"]), blocking=run["blocking"], cancelled=cancelled)
     ref = f"#{run['pr']}" if run["pr"] else run["tag"] or run["branch"]
     return [
-        *(run[key] for key in ("id", "status", "repo", "flow")),
+        run["id"],
+        WORDS.get(stands, stands),
+        run["repo"],
+        run["flow"],
         ref,
         run["commit"][:10],
         ago(run["created"]),

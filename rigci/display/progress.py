@@ -104,9 +104,17 @@ def _of_attempt(attempt: AttemptReport) -> Iterator[Event]:
             yield number, f"  {step.name}: skipped"
         elif step.status.finished and (step.index is not None or step.status != Status.PASSED):
             why = f": {step_remark(step)}" if step_remark(step) else ""
-            yield number, f"  {step.name}: {step.status} in {duration(step.duration)}{why}"
+            # Whether that fails the job is decided only over all shards, and a line stays as it is.
+            empty = step.status == Status.PASSED and not all(step.executed.values())
+            ending = _emptiness(step) if empty else step.status
+            yield (number, ending), f"  {step.name}: {ending} in {duration(step.duration)}{why}"
     if attempt.status == Status.ERROR:
         yield "error", f"error on {place(attempt)}: {attempt.message or attempt.reason}"
+
+
+def _emptiness(step: StepResult) -> str:
+    parts = ", ".join(part for part, count in step.executed.items() if not count)
+    return "executed no test" + (f" of {shorten(parts, 200)}" if parts else "")
 
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -16,6 +16,7 @@ from rigci.output import COLOURS
 SHOWN_FAILURES = 20
 SHOWN_NAMES = 4
 MESSAGE_LINES = 12
+_LIKE = {"cleared": Status.PASSED, "blocked": Status.FAILED}
 
 
 def ending(report: RunReport, local: bool) -> Iterator[Text]:
@@ -133,15 +134,15 @@ def _notes(report: RunReport, local: bool) -> Iterator[Text]:
 
 
 def _summary(report: RunReport) -> Iterator[Text]:
-    colour = COLOURS.get(report.status, "default")
-    if report.status.finished and report.status != Status.PASSED and not report.blocking:
-        colour = "yellow"
-    seconds = (report.finished - report.created).total_seconds() if report.finished else None
-    time = "" if seconds is None else f" in {duration(seconds)}"
-    headline = digest.headline([report])
+    standing = digest.standing(report)
+    like = _LIKE.get(standing, report.status)
+    took = report.finished and report.admitted and report.finished - report.admitted
+    time = "" if took is None else f" in {duration(took.total_seconds())}"
+    # Where its status would mislead, the headline says how it ended.
+    state = "ended" if standing in _LIKE else digest.state(report)
     yield Text.assemble(
-        (f"{MARKS[report.status]} {headline}", f"bold {colour}"),
-        (f"  run {report.id} {report.status}{time}", "dim"),
+        (f"{MARKS[like]} {digest.headline([report])}", f"bold {COLOURS.get(like, 'default')}"),
+        (f"  run {report.id} {state}{time}", "dim"),
     )
     for target, tests in digest.tests_by_target([report]).items():
         yield Text(one_line(f"  tests on {target}: {counts(tests)}"))

@@ -1,11 +1,12 @@
 import io
+from datetime import timedelta
 
 import pytest
 from rich.console import Console
 
 from rigci import display
 from rigci.display.progress import RunTable, events
-from tests.reports import attempt, failure, job, run, saying
+from tests.reports import START, attempt, failure, job, run, saying
 
 
 def frame(report, width=80, height=24):
@@ -62,3 +63,34 @@ def test_one_failure_in_several_jobs_is_told_once(capsys):
 def test_a_job_whose_shards_fail_alike_is_named_once(capsys):
     display.show(run(job("a", "failed", failures=[failure()] * 2)).model_dump(mode="json"))
     assert "✗ Relu.Clamps in a\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("status", "blocking", "verdict", "last"),
+    [
+        ("failed", False, "unstable", "✓ Nothing blocks, 1 unrelated failure  run 7 ended in 15s"),
+        ("passed", True, "flaky", "✗ 1 flaky test  run 7 ended in 15s"),
+        ("failed", True, "new", "✗ 1 new failure  run 7 failed in 15s"),
+    ],
+)
+def test_the_last_line_agrees_with_the_exit_status(capsys, status, blocking, verdict, last):
+    failures = [failure(verdict=verdict, blocking=blocking)]
+    only = job("a", status, blocking=blocking, failures=failures)
+    report = run(only, status=status, admitted=START + timedelta(minutes=1))
+    display.show(report.model_dump(mode="json"))
+    assert capsys.readouterr().out.splitlines()[-1] == last
+
+
+@pytest.mark.parametrize(
+    ("executed", "ending"),
+    [
+        ({"": 3}, "passed"),
+        ({"": 0}, "executed no test"),
+        ({"relu": 2, "dsp": 0}, "executed no test of dsp"),
+    ],
+)
+def test_a_pipe_never_calls_an_empty_test_step_passed(executed, ending):
+    step = {"index": 0, "kind": "test", "name": "t", "status": "passed", "executed": executed}
+    busy = job("a", "running", attempts=[attempt(status="running", steps=[step])])
+    *_, (_, line) = events(run(busy, status="running"))
+    assert line.startswith(f"[a]   t: {ending} in ")

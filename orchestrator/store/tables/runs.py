@@ -59,6 +59,7 @@ runs = numbered(
     required("blocking", Boolean, default=True),
     optional("cancelled_by", Words),
     required("created", Time),
+    optional("admitted", Time),
     optional("finished", Time),
     required("revision", BigInteger, default=0),
     Index("one_run_per_key", "key", unique=True),

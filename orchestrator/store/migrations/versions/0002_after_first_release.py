@@ -31,10 +31,21 @@ def upgrade() -> None:
     _reshape_bisections()
     _add_levels()
     _add_people()
+    _add_admission()
     op.add_column(
         "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
     )
     op.add_column("workers", sa.Column("protocol", sa.Integer, nullable=False, server_default="1"))
+
+
+def _add_admission() -> None:
+    op.add_column("runs", sa.Column("admitted", sa.Double))
+    approved = (
+        'SELECT time FROM approvals a WHERE a.repo = runs.repo AND a."commit" = runs."commit"'
+    )
+    op.execute(f"UPDATE runs SET admitted = ({approved}) WHERE fork")
+    op.execute("UPDATE runs SET admitted = created WHERE NOT fork OR admitted < created")
+    op.execute("UPDATE runs SET admitted = NULL WHERE fork AND admitted > finished")
 
 
 def _reshape_bisections() -> None:
