@@ -17,16 +17,30 @@ app = typer.Typer()
 @app.command()
 def init(
     stack: Annotated[
-        str, typer.Argument(help="onnx-qnn, executorch-qnn, litert-qnn or gtest-adb.")
-    ],
+        str | None,
+        typer.Argument(
+            help="onnx-qnn, executorch-qnn, litert-qnn or gtest-adb. "
+            "Without one, a CMake, Bazel or pytest project gets a flow that fits it."
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a stack's ready flows into .rigci/."""
+    """Write flows into .rigci/: one that fits this project, or a stack's."""
     from rigci.flows.library import STACKS, stack_files, write_files
+    from rigci.flows.library.starter import starter_flow
     from rigci.flows.loader import FLOW_FOLDER
 
-    files = stack_files(stack)
+    recognised: list[str] = []
+    if stack is not None:
+        files = stack_files(stack)
+    elif found := starter_flow(_repository_root()):
+        recognised, files = found[0], {"ci.yml": found[1]}
+    else:
+        raise InputError(
+            f"{_repository_root()} has no CMakeLists.txt, Bazel workspace or pytest tests; "
+            f"write a flow in {FLOW_FOLDER}/, or name a stack: {', '.join(STACKS)}"
+        )
     folder = Path(os.path.relpath(_repository_root() / FLOW_FOLDER))
     for name in files:
         _check_place(folder / name)
@@ -43,13 +57,15 @@ def init(
 
     written = [str(folder / name) for name in wanted]
     if as_json:
-        print_json({"stack": stack, "written": written})
+        print_json({"stack": stack, "recognised": recognised, "written": written})
         return
+    if recognised:
+        say(f"Found a project for {' and '.join(recognised)}.")
     for path in written:
         say(f"{'replaced' if path in in_the_way else 'wrote'} {path}")
     if not written:
-        say(f"{folder} already has this stack.")
-    say(f"Try it: {STACKS[stack]}")
+        say(f"{folder} already has this {'stack' if stack else 'flow'}.")
+    say(f"Try it: {STACKS[stack] if stack else 'rigci run ci'}")
 
 
 def _repository_root() -> Path:
@@ -115,7 +131,7 @@ def _flow_folder() -> Path:
             return Path(os.path.relpath(folder / FLOW_FOLDER))
         if (folder / ".git").exists():
             break
-    raise InputError(f"there is no {FLOW_FOLDER}/ here; name a file, or run `rigci init STACK`")
+    raise InputError(f"there is no {FLOW_FOLDER}/ here; name a file, or run `rigci init`")
 
 
 def _flows_in(folder: Path) -> list[Path]:
@@ -125,7 +141,7 @@ def _flows_in(folder: Path) -> list[Path]:
         folder /= FLOW_FOLDER
     found = sorted(file for file in folder.iterdir() if file.suffix in SUFFIXES)
     if not found:
-        raise InputError(f"{folder} has no .yml file; write a flow, or run `rigci init STACK`")
+        raise InputError(f"{folder} has no .yml file; write a flow, or run `rigci init`")
     return found
 
 

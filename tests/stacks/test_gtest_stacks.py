@@ -104,6 +104,19 @@ def test_gtest_adb_shares_the_tests_between_any_two_phones(
     assert sorted(each["shard"] for each in test["attempts"]) == [1, 2]
 
 
+def test_gtest_adb_without_an_ndk_suits_only_a_virtual_device(
+    repo, init, binary, stand_in, calls, run, lab, monkeypatch
+):
+    stand_in("cmake", CMAKE)
+    for name in ("ANDROID_NDK_ROOT", "ANDROID_NDK_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    init(repo, "gtest-adb")
+    assert run("on-device", "--virtual", "SM8650")["jobs"][-1]["tests"]["passed"] == 2
+    assert "TOOLCHAIN" not in calls()[0]
+    lab.phone(soc="SM8650")
+    assert "a phone needs a build by the NDK" in run("on-device", status=1)["log"]
+
+
 def test_the_kernels_example_runs_on_aarch64(repo, run, monkeypatch):
     need("make")
     need("qemu-aarch64")

@@ -1,4 +1,5 @@
 # Builds a CMake project with the Android NDK, and runs its `*_test` binaries on a phone.
+# Without the NDK it builds them for this host, which suits `--virtual`.
 name: on-device
 
 on:
@@ -17,11 +18,16 @@ jobs:
     steps:
       - name: Configure
         run: |
-          ndk=${ANDROID_NDK_ROOT:-${ANDROID_NDK_HOME:?is not set; point it at the Android NDK}}
+          ndk=${ANDROID_NDK_ROOT:-${ANDROID_NDK_HOME:-}}
           out=$PWD/$INPUT_BUILD_FOLDER/out
-          cmake -S . -B "$INPUT_BUILD_FOLDER" \
-            -DCMAKE_TOOLCHAIN_FILE="$ndk/build/cmake/android.toolchain.cmake" \
-            -DANDROID_ABI=arm64-v8a -DANDROID_PLATFORM=android-30 -DCMAKE_BUILD_TYPE=Release \
+          mkdir -p "$out"
+          if [ -n "$ndk" ]; then
+            set -- -DCMAKE_TOOLCHAIN_FILE="$ndk/build/cmake/android.toolchain.cmake" \
+              -DANDROID_ABI=arm64-v8a -DANDROID_PLATFORM=android-30
+          else
+            echo "There is no NDK, so this build is for a virtual device." | tee "$out/no-ndk"
+          fi
+          cmake -S . -B "$INPUT_BUILD_FOLDER" "$@" -DCMAKE_BUILD_TYPE=Release \
             -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$out" -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$out" \
             -DCMAKE_GTEST_DISCOVER_TESTS_DISCOVERY_MODE=PRE_TEST
       - name: Build
@@ -37,6 +43,13 @@ jobs:
     timeout: 30m
     steps:
       - deploy: ${{ inputs.build_folder }}/out/*
+      - name: Check that the build suits the device
+        on-device: true
+        run: |
+          if [ -e no-ndk ] && command -v getprop >/dev/null; then
+            echo "error: a phone needs a build by the NDK; set ANDROID_NDK_ROOT, or use --virtual"
+            exit 1
+          fi
       - gtest: "*_test"
         on-device: true
         env: {LD_LIBRARY_PATH: .}

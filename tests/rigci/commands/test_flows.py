@@ -121,6 +121,50 @@ def test_init_writes_flows_that_pass_lint(rigci, repo, monkeypatch, stack):
     assert json.loads(rigci("init", stack, "--json")[1])["written"] == []
 
 
+PYPROJECT = '[project]\nname = "a"\noptional-dependencies = {tests = ["x"], dev = ["y"]}'
+CMAKE = """
+project(Fast-Math)
+option(FASTMATH_NO_TESTS "" OFF)
+option(MATH_BuildTests "" OFF)
+option(MATH_CUDA_TESTS "" OFF)
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "kinds", "words"),
+    [
+        ({"CMakeLists.txt": CMAKE + "include(CTest)"}, ["cmake"], "build -DMATH_BuildTests=ON\n"),
+        (
+            {"CMakeLists.txt": "", "tests/CMakeLists.txt": "enable_testing()", "a/x_test.py": ""},
+            ["cmake"],
+            '- ctest: "build/tests"',
+        ),
+        (
+            {"CMakeLists.txt": "# enable_testing()", "vendor/CMakeLists.txt": "include(CTest)"},
+            ["cmake"],
+            "# Once CMakeLists.txt calls",
+        ),
+        ({"MODULE.bazel": "", "a/BUILD": "cc_test()"}, ["bazel"], " test //..."),
+        (
+            {"pyproject.toml": PYPROJECT, "requirements-dev.txt": "", "tests/test_a.py": ""},
+            ["pytest"],
+            "--quiet -e '.[tests]' pytest",
+        ),
+        ({"requirements.txt": "", "test_a.py": "", ".gitmodules": ""}, ["pytest"], "submodules"),
+    ],
+)
+def test_init_fits_a_flow_to_the_project(rigci, repo, files, kinds, words):
+    repo.write(files)
+    assert json.loads(rigci("init", "--json")[1])["recognised"] == kinds
+    assert words in (repo.path / ".rigci/ci.yml").read_text()
+    assert rigci("lint")[0] == 0
+
+
+def test_init_says_when_it_recognises_nothing(rigci, repo):
+    status, _, errors = rigci("init")
+    assert (status, "name a stack" in errors, (repo.path / ".rigci").exists()) == (2, True, False)
+
+
 def test_init_overwrites_nothing_unless_forced(rigci, repo):
     repo.write({".rigci/simulator.yml": GOOD})
     status, _, errors = rigci("init", "onnx-qnn")
