@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from rigci.flows.errors import NotFoundError, RigciError
+from rigci.flows.git import GitError
 from rigci.orchestrator.config.server import RepoConfig, ServerConfig, database_url
 from rigci.orchestrator.files.blobs import Blobs
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.model.records import FARM, Caller
+from rigci.orchestrator.model.records import FARM, Caller, Origin
 from rigci.orchestrator.store.database import Database
 from rigci.orchestrator.store.migrations import migrate
 
@@ -113,6 +115,20 @@ class Farm:
                 path = self.config.data / "mirrors" / f"{repo}.git"
                 self._mirrors[repo] = Mirror(path, self.config.repos.get(repo))
             return self._mirrors[repo]
+
+    def mirror_for(self, run: Origin) -> Mirror:
+        """The mirror, with the run's commits also if another server took the run in."""
+        mirror = self.mirror(run.repo)
+        needed = [commit for commit in (run.commit, run.target) if commit]
+        if self.mode.mirrors_branches and mirror.config and not all(map(mirror.has, needed)):
+            with suppress(GitError):  # While the forge is down, what is here may do.
+                mirror.fetch()
+            if run.pack and not mirror.has(run.commit):
+                if not self.blobs.keep(run.pack):
+                    raise NotFoundError("the files of that try are no longer kept; try it again")
+                with self.blobs.path(run.pack).open("rb") as pack:
+                    mirror.take(pack)
+        return mirror
 
     def close(self) -> None:
         self.database.close()

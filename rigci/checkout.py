@@ -93,10 +93,17 @@ class LocalCheckout:
         entries = (entry.split(" ", 8) for entry in os.fsdecode(status).split("\0"))
         return [entry[8] for entry in entries if entry[0] == "1" and entry[2][2:] != ".."]
 
-    def untracked_repositories(self) -> list[str]:
-        """Git lists these as folders, and every other untracked file by itself."""
+    def untracked(self) -> list[str]:
+        """Each file by itself, but a repository as a folder, whose name ends in a slash."""
         listing = git(self.root, "ls-files", "--others", "--exclude-standard", "-z")
-        return [name for name in os.fsdecode(listing).split("\0") if name.endswith("/")]
+        return os.fsdecode(listing).split("\0")[:-1]
+
+    def warn_of_omissions(self, home: Path) -> None:
+        for submodule in self.edited_submodules():
+            note(f"warning: uncommitted changes in the submodule {submodule} are not in this run")
+        for folder in self.untracked():
+            if folder.endswith("/") and not (self.root / folder).is_relative_to(home):
+                note(f"warning: {folder} is a git repository of its own, and is not in this run")
 
     def head(self) -> str | None:
         """None before the first commit."""
@@ -203,11 +210,17 @@ def snapshot(
         copy_commit(checkout, mirror, head, or_alone=True)
     _copy_tags(checkout, mirror)
     _copy_staged(checkout, mirror, head)
-    tree = _write_tree(checkout, mirror, replace, without)
+    tree = write_tree(checkout, mirror, replace, without)
+    commit = commit_tree(partial(git, mirror), tree, head)
+    if commit != head:
+        git(mirror, "update-ref", f"refs/local/{commit}", commit)
+    return commit
 
+
+def commit_tree(run: Callable[..., bytes], tree: str, head: str | None) -> str:
     date = "@0 +0000"
     if head:
-        shown = git(mirror, "log", "-1", "--no-show-signature", "--format=%T @%ct +0000", head)
+        shown = run("log", "-1", "--no-show-signature", "--format=%T @%ct +0000", head)
         head_tree, date = line(shown).split(" ", 1)
         if tree == head_tree:
             return head
@@ -215,9 +228,7 @@ def snapshot(
     author = {"NAME": "rigci", "EMAIL": "rigci@localhost", "DATE": date}
     env = {f"GIT_{role}_{key}": author[key] for role in ("AUTHOR", "COMMITTER") for key in author}
     parents = ["-p", head] if head else []
-    commit = line(git(mirror, "commit-tree", "--no-gpg-sign", *parents, "-m", TITLE, tree, env=env))
-    git(mirror, "update-ref", f"refs/local/{commit}", commit)
-    return commit
+    return line(run("commit-tree", "--no-gpg-sign", *parents, "-m", TITLE, tree, env=env))
 
 
 def drop_other_tags(mirror: Path, listing: bytes) -> dict[bytes, bytes]:
@@ -259,7 +270,7 @@ def _copy_staged(checkout: LocalCheckout, mirror: Path, head: str | None) -> Non
         git(mirror, "unpack-objects", "-q", stdin=pack)
 
 
-def _write_tree(
+def write_tree(
     checkout: LocalCheckout, mirror: Path, replace: Mapping[str, Path | None], without: Path
 ) -> str:
     with tempfile.TemporaryDirectory(dir=mirror) as folder:

@@ -33,6 +33,7 @@ HEADINGS = {
     },
     "Signing in": {"login": "login", "logout": "login"},
     "Runs": {
+        "try": "start",
         "trigger": "start",
         "runs": "runs",
         "show": "runs",

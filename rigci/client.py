@@ -1,30 +1,23 @@
 """`rigci.Client`, the project's only public Python name."""
 
-import json
 import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
-import requests
-
 from rigci import downloads
+from rigci.connection import Connection
 from rigci.flows import errors
 from rigci.flows.backoff import Backoff
 from rigci.flows.wire.status import Status
 from rigci.flows.wire.transport import (
-    RefusedError,
-    Transport,
-    UnavailableError,
     UnreachableError,
-    cause,
 )
-from rigci.home import farm_url, logins
+from rigci.home import farm_url
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -32,18 +25,7 @@ T = TypeVar("T")
 # How long the server holds a request open while nothing changes.
 POLL_SECONDS = 20
 _REST_PER_JOB = 0.003
-_CONNECT_SECONDS = 10
-# Starting a run may first clone a large repository.
-_READ_SECONDS = 600
 _PAUSES = Backoff(first=0.1, longest=2)
-_ERRORS = {
-    400: errors.InputError,
-    403: errors.NotAllowedError,
-    404: errors.NotFoundError,
-    409: errors.ConflictError,
-    413: errors.InputError,
-    422: errors.InputError,
-}
 
 
 class Client:
@@ -106,20 +88,37 @@ class Client:
         tests: Sequence[str] = (),
         repeat: int = 1,
         event: str | None = None,
+        hold: float = 0,
     ) -> Json:
-        """Start a run, and return it at once. With `event`, it has the jobs of that event."""
-        body = {
-            "repo": repo,
-            "flow": flow,
-            "ref": ref,
-            "base": base,
-            "inputs": dict(inputs or {}),
-            "jobs": [jobs] if isinstance(jobs, str) else list(jobs),
-            "device": device,
-            "tests": [tests] if isinstance(tests, str) else list(tests),
-            "repeat": repeat,
-        }
-        return self._post("/runs", body if event is None else body | {"event": event})
+        """Start a run, and return it at once. With `event`, it has the jobs of that event.
+
+        With `hold`, a failure's device is reserved for so many seconds, with the job's folder.
+        """
+        body = _wish(base, inputs, jobs, device, tests, repeat, event, hold)
+        return self._post("/runs", body | {"repo": repo, "flow": flow, "ref": ref})
+
+    def try_flow(
+        self,
+        flow: str,
+        *,
+        folder: str | os.PathLike[str] = ".",
+        repo: str | None = None,
+        base: str | None = None,
+        inputs: Mapping[str, str] | None = None,
+        jobs: Sequence[str] = (),
+        device: str | None = None,
+        tests: Sequence[str] = (),
+        repeat: int = 1,
+        event: str | None = None,
+        hold: float = 0,
+    ) -> Json:
+        """As `trigger`, on the working tree of the checkout that holds `folder`."""
+        from rigci import tries
+        from rigci.checkout import LocalCheckout, find_flow
+
+        checkout = LocalCheckout.find(Path(folder).absolute())
+        body = _wish(base, inputs, jobs, device, tests, repeat, event, hold)
+        return tries.send(self._http, checkout, find_flow(checkout, flow), body | {"repo": repo})
 
     def runs(
         self,
@@ -165,9 +164,9 @@ class Client:
     def cancel(self, run_id: int) -> Json:
         return self._post(f"/runs/{run_id}/cancel")
 
-    def rerun(self, run_id: int, *, failed: bool = False) -> Json:
+    def rerun(self, run_id: int, *, failed: bool = False, hold: float = 0) -> Json:
         """Start a new run of the same commit; with `failed`, of the jobs that did not pass."""
-        return self._post(f"/runs/{run_id}/rerun", {"failed": failed})
+        return self._post(f"/runs/{run_id}/rerun", {"failed": failed, "hold": hold})
 
     def approve(self, run_id: int) -> Json:
         """Let a fork's commit run."""
@@ -274,73 +273,25 @@ class Client:
             return piece, size, answer.headers["X-Rigci-Complete"] == "true"
 
 
-class Connection:
-    """Requests for a person, with every failure turned into an error that says what to do."""
-
-    def __init__(self, url: str, token: str | None = None) -> None:
-        self._logged_in = False
-        if token is None and not (token := os.environ.get("RIGCI_TOKEN", "").strip()):
-            token = logins().get(url.strip().rstrip("/"))
-            self._logged_in = bool(token)
-        self._transport = Transport(url, token, connect_seconds=_CONNECT_SECONDS)
-        self.url = self._transport.url
-        self.reached = False
-
-    def close(self) -> None:
-        self._transport.close()
-
-    @contextmanager
-    def open(
-        self,
-        method: str,
-        path: str,
-        *,
-        params: Mapping[str, object] | None = None,
-        body: object = None,
-        timeout: float = _READ_SECONDS,
-    ) -> Iterator[requests.Response]:
-        """A successful response, whose body is read as it is used."""
-        data = None if body is None else json.dumps(body).encode()
-        headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
-        try:
-            with self._transport.send(
-                method, path, data, params=params, headers=headers, timeout=timeout, stream=True
-            ) as response:
-                self.reached = True
-                yield response
-        except RefusedError as refusal:
-            raise self._explain(refusal) from None
-        except requests.JSONDecodeError as error:
-            raise errors.RigciError(
-                f"{self.url} does not answer as rigci does; check RIGCI_URL"
-            ) from error
-        except UnavailableError as error:
-            raise UnreachableError(f"the server at {self.url} could not answer: {error}") from None
-        except (UnreachableError, requests.RequestException) as error:
-            raise UnreachableError(
-                f"cannot reach the server at {self.url}: {cause(error)}; "
-                "check RIGCI_URL, and that `rigci serve` is running"
-            ) from error
-
-    def _explain(self, refusal: RefusedError) -> errors.RigciError:
-        if refusal.response.is_redirect:
-            moved = refusal.response.headers["Location"]
-            return errors.RigciError(
-                f"{self.url} redirects to {moved}; set RIGCI_URL to the new address"
-            )
-        if refusal.status == 401 and self._logged_in:
-            return errors.NotAllowedError(
-                f"your sign-in at {self.url} has ended; run `rigci login {self.url}`"
-            )
-        if refusal.status == 401:
-            remedy = "check RIGCI_TOKEN" if self._transport.has_token else "set RIGCI_TOKEN"
-            advice = refusal if remedy in str(refusal) else f"{refusal}; {remedy}"
-            return errors.NotAllowedError(f"{self.url} refused: {advice}")
-        if refusal.detail is None and refusal.status != 403:
-            return errors.RigciError(
-                f"{self.url} does not answer as rigci does ({refusal}); check RIGCI_URL"
-            )
-        return _ERRORS.get(refusal.status, errors.RigciError)(refusal.detail or str(refusal))
+def _wish(
+    base: str | None,
+    inputs: Mapping[str, str] | None,
+    jobs: Sequence[str],
+    device: str | None,
+    tests: Sequence[str],
+    repeat: int,
+    event: str | None,
+    hold: float,
+) -> Json:
+    """A server of the first release refuses the later keys, so they go only when they are set."""
+    return {
+        "base": base,
+        "inputs": dict(inputs or {}),
+        "jobs": [jobs] if isinstance(jobs, str) else list(jobs),
+        "device": device,
+        "tests": [tests] if isinstance(tests, str) else list(tests),
+        "repeat": repeat,
+    } | {key: value for key, value in (("event", event), ("hold", hold)) if value}
 
 
 def patiently(ask: Callable[[], T], seconds: float) -> T:

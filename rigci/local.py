@@ -5,7 +5,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,8 +22,7 @@ from rigci.orchestrator.runs.plan import draft_run
 from rigci.orchestrator.server import Server
 from rigci.orchestrator.store import jobs
 from rigci.orchestrator.store.database import DatabaseError
-from rigci.output import note
-from rigci.signals import interrupting, on_signals
+from rigci.signals import cancelling, interrupting
 
 if TYPE_CHECKING:
     from rigci.workers.agent.worker import Worker
@@ -146,26 +145,9 @@ class LocalFarm:
         self.start_worker(devices=devices, slots=slots, fork=source.origin.fork)
         return self._start(source)
 
-    @contextmanager
-    def cancelling(self, run_id: int) -> Iterator[None]:
-        """Meanwhile Ctrl-C or SIGTERM cancels the run. A second one stops waiting for it."""
-        asked = threading.Event()
-
-        def cancel() -> None:
-            with suppress(OSError):  # The terminal may be gone.
-                note(f"Cancelling run {run_id}; press Ctrl-C again to stop waiting for it.")
-            self._cancel(run_id)
-
-        def answer() -> None:
-            if asked.is_set():
-                raise KeyboardInterrupt
-            asked.set()
-            # On a thread, since the signal may have come while this one held a lock.
-            threading.Thread(target=cancel, daemon=True).start()
-
+    def cancelling(self, run_id: int) -> AbstractContextManager[None]:
         self._started.append(run_id)
-        with on_signals(answer):
-            yield
+        return cancelling(run_id, lambda: self._cancel(run_id))
 
     def _start(self, source: sources.Source) -> int:
         run_id = create.start_run(self._farm, source.origin, source.flow, source.options)

@@ -3,7 +3,10 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from rigci.flows.errors import RigciError
+from rigci.output import note
 
 _ENDING = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
@@ -32,3 +35,25 @@ def interrupting() -> AbstractContextManager[None]:
         raise KeyboardInterrupt
 
     return on_signals(interrupt)
+
+
+def cancelling(run_id: int, cancel: Callable[[], None]) -> AbstractContextManager[None]:
+    """Meanwhile Ctrl-C or SIGTERM cancels the run. A second one stops waiting for it."""
+    asked = threading.Event()
+
+    def say_and_cancel() -> None:
+        with suppress(OSError):  # The terminal may be gone.
+            note(f"Cancelling run {run_id}; press Ctrl-C again to stop waiting for it.")
+        try:
+            cancel()
+        except RigciError as error:
+            note(f"error: {error}")
+
+    def answer() -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+        # On a thread, since the signal may have come while this one held a lock.
+        threading.Thread(target=say_and_cancel, daemon=True).start()
+
+    return on_signals(answer)

@@ -12,7 +12,8 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from rigci.checkout import LocalCheckout, LocalFlow, copy_commit, drop_other_tags, git, snapshot
-from rigci.client import Client, Connection, Json
+from rigci.client import Client, Json
+from rigci.connection import Connection
 from rigci.flows.errors import ConflictError, NotFoundError
 from rigci.flows.wire.spec import RunOptions
 from rigci.flows.wire.status import Event, Reason
@@ -52,11 +53,7 @@ def working_tree(
     mirror = farm.mirror(repo)
     with _writing(mirror):
         commit = snapshot(checkout, mirror.path, replace=chosen.files, without=farm.config.data)
-    for submodule in checkout.edited_submodules():
-        note(f"warning: uncommitted changes in the submodule {submodule} are not in this run")
-    for folder in checkout.untracked_repositories():
-        if not (checkout.root / folder).is_relative_to(farm.config.data):
-            note(f"warning: {folder} is a git repository of its own, and is not in this run")
+    checkout.warn_of_omissions(farm.config.data)
     origin = Origin(
         repo=repo,
         commit=commit,

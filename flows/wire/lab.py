@@ -19,6 +19,16 @@ class Holder(Record):
     since: datetime
 
 
+class Held(Record):
+    """The failed job for which `--hold` reserved a device."""
+
+    run: int
+    job: str
+    repo: str
+    attempt: int | None
+    """The one whose folder was left on the device, if any was."""
+
+
 class WorkerInfo(Record):
     name: str
     state: Literal["online", "draining", "troubled", "offline"]
@@ -66,6 +76,7 @@ class DeviceInfo(Record):
     holder: Holder | None
     reserved_by: str | None
     reserved_until: datetime | None
+    held: Held | None = None
 
 
 class QueuedJob(Record):

@@ -98,6 +98,8 @@ class Outcome(Record):
     summary: str = ""
     image: ImageDigest = ""
     """What the tag of the job's `container` stood for."""
+    kept: bool = False
+    """Its folder was left on the device, as `Assignment.hold` asked."""
     log: LogPiece = LogPiece()
     """The log's unsent end. Its offset must be reached, so a finished log has no gap."""
     tries: TryBatch = TryBatch()

@@ -155,6 +155,8 @@ class RunSummary(Record):
     pr: int | None
     fork: bool
     actor: str
+    tried_by: str | None = None
+    """Whose working tree it tests, if `rigci try` sent one."""
     inputs: dict[str, str]
     partial: bool
     """Its jobs, tests, devices, inputs or event were chosen, so it does not vouch for a commit."""
@@ -170,8 +172,19 @@ class RunSummary(Record):
     """Grows with every change to the run."""
 
 
+class HeldDevice(Record):
+    serial: str
+    job: str
+    folder: bool
+    """The job's folder is still on it."""
+    reserved_by: str
+    until: datetime
+
+
 class RunReport(RunSummary):
     jobs: tuple[JobReport, ...]
+    held: tuple[HeldDevice, ...] = ()
+    """The devices that `--hold` has reserved after this run's failures, while that lasts."""
 
 
 class CaseReport(Record):

@@ -236,10 +236,14 @@ class Trust(Record):
 
     pull: int | None = None
     fork: bool = False
+    user: str | None = None
+    """Who sent it from a working tree, with `rigci try`."""
 
     @property
     def key(self) -> str:
         """Names the results, caches and workspaces that such code may write."""
+        if self.user:
+            return f"try-{hashlib.sha256(self.user.encode()).hexdigest()[:16]}"
         if self.fork:
             return f"fork-{self.pull or 0}"
         return f"pull-{self.pull}" if self.pull else "branch"
@@ -312,6 +316,10 @@ class RunOptions(Record):
     repeat: int = Field(default=1, ge=1, le=10_000)
 
 
+Hold = Annotated[float, Field(ge=0, le=30 * 86400)]
+"""Seconds for which a failure's device is reserved for the caller; 0 holds none."""
+
+
 class RunRequest(RunOptions):
     repo: str
     flow: str
@@ -320,3 +328,4 @@ class RunRequest(RunOptions):
     base: str | None = None
     event: Event = Event.MANUAL
     """Plan the jobs as for this event."""
+    hold: Hold = 0

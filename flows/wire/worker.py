@@ -78,6 +78,10 @@ class Assignment(Record):
     shards: int = 1
     device: str | None = None
     """The serial of the leased device."""
+    hold: bool = False
+    """After a failure, its folder stays on the device."""
+    kept: tuple[str, ...] = ()
+    """The tickets of the folders that the device's holder has there. All others go first."""
     folder: str
     """The name of the workspace folder."""
     origin: str = ""
@@ -158,6 +162,12 @@ class Presence(Record):
     devices: tuple[DeviceReport, ...] = ()
     attempts: tuple[int, ...] = ()
     """Every attempt that it is claiming, running, cleaning up or still uploading."""
+    kept: tuple[str, ...] = ()
+    """The ticket of each folder that it keeps on a device for a person."""
+
+
+def ticket_of(attempt: int) -> str:
+    return f"attempt-{attempt}"
 
 
 class Orders(Record):
@@ -167,5 +177,7 @@ class Orders(Record):
     """Stop these, and report them as cancelled."""
     lost: tuple[int, ...] = ()
     """Stop these and drop their spool: the lease is gone."""
+    released: tuple[str, ...] = ()
+    """Remove the folders with these tickets: their reservations have ended."""
     spared: tuple[str, ...] | None = None
     """The devices that people have taken out, which must not be rebooted. None: as before."""

@@ -30,11 +30,12 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         app.add_exception_handler(kind, errors.as_json)
     _include(app, worker.router, runs.router, files.router)
     if not only_runs:
-        from rigci.orchestrator.api import history, hooks, lab, operations
+        from rigci.orchestrator.api import history, hooks, lab, operations, tries
 
         _include(
             app,
             lab.router,
+            tries.router,
             history.router,
             lab.incident_router,
             lab.schedule_router,

@@ -82,7 +82,7 @@ def source_response(
     farm: Farm, run: Run, commits: list[str], have: list[str], *, tags: bool
 ) -> Response:
     """The list of tags, of `X-Rigci-Tags` bytes, and then a pack unless the receiver has it all."""
-    mirror = farm.mirror(run.repo)
+    mirror = farm.mirror_for(run)
     listing = b""
     if tags:
         listing = mirror.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")

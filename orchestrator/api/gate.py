@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rigci.flows.errors import RigciError
+from rigci.flows.wire.tries import LARGEST_TRY
 from rigci.orchestrator.api.access import PREFIX, SignInError, identify, require_somewhere
 from rigci.orchestrator.api.errors import response_for
 from rigci.orchestrator.config.server import LimitsConfig
@@ -74,6 +75,8 @@ _TRUST_SECONDS = 5
 
 
 def body_limit(limits: LimitsConfig, method: str, path: str) -> int:
+    if path == f"{PREFIX}/tries":
+        return LARGEST_TRY
     if not path.startswith(_WORKERS):
         return WEBHOOK_BYTES if path.startswith("/hooks/") else limits.request
     if method == "PUT" and _BLOB.fullmatch(path):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from rigci.flows.wire.report import CaseReport, RunReport
-from rigci.flows.wire.spec import RunRequest
+from rigci.flows.wire.spec import Hold, RunRequest
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.api.access import (
     Admin,
@@ -150,10 +150,14 @@ def cancel_run(farm: TheFarm, user: User, run_id: RowId) -> RunReport:
 
 @router.post("/runs/{run_id}/rerun", status_code=201)
 def rerun(
-    farm: TheFarm, user: User, run_id: RowId, failed: Annotated[bool, Body(embed=True)] = False
+    farm: TheFarm,
+    user: User,
+    run_id: RowId,
+    failed: Annotated[bool, Body(embed=True)] = False,
+    hold: Annotated[Hold, Body()] = 0,
 ) -> RunReport:
     """Starts a new run of the same jobs; with `failed`, those that passed keep their result."""
-    return _report(farm, create.rerun(farm, run_id, user.name, failed_only=failed))
+    return _report(farm, create.rerun(farm, run_id, user.name, failed_only=failed, hold=hold))
 
 
 @router.post("/runs/{run_id}/approve")

@@ -44,6 +44,14 @@ class Blobs:
             file.seek(start)
             return file.read(size)
 
+    def put(self, chunks: Iterable[bytes]) -> str:
+        """Store what the server itself has made, and return its digest."""
+        name = secrets.token_hex(16)
+        with Upload(self, 0, name, 0) as upload:
+            for chunk in chunks:
+                upload.write(chunk)
+            return upload.complete("")
+
     def uploads(self, attempt_id: int) -> Path:
         return self.folder / "uploads" / str(attempt_id)
 

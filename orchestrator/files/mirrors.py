@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock
 
@@ -62,7 +63,7 @@ class Mirror:
                     settings.write("[gc]\n\tpruneExpire = never\n")
                 draft.rename(self.path)
 
-    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+    def run(self, *args: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] = {}) -> bytes:
         try:
             return run_git(f"--git-dir={self.path}", *args, stdin=stdin, env=env, detached=True)
         except GitError as error:
@@ -161,6 +162,23 @@ class Mirror:
         """Whether a branch or tag reaches the commit. If none does, it may be a fork's."""
         return not self.git("rev-list", "-n1", commit, "--not", "--branches", "--tags")
 
+    def has(self, commit: str) -> bool:
+        try:
+            return bool(self.commit(commit))
+        except GitError:
+            return False
+
+    def among(self, objects: Sequence[str], kind: str = "") -> list[str]:
+        """Those of the ids that it has, if they are of that kind."""
+        asked = "".join(f"{one}\n" for one in objects).encode()
+        answers = self.git("cat-file", "--batch-check", stdin=asked).splitlines() if asked else []
+        found = (line.split() for line in answers if not line.endswith(" missing"))
+        return [words[0] for words in found if kind in ("", words[1])]
+
+    def take(self, pack: IO[bytes]) -> None:
+        """Add a pack's objects, unless one is malformed or leads to one that is missing."""
+        self.run("index-pack", "--stdin", "--fix-thin", "--strict", stdin=pack)
+
     def merge_base(self, one: str, other: str) -> str | None:
         try:
             return self.git("merge-base", one, other)
@@ -212,10 +230,7 @@ class Mirror:
 
     def pack(self, commits: Sequence[str], have: Sequence[str]) -> Iterator[bytes]:
         """The commits and their history, less what the receiver has."""
-        asked = "".join(f"{sha}\n" for sha in have).encode()
-        answers = self.git("cat-file", "--batch-check", stdin=asked).splitlines() if have else []
-        known = (line.split()[0] for line in answers if not line.endswith(" missing"))
-        revisions = [*commits, *(f"^{sha}" for sha in known)]
+        revisions = [*commits, *(f"^{sha}" for sha in self.among(have))]
         options = ("--quiet", "--revs", "--stdout", "--delta-base-offset")
         with subprocess.Popen(
             git_command(f"--git-dir={self.path}", "pack-objects", *options),

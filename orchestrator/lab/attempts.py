@@ -14,7 +14,7 @@ from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.edits import edited_words
 from rigci.orchestrator.files.uploads import GapError
-from rigci.orchestrator.lab import caches, leases
+from rigci.orchestrator.lab import caches, holds, leases
 from rigci.orchestrator.lab.secrets import granted_secrets, known_secrets
 from rigci.orchestrator.model.records import Attempt, Phase, Purpose, Run
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs
@@ -69,6 +69,9 @@ def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
             raise LeaseLostError(attempt_id)
         job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
+        hold = holds.device_to_hold(db, run, attempt) is not None
+        serial = attempt.device if run.holder else None
+        devices = lab.all_devices(db, scope=attempt.scope, serial=serial) if serial else []
     repo = farm.config.repos.get(run.repo)
     secrets = granted_secrets(farm, run, job)
     return Assignment(
@@ -84,6 +87,10 @@ def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
         shard=attempt.shard,
         shards=job.spec.job.shards,
         device=attempt.device,
+        hold=hold,
+        kept=tuple(
+            t for one in devices if one.reserved_by == run.holder for t in holds.tickets(one)
+        ),
         folder=repo.folder if repo and farm.mode.keeps_folder_name else run.repo,
         origin=repo.origin if repo else "",
         secrets=secrets,
@@ -104,7 +111,7 @@ def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
 def _edited(farm: Farm, run: Run, spec: JobSpec) -> tuple[str, ...]:
     """An experiment has no base, and a person who chooses tests also says how often they run."""
     if run.base and spec.job.runs_tests and spec.selection == Selection():
-        return edited_words(farm.mirror(run.repo), run.base, run.tested)
+        return edited_words(farm.mirror_for(run), run.base, run.tested)
     return ()
 
 
@@ -189,6 +196,8 @@ def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> N
     if outcome.artifacts:
         results.add_artifacts(db, attempt.id, outcome.artifacts)
     lifecycle.report(db, attempt, outcome, farm.now())
+    if outcome.kept:
+        holds.hold(farm, db, runs.get(db, attempt.run_id), attempt, folder=True)
 
 
 def attachable(farm: Farm, attempt: Attempt, digests: Iterable[str]) -> set[str]:

@@ -11,8 +11,8 @@ def cache_of(farm: Farm, run: Origin) -> str:
     """Among those of the run's trust. All of a user's local runs have one."""
     if run.pr or not farm.mode.mirrors_branches:
         return ""
-    if run.snapshot:
-        return _name("user", run.actor)
+    if run.tried_by:
+        return _name("user", run.tried_by)
     if run.tag:
         return _name("tag", run.tag)
     if run.fork or not run.branch:

@@ -71,9 +71,8 @@ def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
         raise NotAllowedError(
             f"only {device.reserved_by} or an admin of the farm may release {serial}"
         )
-    lab.update_device(db, farm.scope, serial, reserved_by=None, reserved_until=None, note="")
+    lab.end_reservation(db, farm.scope, serial)
     audit.record(db, farm.now(), caller.name, "release", serial)
-    signal(db, SCHEDULE)
 
 
 def restore(farm: Farm, db: Db, serial: str, actor: str) -> None:

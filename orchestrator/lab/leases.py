@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from rigci.flows.errors import ConflictError
 from rigci.flows.wire.status import Reason
-from rigci.flows.wire.worker import DeviceState, Orders, Presence
+from rigci.flows.wire.worker import DeviceState, Orders, Presence, ticket_of
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.holds import tickets
 from rigci.orchestrator.lab.placement import could_serve
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.model.records import Attempt, Device, Phase, Stage, Worker
@@ -39,8 +40,10 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
     known_devices = _note_devices(farm, db, presence)
     # One that has just been reported is not lost, though it is no longer live.
     gone = [one for one in presence.attempts if one not in held]
+    wanted = {ticket_of(one.id) for one in live}.union(*map(tickets, known_devices))
     return Orders(
         lease=farm.config.lease,
+        released=tuple(ticket for ticket in presence.kept if ticket not in wanted),
         cancel=tuple(one.id for one in held.values() if one.stopping),
         lost=tuple(one for one in gone if not ((a := attempts.find(db, one)) and a.nonce)),
         spared=tuple(d.serial for d in known_devices if d.reserved_by or d.quarantine is not None),

@@ -45,6 +45,12 @@ def device_fits(demand: Demand, device: Device) -> bool:
     )
 
 
+def is_open_to(demand: Demand, device: Device) -> bool:
+    """Whether no reservation keeps the shard off it."""
+    asked_for = bool(demand.serial or (demand.holds and device.held))
+    return device.reserved_by is None or (device.reserved_by == demand.holder and asked_for)
+
+
 def in_service(device: Device) -> bool:
     """It may be busy, reserved or resting now, but will take jobs again without anyone's help."""
     return (
@@ -75,7 +81,7 @@ class Capacity:
         for worker, slots in free:
             self._workers[worker.name], self._slots[worker.name] = worker, slots
         self._idle = {device.serial: device for device in idle if device.worker in self._workers}
-        self._idle_on = Counter(device.worker for device in self._idle.values())
+        self._idle_on = Counter(d.worker for d in self._idle.values() if not d.reserved_by)
 
     def room(self, demand: Demand) -> int:
         """At most how many shards with this demand could be placed."""
@@ -95,7 +101,7 @@ class Capacity:
         self._slots[worker.name] -= 1
         if device:
             del self._idle[device.serial]
-            self._idle_on[worker.name] -= 1
+            self._idle_on[worker.name] -= not device.reserved_by
         return Placement(entry, worker, device)
 
     def _hosts(self, demand: Demand) -> list[Worker]:
@@ -107,6 +113,7 @@ class Capacity:
             for device in self._idle.values()
             if self._slots[device.worker]
             and device_fits(demand, device)
+            and is_open_to(demand, device)
             and worker_fits(demand, self._workers[device.worker])
         ]
 
@@ -115,10 +122,10 @@ class Capacity:
         return self._slots[worker.name] - self._idle_on[worker.name]
 
 
-def _warmth(entry: Entry, device: Device) -> tuple[bool, int, bool]:
-    """A real device before a virtual one; then one that already holds the job's files."""
+def _warmth(entry: Entry, device: Device) -> tuple[bool, bool, int, bool]:
+    """A real device before a virtual one; then the holder's own; then one with the job's files."""
     held = sum(digest in device.report.holds for digest in entry.files)
-    return not device.report.virtual, held, device.last_kin == entry.kin
+    return not device.report.virtual, bool(device.reserved_by), held, device.last_kin == entry.kin
 
 
 def place(entries: Iterable[Entry], capacity: Capacity) -> list[Placement]:
@@ -160,12 +167,13 @@ def explain(
         return Shortage(f"a free slot on {_some(sorted(hosts))}", Reason.NO_WORKER)
     wanted = _device(demand)
     fitting = [device for device in devices if device_fits(demand, device)]
-    if ready := sorted({d.worker for d in fitting if d.serial in idle} & hosts):
+    free = (device for device in fitting if device.serial in idle and is_open_to(demand, device))
+    if ready := sorted({device.worker for device in free} & hosts):
         return Shortage(f"a free slot on {_some(ready)}, where a device is idle", Reason.NO_WORKER)
     if not fitting:
         return Shortage(f"{wanted}: {_no_device(demand, devices)}", Reason.NO_DEVICE)
     fitting.sort(key=lambda device: not in_service(device))
-    states = [f"{device.serial} is {_state(device, hosts)}" for device in fitting]
+    states = [f"{device.serial} is {_state(demand, device, hosts)}" for device in fitting]
     return Shortage(f"{wanted}: {_some(states)}", Reason.NO_DEVICE)
 
 
@@ -223,7 +231,7 @@ def _no_device(demand: Demand, devices: Sequence[Device]) -> str:
     return f"none matches; there are {_some(known)}" if known else "no device is attached"
 
 
-def _state(device: Device, hosts: set[str]) -> str:
+def _state(demand: Demand, device: Device, hosts: set[str]) -> str:
     if not device.present:
         return "detached"
     if device.quarantine is not None:
@@ -234,4 +242,4 @@ def _state(device: Device, hosts: set[str]) -> str:
         return f"on {device.worker}, which cannot take the job"
     if device.unchecked:
         return "yet to be cleaned after a lost job"
-    return f"reserved by {device.reserved_by}" if device.reserved_by else "busy"
+    return "busy" if is_open_to(demand, device) else f"reserved by {device.reserved_by}"

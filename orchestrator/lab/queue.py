@@ -49,6 +49,8 @@ def entry_for(
                 "device_labels": tuple(sorted(need.labels)) if mode.matches_labels else (),
                 "allow_virtual": need.allow_virtual or mode.always_allows_virtual,
                 "avoid_devices": tuple(sorted({*bad_devices, *run.avoid})),
+                "holder": run.holder,
+                "holds": bool(run.hold),
             }
         )
     patience = definition.queue_timeout if mode.workers_join else 0

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from rigci.flows.wire.lab import Held
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.report import Findings, LeftOut
@@ -76,6 +77,14 @@ class Origin:
     """The files that keep that merge from being made. Nothing then runs."""
     snapshot: bool = False
     """The commit was made from a working tree, and is on no branch."""
+    tried_by: str | None = None
+    """Who sent that working tree to the farm."""
+    pack: str | None = None
+    """The blob with those of its git objects that no branch or tag has."""
+    holder: str | None = None
+    """Whose reserved devices its jobs may use."""
+    hold: float = 0
+    """Seconds for which a failure's device is reserved for the holder."""
     replay: bool = False
     """It runs what an earlier run had, and so is no news of the branch that it names."""
     purpose: Purpose = Purpose.FLOW
@@ -90,7 +99,7 @@ class Origin:
 
     @property
     def trust(self) -> Trust:
-        return Trust(pull=self.pr, fork=self.fork)
+        return Trust(pull=self.pr, fork=self.fork, user=self.tried_by)
 
     @property
     def tested(self) -> str:
@@ -217,6 +226,10 @@ class Demand(Record):
     avoid_devices: tuple[str, ...] = ()
     capabilities: tuple[str, ...] = ()
     repo: str = ""
+    holder: str | None = None
+    """A device that is reserved for this person will do, if the job names it."""
+    holds: bool = False
+    """So will any that `--hold` reserved for them, or a run would wait behind its own failure."""
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -303,6 +316,9 @@ class Device:
     reserved_by: str | None = None
     reserved_until: datetime | None = None
     note: str = ""
+    held: Held | None = None
+    access: str = ""
+    """A secret of the reservation, made when its holder first uses the device."""
     last_kin: str = ""
 
 

@@ -192,6 +192,7 @@ def _add_all(writer: _Writer, database: Database, data: Path) -> int:
             writer.add_bytes(f"rows/{number:09}.{table}.json", json.dumps(rows).encode())
             if table == "runs":
                 runs += len(rows)
+                digests.update(row["pack"] for row in rows if row.get("pack"))
             elif table == "attempts":
                 attempts += (row["id"] for row in rows)
             elif table == "artifacts":

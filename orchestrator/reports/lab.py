@@ -108,6 +108,8 @@ def device_infos(db: Db, repos: Repos = None, **equal: str) -> list[DeviceInfo]:
             name: getattr(device, name) for name in ("worker", "reserved_by", "reserved_until")
         }
         facts["restorable"] = device.quarantine is not None
+        if device.held and (repos is None or device.held.repo in repos):
+            facts["held"] = device.held
         infos.append(DeviceInfo.model_validate(facts))
     return infos
 

@@ -14,6 +14,7 @@ from rigci.flows.wire.report import (
     AttemptReport,
     CaseReport,
     Failure,
+    HeldDevice,
     JobReport,
     RunReport,
     RunSummary,
@@ -23,7 +24,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import FARM, Attempt, Entry, Job, Run, Stage
 from rigci.orchestrator.reports.lab import Waits
 from rigci.orchestrator.reports.wording import one_line
-from rigci.orchestrator.store import attempts, jobs, queue, results, runs
+from rigci.orchestrator.store import attempts, jobs, lab, queue, results, runs
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.verdicts import settled
@@ -113,9 +114,28 @@ def run_reports(farm: Farm, db: Db, chosen: Sequence[Run]) -> list[RunReport]:
         waiting = _waiting_for(farm, job, own, pending, queued.get(job.id), waits)
         report = _job_report(farm, by_id[job.run_id], job, own, waiting)
         reports[job.run_id].append(_as_judged(report))
+    held = _held_devices(db) if any(run.hold for run in chosen) else {}
     return [
-        RunReport(**dict(run_summary(farm, run)), jobs=tuple(reports[run.id])) for run in chosen
+        RunReport(
+            **dict(run_summary(farm, run)), jobs=tuple(reports[run.id]), held=held.get(run.id, ())
+        )
+        for run in chosen
     ]
+
+
+def _held_devices(db: Db) -> dict[int, tuple[HeldDevice, ...]]:
+    found: dict[int, tuple[HeldDevice, ...]] = defaultdict(tuple)
+    for one in lab.all_devices(db):
+        if one.held and one.reserved_by and one.reserved_until:
+            device = HeldDevice(
+                serial=one.serial,
+                job=one.held.job,
+                folder=one.held.attempt is not None,
+                reserved_by=one.reserved_by,
+                until=one.reserved_until,
+            )
+            found[one.held.run] += (device,)
+    return found
 
 
 def _waiting_for(

@@ -37,7 +37,9 @@ def _heading(report: RunReport) -> Iterator[str]:
         yield f"Tested as its merge {report.tested[:10]}"
     if report.base:
         yield f"Compared with {report.base[:10]}"
-    if report.partial:
+    if report.tried_by:
+        yield one_line(f"A try: the working tree of {report.tried_by}")
+    elif report.partial:
         yield "Partial run: only the chosen jobs, tests, devices, inputs or event"
     for why, names in digest.left_out(report).items():
         yield one_line(f"Left out, {why}: {', '.join(names)}")

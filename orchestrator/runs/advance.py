@@ -9,6 +9,7 @@ from rigci.flows.wire.status import Reason, Status, Verdict, worst
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm, mode_of
 from rigci.orchestrator.lab.caches import may_build_on
+from rigci.orchestrator.lab.holds import begin_holding
 from rigci.orchestrator.lab.leases import stop_attempts
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
@@ -34,7 +35,7 @@ def earlier_result(farm: Farm, db: Db, run: Run, job: Job) -> Job | None:
         return None  # A stored pass cannot show a failure again.
     specs = [job.spec.model_copy(update={"trust": Trust()})]
     # Forks that belong to no pull request cannot be told apart, so they share nothing.
-    specs += [job.spec] if run.pr else []
+    specs += [job.spec] if run.pr or run.tried_by else []
     for earlier in results.passes_with(db, [spec.fingerprint for spec in specs]):
         if _is_clean(earlier) and _same_conditions(farm, db, run, job, earlier):
             return earlier
@@ -237,6 +238,8 @@ def end_if_done(farm: Farm, db: Db, run: Run) -> None:
         return
     if run.options.tests and run.purpose == Purpose.FLOW:
         _require_selected_tests(db, run, jobs.of_run(db, run.id))
+    if run.hold and run.purpose == Purpose.FLOW:
+        begin_holding(farm, db, run)
     outcomes = jobs.outcomes(db, run.id)
     cancelled = any(status == Status.CANCELLED for status, _ in outcomes)
     runs.update(

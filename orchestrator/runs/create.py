@@ -1,5 +1,6 @@
 """Every way in which a run starts or is released. All pass the gate for forks' code."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
@@ -45,16 +46,29 @@ def trigger(farm: Farm, request: RunRequest, actor: str, key: str | None = None)
         key=key,
         fork=not (head.branch or head.tag or _is_trusted(farm, mirror, head.commit)),
     )
+    origin = held_for(origin, request.hold, request.device)
     if request.base:
-        target = mirror.resolve(request.base, refs)
-        if not (target.branch or target.tag or _is_trusted(farm, mirror, target.commit)):
-            raise InputError(f"the base {request.base} is on no branch or tag of {request.repo}")
-        origin = against(mirror, origin, target.commit, request.base, target.branch)
-        if _tests_merge(farm, origin):
-            origin = merged(mirror, origin, target.commit)
+        origin = against_ref(farm, origin, request.base, refs)
+        if origin.target and _tests_merge(farm, origin):
+            origin = merged(mirror, origin, origin.target)
     options = RunOptions(**request.model_dump(include=set(RunOptions.model_fields)))
     draft = draft_run(farm, origin, request.flow, options)
-    return _start(farm, draft if origin.event is Event.MANUAL else _for_named_event(farm, draft))
+    return start_draft(
+        farm, draft if origin.event is Event.MANUAL else _for_named_event(farm, draft)
+    )
+
+
+def held_for(origin: Origin, hold: float, device: str | None) -> Origin:
+    """A run that names a device, or will hold one, may use what its actor has reserved."""
+    return replace(origin, hold=hold, holder=origin.actor if hold or device else None)
+
+
+def against_ref(farm: Farm, origin: Origin, base: str, refs: Mapping[str, str]) -> Origin:
+    mirror = farm.mirror(origin.repo)
+    target = mirror.resolve(base, refs)
+    if not (target.branch or target.tag or _is_trusted(farm, mirror, target.commit)):
+        raise InputError(f"the base {base} is on no branch or tag of {origin.repo}")
+    return against(mirror, origin, target.commit, base, target.branch)
 
 
 def _for_named_event(farm: Farm, draft: Draft) -> Draft:
@@ -111,10 +125,10 @@ def merged(mirror: Mirror, origin: Origin, tip: str) -> Origin:
 
 
 def start_run(farm: Farm, origin: Origin, flow: str, options: RunOptions | None = None) -> int:
-    return _start(farm, draft_run(farm, origin, flow, options))
+    return start_draft(farm, draft_run(farm, origin, flow, options))
 
 
-def _start(farm: Farm, draft: Draft) -> int:
+def start_draft(farm: Farm, draft: Draft) -> int:
     if not draft.specs:
         raise InputError(f"the flow {draft.flow} has no job for the event `{draft.origin.event}`")
     _require_secrets(farm, draft)
@@ -193,6 +207,7 @@ def rerun(
     *,
     failed_only: bool = False,
     afresh: bool = True,
+    hold: float = 0,
     key: str | None = None,
 ) -> int:
     """A new run of the same jobs on the same commit, for the target branch as it is now.
@@ -203,7 +218,7 @@ def rerun(
         run, earlier = runs.get(db, run_id), jobs.of_run(db, run_id)
     if not run.status.finished:
         raise ConflictError(f"run {run_id} is {run.status}; wait for it, or cancel it first")
-    mirror, afresh = farm.mirror(run.repo), afresh and _tests_merge(farm, run)
+    mirror, afresh = farm.mirror_for(run), afresh and _tests_merge(farm, run)
     if not (earlier or afresh) or run.purpose != Purpose.FLOW:
         raise ConflictError(f"run {run_id} has no jobs of its own to run again. {run.message}")
     if afresh:
@@ -212,6 +227,7 @@ def rerun(
     target = latest_target(mirror, run)
     origin = replace(origin_of(run), actor=actor, key=key, rerun_of=run_id, target=target)
     origin = replace(merged(mirror, origin, target) if afresh and target else origin, message="")
+    origin = held_for(origin, hold, run.options.device)
     same_code = (origin.tested, origin.base) == (run.tested, run.base)
     if earlier and same_code and target == run.target:
         draft = Draft(

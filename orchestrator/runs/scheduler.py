@@ -5,11 +5,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from rigci.orchestrator.farm import Duty, Farm
-from rigci.orchestrator.lab import leases
+from rigci.orchestrator.lab import holds, leases
 from rigci.orchestrator.lab.queue import place_entries, review
 from rigci.orchestrator.model.records import Entry, Job, Run
 from rigci.orchestrator.runs.advance import Judge, advance, end_if_done, fail
-from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
+from rigci.orchestrator.store import attempts, jobs, queue, runs
 from rigci.orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
 
 logger = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class Scheduler:
                 self._grace_until = now + farm.lease
             if now >= self._grace_until:
                 leases.expire(farm, db)
-            lab.end_reservations(db, farm.scope, now)
+            holds.end_overdue(farm, db)
             review(farm, db)
             waiting = attempts.unclaimed_or_stopping(db, farm.scope)
         self._last_sweep = now

@@ -13,6 +13,9 @@ from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 from rigci.orchestrator.store.tables.runs import attempts
 from rigci.orchestrator.store.tables.service import devices, workers
 
+RELEASED = "released"
+"""A reservation has ended."""
+
 _SCOPE = bindparam("in_scope", type_=workers.c.scope.type)
 _THE_WORKER = (workers.c.scope == _SCOPE, workers.c.name == bindparam("named"))
 _THE_DEVICE = (devices.c.scope == _SCOPE, devices.c.serial == bindparam("named"))
@@ -37,7 +40,6 @@ _IDLE_DEVICES = select(devices).where(
     devices.c.healthy,
     devices.c.unchecked.is_(None),
     devices.c.quarantine.is_(None),
-    devices.c.reserved_by.is_(None),
     ~exists().where(
         LIVE, attempts.c.scope == devices.c.scope, attempts.c.device == devices.c.serial
     ),
@@ -104,7 +106,7 @@ def all_devices(db: Db, **equal: str) -> list[Device]:
 
 
 def idle_devices(db: Db, scope: str) -> list[Device]:
-    """In service, and held by no attempt and no person."""
+    """In service, and held by no attempt. A person may have reserved them."""
     return _devices(db, _IDLE_DEVICES, in_scope=scope)
 
 
@@ -121,9 +123,15 @@ def update_device(db: Db, scope: str, serial: str, **values: Any) -> None:
     db.execute(_UPDATE_DEVICE, {"in_scope": scope, "named": serial, **values})
 
 
-def end_reservations(db: Db, scope: str, now: datetime) -> None:
-    over = devices.update().where(devices.c.scope == scope, devices.c.reserved_until <= now)
-    db.execute(over.values(reserved_by=None, reserved_until=None, note=""))
+def overdue_devices(db: Db, scope: str, now: datetime) -> list[Device]:
+    over = select(devices).where(devices.c.scope == scope, devices.c.reserved_until <= now)
+    return _devices(db, over)
+
+
+def end_reservation(db: Db, scope: str, serial: str) -> None:
+    nobody = {"reserved_by": None, "reserved_until": None, "note": "", "held": None, "access": ""}
+    update_device(db, scope, serial, **nobody)
+    signal(db, SCHEDULE, RELEASED)
 
 
 def scopes(db: Db) -> set[str]:

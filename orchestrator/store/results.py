@@ -161,8 +161,10 @@ def tries_of(db: Db, attempt_id: int, tests: Collection[str]) -> Iterator[Try]:
 
 
 def _serves(trust: Trust) -> ColumnElement[bool]:
-    """What a pull request made serves only that pull request."""
-    own_code = and_(NO_PULL, ~runs.c.fork)
+    """What a pull request made serves only that pull request, and a try only its sender."""
+    own_code = and_(NO_PULL, ~runs.c.fork, runs.c.tried_by.is_(None))
+    if trust.user:
+        return or_(own_code, runs.c.tried_by == trust.user)
     if trust.pull is None:
         return own_code
     return or_(own_code, and_(runs.c.pr == trust.pull, runs.c.fork == trust.fork))

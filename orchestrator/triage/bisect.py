@@ -66,7 +66,7 @@ class Prober:
         self._farm, self._db, self._state = farm, db, state
         self._run = runs.get(db, state.run_id)
         self._head = Reading(db, jobs.get(db, state.job_id))
-        self._mirror = farm.mirror(self._run.repo)
+        self._mirror = farm.mirror_for(self._run)
 
     def _marker(self, state: Bisection) -> Marker:
         if state.metric:

@@ -19,7 +19,7 @@ from rigci.flows.wire.spec import (
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
 from rigci.orchestrator.lab.caches import may_build_on
-from rigci.orchestrator.lab.placement import could_serve
+from rigci.orchestrator.lab.placement import could_serve, is_open_to
 from rigci.orchestrator.lab.queue import entry_for
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import Attempt, Job, Origin, Purpose, Run, Stage
@@ -78,6 +78,8 @@ def base_origin(farm: Farm, run: Run, job: Job, base: str) -> Origin:
         pr=None,
         fork=False,
         snapshot=False,
+        tried_by=None,
+        pack=None,
         base_branch=None,
         secrets=run.secrets and not run.fork,
     )
@@ -206,7 +208,7 @@ def devices_like(farm: Farm, db: Db, run: Run, head: Reading, own: Attempt) -> l
         device.serial
         for device in lab.all_devices(db, scope=farm.scope)
         if (device.report.soc, device.report.virtual) == (own.soc, own.virtual)
-        and device.reserved_by is None
+        and is_open_to(demand, device)
         and could_serve(demand, workers, [device])
     )
 
@@ -228,6 +230,8 @@ def start(
     remeasured = experiment.question is Question.METRICS and not experiment.age
     if remeasured or experiment.side is Side.HEAD:
         label += f"{head.job.id} {[attempt.id for attempt in head.sound]} {like.id}"
+    # Another person's experiment may be waiting for the very device that this one holds.
+    label += f" {origin.holder} {bool(origin.hold)}" if origin.holder else ""
     code = (origin.tested, origin.branch, origin.secrets, origin.event, farm.mode is LOCAL_MODE)
     in_common = json.dumps([code, draft.specs[-1].fingerprint, experiment.avoid, hardware, label])
     key = "experiment-" + hashlib.sha256(in_common.encode()).hexdigest()

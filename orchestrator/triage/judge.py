@@ -90,7 +90,8 @@ def _advance(farm: Farm, job_id: int) -> bool:
         job = jobs.get(db, job_id)
         head = Reading(db, job)
         requests = triage.requests(db, job_id)
-        action = _Inquiry(farm, runs.get(db, job.run_id), head).next_action(db, requests)
+        farm.mirror_for(run := runs.get(db, job.run_id))
+        action = _Inquiry(farm, run, head).next_action(db, requests)
     with farm.write() as db:
         now = jobs.get(db, job_id)
         if now.stage is Stage.DONE:
@@ -259,7 +260,7 @@ class _Inquiry:
     ) -> bool:
         farm, run = self.farm, self.run
         on_branch = speaks_for_trunk(farm, db, run)
-        for hardware, own in samples.items() if not run.fork else ():
+        for hardware, own in samples.items() if not (run.fork or run.tried_by) else ():
             rollups.record(db, run, self.job.spec, hardware, own, farm.now(), on_branch=on_branch)
         for suspect in (
             decision.flakes_on_base if not run.fork and is_for_trunk(farm, db, run) else ()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from rigci.flows.errors import InputError
 from rigci.home import farm_url
 
 if TYPE_CHECKING:
@@ -26,3 +27,16 @@ def connect() -> Iterator["Client"]:
 
         with local_farm() as local:
             yield local.client
+
+
+def period_of(flag: str, text: str) -> float:
+    """The seconds of a reservation."""
+    from rigci.flows.fields import parse_duration
+
+    try:
+        seconds = parse_duration(text)
+    except (InputError, ValueError) as error:
+        raise InputError(f"{flag} {text}: {error}") from None
+    if seconds > 30 * 86400:
+        raise InputError(f"{flag} {text}: a reservation lasts at most 30d")
+    return seconds

@@ -1,11 +1,12 @@
 """`rigci devices`, `workers`, `queue` and `schedules`."""
 
 import time
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.commands import connect
+from rigci.commands import connect, period_of
 from rigci.flows.errors import InputError, RigciError
 from rigci.orchestrator.reports.wording import plural
 from rigci.output import JsonFlag, ago, filled, handed_on, note, print_json, print_table, say
@@ -50,14 +51,9 @@ def reserve(
     json: JsonFlag = False,
 ) -> None:
     """Keep jobs off a device, to work on it by hand."""
-    from rigci.flows.fields import parse_duration
-
     if not (serial or soc):
         raise InputError("say which device to reserve: --soc SOC, or its serial")
-    try:
-        seconds = parse_duration(period)
-    except (InputError, ValueError) as error:
-        raise InputError(f"--for {period}: {error}") from None
+    seconds = period_of("--for", period)
     with connect() as client:
         device = client.reserve(soc=soc, serial=serial, seconds=seconds, note=reason)
         if device["state"] == "busy":
@@ -106,6 +102,15 @@ def _holder(device: "Json") -> str:
     return "another repository's job" if device["state"] == "busy" else ""
 
 
+def _reservation(device: "Json") -> str:
+    if not device["reserved_until"]:
+        return ""
+    held, until = device.get("held"), datetime.fromisoformat(device["reserved_until"])
+    what = f"held after {held['job']} of run {held['run']} for" if held else "reserved by"
+    ends = f"{until.astimezone():%F %R} ({ago(device['reserved_until'])})"
+    return f"{what} {device['reserved_by']} until {ends}"
+
+
 def _once_free(client: "Client", device: "Json") -> "Json":
     serial = device["serial"]
     while device["state"] == "busy" and device["reserved_by"]:
@@ -134,7 +139,7 @@ def _row(device: "Json") -> list[object]:
     detail = [
         _holder(device),
         device["detail"],
-        f"reservation ends {ago(device['reserved_until'])}" if device["reserved_until"] else "",
+        _reservation(device),
     ]
     return [
         *(device[key] for key in ("serial", "soc", "kind", "worker", "state")),

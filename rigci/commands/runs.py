@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.commands import connect
+from rigci.commands import connect, period_of
+from rigci.flows.errors import InputError
 from rigci.flows.wire.status import Status
 from rigci.home import farm_url
 from rigci.orchestrator.reports.wording import WORDS, duration, shorten, standing
@@ -21,6 +22,25 @@ app = typer.Typer()
 RunId = Annotated[
     int, typer.Argument(metavar="RUN", min=1, help="A run's number, as `rigci runs` lists it.")
 ]
+
+
+Hold = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME",
+        callback=filled,
+        help="After a failure, reserve its device for this long, with the job's folder.",
+    ),
+]
+
+
+def hold_seconds(hold: str | None) -> float:
+    return period_of("--hold", hold) if hold else 0
+
+
+def say_how_to_wait(run: "Json", hold: str | None) -> None:
+    if hold:
+        say(f"If it fails, `rigci wait {run['id']}` names the device that is held for you.")
 
 
 class ReportFormat(StrEnum):
@@ -145,18 +165,22 @@ def cancel(run: RunId, json: JsonFlag = False) -> None:
 def rerun(
     run: RunId,
     failed: Annotated[bool, typer.Option("--failed", help="Only jobs that did not pass.")] = False,
+    hold: Hold = None,
     json: JsonFlag = False,
 ) -> None:
     """Run the same commit again, as a new run."""
     if not farm_url():
+        if hold:
+            raise InputError("--hold needs a farm; run `rigci login URL` or set RIGCI_URL")
         _rerun_here(run, failed, json)
         return
     with connect() as client:
-        report = client.rerun(run, failed=failed)
+        report = client.rerun(run, failed=failed, hold=hold_seconds(hold))
     if json:
         print_json(report)
     else:
         say(f"Started run {report['id']}, a rerun of {run}: {report['url']}")
+        say_how_to_wait(report, hold)
 
 
 @app.command()

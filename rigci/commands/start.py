@@ -1,18 +1,20 @@
-"""`rigci run` and `rigci trigger`."""
+"""`rigci run`, `try` and `trigger`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rigci.commands.runs import finish
-from rigci.flows.errors import InputError
+from rigci.commands.runs import Hold, finish, hold_seconds, say_how_to_wait
+from rigci.flows.errors import ConflictError, InputError
 from rigci.flows.wire.status import Event
-from rigci.home import farm_url
+from rigci.home import farm_url, home
 from rigci.orchestrator.reports.wording import printable
 from rigci.output import JsonFlag, filled, print_json, say
+from rigci.signals import cancelling
 
 if TYPE_CHECKING:
     from rigci.checkout import LocalCheckout, LocalFlow
@@ -113,6 +115,47 @@ def run(
             finish(local.client, run_id, json)
 
 
+@app.command("try")
+def try_flow(
+    flow: Annotated[
+        str | None, typer.Argument(metavar="FLOW", help="A flow's name, or its file.")
+    ] = None,
+    repo: Annotated[
+        str | None,
+        typer.Option(callback=filled, help="The farm's name for it, if the history does not tell."),
+    ] = None,
+    hold: Hold = None,
+    event: AsEvent = None,
+    base: Base = None,
+    inputs: Inputs = None,
+    jobs: Jobs = None,
+    device: Device = None,
+    tests: Tests = None,
+    repeat: Repeat = 1,
+    json: JsonFlag = False,
+) -> None:
+    """Run a flow on the farm, on the working tree with its uncommitted changes."""
+    from rigci.checkout import LocalCheckout
+    from rigci.client import Client
+
+    options, seconds = _options(inputs, jobs, device, tests, repeat), hold_seconds(hold)
+    _require_a_farm()
+    checkout = LocalCheckout.find(Path.cwd())
+    _checked_flow(checkout, flow, event or Event.MANUAL, options)
+    with Client() as client:
+        run_id = client.try_flow(
+            flow or "", repo=repo, base=base, event=event, hold=seconds, **options.model_dump()
+        )["id"]
+
+        def cancel() -> None:
+            with suppress(ConflictError):  # It has ended.
+                client.cancel(run_id)
+
+        with cancelling(run_id, cancel):
+            checkout.warn_of_omissions(home())
+            finish(client, run_id, json)
+
+
 @app.command()
 def trigger(
     repo: Annotated[str, typer.Argument(help="A repository, as the server's config names it.")],
@@ -124,6 +167,7 @@ def trigger(
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the run, and exit 1 if something blocks.")
     ] = False,
+    hold: Hold = None,
     event: AsEvent = None,
     base: Base = None,
     inputs: Inputs = None,
@@ -139,13 +183,16 @@ def trigger(
     from rigci.flows.wire.report import RunReport
 
     options = _options(inputs, jobs, device, tests, repeat)
-    if not farm_url():
-        raise InputError(
-            "no farm is named; run `rigci login URL` or set RIGCI_URL, or use `rigci run`"
-        )
+    _require_a_farm()
     with Client() as client:
         started = client.trigger(
-            repo, flow, ref=ref, base=base, event=event, **options.model_dump()
+            repo,
+            flow,
+            ref=ref,
+            base=base,
+            event=event,
+            hold=hold_seconds(hold),
+            **options.model_dump(),
         )
         if wait:
             finish(client, started["id"], json)
@@ -155,6 +202,14 @@ def trigger(
             say(f"Started run {started['id']} ({started['status']}): {started['url']}")
             for line in left_out(RunReport.model_validate(started)):
                 say(line)
+            say_how_to_wait(started, hold)
+
+
+def _require_a_farm() -> None:
+    if not farm_url():
+        raise InputError(
+            "no farm is named; run `rigci login URL` or set RIGCI_URL, or use `rigci run`"
+        )
 
 
 def _checked_flow(

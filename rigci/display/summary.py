@@ -11,7 +11,7 @@ from rigci.flows.wire.status import Event, Reason, Status, Verdict
 from rigci.home import farm_url
 from rigci.orchestrator.reports import digest
 from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
-from rigci.output import COLOURS
+from rigci.output import COLOURS, ago
 
 SHOWN_FAILURES = 20
 SHOWN_NAMES = 4
@@ -157,3 +157,10 @@ def _next_steps(report: RunReport, rigci: str, local: bool) -> Iterator[tuple[st
         yield "logs", f"{rigci} {shlex.join(['logs', str(report.id), *first])}"
     if not local:
         yield "pages", report.url
+    for one in report.held:
+        folder = f"with the folder of {one.job}" if one.folder else f"after {one.job}"
+        yield (
+            "held",
+            f"{one.serial} for {one.reserved_by}, {folder}; ends {ago(one.until.isoformat())}",
+        )
+        yield "next", f"{rigci} devices shell {shlex.quote(one.serial)}"

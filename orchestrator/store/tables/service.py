@@ -2,6 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Index, Integer, Table
 
+from rigci.flows.wire.lab import Held
 from rigci.flows.wire.worker import DeviceReport
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store.tables.columns import (
@@ -55,6 +56,8 @@ devices = Table(
     optional("reserved_by", Words),
     optional("reserved_until", Time),
     required("note", Words),
+    optional("held", Json(Held)),
+    required("access", Words),
     required("last_kin", Words),
     Index("devices_by_worker", "scope", "worker"),
 )

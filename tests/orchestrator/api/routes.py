@@ -86,6 +86,8 @@ ROUTES = [
     _api(USER, "GET", "/me"),
     _api(USER, "POST", "/logout"),
     _api(USER, "POST", "/runs", _RUN),
+    _api(USER, "POST", "/tries/offer", {"repo": "project", "objects": ["a" * 40]}),
+    _api(USER, "POST", "/tries", {"repo": "project", "flow": "ci", "ref": "a" * 40}),
     _api(USER, "POST", "/runs/{run_id}/cancel"),
     _api(USER, "POST", "/runs/{run_id}/rerun", {"failed": False}),
     _api(USER, "POST", "/runs/{run_id}/bisection", {"metric": "ms"}),

@@ -31,6 +31,7 @@ def upgrade() -> None:
     _reshape_bisections()
     _add_levels()
     _add_people()
+    _add_tries_and_holds()
     _add_admission()
     op.add_column(
         "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
@@ -106,6 +107,14 @@ def _add_levels() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("allowances_by_variant", "allowances", ["variant"])
+
+
+def _add_tries_and_holds() -> None:
+    for name in ("tried_by", "pack", "holder"):
+        op.add_column("runs", sa.Column(name, sa.Text))
+    op.add_column("runs", sa.Column("hold", sa.Double, nullable=False, server_default="0"))
+    op.add_column("devices", sa.Column("held", sa.Text))
+    op.add_column("devices", sa.Column("access", sa.Text, nullable=False, server_default=""))
 
 
 def _add_people() -> None:

@@ -1,0 +1,81 @@
+"""`rigci try`: taking in a person's working tree, and running it apart from every branch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO
+
+from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.git import GitError
+from rigci.flows.wire.spec import RunOptions
+from rigci.flows.wire.tries import Known, Offer, TryRequest
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.runs.create import against_ref, held_for, start_draft
+from rigci.orchestrator.runs.plan import draft_run
+
+
+def answer(farm: Farm, offer: Offer, repos: Sequence[str]) -> Known:
+    """`repos` are those in which the caller may start runs."""
+    repo = offer.repo or _repo_of(farm, offer, repos)
+    farm.repo(repo)
+    mirror, pushed = farm.mirror(repo), []
+    if offer.commits:
+        with suppress(GitError):  # While the forge is down, the last known tips will do.
+            mirror.fetch()
+        known = mirror.among(offer.commits, "commit")
+        listing = ("rev-list", "--stdin", "--not", "--branches", "--tags")
+        others = set(mirror.git(*listing, stdin="".join(f"{c}\n" for c in known).encode()).split())
+        pushed = [commit for commit in known if commit not in others]
+        if not pushed:
+            mirror.fetch()  # If that fails, it is the cause.
+            raise InputError(f"this checkout shares no commit with {repo}; check --repo")
+    return Known(repo=repo, commits=tuple(pushed), objects=tuple(mirror.among(offer.objects)))
+
+
+def _repo_of(farm: Farm, offer: Offer, repos: Sequence[str]) -> str:
+    if len(repos) == 1:
+        return repos[0]
+    related = [repo for repo in repos if farm.mirror(repo).among(offer.commits)]
+    if len(related) == 1:
+        return related[0]
+    if offer.folder in (related or repos):
+        return offer.folder
+    names = ", ".join(related or repos) or "none"
+    raise InputError(f"say with --repo which repository this is; the farm has: {names}")
+
+
+def start(farm: Farm, request: TryRequest, pack: IO[bytes], actor: str) -> int:
+    config, mirror = farm.repo(request.repo), farm.mirror(request.repo)
+    base = request.base or config.default_branch
+    origin = Origin(
+        repo=request.repo,
+        commit=request.ref,
+        actor=actor,
+        event=request.event,
+        snapshot=True,
+        tried_by=actor,
+        secrets=False,
+    )
+    refs = mirror.refs()
+    if not refs or _refusal(mirror, pack, request.ref):
+        refs = mirror.fetch()  # Another server may have answered the offer.
+        if why := _refusal(mirror, pack, request.ref):
+            raise ConflictError(f"the farm cannot take these files: {why}")
+    origin = against_ref(farm, held_for(origin, request.hold, request.device), base, refs)
+    options = RunOptions(**request.model_dump(include=set(RunOptions.model_fields)))
+    draft = draft_run(farm, origin, request.flow, options)
+    # What was sent may rest on earlier tries, which only this server's mirror has.
+    whole = farm.blobs.put(mirror.pack([request.ref], list(set(refs.values()))))
+    return start_draft(farm, replace(draft, origin=replace(origin, pack=whole), partial=True))
+
+
+def _refusal(mirror: Mirror, pack: IO[bytes], commit: str) -> str:
+    """Takes the pack in, or says why not."""
+    pack.seek(0)
+    try:
+        mirror.take(pack)
+    except GitError as error:
+        return str(error)
+    return "" if mirror.has(commit) else f"the commit {commit[:10]} is not among them"
