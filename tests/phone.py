@@ -8,7 +8,10 @@ import contextlib
 import errno
 import os
 import queue
+import re
+import select
 import shlex
+import signal
 import socket
 import struct
 import subprocess
@@ -82,24 +85,35 @@ class Lab:
 
 
 class Phone:
-    def __init__(self, folder, *, soc="SM8650", shell_v2=True, authorised=True, capacity=None):
+    def __init__(
+        self, folder, *, soc="SM8650", shell_v2=True, authorised=True, capacity=None, tcpip=False
+    ):
+        """Without `shell_v2` it is an old phone. With `tcpip`, a reboot closes its port."""
         self.folder = Path(folder).resolve()
         self.tmp = self.folder / "tmp"
         """Its /data/local/tmp."""
         self.shell_v2 = shell_v2
         self.authorised = authorised
+        self.tcpip = tcpip
+        self.mode = "device"
+        """Or `recovery` or `sideload`, from its next connection."""
         self.received = 0
         """Bytes pushed to it."""
         self.damage = 0
         """How many of the next large pushes arrive with a wrong byte."""
         self.commands = []
         self.reboots = 0
+        self.resets = 0
+        """How often a Hub was told to reset its USB connection."""
         self.awake = threading.Event()
         self.awake.set()
         self._connections = []
         self._listener = None
         self._port = 0
-        self._furnish(soc)
+        self._furnish()
+        self.set_property("ro.soc.model", soc)
+        self.set_property("sys.boot_completed", "1")
+        self.set_property("service.adb.tcp.port" if tcpip else "persist.adb.tcp.port", "5555")
         self.set_battery()
         self.set_capacity(capacity)
         self.plug()
@@ -135,13 +149,16 @@ class Phone:
 
     def reboot(self):
         self.reboots += 1
-        self.drop()
+        self.unplug() if self.tcpip else self.drop()
         self._kill_all()
         (self.folder / "wedged").unlink(missing_ok=True)
 
     def wedge(self):
         """Fail every shell command until it is rebooted."""
         (self.folder / "wedged").touch()
+
+    def set_property(self, name, value):
+        self._set(f"properties/{name}", value)
 
     def set_battery(self, level=90, celsius=30):
         text = f"  present: true\n  level: {level}\n  temperature: {celsius * 10}\n"
@@ -200,14 +217,15 @@ class Phone:
         (self.folder / "next").write_text(text)
         (self.folder / "next").replace(self.folder / name)
 
-    def _furnish(self, soc):
+    def _furnish(self):
         tools = self.folder / "bin"
         tools.mkdir(parents=True)
+        (self.folder / "properties").mkdir()
         self.tmp.mkdir()
         toybox, here = need("toybox"), shlex.quote(str(self.folder))
         (tools / "sh").symlink_to(need("mksh"))
         scripts = {
-            "getprop": f'[ "$1" = ro.soc.model ] && echo {shlex.quote(soc)} || echo',
+            "getprop": f'read -r value 2>/dev/null <{here}/properties/"$1"; echo "$value"',
             "dumpsys": f"cat {here}/battery",
             "logcat": "echo '12-01 10:00:00.000   612   612 I adsprpc : session opened'",
             "df": f"""read size <{here}/capacity; [ -n "$size" ] || exec {toybox} df "$@"
@@ -215,6 +233,9 @@ class Phone:
                 echo 'Filesystem 1024-blocks Used Available Capacity Mounted on'
                 echo "/dev/block/dm-9 $size $1 $free 50% /data" """,
         }
+        if not self.shell_v2:
+            scripts["tar"] = f"""{toybox} tar "$@" || exit
+                case $1 in *o*) ;; *x*) echo 'tar: chown 0:0: Not permitted' >&2; exit 1; esac"""
         for name, text in scripts.items():
             (tools / name).write_text(f"#!{need('mksh')}\n{text}\n")
             (tools / name).chmod(0o755)
@@ -264,7 +285,7 @@ class Cable:
     def _handle(self, kind, theirs, ours, data):
         if kind == b"CNXN" and self.phone.authorised:
             features = b"shell_v2,cmd" if self.phone.shell_v2 else b""
-            banner = b"device::ro.product.model=Loopback;features=" + features
+            banner = self.phone.mode.encode() + b"::ro.product.model=Loopback;features=" + features
             self.send(b"CNXN", 0x01000001, PAYLOAD, banner)
         elif kind == b"CNXN" or (kind == b"AUTH" and theirs == 2):
             # Rejecting each signature makes the server offer its key, which nobody accepts.
@@ -280,7 +301,7 @@ class Cable:
             elif kind == b"OKAY":
                 stream.acknowledged.release()
             elif kind == b"CLSE":
-                self._streams.pop(ours).end()
+                self._streams.pop(ours).hang_up()
 
 
 class Stream:
@@ -293,6 +314,13 @@ class Stream:
         self._unread = bytearray()
         self._writing = threading.Lock()
         self._ended = False
+        self._process = None
+
+    def hang_up(self):
+        """adbd tells only the shell itself that its client has gone."""
+        self.end()
+        if self._process:
+            self._process.send_signal(signal.SIGHUP)
 
     def end(self):
         self._ended = True
@@ -329,10 +357,19 @@ class Stream:
     def _shell(self, command, service):
         framed = ",v2" in service
         process = self._phone.start(command, subprocess.PIPE if framed else subprocess.STDOUT)
+        ended = os.pidfd_open(process.pid)
+        self._process = process
+
+        def read(pipe):
+            """adbd closes the output once the command has ended, whoever else holds it."""
+            events = select.poll()
+            for source in (pipe, ended):
+                events.register(source, select.POLLIN)
+            return pipe.fileno() in dict(events.poll()) and pipe.read(32 << 10)
 
         def forward(pipe, channel):
             with pipe, contextlib.suppress(OSError):
-                while data := pipe.read(32 << 10):
+                while data := read(pipe):
                     if framed:
                         data = struct.pack("<BI", channel, len(data)) + data
                     elif service == "shell":
@@ -344,6 +381,8 @@ class Stream:
         status = process.wait()
         if errors:
             errors.join()
+        os.close(ended)
+        if framed:
             self._write(struct.pack("<BIB", 3, 1, status if status >= 0 else 128 - status))
 
     def _sync(self):
@@ -403,6 +442,74 @@ class Stream:
             while data := file.read(64 << 10):
                 self._write(struct.pack("<4sI", b"DATA", len(data)) + data)
         self._write(b"DONE" + bytes(4))
+
+
+class Hub:
+    """The lab's adb server as it is with phones on USB, which no loopback phone can be."""
+
+    def __init__(self, lab):
+        self.names = {}
+        """Phones, by the serial that each is to have."""
+        self.forbidden = []
+        """The serials of phones that have no udev rule."""
+        self._lab = lab
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        spawn(self._accept)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        hang_up(self._listener)
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                spawn(self._serve, self._listener.accept()[0])
+
+    def _serve(self, client):
+        with client, contextlib.suppress(OSError, ValueError):
+            request = client.recv(int(client.recv(4, socket.MSG_WAITALL), 16)).decode()
+            if answer := self._answer(request):
+                client.sendall(f"{answer[0]}{len(answer[1]):04x}{answer[1]}".encode())
+                return
+            for name, phone in self.names.items():
+                request = request.replace(name, phone.serial)
+            with socket.create_connection(("127.0.0.1", self._lab.port)) as server:
+                server.sendall(f"{len(request):04x}{request}".encode())
+                spawn(relay, client, server)
+                relay(server, client)
+
+    def _answer(self, request):
+        if request == "host:devices":
+            rows = [f"{name}\t{state}" for name, state in self._states().items()]
+            rows += [f"{name}\tno permissions (missing udev rules?)" for name in self.forbidden]
+            return "OKAY", "".join(f"{row}\n" for row in rows)
+        if request.endswith(":reconnect-offline"):
+            for name, state in self._states().items():
+                if state in ("offline", "unauthorized"):
+                    self.names[name].resets += 1
+            return "OKAY", ""
+        named = re.match(r"host(?:-serial|:tport:serial|:transport):([^:]+)", request)
+        if named and named[1] not in self.names and self.forbidden:
+            return "FAIL", "insufficient permissions for device: missing udev rules?"
+        if named and request.endswith(":reconnect") and named[1] in self.names:
+            self.names[named[1]].resets += 1
+        return None
+
+    def _states(self):
+        states = dict(re.findall(r"(.+)\t(.+)", self._lab.adb("devices").stdout))
+        return {name: states.get(phone.serial, "offline") for name, phone in self.names.items()}
+
+
+def relay(source, target):
+    with contextlib.suppress(OSError):
+        target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            target.sendall(data)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_RDWR)
 
 
 def describe(path):

@@ -20,8 +20,18 @@ from rigci.workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
     "unauthorized": "it is unauthorized: unlock it and allow USB debugging from this host",
-    "insufficient permissions": "this user may not open its USB port: add a udev rule for it",
+    "no permissions": "this user may not open its USB port: add a udev rule for it",
+    **{
+        mode: f"it is in {mode} mode, so someone may be working on it: start Android on it"
+        for mode in ("recovery", "sideload", "rescue", "bootloader")
+    },
 }
+"""By the state that `adb devices` gives."""
+
+_UNREACHED = re.compile(r"unauthorized|insufficient permissions|device '.*' not found")
+_ADDRESS = re.compile(r":\d+$")
+_ON_NETWORK = re.compile(r":\d+$|\._tcp\.?$")
+_LASTING_PORT = "echo port=$(getprop persist.adb.tcp.port)$(getprop ro.kernel.qemu)."
 
 
 class AdbServer:
@@ -70,7 +80,7 @@ class AdbServer:
 
     def attached(self) -> dict[str, str]:
         """The state of each phone by its serial."""
-        return dict(re.findall(r"^(\S+)\t(\w+)", self.ask("devices"), re.MULTILINE))
+        return dict(re.findall(r"(?m)^(.+)\t(no permissions|\w+)", self.ask("devices")))
 
 
 class AdbDevice:
@@ -84,16 +94,18 @@ class AdbDevice:
         self.identity = _identity(serial, config.adb_server)
         env = {"ANDROID_SERIAL": serial}
         if config.adb_server:
-            env["RIGCI_ADB_HOST"] = config.adb_server.rpartition(":")[0]
+            host, _, port = config.adb_server.rpartition(":")
+            env["RIGCI_ADB_HOST"] = host
             env["ADB_SERVER_SOCKET"] = f"tcp:{config.adb_server}"
+            # `adb -H HOST` ignores the socket.
+            env["ANDROID_ADB_SERVER_PORT"] = port
         self.env = env
+        self._outlasts_reboot = None if _ON_NETWORK.search(serial) else True
 
     def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         complaint = run_client(self._argv("shell", line), output, stop)
-        for sign, remedy in _REFUSALS.items():
-            if sign in complaint:
-                raise DeviceRefusedError(remedy)
-        if re.search(r"device '.*' not found", complaint):
+        # While one phone lacks a udev rule, that is adb's complaint of every missing serial.
+        if _UNREACHED.search(complaint) and not self._state():
             return "adb does not list it: check the serial and the cable with `adb devices`"
         return complaint
 
@@ -104,26 +116,48 @@ class AdbDevice:
         self._copy(self._argv("pull", f"{self.root}/{remote}", str(local.absolute())), stop)
 
     def connect(self, *, afresh: bool) -> None:
-        state = self._server.attached().get(self._serial)
-        if not re.search(r":\d+$", self._serial):
+        state = self._state()
+        if not _ADDRESS.search(self._serial):
             if state and afresh:
-                which = ["offline"] if state == "offline" else []
-                self._server.ask("-s", self._serial, "reconnect", *which)
+                # Not `reconnect offline`, which resets every offline phone of the server.
+                self._server.ask("-s", self._serial, "reconnect")
         elif afresh or state in (None, "offline"):
             if state:
                 self._server.ask("disconnect", self._serial)
             # A phone that is frozen makes this wait. Either way, the check that follows decides.
             with suppress(DeviceLostError):
                 self._server.ask("connect", self._serial, timeout=self._config.health.timeout / 3)
+            state = self._state()
+        # By the time that it needs a reboot, it may be unable to say.
+        if state == "device" and self._config.reboot and self._outlasts_reboot is None:
+            self._ask_about_port()
 
     def reboot(self) -> bool:
-        if not self._config.reboot:
+        if not (self._config.reboot and self._state()):
+            return False
+        if not self._outlasts_reboot and not self._ask_about_port():
             return False
         stop = deadline(self._config.health.timeout)
         return not run_client(self._argv("reboot"), lambda _: None, stop)
 
     def close(self) -> None:
         """The adb server is the user's, and stays."""
+
+    def _state(self) -> str | None:
+        """Raises DeviceRefusedError for one that only a person should change."""
+        state = self._server.attached().get(self._serial)
+        if state in _REFUSALS:
+            raise DeviceRefusedError(_REFUSALS[state])
+        return state
+
+    def _ask_about_port(self) -> bool | None:
+        """Neither `adb tcpip` nor wireless debugging outlasts a reboot. An emulator's port does."""
+        answer = bytearray()
+        stop = deadline(self._config.health.timeout / 3)
+        run_client(self._argv("shell", _LASTING_PORT), answer.extend, stop)
+        if found := re.search(rb"port=([-\d]*)\.", answer):
+            self._outlasts_reboot = bool(re.match(rb"0*[1-9]", found[1]))
+        return self._outlasts_reboot
 
     def _argv(self, *words: str) -> list[str]:
         return self._server.argv("-s", self._serial, *words)

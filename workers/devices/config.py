@@ -21,6 +21,11 @@ def _one_word(text: str) -> str:
     return text
 
 
+def _adb_serial(text: str) -> str:
+    """That of a phone with wireless debugging can hold a space."""
+    return text if re.fullmatch(r"[^\s-]\S*(?: \S+)+", text) else _one_word(text)
+
+
 def _with_port(server: str) -> str:
     found = re.fullmatch(r"(?:tcp:)?(\[[0-9a-fA-F:]+\]|\w[\w.-]*)(?::(\d+))?", server)
     if not found or not 0 < int(found[2] or ADB_PORT) < 65536:
@@ -66,7 +71,7 @@ class CommonConfig(FileModel):
 
 class AdbConfig(CommonConfig):
     kind: Literal["adb"] = "adb"
-    serial: Word | None = None
+    serial: Annotated[str, AfterValidator(_adb_serial)] | None = None
     discover: bool = False
     adb_server: Annotated[str, AfterValidator(_with_port)] | None = None
     adb: str = "adb"

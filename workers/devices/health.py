@@ -60,7 +60,7 @@ def read_health(answer: str) -> Health:
         battery=levels[0] if levels else None,
         temperature=cells[0] if cells else max(chips, default=None),
         temperature_limit=_BATTERY_LIMIT if cells else _CHIP_LIMIT,
-        booting=values.get("animation") == "running",
+        booting=values.get("booted", "1") != "1",
         writable="writable" not in values,
         holder=values.get("holder"),
         store={digest: int(size) for size, digest in _STORE_ROW.findall(answer)},

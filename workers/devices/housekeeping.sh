@@ -25,7 +25,7 @@ health() {
 
 sensors_android() {
     echo "soc=$(getprop ro.soc.model)"
-    echo "animation=$(getprop init.svc.bootanim)"
+    echo "booted=$(getprop sys.boot_completed)"
     dumpsys battery
 }
 
@@ -168,10 +168,11 @@ admit() {
     esac
 }
 
-# unpack ARCHIVE SHA256 FOLDER. Status 3 as for admit.
+# unpack ARCHIVE SHA256 FOLDER. Status 3 as for admit. Without -o, the tar of Android 8 to 10
+# calls chown, which only root may.
 unpack() {
     case $(digest "$1") in
-    "$2"*) mkdir -p "$3" && (umask 0 && cd "$3" && tar -xf -) <"$1" && rm -f "$1" ;;
+    "$2"*) mkdir -p "$3" && (umask 0 && cd "$3" && tar -xof -) <"$1" && rm -f "$1" ;;
     *) rm -f "$1" && return 3 ;;
     esac
 }

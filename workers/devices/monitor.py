@@ -113,6 +113,7 @@ class DeviceMonitor:
         self._tried = ""
         """The remedies that failed. They are not repeated until it has worked again."""
         self._spared = False
+        self._booting_since: float | None = None
         self._checked = threading.Event()
         self._thread = threading.Thread(target=self._watch, name=f"device-{serial}", daemon=True)
         self.report = DeviceReport(
@@ -198,6 +199,7 @@ class DeviceMonitor:
         platform = self._device.platform
         line = f"sweep {platform} {self._shell.holder} && health {platform}"
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
+        self._limit_boot(health)
         shortfall = 0 if health.free is None else self._rules.min_free - health.free
         surplus = evictions(health.store, self._config.store_size, shortfall)
         if surplus and not health.holder:
@@ -214,6 +216,12 @@ class DeviceMonitor:
             holds=tuple(largest[:_MOST_HOLDS]),
         )
         return health
+
+    def _limit_boot(self, health: Health) -> None:
+        now = time.monotonic()
+        self._booting_since = (self._booting_since or now) if health.booting else None
+        if self._booting_since and now > self._booting_since + self._rules.boot:
+            raise DeviceLostError(f"it has not finished booting in {self._rules.boot:g} s")
 
     def _watch(self) -> None:
         while True:
@@ -292,11 +300,15 @@ class DeviceMonitor:
             try:
                 if not remedy():
                     continue
+                if self._comes_back(patience):
+                    return
+            except DeviceRefusedError as error:
+                self._tried = f" (after trying {name})"
+                self._set(DeviceState.QUARANTINED, str(error))
+                return
             except DeviceLostError as error:
                 tried.append(f"{name} failed: {error}")
                 continue
-            if self._comes_back(patience):
-                return
             tried.append(f"{name} did not help")
         self._tried = f" ({'; '.join(tried)})"
         self._set(DeviceState.QUARANTINED, f"{cause}{self._tried}")
@@ -323,11 +335,14 @@ class DeviceMonitor:
     def _comes_back(self, patience: float) -> bool:
         expired = self._within(patience)
         while not self._stopping.wait(min(self._rules.recheck, 1)):
-            with suppress(DeviceLostError):
+            try:
                 self._check()
                 return True
-            if expired():
-                break
+            except DeviceRefusedError:
+                raise
+            except DeviceLostError:
+                if expired():
+                    break
         return False
 
     def _within(self, seconds: float) -> Stop:

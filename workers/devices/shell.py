@@ -98,14 +98,26 @@ class DeviceShell:
 
     def run(self, line: str, output: Sink, stop: Stop, *, mark: str = "") -> int | None:
         """The exit status, or None if it was stopped. `kill_marked MARK` ends what it started."""
-        return self.run_and_check(line, "false", output, stop, mark=mark)[0]
+        return self.run_and_check(line, "false", output, stop, mark=mark, lasting=False)[0]
 
     def run_and_check(
-        self, line: str, condition: str, output: Sink, stop: Stop, *, mark: str
+        self,
+        line: str,
+        condition: str,
+        output: Sink,
+        stop: Stop,
+        *,
+        mark: str,
+        lasting: bool = True,
     ) -> tuple[int | None, bool]:
-        """As `run`, and whether a silent shell condition held afterwards, in one round trip."""
+        """As `run`, and whether a silent shell condition held afterwards, in one round trip.
+
+        With `lasting`, what it leaves in the background can go on writing.
+        """
         marked = MarkedOutput(output)
         command = marked.wrap(self._in_root(line), condition)
+        if lasting and self.device.platform != "virtual":
+            command = _relayed(command)
         status = self._run(_marked(command, mark) if mark else command, marked, stop)
         return status, marked.confirmed
 
@@ -166,6 +178,12 @@ class DeviceShell:
         if marked.status is None:
             raise DeviceLostError(complaint or "the connection dropped in the middle of a command")
         return marked.status
+
+
+def _relayed(line: str) -> str:
+    """adbd and sshd close a command's output, and a server's next write would be its last."""
+    reader = "trap '' HUP TERM INT; exec 2>/dev/null; cat || exec cat >/dev/null"
+    return f"trap : TERM INT; ({line}) | ({reader})"
 
 
 def _marked(line: str, mark: str) -> str:

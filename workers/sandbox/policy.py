@@ -133,7 +133,8 @@ class Policy:
         """`env` holds the job's variables, which name its temporary folder and its SDKs."""
         with self._sandbox(assignment, slot, env, lease) as sandbox:
             if lease and assignment.spec.trust.fork and isinstance(sandbox, Bubblewrap):
-                for name in ("ADB_SERVER_SOCKET", "RIGCI_ADB_HOST"):  # It has a server of its own.
+                # It has a server of its own.
+                for name in ("ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_PORT", "RIGCI_ADB_HOST"):
                     lease.env.pop(name, None)
             with lease.confined(sandbox) if lease and lease.virtual else nullcontext():
                 yield sandbox

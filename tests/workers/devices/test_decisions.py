@@ -51,7 +51,7 @@ Filesystem       1024-blocks     Used Available Capacity Mounted on
 total 8
 -r-------- 1 2000 2000 5000000000 2026-12-01 10:00 {}
 soc=SM8650
-animation=stopped
+booted=1
 Current Battery Service state:
   AC powered: false
   Max charging voltage: 5000000
@@ -78,7 +78,7 @@ def test_a_phones_answer_is_read():
         (PHONE.replace("level: 80", "level: 17"), False, "ready"),
         (PHONE.replace("level: 80", "level: 17"), True, "resting"),
         (PHONE.replace("level: 80", "level: 0").replace("t: true", "t: false"), False, "ready"),
-        (PHONE.replace("=stopped", "=running"), False, "checking"),
+        (PHONE.replace("booted=1", "booted="), False, "checking"),
         (PHONE.replace("205000000      13%", "0 100%"), False, "quarantined"),
         ("thermal=60000\nthermal=-273000\nthermal=2147483647\n", False, "ready"),
         ("thermal=60000\nthermal=91000\n", False, "resting"),
