@@ -8,6 +8,7 @@ DEBIAN=(
   adb bats bubblewrap busybox chromium cmake fonts-dejavu-core g++ g++-aarch64-linux-gnu googletest
   git-lfs iproute2 libgtest-dev mksh openssh-client openssh-server podman postgresql qemu-user
   redis-server runc slirp4netns systemd toybox uidmap
+  dropbear-bin qemu-system-arm qemu-system-x86 u-boot-qemu
 )
 GITHUB_SPEC=(@octokit/openapi@24.0.0 @octokit/webhooks-schemas@7.6.1)
 missing=()
@@ -48,6 +49,18 @@ install_conda() {
   missing+=("$program $version: put it on PATH, or install micromamba to get it from conda-forge")
 }
 
+# For an emulated board. It is only unpacked, so this machine's own boot stays as it is.
+install_kernel() {
+  [[ -d .tools/linux/boot ]] && return
+  echo "Unpacking a Linux kernel"
+  mkdir -p .tools/linux
+  (cd .tools/linux &&
+    apt-get download -qq "$(apt-cache depends linux-image-cloud-amd64 | sed -n 's/ *Depends: //p')" &&
+    dpkg-deb --fsys-tarfile ./*.deb |
+    tar -x --wildcards './boot/vmlinuz*' '*/virtio*.ko*' '*failover.ko*' && rm ./*.deb) ||
+    missing+=("Debian's linux-image-cloud-amd64, unpacked in .tools/linux")
+}
+
 install_npm() {
   local folder=.tools/$1
   shift
@@ -62,6 +75,7 @@ install_debian
 install_conda bazel 7
 install_conda gitea 1.25
 install_conda docker-compose 5
+install_kernel
 install_npm github "${GITHUB_SPEC[@]}"
 install_npm axe axe-core@4.14.1
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
@@ -13,7 +14,16 @@ from rigci.orchestrator.lab.dispatch import identity
 from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbDevice, AdbServer
-from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
+from rigci.workers.devices.config import (
+    AUTO,
+    AdbConfig,
+    BoardConfig,
+    DeviceConfig,
+    SerialConfig,
+    SshConfig,
+    VirtualConfig,
+)
+from rigci.workers.devices.console import Console
 from rigci.workers.devices.device import Device, DeviceRefusedError, one_line
 from rigci.workers.devices.ssh import SshDevice
 from rigci.workers.process.commands import deadline
@@ -27,7 +37,7 @@ def checks(config: WorkerConfig) -> list[Probe]:
         disk("workdir", config.workdir.absolute(), config.min_free),
         broker(lambda: config.broker),
         Probe("server", partial(_server, config), "start the server, or correct `server`"),
-        *map(_device_check, config.devices),
+        *(probe for device in config.devices for probe in _device_checks(device)),
         Probe("sandbox", partial(_sandbox, config, fork=False), ""),
     ]
     if engine_of(config) or config.containers not in ("auto", "none"):
@@ -91,7 +101,32 @@ def _engine(config: WorkerConfig) -> str:
     return f"they run in {engine}"
 
 
-def _device_check(config: DeviceConfig) -> Probe:
+def _device_checks(config: DeviceConfig) -> Iterator[Probe]:
+    if not isinstance(config, SerialConfig):
+        yield _shell_check(config)
+    if isinstance(config, BoardConfig) and (config.console or config.flash):
+        yield Probe(f"board {config.serial}", partial(_board_parts, config), "correct `good-image`")
+
+
+def _board_parts(config: BoardConfig) -> str:
+    """It neither switches nor flashes, since the board may be at work."""
+    if config.good_image and not config.good_image.is_file():
+        raise RigciError(f"{config.good_image} is no file")
+    if config.console:
+        console = Console(config.console, config.baud, min(config.health.timeout, 2))
+        with console.listening(lambda _: None):
+            try:
+                console.await_open(bool)
+            except RigciError as error:
+                remedy = "unless it is off or at work, check `console` and this user's right to it"
+                raise TroubleError(str(error), remedy, warning=True) from None
+    if config.flash and not config.good_image:
+        detail = "it keeps whatever a job flashes, and a bad image cannot be told from a bad board"
+        raise TroubleError(detail, "give it a `good-image`", warning=True)
+    return "its console opens" if config.console else "its `good-image` is there"
+
+
+def _shell_check(config: AdbConfig | SshConfig | VirtualConfig) -> Probe:
     name = f"device {config.serial}" if config.serial else "adb"
     if isinstance(config, AdbConfig):
         remedy = "check the cable, USB debugging, and `adb` and `adb-server` in the config"

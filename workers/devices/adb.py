@@ -137,8 +137,13 @@ class AdbDevice:
             return False
         if not self._outlasts_reboot and not self._ask_about_port():
             return False
-        stop = deadline(self._config.health.timeout)
-        return not run_client(self._argv("reboot"), lambda _: None, stop)
+        return self.order("reboot")
+
+    def order(self, word: str) -> bool:
+        """Have it `reboot`, `root` or `unroot`, whatever the config says."""
+        return not run_client(
+            self._argv(word), lambda _: None, deadline(self._config.health.timeout)
+        )
 
     def close(self) -> None:
         """The adb server is the user's, and stays."""

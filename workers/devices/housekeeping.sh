@@ -98,9 +98,11 @@ is_watched() {
 }
 
 # watch JOB HOLDER: makes the job's folders, then beats until its connection or its folder is gone.
+# It is started again after a restart that the job asked for.
 watch() {
     job="$PWD/jobs/$1"
-    mkdir -m 755 "$job" "$job/work" "$job/tmp" && mkdir -m 700 "$job/own" "$job/loans" || return
+    mkdir -p -m 755 "$job" "$job/work" "$job/tmp" || return
+    mkdir -p -m 700 "$job/own" "$job/loans" || return
     echo "$$ $2" >"$job/owner"
     # Two holders may both have found it free. Each looks only once it can itself be seen.
     for other in jobs/*; do

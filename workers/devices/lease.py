@@ -6,6 +6,7 @@ import re
 import secrets
 import shlex
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,9 @@ from pathlib import Path
 from rigci.flows.errors import InputError
 from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices import programs
+from rigci.workers.devices.adb import AdbDevice
+from rigci.workers.devices.bare import NO_SHELL
+from rigci.workers.devices.board import Board
 from rigci.workers.devices.config import DeviceConfig, VirtualConfig
 from rigci.workers.devices.device import DeviceLostError, Wrapper, one_line
 from rigci.workers.devices.health import Health, Watchdog, judge, read_health
@@ -28,6 +32,11 @@ _TAIL = 4096
 _LONGEST_INLINE = 2000
 """A longer chore travels as a file: an old phone takes command lines of 4,096 bytes."""
 _STEP_FILES = ".rigci-"
+_POLL = 0.05
+
+
+def _either(one: Stop, other: Stop) -> Stop:
+    return lambda: one() or other()
 
 
 class Lease:
@@ -40,7 +49,16 @@ class Lease:
         report: DeviceReport,
         health: Health,
         name: str,
+        board: Board | None = None,
     ) -> None:
+        self.board = board
+        self.bare = config.kind == "serial"
+        self.away = NO_SHELL if self.bare else ""
+        """Why it has no shell now, through no fault of the lab's. Using that raises InputError."""
+        self.flashed = False
+        self.expects_restart = False
+        self._user: str | None = None
+        """A phone's user id, before the job could change it."""
         self._shell = self._chores = shell
         self._device = shell.device
         self._background = Background(lambda: lambda _: None)
@@ -65,11 +83,13 @@ class Lease:
             **self._device.env,
             "RIGCI_SERIAL": self.serial,
             "RIGCI_SOC": self.soc or "",
-            "RIGCI_DEVICE_DIR": self.folder,
+            "RIGCI_DEVICE_DIR": "" if self.bare else self.folder,
         }
         self._watchdog = Watchdog(shell, self.job)
 
     def open(self) -> None:
+        if self.bare:
+            return
         self._watchdog.start()
         if cause := self.lost:
             raise DeviceLostError(cause)
@@ -86,27 +106,141 @@ class Lease:
 
     def retire(self) -> str | None:
         """End the job's use of it. Returns why it was lost, if it was."""
-        cause = self._watchdog.retire()
+        cause = None if self.bare else self.away or self._watchdog.retire()
         self._background.end()
         return cause
 
     def close(self) -> None:
-        self._watchdog.stop()
+        if not self.away:
+            self._watchdog.stop()
+
+    @contextmanager
+    def expecting_restart(self) -> Iterator[None]:
+        """Meanwhile a drop does not end the job. The caller then has the lease `rejoin`."""
+        if cause := self.dropped():
+            raise DeviceLostError(cause)
+        if isinstance(self._device, AdbDevice):
+            self._hand_files_back()
+        self.expects_restart = True
+        try:
+            yield
+        finally:
+            self.expects_restart = False
+
+    def drops_within(self, seconds: float, stop: Stop) -> bool:
+        over = deadline(0 if self.virtual else seconds)
+        while not (self.lost or over() or stop()):
+            time.sleep(_POLL)
+        return self.dropped() is not None
+
+    def restart(self, stop: Stop) -> None:
+        """Return once it has gone down: by its own order if it takes one, and else by power."""
+        board, device = self.board, self._device
+        if board and board.power and (self.away or not board.config.takes_reboot):
+            self._let_go()
+            return board.cycle(stop)
+        with self.expecting_restart(), self._talking():
+            if board:
+                board.transcript.begin_boot()
+            if self.virtual:
+                self._kill(f"{self.job}.")
+            elif not (device.order("reboot") if isinstance(device, AdbDevice) else device.reboot()):
+                raise DeviceLostError("it did not take the order to reboot")
+            if not (self.drops_within(self.config.health.boot, stop) or stop()):
+                raise DeviceLostError("it took the order to reboot, and stayed up")
+        return self._let_go()
+
+    def flash(self, image: Path, stop: Stop, output: Sink) -> None:
+        assert self.board
+        if cause := self.dropped():
+            raise DeviceLostError(cause)
+        self._let_go()
+        self.flashed = True
+        self.board.flash(image, stop, output)
+
+    def rejoin(self, stop: Stop) -> None:
+        """Wait until it has booted and beats again. Its folder is made anew if it has gone."""
+        self._let_go()
+        rules, afresh = self.config.health, False
+        late = deadline(rules.boot)
+        while True:
+            try:
+                self._device.connect(afresh=afresh)
+                afresh = True
+                line = f"kill_marked {self.job}.watch; health {self._device.platform}"
+                answer = self._shell.ask(
+                    line, install=True, stop=_either(deadline(rules.timeout), stop)
+                )
+                if read_health(answer).booting:
+                    afresh = False
+                    raise DeviceLostError("it is still booting")
+                return self._watch_again()
+            except DeviceLostError as error:
+                if late() or stop():
+                    raise DeviceLostError(f"no answer in {rules.boot:g} s: {error}") from None
+            time.sleep(min(rules.recheck, 0.5))
+
+    def prove(self, stop: Stop) -> None:
+        """Raise unless it boots without the job's image, and so is not why the job failed."""
+        board = self.board
+        try:
+            if board and self.flashed and board.config.good_image:
+                self._let_go()
+                board.restore(stop)
+            elif board and self.bare and not board.altered:
+                board.boot(stop)
+            if not self.bare:
+                self.rejoin(stop)
+            elif board and board.console and not self.flashed:
+                board.console.await_open(stop)
+        except DeviceLostError as error:
+            without = "with `good-image` either" if self.flashed else "again"
+            raise DeviceLostError(
+                f"device {self.serial} does not boot {without}: {error}"
+            ) from None
+
+    def undo_root(self) -> bool:
+        """If the job has run `adb root` or `adb unroot`, start to undo that."""
+        if self._user is None or not isinstance(self._device, AdbDevice):
+            return False
+        changed = self._hand_files_back() != self._user
+        return changed and self._device.order("root" if self._user == "0" else "unroot")
+
+    def _hand_files_back(self) -> str:
+        """What root has made, the usual user could not remove. Returns the present user's id."""
+        line = "id -u" if self._user in (None, "0") else f"chown -Rh {self._user} . 2>&-; id -u"
+        user = self._shell.ask(line, stop=self._within(_SLOW_CHORE)).strip()
+        self._user = self._user or user
+        return user
+
+    def _let_go(self) -> None:
+        if not self.away:
+            self.away = "it did not come back from its restart"
+            self._watchdog.stop()
+
+    def _watch_again(self) -> None:
+        watchdog = Watchdog(self._shell, self.job)
+        watchdog.start()
+        if cause := watchdog.lost:
+            watchdog.stop()
+            raise DeviceLostError(cause)
+        self._watchdog, self.away, self._no_step_files = watchdog, "", False
 
     @property
     def lost(self) -> str | None:
         """Why the device is lost, as far as is known without asking it."""
-        cause = self._watchdog.lost
+        cause = None if self.away else self._watchdog.lost
         return cause and f"device {self.serial} was lost: {cause}"
 
     def dropped(self) -> str | None:
         """Why the device was lost at any time up to now, if it was. Raises nothing."""
-        self._watchdog.confirm()
+        if not self.away:
+            self._watchdog.confirm()
         return self.lost
 
     def fault(self) -> str | None:
         """What is wrong with the device that could explain a failure. Raises nothing."""
-        if self.dropped():
+        if self.dropped() or self.away:
             return self.lost
         try:
             state, detail = judge(self.health(), self.config.health)
@@ -123,7 +257,7 @@ class Lease:
     def device_log(self) -> bytes:
         """The end of logcat or dmesg, if the device can still give it. Raises nothing."""
         output = bytearray()
-        if not self._watchdog.frozen and not self.virtual:
+        if not (self._watchdog.frozen or self.virtual or self.away):
             with suppress(DeviceLostError):
                 line = f"log_{self._device.platform}"
                 self._shell.run(line, output.extend, deadline(self._shell.timeout))
@@ -297,6 +431,8 @@ class Lease:
     @contextmanager
     def _talking(self) -> Iterator[None]:
         """One failed exchange loses the device for the rest of the job."""
+        if self.away:
+            raise InputError(f"device {self.serial} cannot be used: {self.away}")
         try:
             if cause := self._watchdog.lost:
                 raise DeviceLostError(cause)

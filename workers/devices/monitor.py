@@ -8,13 +8,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rigci.flows.wire.worker import DeviceReport, DeviceState
-from rigci.workers.devices.config import DeviceConfig
+from rigci.workers.devices.board import Board
+from rigci.workers.devices.config import BoardConfig, DeviceConfig
 from rigci.workers.devices.device import (
     Device,
     DeviceLostError,
@@ -37,6 +38,8 @@ class HostLock:
         self._folder = folder or _shared_folder()
         name = hashlib.sha256(os.fsencode(identity)).hexdigest()[:24]
         self._lock = FileLock(self._folder / f"{name}.lock", mode=0o666, thread_local=False)
+        self.note = self._folder / f"{name}.image"
+        """For what every holder must know of the device."""
 
     def acquire(self, patience: float = 0) -> bool:
         try:
@@ -113,6 +116,14 @@ class DeviceMonitor:
         self._tried = ""
         """The remedies that failed. They are not repeated until it has worked again."""
         self._spared = False
+        self._told = threading.Event()
+        """The server has said whether it is spared."""
+        self._retry, self._retries = deadline(0), 0
+        self._bare = config.kind == "serial"
+        self.board: Board | None = None
+        """Its console, power and flasher, if it has any of them."""
+        if isinstance(config, BoardConfig) and (config.console or config.power or config.flash):
+            self.board = Board(config, {**device.env, "RIGCI_SERIAL": serial}, lock.note)
         self._booting_since: float | None = None
         self._checked = threading.Event()
         self._thread = threading.Thread(target=self._watch, name=f"device-{serial}", daemon=True)
@@ -138,6 +149,8 @@ class DeviceMonitor:
     def join(self) -> None:
         self._thread.join()
         self._device.close()
+        if self.board:
+            self.board.close()
 
     def wake(self) -> None:
         """Check it now: it was just plugged in, or pulled out."""
@@ -145,7 +158,12 @@ class DeviceMonitor:
 
     def spare(self, spared: bool) -> None:
         """Someone may be flashing it, so it is only checked, however dead it seems."""
+        if self.board and spared != self._spared:
+            with suppress(OSError):
+                self.board.alter()
+            self.wake()
         self._spared = spared
+        self._told.set()
 
     @contextmanager
     def lease(self, name: str) -> Iterator[Lease]:
@@ -155,7 +173,7 @@ class DeviceMonitor:
             except DeviceLostError as error:
                 self._set(DeviceState.CHECKING, str(error))
                 raise self._unavailable(str(error)) from None
-            lease = Lease(self._shell, self._config, self.report, health, name)
+            lease = Lease(self._shell, self._config, self.report, health, name, self.board)
             held.callback(self._take_back, lease)
             # A failure here costs an attempt, or a device that passes its checks and can start no
             # job would be offered the same one for ever.
@@ -172,6 +190,10 @@ class DeviceMonitor:
             self._set(DeviceState.LOCKED, _HELD)
             raise self._unavailable(_HELD)
         held.callback(self._lock.release)
+        if self.board:
+            held.enter_context(self.board.recording())
+            if self._bare and not self.board.altered:
+                self.board.boot(self._stopping.is_set)
         health, self._left = self._left, None
         if health is None or time.monotonic() > self._left_at + _FRESH:
             health = self._inspect(self._rules.timeout)
@@ -188,14 +210,24 @@ class DeviceMonitor:
                 raise DeviceLostError(cause)
             self._left = self._inspect(self._rules.timeout)
             self._left_at = time.monotonic()
+            if lease.undo_root():
+                raise DeviceLostError("adbd is restarting as the job found it")
         except DeviceLostError as error:
+            self._left = None
             self._set(DeviceState.CHECKING, str(error))
+            if self.board:
+                self.wake()
         finally:
             lease.close()
 
     def _inspect(self, patience: float) -> Health:
         """Clean up after earlier jobs, check the device, and report what was found."""
         self._left = None
+        if self.board and not self._spared:
+            self.board.check(self._within(patience))
+        if self._bare:
+            self._set(DeviceState.READY, "")
+            return read_health("")
         platform = self._device.platform
         line = f"sweep {platform} {self._shell.holder} && health {platform}"
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
@@ -259,7 +291,7 @@ class DeviceMonitor:
             self._tend()
             return
         self._set(DeviceState.LOCKED, _HELD)
-        if self.report.soc is None:
+        if self.report.soc is None and not self._bare:
             # Jobs for its SoC should wait for it. Reading disturbs nobody.
             with suppress(DeviceLostError):
                 self._device.connect(afresh=False)
@@ -268,6 +300,8 @@ class DeviceMonitor:
 
     def _examine(self) -> None:
         try:
+            if self.board and self._tried and self._retry() and not self._spared:
+                self._try_again(self.board)
             self._check()
         except DeviceLostError as error:
             if self._stopping.is_set():
@@ -275,24 +309,32 @@ class DeviceMonitor:
             if self._tried or self._spared or isinstance(error, DeviceRefusedError):
                 self._set(DeviceState.QUARANTINED, f"{error}{self._tried}")
             else:
-                self._recover(str(error))
+                with self.board.recording() if self.board else nullcontext():
+                    self._recover(str(error))
         else:
             self._tried = ""
 
+    def _try_again(self, board: Board) -> None:
+        """Such a board shows that it has been mended only when it is flashed or started."""
+        self._retries = self._retries + 1 if board.altered else 0
+        if board.altered or self._bare:
+            with suppress(DeviceLostError), board.recording():
+                _ = self._flash() if board.altered else self._cycle_power()
+        # Flash memory wears out.
+        self._retry = deadline(self._rules.interval * 2 ** min(self._retries, 7))
+
     def _check(self) -> None:
-        self._device.connect(afresh=False)
-        # Cleaning may rightly take long, so first see that it answers at all.
-        self._shell.ask(":", install=True, stop=self._within(self._rules.timeout))
+        if self.board and not self._spared:
+            self.board.check_image()
+        if not self._bare:
+            self._device.connect(afresh=False)
+            # Cleaning may rightly take long, so first see that it answers at all.
+            self._shell.ask(":", install=True, stop=self._within(self._rules.timeout))
         self._inspect(_SLOW_CLEANING)
 
     def _recover(self, cause: str) -> None:
-        remedies = (
-            ("reconnect", self._reconnect, self._rules.recheck),
-            ("reboot", self._device.reboot, self._rules.boot),
-            ("recover", self._run_recover, self._rules.boot),
-        )
         tried = []
-        for name, remedy, patience in remedies:
+        for name, remedy, patience in self._remedies():
             if self._stopping.is_set() or self._spared:
                 return
             self._set(DeviceState.CHECKING, f"{cause}; trying {name}")
@@ -313,6 +355,41 @@ class DeviceMonitor:
         self._tried = f" ({'; '.join(tried)})"
         self._set(DeviceState.QUARANTINED, f"{cause}{self._tried}")
 
+    def _remedies(self) -> Iterator[tuple[str, Callable[[], bool], float]]:
+        """The gentlest first. A board with only a console has booted when a remedy returns."""
+        boot = 0 if self._bare else self._rules.boot
+        if self.board:
+            # A worker that has just started does not know yet who has reserved the board.
+            self._checked.set()
+            self._told.wait(self._rules.recheck)
+            self._told.set()
+        if altered := self.board and self.board.altered:
+            yield "flash", self._flash, boot
+        else:
+            if not self._bare:
+                yield "reconnect", self._reconnect, self._rules.recheck
+                yield "reboot", self._device.reboot, boot
+            yield "power", self._cycle_power, boot
+        yield "recover", self._run_recover, boot
+        if self._config.recover or not altered:
+            yield "flash", self._flash, boot
+        self._retry, self._retries = deadline(self._rules.interval), 0
+
+    def _cycle_power(self) -> bool:
+        if not (self.board and self.board.power):
+            return False
+        self.board.boot(self._interrupted)
+        return True
+
+    def _flash(self) -> bool:
+        if not (self.board and self.board.config.good_image):
+            return False
+        self.board.restore(self._interrupted)
+        return True
+
+    def _interrupted(self) -> bool:
+        return self._stopping.is_set() or self._spared
+
     def _reconnect(self) -> bool:
         self._device.connect(afresh=True)
         return True
@@ -330,11 +407,13 @@ class DeviceMonitor:
         )
         if not end.ok:
             raise DeviceLostError(f"{end.describe()} {one_line(output)}".strip())
+        if self._bare:
+            self._cycle_power()
         return True
 
     def _comes_back(self, patience: float) -> bool:
         expired = self._within(patience)
-        while not self._stopping.wait(min(self._rules.recheck, 1)):
+        while not self._stopping.wait(min(self._rules.recheck, 1, patience)):
             try:
                 self._check()
                 return True

@@ -11,7 +11,17 @@ from pathlib import Path
 from rigci.flows.errors import InputError
 from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices.adb import AdbDevice, AdbServer
-from rigci.workers.devices.config import AUTO, AdbConfig, DeviceConfig, SshConfig, VirtualConfig
+from rigci.workers.devices.bare import BareDevice
+from rigci.workers.devices.board import Board
+from rigci.workers.devices.config import (
+    AUTO,
+    AdbConfig,
+    DeviceConfig,
+    OwnPhones,
+    SerialConfig,
+    SshConfig,
+    VirtualConfig,
+)
 from rigci.workers.devices.device import Device, DeviceLostError, DeviceUnavailableError
 from rigci.workers.devices.lease import Lease
 from rigci.workers.devices.monitor import DeviceMonitor, HostLock
@@ -77,6 +87,10 @@ class DevicePool:
             raise DeviceUnavailableError(f"this worker has no device {serial}; it has: {known}")
         return self._monitors[serial].lease(name)
 
+    def board(self, serial: str) -> Board | None:
+        """The console, power and flasher of a device, if it has any of them."""
+        return self._monitors[serial].board if serial in self._monitors else None
+
     def _add(self, config: DeviceConfig, serial: str) -> None:
         with self._adding:
             if serial in self._monitors:
@@ -121,8 +135,7 @@ class DevicePool:
 def local_devices(socs: Sequence[str]) -> tuple[DeviceConfig, ...]:
     """The devices of `rigci run`: a virtual one for each SoC given, or else attached phones."""
     if not socs:
-        # A developer's own phone is never rebooted.
-        return (AdbConfig(discover=True, reboot=False),) if shutil.which("adb") else ()
+        return (OwnPhones(discover=True),) if shutil.which("adb") else ()
     seen: Counter[str] = Counter()
     devices = []
     for soc in socs:
@@ -138,5 +151,7 @@ def _device(config: DeviceConfig, serial: str, workdir: Path) -> Device:
             return AdbDevice(config, serial)
         case SshConfig():
             return SshDevice(config, serial)
+        case SerialConfig():
+            return BareDevice(config)
         case VirtualConfig():
             return VirtualDevice(config, serial, workdir)
