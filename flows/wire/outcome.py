@@ -64,6 +64,8 @@ class StepResult(Record):
     """None where no test failed."""
     unreached: str = ""
     """What a step that `STOPPED` did not run, in words."""
+    running: str = ""
+    """The test that was running when the device was lost."""
     measured: bool = False
     """It wrote a metric."""
     workspace: str = ""

@@ -65,7 +65,7 @@ class Prober:
     def __init__(self, farm: Farm, db: Db, state: Bisection) -> None:
         self._farm, self._db, self._state = farm, db, state
         self._run = runs.get(db, state.run_id)
-        self._head = Reading(db, jobs.get(db, state.job_id))
+        self._head = Reading(db, jobs.get(db, state.job_id), takedowns=True)
         self._mirror = farm.mirror_for(self._run)
 
     def _marker(self, state: Bisection) -> Marker:
@@ -127,7 +127,8 @@ class Prober:
             return state
         probe = runs.get(self._db, self._state.probe)
         marker = self._flaking(state) if state.flaky else self._marker(state)
-        outcome = experiments.outcome(self._db, probe) if probe.finished else None
+        downed = bool(self._head.downed)
+        outcome = probe.finished and experiments.outcome(self._db, probe, takedowns=downed)
         if not isinstance(outcome, Reading):
             return marker.note(state, probe.commit, None)
         if results.withdrawn(self._db).taint(outcome.final):
@@ -312,7 +313,10 @@ def _newest_breakage(db: Db, run: Run, metric: str | None) -> _Subject | None:
                 own = failure.verdict is Verdict.NEW and run.base is not None
                 choices.append(((failure.blocking, own, min(began, run.id)), job, failure))
     if not choices:
-        return None
+        # Without a base, nothing has yet shown whether the commit or the lab took them down.
+        ended = (job for job in jobs.of_run(db, run.id) if job.status is Status.ERROR)
+        fatal = (job for job in ended if not metric and Reading(db, job, takedowns=True).downed)
+        return next((_Subject(job, ()) for job in fatal), None)
     best, job, chosen = max(choices, key=lambda choice: (choice[0], not choice[2].metric))
     tests = (one.test for rank, of, one in choices if one.test and rank == best and of is job)
     return _Subject(job, tuple(tests), chosen.metric)

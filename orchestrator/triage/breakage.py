@@ -44,8 +44,9 @@ class Breakage:
         draft: Callable[[str], Draft | Unavailable],
     ) -> None:
         self._farm, self._db, self._run, self._head = farm, db, run, head
-        self._tests, self._draft = tests, draft
         self._suspects = [s for s in head.suspects() if s.case.id in tests]
+        # A test that takes down its device has no result, so its step is traced.
+        self._tests, self._draft = () if head.downed and not self._suspects else tests, draft
         self._broken = next((step for step in head.steps if step.broke), None)
 
     def note(self, state: Bisection, commit: str, reading: Reading | None) -> Bisection:

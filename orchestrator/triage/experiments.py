@@ -36,6 +36,8 @@ _CLEANS = re.compile(
     r"(?i)(?<![a-z])(?:clean(?:up)?|stop|p?kill|killall|(?:shut|tear)?down|rm|remove|delete|destroy"
     r"|terminate|unlock|un?mount|uninstall|disconnect|restore|reset|off)(?![a-z])"
 )
+_AFTER_A_TAKEDOWN = 300
+"""The seconds to wait for a device, when the job may have left none alive."""
 _SENDS = re.compile(r"(?i)publish|deploy|upload|push|notify")
 
 
@@ -267,10 +269,10 @@ def _can_serve(farm: Farm, db: Db, run: Run, since: datetime) -> bool:
     return isinstance(answer, Reading) and not results.withdrawn(db).taint(answer.final)
 
 
-def outcome(db: Db, run: Run) -> Reading | Unavailable:
+def outcome(db: Db, run: Run, *, takedowns: bool = False) -> Reading | Unavailable:
     """What the last job of a finished hidden run found."""
     *needed, job = jobs.of_run(db, run.id)
-    reading = Reading(db, job)
+    reading = Reading(db, job, takedowns=takedowns)
     if reading.whole:
         return reading
     commit = run.commit[:7]
@@ -309,6 +311,7 @@ def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
         spec,
         shards=shards,
         timeout=longer(job.timeout),
+        queue_timeout=min(job.queue_timeout, _AFTER_A_TAKEDOWN if head.downed else inf),
         steps=tuple(
             s.model_copy(update={"timeout": s.timeout and longer(s.timeout)}) for s in steps
         ),

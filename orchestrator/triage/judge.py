@@ -88,9 +88,11 @@ def advance_all(farm: Farm) -> None:
 def _advance(farm: Farm, job_id: int) -> bool:
     with farm.read() as db:
         job = jobs.get(db, job_id)
-        head = Reading(db, job)
         requests = triage.requests(db, job_id)
         farm.mirror_for(run := runs.get(db, job.run_id))
+        head = Reading(db, job, takedowns=bool(run.base and not (job.halt or job.unstable)))
+        if head.downed and not experiments.devices_like(farm, db, run, head, head.sound[0]):
+            head = Reading(db, job)  # No device is left on which to try the base.
         action = _Inquiry(farm, run, head).next_action(db, requests)
     with farm.write() as db:
         now = jobs.get(db, job_id)
@@ -151,6 +153,8 @@ class _Inquiry:
         casefile = Casefile(self.farm, db, self.run, self.head, base)
         facts = casefile.facts(requests)
         decision = decide(facts)
+        if self.head.downed and (facts.base is None or decision.blames_the_lab):
+            return _Inquiry(self.farm, self.run, Reading(db, self.job)).next_action(db, requests)
         in_doubt = decision.failures or decision.wanted
         if in_doubt and results.withdrawn(db).taint(self.head.sound):
             return self._redo

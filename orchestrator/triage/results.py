@@ -44,14 +44,36 @@ class Tested:
     attempt: Attempt
 
 
+def _lost_in(attempt: Attempt) -> StepResult | None:
+    """The job's own step in which, or after which, the attempt's device was lost."""
+    begun = [s for s in attempt.steps if s.index is not None and s.status is not Status.SKIPPED]
+    broken = (step for step in begun if step.reason not in (None, Reason.TESTS_FAILED))
+    return next(broken, begun[-1] if begun else None)
+
+
+def _takedown(final: Attempt, history: Sequence[Attempt]) -> list[Attempt]:
+    """The shard's attempts, if each lost its device at one place in the job."""
+    losses = [a for a in history if a.shard == final.shard and a.reason is Reason.DEVICE_LOST]
+    places = [step.index or 0 for step in map(_lost_in, losses) if step]
+    # A loss at the very end of a step may show only in the next.
+    alike = len(places) == len(losses) > 1 and max(places) - min(places) <= 1
+    return losses if alike and final in losses else []
+
+
 class Reading:
     """Valid while its transaction is open."""
 
-    def __init__(self, db: Db, job: Job, history: Sequence[Attempt] | None = None) -> None:
+    def __init__(
+        self, db: Db, job: Job, history: Sequence[Attempt] | None = None, *, takedowns: bool = False
+    ) -> None:
+        """With `takedowns`, a step that lost the device in every attempt counts as failed."""
         self.job = job
         self.history = attempts.of_job(db, job.result_id) if history is None else history
         self.final = list(attempts.latest_by_shard(self.history).values())
-        self.sound = [one for one in self.final if one.status in (Status.PASSED, Status.FAILED)]
+        losses = {one.id: _takedown(one, self.history) for one in self.final if takedowns}
+        self.downed = {final: own for final, own in losses.items() if own}
+        ended = (Status.PASSED, Status.FAILED)
+        self.sound = [one for one in self.final if one.status in ended or one.id in self.downed]
         """The attempts whose results count."""
         self.whole = len(self.sound) == job.spec.job.shards
         self.hardware = {hardware_of(attempt) for attempt in self.sound}
@@ -64,7 +86,8 @@ class Reading:
     @cached_property
     def tested(self) -> list[Tested]:
         """In the order of their first tries."""
-        return [one for attempt in self.sound for one in self.tested_in(attempt)]
+        whole = (attempt for attempt in self.sound if attempt.id not in self.downed)
+        return [one for attempt in whole for one in self.tested_in(attempt)]
 
     def tested_in(self, attempt: Attempt) -> list[Tested]:
         tries: dict[tuple[int, str], list[Brief]] = defaultdict(list)
@@ -116,6 +139,9 @@ class Reading:
         named = zip(self._names, self.job.spec.job.steps, strict=True)
         steps, cleaners = [], {name for name, step in named if step.only_cleans}
         for attempt in self.sound:
+            if attempt.id in self.downed:
+                steps.append(self._fatal_step(attempt))
+                continue
             own = [self._step(result, attempt) for result in attempt.steps]
             explained = attempt.reason is Reason.TESTS_FAILED and any(
                 one.attempt is attempt and one.status is CaseStatus.FAILED for one in self.tested
@@ -124,6 +150,20 @@ class Reading:
                 own += [] if explained else [_whole_job(attempt)]
             steps += [step for step in own if step.name not in cleaners]
         return tuple(steps)
+
+    def _fatal_step(self, attempt: Attempt) -> Step:
+        losses, result = self.downed[attempt.id], _lost_in(attempt)
+        assert result
+        running = {step.running for step in map(_lost_in, losses) if step}
+        return replace(
+            self._step(result, attempt),
+            status=Status.FAILED,
+            reason=Reason.DEVICE_LOST,
+            message=attempt.message,
+            exhaustive=False,
+            took_down=tuple(one.device or "" for one in losses),
+            running=running.pop() if len(running) == 1 else "",
+        )
 
     def _step(self, result: StepResult, attempt: Attempt) -> Step:
         step = Step(
@@ -148,7 +188,7 @@ class Reading:
             log_offset=result.log_offset,
         )
         ran = step.status in (Status.PASSED, Status.FAILED) and not step.broke
-        if not (ran and self.whole and attempt is self.sound[0]):
+        if self.downed or not (ran and self.whole and attempt is self.sound[0]):
             return step
         if fault := self._across_shards(result.index):
             reason, message = fault
@@ -264,6 +304,7 @@ class Reading:
             tests={test: tuple(seen) for test, seen in observed.items()},
             metrics=metrics,
             devices=frozenset(attempt.device for attempt in self.sound if attempt.device),
+            lost_a_device=any(one.reason is Reason.DEVICE_LOST for one in self.history),
             unasked=frozenset(
                 {one.first.test for one in self.tested} - selected if selected else ()
             ),

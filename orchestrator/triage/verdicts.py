@@ -98,9 +98,10 @@ def _setbacks(reading: Reading, others: Sequence[Failure]) -> list[Failure]:
     """An `infra` failure for each lost attempt, or for each test that a bad device failed."""
     judged = {failure.test for failure in others} - {None}
     redone = {attempt.shard: attempt for attempt in reading.sound}
+    blamed = {attempt.id for losses in reading.downed.values() for attempt in losses}
     found = []
     for attempt in reading.history:
-        if attempt.status is not Status.ERROR:
+        if attempt.status is not Status.ERROR or attempt.id in blamed:
             continue
         tests: Iterable[str | None] = [None]
         if attempt.reason is Reason.DEVICE_FAULT:

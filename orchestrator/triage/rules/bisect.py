@@ -8,6 +8,7 @@ from rigci.orchestrator.model.triage import Mark
 from rigci.orchestrator.triage.rules.causes import unshared_line
 from rigci.orchestrator.triage.rules.facts import Result, Step
 from rigci.orchestrator.triage.rules.holders import failed_holder
+from rigci.orchestrator.triage.rules.steps import survived
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ def mark_tests(tests: Collection[str], result: Result, *, in_company: bool) -> M
 
 def mark_step(step: Step, result: Result) -> Mark:
     """Bad if the step breaks as it does now. A commit that is broken otherwise is stepped over."""
+    if step.took_down:
+        if any(other.took_down for other in result.steps):
+            return Mark.BAD
+        return Mark.GOOD if survived(step, result) else Mark.SKIP
     ours = step.causes
     for other in result.steps:
         theirs = other.causes

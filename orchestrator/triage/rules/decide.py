@@ -53,6 +53,10 @@ class Decision:
         return self.reasons[0][1] if self.reasons else ""
 
     @property
+    def blames_the_lab(self) -> bool:
+        return any(one.verdict is Verdict.INFRA and not one.confirming for one in self.failures)
+
+    @property
     def blocking(self) -> bool:
         untested = self.gap.reason is not None and not self.waived_by
         return untested or any(failure.blocking for failure in self.failures)
@@ -130,6 +134,7 @@ def _step_failure(step: Step, reason: Reason, ruling: Ruling, facts: Facts) -> F
     return _failure(ruling, facts, doubt).model_copy(
         update={
             "step": step.name,
+            "test": step.running or None,
             "message": cause if cause and reason is Reason.STEP_FAILED else step.message,
             "attempt": step.attempt,
             "log_offset": step.log_offset,

@@ -76,6 +76,10 @@ class Step:
     attempt: int | None = None
     device: str | None = None
     log_offset: int | None = None
+    took_down: tuple[str, ...] = ()
+    """The device of each attempt, if every one was lost in this step."""
+    running: str = ""
+    """The test that was running each time."""
 
     @property
     def ran(self) -> bool:
@@ -109,6 +113,8 @@ class Result:
     """At least every test under suspicion that it ran."""
     metrics: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     devices: frozenset[str] = frozenset()
+    lost_a_device: bool = False
+    """In an attempt that was then redone."""
     unasked: frozenset[str] = frozenset()
     """The tests that it ran although others were selected, as a `test` step may."""
     missed: tuple[str, ...] = ()

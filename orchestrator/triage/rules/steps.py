@@ -25,6 +25,8 @@ _FLAKY = Ruling(Verdict.FLAKY, "the step passed when the job ran again on this c
 
 
 def examine_step(step: Step, facts: Facts) -> Ruling | BadDevice:
+    if step.took_down:
+        return _takedown(step, facts)
     if not step.repeatable:
         if facts.stored and step.reason is Reason.STEP_FAILED:
             return _compare([step], facts.stored, facts)
@@ -52,6 +54,25 @@ def examine_step(step: Step, facts: Facts) -> Ruling | BadDevice:
         why = answer.why if isinstance(answer, Unavailable) else "the job did not get as far"
         return Ruling(Verdict.UNCLASSIFIED, f"it failed once, and could not be tried again: {why}")
     return ruling
+
+
+def _takedown(step: Step, facts: Facts) -> Ruling:
+    """The lab is at fault, unless the base gets through the step twice and loses no device."""
+    devices = ", ".join(dict.fromkeys(step.took_down))
+    lost = f"it took down its device {times(len(step.took_down))} ({devices})"
+    for turn in (1, 2):
+        asked = _experiment(step, Question.WHOLE, Side.BASE, turn)
+        if (answer := facts.answers.get(asked)) is None:
+            return Ruling(Verdict.UNCLASSIFIED, f"{lost}; {facts.base_name} is next", (asked,))
+        if isinstance(answer, Unavailable) or answer.lost_a_device or not survived(step, answer):
+            return Ruling(Verdict.INFRA, lost)
+    return Ruling(Verdict.NEW, f"{lost}; {facts.base_name} ran twice, and took down none")
+
+
+def survived(step: Step, result: Result) -> bool:
+    """Whether the job got through the step, or to its end where it has no such step."""
+    theirs = [other for other in result.steps if other.name == step.name]
+    return all(other.ran and not other.broke for other in theirs) if theirs else result.complete
 
 
 def _experiment(
