@@ -140,7 +140,7 @@ def _traced(flow: Flow, problem: Mistake) -> Mistake:
 def _step(step: Step, job: Job) -> StepDefinition:
     kind = step.kind
     value, takes = getattr(step, kind), kind.traits.takes
-    command = value if takes == "command" else ""
+    command = value if takes in ("command", "component") else ""
     globs = value if takes == "globs" else ()
     folder = value if takes == "folder" else ""
     variable = value if takes == "variable" else ""
@@ -148,9 +148,10 @@ def _step(step: Step, job: Job) -> StepDefinition:
     if kind.runs_tests:
         choices = (step.retries, job.retries, kind.traits.retries)
         retries = next(choice for choice in choices if choice is not None)
+    operand = f"{kind} {' '.join(globs) or value}"
     return StepDefinition(
         kind=kind,
-        name=step.name or _name(command or f"{kind} {folder or variable or ' '.join(globs)}"),
+        name=step.name or _name(command if takes == "command" else operand),
         command=command,
         globs=globs,
         folder=folder,
@@ -158,7 +159,7 @@ def _step(step: Step, job: Job) -> StepDefinition:
         timeout=step.timeout,
         always=step.always,
         exhaustive=step.exhaustive,
-        on_device=step.on_device,
+        on_device=step.on_device or (kind.runs_tests and kind.traits.needs_device),
         shell=step.shell,
         working_directory=step.working_directory,
         report=step.report,

@@ -6,6 +6,7 @@ tools, mksh and toybox. Its /data/local/tmp is a folder on this machine.
 
 import contextlib
 import errno
+import json
 import os
 import queue
 import re
@@ -15,12 +16,14 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import tempfile
 import threading
 from pathlib import Path
 
 import psutil
 
+from tests import android
 from tests.programs import need
 from tests.waiting import accepts, free_port, until
 
@@ -172,6 +175,9 @@ class Phone:
         files = (path for path in self.tmp.rglob("*") if path.is_file())
         return self.capacity - sum(path.stat().st_size for path in files)
 
+    def apps(self):
+        return {file.name: json.loads(file.read_text()) for file in self.folder.glob("packages/*")}
+
     def jobs(self):
         return list(self.tmp.glob("rigci/jobs/*"))
 
@@ -221,13 +227,17 @@ class Phone:
         tools = self.folder / "bin"
         tools.mkdir(parents=True)
         (self.folder / "properties").mkdir()
+        (self.folder / "packages").mkdir()
         self.tmp.mkdir()
         toybox, here = need("toybox"), shlex.quote(str(self.folder))
         (tools / "sh").symlink_to(need("mksh"))
+        framework = shlex.join([sys.executable, "-SI", android.__file__, str(self.folder)])
         scripts = {
+            **{name: f'exec {framework} {name} "$@"' for name in ("pm", "am", "crash_dump")},
             "getprop": f'read -r value 2>/dev/null <{here}/properties/"$1"; echo "$value"',
             "dumpsys": f"cat {here}/battery",
-            "logcat": "echo '12-01 10:00:00.000   612   612 I adsprpc : session opened'",
+            "logcat": f"""case $* in *'-b crash'*) exec {framework} crash_log "$@"; esac
+                echo '12-01 10:00:00.000   612   612 I adsprpc : session opened'""",
             "df": f"""read size <{here}/capacity; [ -n "$size" ] || exec {toybox} df "$@"
                 set -- $(du -sk {here}/tmp); free=$((size > $1 ? size - $1 : 0))
                 echo 'Filesystem 1024-blocks Used Available Capacity Mounted on'

@@ -32,7 +32,17 @@ COMMAND_KEYS = (*(kind.value for kind in StepKind if kind.traits.takes == "comma
 KEYS_OF_ANY_STEP = ("name", "env", "timeout", "always", "exhaustive")
 
 Globs = Annotated[FileGlobs, Field(min_length=1)]
-Format = Annotated[Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap"], OR_EXPRESSION]
+Format = Annotated[
+    Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap", "instrumentation"],
+    OR_EXPRESSION,
+]
+Component = Annotated[
+    str,
+    spelled(
+        r"[A-Za-z][A-Za-z0-9_.]*/[A-Za-z_.][A-Za-z0-9_.$]*",
+        "a test package and its runner; write PACKAGE/RUNNER, as `pm list instrumentation` does",
+    ),
+]
 Shell = Annotated[
     str,
     spelled(
@@ -52,7 +62,13 @@ def _flag_as_globs(value: Any) -> Any:
 if TYPE_CHECKING:
     _KindKeys = FileModel
 else:
-    _VALUES = {"command": Filled, "globs": Globs, "folder": Folder, "variable": Variable}
+    _VALUES = {
+        "command": Filled,
+        "globs": Globs,
+        "folder": Folder,
+        "variable": Variable,
+        "component": Component,
+    }
     _KindKeys = create_model(
         "_KindKeys",
         __base__=FileModel,
@@ -79,7 +95,7 @@ class Step(_KindKeys):
     working_directory: Folder | None = None
     report: FileGlobs = Field((), description="Report files; without them, the output.")
     format: Format | None = Field(None, description="Overrides detection of the report's format.")
-    args: Many[Text] = Field((), description="Arguments for each binary, or for CTest.")
+    args: Many[Text] = Field((), description="Arguments for the step's program.")
     retries: Retries | None = Field(None, description="Replaces the job's `retries`.")
     test_timeout: Duration | None = Field(None, description="The time that one test may take.")
     allow_empty: Annotated[
@@ -115,9 +131,9 @@ class Step(_KindKeys):
             if key != kind and key not in KEYS_OF_ANY_STEP and key not in kind.traits.keys:
                 takers = ", ".join(other for other in StepKind if key in other.traits.keys)
                 raise BadValueError(f"a `{kind}` step takes no `{key}`; it is for {takers}", key)
-        if kind == StepKind.PYTEST and self.allow_empty:
+        if kind in (StepKind.PYTEST, StepKind.INSTRUMENT) and self.allow_empty:
             raise BadValueError(
-                "a `pytest` step has no binaries to name; write `allow-empty: true`", "allow-empty"
+                f"`{kind}` has no binaries to name; write `allow-empty: true`", "allow-empty"
             )
         if self.on_device and self.shell not in (None, "sh"):
             raise BadValueError("a device runs commands with `sh`; remove `shell`", "shell")

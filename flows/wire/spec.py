@@ -16,7 +16,7 @@ from rigci.flows.wire.status import Event
 class StepTraits:
     """What the flow language, the server and workers know of a kind of step."""
 
-    takes: Literal["command", "globs", "folder", "variable"] = "command"
+    takes: Literal["command", "globs", "folder", "variable", "component"] = "command"
     """What follows the kind's own key, and so which field of `StepDefinition` holds it."""
     description: str = ""
     keys: tuple[str, ...] = ()
@@ -85,6 +85,26 @@ class StepKind(StrEnum):
             lists_tests=True,
         ),
     )
+    INSTRUMENT = (
+        "instrument",
+        StepTraits(
+            takes="component",
+            description="Android instrumentation tests to list, shard and run: PACKAGE/RUNNER.",
+            keys=("args", "test-timeout", "retries", "allow-empty"),
+            retries=2,
+            lists_tests=True,
+            needs_device=True,
+        ),
+    )
+    INSTALL = (
+        "install",
+        StepTraits(
+            takes="globs",
+            description="APKs to install on the phone until the job ends.",
+            keys=("args",),
+            needs_device=True,
+        ),
+    )
     DEPLOY = (
         "deploy",
         StepTraits(
@@ -123,6 +143,7 @@ class StepDefinition(Record):
     kind: StepKind
     name: str
     command: str = ""
+    """Or the component of an `instrument` step."""
     globs: tuple[str, ...] = ()
     folder: str = ""
     env: dict[str, str] = {}

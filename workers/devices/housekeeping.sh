@@ -2,6 +2,7 @@
 #
 #   store/SHA256       a large file, kept for later jobs
 #   altered/SHA256     a job has changed that file before, so it is no longer lent
+#   apps/PACKAGE       a job has installed that app, so it is to be removed
 #   probe              opened for writing by each check, which wears no flash
 #   jobs/JOB/work      the job's own folder
 #   jobs/JOB/tmp       its TMPDIR
@@ -45,6 +46,13 @@ sensors_virtual() { :; }
 log_android() { logcat -d -v threadtime -t 5000; }
 log_linux() { dmesg | tail -n 2000; }
 log_virtual() { :; }
+
+# crashes JOB: the process id of its latest command, and the crashes since that began.
+crashes() {
+    set -- "jobs/$1/own/pid"
+    cat "$1" && logcat -d -b crash -v threadtime -T "$(stat -c %Y "$1").000"
+    return 0
+}
 
 # --- Processes. All that rigci starts carry RIGCI_MARK, which begins with the job's name.
 
@@ -135,12 +143,14 @@ take() {
 
 # sweep PLATFORM HOLDER: ends and removes every job, but for one that another holder is running.
 sweep() {
+    shared=
     for job in jobs/*; do
         [ -d "$job" ] || continue
         name=${job#jobs/}
         if is_watched "$name"; then
             if [ "$holder" != "$2" ]; then
                 echo "holder=$holder"
+                shared=yes
                 continue
             fi
             kill -9 "-$pid" "$pid" 2>/dev/null
@@ -153,6 +163,63 @@ sweep() {
             [ -f "$loan" ] && take_back mv "$loan"
         done
         rm -rf "$job" 2>/dev/null || { chmod -R u+rwx "$job"; rm -rf "$job"; } || return
+    done
+    [ -n "$shared" ] || remove_apps
+}
+
+# --- Apps.
+
+# has_app PACKAGE. Status 2 if the phone cannot tell.
+has_app() {
+    case " $(echo $(pm list packages 2>&1)) " in
+    *" package:$1 "*) return 0 ;;
+    *" package:android "*) return 1 ;;
+    esac
+    echo "its package manager does not answer"
+    return 2
+}
+
+# install_app PACKAGE FOLDER OPTION...: the APKs in FOLDER, which are a base and its splits.
+install_app() {
+    package=$1 folder=$2
+    shift 2
+    mkdir -p apps || return
+    # A new app is noted first, since the worker may die. One that was there becomes the job's only
+    # once it is replaced, which takes its signing key.
+    has_app "$package"
+    case $? in
+    1) : >"apps/$package" ;;
+    2) return 2 ;;
+    esac
+    succeeds pm install-create -r -t -d "$@" || return
+    session=${said##*\[}
+    session=${session%%\]*}
+    for apk in "$folder"/*; do
+        size=$(stat -c %s "$apk")
+        succeeds pm install-write -S "$size" "$session" "${apk##*/}" "$apk" && continue
+        pm install-abandon "$session" >/dev/null 2>&1
+        return 1
+    done
+    succeeds pm install-commit "$session" || return
+    [ -e "apps/$package" ] || { : >"apps/$package" && succeeds pm clear "$package"; }
+}
+
+# Sets $said. Not every pm's status tells.
+succeeds() {
+    said=$("$@" 2>&1)
+    case $said in *Success*) return 0 ;; esac
+    echo "$said"
+    return 1
+}
+
+remove_apps() {
+    for note in apps/*; do
+        [ -f "$note" ] && [ "$(getprop sys.boot_completed)" = 1 ] || continue
+        if ! succeeds pm uninstall "${note#apps/}" >/dev/null; then
+            has_app "${note#apps/}"
+            [ $? = 1 ] || { echo "the app ${note#apps/} cannot be removed: $said" && return 1; }
+        fi
+        rm -f "$note"
     done
 }
 

@@ -18,6 +18,7 @@ from rigci.workers.devices.adb import AdbDevice
 from rigci.workers.devices.bare import NO_SHELL
 from rigci.workers.devices.board import Board
 from rigci.workers.devices.config import DeviceConfig, VirtualConfig
+from rigci.workers.devices.crashes import Crash, of_command, read_crashes
 from rigci.workers.devices.device import DeviceLostError, Wrapper, one_line
 from rigci.workers.devices.health import Health, Watchdog, judge, read_health
 from rigci.workers.devices.shell import DeviceShell
@@ -66,6 +67,7 @@ class Lease:
         self.root = health.root
         self._count = 0
         self._no_step_files = False
+        self._crashes: set[Crash] = set()
         self.config = config
         self.serial = report.serial
         self.soc = report.soc
@@ -263,6 +265,18 @@ class Lease:
                 self._shell.run(line, output.extend, deadline(self._shell.timeout))
         return bytes(output)
 
+    def crashes(self) -> tuple[int, list[Crash]]:
+        """The latest command's process id, and what has crashed on the phone since it began."""
+        if self._device.platform != "android":
+            return 0, []
+        with self._talking():
+            answer = self._shell.ask(f"crashes {self.job}", stop=self._within(self._shell.timeout))
+        # The log is cut at a whole second, in which an earlier command may have crashed.
+        fresh = [crash for crash in read_crashes(answer) if crash not in self._crashes]
+        self._crashes.update(fresh)
+        pid = answer.partition("\n")[0]
+        return int(pid) if pid.isdecimal() else 0, fresh
+
     def shell(
         self,
         command: str,
@@ -271,6 +285,7 @@ class Lease:
         cwd: str | None = None,
         output: Sink,
         stop: Stop,
+        program: str = "",
     ) -> Exit:
         """Run a command line in `sh -e`, in the job's folder or in `cwd` under it."""
         # As a file, it may be of any length, and its secrets show on no command line.
@@ -296,7 +311,10 @@ class Lease:
         if status:
             self._explain_foreign_program(bytes(tail))
         # All that a shell tells of a signal is this convention.
-        return Exit(signal=status - 128) if 128 < status <= 128 + 64 else Exit(code=status)
+        if not 128 < status <= 128 + 64:
+            return Exit(code=status)
+        pid, crashes = self.crashes()
+        return Exit(signal=status - 128, crash=of_command(crashes, pid, status - 128, program))
 
     def execute(
         self,
@@ -307,7 +325,8 @@ class Lease:
         output: Sink,
         stop: Stop,
     ) -> Exit:
-        return self.shell(f"exec {shlex.join(argv)}", env=env, cwd=cwd, output=output, stop=stop)
+        line = f"exec {shlex.join(argv)}"
+        return self.shell(line, env=env, cwd=cwd, output=output, stop=stop, program=argv[0])
 
     def glob(self, patterns: Sequence[str], cwd: str | None = None) -> list[str]:
         """The files that match, relative to the job's folder or to `cwd` under it."""
@@ -385,7 +404,9 @@ class Lease:
                 raise InputError(f"the variable {name!r} cannot be set in a device's shell")
         variables = {**env, "RIGCI_DEVICE_DIR": self.folder}
         exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-        return f"cd {shlex.quote(posixpath.join(self.folder, cwd or ''))}; export {exports}; "
+        note = f"echo $$ >jobs/{self.job}/own/pid; " if self._device.platform == "android" else ""
+        folder = shlex.quote(posixpath.join(self.folder, cwd or ""))
+        return f"{note}cd {folder}; export {exports}; "
 
     def _write_script(self, text: str) -> str:
         self._count += 1

@@ -88,6 +88,8 @@ class Exit:
     signal: int | None = None
     stopped: bool = False
     """It was ended because `stop` said so."""
+    crash: str = ""
+    """Its tombstone, on a phone."""
 
     @property
     def ok(self) -> bool:

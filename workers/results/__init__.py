@@ -11,6 +11,7 @@ from rigci.flows.text import decode
 from rigci.workers.results import report
 from rigci.workers.results.bazel import Bazel, target_of
 from rigci.workers.results.gtest import Gtest
+from rigci.workers.results.instrumentation import Instrumentation
 from rigci.workers.results.junit import JunitReader
 from rigci.workers.results.lines import (
     KERNEL,
@@ -130,6 +131,7 @@ CONSOLE_FORMATS: dict[str, Callable[[], Format]] = {
     "pytest": Pytest,
     "unittest": Unittest,
     "tap": Tap,
+    "instrumentation": Instrumentation,
 }
 FORMATS = ("junit", *CONSOLE_FORMATS)
 

@@ -244,13 +244,14 @@ class StepContext:
         if not self.step.on_device:
             argv = shell_argv(self.step.shell, command, self.scratch)
             return self.execute(argv, env=env, output=output, stop=stop)
-        return self._device().shell(
+        ended = self._device().shell(
             command,
             env={**self.device_env, **env},
             cwd=self.step.working_directory,
             output=output or self.write,
             stop=self._either(stop),
         )
+        return self._with_crash_logged(ended)
 
     def execute(
         self,
@@ -262,13 +263,14 @@ class StepContext:
     ) -> Exit:
         """Run a program, on the host or on the step's device."""
         if self.step.on_device:
-            return self._device().execute(
+            ended = self._device().execute(
                 argv,
                 env={**self.device_env, **env},
                 cwd=self.step.working_directory,
                 output=output or self.write,
                 stop=self._either(stop),
             )
+            return self._with_crash_logged(ended)
         if not os.path.isdir(self.cwd):
             folder = self.step.working_directory or "the workspace"
             raise StepError(f"the working directory does not exist: {folder}")
@@ -283,6 +285,11 @@ class StepContext:
         )
         if not (ended.ok or ended.stopped):
             self._job.shutdown.check(ended, self.stop)
+        return ended
+
+    def _with_crash_logged(self, ended: Exit) -> Exit:
+        if ended.crash:
+            self.say(ended.crash)
         return ended
 
     def _variables(self, exports: Mapping[str, str]) -> dict[str, str]:

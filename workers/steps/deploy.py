@@ -19,7 +19,9 @@ def run(context: StepContext) -> StepEnd:
     paths = _by_name(context)
     with tempfile.TemporaryDirectory(dir=context.scratch.parent) as spare:
         if context.assignment.spec.trust.fork:
-            paths = {name: _copy(context, path, Path(spare, name)) for name, path in paths.items()}
+            paths = {
+                name: steady_copy(context, path, Path(spare, name)) for name, path in paths.items()
+            }
         done = deploy(context.lease, paths, context.step.to, context.stop)
     if done is None:
         return StepEnd(Status.FAILED, Reason.STEP_FAILED, "the deploy was stopped")
@@ -31,7 +33,7 @@ def run(context: StepContext) -> StepEnd:
     return StepEnd(Status.PASSED)
 
 
-def _copy(context: StepContext, source: Path, copy: Path) -> Path:
+def steady_copy(context: StepContext, source: Path, copy: Path) -> Path:
     """A file is read several times, between which a fork could have put a link in its place."""
     (copy if source.is_dir() else copy.parent).mkdir(parents=True, exist_ok=True)
     if not copy.is_dir():

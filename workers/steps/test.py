@@ -11,6 +11,7 @@ from rigci.flows.wire.status import Reason
 from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.results import Reading
 from rigci.workers.results.bazel import is_label
+from rigci.workers.results.gtest import UNFINISHED
 from rigci.workers.results.twins import Twins, tell_apart, worst_of_each
 from rigci.workers.results.unittest import is_runnable
 from rigci.workers.steps.context import StepContext, StepEnd
@@ -121,6 +122,8 @@ def _run_command(
             ledger.flush()
         raise
     reading = reports.read(ended, first=first, whole=not tests)
+    if ended.crash:
+        reading = replace(reading, cases=[_with_crash(case, ended.crash) for case in reading.cases])
     messages = [case.message for case in reading.cases if case.status is CaseStatus.FAILED]
     findings = [found for found in output.findings if not any(found in text for text in messages)]
     empty = _NO_TESTS_CODES if not reading.counts.executed else ()
@@ -133,6 +136,10 @@ def _run_command(
         # The command ran nothing else, so its end is the test's own.
         reading = replace(reading, cases=[replace(reading.cases[0], message=ended.describe())])
     return reading, (Reach.STOPPED, reports.cut) if reports.cut else script.reach()
+
+
+def _with_crash(case: Case, crash: str) -> Case:
+    return replace(case, message=f"{case.message}\n{crash}") if UNFINISHED in case.message else case
 
 
 def _later_results(first: Reading, later: Reading, failed: list[str]) -> list[Case]:

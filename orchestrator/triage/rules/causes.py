@@ -21,6 +21,7 @@ from rigci.orchestrator.triage.rules.messages import (
     SEARCHED,
     Words,
     causes_in,
+    crash_site,
     plain,
     unformatted,
 )
@@ -58,7 +59,18 @@ def compare(ours: Sequence[str], theirs: Sequence[str]) -> Likeness:
         return Likeness.DIFFERENT if steady or tries >= _ENOUGH else Likeness.UNSURE
     if not all(_same_failures(series, known[kind]) for kind, series in mine.items()):
         return Likeness.DIFFERENT if tries >= _ENOUGH else Likeness.UNSURE
-    return Likeness.SAME if all(here) else Likeness.SILENT
+    return _compare_crashes(ours, theirs) if all(here) else Likeness.SILENT
+
+
+def _compare_crashes(ours: Sequence[str], theirs: Sequence[str]) -> Likeness:
+    """Not every phone keeps tombstones, and a damaged heap crashes anywhere.
+
+    So they tell failures apart only if each side always crashes in a place of its own.
+    """
+    here, there = ({crash_site(text) for text in side} - {None} for side in (ours, theirs))
+    if len(here) != 1 or len(there) != 1 or here == there:
+        return Likeness.SAME
+    return Likeness.DIFFERENT if min(len(ours), len(theirs)) >= _MANY else Likeness.UNSURE
 
 
 def symptom(message: str, *, with_values: bool = False) -> str:

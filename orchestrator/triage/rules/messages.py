@@ -36,10 +36,22 @@ LINE_NUMBER = re.compile(
 )
 _SHELLS_NOTE = re.compile(r"(?m)^\S{1,500}: line \d+: +\d+ ([A-Z][a-z]+(?: [a-z/]+)*).*")
 """How bash reports a crash: with its own line, the process id and the command's source."""
+_TOMBSTONE = re.compile(r"^Tombstone: (signal \d+).*((?:\n  \S.*)*)", re.MULTILINE)
+_OWN_FRAME = re.compile(r"#\d+ pc \w+ +([^\s/<\[]\S*+)(?<!dex)(?<!\.oat)(?: \((.*)\+\d+\))?")
+"""Workers take the folder off the files of jobs and apps. What Java compiles varies by the run."""
+
+
+def crash_site(message: str) -> Words | None:
+    """The signal of a tombstone, and the innermost function that is not the system's."""
+    if not (tombstone := _TOMBSTONE.search(message)):
+        return None
+    frame = _OWN_FRAME.search(tombstone[2])
+    return tombstone[1], *(frame.groups("") if frame else ())
 
 
 def plain(text: str) -> str:
     text = _SHELLS_NOTE.sub(r"\1", _COLOUR.sub("", text.replace("\r\n", "\n")))
+    text = _TOMBSTONE.sub("", text)
     return _SLOT.sub("", text) if "work" in text or "scratch" in text else text
 
 

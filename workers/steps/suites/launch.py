@@ -129,11 +129,11 @@ class Launch:
             self._hung = next((r for r in self.running.values() if r.since < latest), None)
         return self._hung is not None
 
-    def fail(self, lane: str, cause: str, output: str) -> None:
+    def fail(self, lane: str, cause: str, output: str, crash: str = "") -> None:
         """Fail the test that was running when its process ended."""
         running = self.running[lane]
         self._context.say(f"{running.case.id}: {cause}")
-        message = f"{cause}\nLast output:\n{output}" if output else cause
+        message = "\n".join(filter(None, [cause, crash, output and f"Last output:\n{output}"]))
         duration = time.monotonic() - running.since
         self.end(replace(running.case, message=message, duration=duration), lane)
 
@@ -147,7 +147,8 @@ class Launch:
                 cause = f"timed out after {self._context.step.test_timeout:g} s"
                 self.fail(lane, cause, last_output(lane))
             elif not ended.stopped:
-                self.fail(lane, f"the test did not finish: {ended.describe()}", last_output(lane))
+                cause = f"the test did not finish: {ended.describe()}"
+                self.fail(lane, cause, last_output(lane), ended.crash)
             elif self._context.stop():
                 # A cancel, or the step's own timeout, is no verdict on this test.
                 self._ledger.problem(Reason.INCOMPLETE, f"stopped during {running.case.id}")
