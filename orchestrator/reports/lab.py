@@ -143,6 +143,7 @@ class ScheduleInfo(Record):
     last: datetime | None
     last_run: int | None
     last_status: Status | None
+    last_blocking: bool = False
     next: datetime | None
     trouble: str
     """Why its flow cannot be read now."""
@@ -163,6 +164,7 @@ def schedule_infos(farm: Farm, db: Db, repos: Repos = None) -> list[ScheduleInfo
             last=one.last_tick,
             last_run=one.last_run if one.last_run in last_runs else None,
             last_status=last_runs[one.last_run].status if one.last_run in last_runs else None,
+            last_blocking=one.last_run in last_runs and last_runs[one.last_run].blocking,
             next=None if one.paused_by else next_tick(one.cron, one.timezone, farm.now()),
             trouble=one.trouble,
         )

@@ -45,6 +45,12 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def abridge(text: str, limit: int) -> str:
+    """Cut in the middle, since the names of a matrix's jobs differ at their ends."""
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[:half]}…{text[1 - half :]}"
+
+
 def first_lines(text: str, limit: int, width: int = 300) -> list[str]:
     """The start of a message, without its blank lines."""
     lines = [line.rstrip() for line in printable(text).splitlines() if line.strip()]
@@ -57,8 +63,7 @@ def first_lines(text: str, limit: int, width: int = 300) -> list[str]:
 def telling_lines(text: str, limit: int, width: int = 300) -> list[str]:
     """The lines of a test's message that say why it failed. A long one keeps both its ends."""
     lines, hidden = excerpts.excerpt(printable(text), limit)
-    half = width // 2
-    shown = [line if len(line) <= width else f"{line[:half]}…{line[1 - half :]}" for line in lines]
+    shown = [abridge(line, width) for line in lines]
     return [*shown, f"… {plural(hidden, 'more line')}"] if hidden else shown
 
 

@@ -1,9 +1,10 @@
 """Lists for pages. Each is one query, and reads no job's spec or findings, which may be large."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Executable, Select, and_, case, func, or_, select
@@ -111,17 +112,23 @@ def tries(
     *,
     words: str,
     status: CaseStatus | None,
+    counted: Mapping[tuple[int, str], CaseStatus],
     limit: int,
     skip: int,
 ) -> list[tuple[int, Try]]:
-    """In running order, each with its attempt's id."""
+    """In running order, each with its attempt's id.
+
+    `status` is that of a test over all its tries, which `counted` has by step and id.
+    """
     query = select(results).where(results.c.attempt_id.in_(attempt_ids))
     if words:
         query = query.where(results.c.test.icontains(words, autoescape=True))
+    query = query.order_by(results.c.attempt_id, results.c.position)
     if status:
-        query = query.where(results.c.status == status)
-    query = query.order_by(results.c.attempt_id, results.c.position).limit(limit).offset(skip)
-    return [(row.attempt_id, as_try(row)) for row in db.execute(query)]
+        with db.execute(query) as rows:
+            fit = (row for row in rows if counted.get((row.step, row.test), row.status) is status)
+            return [(row.attempt_id, as_try(row)) for row in islice(fit, skip, skip + limit)]
+    return [(row.attempt_id, as_try(row)) for row in db.execute(query.limit(limit).offset(skip))]
 
 
 def job_statuses(db: Db, run_ids: Collection[int]) -> dict[int, Counter[Status]]:
@@ -235,14 +242,12 @@ def latest_runs(repo: str, flow: str, branch: str, statuses: Collection[Status])
     return select(latest, place.label("place"))
 
 
-def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> Status | None:
-    """How the flow's latest whole run ended, a cancelled one aside. A pass that blocks failed."""
+def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> tuple[Status, bool] | None:
+    """How the flow's latest whole run ended, a cancelled one aside, and whether it blocks."""
     latest = latest_runs(repo, flow, branch, _ENDED).subquery()
     query = select(latest).order_by(latest.c.place.desc(), latest.c.id.desc())
     row = db.execute(query.limit(1)).first()
-    if row is None:
-        return None
-    return Status.FAILED if row.blocking and row.status is Status.PASSED else Status(row.status)
+    return (row.status, row.blocking) if row else None
 
 
 def culprits(db: Db, repo: str, branch: str, limit: int = 50) -> list[Culprit]:

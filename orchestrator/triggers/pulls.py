@@ -29,7 +29,7 @@ def look_at_pull(
         with farm.write() as db:
             levels.carry(db, repo, [pull.head], pull.merged_as)
     if pull is None or not pull.open:
-        _close(farm, repo, before, "")
+        _close(farm, repo, before, "", pull.merged_as if pull else None)
         return None
     mirror = farm.mirror(repo)
     state = _advance(before, _fetched(mirror, pull, before))
@@ -193,10 +193,12 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
         save(farm, db, repo, state, queue)
 
 
-def _close(farm: Farm, repo: str, state: PullState | None, queue: str) -> None:
+def _close(
+    farm: Farm, repo: str, state: PullState | None, queue: str, merged_as: str | None = None
+) -> None:
     if state is None or not state.pull.open:
         return
-    pull = state.pull.model_copy(update={"open": False})
+    pull = state.pull.model_copy(update={"open": False, "merged_as": merged_as})
     closed = state.model_copy(update={"pull": pull, "was_closed": True})
     with farm.write() as db:
         _cancel_runs(

@@ -14,11 +14,12 @@ from rigci.orchestrator.web import (
     repos,
     runs,
     signin,
+    start,
     visits,
 )
 from rigci.orchestrator.web.visits import Tickets
 
-PARTS = (runs, jobs, artifacts, repos, history, lab, actions, signin, visits)
+PARTS = (runs, jobs, artifacts, repos, history, lab, start, actions, signin, visits)
 
 
 def mount(app: FastAPI, farm: Farm) -> None:

@@ -4,10 +4,15 @@ A preview runs in a sandbox, which has no origin and so is sent no cookie. Its f
 hold a ticket instead, which opens that one job's artifacts and nothing else.
 """
 
+import re
+from collections.abc import Iterator
+
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from rigci.flows.errors import NotAllowedError, NotFoundError
+from rigci.flows.text import decoder
+from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.api.access import RowId
 from rigci.orchestrator.api.files import (
     BYTES,
@@ -17,21 +22,35 @@ from rigci.orchestrator.api.files import (
 )
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import jobs, listings, runs
-from rigci.orchestrator.web.visits import PREVIEW, TYPES, Skip, TheVisit, Visit, holder, page
+from rigci.orchestrator.web.visits import (
+    PREVIEW,
+    TYPES,
+    Skip,
+    TheVisit,
+    Visit,
+    address,
+    holder,
+    page,
+)
 
 router = APIRouter()
 
 _FILES = 200
+_CHUNK = 1 << 20
+_DOCTYPE = re.compile(r"(?is)(?:\s|<!--.*?-->|<\?.*?>)*+<!doctype[^>]*>")
+"""A script before it would put the page in quirks mode."""
 _AT_THIS_MACHINE = Caller(name="local", role=Role.USER)
 _SANDBOXED = {
     "Content-Security-Policy": (
-        "sandbox allow-scripts; default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:;"
+        "sandbox allow-scripts allow-downloads;"
+        " default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:;"
         " form-action 'none'"
     ),
     # Modules, fonts and `fetch` count as another site's requests when they come from a sandbox.
     "Access-Control-Allow-Origin": "*",
     "Cache-Control": "private, no-cache",
     "Referrer-Policy": "no-referrer",
+    "Vary": "Accept",
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -89,9 +108,27 @@ def get_previewed_file(request: Request, job_id: RowId, ticket: str, path: str) 
         # The server's own error pages refuse to be framed.
         status = 404 if isinstance(error, NotFoundError) else 403
         return PlainTextResponse(str(error), status, _SANDBOXED)
+    if "download" in request.query_params:
+        return download_response(visit.farm, file)
     kind, encoding = TYPES.guess_type(f"/{path}", strict=False)
     media_type = BYTES if encoding else kind or "text/plain"
+    # A script that fetches a page gets it as it is.
+    if media_type == "text/html" and "text/html" in request.headers.get("accept", ""):
+        return StreamingResponse(_fitted(visit, file), media_type=media_type, headers=_SANDBOXED)
     return ArtifactResponse(visit.farm, file, media_type=media_type, headers=_SANDBOXED)
+
+
+def _fitted(visit: Visit, file: Artifact) -> Iterator[str]:
+    """The page, with the script that fits it to the sandbox ahead of its own."""
+    text, blobs = decoder(), visit.farm.blobs
+    script = f'<script src="{visit.root}{address("preview.js")}"></script>'
+    for offset in range(0, file.size, _CHUNK):
+        data = blobs.read(file.blob, file.start + offset, min(_CHUNK, file.size - offset))
+        piece = text.decode(data, final=offset + _CHUNK >= file.size)
+        if offset == 0:
+            at = doctype.end() if (doctype := _DOCTYPE.match(piece)) else 0
+            piece = piece[:at] + script + piece[at:]
+        yield piece
 
 
 def _with_index(path: str) -> str:

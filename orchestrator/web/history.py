@@ -8,9 +8,8 @@ from functools import cached_property
 from itertools import chain, pairwise
 from statistics import NormalDist, median, median_low
 from sys import float_info
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from rigci.flows.wire.history import Execution
 from rigci.flows.wire.status import Status
@@ -19,8 +18,9 @@ from rigci.orchestrator.reports.wording import duration
 from rigci.orchestrator.store import history, listings
 from rigci.orchestrator.store.figures import JobFigures, Shift, trend
 from rigci.orchestrator.triage.mutes import unknown_test
+from rigci.orchestrator.web import controls
 from rigci.orchestrator.web.repos import branches
-from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, page
+from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Words, page
 
 _MARGIN = 3
 _FEWEST_FOR_NOISE = 6
@@ -192,11 +192,9 @@ _CHARTS = 24
 
 
 @router.get("/repos/{repo}/tests")
-def list_tests(
-    visit: TheVisit, repo: ReadableRepo, q: Annotated[str, Query(max_length=500)] = ""
-) -> Response:
+def list_tests(visit: TheVisit, repo: ReadableRepo, q: Words = "") -> Response:
     with visit.farm.read() as db:
-        if words := q.strip():
+        if words := q:
             found = history.search(db, words, [repo], _MATCHES + 1)
             shown = {"matches": found[:_MATCHES], "more": len(found) > _MATCHES}
             return page(visit, "tests.html", 200, repo=repo, words=words, **shown)
@@ -215,12 +213,13 @@ def show_test(visit: TheVisit, repo: ReadableRepo, test: str) -> Response:
     for one in found.executions:
         by_device.setdefault((one.device, one.soc, one.virtual), []).append(one)
     charts = duration_charts(found.executions)
-    return page(visit, "test.html", repo=repo, history=found, by_device=by_device, charts=charts)
+    shown = {"by_device": by_device, "charts": charts, "can": controls.of_test(visit, found.muted)}
+    return page(visit, "test.html", 200, repo=repo, history=found, **shown)
 
 
 @router.get("/repos/{repo}/trends")
 def show_trends(
-    visit: TheVisit, repo: ReadableRepo, flow: str = "", branch: str = "", skip: Skip = 0
+    visit: TheVisit, repo: ReadableRepo, flow: Words = "", branch: Words = "", skip: Skip = 0
 ) -> Response:
     known = branches(visit, repo)
     branch = branch or known[0]

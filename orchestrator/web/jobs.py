@@ -13,13 +13,15 @@ from rigci.orchestrator.api.access import RowId
 from rigci.orchestrator.api.files import INERT
 from rigci.orchestrator.model.records import Attempt
 from rigci.orchestrator.operations.retention import is_expired
+from rigci.orchestrator.reports.html.cards import cards
 from rigci.orchestrator.reports.html.render import summaries
-from rigci.orchestrator.reports.html.run import cards
 from rigci.orchestrator.reports.run import run_reports
 from rigci.orchestrator.store import attempts, jobs, listings, runs
-from rigci.orchestrator.web.logs import excerpt, folds, search
+from rigci.orchestrator.triage.results import Reading
+from rigci.orchestrator.triage.verdicts import settled
+from rigci.orchestrator.web.logs import Excerpt, excerpt, folds, search
 from rigci.orchestrator.web.places import first_error, of_test
-from rigci.orchestrator.web.visits import Number, Skip, TheVisit, Visit, page
+from rigci.orchestrator.web.visits import Number, Skip, TheVisit, Visit, Words, page
 
 router = APIRouter()
 
@@ -28,7 +30,6 @@ _FILES = 8
 _TESTS = 200
 
 Offset = Annotated[int, Query(ge=0, lt=2**53)]
-SearchText = Annotated[str, Query(max_length=500)]
 
 
 @router.get("/jobs/{job_id}")
@@ -38,8 +39,9 @@ def show_job(
     attempt: Number = None,
     at: Number = None,
     line: Number = None,
+    to: Number = None,
     test: str = "",
-    q: SearchText = "",
+    q: Words = "",
     start: Offset = 0,
 ) -> Response:
     with visit.farm.read() as db:
@@ -60,10 +62,10 @@ def show_job(
         repo=run.repo,
         run=report,
         job=job,
-        cards=cards([report.model_copy(update={"jobs": (job,)})], _FAILURES),
+        cards=cards([report], _FAILURES, job=job_id),
         files=files,
         attempt=shown,
-        **(_log_of(visit, job, shown, at, line, q, start) if shown else {}),
+        **(_log_of(visit, job, shown, at, to, line, q, start) if shown else {}),
     )
 
 
@@ -87,6 +89,7 @@ def _log_of(
     job: JobReport,
     attempt: AttemptReport,
     at: int | None,
+    to: int | None,
     line: int | None,
     words: str,
     start: int,
@@ -100,8 +103,9 @@ def _log_of(
         "expired": is_expired(log),
         "error": error,
         "focus": focus,
-        "folds": folds(log, attempt, focus),
+        "folds": folds(log, attempt, focus, to),
         "words": words,
+        "start": start,
         "found": search(log, words, start) if words else None,
         "summaries": summaries([(job, attempt)]),
     }
@@ -116,10 +120,12 @@ def _readable(visit: Visit, attempt_id: int) -> Attempt:
 
 @router.get("/attempts/{attempt_id}/lines")
 def get_lines(
-    visit: TheVisit, attempt_id: RowId, start: Offset, end: Offset, at: Offset
+    visit: TheVisit, attempt_id: RowId, start: Offset, end: Offset, at: Number = None
 ) -> Response:
+    """Without `at`, only the gap that stands for them."""
     attempt = _readable(visit, attempt_id)
-    found = excerpt(visit.farm.log(attempt_id), start, end, at)
+    log = visit.farm.log(attempt_id)
+    found = Excerpt(start, end) if at is None else excerpt(log, start, end, at)
     return page(visit, "lines.html", attempt=attempt, excerpt=found)
 
 
@@ -127,12 +133,12 @@ def get_lines(
 def get_matches(
     visit: TheVisit,
     attempt_id: RowId,
-    q: Annotated[SearchText, Query(min_length=1)],
+    q: Annotated[str, Query(min_length=1, max_length=500)],
     start: Offset = 0,
 ) -> Response:
-    attempt, log = _readable(visit, attempt_id), visit.farm.log(attempt_id)
-    found = search(log, q, start)
-    return page(visit, "matches.html", attempt=attempt, words=q, found=found, size=log.size)
+    attempt = _readable(visit, attempt_id)
+    found = search(visit.farm.log(attempt_id), q, start)
+    return page(visit, "matches.html", attempt=attempt, words=q, found=found, start=start)
 
 
 @router.get("/attempts/{attempt_id}/log")
@@ -152,16 +158,24 @@ def get_summary(visit: TheVisit, attempt_id: RowId) -> Response:
 def list_tests(
     visit: TheVisit,
     job_id: RowId,
-    q: SearchText = "",
+    q: Words = "",
     status: CaseStatus | Literal[""] = "",
     skip: Skip = 0,
 ) -> Response:
     with visit.farm.read() as db:
         job = jobs.get(db, job_id)
         visit.may_read(job.spec.repo)
-        final = attempts.latest_by_shard(attempts.of_job(db, job.result_id)).values()
-        ids = [attempt.id for attempt in final]
-        found = listings.tries(db, ids, words=q, status=status or None, limit=_TESTS + 1, skip=skip)
+        reading = Reading(db, job)
+        tests = settled(reading, job.findings.failures) if status else {}
+        found = listings.tries(
+            db,
+            [attempt.id for attempt in reading.final],
+            words=q,
+            status=status or None,
+            counted={key: one.status for key, one in tests.items()},
+            limit=_TESTS + 1,
+            skip=skip,
+        )
     return page(
         visit,
         "job_tests.html",

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from markupsafe import Markup, escape
 
@@ -114,7 +115,8 @@ class Fold:
     open: bool
 
 
-def excerpt(log: LogFile, start: int, end: int, around: int) -> Excerpt:
+def excerpt(log: LogFile, start: int, end: int, around: int, mark_to: int | None = None) -> Excerpt:
+    """The bytes from `around` to `mark_to` are marked, as a search's hit."""
     end = min(end, log.size)
     if start >= end:
         return Excerpt(end, end)
@@ -132,13 +134,20 @@ def excerpt(log: LogFile, start: int, end: int, around: int) -> Excerpt:
     continued = offset > 0 and log.read(offset - 1, 1) != b"\n"
     pen, lines = Pen(), []
     for number, raw in enumerate([*before, *after][:LINES], log.line_at(offset)):
-        html = pen.write(raw.decode(errors="replace"))
+        if mark_to and offset <= around < min(mark_to, offset + len(raw)):
+            cuts = pairwise([0, around - offset, mark_to - offset, len(raw)])
+            parts = (pen.write(raw[a:b].decode(errors="replace")) for a, b in cuts)
+            html = Markup('{}<mark id="hit">{}</mark>{}').format(*parts)
+        else:
+            html = pen.write(raw.decode(errors="replace"))
         lines.append(LogLine(number, offset, offset + len(raw), html, continued))
         offset, continued = offset + len(raw), False
     return Excerpt(start, end, lines)
 
 
-def folds(log: LogFile, attempt: AttemptReport, focus: int | None) -> list[Fold]:
+def folds(
+    log: LogFile, attempt: AttemptReport, focus: int | None, mark_to: int | None
+) -> list[Fold]:
     """One for each step. The step that holds the focus is open, and so is the one at work."""
     size = log.size
     steps = attempt.steps or (StepResult(kind="run", name="Output", status=attempt.status),)
@@ -148,8 +157,10 @@ def folds(log: LogFile, attempt: AttemptReport, focus: int | None) -> list[Fold]
         end = size if last else min(max(steps[index + 1].log_offset, start), size)
         focused = focus is not None and start <= focus < end
         is_open = focused or (last and not (attempt.finished and attempt.steps))
-        if is_open or size <= _BYTES:
-            shown = excerpt(log, start, end, focus if focused and focus is not None else end)
+        if focused and focus is not None:
+            shown = excerpt(log, start, end, focus, mark_to)
+        elif is_open or size <= _BYTES:
+            shown = excerpt(log, start, end, end)
         else:
             shown = Excerpt(start, end)
         if step.status is Status.RUNNING and attempt.finished:
@@ -167,12 +178,15 @@ _BLOCK = 1 << 20
 
 _CONTEXT = 120
 
-_COLOUR = re.compile(rb"\x1b\[[0-9;:]*[mK]")
+_UNSEEN = re.compile(rb"\x1b\[[0-9;:]*[mK]|\0+")
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
     line: int
+    start: int
+    end: int
+    """The bytes of the match."""
     before: str
     match: str
     after: str
@@ -181,8 +195,10 @@ class Hit:
 @dataclass(frozen=True)
 class Hits:
     hits: Sequence[Hit]
-    resume: int | None
-    """The byte at which to go on; None at the log's end."""
+    resume: int
+    """The byte at which to go on. At the log's end that is its last line, which may yet grow."""
+    size: int
+    whole: bool
 
 
 def search(log: LogFile, words: str, start: int = 0) -> Hits:
@@ -191,7 +207,7 @@ def search(log: LogFile, words: str, start: int = 0) -> Hits:
     deadline = time.monotonic() + _SECONDS
     hits: list[Hit] = []
     while start < size:
-        block = log.read(start, _BLOCK)
+        block = log.read(start, min(_BLOCK, size - start))
         if start + len(block) >= size:
             step = _BLOCK
         elif step := block.rfind(b"\n") + 1:
@@ -201,17 +217,27 @@ def search(log: LogFile, words: str, start: int = 0) -> Hits:
         for hit in _hits(log, start, block, wanted):
             hits.append(hit)
             if len(hits) == _MOST_HITS:
-                resume = log.offset_of(hit.line + 1)
-                return Hits(hits, resume if resume < size else None)
+                step, deadline = log.offset_of(hit.line + 1) - start, 0
+                break
         start += step
         if time.monotonic() > deadline:
             break
-    return Hits(hits, start if start < size else None)
+    whole = start >= size
+    return Hits(hits, log.offset_of(log.line_at(size)) if whole else start, size, whole)
 
 
 def _hits(log: LogFile, start: int, block: bytes, wanted: bytes) -> Iterator[Hit]:
-    plain = _COLOUR.sub(b"", block) if b"\x1b" in block else block
-    plain = plain.replace(b"\0", b"")
+    plain = _UNSEEN.sub(b"", block) if b"\x1b" in block or b"\0" in block else block
+    unseen, skipped = _UNSEEN.finditer(block if plain is not block else b""), 0
+    ahead = next(unseen, None)
+
+    def in_log(at: int) -> int:
+        """Where a byte of the plain text is. Each call must ask for a later one."""
+        nonlocal ahead, skipped
+        while ahead and ahead.start() - skipped <= at:
+            skipped, ahead = skipped + len(ahead[0]), next(unseen, None)
+        return start + at + skipped
+
     lowered = plain.lower()
     at = lowered.find(wanted)
     line, counted = log.line_at(start) if at >= 0 else 0, 0
@@ -221,6 +247,7 @@ def _hits(log: LogFile, start: int, block: bytes, wanted: bytes) -> Iterator[Hit
         before = plain[max(0, at - _CONTEXT) : at].rpartition(b"\n")[2]
         after = plain[end : end + _CONTEXT].partition(b"\n")[0]
         pieces = (piece.replace(b"\r", b"") for piece in (before, plain[at:end], after))
-        yield Hit(line, *(piece.decode(errors="replace") for piece in pieces))
+        texts = (piece.decode(errors="replace") for piece in pieces)
+        yield Hit(line, in_log(at), in_log(end - 1) + 1, *texts)
         line_end = plain.find(b"\n", end)
         at = lowered.find(wanted, line_end) if line_end >= 0 else -1

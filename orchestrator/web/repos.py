@@ -1,4 +1,4 @@
-"""A repository's branch board, pull requests and badges, and the form that starts a flow."""
+"""A repository's branch board, pull requests and badges."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,15 @@ from rigci.orchestrator.api.access import RowId
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.pulls.state import PullState
-from rigci.orchestrator.pulls.view import aggregate, other_runs, pull_view
-from rigci.orchestrator.reports.html.run import cards
+from rigci.orchestrator.pulls.view import aggregate, lead, other_runs, pull_view
+from rigci.orchestrator.reports.html.cards import cards
+from rigci.orchestrator.reports.wording import WORDS, standing
 from rigci.orchestrator.store import incidents, listings
 from rigci.orchestrator.store.incidents import Incident
 from rigci.orchestrator.store.listings import Cell, Change, Culprit
 from rigci.orchestrator.triage.green import last_green, trunk
-from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Visit, page
+from rigci.orchestrator.web import controls
+from rigci.orchestrator.web.visits import ReadableRepo, Skip, TheVisit, Visit, Words, page
 
 COMMITS = 30
 
@@ -129,7 +131,7 @@ def branches(visit: Visit, repo: str) -> list[str]:
 
 
 @router.get("/repos/{repo}")
-def show_board(visit: TheVisit, repo: ReadableRepo, branch: str = "", skip: Skip = 0) -> Response:
+def show_board(visit: TheVisit, repo: ReadableRepo, branch: Words = "", skip: Skip = 0) -> Response:
     known = branches(visit, repo)
     branch = branch or known[0]
     return page(
@@ -143,31 +145,22 @@ def show_board(visit: TheVisit, repo: ReadableRepo, branch: str = "", skip: Skip
     )
 
 
-@router.get("/repos/{repo}/start")
-def show_start(visit: TheVisit, repo: ReadableRepo, ref: str = "") -> Response:
-    visit.user()
-    ref = ref.strip() or visit.farm.repo(repo).default_branch
-    mirror = visit.farm.mirror(repo)
-    refs = mirror.refs()
-    if f"refs/heads/{ref}" not in refs:
-        refs = mirror.fetch()
-    commit = mirror.resolve(ref, refs).commit
-    return page(visit, "start.html", repo=repo, ref=ref, commit=commit, found=mirror.flows(commit))
-
-
-_LOOKS = {
+_BADGES = {
     Status.PASSED: ("passing", "#17793f"),
+    "cleared": (WORDS["cleared"], "#17793f"),
     Status.FAILED: ("failing", "#c5262f"),
+    "blocked": ("failing", "#c5262f"),
     Status.ERROR: ("error", "#915c00"),
-    None: ("no runs", "#6b7280"),
+    "": ("no runs", "#6b7280"),
 }
 
 
 @router.get("/repos/{repo}/badges/{flow:path}.svg")
-def get_badge(visit: TheVisit, repo: ReadableRepo, flow: str, branch: str = "") -> Response:
+def get_badge(visit: TheVisit, repo: ReadableRepo, flow: str, branch: Words = "") -> Response:
     branch = branch or branches(visit, repo)[0]
     with visit.farm.read() as db:
-        word, colour = _LOOKS[listings.newest_on_branch(db, repo, flow, branch)]
+        newest = listings.newest_on_branch(db, repo, flow, branch)
+    word, colour = _BADGES[standing(newest[0], blocking=newest[1]) if newest else ""]
     response = page(visit, "badge.svg", flow=flow, word=word, colour=colour)
     response.headers["Content-Type"] = "image/svg+xml"
     return response
@@ -195,7 +188,8 @@ def list_pulls(visit: TheVisit, repo: ReadableRepo, skip: Skip = 0) -> Response:
 
 
 @router.get("/repos/{repo}/pulls/{number}")
-def show_pull(visit: TheVisit, repo: ReadableRepo, number: RowId) -> Response:
+def show_pull(visit: TheVisit, repo: ReadableRepo, number: RowId, read: Words = "") -> Response:
+    """`read` is the head that the reader opened the page at. No later one is theirs to approve."""
     with visit.farm.read() as db:
         view = pull_view(visit.farm, db, repo, number)
         others = other_runs(db, view)
@@ -207,7 +201,10 @@ def show_pull(visit: TheVisit, repo: ReadableRepo, number: RowId) -> Response:
         "pull.html",
         repo=repo,
         view=view,
+        lead=lead(view),
         answer=aggregate(view),
+        read=read or view.state.pull.head,
+        controls=controls,
         cards=cards(view.runs, _FAILURES),
         earlier=earlier,
     )

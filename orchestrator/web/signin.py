@@ -185,8 +185,11 @@ def _as_page(request: Request, error: Exception) -> Response:
         visit = recognise(request)
     except (RigciError, OSError):
         visit = Visit(request)
+    if status == 401 and request.method == "GET":
+        return sign_in_page(visit, visit.here, status=401)
     if status == 401:
-        return sign_in_page(visit, visit.here if request.method == "GET" else "/", status=401)
+        problem = "nothing was done, since you are signed out"
+        return sign_in_page(visit, visit.back, status=401, problem=problem)
     if message == "Not Found":
         message = "there is no page at this address"
     title = _TITLES.get(status, "That did not work")

@@ -23,6 +23,7 @@ import jwt
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from filelock import FileLock
+from pydantic import AfterValidator
 
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.orchestrator.api import access
@@ -80,6 +81,9 @@ Skip = Annotated[int, Query(ge=0, lt=2**31)]
 
 Number = Annotated[int | None, Query(ge=0, lt=2**53)]
 
+Words = Annotated[str, Query(max_length=500), AfterValidator(lambda text: text.strip(" \t\r\n"))]
+"""Typed or pasted into a filter. A branch's name may end in any other kind of space."""
+
 
 @dataclass(frozen=True)
 class Visit:
@@ -111,6 +115,13 @@ class Visit:
         return b"?".join(filter(None, parts)).decode(errors="replace")
 
     @property
+    def back(self) -> str:
+        """The address, without the root, of the page that sent this form."""
+        sender = self.request.headers.get("referer", "")
+        found = re.fullmatch(rf"https?://[^/]+{re.escape(self.root)}(/.*)", sender)
+        return _own(found[1]) if found else "/"
+
+    @property
     def is_admin(self) -> bool:
         return self._is(Role.ADMIN)
 
@@ -129,6 +140,11 @@ class Visit:
     @property
     def form_token(self) -> str:
         return self.tickets.form_token(self.request.cookies.get(COOKIE, ""))
+
+    @property
+    def once(self) -> str:
+        """Tells a form from the same form on another visit."""
+        return secrets.token_hex(16)
 
     def user(self) -> Caller:
         return access.require_here(self.request, self.person, Role.USER)
@@ -199,8 +215,11 @@ async def _form(visit: TheVisit) -> dict[str, str]:
     # Anyone can learn the token for no cookie at all, unless this server is open only to its owner.
     bound = COOKIE in visit.request.cookies or visit.person
     if not (bound and hmac.compare_digest(sent, visit.form_token.encode())):
+        if not visit.person and not visit.here.startswith("/sign-in"):
+            raise access.SignInError("you have been signed out")
         raise NotAllowedError(
-            "the form is out of date, or did not come from this site; reload its page and try again"
+            "nothing was done, since the form is from before you last signed in, or from another "
+            "site; reload its page and try again"
         )
     return fields
 
@@ -273,7 +292,10 @@ def page(visit: Visit, template: str, /, status_code: int = 200, **values: objec
 
 
 def redirect(visit: Visit, path: str) -> RedirectResponse:
-    """To a path of this site; anything else leads to the front page."""
+    return RedirectResponse(visit.root + _own(path), 303)
+
+
+def _own(path: str) -> str:
+    """A path of this site; anything else leads to the front page."""
     # Browsers read a backslash as a slash, and drop tabs and line ends.
-    own = re.fullmatch(r"/(?!/)[^\\\x00-\x20\x7f]*", path)
-    return RedirectResponse(visit.root + (path if own else "/"), 303)
+    return path if re.fullmatch(r"/(?!/)[^\\\x00-\x20\x7f]*", path) else "/"

@@ -74,6 +74,7 @@ def environment(*more_templates: Path) -> Environment:
         auto_reload=False,
     )
     jinja.filters.update(
+        abridge=wording.abridge,
         counts=wording.counts,
         distance=distance,
         duration=duration,
@@ -88,6 +89,7 @@ def environment(*more_templates: Path) -> Environment:
     )
     jinja.tests.update(untested=digest.untested, web_address=_is_web_address)
     jinja.globals.update(digest=digest, look=look, query=query, waiting=waiting)
+    jinja.globals.update(standing=wording.standing, WORDS=wording.WORDS)
     return jinja
 
 
@@ -104,6 +106,9 @@ def _is_web_address(value: str | None) -> bool:
 
 def look(item: Run | RunReport | JobReport | Cell) -> str:
     """The status to draw. Nothing that blocks is ever drawn as a plain pass."""
+    if isinstance(item, Run | RunReport):
+        cancelled = bool(item.cancelled_by)
+        return wording.standing(item.status, blocking=item.blocking, cancelled=cancelled)
     if item.status is Status.FAILED and not item.blocking:
         return "excused"
     return "blocked" if item.status is Status.PASSED and item.blocking else item.status
@@ -140,16 +145,13 @@ def duration(seconds: float | None) -> str:
 
 
 def distance(time: datetime, now: datetime) -> str:
-    """`5 min ago`, or `in 2 h`."""
-    seconds = abs((time - now).total_seconds())
-    if seconds < 60:
+    """`5 min ago`, or `in 4 h 57 min`."""
+    minutes = int(abs((time - now).total_seconds()) // 60)
+    if not minutes:
         return "just now" if time <= now else "in under a minute"
-    if seconds < 2 * 3600:
-        amount = f"{seconds // 60:.0f} min"
-    elif seconds < 2 * 86400:
-        amount = f"{seconds // 3600:.0f} h"
-    else:
-        amount = f"{seconds // 86400:.0f} days"
+    days, hours = divmod(minutes // 60, 24)
+    parts = {"d": days, "h": hours} if days else {"h": hours, "min": minutes % 60}
+    amount = " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
     return f"{amount} ago" if time < now else f"in {amount}"
 
 

@@ -1,68 +1,22 @@
-"""Everything that the page of a run shows: its graph, its timeline and its failures."""
+"""Everything that the page of a run shows: its graph, its timeline and its cards."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from rigci.flows.wire.report import AttemptReport, Failure, JobReport, RunReport
+from rigci.flows.wire.report import AttemptReport, JobReport, RunReport
 from rigci.flows.wire.spec import StepKind
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.html.cards import ROWS, Cards, cards
 from rigci.orchestrator.reports.html.render import Summary, summaries
 from rigci.orchestrator.reports.run import run_command, run_reports
-from rigci.orchestrator.reports.wording import shorten
+from rigci.orchestrator.reports.wording import abridge
 from rigci.orchestrator.store import listings
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.listings import FileListing
-
-
-@dataclass(frozen=True)
-class Card:
-    run: RunReport
-    places: Sequence[tuple[JobReport, Failure]]
-    echo: str
-    """Names the card above that shows the same cause."""
-
-    @property
-    def failure(self) -> Failure:
-        return self.places[0][1]
-
-
-@dataclass(frozen=True)
-class Cards:
-    """One page of cards, those that block first."""
-
-    shown: Sequence[Card]
-    blocking: int
-    excused: int
-    """These two count failures, on every page together."""
-    later: int
-    """Failures on later pages."""
-
-
-def cards(runs: Sequence[RunReport], limit: int, skip: int = 0) -> Cards:
-    found = digest.failures(runs)
-    alike: dict[tuple[object, ...], list[digest.Found]] = {}
-    for item in found:
-        run, _, failure = item
-        key = (run.id, digest.subject(failure), failure.verdict, failure.blocking, failure.message)
-        alike.setdefault((*key, *(error.text for error in failure.errors)), []).append(item)
-    groups = list(alike.values())
-    page = groups[skip : skip + limit]
-    blocking = sum(failure.blocking for _, _, failure in found)
-    return Cards(
-        shown=[
-            Card(group[0][0], [(job, failure) for _, job, failure in group], echo)
-            for group, echo in zip(page, digest.echoes(group[0] for group in page), strict=True)
-        ],
-        blocking=blocking,
-        excused=len(found) - blocking,
-        later=sum(map(len, groups[skip + limit :])),
-    )
-
 
 _ROW = 30
 
@@ -97,7 +51,7 @@ class Box:
         return _PADDING + _ROW * row
 
     def label(self, job: JobReport) -> str:
-        return shorten(job.name, _NAME_LENGTH)
+        return abridge(job.name, _NAME_LENGTH)
 
 
 @dataclass(frozen=True)
@@ -188,7 +142,7 @@ class Bar:
     phase: str
     name: str
     start: float
-    """Seconds since the run was created."""
+    """Seconds since the run was admitted."""
     seconds: float
 
 
@@ -216,16 +170,17 @@ def timeline(run: RunReport, now: datetime) -> RunTimeline | None:
     tried = [(job, attempt) for job in run.jobs if not job.cached for attempt in job.attempts]
     if not tried:
         return None
+    began = run.admitted or run.created
     longest = sorted(tried, key=lambda pair: pair[1].placed - (pair[1].finished or now))
     lanes: dict[tuple[str, str], list[TimelineRow]] = defaultdict(list)
     for job, attempt in sorted(longest[:_MOST_LANES], key=lambda pair: pair[1].id):
         bars = [
-            Bar(phase, name, (start - run.created).total_seconds(), (end - start).total_seconds())
+            Bar(phase, name, (start - began).total_seconds(), (end - start).total_seconds())
             for phase, name, start, end in _spans(job, attempt, now)
             if end > start
         ]
         lanes[attempt.worker, attempt.device or ""].append(TimelineRow(job, attempt, bars))
-    seconds = max(((run.finished or now) - run.created).total_seconds(), 0.1)
+    seconds = max(((run.finished or now) - began).total_seconds(), 0.1)
     step = next((tick for tick in _TICKS if seconds / tick <= 5), seconds / 4)
     return RunTimeline(
         lanes=dict(sorted(lanes.items())),
@@ -268,11 +223,11 @@ class RunView:
     command: str
 
 
-def run_view(farm: Farm, db: Db, run: Run, most_failures: int) -> RunView:
+def run_view(farm: Farm, db: Db, run: Run, most_failures: int, rows: int = ROWS) -> RunView:
     (report,) = run_reports(farm, db, [run])
     return RunView(
         run=report,
-        cards=cards([report], most_failures),
+        cards=cards([report], most_failures, rows=rows),
         graph=graph(report.jobs),
         timeline=timeline(report, farm.now()),
         summaries=summaries(

@@ -1,8 +1,7 @@
-// What every page may use: live updates, copy buttons, keys for charts, and filters that apply at once.
+// What every page may use: live updates, forms, filters, copy buttons, and keys for charts.
 "use strict";
 
 const main = document.querySelector("main");
-const ownAddress = location.pathname + location.search;
 
 async function fetchHtml(address) {
   const response = await fetch(address);
@@ -15,8 +14,11 @@ function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   } else if (old.matches(".lines")) {
-    updateLines(old, fresh); // From log.js.
-  } else if (!old.matches("[data-keep], .copy")) {
+    // A log only grows, so the lines that the reader has stay. log.js fetches the rest.
+    const [start, freshStart] = [old, fresh].map((lines) => lines.firstElementChild.dataset.start);
+    morphAttributes(old, fresh);
+    if (!start || start !== freshStart) old.replaceChildren(...fresh.children);
+  } else if (!old.matches("[data-keep], .copy, [name=once]")) {
     morphAttributes(old, fresh);
     morphChildren(old, fresh);
   }
@@ -35,7 +37,9 @@ function morphAttributes(old, fresh) {
 
 // A button or a chosen option must never turn into another while someone is about to use it.
 const identity = (node) =>
-  [node.nodeName, ...["id", "action", "value"].map((name) => node.getAttribute?.(name))].join(" ");
+  node.name === "once"
+    ? "once"
+    : [node.nodeName, ...["id", "action", "value"].map((name) => node.getAttribute?.(name))].join(" ");
 
 function morphChildren(old, fresh) {
   const unmatched = Map.groupBy([...old.childNodes], identity);
@@ -55,14 +59,22 @@ function morphChildren(old, fresh) {
   }
 }
 
+function inView(element) {
+  const box = element?.getBoundingClientRect();
+  return box?.bottom > 0 && box.top < innerHeight;
+}
+
 async function refresh() {
-  const fresh = await fetchHtml(ownAddress);
+  const fresh = await fetchHtml(main.dataset.address || location.pathname + location.search);
   const page = document.documentElement;
-  const following = scrollY > 0 && scrollY + innerHeight > page.scrollHeight - 80;
+  const atEnd = scrollY > 0 && scrollY + innerHeight > page.scrollHeight - 80;
+  const following = atEnd && main.querySelector(".steps") && !inView(document.getElementById("focus"));
+  const top = scrollY;
   document.title = fresh.title;
   morph(main, fresh.querySelector("main"));
   showCopyButtons();
-  if (following && main.querySelector(".steps")) scrollTo(0, page.scrollHeight);
+  await followLog(); // From log.js.
+  if (following && (scrollY >= top || scrollY + innerHeight > page.scrollHeight - 80)) scrollTo(0, page.scrollHeight);
 }
 
 async function stayFresh() {
@@ -90,8 +102,27 @@ document.addEventListener("click", async ({ target }) => {
   setTimeout(() => (target.textContent = "Copy"), 1500);
 });
 
+// A choice in a filter applies at once, but not while the arrow keys pass over the options.
+let byKeyboard = false;
+document.addEventListener("keydown", () => (byKeyboard = true));
+document.addEventListener("pointerdown", () => (byKeyboard = false));
 document.addEventListener("change", ({ target }) => {
-  if (target.matches("form[data-auto] select")) target.form.submit();
+  if (target.matches(".filter select") && !byKeyboard) target.form.submit();
+});
+
+// The server would refuse a second click, since the first has changed what the reader saw.
+let sent = {};
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (sent.form === event.target && event.timeStamp - sent.time < 2000) event.preventDefault();
+  else sent = { form: event.target, time: event.timeStamp };
+});
+
+// After Back, a filter shows what is in force, and a form makes a new request.
+addEventListener("pageshow", () => {
+  sent = {};
+  for (const form of document.querySelectorAll(".filter")) form.reset();
+  for (const field of document.getElementsByName("once")) field.value = crypto.getRandomValues(new Uint32Array(4));
 });
 
 // A chart is one stop for Tab, however many points it has.

@@ -215,7 +215,7 @@ def standing(rig, branch="main"):
     cells = board(rig.farm, "project", branch, 0).rows[0].cells.values()
     with rig.farm.read() as db:
         badge = listings.newest_on_branch(db, "project", "ci", branch)
-    return [cell.status for cell in cells], badge
+    return [cell.status for cell in cells], badge and badge[0]
 
 
 def test_a_pass_of_the_same_commit_elsewhere_does_not_mend_a_branch(any_project, any_rig):

@@ -95,8 +95,8 @@ def work(rig, failing=(), seconds=30, by_commit=None, **facts):
 
 
 @contextlib.contextmanager
-def lab_hub(folder, **settings):
-    files = {".rigci/ci.yml": FLOW, ".rigci/nightly.yml": NIGHTLY}
+def lab_hub(folder, files=None, **settings):
+    files = files or {".rigci/ci.yml": FLOW, ".rigci/nightly.yml": NIGHTLY}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GH_TOKEN", TOKEN)
         patch.setenv("GH_HOOK_SECRET", SECRET)

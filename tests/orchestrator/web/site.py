@@ -57,6 +57,29 @@ class Visitor:
         fields = {"csrf": self.form_token(), **(fields or {})}
         return self.session.post(self.url + path, fields, allow_redirects=False)
 
+    def forms(self, page):
+        """The hidden fields of each form that the page offers, by its address and its flow."""
+        found = {}
+        for action, body in re.findall(r'(?s)"post" action="([^"]*)(.*?)</form>', self.html(page)):
+            fields = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)', body))
+            found[html.unescape(action), fields.get("flow")] = fields
+        return found
+
+    def offered(self, page):
+        return {action for action, _ in self.forms(page)} - {"/sign-out"}
+
+    def open_form(self, page, action, fields=None):
+        """A function that sends the form as it is now, like a tab that is left open."""
+        fields = fields or {}
+        sent = self.forms(page)[action, fields.get("flow")] | fields
+        return lambda: self.session.post(self.url + action, sent, allow_redirects=False)
+
+    def press(self, page, action, fields=None):
+        """Returns where it leads."""
+        response = self.open_form(page, action, fields)()
+        assert response.status_code == 303, words(response.text)
+        return response.headers["Location"]
+
     def sign_in(self, token, query=""):
         return self.post(f"/sign-in{query}", {"token": token})
 

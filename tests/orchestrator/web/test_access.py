@@ -50,9 +50,9 @@ FORMS = {
     "/runs/{run_id}/approve": ADMIN,
     "/repos/{repo}/tests/mute?test=Conv.Pads": ADMIN,
     "/repos/{repo}/tests/unmute?test=Conv.Pads": ADMIN,
-    "/lab/reserve": USER,
+    "/lab/reserve?serial=spare": USER,
     "/lab/release?serial=spare": USER,
-    "/lab/quarantine": ADMIN,
+    "/lab/quarantine?serial=spare": ADMIN,
     "/lab/restore?serial=spare": ADMIN,
     "/lab/workers/{action}?name=lab": ADMIN,
     "/schedules/{action}?repo=project&flow=nightly": ADMIN,
@@ -134,7 +134,7 @@ def test_an_admin_of_another_repository_sees_and_changes_nothing(hub, site, name
                 shown.add(path)
     assert shown == {"/", "/schedules", "/lab", "/static/{name}", "/favicon.ico"}
     taken = {path for path in FORMS if outsider.post(path.format(**names)).status_code != 403}
-    assert taken == {"/lab/reserve", "/lab/release?serial=spare"}
+    assert taken == {"/lab/reserve?serial=spare", "/lab/release?serial=spare"}
     assert stored(site.farm) == before
 
 
@@ -144,7 +144,7 @@ def test_an_admin_of_one_repository_has_its_pages_and_forms(site, names):
     refused = {path for path in FORMS if admin.post(path.format(**names)).status_code == 403}
     assert refused == {path for path in FORMS if FORMS[path] == ADMIN and path.startswith("/lab")}
     assert "Pause" in admin.read("/schedules")
-    assert "Drain" not in admin.read("/lab")
+    assert "/drain" not in admin.html("/lab")
 
 
 def test_a_public_repository_can_only_be_read_with_anothers_role(site, names, public, other_repo):
@@ -240,7 +240,9 @@ def test_a_previews_ticket_opens_one_jobs_files_while_its_token_lasts(hub, site,
         return stranger.get(f"/previews/{job}/{with_ticket}/docs/app.js").status_code
 
     response = stranger.get(f"/previews/{scene.build.id}/{ticket}/docs/index.html")
-    assert response.headers["Content-Security-Policy"].startswith("sandbox allow-scripts;")
+    assert response.headers["Content-Security-Policy"].startswith(
+        "sandbox allow-scripts allow-downloads;"
+    )
     assert (status(scene.build.id), status(1), status(scene.build.id, "a.b.c")) == (200, 403, 403)
     assert stranger.get("/lab", cookies={"rigci": ticket}).status_code == 401
     with site.farm.write() as db:

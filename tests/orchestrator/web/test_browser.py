@@ -1,6 +1,8 @@
 """The pages in Chromium. Every test also fails on a console error or a request to another site."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -8,9 +10,11 @@ from playwright.sync_api import expect
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.store import attempts, incidents
+from rigci.orchestrator.triage.quarantine import quarantine
 from tests.orchestrator.harness import passed
 from tests.orchestrator.web.scene import finish_build, finish_tests, work
 from tests.orchestrator.web.site import PATIENCE_MS
+from tests.programs import TOOLS, missing
 
 MARKUP = "\"'><img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
 
@@ -101,6 +105,101 @@ def test_a_live_log_grows_and_moves_on_to_the_next_step(hub, page):
     )
     expect(page.locator("#banner")).to_contain_text("Passed")
     expect(page.locator("details").first.locator(".line")).to_have_count(601)
+
+
+def test_a_live_log_keeps_its_marked_line_and_its_search_goes_on(hub, page):
+    run = hub.trigger(jobs=("build",))
+    assignment = hub.claim()
+    log = hub.farm.log(assignment.attempt)
+    log.append(0, numbered(1, 20) + b"a nee")
+    page.goto(f"/jobs/{hub.job(run).id}?q=needle")
+    expect(page.locator("#matches")).to_have_text("No line holds that.")
+    page.get_by_role("link", name="5", exact=True).click()
+
+    log.append(log.size, b"dle\n" + numbered(22, 620) + b"a needle")
+    expect(page.locator(".steps .line > a")).to_have_text([str(n) for n in range(1, 622)])
+    expect(page.locator(".hit")).to_have_count(2)
+    log.append(log.size, b" again\n" + numbered(622, 50_000))
+    expect(page.locator(".steps .line").last).to_contain_text("line 50000")
+    expect(page.locator(".hit")).to_have_text(["21a needle", "621a needle again"])
+    expect(page.locator("#focus > span")).to_have_text("line 5")
+    expect(page.locator("#focus")).to_be_in_viewport()
+    finish_build(hub, assignment)
+
+
+def test_a_late_hit_is_shown_and_leaves_the_list_as_it_is(hub, page):
+    run = hub.trigger(jobs=("build",))
+    assignment = hub.claim()
+    hub.farm.log(assignment.attempt).append(0, b"hit\n" * 70 + b"a word " * 20_000 + b"HIT!\n")
+    finish_build(hub, assignment)
+    page.goto(f"/jobs/{hub.job(run).id}?q=hit")
+    page.get_by_role("link", name="Search on").click()
+    page.locator(".hit").nth(70).click()
+    for hits in (71, 21):
+        expect(page.locator("#hit")).to_have_text("HIT")
+        expect(page.locator("#hit")).to_be_in_viewport()
+        expect(page.locator(".hit")).to_have_count(hits)
+        page.goto(page.url.replace("#", "&again#"))
+
+
+def test_a_filter_waits_for_the_keyboard_and_is_true_after_back(page, scene):
+    page.goto("/repos/project/runs")
+    status = page.get_by_label("Status")
+    status.select_option("failed")
+    page.wait_for_url(re.compile("status=failed"))
+    page.go_back()
+    expect(status).to_have_value("")
+    status.press("ArrowDown")
+    status.press("ArrowDown")
+    page.get_by_label("Commit").fill(scene.red[:7])
+    page.keyboard.press("Enter")
+    page.wait_for_url(re.compile(f"status=queued.*commit={scene.red[:7]}"))
+
+
+def test_a_refresh_never_offers_a_commit_that_was_pushed_since(hub, page):
+    number = hub.open(author="stranger", files={"fork.txt": "read"})
+    page.goto(f"/repos/project/pulls/{number}")
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_have_text(f"Approve {hub.head(number)[:7]}")
+    unread = hub.push(number, {"fork.txt": "unread"})
+    page.evaluate("refresh()")
+    expect(approve).to_have_count(0)
+    page.get_by_role("link", name="open the page anew").click()
+    expect(approve).to_have_text(f"Approve {unread[:7]}")
+
+
+def test_a_devices_form_outlasts_a_refresh_and_reaches_no_other_device(hub, page):
+    page.goto("/lab")
+    page.get_by_role("button", name="Reserve spare…").press("Enter")
+    for key in ("Tab", "Tab", *"mine"):
+        page.keyboard.press(key)
+    with hub.farm.write() as db:
+        quarantine(hub.farm, db, "p2", "cracked", "bob")
+    page.evaluate("refresh()")
+    expect(page.locator("#device-p2")).to_contain_text("cracked")
+    page.keyboard.press("Enter")
+    expect(page.locator("#device-spare .wide")).to_contain_text("mine")
+    page.get_by_role("button", name="Restore p2").dblclick()
+    expect(page.locator("#device-p2 .status")).to_have_text("ready")
+
+    page.get_by_role("button", name="Quarantine spare…").click()
+    page.locator(":popover-open").get_by_label("Reason").fill("hot")
+    with hub.farm.write() as db:
+        quarantine(hub.farm, db, "spare", "swollen", "bob")
+    page.evaluate("refresh()")
+    expect(page.locator(":popover-open")).to_have_count(0)
+    expect(page.locator("#device-spare")).to_contain_text("swollen")
+
+
+def test_a_double_click_starts_one_run_and_a_return_to_the_form_another(hub, page):
+    before = len(hub.runs())
+    page.goto("/repos/project/start")
+    for count in (1, 2):
+        page.get_by_role("button", name="Start nightly").dblclick()
+        page.wait_for_url(re.compile(r"/runs/\d+"))
+        assert len(hub.runs()) == before + count
+        page.go_back()
+    work(hub)
 
 
 def test_a_failing_test_leads_to_its_line_of_the_log(page, scene):
@@ -208,18 +307,58 @@ def test_a_private_preview_has_its_styles_images_scripts_and_links(page, scene):
     expect(frame.locator("h1")).to_have_text("The API")
 
 
+REPORTED = """
+import pytest_html
+
+def test_passes():
+    pass
+
+def test_fails(extras):
+    extras.append(pytest_html.extras.text("the dump", name="Dump"))
+    assert 1 == 2
+"""
+
+
+def test_a_pytest_html_report_and_download_links_work_in_a_preview(hub, page, tmp_path):
+    (tmp_path / "test_it.py").write_text(REPORTED)
+    plugins = ("pytest_metadata.plugin", "pytest_html.plugin", "pytest_html.fixtures")
+    options = [*(f"-p{name}" for name in plugins), "--html=r.html", "--self-contained-html"]
+    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, check=False)
+    links = '<!doctype html><a href="a.txt" download>Text</a> <a href="a.zip" target=_blank>Zip</a>'
+    files = {"r.html": (tmp_path / "r.html").read_bytes(), "links.html": links.encode("utf-16")}
+    run = hub.trigger(jobs=("build",))
+    finish_build(hub, hub.claim(), files | {"a.txt": b"text", "a.zip": b"PK\3\4"})
+    frame = page.frame_locator("iframe")
+
+    def downloaded(name):
+        with page.expect_download() as download:
+            frame.get_by_role("link", name=name).click()
+        return download.value.path().read_bytes()
+
+    page.goto(f"/jobs/{hub.job(run).id}/preview/r.html")
+    expect(frame.locator(".col-result")).to_have_text(["Failed", "Passed"])
+    assert downloaded("Dump") == b"the dump"
+    frame.locator("[data-test-result=passed]").uncheck()
+    expect(frame.locator(".col-result")).to_have_text(["Failed"])
+    page.goto(f"/jobs/{hub.job(run).id}/preview/links.html")
+    assert (downloaded("Text"), downloaded("Zip")) == (b"text", b"PK\3\4")
+    assert page.frames[1].evaluate("document.compatMode") == "CSS1Compat"
+
+
 def test_a_preview_cannot_reach_the_viewers_session(page, scene, complaints):
     reach = """async () => {
         const works = async (act) => { try { await act(); return true } catch { return false } };
         return [
             await works(() => fetch("app.js")),
-            await works(() => document.cookie),
-            await works(() => localStorage.length),
+            await works(() => cookieStore.getAll().then((all) => all[0].value)),
+            await works(() => localStorage.getItem("ours").length),
             await works(() => fetch("/lab", {credentials: "include"})),
         ];
     }"""
     page.goto(f"/jobs/{scene.build.id}/preview/docs/index.html")
+    page.evaluate("localStorage.ours = 'kept'")
     framed = page.frames[1]
+    assert framed.evaluate("origin") == "null"
     assert framed.evaluate(reach) == [True, False, False, False]
     page.goto(framed.url)
     assert page.evaluate(reach) == [True, False, False, False]
@@ -228,7 +367,7 @@ def test_a_preview_cannot_reach_the_viewers_session(page, scene, complaints):
 
 def test_a_charts_points_are_reached_by_keyboard(page, scene):
     page.goto("/repos/project/trends?flow=ci")
-    page.get_by_label("Branch").focus()
+    page.get_by_role("button", name="Show").focus()
     shown = page.locator("a:focus .readout")
     page.keyboard.press("Tab")
     expect(shown).to_have_text(f"{scene.red[:7]}: 12")
@@ -241,12 +380,48 @@ def test_a_charts_points_are_reached_by_keyboard(page, scene):
     expect(page).to_have_url(re.compile(r"/jobs/\d+$"))
 
 
-def test_every_page_fits_a_phone_and_follows_the_theme(page, scene):
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.emulate_media(color_scheme="dark")
-    own = ["", "/runs", "/tests", "/tests/history?test=Conv.Pads", "/trends", "/start", "/pulls/1"]
-    others = ["/", "/lab", "/schedules", f"/runs/{scene.run.id}", f"/jobs/{scene.test.id}"]
-    for path in [*others, *(f"/repos/project{path}" for path in own)]:
+AXE = TOOLS / "axe" / "node_modules" / "axe-core" / "axe.min.js"
+SERIOUS = """async (only) => {
+    const options = { resultTypes: ["violations"], iframes: false, preload: false };
+    const { violations } = await axe.run(only ? { ...options, runOnly: only } : options);
+    return violations
+        .filter((rule) => ["serious", "critical"].includes(rule.impact))
+        .map((rule) => `${rule.id}: ${rule.nodes[0].html} ${rule.nodes[0].failureSummary}`);
+}"""
+UNREACHED = """() => [...document.querySelectorAll("a[href], button, input, select, summary")]
+    .filter((one) => one.checkVisibility() && !one.closest(".plot, .line"))
+    .filter((one) => {
+        one.focus({ focusVisible: true, preventScroll: true });
+        const shows = getComputedStyle(one).outlineStyle !== "none";
+        return document.activeElement !== one || one.tabIndex < 0 || !shows;
+    })
+    .map((one) => one.outerHTML)"""
+
+
+def test_every_page_passes_axe_takes_the_keyboard_and_fits_a_phone(hub, page, scene, complaints):
+    axe = AXE.read_text() if AXE.exists() else missing("axe-core")
+    many = hub.trigger(inputs={"note": "many failures"})
+    work(hub, [f"Op.N{n}" for n in range(6)])
+    run, job, build = f"/runs/{scene.run.id}", f"/jobs/{scene.test.id}", f"/jobs/{scene.build.id}"
+    own = ["", "/runs", "/tests", "/tests/history?test=Conv.Pads", "/trends", "/start", "/pulls"]
+    paths = [f"/repos/project{path}" for path in (*own, "/pulls/1")]
+    paths += ["/", "/lab", "/schedules", run, f"/runs/{many}/failures", f"{run}/artifacts"]
+    paths += [f"{job}?q=failed", f"{job}/tests", f"{build}/preview/docs/", "/absent", "/sign-in"]
+    found = []
+    for path in paths:
+        if path == "/sign-in":
+            page.context.clear_cookies()
+        page.set_viewport_size({"width": 1280, "height": 700})
+        page.emulate_media(color_scheme="light")
         page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        page.evaluate(f"() => {{ {axe} }}")
+        own = page.evaluate(SERIOUS) + page.evaluate(UNREACHED)
+        page.set_viewport_size({"width": 360, "height": 700})
+        page.emulate_media(color_scheme="dark")
+        own += page.evaluate(SERIOUS, ["color-contrast", "scrollable-region-focusable"])
+        if page.evaluate("document.documentElement.scrollWidth") > 360:
+            own.append("too wide for a phone")
+        found += [f"{path}: {one}" for one in own]
+    assert not found, "\n".join(found)
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 22)")
+    complaints[:] = [one for one in complaints if "status of 404" not in one]

@@ -3,6 +3,7 @@
 import itertools
 import random
 import sys
+from datetime import timedelta
 
 import pytest
 from hypothesis import example, given
@@ -10,11 +11,12 @@ from hypothesis import strategies as st
 
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.reports.html.render import as_html
+from rigci.orchestrator.reports.html.render import as_html, distance
 from rigci.orchestrator.reports.html.run import graph, timeline
 from rigci.orchestrator.store.figures import usage
 from rigci.orchestrator.web.history import Chart, ChartPoint
 from tests.orchestrator.harness import failed, passed, phone
+from tests.reports import START
 
 WIDE = f"""
 jobs:
@@ -113,3 +115,8 @@ def test_the_band_shows_the_noise_and_not_the_shift():
 def test_a_summary_runs_nothing_and_loads_nothing(markdown, absent):
     assert as_html(markdown)
     assert absent not in as_html(markdown)
+
+
+def test_a_distance_in_time_keeps_its_second_unit():
+    told = [distance(START + timedelta(minutes=n), START) for n in (297, 120, -59, -4300, 0)]
+    assert told == ["in 4 h 57 min", "in 2 h", "59 min ago", "2 d 23 h ago", "just now"]

@@ -20,7 +20,10 @@ def every_hit(log, words):
     lines, start = [], 0
     while start is not None:
         found = search(log, words, start)
-        lines, start = lines + [hit.line for hit in found.hits], found.resume
+        lines, start = (
+            lines + [hit.line for hit in found.hits],
+            None if found.whole else found.resume,
+        )
     return lines
 
 
@@ -78,6 +81,15 @@ def test_a_search_covers_the_whole_log_and_numbers_its_lines(tmp_path):
     for number in wanted:
         lines[number - 1] = b"\x1b[31m[ FAILED ] \x1b[mRelu.* twice: [ failed ] relu.*\n"
     assert every_hit(log_of(tmp_path, b"".join(lines)[:-1]), "failed ] RELU.*") == wanted
+
+
+def test_a_hit_late_in_a_long_coloured_line_is_shown_and_marked(tmp_path):
+    log = log_of(
+        tmp_path, b"first\n" + b"\x1b[1mx\x1b[m" * 30_000 + b"nee\x1b[mdle" + b"y" * 99_000
+    )
+    (hit,) = search(log, "NEEDLE").hits
+    shown = excerpt(log, 0, log.size, hit.start, hit.end)
+    assert '<mark id="hit">needle</mark>yyy' in shown.lines[0].html
 
 
 def test_a_search_reads_what_windows_tools_write(tmp_path):

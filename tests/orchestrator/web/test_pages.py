@@ -3,18 +3,27 @@
 import html
 import re
 import xml.etree.ElementTree as ElementTree
+from datetime import timedelta
 from urllib.parse import urljoin
 
 import pytest
 
+from rigci import display
+from rigci.flows.wire.history import MuteRequest
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.operations.retention import sweep
+from rigci.orchestrator.publish import comment
+from rigci.orchestrator.publish.statuses import flow_check
+from rigci.orchestrator.pulls.view import pull_view
 from rigci.orchestrator.store import expiry, incidents
-from rigci.orchestrator.triage import levels
+from rigci.orchestrator.triage import levels, mutes
 from tests.orchestrator.harness import failed, ran
+from tests.orchestrator.project import Project, fails, fails_first, passes
 from tests.orchestrator.triage.branch import FLOW, Branch
-from tests.orchestrator.web.scene import finish_tests, lab_hub, stage, work
+from tests.orchestrator.web.scene import finish_tests, lab_hub, push, stage, work
 from tests.orchestrator.web.site import serving, words
+
+START = "/repos/project/start"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +77,7 @@ def test_a_pull_request_has_its_flows_checks_and_earlier_commits(hub, admin):
 
 def test_the_board_marks_the_last_green_commit_the_culprit_and_incidents(hub, admin, scene):
     red_run = hub.runs(commit=scene.red, pr=None)[0].id
-    admin.post(f"/runs/{red_run}/bisect")
+    admin.press(f"/runs/{red_run}", f"/runs/{red_run}/bisect")
     work(hub, seconds=1, by_commit={scene.red: ["Conv.Pads"]})
     with hub.farm.write() as db:
         incidents.add(db, hub.time, "ada", repo=None, title="No power", url=None, blocking=False)
@@ -95,10 +104,41 @@ def test_tests_can_be_searched_and_followed_by_device(admin, scene):
     assert "Pool.Reuse" not in failed
 
 
+def test_filters_combine_ignore_spaces_and_take_a_short_commit(hub, admin, scene):
+    def found(filters):
+        return re.findall(r'id="run-(\d+)', admin.html(f"/repos/project/runs?{filters}"))
+
+    (run,) = (str(one.id) for one in hub.runs(commit=scene.red))
+    assert found(f"commit=+{scene.red[:7].upper()}+&branch=main+&flow=ci&status=failed") == [run]
+    assert found(f"commit={scene.red[:7]}&status=cancelled") == found("commit=%25") == []
+    assert f'name="commit" value="{scene.red}"' in admin.html(
+        f"/repos/project/runs?commit={scene.red}"
+    )
+    assert "Conv.Pads" in admin.read(f"/jobs/{scene.test.id}/tests?q=+conv+&status=failed")
+    assert "Pad in place" in admin.read("/repos/project?branch=+main")
+
+
 def test_trends_chart_metrics_and_durations_by_commit(admin, scene):
     text = admin.read("/repos/project/trends?flow=ci")
     assert f"{scene.green[:7]}: 10 {scene.red[:7]}: 12" in text
     assert f"{scene.red[:7]}: 30s, failed" in text
+
+
+def test_a_culprit_that_only_bisection_ran_opens_and_is_where_the_failure_began(any_rig):
+    any_rig.worker("w")
+    project = Project(any_rig)
+    project.commit({"t": passes}, "jobs: {test: {steps: [test: ./tests]}}")
+    project.run()
+    guilty = project.commit({"t": fails()})
+    project.commit({"t": fails()})
+    page = f"/runs/{project.run().id}"
+    with serving(any_rig.farm) as site:
+        user = site.visitor("user")
+        user.press(page, f"{page}/bisect")
+        project.play()
+        assert "culprit" in row_of(user.html("/repos/project"), guilty)
+        assert f"failing since {guilty[:7]}" in user.read("/repos/project/tests")
+        assert "started by triage" in user.read(f"/repos/project/runs?commit={guilty}")
 
 
 def test_a_trend_marks_each_change_of_level_on_its_own_metric(any_rig):
@@ -115,6 +155,7 @@ def test_a_trend_marks_each_change_of_level_on_its_own_metric(any_rig):
         assert f"{runs[1].commit[:7]}: 120, regressed" in site.visitor("user").read(
             "/repos/project/trends"
         )
+        assert "Since the accepted level" in site.visitor("user").read(f"/runs/{runs[1].id}")
         levels.accept(any_rig.farm, runs[1].id, "ada")
         runs.append(main.start(costs(90), Event.PUSH))
         figures = site.visitor("user").html("/repos/project/trends").split("<figure")
@@ -141,41 +182,44 @@ def test_a_flow_starts_with_its_inputs_and_can_be_cancelled(hub, admin):
     assert "How hard to optimise" in admin.read("/repos/project/start")
     usual = {"flow": "ci", "ref": "main", "base": "", "input.level": "O2", "input.note": ""}
     for inputs, partial in (({}, False), ({"input.level": "O3", "input.note": "$(x)"}, True)):
-        page = admin.post("/repos/project/start", usual | inputs).headers["Location"]
-        admin.post(f"{page}/cancel")
+        page = admin.press(START, START, usual | inputs)
+        admin.press(page, f"{page}/cancel")
         hub.sync()
         run = hub.report(int(page.rpartition("/")[2]))
         assert (run.actor, run.status, run.partial) == ("ada", "cancelled", partial)
     assert run.inputs == {"level": "O3", "note": "$(x)"}
     assert "3 jobs did not run to the end" in admin.read(page)
-    page = admin.post("/repos/project/start", usual | {"event": "push"}).headers["Location"]
-    admin.post(f"{page}/cancel")
+    page = admin.press(START, START, usual | {"event": "push"})
+    admin.press(page, f"{page}/cancel")
     hub.sync()
     assert "push by ada" in admin.read(page)
 
 
 def test_only_an_admin_is_offered_approval(hub, site, admin, scene):
     page = f"/runs/{scene.fork_run}"
-    assert "Approve this commit" not in site.visitor("user").read(page)
-    assert "Approve this commit" in admin.read(page)
+    button = f"Approve {hub.report(scene.fork_run).commit[:7]}"
+    assert button not in site.visitor("user").read(page)
+    assert button in admin.read(page)
     assert "waits for" not in admin.read(page)
-    admin.post(f"{page}/approve")
+    hub.wait(600)
+    admin.press(page, f"{page}/approve")
     work(hub)
+    assert "took 1m " in admin.read(page), "the wait for approval is no part of it"
     assert hub.report(scene.fork_run).status == "passed"
 
 
 def test_a_test_is_muted_and_unmuted(admin):
     page = "/repos/project/tests/history?test=Pool.Reuse"
     fields = {"for": "7d", "reason": "see the tracker"}
-    assert admin.post(page.replace("history", "mute"), fields).headers["Location"] == page
+    assert admin.press(page, page.replace("history", "mute"), fields) == page
     assert "By ada; its failures do not block. see the tracker" in admin.read(page)
-    admin.post(page.replace("history", "unmute"))
+    admin.press(page, page.replace("history", "unmute"))
     assert "Muted until" not in admin.read(page)
 
 
 def test_the_lab_says_who_holds_what_and_what_jobs_wait_for(hub, admin):
-    admin.post("/lab/reserve", {"serial": "p2", "for": "2h", "note": "profiling"})
-    admin.post("/lab/quarantine", {"serial": "spare", "reason": "swollen battery"})
+    admin.press("/lab", "/lab/reserve?serial=p2", {"for": "2h", "note": "profiling"})
+    admin.press("/lab", "/lab/quarantine?serial=spare", {"reason": "swollen battery"})
     hub.trigger(inputs={"note": "lab"})
     hub.finish(hub.claim("build"))
     text = admin.read("/lab")
@@ -185,17 +229,19 @@ def test_the_lab_says_who_holds_what_and_what_jobs_wait_for(hub, admin):
     assert "quarantined swollen battery" in text
     assert re.search(r"Queue 1 .* test \(SM8750\) .* reserved by ada", text)
 
-    admin.post("/lab/release?serial=p2")
-    admin.post("/lab/restore?serial=spare")
+    admin.press("/lab", "/lab/release?serial=p2")
+    admin.press("/lab", "/lab/restore?serial=spare")
     work(hub)
-    admin.post("/lab/workers/drain?name=lab")
-    assert re.search("3 ready .* draining by ada", admin.read("/lab"))
-    admin.post("/lab/workers/resume?name=lab")
+    admin.press("/lab", "/lab/workers/drain?name=lab")
+    assert re.search(
+        "3 draining .* its worker lab is draining .* draining by ada", admin.read("/lab")
+    )
+    admin.press("/lab", "/lab/workers/resume?name=lab")
 
 
 def test_a_schedule_shows_its_next_run_unless_it_is_paused(admin):
     assert re.search(r"0 2 \* \* \* UTC .* 02:00 UTC", admin.read("/schedules"))
-    admin.post("/schedules/pause?repo=project&flow=nightly")
+    admin.press("/schedules", "/schedules/pause?repo=project&flow=nightly")
     assert "paused by ada" in admin.read("/schedules")
 
 
@@ -231,15 +277,15 @@ def test_a_wrong_address_gets_a_proper_page(admin, path, status, says):
 @pytest.mark.parametrize(
     ("path", "fields", "says"),
     [
-        ("/lab/reserve", {"serial": "p1", "for": "soon"}, "is not a duration"),
-        ("/lab/reserve", {"serial": "p1", "for": "90d"}, "less than or equal"),
-        ("/lab/reserve", {"note": "x" * 300_000}, "may hold 256 kB"),
+        ("/lab/reserve?serial=p1", {"for": "soon"}, "is not a duration"),
+        ("/lab/reserve?serial=p1", {"for": "90d"}, "less than or equal"),
+        ("/lab/reserve?serial=p1", {"note": "x" * 300_000}, "may hold 256 kB"),
         ("/repos/project/start", {"flow": "ci", "input.level": "O9"}, "O9"),
         ("/repos/project/start", {"flow": "ci", "event": "night"}, "'schedule'"),
     ],
 )
 def test_a_wrong_form_says_what_is_wrong(admin, path, fields, says):
-    response = admin.post(path, fields)
+    response = admin.open_form(START if "flow" in fields else "/lab", path, fields)()
     assert (response.status_code, says in words(response.text)) == (400, True), response.text
 
 
@@ -259,6 +305,58 @@ def test_a_flake_that_blocks_is_never_drawn_green(rig):
         assert 'class="banner bad"' in user.html(f"/runs/{run}")
         assert 'aria-label="passed"' not in user.html("/repos/project")
         assert "failing" in user.html("/repos/project/badges/ci.svg")
+
+
+def test_the_flaky_filter_finds_what_the_counts_call_flaky(rig):
+    rig.worker("w")
+    project, flow = Project(rig), "jobs: {test: {steps: [{gtest: tests, retries: 1}]}}"
+    project.commit({"shaky": fails_first(1), "steady": passes}, flow)
+    run = project.run().id
+    with serving(rig.farm) as site:
+        user, page = site.visitor("user"), f"/jobs/{rig.job(run).id}/tests?status="
+        assert re.search("1 flaky .* shaky .* failed flaky", user.read(f"{page}flaky"))
+        assert "No test matches" in user.read(f"{page}failed")
+        assert "shaky" not in user.read(f"{page}passed")
+
+
+def test_a_run_whose_only_failure_is_muted_is_green_everywhere(rig, capsys):
+    rig.repo.commit({".rigci/ci.yml": "jobs: {test: {steps: [test: ./tests]}}"})
+    rig.worker("w")
+    with rig.farm.write() as db:
+        mutes.mute(rig.farm, db, MuteRequest(test="a", until=rig.time + timedelta(days=1)), "ada")
+    run = rig.trigger()
+    rig.play(lambda _: ran({"a": "failed"}))
+    report = rig.report(run)
+    assert (report.status, flow_check(report).state) == ("failed", "success")
+    display.show(report.model_dump(mode="json"))
+    assert "✓ Nothing blocks" in capsys.readouterr().out
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        assert 'class="banner good"' in user.html(f"/runs/{run}")
+        for path in ("/", "/repos/project/badges/ci.svg"):
+            assert "nothing blocks" in user.read(path)
+
+
+def test_a_pull_requests_page_says_what_its_comment_says(tmp_path):
+    files = {".rigci/ci.yml": "on: [push, pull_request]\njobs: {test: {steps: [test: ./tests]}}"}
+    with lab_hub(tmp_path, files) as hub, serving(hub.farm) as site:
+        user = site.visitor("user")
+        push(hub, "Add tests", ["Old.Test"])
+        hub.worker("lab", trouble="its disk is full")
+        number = hub.open()
+        page = f"/repos/project/pulls/{number}"
+        with hub.farm.read() as db:
+            drawn = comment.draw(pull_view(hub.farm, db, "project", number))
+        for said in (user.read(page), drawn):
+            assert re.search("(?s)1 job pending.*waits for a worker.*its disk is full", said)
+        hub.worker("lab", trouble="")
+        work(hub, by_commit={hub.runs(pr=number)[0].base: ["Old.Test"]})
+        hub.sync()
+        assert "`Old.Test`" in hub.comment(number)
+        assert "this commit does not Old.Test" in user.read(page)
+        hub.github.merge(number, [hub.head(number)])
+        hub.hint(pull=number)
+        assert re.search(f"{number} merged .* It was merged as", user.read(page))
 
 
 def test_a_step_in_which_no_test_executed_is_never_drawn_green(rig):
@@ -301,12 +399,12 @@ def test_a_rerun_of_an_old_commit_is_not_the_branchs_newest_result(any_rig):
     with serving(rig.farm) as site:
         user = site.visitor("user")
         for _ in range(2):
-            green = user.post(f"/runs/{green}/rerun").headers["Location"].rpartition("/")[2]
+            green = user.press(f"/runs/{green}", f"/runs/{green}/rerun").rpartition("/")[2]
             rig.play()
         assert "failing" in user.html("/repos/project/badges/ci.svg")
         points = re.findall(r'class="readout"[^>]*>(\w{7}):', user.html("/repos/project/trends"))
         assert points == [old[:7], new[:7]]
-        user.post(f"/runs/{red}/rerun")
+        user.press(f"/runs/{red}", f"/runs/{red}/rerun")
         rig.play()
         assert "passing" in user.html("/repos/project/badges/ci.svg")
 
