@@ -136,7 +136,7 @@ def _notes(report: RunReport, local: bool) -> Iterator[Text]:
 def _summary(report: RunReport) -> Iterator[Text]:
     standing = digest.standing(report)
     like = _LIKE.get(standing, report.status)
-    took = report.finished and report.admitted and report.finished - report.admitted
+    took = report.finished - report.admitted if report.finished and report.admitted else None
     time = "" if took is None else f" in {duration(took.total_seconds())}"
     # Where its status would mislead, the headline says how it ended.
     state = "ended" if standing in _LIKE else digest.state(report)
