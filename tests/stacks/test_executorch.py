@@ -18,6 +18,8 @@ BUILD = """
     runner=examples/qualcomm/executor_runner/qnn_executor_runner
     make backends/qualcomm/python/adaptor.so
     make exir/_serialize/program.fbs
+    make kernels/quantized/libquantized_ops_aot_lib.so
+    make build-x86/third-party/flatc_ep/bin/flatc
     make build-x86/lib/libqnn_executorch_backend.so
     make build-x86/$runner
     if [[ $* != *--skip_linux_android* ]]; then
@@ -28,7 +30,7 @@ BUILD = """
 HARNESS = """
     import argparse, os, subprocess, sys, unittest
 
-    import executorch.backends.qualcomm
+    import executorch.backends.qualcomm, timm, torchsr
 
     with open(os.environ["CALLS"], "a") as calls:
         print("harness", *sys.argv[1:], file=calls)
@@ -41,6 +43,10 @@ HARNESS = """
     runner = f"{args.build_folder}/examples/qualcomm/executor_runner/qnn_executor_runner"
 
     class TestQNNFloatingPointOperator(unittest.TestCase):
+        def setUp(self):
+            assert os.access(os.getenv("FLATC_EXECUTABLE", "flatc"), os.X_OK)
+            assert os.path.exists("kernels/quantized/libquantized_ops_aot_lib.so")
+
         def test_add(self):
             assert os.path.exists("backends/qualcomm/python/adaptor.so")
             assert os.environ["QNN_SDK_ROOT"] in os.environ["LD_LIBRARY_PATH"]
@@ -57,13 +63,19 @@ HARNESS = """
     unittest.main(argv=[sys.argv[0], *rest])
 """
 SUITE = """
-    import pytest
+    import os, pytest
 
     @pytest.mark.flow_qnn
-    def test_on_qnn(): pass
+    def test_on_qnn(): assert os.path.exists(".venv/cpuinfo")
+
+    @pytest.mark.flow_qnn
+    def test_an_operator_that_qnn_lacks(): assert "models" in __file__
 
     def test_on_another_back_end(): assert False
 """
+PACKAGES = (
+    "torch torchao torchvision torchaudio transformers timm torchsr pandas graphviz pydot cpuinfo"
+)
 CLASSES = ("TestQNNFloatingPointOperator", "TestQNNQuantizedOperator")
 ON_X86 = "--soc_model SM8650 --executorch_root . --build_folder build-x86 --enable_x86_64"
 
@@ -74,8 +86,14 @@ def executorch(tmp_path, init, stand_in, calls, monkeypatch):
     stand_in(
         "python",
         'if [ "$2" = venv ]; then mkdir -p "$3/bin"; touch "$3/bin/activate"; exit; fi\n'
-        f'PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {shlex.quote(sys.executable)} "$@"',
+        'if [[ $* = *"pip install -r backends/qualcomm/"* ]]; then exec touch .venv/cpuinfo; fi\n'
+        "export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_XDIST_AUTO_NUM_WORKERS=0\n"
+        f'PYTEST_ADDOPTS="-p xdist" exec {shlex.quote(sys.executable)} "$@"',
     )
+    (packages := tmp_path / "packages").mkdir()
+    for name in PACKAGES.split():
+        (packages / f"{name}.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(packages))
     repo = Repo(tmp_path / "executorch")
     repo.write(
         {
@@ -101,9 +119,11 @@ def test_simulator(executorch, run, calls):
         "build": 0,
         "test (TestQNNFloatingPointOperator)": 1,
         "test (TestQNNQuantizedOperator)": 2,
-        "suite (models, qnn)": 1,
+        "suite (models, qnn)": 2,
         "suite (operators, qnn)": 1,
     }
+    (failure,) = (each for job in result["jobs"] for each in job["failures"])
+    assert failure["test"].startswith("backends/test/suite/operators/test_operators.py::test_an_op")
 
 
 def test_online_prepare_retries_only_the_failed_test(executorch, run, calls):
@@ -132,6 +152,13 @@ def test_on_device_hands_the_harness_its_leased_phone(executorch, run, calls, la
 def test_a_missing_sdk_is_named(executorch, run, monkeypatch):
     monkeypatch.delenv("QNN_SDK_ROOT")
     assert "QNN_SDK_ROOT: is not set" in run("online-prepare", status=1)["log"]
+
+
+def test_missing_packages_are_named_together(executorch, run, tmp_path):
+    for name in ("timm", "torchsr"):
+        (tmp_path / f"packages/{name}.py").unlink()
+    result = run("online-prepare", "--job", f"test ({CLASSES[0]})", status=1)
+    assert "the worker's python lacks timm, torchsr;" in result["log"]
 
 
 def test_nights_add_the_model_tests_and_five_quantisations():

@@ -5,16 +5,20 @@ import shutil
 import pytest
 
 from rigci.flows.library import stack_files
+from rigci.flows.loader import load_flow
+from rigci.flows.plan import plan
+from rigci.flows.wire.status import Event
 from tests import googletest
 from tests.programs import ROOT, need
 from tests.repos import Repo
+from tests.workers.bench import Bench
 
 TESTS = """
     #include <unistd.h>
     struct Htp : testing::Test {
       void SetUp() override {
-        if (testing::internal::GetArgvs()[0].find("dsp_backend_test") != std::string::npos)
-          GTEST_SKIP();
+        for (auto name : {"dsp_backend_test", "relu_test"})
+          if (testing::internal::GetArgvs()[0].find(name) != std::string::npos) GTEST_SKIP();
       }
     };
     TEST_F(Htp, HasALibraryPath) {
@@ -28,9 +32,19 @@ BAZEL = r"""
 echo "bazel $*" >> "$CALLS"
 last=${*: -1}
 targets=$(cat "${last#--target_pattern_file=}")
+[ "$LITERT_QAIRT_SDK" = "$QNN_SDK_ROOT" ] || { echo "Qnn library version is mismatched"; exit 1; }
 ln -s "$(mktemp -d -p "$OUTPUT_BASE")" bazel-bin
+ln -s "$(mktemp -d -p "$OUTPUT_BASE")" bazel-testlogs
 for label in $targets; do
     if [ "$1" = test ]; then
+        case $label:$* in
+            *:relu_* | *:onehot_* | *:spatial_* | *:topk_*) end='<skipped/>' ;;
+            *"--test_env=LD_LIBRARY_PATH=$QNN_SDK_ROOT/lib/x86_64-linux-clang"*) end= ;;
+            *) end='<skipped message="QNN libraries may be missing"/>' ;;
+        esac
+        mkdir -p "bazel-testlogs/${label/://}"
+        echo "<testsuite><testcase classname='A' name='B'>$end</testcase></testsuite>" \
+            > "bazel-testlogs/${label/://}/test.xml"
         echo "$label  (cached) PASSED in 0.0s"
     else
         install -D "$BINARY" "bazel-bin/${label/://}"
@@ -54,7 +68,17 @@ def binary(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def litert(repo, init, stand_in, calls, tmp_path, monkeypatch):
+def sdk(tmp_path, monkeypatch):
+    libraries = [f"libQnn{name}.so" for name in ("System", "Htp", "HtpPrepare", "HtpV75Stub")]
+    sdk = Repo(tmp_path / "qnn sdk")
+    sdk.write({f"lib/aarch64-android/{name}": name for name in libraries})
+    sdk.write({"lib/hexagon-v75/unsigned/libQnnHtpV75Skel.so": "skeleton"})
+    sdk.write({"include/QNN/QnnCommon.h": "#define QNN_API_VERSION_MINOR 36\r\n"})
+    monkeypatch.setenv("QNN_SDK_ROOT", str(sdk.path))
+
+
+@pytest.fixture
+def litert(repo, sdk, init, stand_in, calls, tmp_path, monkeypatch):
     stand_in("bazel", BAZEL)
     monkeypatch.setenv("OUTPUT_BASE", str(tmp_path))
     init(repo, "litert-qnn")
@@ -63,30 +87,34 @@ def litert(repo, init, stand_in, calls, tmp_path, monkeypatch):
 
 def test_litert_on_x86(litert, run, calls):
     (job,) = run("simulator")["jobs"]
-    assert job["tests"]["passed"] == 24
+    assert (job["tests"]["passed"], job["tests"]["skipped"]) == (28, 5)
     (call,) = calls()
     assert call.startswith("bazel test -c opt --cxxopt=--std=c++17 --nocheck_visibility ")
 
 
-def test_litert_on_a_phone(litert, binary, run, calls, lab, tmp_path, monkeypatch):
+def test_litert_on_a_phone(litert, binary, run, calls, lab):
     listed = stack_files("litert-qnn")["litert-qnn/device-tests.txt"].decode().split()
     names = [label.partition(":")[2] for label in listed]
     assert len(set(names)) == len(names), "binaries are deployed by base name"
-    few = [label for label in listed if label.endswith((":relu_test", ":dsp_backend_test"))]
+    assert sum("/builder_test:" in label for label in listed) == 13
+    few = [one for one in listed if one.endswith((":relu_test", ":dsp_backend_test", ":topk_test"))]
     litert.write({".rigci/litert-qnn/device-tests.txt": "\n".join(few)})
-    libraries = [f"libQnn{name}.so" for name in ("System", "Htp", "HtpPrepare", "HtpV75Stub")]
-    sdk = Repo(tmp_path / "qnn sdk")
-    sdk.write({f"lib/aarch64-android/{name}": name for name in libraries})
-    sdk.write({"lib/hexagon-v75/unsigned/libQnnHtpV75Skel.so": "skeleton"})
-    monkeypatch.setenv("QNN_SDK_ROOT", str(sdk.path))
     phone = lab.phone(soc="SM8650")
 
     test = run("on-device")["jobs"][-1]
     assert "--config=android_arm64" in calls()[0]
-    assert test["tests"] == {"passed": 2, "failed": 0, "skipped": 2, "flaky": 0}
+    assert test["tests"] == {"passed": 2, "failed": 0, "skipped": 4, "flaky": 0}
     assert [(each["device"], each["virtual"]) for each in test["attempts"]] == [
         (phone.serial, False)
     ]
+
+
+def test_litert_says_when_the_phones_worker_has_an_older_sdk(sdk, tmp_path):
+    flow = load_flow(stack_files("litert-qnn")["on-device.yml"], "on-device.yml")
+    bench = Bench(tmp_path)
+    (bench.workspace / "qnn-api").write_text("37\n")
+    assert bench.run(plan(flow, Event.MANUAL).jobs[-1].steps[0]).status == "failed"
+    assert "QNN SDK is older than that of the build" in bench.log
 
 
 def test_gtest_adb_shares_the_tests_between_any_two_phones(

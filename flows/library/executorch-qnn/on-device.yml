@@ -19,6 +19,8 @@ jobs:
     artifacts:
       - backends/qualcomm/python
       - exir/_serialize/*.fbs
+      - kernels/quantized/*.so
+      - build-x86/third-party/flatc_ep/bin/flatc
       - build-x86/lib/*.so
       - build-android/backends/qualcomm/*.so
       - build-android/examples/qualcomm/executor_runner/qnn_executor_runner
@@ -37,6 +39,8 @@ jobs:
       soc: ${{ matrix.soc }}
     retries: 1
     steps:
+      - name: Check Python's packages
+        run: python .rigci/executorch-qnn/packages.py
       - name: ${{ matrix.class }}
         test: |
           . .rigci/executorch-qnn/env.sh

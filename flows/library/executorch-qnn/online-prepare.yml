@@ -22,6 +22,8 @@ jobs:
     artifacts:
       - backends/qualcomm/python
       - exir/_serialize/*.fbs
+      - kernels/quantized/*.so
+      - build-x86/third-party/flatc_ep/bin/flatc
       - build-x86/lib/*.so
       - build-x86/examples/qualcomm/executor_runner/qnn_executor_runner
 
@@ -38,6 +40,8 @@ jobs:
     steps:
       - locate: QNN_EXECUTOR_RUNNER
         fallback: build-x86/examples/qualcomm/executor_runner/qnn_executor_runner
+      - name: Check Python's packages
+        run: python .rigci/executorch-qnn/packages.py
       - name: ${{ matrix.class }}
         test: |
           . .rigci/executorch-qnn/env.sh

@@ -22,6 +22,8 @@ jobs:
     artifacts:
       - backends/qualcomm/python
       - exir/_serialize/*.fbs
+      - kernels/quantized/*.so
+      - build-x86/third-party/flatc_ep/bin/flatc
       - build-x86/lib/*.so
       - build-x86/examples/qualcomm/executor_runner/qnn_executor_runner
 
@@ -38,6 +40,8 @@ jobs:
     steps:
       - locate: QNN_EXECUTOR_RUNNER
         fallback: build-x86/examples/qualcomm/executor_runner/qnn_executor_runner
+      - name: Check Python's packages
+        run: python .rigci/executorch-qnn/packages.py
       - name: ${{ matrix.class }}
         test: |
           . .rigci/executorch-qnn/env.sh
@@ -46,7 +50,10 @@ jobs:
             --build_folder build-x86 --enable_x86_64 --verbose
         format: unittest
 
+  # ExecuTorch's own CI reports this suite's failures, and is not blocked by them.
   suite:
+    unstable: true
+    timeout: 4h
     runs-on: [linux, x86_64, qnn-sdk]
     checkout: {submodules: true}
     needs: build
@@ -61,12 +68,17 @@ jobs:
           . .venv/bin/activate
           export CMAKE_ARGS="-DEXECUTORCH_BUILD_QNN=ON -DEXECUTORCH_BUILD_EXTENSION_TENSOR=ON -DQNN_SDK_ROOT=$QNN_SDK_ROOT"
           ./install_executorch.sh --editable
+          python -m pip install -r backends/qualcomm/requirements.txt
           printf '%s\n' "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" >> "$RIGCI_ENV"
-      - pytest: python -m pytest backends/test/suite/${{ matrix.suite }} -m flow_${{ matrix.flow }}
+      - pytest: >
+          python -m pytest -c /dev/null --rootdir . -n auto
+          backends/test/suite/${{ matrix.suite }} -m flow_${{ matrix.flow }}
         test-timeout: 20m
 
   quantised-suite:
     only: schedule
+    unstable: true
+    timeout: 4h
     runs-on: [linux, x86_64, qnn-sdk]
     checkout: {submodules: true}
     needs: build

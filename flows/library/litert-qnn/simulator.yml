@@ -9,11 +9,14 @@ on:
 
 jobs:
   test:
-    runs-on: [linux, x86_64, bazel]
+    runs-on: [linux, x86_64, bazel, qnn-sdk]
     steps:
       - name: Bazel tests
-        test: >
-          bazel test -c opt --cxxopt=--std=c++17 --nocheck_visibility
-          --keep_going --test_output=errors --disk_cache="$RIGCI_CACHE/bazel"
-          --target_pattern_file=.rigci/litert-qnn/host-tests.txt
+        test: |
+          . .rigci/litert-qnn/env.sh
+          bazel test "${options[@]}" --keep_going --test_output=errors \
+            --test_env=LD_LIBRARY_PATH="$QNN_SDK_ROOT/lib/x86_64-linux-clang" \
+            --target_pattern_file=.rigci/litert-qnn/host-tests.txt
         format: bazel
+        # relu_test always skips. On x86 the others compile a graph, which may fail, and then skip.
+        allow-empty: [relu_test, onehot_test, spatial_transform_test, spatial_transform_nd_test, topk_test]

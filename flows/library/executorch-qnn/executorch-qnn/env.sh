@@ -7,6 +7,7 @@ if [ "$(basename "$PWD")" != executorch ]; then
 fi
 
 export PYTHONPATH="$(dirname "$PWD")${PYTHONPATH:+:$PYTHONPATH}"
+export FLATC_EXECUTABLE="$PWD/build-x86/third-party/flatc_ep/bin/flatc"
 export LD_LIBRARY_PATH="$QNN_SDK_ROOT/lib/x86_64-linux-clang:$PWD/build-x86/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 
 # Prints the tests of a class that rigci asks for on a retry or a base run, or else the class.
