@@ -171,5 +171,10 @@ class Transcript:
         line = text[text.rfind(b"\n", 0, found.start()) + 1 :].partition(b"\n")[0]
         return line.decode(errors="replace").strip()
 
+    def ends_in_panic(self, start: int) -> bool:
+        """Linux has given up since `start`, so waiting any longer is pointless."""
+        last = self.between(max(start, self.size - _READ_BYTES))
+        return self.is_quiet(1) and b"Kernel panic - " in last
+
     def is_quiet(self, seconds: float) -> bool:
         return time.monotonic() - self.heard >= seconds

@@ -26,6 +26,7 @@ from rigci.workers.results.pytest import Pytest
 from rigci.workers.results.report import Reading, merge
 from rigci.workers.results.tap import Tap
 from rigci.workers.results.unittest import Unittest
+from rigci.workers.results.ztest import Ztest
 
 __all__ = ["FORMATS", "OutputReader", "Reading", "merge", "read_file"]
 
@@ -131,6 +132,7 @@ CONSOLE_FORMATS: dict[str, Callable[[], Format]] = {
     "pytest": Pytest,
     "unittest": Unittest,
     "tap": Tap,
+    "ztest": Ztest,
     "instrumentation": Instrumentation,
 }
 FORMATS = ("junit", *CONSOLE_FORMATS)
