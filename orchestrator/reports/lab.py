@@ -129,7 +129,7 @@ def _device_state(device: Device, holder: Holder | None, host: Worker | None) ->
         return "checking", "its worker has yet to clean and check it"
     if device.report.state == "ready" and not host.in_service:
         state, why = _worker_state(host)
-        return state, f"its worker {host.name} is {state} ({why})"
+        return state, f"its worker {host.name} is {state}{':' * bool(host.trouble)} {why}"
     return device.report.state, device.report.detail
 
 

@@ -108,7 +108,7 @@ def get_previewed_file(request: Request, job_id: RowId, ticket: str, path: str) 
         # The server's own error pages refuse to be framed.
         status = 404 if isinstance(error, NotFoundError) else 403
         return PlainTextResponse(str(error), status, _SANDBOXED)
-    if "download" in request.query_params:
+    if "rigci-download" in request.query_params:
         return download_response(visit.farm, file)
     kind, encoding = TYPES.guess_type(f"/{path}", strict=False)
     media_type = BYTES if encoding else kind or "text/plain"

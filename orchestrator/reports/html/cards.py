@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from rigci.flows.wire.report import Failure, JobReport, RunReport
 from rigci.orchestrator.reports import digest
@@ -17,6 +17,8 @@ MOST_ROWS = 2000
 """On the page of its cause alone, and in a report."""
 
 _SILENT = symptom("")
+_MOST_SYMPTOMS = 50_000
+_symptoms: dict[bytes, str] = {}
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,11 @@ def cards(
 ) -> Cards:
     """Given a job, words or a cause, only the failures that have each of them."""
     alike: dict[str, list[digest.Found]] = defaultdict(list)
-    symptoms = cache(symptom)
     for item in digest.failures(runs):
         run, of, failure = item
         if job in (None, of.id) and _holds(of, failure, words):
             text = _without_name(failure, digest.explanation(failure))
-            key = _cause(run, failure, symptoms(text))
+            key = _cause(run, failure, _symptom(text))
             if cause in ("", key):
                 alike[key].append(item)
     groups = list(alike.items())
@@ -134,6 +135,14 @@ def _without_name(failure: Failure, text: str) -> str:
     if failure.test and failure.test in text:
         return re.sub(rf"(?<!\w){re.escape(failure.test)}(?!\w)", "test", text)
     return text
+
+
+def _symptom(text: str) -> str:
+    """A live page asks again every second. A digest is the key, since messages are large."""
+    key = hashlib.sha256(text.encode(errors="replace")).digest()
+    if len(_symptoms) > _MOST_SYMPTOMS:
+        _symptoms.clear()
+    return _symptoms.get(key) or _symptoms.setdefault(key, symptom(text))
 
 
 def _cause(run: RunReport, failure: Failure, symptom: str) -> str:

@@ -29,7 +29,7 @@
     const link = event.target.closest?.("a[href]");
     if (link?.protocol === "data:" || link?.protocol === "blob:") link.download ||= "";
     else if (!link || link.origin !== location.origin) return;
-    else if (link.hasAttribute("download")) link.search = "download";
+    else if (link.hasAttribute("download")) link.search = "rigci-download";
     link.target = "_self";
   }
   addEventListener("click", retarget, { capture: true });

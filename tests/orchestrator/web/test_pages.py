@@ -371,6 +371,19 @@ def test_a_step_in_which_no_test_executed_is_never_drawn_green(rig):
             assert 'aria-label="passed"' not in user.html(path)
 
 
+def test_long_job_names_stay_apart(rig):
+    names = [f"tests-of-the-quantised-operators-on-the-back-end ({n})" for n in ("htp", "gpu")]
+    job = "{matrix: {on: [htp, gpu]}, steps: [run: make], artifacts: [a]}"
+    rig.repo.commit({".rigci/ci.yml": f"jobs: {{{names[0][:-6]}: {job}}}"})
+    rig.worker("w")
+    run = rig.trigger()
+    work(rig)
+    with serving(rig.farm) as site:
+        user = site.visitor("user")
+        assert all(name in user.read(f"/runs/{run}/artifacts") for name in names)
+        assert re.search(r"end \(htp\) .*end \(gpu\)", user.read("/repos/project"))
+
+
 def test_a_shard_that_waits_or_passed_is_told_apart_from_its_job(rig):
     rig.repo.commit({".rigci/ci.yml": "jobs: {test: {shards: 2, steps: [test: ./tests]}}"})
     rig.worker("w", slots=1)
