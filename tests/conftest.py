@@ -25,6 +25,8 @@ def pytest_configure():
     # A suite started in the background ignores these, and its processes would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    # What collection makes lasts, so there is no garbage to look for.
+    gc.disable()
 
 
 def pytest_collection_finish():
@@ -37,6 +39,7 @@ def pytest_collection_finish():
     # Otherwise each full collection walks all the modules and thousands of test items.
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -53,6 +56,15 @@ def own_environment(tmp_path_factory):
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "Test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def statements_compiled_once():
+    from tests.databases import share_compiled_statements
+
+    with pytest.MonkeyPatch.context() as patch:
+        share_compiled_statements(patch)
         yield
 
 

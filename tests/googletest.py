@@ -12,6 +12,7 @@ from tests.programs import TOOLS, missing, need
 
 SOURCES = Path("/usr/src/googletest/googletest")
 CACHE = TOOLS / "googletest"
+HEADER = SOURCES / "include/gtest/gtest.h"
 
 
 def build(source, target, *, aarch64=False, flags=()):
@@ -24,6 +25,10 @@ def build(source, target, *, aarch64=False, flags=()):
     compiler = need("aarch64-linux-gnu-g++" if aarch64 else "g++")
     libraries = ["-static", *cross_libraries()] if aarch64 else ["-lgtest_main", "-lgtest"]
     text = "#include <gtest/gtest.h>\n" + textwrap.dedent(source)
+    if not (aarch64 or flags):
+        # Reading the header is three quarters of a build, so it is compiled once.
+        header = _cached([compiler, "-x", "c++-header", str(HEADER)], suffix=".gch")
+        flags = ("-include", str(header.with_suffix("")))
     binary = _cached([compiler, *flags, "-x", "c++", "-", "-x", "none", *libraries], text)
     target = Path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -44,10 +49,12 @@ def cross_libraries():
     return [str(library) for library in libraries]
 
 
-def _cached(command, stdin=""):
-    header = (SOURCES / "include/gtest/gtest.h").read_text()
+def _cached(command, stdin="", suffix=""):
+    header = HEADER.read_text()
     key = repr(([part.replace(str(CACHE), "") for part in command], stdin, header))
-    output = CACHE / hashlib.sha256(key.encode()).hexdigest()[:24]
+    if suffix:  # Only the very compiler that made a compiled header can read it.
+        key += str(Path(command[0]).stat().st_mtime)
+    output = CACHE / (hashlib.sha256(key.encode()).hexdigest()[:24] + suffix)
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(output.with_suffix(".lock")):
         if not output.exists():
