@@ -95,6 +95,8 @@ class Farm:
         self.guests: dict[str, Caller] = {}
         """By digest, tokens that last only as long as this process."""
         self.broker_trouble = ""
+        self.tell: Callable[..., None] = lambda worker, task, *arguments: None
+        """Sends a worker a hint, without waiting. It may be lost."""
         self.stopping = threading.Event()
         self._mirrors: dict[str, Mirror] = {}
         self._lock = threading.Lock()

@@ -47,7 +47,7 @@ HEADINGS = {
     },
     "History": {"tests": "history", "metrics": "history", "bisect": "history", "green": "history"},
     "The lab": {
-        "devices": "lab",
+        "devices": "devices",
         "workers": "lab",
         "queue": "lab",
         "schedules": "lab",

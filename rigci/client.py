@@ -2,14 +2,18 @@
 
 import math
 import os
+import shlex
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
-from rigci import downloads
+from rigci import adbport, desk, downloads
 from rigci.connection import Connection
 from rigci.flows import errors
 from rigci.flows.backoff import Backoff
@@ -18,6 +22,7 @@ from rigci.flows.wire.transport import (
     UnreachableError,
 )
 from rigci.home import farm_url
+from rigci.output import note
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -233,6 +238,51 @@ class Client:
 
     def release(self, serial: str) -> Json:
         return self._post(f"/devices/{quote(serial, safe='')}/release")
+
+    def shell(
+        self,
+        serial: str,
+        command: str | Sequence[str] = "",
+        *,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        stderr: IO[bytes] | None = None,
+    ) -> int:
+        """Run a command line, or a list of words, on a reserved device. Returns its status.
+
+        Output goes to this process's own by default. Between two terminals it is a terminal too.
+        """
+        line = command if isinstance(command, str) else shlex.join(command)
+        out = stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
+        return desk.converse(self._http, serial, desk.call_of("shell", line), stdin, *out)
+
+    def console(
+        self, serial: str, *, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None
+    ) -> None:
+        """Send `stdin` to the serial console, and copy what it prints until it is quiet for 2 s.
+
+        Without any input, it copies until the reservation ends.
+        """
+        out = stdout or sys.stdout.buffer
+        desk.converse(self._http, serial, desk.call_of("console"), stdin, out, out)
+
+    def push(self, serial: str, local: str | os.PathLike[str], remote: str = ".") -> None:
+        """Copy a file or folder to a reserved device. A relative path starts in its folder."""
+        desk.push(self._http, serial, Path(local), remote)
+
+    def pull(self, serial: str, remote: str, local: str | os.PathLike[str] = ".") -> Path:
+        """The reverse of `push`. Returns where it is now."""
+        return desk.pull(self._http, serial, remote, Path(local))
+
+    def power(self, serial: str, action: str) -> None:
+        """Switch a reserved device `on` or `off`, or `cycle` it."""
+        desk.converse(self._http, serial, desk.call_of("power", action), b"", BytesIO(), BytesIO())
+
+    def adb(
+        self, serial: str, port: int = 0, *, complain: Callable[[str], None] = note
+    ) -> AbstractContextManager[adbport.AdbPort]:
+        """Meanwhile `adb connect` finds a reserved phone at the result's `address`."""
+        return adbport.serving(self._http, serial, port, complain)
 
     def quarantine(self, serial: str, reason: str) -> Json:
         return self._post(f"/devices/{quote(serial, safe='')}/quarantine", {"reason": reason})

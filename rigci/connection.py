@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
 
 import requests
 
 from rigci.flows import errors
+from rigci.flows.wire.calls import Call, Ending, Frame, Line
 from rigci.flows.wire.transport import (
     RefusedError,
     Transport,
@@ -60,12 +62,38 @@ class Connection:
         text = b"" if body is None else json.dumps(body).encode()
         data = (text or None) if attached is None else _pieces(text, attached)
         headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
-        try:
-            with self._transport.send(
+        with (
+            self._explaining(),
+            self._transport.send(
                 method, path, data, params=params, headers=headers, timeout=timeout, stream=True
-            ) as response:
-                self.reached = True
-                yield response
+            ) as response,
+        ):
+            self.reached = True
+            yield response
+
+    @contextmanager
+    def call(self, serial: str, call: Call) -> Iterator["Answer"]:
+        """Once the device's worker is ready."""
+        path = f"/devices/{quote(serial, safe='')}/call"
+        with self._explaining(), ExitStack() as held:
+            try:
+                line = held.enter_context(self._transport.line(path))
+            except RefusedError as refusal:
+                if refusal.status in (404, 405) and "no device" not in (refusal.detail or ""):
+                    raise errors.RigciError(
+                        f"{self.url} opens no WebSocket; upgrade the server, and have its proxy "
+                        "pass them on (see docs/how-to/deployment.md)"
+                    ) from None
+                raise
+            line.say(call.model_dump_json().encode())
+            answer = Answer(line)
+            next(answer.frames(), None)
+            yield answer
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except RefusedError as refusal:
             raise self._explain(refusal) from None
         except requests.JSONDecodeError as error:
@@ -99,6 +127,26 @@ class Connection:
                 f"{self.url} does not answer as rigci does ({refusal}); check RIGCI_URL"
             )
         return _ERRORS.get(refusal.status, errors.RigciError)(refusal.detail or str(refusal))
+
+
+class Answer:
+    """The person's end of a call."""
+
+    def __init__(self, line: Line) -> None:
+        self.send = line.send
+        self.status: int | None = None
+        """The command's, once the call has ended well."""
+        self._line = line
+
+    def frames(self) -> Iterator[tuple[int, bytes]]:
+        for frame, data in self._line.frames():
+            if frame == Frame.END:
+                ending = Ending.model_validate_json(data)
+                if ending.error:
+                    raise (errors.InputError if ending.mistake else errors.RigciError)(ending.error)
+                self.status = ending.status
+                return
+            yield frame, data
 
 
 def _pieces(head: bytes, rest: bytes) -> Iterator[bytes]:

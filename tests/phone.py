@@ -18,6 +18,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import termios
 import threading
 from pathlib import Path
 
@@ -200,15 +201,14 @@ class Phone:
     def local(self, text):
         return text.replace("/data/local/tmp", str(self.tmp))
 
-    def start(self, command, errors):
+    def start(self, command, errors, **streams):
         self.commands.append(command)
         if (self.folder / "wedged").exists():
             command = "echo 'fork failed: Out of memory'; exit 1"
         return subprocess.Popen(
             [self.folder / "bin/sh", "-c", self.local(command)],
             bufsize=0,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE} | streams,
             stderr=errors,
             cwd=self.folder,
             env={
@@ -342,6 +342,10 @@ class Stream:
         with contextlib.suppress(OSError):
             if service == "sync":
                 self._sync()
+            elif service == "tcp":
+                self._connect(int(argument))
+            elif service.endswith(",pty"):
+                self._terminal(argument)
             elif service.startswith(("shell", "exec")):
                 self._shell(argument, service)
             self._cable.send(b"CLSE", self._number, self._number)
@@ -366,7 +370,12 @@ class Stream:
 
     def _shell(self, command, service):
         framed = ",v2" in service
-        process = self._phone.start(command, subprocess.PIPE if framed else subprocess.STDOUT)
+        errors, stdin = (
+            (subprocess.PIPE,) * 2 if framed else (subprocess.STDOUT, subprocess.DEVNULL)
+        )
+        process = self._phone.start(command, errors, stdin=stdin)
+        if framed:
+            spawn(self._feed, process.stdin)
         ended = os.pidfd_open(process.pid)
         self._process = process
 
@@ -394,6 +403,33 @@ class Stream:
         os.close(ended)
         if framed:
             self._write(struct.pack("<BIB", 3, 1, status if status >= 0 else 128 - status))
+
+    def _feed(self, stdin):
+        with contextlib.suppress(OSError), stdin:
+            while (header := struct.unpack("<BI", self._read(5)))[0] != 4:
+                data = self._read(header[1])
+                if header[0] == 5:
+                    termios.tcsetwinsize(stdin, tuple(map(int, re.findall(rb"\d+", data)[:2])))
+                else:
+                    stdin.write(data)
+
+    def _terminal(self, command):
+        ours, theirs = os.openpty()
+        streams = {"stdin": theirs, "stdout": theirs}
+        line = f"exec {need('setsid')} --ctty --wait sh -c {shlex.quote(command)}"
+        process = self._process = self._phone.start(line, theirs, **streams)
+        os.close(theirs)
+        spawn(self._feed, open(os.dup(ours), "wb", buffering=0))  # noqa: SIM115
+        with open(ours, "rb", buffering=0) as screen, contextlib.suppress(OSError):
+            while data := screen.read(32 << 10):
+                self._write(struct.pack("<BI", 1, len(data)) + data)
+        self._write(struct.pack("<BIB", 3, 1, process.wait() % 256))
+
+    def _connect(self, port):
+        with socket.create_connection(("127.0.0.1", port)) as peer:
+            spawn(lambda: [peer.sendall(data) for data in iter(self.inbox.get, None)])
+            while data := peer.recv(32 << 10):
+                self._write(data)
 
     def _sync(self):
         requests = {

@@ -1,14 +1,20 @@
 """HTTP to a rigci server, as the client and the workers both speak it."""
 
-from collections.abc import Iterable, Mapping
+import io
+import os
+import ssl
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
+from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy
 
 from rigci import VERSION
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
+from rigci.flows.wire.calls import Line
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LONGEST_MESSAGE = 1000
@@ -103,6 +109,43 @@ class Transport:
         except requests.RequestException as error:
             raise UnreachableError(cause(error)) from error
         return response
+
+    @contextmanager
+    def line(self, path: str, headers: Mapping[str, str] = {}) -> Iterator[Line]:
+        """A WebSocket. Raises as `send` does."""
+        from websockets import InvalidStatus, WebSocketException
+        from websockets.sync.client import connect
+
+        secure = None
+        if self.url.startswith("https"):
+            trusted = DEFAULT_CA_BUNDLE_PATH if self._verify is True else str(self._verify)
+            file, folder = (None, trusted) if os.path.isdir(trusted) else (trusted, None)
+            secure = ssl.create_default_context(cafile=file, capath=folder)
+        with ExitStack() as held:
+            try:
+                connecting = connect(
+                    f"ws{self.url[4:]}/api/v1{path}",
+                    ssl=secure,
+                    proxy=select_proxy(self.url, self._proxies),
+                    additional_headers={**self._headers, **headers},
+                    user_agent_header=None,
+                    compression=None,
+                    open_timeout=self._connect_seconds,
+                    # A slow reader would hold up the answers. The server's pulses serve instead.
+                    ping_interval=None,
+                    close_timeout=1,
+                )
+                socket = held.enter_context(connecting)
+            except InvalidStatus as error:
+                answer = requests.Response()
+                answer.status_code = error.response.status_code
+                answer.reason = error.response.reason_phrase
+                answer.raw = io.BytesIO(error.response.body)
+                kind = UnavailableError if answer.status_code >= 429 else RefusedError
+                raise kind(answer) from None
+            except (OSError, WebSocketException) as error:
+                raise UnreachableError(cause(error)) from error
+            yield Line(socket)
 
     def close(self) -> None:
         self._adapter.close()

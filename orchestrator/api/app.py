@@ -30,7 +30,7 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         app.add_exception_handler(kind, errors.as_json)
     _include(app, worker.router, runs.router, files.router)
     if not only_runs:
-        from rigci.orchestrator.api import history, hooks, lab, operations, tries
+        from rigci.orchestrator.api import calls, history, hooks, lab, operations, tries
 
         _include(
             app,
@@ -41,6 +41,7 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
             lab.schedule_router,
             operations.router,
         )
+        app.include_router(calls.router, prefix=PREFIX)
         app.include_router(hooks.router)
         app.include_router(operations.unprefixed)
     return app

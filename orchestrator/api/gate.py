@@ -98,13 +98,13 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        limit = body_limit(self._farm.config.limits, scope["method"], scope["path"])
+        limit = body_limit(self._farm.config.limits, scope.get("method", "GET"), scope["path"])
         exchange = _Exchange(headers, limit, receive, send, self._responses)
         scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
         try:
             caller = await self._admit(token, scope["client"][0] if scope.get("client") else "")
-            if exchange.unread:
+            if exchange.unread and scope["type"] == "http":
                 await self._check_sender(scope["path"], token, caller)
             exchange.check(exchange.announced)
         except (RigciError, HTTPException) as error:

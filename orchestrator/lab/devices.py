@@ -6,6 +6,7 @@ from datetime import timedelta
 from rigci.flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError
 from rigci.flows.wire.lab import Reservation
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab.holds import end_reservation
 from rigci.orchestrator.lab.placement import device_fits, in_service
 from rigci.orchestrator.model.records import Caller, Demand, Device, Role
 from rigci.orchestrator.store import attempts, audit, lab
@@ -71,7 +72,7 @@ def release(farm: Farm, db: Db, serial: str, caller: Caller) -> None:
         raise NotAllowedError(
             f"only {device.reserved_by} or an admin of the farm may release {serial}"
         )
-    lab.end_reservation(db, farm.scope, serial)
+    end_reservation(farm, db, device)
     audit.record(db, farm.now(), caller.name, "release", serial)
 
 

@@ -19,8 +19,8 @@ logger = logging.getLogger(__name__)
 
 _IDENTITY_SECONDS = 3
 
-Message = tuple[str, int | None]
-"""A worker's name, and an attempt's id or None for a poke."""
+Message = tuple[str, str, tuple[int | str, ...]]
+"""A worker's name, a task and its arguments."""
 
 
 class Dispatcher:
@@ -38,6 +38,7 @@ class Dispatcher:
         self._thread = threading.Thread(target=self._run, name="dispatch", daemon=True)
         self.reached = threading.Event()
         """Set once the broker has answered."""
+        farm.tell = lambda worker, task, *arguments: self._outbox.put((worker, task, arguments))
 
     def start(self) -> None:
         self._thread.start()
@@ -47,7 +48,8 @@ class Dispatcher:
         self._thread.join(timeout=1)
 
     def send(self, worker: str, attempt_id: int | None) -> None:
-        self._outbox.put((worker, attempt_id))
+        task = (POKE_TASK, ()) if attempt_id is None else (ATTEMPT_TASK, (attempt_id,))
+        self._outbox.put((worker, *task))
 
     def _run(self) -> None:
         while True:
@@ -66,10 +68,10 @@ class Dispatcher:
             self._note("")
             self.reached.set()
             while message := self._outbox.get():
-                worker, attempt_id = message
+                worker, task, arguments = message
                 self._app.send_task(
-                    POKE_TASK if attempt_id is None else ATTEMPT_TASK,
-                    args=() if attempt_id is None else (attempt_id,),
+                    task,
+                    args=arguments,
                     queue=queue_name(worker),
                     producer=producer,
                     retry=False,

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from rigci.flows.wire.lab import Held
 from rigci.flows.wire.status import Status
-from rigci.flows.wire.worker import ticket_of
+from rigci.flows.wire.worker import POKE_TASK, ticket_of
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Attempt, Device, Purpose, Run
 from rigci.orchestrator.store import attempts, audit, jobs, lab, runs
@@ -54,7 +54,14 @@ def end_overdue(farm: Farm, db: Db) -> None:
         if run and not run.finished:
             _renew(farm, db, run, device)
         else:
-            lab.end_reservation(db, device.scope, device.serial)
+            end_reservation(farm, db, device)
+
+
+def end_reservation(farm: Farm, db: Db, device: Device) -> None:
+    lab.end_reservation(db, device.scope, device.serial)
+    if tickets(device):
+        # Its heartbeat waits for this transaction, and is then told to clean up.
+        farm.tell(device.worker, POKE_TASK)
 
 
 def _renew(farm: Farm, db: Db, run: Run, device: Device) -> None:

@@ -54,7 +54,7 @@ class Server:
         self.url = f"http://{host}:{port}"
         """Where it listens. Links use `farm.url`."""
         farm.url = (config.url or self.url).rstrip("/")
-        self._listener = HttpListener(self.app, listening)
+        self._listener = HttpListener(self.app, listening, sockets=farm.mode.serves_others)
         self._election = loops.Election(farm, port, self._wake_duties)
         self._scope_lock = loops.scope_lock(farm, scope)
         signals = farm.database.signals

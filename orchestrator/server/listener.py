@@ -8,6 +8,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from rigci.flows.errors import RigciError
+from rigci.flows.wire.calls import LARGEST_MESSAGE
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -23,10 +24,12 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 class HttpListener(uvicorn.Server):
-    def __init__(self, app: ASGIApp, listening: socket.socket) -> None:
+    def __init__(self, app: ASGIApp, listening: socket.socket, *, sockets: bool = True) -> None:
         config = uvicorn.Config(
             app,
-            ws="none",
+            ws="websockets-sansio" if sockets else "none",
+            ws_max_size=LARGEST_MESSAGE,
+            ws_ping_interval=None,
             lifespan="off",
             log_config=None,
             access_log=False,

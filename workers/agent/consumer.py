@@ -13,6 +13,7 @@ from celery.worker import WorkController
 from celery.worker.consumer import Consumer
 from kombu.utils.url import sanitize_url
 
+from rigci.flows.wire.calls import CALL_TASK
 from rigci.flows.wire.transport import cause
 from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
 from rigci.workers.config import WorkerConfig
@@ -31,7 +32,11 @@ class Listener:
     """Unlike `celery worker`, it sets no signal handler and no global, and stops at once."""
 
     def __init__(
-        self, config: WorkerConfig, on_attempt: Callable[[int], None], on_news: Callable[[], None]
+        self,
+        config: WorkerConfig,
+        on_attempt: Callable[[int], None],
+        on_news: Callable[[], None],
+        on_call: Callable[[str, str], None] = lambda serial, call_id: None,
     ) -> None:
         """`on_news` is called for a poke, and when the broker comes or goes."""
         self.trouble = "not connected to the broker yet"
@@ -41,6 +46,7 @@ class Listener:
         self._config = config
         self._on_attempt = on_attempt
         self._on_news = on_news
+        self._on_call = on_call
 
     def start(self) -> None:
         threading.Thread(target=self._consume, name="rigci-consumer", daemon=True).start()
@@ -79,6 +85,10 @@ class Listener:
         @app.task(name=POKE_TASK, shared=False)
         def poke() -> None:
             self._on_news()
+
+        @app.task(name=CALL_TASK, shared=False)
+        def call(serial: str, call_id: str) -> None:
+            self._on_call(str(serial), str(call_id))
 
         controller: Any = WorkController(
             app=app,

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager
 from typing import BinaryIO, TypeVar
 
 import requests
@@ -16,6 +17,7 @@ import requests
 from rigci import VERSION
 from rigci.flows.backoff import Backoff
 from rigci.flows.errors import InputError
+from rigci.flows.wire.calls import Line
 from rigci.flows.wire.protocol import HEADER, PROTOCOL
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.transport import BrokenError, RefusedError, Transport, UnreachableError, cause
@@ -96,6 +98,9 @@ class Uplink:
         return self._http.send(
             method, f"/worker{path}", data, headers=headers, timeout=timeout, stream=stream
         )
+
+    def line(self, path: str) -> AbstractContextManager[Line]:
+        return self._http.line(f"/worker{path}")
 
     def close(self) -> None:
         self._http.close()

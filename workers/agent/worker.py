@@ -129,7 +129,7 @@ class Worker:
         self._config = config
         self._uplink = Uplink(config.server, token)
         self._heartbeat = Heartbeat(self._uplink, self._presence, self._obey, self.give_up)
-        self._listener = Listener(config, self._take, self._heartbeat.soon)
+        self._listener = Listener(config, self._take, self._heartbeat.soon, self._answer)
         workdir = Workdir(config.workdir)
         self._host = Host(
             config=config,
@@ -139,6 +139,7 @@ class Worker:
             devices=DevicePool(config.devices, workdir.path, self._heartbeat.soon),
             slots=threading.Semaphore(config.slots),
         )
+        self._desk = self._host.desk
         self._instance = secrets.token_hex(8)
         self._sequence = itertools.count()
         self._attempts: dict[int, Attempt] = {}
@@ -212,6 +213,7 @@ class Worker:
             self._listener.closed.set()
             self._sweep_wanted.set()
             self._heartbeat.end()
+            self._desk.release(self._desk.tickets(), "the device's worker is stopping")
             self._host.devices.stop()
             self._uplink.close()
             with self._changed:
@@ -237,7 +239,22 @@ class Worker:
                 # The server keeps its slot and device out of service until it is off the list.
                 self._heartbeat.soon()
 
+    def _answer(self, serial: str, call_id: str) -> None:
+        """On a thread of its own, since a shell may stay open for days."""
+        from rigci.workers.desk.calls import answer
+
+        devices = self._host.devices
+        if not self._stopping and serial in [report.serial for report in devices.reports()]:
+            call = (self._uplink, devices, self._desk.seat(serial), call_id)
+            threading.Thread(target=answer, args=call, name="rigci-call", daemon=True).start()
+
+    def _release(self, tickets: tuple[str, ...]) -> None:
+        self._desk.release(tickets)
+        self._heartbeat.soon()
+
     def _obey(self, orders: Orders) -> None:
+        if orders.released:
+            threading.Thread(target=self._release, args=[orders.released], daemon=True).start()
         if orders.spared is not None:
             self._host.devices.spare(orders.spared)
         with self._changed:
@@ -276,6 +293,7 @@ class Worker:
                 trouble=trouble,
                 devices=self._host.devices.reports(),
                 attempts=tuple(number for number in self._attempts if number not in stuck),
+                kept=self._desk.tickets(),
             )
 
     def _news_of(self, serial: str | None) -> Presence | None:

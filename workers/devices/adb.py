@@ -90,7 +90,7 @@ class AdbDevice:
     def __init__(self, config: AdbConfig, serial: str) -> None:
         self._config = config
         self._serial = serial
-        self._server = AdbServer(config)
+        self.server = AdbServer(config)
         self.identity = _identity(serial, config.adb_server)
         env = {"ANDROID_SERIAL": serial}
         if config.adb_server:
@@ -109,6 +109,13 @@ class AdbDevice:
             return "adb does not list it: check the serial and the cable with `adb devices`"
         return complaint
 
+    def client(self, line: str, *, terminal: bool) -> tuple[list[str], dict[str, str]]:
+        options = ("-t", "-t") if terminal else ("-T",)
+        return self._argv("shell", *options, "-e", "none", line), client_environment()
+
+    def features(self) -> list[str]:
+        return self.server.ask("-s", self._serial, "features").split()
+
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         self._copy(self._argv("push", str(local.absolute()), f"{self.root}/{remote}"), stop)
 
@@ -120,13 +127,13 @@ class AdbDevice:
         if not _ADDRESS.search(self._serial):
             if state and afresh:
                 # Not `reconnect offline`, which resets every offline phone of the server.
-                self._server.ask("-s", self._serial, "reconnect")
+                self.server.ask("-s", self._serial, "reconnect")
         elif afresh or state in (None, "offline"):
             if state:
-                self._server.ask("disconnect", self._serial)
+                self.server.ask("disconnect", self._serial)
             # A phone that is frozen makes this wait. Either way, the check that follows decides.
             with suppress(DeviceLostError):
-                self._server.ask("connect", self._serial, timeout=self._config.health.timeout / 3)
+                self.server.ask("connect", self._serial, timeout=self._config.health.timeout / 3)
             state = self._state()
         # By the time that it needs a reboot, it may be unable to say.
         if state == "device" and self._config.reboot and self._outlasts_reboot is None:
@@ -150,7 +157,7 @@ class AdbDevice:
 
     def _state(self) -> str | None:
         """Raises DeviceRefusedError for one that only a person should change."""
-        state = self._server.attached().get(self._serial)
+        state = self.server.attached().get(self._serial)
         if state in _REFUSALS:
             raise DeviceRefusedError(_REFUSALS[state])
         return state
@@ -165,7 +172,7 @@ class AdbDevice:
         return self._outlasts_reboot
 
     def _argv(self, *words: str) -> list[str]:
-        return self._server.argv("-s", self._serial, *words)
+        return self.server.argv("-s", self._serial, *words)
 
     def _copy(self, argv: list[str], stop: Stop) -> None:
         # adb prints the errors of a transfer on standard output.

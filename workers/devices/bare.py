@@ -25,6 +25,9 @@ class BareDevice:
     def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         self._refuse()
 
+    def client(self, line: str, *, terminal: bool) -> tuple[list[str], dict[str, str]]:
+        self._refuse()
+
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         self._refuse()
 

@@ -46,6 +46,9 @@ class Device(Protocol):
         No exit status is returned, since not every client's can be trusted.
         """
 
+    def client(self, line: str, *, terminal: bool) -> tuple[list[str], dict[str, str]]:
+        """The program, with its variables, that runs a line with a person's input and output."""
+
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         """Copy a file to a path relative to `root`, or raise DeviceLostError."""
 

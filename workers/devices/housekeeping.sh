@@ -141,7 +141,8 @@ take() {
     return 0
 }
 
-# sweep PLATFORM HOLDER: ends and removes every job, but for one that another holder is running.
+# sweep PLATFORM HOLDER KEPT: ends and removes every job, but for one that another holder is running.
+# Those that KEPT names only end, and lose their scripts.
 sweep() {
     shared=
     for job in jobs/*; do
@@ -159,6 +160,10 @@ sweep() {
         reach="$PWD/$job"
         [ "$1" = android ] && reach=${PWD%/*}
         kill_strays "$name" "$reach" 2>/dev/null
+        case " $3 " in *" $name "*)
+            rm -rf "$job"/own/* "$job/born" || return
+            continue
+        esac
         for loan in "$job"/loans/*; do
             [ -f "$loan" ] && take_back mv "$loan"
         done

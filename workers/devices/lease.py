@@ -51,7 +51,10 @@ class Lease:
         health: Health,
         name: str,
         board: Board | None = None,
+        *,
+        again: bool = False,
     ) -> None:
+        """With `again`, the name is that of a folder that was kept."""
         self.board = board
         self.bare = config.kind == "serial"
         self.away = NO_SHELL if self.bare else ""
@@ -61,7 +64,7 @@ class Lease:
         self._user: str | None = None
         """A phone's user id, before the job could change it."""
         self._shell = self._chores = shell
-        self._device = shell.device
+        self.device = shell.device
         self._background = Background(lambda: lambda _: None)
         self._steps = DeviceShell(shell.device, shell.timeout, Wrapper(background=self._background))
         self.root = health.root
@@ -78,11 +81,12 @@ class Lease:
         """The architecture of each deployed program, by its file name."""
         self.lent: set[str] = set()
         """The hashes of the files that the job has on loan from the store."""
-        self.job = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-{secrets.token_hex(4)}".lstrip("-")
+        fresh = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-{secrets.token_hex(4)}".lstrip("-")
+        self.job = name if again else fresh
         self.folder = f"{self.root}/jobs/{self.job}/work"
         self.temp = f"{self.root}/jobs/{self.job}/tmp"
         self.env = {
-            **self._device.env,
+            **self.device.env,
             "RIGCI_SERIAL": self.serial,
             "RIGCI_SOC": self.soc or "",
             "RIGCI_DEVICE_DIR": "" if self.bare else self.folder,
@@ -101,7 +105,7 @@ class Lease:
         """A virtual device's steps run in the sandbox. So does all that follows their links."""
         kept = (f"jobs/{self.job}", "store", "altered")
         with sandbox.for_chores(*(Path(self.root, name) for name in kept)) as apart:
-            device, timeout = self._device, self._shell.timeout
+            device, timeout = self.device, self._shell.timeout
             self._steps = DeviceShell(device, timeout, Wrapper(sandbox, self._background))
             self._chores = DeviceShell(device, timeout, Wrapper(apart))
             yield
@@ -121,7 +125,7 @@ class Lease:
         """Meanwhile a drop does not end the job. The caller then has the lease `rejoin`."""
         if cause := self.dropped():
             raise DeviceLostError(cause)
-        if isinstance(self._device, AdbDevice):
+        if isinstance(self.device, AdbDevice):
             self._hand_files_back()
         self.expects_restart = True
         try:
@@ -137,7 +141,7 @@ class Lease:
 
     def restart(self, stop: Stop) -> None:
         """Return once it has gone down: by its own order if it takes one, and else by power."""
-        board, device = self.board, self._device
+        board, device = self.board, self.device
         if board and board.power and (self.away or not board.config.takes_reboot):
             self._let_go()
             return board.cycle(stop)
@@ -167,9 +171,9 @@ class Lease:
         late = deadline(rules.boot)
         while True:
             try:
-                self._device.connect(afresh=afresh)
+                self.device.connect(afresh=afresh)
                 afresh = True
-                line = f"kill_marked {self.job}.watch; health {self._device.platform}"
+                line = f"kill_marked {self.job}.watch; health {self.device.platform}"
                 answer = self._shell.ask(
                     line, install=True, stop=_either(deadline(rules.timeout), stop)
                 )
@@ -203,10 +207,10 @@ class Lease:
 
     def undo_root(self) -> bool:
         """If the job has run `adb root` or `adb unroot`, start to undo that."""
-        if self._user is None or not isinstance(self._device, AdbDevice):
+        if self._user is None or not isinstance(self.device, AdbDevice):
             return False
         changed = self._hand_files_back() != self._user
-        return changed and self._device.order("root" if self._user == "0" else "unroot")
+        return changed and self.device.order("root" if self._user == "0" else "unroot")
 
     def _hand_files_back(self) -> str:
         """What root has made, the usual user could not remove. Returns the present user's id."""
@@ -252,7 +256,7 @@ class Lease:
 
     def health(self, *, sensors: bool = True) -> Health:
         """Without `sensors`, which are slow to read, it tells only of space and the store."""
-        line = f"health {self._device.platform if sensors else 'virtual'}"
+        line = f"health {self.device.platform if sensors else 'virtual'}"
         with self._talking():
             return read_health(self._shell.ask(line, stop=self._within(self._shell.timeout)))
 
@@ -261,13 +265,13 @@ class Lease:
         output = bytearray()
         if not (self._watchdog.frozen or self.virtual or self.away):
             with suppress(DeviceLostError):
-                line = f"log_{self._device.platform}"
+                line = f"log_{self.device.platform}"
                 self._shell.run(line, output.extend, deadline(self._shell.timeout))
         return bytes(output)
 
     def crashes(self) -> tuple[int, list[Crash]]:
         """The latest command's process id, and what has crashed on the phone since it began."""
-        if self._device.platform != "android":
+        if self.device.platform != "android":
             return 0, []
         with self._talking():
             answer = self._shell.ask(f"crashes {self.job}", stop=self._within(self._shell.timeout))
@@ -328,6 +332,11 @@ class Lease:
         line = f"exec {shlex.join(argv)}"
         return self.shell(line, env=env, cwd=cwd, output=output, stop=stop, program=argv[0])
 
+    def prepare(self, command: str, env: Mapping[str, str]) -> str:
+        """A line for `Device.client` that runs the command in the job's folder."""
+        script = self._write_script(self._prologue(env, None) + command)
+        return f"cd {shlex.quote(self.root)} && sh {script}"
+
     def glob(self, patterns: Sequence[str], cwd: str | None = None) -> list[str]:
         """The files that match, relative to the job's folder or to `cwd` under it."""
         return select(self.files(cwd), patterns)
@@ -370,13 +379,13 @@ class Lease:
         """As `write`, from a file. If `stop` ends it early, the copy is incomplete."""
         remote = f"jobs/{self.job}/own/{name}"
         with self._transferring(local.stat().st_size, stop) as over:
-            self._device.push(local, remote, over)
+            self.device.push(local, remote, over)
         return f"{self.root}/{remote}"
 
     def receive(self, name: str, size: int, local: Path, stop: Stop) -> None:
         """The reverse of `send`."""
         with self._transferring(size, stop) as over:
-            self._device.pull(f"jobs/{self.job}/own/{name}", local, over)
+            self.device.pull(f"jobs/{self.job}/own/{name}", local, over)
 
     def chore(self, lines: Sequence[str], stop: Stop) -> tuple[int | None, bytes]:
         """Run lines of housekeeping.sh until one fails. No status means that `stop` ended it."""
@@ -404,7 +413,7 @@ class Lease:
                 raise InputError(f"the variable {name!r} cannot be set in a device's shell")
         variables = {**env, "RIGCI_DEVICE_DIR": self.folder}
         exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-        note = f"echo $$ >jobs/{self.job}/own/pid; " if self._device.platform == "android" else ""
+        note = f"echo $$ >jobs/{self.job}/own/pid; " if self.device.platform == "android" else ""
         folder = shlex.quote(posixpath.join(self.folder, cwd or ""))
         return f"{note}cd {folder}; export {exports}; "
 

@@ -7,7 +7,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -103,7 +103,7 @@ class DeviceMonitor:
     ) -> None:
         self._config = config
         self._rules = config.health
-        self._device = device
+        self.device = device
         self._shell = DeviceShell(device, config.health.timeout)
         self._lock = lock
         self._changed = changed
@@ -116,6 +116,9 @@ class DeviceMonitor:
         self._tried = ""
         """The remedies that failed. They are not repeated until it has worked again."""
         self._spared = False
+        self._kept: Sequence[str] = ()
+        self._stale = False
+        """It has a folder that is no longer kept."""
         self._told = threading.Event()
         """The server has said whether it is spared."""
         self._retry, self._retries = deadline(0), 0
@@ -148,7 +151,7 @@ class DeviceMonitor:
 
     def join(self) -> None:
         self._thread.join()
-        self._device.close()
+        self.device.close()
         if self.board:
             self.board.close()
 
@@ -158,6 +161,7 @@ class DeviceMonitor:
 
     def spare(self, spared: bool) -> None:
         """Someone may be flashing it, so it is only checked, however dead it seems."""
+        spared = spared or bool(self._kept)
         if self.board and spared != self._spared:
             with suppress(OSError):
                 self.board.alter()
@@ -165,15 +169,24 @@ class DeviceMonitor:
         self._spared = spared
         self._told.set()
 
+    def keep(self, jobs: Sequence[str]) -> None:
+        """Leave these jobs' folders on it for its holder, and on a board the present image."""
+        self._kept, before = jobs, self._kept
+        self._stale = self._stale or not set(before).issubset(jobs)
+        if jobs:
+            self.spare(True)
+
     @contextmanager
-    def lease(self, name: str) -> Iterator[Lease]:
+    def lease(self, name: str, *, again: bool = False) -> Iterator[Lease]:
         with ExitStack() as held:
             try:
-                health = self._claim(held)
+                health = self._claim_as_it_is(held) if again else self._claim(held)
             except DeviceLostError as error:
                 self._set(DeviceState.CHECKING, str(error))
                 raise self._unavailable(str(error)) from None
-            lease = Lease(self._shell, self._config, self.report, health, name, self.board)
+            lease = Lease(
+                self._shell, self._config, self.report, health, name, self.board, again=again
+            )
             held.callback(self._take_back, lease)
             # A failure here costs an attempt, or a device that passes its checks and can start no
             # job would be offered the same one for ever.
@@ -183,23 +196,39 @@ class DeviceMonitor:
     def _claim(self, held: ExitStack) -> Health:
         if self.report.state != DeviceState.READY:
             raise self._unavailable(self.report.detail)
-        if not self._turn.acquire(timeout=_LOCK_PATIENCE):
+        self._take_turn(held, _LOCK_PATIENCE)
+        if self.board:
+            held.enter_context(self.board.recording())
+            if self._spared and self.board.altered:
+                # Its holder's job starts from the good image, as any other does.
+                self.board.restore(self._stopping.is_set)
+                self._comes_back(0 if self._bare else self._rules.boot)
+            elif self._bare and not self.board.altered:
+                self.board.boot(self._stopping.is_set)
+        health, self._left = self._left, None
+        if health is None or self._stale or time.monotonic() > self._left_at + _FRESH:
+            health = self._inspect(self._rules.timeout)
+        if self.report.state != DeviceState.READY:
+            raise self._unavailable(self.report.detail)
+        return health
+
+    def _claim_as_it_is(self, held: ExitStack) -> Health:
+        """A person may well want one that is hot, flat or full."""
+        self._take_turn(held, self._rules.timeout)
+        if not self._bare:
+            self.device.connect(afresh=False)
+        if (health := self._inspect(self._rules.timeout)).holder:
+            raise self._unavailable(self.report.detail)
+        return health
+
+    def _take_turn(self, held: ExitStack, patience: float) -> None:
+        if not self._turn.acquire(timeout=patience):
             raise self._unavailable("it is in use")
         held.callback(self._turn.release)
         if not self._lock.acquire(_LOCK_PATIENCE):
             self._set(DeviceState.LOCKED, _HELD)
             raise self._unavailable(_HELD)
         held.callback(self._lock.release)
-        if self.board:
-            held.enter_context(self.board.recording())
-            if self._bare and not self.board.altered:
-                self.board.boot(self._stopping.is_set)
-        health, self._left = self._left, None
-        if health is None or time.monotonic() > self._left_at + _FRESH:
-            health = self._inspect(self._rules.timeout)
-        if self.report.state != DeviceState.READY:
-            raise self._unavailable(self.report.detail)
-        return health
 
     def _unavailable(self, cause: str) -> DeviceUnavailableError:
         return DeviceUnavailableError(f"device {self.report.serial} is unavailable: {cause}")
@@ -222,14 +251,16 @@ class DeviceMonitor:
 
     def _inspect(self, patience: float) -> Health:
         """Clean up after earlier jobs, check the device, and report what was found."""
-        self._left = None
+        self._left, self._stale = None, False
         if self.board and not self._spared:
             self.board.check(self._within(patience))
         if self._bare:
             self._set(DeviceState.READY, "")
             return read_health("")
-        platform = self._device.platform
-        line = f"sweep {platform} {self._shell.holder} && health {platform}"
+        platform = self.device.platform
+        line = (
+            f"sweep {platform} {self._shell.holder} '{' '.join(self._kept)}' && health {platform}"
+        )
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
         self._limit_boot(health)
         shortfall = 0 if health.free is None else self._rules.min_free - health.free
@@ -279,10 +310,14 @@ class DeviceMonitor:
             self._set(DeviceState.QUARANTINED, str(error))
             return
         try:
-            if self.report.detail == _HELD or time.monotonic() >= self._due:
+            if self.report.detail == _HELD or self._is_due():
                 self._examine()
         finally:
             self._lock.release()
+
+    def _is_due(self) -> bool:
+        ready = self.report.state == DeviceState.READY
+        return time.monotonic() >= self._due or (ready and self._stale)
 
     def _note_other_holder(self) -> None:
         if self._lock.acquire(_TICK):
@@ -294,8 +329,8 @@ class DeviceMonitor:
         if self.report.soc is None and not self._bare:
             # Jobs for its SoC should wait for it. Reading disturbs nobody.
             with suppress(DeviceLostError):
-                self._device.connect(afresh=False)
-                answer = self._shell.ask(f"health {self._device.platform}")
+                self.device.connect(afresh=False)
+                answer = self._shell.ask(f"health {self.device.platform}")
                 self._set(DeviceState.LOCKED, _HELD, soc=read_health(answer).soc)
 
     def _examine(self) -> None:
@@ -327,7 +362,7 @@ class DeviceMonitor:
         if self.board and not self._spared:
             self.board.check_image()
         if not self._bare:
-            self._device.connect(afresh=False)
+            self.device.connect(afresh=False)
             # Cleaning may rightly take long, so first see that it answers at all.
             self._shell.ask(":", install=True, stop=self._within(self._rules.timeout))
         self._inspect(_SLOW_CLEANING)
@@ -368,7 +403,7 @@ class DeviceMonitor:
         else:
             if not self._bare:
                 yield "reconnect", self._reconnect, self._rules.recheck
-                yield "reboot", self._device.reboot, boot
+                yield "reboot", self.device.reboot, boot
             yield "power", self._cycle_power, boot
         yield "recover", self._run_recover, boot
         if self._config.recover or not altered:
@@ -391,7 +426,7 @@ class DeviceMonitor:
         return self._stopping.is_set() or self._spared
 
     def _reconnect(self) -> bool:
-        self._device.connect(afresh=True)
+        self.device.connect(afresh=True)
         return True
 
     def _run_recover(self) -> bool:
@@ -402,7 +437,7 @@ class DeviceMonitor:
             ["sh", "-c", self._config.recover],
             output=output.extend,
             stop=self._within(self._rules.boot),
-            env={**client_environment(), **self._device.env, "RIGCI_SERIAL": self.report.serial},
+            env={**client_environment(), **self.device.env, "RIGCI_SERIAL": self.report.serial},
             cwd=self._config.working_directory,
         )
         if not end.ok:

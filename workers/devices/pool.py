@@ -82,10 +82,23 @@ class DevicePool:
 
     def lease(self, serial: str, name: str) -> AbstractContextManager[Lease]:
         """Lock and check a device, or raise DeviceUnavailableError. On exit it is cleaned."""
+        return self._monitor(serial).lease(name)
+
+    def resume(self, serial: str, job: str) -> AbstractContextManager[Lease]:
+        """A lease for its holder, in a folder that is kept."""
+        return self._monitor(serial).lease(job, again=True)
+
+    def keep(self, serial: str, jobs: Sequence[str]) -> None:
+        self._monitor(serial).keep(jobs)
+
+    def device(self, serial: str) -> Device:
+        return self._monitor(serial).device
+
+    def _monitor(self, serial: str) -> DeviceMonitor:
         if serial not in self._monitors:
             known = ", ".join(self._monitors) or "none"
             raise DeviceUnavailableError(f"this worker has no device {serial}; it has: {known}")
-        return self._monitors[serial].lease(name)
+        return self._monitors[serial]
 
     def board(self, serial: str) -> Board | None:
         """The console, power and flasher of a device, if it has any of them."""

@@ -8,7 +8,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from rigci.workers.devices.config import SshConfig
-from rigci.workers.devices.device import DeviceLostError, DeviceRefusedError, Wrapper, run_client
+from rigci.workers.devices.device import (
+    DeviceLostError,
+    DeviceRefusedError,
+    Wrapper,
+    client_environment,
+    run_client,
+)
 from rigci.workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
@@ -40,6 +46,9 @@ class SshDevice:
                 raise DeviceRefusedError(remedy)
         return complaint
 
+    def client(self, line: str, *, terminal: bool) -> tuple[list[str], dict[str, str]]:
+        return self._argv(line, terminal=terminal), client_environment()
+
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         # Small boards often have neither scp nor an SFTP server.
         argv = self._argv(f"cat > {shlex.quote(f'{self.root}/{remote}')}")
@@ -68,7 +77,7 @@ class SshDevice:
     def close(self) -> None:
         shutil.rmtree(self._sockets, ignore_errors=True)
 
-    def _argv(self, line: str) -> list[str]:
+    def _argv(self, line: str, *, terminal: bool = False) -> list[str]:
         config = self._config
         if not shutil.which("ssh"):
             raise DeviceRefusedError("ssh is not installed: install the OpenSSH client")
@@ -84,7 +93,12 @@ class SshDevice:
             "ControlPersist=no",
             f"ControlPath={self._sockets}/s",
         ]
-        argv = ["ssh", "-T", *(f"-o{option}" for option in options)]
+        argv = [
+            "ssh",
+            "-tt" if terminal else "-T",
+            "-enone",
+            *(f"-o{option}" for option in options),
+        ]
         for flag, value in (("-p", config.port), ("-l", config.user), ("-i", config.identity_file)):
             if value:
                 argv += [flag, str(value)]

@@ -31,8 +31,12 @@ class VirtualDevice:
     def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         if self._emulator not in ((), AUTO) and not shutil.which(self._emulator[0]):
             raise DeviceRefusedError(f"its emulator {self._emulator[0]} is not installed")
+        argv, env = self.client(line, terminal=False)
+        return run_client(argv, output, stop, env=env, wrapper=wrapper)
+
+    def client(self, line: str, *, terminal: bool) -> tuple[list[str], dict[str, str]]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        return run_client(["sh", "-c", line], output, stop, env=env, wrapper=wrapper)
+        return ["sh", "-c", line], env
 
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         _copy(local, self._folder / remote, stop)

@@ -15,10 +15,11 @@ from rigci.flows.wire.outcome import Outcome
 from rigci.flows.wire.spec import Artifact
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.transport import RefusedError
-from rigci.flows.wire.worker import Assignment, Presence
+from rigci.flows.wire.worker import Assignment, Presence, ticket_of
 from rigci.workers.agent.masking import masked_logging
 from rigci.workers.agent.spool import Delivery, Spool
 from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
+from rigci.workers.desk.scrub import without_secrets
 from rigci.workers.devices.lease import Lease
 from rigci.workers.job.environment import Host, own_home
 from rigci.workers.job.sequence import (
@@ -35,7 +36,7 @@ from rigci.workers.job.sequence import decisive as decisive_of
 from rigci.workers.process import system
 from rigci.workers.process.commands import Background, Sandbox, deadline
 from rigci.workers.sandbox.container import get_image
-from rigci.workers.steps.context import JobContext, StepEnd
+from rigci.workers.steps.context import JobContext, StepContext, StepEnd
 from rigci.workers.workspace import artifacts, caches, globs
 from rigci.workers.workspace.checkout import Checkout
 from rigci.workers.workspace.git import Git
@@ -81,6 +82,7 @@ class Job:
             steps=results,
             artifacts=self._artifacts,
             image=self._image,
+            kept=ticket_of(self._assignment.attempt) in self._host.desk.tickets(),
             metrics={name: tuple(xs) for name, xs in sequence.metrics.items()} if sequence else {},
             summary=sequence.summary if sequence else "",
         )
@@ -141,8 +143,8 @@ class Job:
 
             def lease() -> None:
                 assert assignment.device is not None
-                name = f"attempt-{assignment.attempt}"
-                job.lease = held.enter_context(host.devices.lease(assignment.device, name))
+                seat = host.desk.seat(assignment.device)
+                job.lease = held.enter_context(seat.lease(assignment, lambda: bool(self._orders())))
 
             if assignment.device:
                 self._aside("device", f"Take the device {assignment.device}", lease)
@@ -173,6 +175,7 @@ class Job:
                 self._aside("checkout", _KEEP_APART, redirect.check)
             if job.lease and filled:
                 self._check_device(job.lease, slot)
+                self._hold(job, job.lease)
         if filled:
             self._keep_artifacts(job.bounds, slot)
 
@@ -227,6 +230,15 @@ class Job:
             with contextlib.suppress(OSError):
                 file.write_text(self._spool.secrets.mask(text), encoding="utf-8")
                 self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = str(file)
+
+    def _hold(self, job: JobContext, lease: Lease) -> None:
+        assignment, failure = self._assignment, decisive_of(self.timeline.results)
+        if assignment.hold and failure and failure.status is Status.FAILED:
+            step = StepContext(job, failure.index or 0, bool)
+            env = without_secrets(step.device_env, assignment.secrets, self._spool.secrets)
+            if not step.step.on_device:
+                env.pop("PATH", None)
+            self._host.desk.seat(lease.serial).hold(assignment, lease, env)
 
     def _keep_artifacts(self, bounds: globs.Bounds, slot: Slot) -> None:
         """Also after a failure or a timeout, since that is when people want to see them."""

@@ -18,6 +18,7 @@ from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.masking import Secrets
 from rigci.workers.agent.pieces import IN_A_ROW
 from rigci.workers.config import WorkerConfig
+from rigci.workers.desk.seats import Desk
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process import system
 from rigci.workers.process.commands import Shutdown
@@ -144,6 +145,10 @@ class Host:
             return [report.serial for report in self.devices.reports()]
 
         return Policy(self.config, serials, local=self.local)
+
+    @cached_property
+    def desk(self) -> Desk:
+        return Desk(self.devices, self.policy)
 
     def bounds(self, assignment: Assignment, slot: Slot, temp: str) -> Bounds:
         fork = assignment.spec.trust.fork

@@ -262,7 +262,7 @@ def run_process(
     stop: Stop,
     env: Mapping[str, str] | None = None,
     cwd: Path | str | None = None,
-    stdin: bytes | Path | None = None,
+    stdin: bytes | Path | IO[bytes] | None = None,
     errors: Sink | None = None,
     background: Background | None = None,
     sandbox: Sandbox = UNCONFINED,
@@ -305,10 +305,12 @@ def run_process(
 
 
 @contextlib.contextmanager
-def _input(stdin: bytes | Path | None) -> Iterator[IO[bytes]]:
-    if not isinstance(stdin, bytes):
+def _input(stdin: bytes | Path | IO[bytes] | None) -> Iterator[IO[bytes]]:
+    if stdin is None or isinstance(stdin, Path):
         with open(stdin or os.devnull, "rb") as file:
             yield file
+    elif not isinstance(stdin, bytes):
+        yield stdin
     else:
         with tempfile.TemporaryFile() as buffer:
             buffer.write(stdin)

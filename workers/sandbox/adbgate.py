@@ -13,6 +13,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from rigci.flows.errors import InputError, RigciError
+
 _QUESTION = re.compile(
     rb"host(?:-usb|-local|-transport-id:\d+|-serial:(?P<serial>.+))?:"
     rb"(?P<what>features|get-state|get-serialno|get-devpath|wait-for-[a-z-]+)"
@@ -25,7 +27,11 @@ _CHOICE = re.compile(
 _SERVICE = re.compile(
     rb"(shell|exec|sync|abb|abb_exec|root|unroot|remount|reboot|tcp|local\w+)[:,]"
 )
+_FOR_PEOPLE = re.compile(_SERVICE.pattern + rb"|jdwp|track-jdwp|track-app")
+_LASTING = re.compile(rb"root|unroot|remount")
+"""These would outlast a reservation."""
 _MOST_CLIENTS = 64
+_ANSWER_SECONDS = 30
 
 
 class Phone(NamedTuple):
@@ -91,6 +97,23 @@ class AdbGate:
         return serial in (None, self._serial)
 
 
+def open_service(server: tuple[str, int], serial: bytes, service: bytes) -> socket.socket:
+    """A stream to one of the phone's own services, for the person who has reserved it."""
+    name = re.split(rb"[:,]", service[:40])[0].decode(errors="replace")
+    if len(service) > 0xFFFF or _LASTING.match(service) or not _FOR_PEOPLE.match(service):
+        raise InputError(f"adb's `{name}` is not passed on to a reserved phone")
+    with contextlib.ExitStack() as failing:
+        stream = failing.enter_context(socket.create_connection(server, _ANSWER_SECONDS))
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for request in (b"host:transport:" + serial, service):
+            stream.sendall(_framed(request))
+            if _read(stream, 4) != b"OKAY":
+                raise RigciError(f"adb's `{name}`: {_message(stream).decode(errors='replace')}")
+        stream.settimeout(None)
+        failing.pop_all()
+    return stream
+
+
 def _relay(client: socket.socket, server: socket.socket, *, upward: bool) -> None:
     def listen() -> None:
         try:
@@ -110,9 +133,11 @@ def _relay(client: socket.socket, server: socket.socket, *, upward: bool) -> Non
 
 
 def _read(peer: socket.socket, count: int) -> bytes:
-    data = peer.recv(count, socket.MSG_WAITALL) if count else b""
-    if len(data) < count:
-        raise ConnectionError
+    data = b""
+    while len(data) < count:
+        if not (more := peer.recv(count - len(data))):
+            raise ConnectionError("adb has hung up")
+        data += more
     return data
 
 

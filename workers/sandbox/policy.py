@@ -36,6 +36,7 @@ from rigci.workers.workspace.workdir import Slot
 
 _PORTS = {"http": 80, "https": 443, "git": 9418}
 _REDIS_PORT = 6379
+_PLACEHOLDERS = ("workspace", "scratch", "cache", "mirror")
 
 
 class NoSandboxError(InputError):
@@ -143,7 +144,7 @@ class Policy:
         self, assignment: Assignment, slot: Slot, env: Mapping[str, str], lease: Lease | None
     ) -> Sandbox:
         if words := self._config.wrapper:
-            for name in ("workspace", "scratch", "cache", "mirror"):
+            for name in _PLACEHOLDERS:
                 words = tuple(one.replace(f"{{{name}}}", str(getattr(slot, name))) for one in words)
             return Wrapped(words)
         if not self.uses_bubblewrap(fork=assignment.spec.trust.fork):
@@ -173,10 +174,21 @@ class Policy:
         # With its parent, since a checkout may replace the workspace, and builds write beside it.
         writable = (slot.workspace.parent, slot.scratch, slot.cache, Path(temp))
         own = View(writable=writable, readable=(slot.mirror,) * assignment.spec.job.checkout)
-        if not (lease and lease.virtual):
-            return own
-        root, folders = Path(lease.root), (Path(lease.folder), Path(lease.temp))
-        return own.plus(View(readable=(root,), hidden=(root / "store",), writable=folders))
+        return own.plus(_device_folders(lease)) if lease and lease.virtual else own
+
+    def at_desk(self, folder: Path, lease: Lease, fork: bool) -> Sandbox:
+        """For a person's commands on a virtual device: a job's, without a workspace or a cache."""
+        if words := self._config.wrapper:
+            for name in _PLACEHOLDERS:
+                words = tuple(one.replace(f"{{{name}}}", str(folder)) for one in words)
+            return Wrapped(words)
+        if not self.uses_bubblewrap(fork=fork):
+            return UNCONFINED
+        if not fork:
+            return Bubblewrap(self._own_view().plus(_device_folders(lease)))
+        seen = self._fork_view(folder, {"PATH": os.environ.get("PATH", "")})
+        network = Network(closed=list(self._lab_services(None)))
+        return Bubblewrap(seen.plus(_device_folders(lease)), network)
 
     def _network(self, assignment: Assignment, lease: Lease | None) -> Network:
         """A fork's."""
@@ -223,6 +235,11 @@ class Policy:
     @cached_property
     def _private_settings(self) -> list[Path]:
         return list(view.private_settings())
+
+
+def _device_folders(lease: Lease) -> View:
+    root, folders = Path(lease.root), (Path(lease.folder), Path(lease.temp))
+    return View(readable=(root,), hidden=(root / "store",), writable=folders)
 
 
 def _resolver(folder: Path) -> Path:

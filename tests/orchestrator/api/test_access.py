@@ -52,7 +52,8 @@ def answer(response):
 
 
 def test_every_route_has_a_row(api):
-    routes = iter_route_contexts(api.app.routes)
+    """The two WebSockets have tests of their own."""
+    routes = [route for route in iter_route_contexts(api.app.routes) if route.methods]
     there = {f"{method} {route.path}" for route in routes for method in route.methods - {"HEAD"}}
     assert there == set(map(str, ROUTES))
 

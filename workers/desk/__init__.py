@@ -1,0 +1,1 @@
+"""People's use of the devices that they have reserved."""

@@ -1,0 +1,51 @@
+"""Taking a job's secrets out of what is held of it: its variables, and its folder on the device."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from rigci.workers.agent.masking import Secrets
+from rigci.workers.devices.device import DeviceLostError, one_line
+from rigci.workers.devices.lease import Lease
+from rigci.workers.devices.transfers import retrieve
+from rigci.workers.process import system
+from rigci.workers.process.commands import Stop
+from rigci.workers.workspace.leaks import Leaks
+
+_MOST_BYTES = 4 * 10**9
+
+
+def without_secrets(
+    env: Mapping[str, str], secrets: Mapping[str, str], masks: Secrets
+) -> dict[str, str]:
+    """Less those too that a step has made of a secret."""
+    return {
+        name: value
+        for name, value in env.items()
+        if name not in secrets and masks.mask(value) == value
+    }
+
+
+def scrub(lease: Lease, secrets: Mapping[str, str], stop: Stop) -> list[str]:
+    """Search every file as an artifact is searched, and remove those that hold one."""
+    if lease.bare:
+        return []
+
+    def chore(*lines: str) -> bytes:
+        status, output = lease.chore([f"cd {shlex.quote(lease.folder)}", *lines], stop)
+        if status != 0:
+            raise DeviceLostError(one_line(output))
+        return output
+
+    listing = chore("rm -rf ../tmp/* ../tmp/.[!.]* ../tmp/..?*", "find . -type f -print0")
+    names = [os.fsdecode(name[2:]) for name in listing.split(b"\0")[:-1]]
+    with tempfile.TemporaryDirectory(dir=system.private_temp()) as scratch:
+        copies, leaks = Path(scratch, "files"), Leaks(secrets, Path(scratch), stop)
+        retrieve(lease, names, copies, _MOST_BYTES, stop, Path(scratch))
+        gone = [n for n in names if leaks.holds_secret(n, partial(open, copies / n, "rb"))]
+    chore(*(f"rm -f {shlex.quote(f'./{name}')}" for name in gone))
+    masks = Secrets(list(secrets.values()))
+    return [masks.mask(name) for name in gone]
