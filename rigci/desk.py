@@ -92,7 +92,7 @@ def _raw(keyboard: IO[bytes], live: bool) -> Iterator[None]:
     """Every key goes to the device, Ctrl-C too."""
     if sys.platform != "win32" and live:
         before = termios.tcgetattr(keyboard)
-        tty.setraw(keyboard, termios.TCSADRAIN)
+        tty.setraw(keyboard.fileno(), termios.TCSADRAIN)
         try:
             yield
         finally:

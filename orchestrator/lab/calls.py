@@ -7,6 +7,7 @@ import secrets
 import shlex
 from dataclasses import replace
 from datetime import timedelta
+from typing import cast
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -76,18 +77,21 @@ class Relay:
     async def put(self, message: bytes, *, patient: bool = True) -> None:
         """Returns once there is room for another."""
         sealed = self._cipher.encrypt(_nonce(self._side, next(self._sent)), message, None)
-        steps = self._redis.pipeline().rpush(self._out, sealed)
-        pause = 0.002
-        while (await steps.expire(self._out, SILENCE_SECONDS).execute())[0] > _WINDOW and patient:
+        steps, pause = self._redis.pipeline(), 0.002
+        steps.rpush(self._out, sealed)
+        while True:
+            steps.expire(self._out, SILENCE_SECONDS)
+            if (await steps.execute())[0] <= _WINDOW or not patient:
+                return
             await asyncio.sleep(pause := min(2 * pause, 0.2))
-            steps = self._redis.pipeline().llen(self._out)
+            steps.llen(self._out)
 
     async def get(self, seconds: int) -> bytes | None:
         for _ in range(seconds):  # One long wait would outlast the socket's timeout.
             if found := await self._redis.blpop([self._in], 1):
                 nonce = _nonce(not self._side, next(self._heard))
                 try:
-                    return self._cipher.decrypt(nonce, found[1], None)
+                    return self._cipher.decrypt(nonce, cast(bytes, found[1]), None)
                 except InvalidTag:
                     raise RigciError("the broker has lost or altered part of the stream") from None
         return None

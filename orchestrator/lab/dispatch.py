@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _IDENTITY_SECONDS = 3
 
-Message = tuple[str, str, tuple[int | str, ...]]
+Message = tuple[str, str, tuple[object, ...]]
 """A worker's name, a task and its arguments."""
 
 
@@ -48,8 +48,8 @@ class Dispatcher:
         self._thread.join(timeout=1)
 
     def send(self, worker: str, attempt_id: int | None) -> None:
-        task = (POKE_TASK, ()) if attempt_id is None else (ATTEMPT_TASK, (attempt_id,))
-        self._outbox.put((worker, *task))
+        poke = attempt_id is None
+        self._outbox.put((worker, POKE_TASK, ()) if poke else (worker, ATTEMPT_TASK, (attempt_id,)))
 
     def _run(self) -> None:
         while True:

@@ -98,7 +98,7 @@ class Screen:
     def type(self, keys, then=None):
         os.write(self.master, keys)
         if then:
-            until(lambda: then in self.text, what=(then, self.text))
+            until(lambda: then in self.text, 30, what=(then, self.text))
 
 
 @contextmanager

@@ -136,7 +136,7 @@ class _Conversation:
         if call.kind == "shell" and not call.subject:
             self._errors("".join(f"rigci: {one}\r\n" for one in self._notes(visit)).encode())
         with closing(Streams(terminal, self._output)) as streams:
-            streams.feed(self._input(streams.resize))
+            streams.feed(self._input(streams.resize), relayed=not lease.virtual)
             ended = run_process(
                 streams.starting(argv),
                 output=self._output,

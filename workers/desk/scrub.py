@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from rigci.workers.agent.masking import Secrets
 from rigci.workers.devices.device import DeviceLostError, one_line
@@ -45,7 +46,11 @@ def scrub(lease: Lease, secrets: Mapping[str, str], stop: Stop) -> list[str]:
     with tempfile.TemporaryDirectory(dir=system.private_temp()) as scratch:
         copies, leaks = Path(scratch, "files"), Leaks(secrets, Path(scratch), stop)
         retrieve(lease, names, copies, _MOST_BYTES, stop, Path(scratch))
-        gone = [n for n in names if leaks.holds_secret(n, partial(open, copies / n, "rb"))]
+        gone = [name for name in names if leaks.holds_secret(name, partial(_read, copies / name))]
     chore(*(f"rm -f {shlex.quote(f'./{name}')}" for name in gone))
     masks = Secrets(list(secrets.values()))
     return [masks.mask(name) for name in gone]
+
+
+def _read(file: Path) -> IO[bytes]:
+    return file.open("rb")

@@ -46,11 +46,16 @@ class Streams:
         if sys.platform != "win32" and self._terminal:
             termios.tcsetwinsize(self._ours, (size.rows, size.columns))
 
-    def feed(self, chunks: Iterable[bytes]) -> None:
-        """On a thread, which owns this end of the input and closes it."""
+    def feed(self, chunks: Iterable[bytes], *, relayed: bool) -> None:
+        """On a thread, which owns this end of the input and closes it.
+
+        `relayed` says that adb or ssh passes it on, which drop what is typed before they start.
+        """
 
         def write() -> None:
             with suppress(OSError), open(self._ours, "wb") as pipe:
+                while relayed and self._edits_lines() and not self._closing.wait(0.01):
+                    pass
                 for chunk in chunks:
                     pipe.write(chunk)
                     pipe.flush()
@@ -64,6 +69,11 @@ class Streams:
         if self._terminal:
             self._reader.join()
         self.stdin.close()
+
+    def _edits_lines(self) -> bool:
+        if sys.platform != "win32" and self._terminal:
+            return bool(termios.tcgetattr(self._ours)[3] & termios.ICANON)
+        return False
 
     def _read(self, output: Sink) -> None:
         """What the command has left in the background may write on for ever."""
