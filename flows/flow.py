@@ -4,9 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rigci.flows.expressions import fill
-from rigci.flows.fields import one_or_more
-from rigci.flows.matrix import Combination
 from rigci.flows.patterns import matches
 from rigci.flows.schema.events import Filters, Triggers
 from rigci.flows.schema.flow import Input
@@ -15,47 +12,55 @@ from rigci.flows.wire.status import Event
 from rigci.flows.yamlfile import Document
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class JobTemplate:
     """A job before its expressions are filled in."""
 
     key: str
     body: Mapping[str, Any]
-    inputs: frozenset[str]
-    """The inputs that its expressions, or those of the flow's `env`, use."""
-    combinations: Mapping[Event, list[Combination]]
+    only: tuple[Event, ...]
+    reads: frozenset[str]
+    """The contexts and functions that its expressions, or those of the flow's `env`, use."""
+    size: int
 
 
-@dataclass(frozen=True, eq=False)
-class Flow:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Usable:
+    """A file that `uses` can name. One that is no flow has only `steps`."""
+
+    inputs: Mapping[str, Input]
+    outputs: Mapping[str, str]
+    used: Mapping[str, "Usable"]
+    """The files that it uses, as it spells them."""
+    conditional: bool
+    """Something other than the event decides which of its jobs and steps run."""
+    document: Document = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Flow(Usable):
     name: str
     on: Triggers
-    inputs: Mapping[str, Input]
     env: Mapping[str, str]
     jobs: Mapping[str, JobTemplate]
-    document: Document = field(repr=False)
+    producers: frozenset[str]
+    """The keys of the jobs whose outputs it reads."""
+    names: dict[Event, dict[str, str]] = field(default_factory=dict)
+    """Each job's name and key, with the default inputs and whatever its condition."""
+    secrets: set[str] = field(default_factory=set)
+    """That those jobs name."""
+    files: set[str] = field(default_factory=set)
+    """The paths of all that it uses, at any depth."""
     resolved: dict[tuple[object, ...], JobDefinition] = field(default_factory=dict, repr=False)
-    """Combinations already resolved with the default inputs."""
 
     def has_jobs_for(self, event: Event) -> bool:
-        return any(job.combinations[event] for job in self.jobs.values())
+        return bool(self.names[event])
 
     def job_names(self) -> list[str]:
         """Of every combination, for any event."""
-        groups = (group for job in self.jobs.values() for group in job.combinations.values())
-        return list(dict.fromkeys(each.name for group in groups for each in group))
-
-    def secret_names(self, given: Mapping[str, str]) -> set[str]:
-        """Of every combination, for any event, with these inputs and with the defaults."""
-        defaults = {name: declared.default or "" for name, declared in self.inputs.items()}
-        return {
-            fill(name, {"matrix": each.values, "inputs": inputs})
-            for job in self.jobs.values()
-            for name in one_or_more(job.body.get("secrets") or ())
-            for group in job.combinations.values()
-            for each in group
-            for inputs in (defaults, given)
-        }
+        keys = {name: key for names in self.names.values() for name, key in names.items()}
+        declared = {key: place for place, key in enumerate(self.jobs)}
+        return sorted(keys, key=lambda name: declared[keys[name]])
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from rigci.flows.errors import InputError
 from rigci.flows.flow import Flow
 from rigci.flows.patterns import matches
-from rigci.flows.plan import plan
+from rigci.flows.plan import EVERY_JOB, plan
+from rigci.flows.planner import Occasion
 from rigci.flows.wire.spec import JobDefinition, JobSpec, MetricRule, RunOptions, StepDefinition
 from rigci.flows.wire.status import Event
 
@@ -22,13 +24,23 @@ class TargetRules:
     """The merge base speaks where the target's flow is broken, or has lost the job since."""
 
     def __init__(
-        self, *, head: Flows, base: Flows, target: Flows, event: Event, given: Mapping[str, str]
+        self,
+        *,
+        head: Flows,
+        base: Flows,
+        target: Flows,
+        event: Event,
+        given: Mapping[str, str],
+        occasion: Occasion = EVERY_JOB,
     ) -> None:
         self._head, self._base, self._target = head, base, target
         self._event, self._given = event, given
+        self._occasion = replace(occasion, every=True)
         self._planned: dict[tuple[Flow, Event], dict[str, JobDefinition]] = {}
 
     def tighten(self, spec: JobSpec, whole_tree: str) -> JobSpec:
+        if spec.job.skip:
+            return spec
         own, place = spec.job, (spec.flow, spec.job.name)
         named = self._rules_at(place)
         others = {place: named} if named else self._likest(own)
@@ -93,17 +105,17 @@ class TargetRules:
         given = {name: value for name, value in self._given.items() if name in flow.inputs}
         for inputs in (required | given, required):
             with suppress(InputError):
-                return plan(flow, event, RunOptions(inputs=inputs)).jobs
+                return plan(flow, event, RunOptions(inputs=inputs), self._occasion).jobs
         return ()
 
 
-def _work(step: StepDefinition) -> tuple[object, ...]:
+def work_of(step: StepDefinition) -> tuple[object, ...]:
     place = (step.shell, step.working_directory, step.on_device)
     return step.kind, step.command, step.globs, step.folder, step.args, place
 
 
 def _is_renamed(job: JobDefinition, other: JobDefinition) -> bool:
-    same_work = [_work(step) for step in job.steps] == [_work(step) for step in other.steps]
+    same_work = [work_of(step) for step in job.steps] == [work_of(step) for step in other.steps]
     return same_work or job.key == other.key or not job.metrics.keys().isdisjoint(other.metrics)
 
 
@@ -154,13 +166,21 @@ def _with_steps(
             notes.append(f"the step {step.name} must execute tests{only}")
         # It is a fact about a command, so an edited command has to earn it again.
         exhaustive = step.exhaustive and any(
-            one.exhaustive and _work(one) == _work(step) and one.env == step.env
+            one.exhaustive
+            and work_of(one) == work_of(step)
+            and (one.env, one.late_env) == (step.env, step.late_env)
             for other in others
             for one in other.steps
         )
         if exhaustive != step.exhaustive:
             notes.append(f"the step {step.name} is not `exhaustive` yet")
-        steps.append(step.model_copy(update={"allow_empty": allowed, "exhaustive": exhaustive}))
+        every = (one for other in others if step.continue_on_error for one in other.steps)
+        likes = [one for one in every if _likeness(step, one)]
+        tolerated = step.continue_on_error and any(o.continue_on_error for o in likes or [step])
+        if tolerated != step.continue_on_error:
+            notes.append(f"a failure of the step {step.name} counts")
+        rules = {"allow_empty": allowed, "exhaustive": exhaustive, "continue_on_error": tolerated}
+        steps.append(step.model_copy(update=rules))
     return job.model_copy(update={"steps": tuple(steps)})
 
 
@@ -177,7 +197,7 @@ def _counterparts(
 
 
 def _likeness(step: StepDefinition, other: StepDefinition) -> int:
-    same_work = _work(step) == _work(other)
+    same_work = work_of(step) == work_of(other)
     return 4 * same_work + 2 * (step.name == other.name) + (same_work and step.env == other.env)
 
 

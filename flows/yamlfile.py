@@ -18,7 +18,7 @@ M = TypeVar("M", bound=BaseModel)
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
 
-_MAX_SHOWN = 8
+_MAX_SHOWN = 100
 _EXPECTED = {
     "bool": "true or false",
     "dict": "keys and values",

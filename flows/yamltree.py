@@ -21,6 +21,7 @@ _VALUE_OVERHEAD = 16
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_BARE = re.compile("true|false|0|-?[1-9][0-9]{0,14}")
 _NO_BREAK = "this line has a no-break space; use an ordinary one"
 _NO_BREAK_AS_SPACE = re.compile(r"[ -]*(?:[\w-]+:)?\xa0")
 """In the indentation or after a key, where YAML takes it for text and stumbles only later."""
@@ -37,6 +38,10 @@ _REMEDIES = (
 
 class Blank(str):
     """A scalar that YAML calls null. It stays text where the schema wants text."""
+
+
+class Bare(str):
+    """A `true`, `false` or whole number without quotes. Only a matrix's value takes that type."""
 
 
 class Map(dict[str, Any]):
@@ -140,6 +145,8 @@ class _Builder:
         text = event.value
         if text in _NULLS and not event.style and not event.tag:
             text = Blank(text)
+        elif not (event.style or event.tag) and _BARE.fullmatch(text):
+            text = Bare(text)
         elif "\0" in text:
             raise self._error(event, "a value cannot hold a NUL character; remove the \\0")
         return _Node(text, len(text) + _VALUE_OVERHEAD, 0)
@@ -179,6 +186,7 @@ class _Builder:
             key = self._node(event, depth).value
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text; put quotes around a value with { }")
+            key = str(key)
             if key in written and key != "<<":
                 raise self._error(
                     event, f"duplicate key {key!r}, first on line {written[key]}; keep only one"

@@ -14,7 +14,7 @@ The database checks the state as it writes, so a record that was read earlier ca
 A run has no states of its own: its status follows from its jobs.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -30,6 +30,7 @@ _UNFINISHED = (Stage.HELD, Stage.WAITING, Stage.ACTIVE)
 JOB_TRANSITIONS: Mapping[str, tuple[tuple[Stage, ...], Stage | None]] = {
     # name: (from, to); None keeps the stage.
     "approve": ((Stage.HELD,), Stage.WAITING),
+    "replan": ((Stage.WAITING,), None),
     "reuse": ((Stage.WAITING,), None),
     "activate": ((Stage.WAITING,), Stage.ACTIVE),
     "claim": ((Stage.ACTIVE,), None),
@@ -70,6 +71,7 @@ def create(
     held: bool,
     unstable: frozenset[str],
     carried: Mapping[str, Job],
+    awake: bool = False,
 ) -> None:
     """Add a run's jobs. Those that are `carried` will keep that earlier job's result."""
     rows = [
@@ -81,12 +83,38 @@ def create(
             "blocking": spec.job.name not in unstable,
             "stage": Stage.HELD if held else Stage.WAITING,
             "status": Status.AWAITING_APPROVAL if held else Status.QUEUED,
-            "dirty": not held and not spec.job.needs,
+            "dirty": not held and (awake or not spec.job.needs or spec.job.skip is not None),
             "source_id": carried[spec.job.name].id if spec.job.name in carried else None,
         }
         for spec in specs
     ]
     jobs.insert(db, run_id, rows)
+
+
+def replan(
+    db: Db, pending: Sequence[Job], specs: Sequence[JobSpec], unstable: frozenset[str]
+) -> None:
+    """Put the new plan in the place of a run's pending jobs, which only pending ones need."""
+    first, ids = pending[0], {job.name: job.id for job in pending}
+    if ids.keys() == {spec.job.name for spec in specs}:
+        for spec in specs:
+            lenient = spec.job.name in unstable
+            values = {"spec": spec, "unstable": lenient, "blocking": not lenient}
+            _move_job(db, "replan", ids[spec.job.name], dirty=True, **values)
+    elif not jobs.delete(db, list(ids.values()), JOB_TRANSITIONS["replan"][0]):
+        raise WrongStateError(f"a job of run {first.run_id} has begun, and cannot be planned again")
+    elif specs:
+        # Added anew, so that each is still stored after those that it needs.
+        create(
+            db,
+            first.run_id,
+            first.scope,
+            specs,
+            held=False,
+            unstable=unstable,
+            carried={},
+            awake=True,
+        )
 
 
 def approve(db: Db, run_id: int) -> None:
@@ -190,7 +218,9 @@ def stop(db: Db, attempt: Attempt) -> None:
 
 
 def report(db: Db, attempt: Attempt, outcome: Outcome, now: datetime) -> None:
-    ending = outcome.model_dump(include={"status", "reason", "message", "metrics", "summary"})
+    ending = outcome.model_dump(
+        include={"status", "reason", "message", "metrics", "summary", "outputs"}
+    )
     if outcome.status == Status.CANCELLED and not attempt.stopping:
         # Nobody cancelled it: the worker is shutting down, and the shard must be redone.
         ending |= {"status": Status.ERROR, "reason": Reason.WORKER_LOST}

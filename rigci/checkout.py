@@ -12,7 +12,7 @@ from typing import IO
 
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.git import GitError, run_git
-from rigci.flows.loader import FLOW_FOLDER, SUFFIXES, Flow, load_flow, load_flows
+from rigci.flows.loader import FLOW_FOLDER, SUFFIXES, Flow, files_under, load_flow, load_flows
 from rigci.flows.yamltree import MAX_FILE_SIZE
 from rigci.orchestrator.reports.wording import printable
 from rigci.output import note
@@ -139,7 +139,11 @@ def find_flow(checkout: LocalCheckout, name_or_path: str | None) -> LocalFlow:
         for file in (folder.iterdir() if folder.is_dir() else ())
         if file.suffix in SUFFIXES and file.is_file()
     }
-    known = load_flows({path: _read(file) for path, file in files.items()})
+    read = files_under(checkout.root)
+    known = load_flows({path: _read(file) for path, file in files.items()}, read)
+
+    def used_by(flow: Flow) -> dict[str, Path | None]:
+        return {path: (checkout.root / path).resolve() for path in flow.files}
 
     if not name_or_path:
         names = ", ".join([*known.flows, *known.errors]) or "none yet; see `rigci init`"
@@ -151,11 +155,11 @@ def find_flow(checkout: LocalCheckout, name_or_path: str | None) -> LocalFlow:
             raise NotFoundError(f"there is no file {name_or_path}")
         flow = known.find(name_or_path)
         path = known.paths[flow.name]
-        return LocalFlow(flow, {path: files[path].resolve()})
+        return LocalFlow(flow, used_by(flow) | {path: files[path].resolve()})
 
-    flow = load_flow(_read(given), name_or_path)
+    flow = load_flow(_read(given), name_or_path, read)
     # A file from elsewhere takes the place of the repository's flow of that name.
-    replaced: dict[str, Path | None] = {}
+    replaced = used_by(flow)
     if flow.name in known.paths:
         replaced[known.paths[flow.name]] = None
     name = given.name if given.suffix in SUFFIXES else f"{given.stem}.yml"

@@ -100,6 +100,8 @@ def earlier_run(
         fork=run["fork"],
         snapshot=True,
         replay=True,
+        labels=tuple(run.get("labels", ())),
+        since=run.get("since"),
         **{key: run[key] for key in ("commit", "branch", "tag", "pr", "base", "base_branch")},
     )
     if base in {one.get("against") for job in run["jobs"] for one in job["metrics"]} - {None}:
@@ -110,7 +112,7 @@ def earlier_run(
     chosen = flows.find(flow or run["flow"])
     if chosen.name == run["flow"]:
         # A default is left to each commit, since a change to it is part of the change.
-        defaults = {name: declared.default for name, declared in chosen.inputs.items()}
+        defaults = {name: declared.fallback for name, declared in chosen.inputs.items()}
         given = {name: val for name, val in run["inputs"].items() if val != defaults.get(name)}
         options = options.model_copy(update={"inputs": given | options.inputs})
     whose = f"run {run_id} of {url}" if url else f"local run {run_id}"

@@ -122,6 +122,7 @@ def _reads(reader: TypeAdapter[Any], text: str) -> bool:
 def _step_kinds() -> Iterator[Row]:
     step = json_schema()["$defs"]["Step"]
     keys = {form["required"][0]: form["propertyNames"]["enum"] for form in step["oneOf"]}
+    del keys["uses"]
     shared = set.intersection(*map(set, keys.values()))
     for kind, taken in keys.items():
         own = ", ".join(f"`{key}`" for key in taken if key != kind and key not in shared)

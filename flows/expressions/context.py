@@ -9,8 +9,8 @@ between its steps. Each stage puts in what it knows, and hands the rest on as a 
 
 from collections.abc import Mapping
 
-from rigci.flows.expressions import values
-from rigci.flows.expressions.syntax import OPENING, Node, literal, parse_template, spell, uses
+from rigci.flows.expressions import OPENING, values
+from rigci.flows.expressions.syntax import Node, literal, parse_template, spell, uses
 from rigci.flows.expressions.values import Value
 from rigci.flows.yamlfile import BadValueError
 
@@ -31,9 +31,7 @@ class Context:
     def reduce(self, node: Node) -> Node:
         """A value, or else an expression of only what is not known."""
         reduced = self._reduce(node)
-        if reduced.known and not values.is_plain(reduced.value):
-            self._require_whole(reduced.value)
-        return reduced
+        return reduced if self._is_whole(reduced.value) else node
 
     def value(self, node: Node) -> Value:
         if not (reduced := self.reduce(node)).known:
@@ -55,16 +53,20 @@ class Context:
             return self._logical(node)
         if node.known:
             return node
-        if node.kind == "[]":
-            holder, key = self._reduce(node.parts[0]), self.reduce(node.parts[1])
-            if holder.known and key.known:
-                return literal(values.index(holder.value, key.value))
-        parts = tuple(map(self.reduce, node.parts)) if node.kind != "[]" else (holder, key)
-        function = values.FUNCTIONS.get(node.value) or self.known.get(node.value)
-        if not all(part.known for part in parts) or (node.kind == "call" and not function):
-            self._require_whole([part.value for part in parts if part.known])
-            return Node(node.kind, node.value, parts)
+        parts = tuple(map(self._reduce, node.parts))
         given = [part.value for part in parts]
+        function = values.FUNCTIONS.get(node.value) or self.known.get(node.value)
+        # One known part of a context can be picked while others are not known.
+        picks = node.kind in ("[]", ".*") and not (
+            isinstance(given[0], values.Filtered) and any(isinstance(x, Node) for x in given[0])
+        )
+        whole = [(picks and not at) or self._is_whole(one) for at, one in enumerate(given)]
+        if not all(whole) or not all(p.known for p in parts) or (node.value and not function):
+            pairs = zip(parts, node.parts, strict=True)
+            rest = tuple(part if self._is_whole(part.value) else own for part, own in pairs)
+            return Node(node.kind, node.value, rest)
+        if node.kind == "[]":
+            return literal(values.index(*given))
         if function:
             result = function(*given)
             self._spend(sum(len(one) for one in (*given, result) if isinstance(one, str)))
@@ -86,12 +88,9 @@ class Context:
                 break
         return Node(node.kind, parts=tuple(kept)) if kept[1:] else kept[0]
 
-    def _require_whole(self, value: Value) -> None:
-        if isinstance(value, Node):
-            raise BadValueError("part of this value is not known yet; name the one that you need")
-        self._spend(len(value) + 16 if isinstance(value, str) else 16)
-        for item in values.items(value):
-            self._require_whole(item)
+    def _is_whole(self, value: Value) -> bool:
+        self._spend(16)
+        return not isinstance(value, Node) and all(map(self._is_whole, values.items(value)))
 
     def _spend(self, amount: int) -> None:
         self._work[0] += amount

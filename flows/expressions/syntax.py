@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rigci.flows.expressions import values
+from rigci.flows.expressions import OPENING, values
 from rigci.flows.expressions.values import Value
 from rigci.flows.yamlfile import BadValueError, describe, suggest
 
-OPENING = "${{"
 MAX_DEPTH = 50
 STATUS_FUNCTIONS = ("always", "cancelled", "failure", "success")
 _MANY = 100_000

@@ -1,7 +1,6 @@
 """What to write instead of the keys and expressions of GitHub Actions."""
 
-_NO_CONDITIONS = "use `only:` on a job for events, `always: true` on a step, or the shell's `if`"
-_NO_ACTIONS = (
+NO_ACTIONS = (
     "rigci runs no actions: checkout is built in, `artifacts:` keeps files, `run:` the rest"
 )
 _CACHE = "keep files in $RIGCI_CACHE, or skip an unchanged job with `reuse: true`"
@@ -21,42 +20,30 @@ TRIGGERS = {
     "manual": _BY_HAND,
     "merge_group": "remove it: a merge queue runs the `pull_request` flows",
     "pull_request_target": "write `pull_request`; a fork's run waits for approval",
-    "workflow_call": "flows do not call each other; share steps through a script",
+    "workflow_call": "remove it: `uses` can name any flow, and `inputs:` is a top-level key",
     "workflow_dispatch": _BY_HAND,
     "workflow_run": "put the jobs in one flow, and order them with `needs:`",
 }
 PULL_REQUEST = {"types": "remove it: opening, pushing and adding one of `labels:` start the flow"}
-INPUT = {"type": "remove it: inputs are text, and `options:` limits the choice"}
 JOB = {
     "cache": _CACHE,
     "concurrency": _CONCURRENCY,
     "continue-on-error": "write `unstable: true`",
     "defaults": _DEFAULTS,
     "environment": "write `env:` for variables and `secrets:` for secrets",
-    "if": _NO_CONDITIONS,
-    "name": "remove it: a job is named by its key and its matrix values",
-    "outputs": "write the values to a file, and list it under `artifacts:`",
     "permissions": _PERMISSIONS,
     "services": "start the service in a `run:` step",
     "shell": _DEFAULTS,
     "strategy": "write `matrix:` directly under the job",
     "timeout-minutes": _TIMEOUT,
-    "uses": _NO_ACTIONS,
     "working-directory": _DEFAULTS,
 }
 STEP = {
     "cache": _CACHE,
-    "continue-on-error": "end the command with `|| true`, or mark the job `unstable: true`",
-    "id": "remove it: pass values to later steps by writing NAME=value to $RIGCI_ENV",
-    "if": _NO_CONDITIONS,
     "timeout-minutes": _TIMEOUT,
-    "uses": _NO_ACTIONS,
-    "with": _NO_ACTIONS,
 }
 CONTEXTS = {
-    "env": "use the variable itself, as $NAME",
-    "github": "use a variable such as $RIGCI_COMMIT, $RIGCI_BRANCH, $RIGCI_EVENT or $RIGCI_PR",
-    "needs": "pass values between jobs in files listed under `artifacts:`",
+    "github": "use `run`, as in run.event or run.branch, or a variable such as $RIGCI_COMMIT",
     "secrets": "list the name under the job's `secrets:`, and use it as $NAME",
-    "steps": "write NAME=value to $RIGCI_ENV, and use it as $NAME",
+    "vars": "put the value under the flow's `env:` or `inputs:`",
 }

@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from rigci.flows.expressions.values import items
 from rigci.flows.schema import github
 from rigci.flows.schema.events import Paths
 from rigci.flows.schema.step import Step
@@ -13,6 +14,7 @@ from rigci.flows.schema.values import (
     OR_EXPRESSION,
     OR_FLAG,
     YES,
+    Condition,
     Duration,
     Environment,
     FileGlobs,
@@ -23,33 +25,32 @@ from rigci.flows.schema.values import (
     Name,
     Retries,
     Text,
+    UsedFile,
+    Values,
     Variable,
     spelled,
-    without_expressions,
 )
 from rigci.flows.wire.status import Event
-from rigci.flows.yamlfile import BadValueError, FileModel, describe
+from rigci.flows.yamlfile import BadValueError, FileModel, describe, keys_of
 
 MAX_SHARDS = 256
 MAX_STEPS = 200
+_KEYS_WITH_USES = ("uses", "with", "secrets", "name", "needs", "if", "matrix", "only")
+_MAX_MATRIX_VALUE = 2000
 
 
-def _flat(value: Any) -> Any:
-    if isinstance(value, dict):
-        raise BadValueError(
-            "a matrix value is plain text; write values that go together as entries of "
-            "`include`, as in include: [{soc: SM8650, htp: v75}]"
-        )
+def _lines_only(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(r"[^\x00-\x1f\x7f]{0,200}", value):
+        raise BadValueError(f"{describe(value)} is not one line of up to 200 characters")
+    if isinstance(value, dict | list) and len(str(value)) > _MAX_MATRIX_VALUE:
+        raise BadValueError(f"a matrix value may have {_MAX_MATRIX_VALUE:,} characters in all")
+    for item in items(value):
+        _lines_only(item)
     return value
 
 
 Events = Annotated[Many[Event], Field(min_length=1)]
-MatrixValue = Annotated[
-    Text,
-    BeforeValidator(_flat),
-    without_expressions("matrix values"),
-    spelled(r"[^\x00-\x1f\x7f]{0,200}", "one line of up to 200 characters"),
-]
+MatrixValue = Annotated[Any, AfterValidator(_lines_only)]
 
 
 def _flag(key: str) -> BeforeValidator:
@@ -102,7 +103,7 @@ class Include(FileModel):
     only: Events = tuple(Event)
 
     @property
-    def values(self) -> dict[str, str]:
+    def values(self) -> dict[str, Any]:
         return self.__pydantic_extra__
 
 
@@ -112,11 +113,13 @@ class Matrix(FileModel):
         init=False
     )
 
-    include: tuple[Include, ...] = ()
-    exclude: tuple[Annotated[dict[Name, MatrixValue], Field(min_length=1)], ...] = ()
+    include: Annotated[tuple[Include, ...], OR_EXPRESSION] = ()
+    exclude: Annotated[
+        tuple[Annotated[dict[Name, MatrixValue], Field(min_length=1)], ...], OR_EXPRESSION
+    ] = ()
 
     @property
-    def axes(self) -> dict[str, tuple[str, ...]]:
+    def axes(self) -> dict[str, tuple[Any, ...]]:
         return self.__pydantic_extra__
 
 
@@ -152,12 +155,15 @@ class Metric(FileModel):
 
 
 class JobHead(FileModel):
-    """The keys that decide which combinations exist. The rest is checked for each of them."""
+    """What is read of a job before its expressions are filled in."""
 
     model_config = ConfigDict(extra="ignore")
 
-    matrix: Matrix | None = Field(None, description="One job for each combination of values.")
     only: Events = Field(tuple(Event), description="The events for which the job exists.")
+
+
+class Needs(FileModel):
+    names: Many[Filled] = Field((), alias="needs")
 
 
 class Job(JobHead):
@@ -166,7 +172,15 @@ class Job(JobHead):
     # Were it taken as left out, the job would pass on the host, with no device at all.
     may_be_bare = frozenset({"device"})
 
-    steps: tuple[Step, ...] = Field(min_length=1, max_length=MAX_STEPS)
+    steps: tuple[Step, ...] = Field((), min_length=1, max_length=MAX_STEPS)
+    name: Line | None = Field(None, description="Its name in reports, in place of its key.")
+    matrix: Annotated[Matrix | None, OR_EXPRESSION] = Field(
+        None, description="One job for each combination of values."
+    )
+    condition: Condition = Field("", alias="if", description="Run it only if this is true.")
+    outputs: Values = Field({}, description="Values for the jobs that need it.")
+    uses: UsedFile | None = Field(None, description="A flow whose jobs run in place of this one.")
+    given: Values = Field({}, alias="with", description="The inputs of the flow that it uses.")
     runs_on: Many[Line] = Field((), description="Labels that the worker must have.")
     container: Image = Field("", description="An image in which the steps on the host run.")
     needs: Many[Filled] = Field((), description="Jobs to wait for and take artifacts from.")
@@ -194,13 +208,13 @@ class Job(JobHead):
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:
-        for index, step in enumerate(self.steps):
-            if self.device is None and (step.on_device or step.kind.traits.needs_device):
-                key = "on-device" if step.on_device else step.kind.value
-                raise BadValueError(
-                    f"`{key}` needs a device; give the job one, as in `device: {{soc: SM8650}}`",
-                    *("steps", index, key),
-                )
+        if not (self.uses or self.steps):
+            raise BadValueError("'steps' is missing; add it", "steps")
+        if self.given and not self.uses:
+            raise BadValueError("`with` is for a job that has `uses`; write `env:`", "with")
+        for key, field in keys_of(Job).items() if self.uses else ():
+            if field in self.model_fields_set and key not in _KEYS_WITH_USES:
+                raise BadValueError(f"a job with `uses` takes no `{key}`; set it in that flow", key)
         for name in self.metrics:
             if not re.fullmatch(r"\S{1,200}", name):
                 raise BadValueError(

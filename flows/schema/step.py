@@ -9,6 +9,7 @@ from rigci.flows.schema.values import (
     NO,
     OR_EXPRESSION,
     YES,
+    Condition,
     Duration,
     Environment,
     FileGlobs,
@@ -17,19 +18,32 @@ from rigci.flows.schema.values import (
     Folder,
     Line,
     Many,
+    Name,
     Retries,
     Text,
+    UsedFile,
+    Values,
     Variable,
     also,
     spelled,
 )
 from rigci.flows.wire.spec import StepKind
-from rigci.flows.yamlfile import BadValueError, FileModel
+from rigci.flows.yamlfile import BadValueError, FileModel, keys_of
 
 COMMAND_KEYS = (*(kind.value for kind in StepKind if kind.traits.takes == "command"), "shell")
 """The keys whose text a shell reads."""
 
-KEYS_OF_ANY_STEP = ("name", "env", "timeout", "always", "exhaustive")
+KEYS_OF_ANY_STEP = (
+    "name",
+    "env",
+    "timeout",
+    "always",
+    "exhaustive",
+    "id",
+    "if",
+    "continue-on-error",
+)
+KEYS_WITH_USES = ("uses", "with", "name", "id", "if", "env", "timeout", "always")
 
 Globs = Annotated[FileGlobs, Field(min_length=1)]
 Format = Annotated[
@@ -86,6 +100,11 @@ class Step(_KindKeys):
     advice = github.STEP
 
     name: Line | None = None
+    id: Name = Field("", description="The name by which later expressions read its result.")
+    condition: Condition = Field("", alias="if", description="Run it only if this is true.")
+    uses: UsedFile | None = Field(None, description="A file whose steps run in place of this one.")
+    given: Values = Field({}, alias="with", description="The inputs of the file that it uses.")
+    continue_on_error: Flag = Field(False, description="Its failure does not fail the job.")
     env: Environment = Field({}, description="Variables for this step.")
     timeout: Duration | None = None
     always: Flag = Field(False, description="Run even after a step has failed.")
@@ -119,6 +138,14 @@ class Step(_KindKeys):
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
         kinds = [kind for kind in StepKind if kind in self.model_fields_set]
+        keys = sorted(key for key, name in keys_of(Step).items() if name in self.model_fields_set)
+        if self.uses:
+            for key in keys:
+                if key not in KEYS_WITH_USES:
+                    raise BadValueError(f"a step with `uses` takes no `{key}`; remove one", key)
+            return self
+        if "with" in keys:
+            raise BadValueError("`with` is for a step that has `uses`; write `env:`", "with")
         if not kinds:
             raise BadValueError(f"this step does nothing; give it one of {', '.join(StepKind)}")
         kind = kinds[0]
@@ -126,8 +153,12 @@ class Step(_KindKeys):
             raise BadValueError(
                 f"one step has both `{kind}` and `{kinds[1]}`; start each step with its own `-`"
             )
-        for field in sorted(self.model_fields_set):
-            key = field.replace("_", "-")
+        if self.continue_on_error and kind.runs_tests:
+            raise BadValueError(
+                "a test's failure always counts; mark the job `unstable: true`, or mute the test",
+                "continue-on-error",
+            )
+        for key in keys:
             if key != kind and key not in KEYS_OF_ANY_STEP and key not in kind.traits.keys:
                 takers = ", ".join(other for other in StepKind if key in other.traits.keys)
                 raise BadValueError(f"a `{kind}` step takes no `{key}`; it is for {takers}", key)

@@ -109,3 +109,8 @@ Many = Annotated[
 ]
 FileGlobs = Annotated[Many[InnerPath], AfterValidator(_can_match)]
 Environment = dict[Variable, Text]
+Condition = Annotated[
+    Filled, spelled(r"(?s).{1,21000}", "an expression of up to 21,000 characters")
+]
+Values = dict[Name, Text]
+UsedFile = Annotated[Filled, WithJsonSchema({"type": "string", "pattern": r"^\./.+\.ya?ml$"})]

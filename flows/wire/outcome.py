@@ -10,6 +10,9 @@ from rigci.flows.wire.spec import Artifact, ImageDigest
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Presence
 
+MAX_OUTPUTS = 500_000
+"""Characters, in all of a job's outputs."""
+
 
 class ErrorLine(Record):
     """A line of the log that says why a step failed."""
@@ -66,6 +69,8 @@ class StepResult(Record):
     """What a step that `STOPPED` did not run, in words."""
     running: str = ""
     """The test that was running when the device was lost."""
+    needless: bool = False
+    """It is skipped by its condition, and would be so had nothing failed."""
     measured: bool = False
     """It wrote a metric."""
     workspace: str = ""
@@ -98,6 +103,7 @@ class Outcome(Record):
     artifacts: tuple[Artifact, ...] = ()
     metrics: dict[str, tuple[float, ...]] = {}
     summary: str = ""
+    outputs: dict[str, str] = {}
     image: ImageDigest = ""
     """What the tag of the job's `container` stood for."""
     kept: bool = False

@@ -110,6 +110,7 @@ class JobReport(Findings):
     target_rules: tuple[str, ...] = ()
     """In words, the target branch's rules that replaced more lenient ones of the change."""
     needs: tuple[str, ...]
+    outputs: dict[str, str] = {}
     matrix: dict[str, str] = {}
     soc: str | None
     virtual: bool
@@ -124,7 +125,8 @@ class LeftOut(Record):
     """A job of the flow that a run does not have."""
 
     name: str
-    reason: Literal["only", "not-chosen"]
+    reason: Literal["only", "not-chosen", "condition"]
+    """`condition` blocks a pull request: the target branch would run the job or step."""
     message: str
     """The reason in words."""
 
@@ -154,6 +156,9 @@ class RunSummary(Record):
     tag: str | None
     pr: int | None
     fork: bool
+    labels: tuple[str, ...] = ()
+    since: str | None = None
+    """For a push, the commit that the branch had before."""
     actor: str
     tried_by: str | None = None
     """Whose working tree it tests, if `rigci try` sent one."""

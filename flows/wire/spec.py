@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field
 
 from rigci.flows.wire.record import Record
-from rigci.flows.wire.status import Event
+from rigci.flows.wire.status import Event, Reason
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +137,19 @@ class StepKind(StrEnum):
         return self.traits.takes == "command" or self.runs_tests
 
 
+NEVER = "false"
+"""The condition of a step that is known not to run before its job starts."""
+
+
+class Gate(Record):
+    """A step that `uses` others. Its condition is asked once, before the first of them."""
+
+    id: str
+    condition: str = ""
+    always: bool = False
+    """Its steps are held back only by one another's failures."""
+
+
 class StepDefinition(Record):
     """Durations are in seconds. A field that the kind does not take keeps its default."""
 
@@ -163,6 +176,14 @@ class StepDefinition(Record):
     fallback: str | None = None
     exhaustive: bool = False
     """It reports all its errors before it ends."""
+    id: str = ""
+    condition: str = ""
+    """What is left of its `if`, for the worker to ask."""
+    gates: tuple[Gate, ...] = ()
+    late_env: dict[str, str] = {}
+    late_directory: str = ""
+    """These two hold expressions for the worker to finish. No other text is read for them."""
+    continue_on_error: bool = False
     only_cleans: bool = False
     """An experiment runs it after its evidence, of which the step's own end is no part."""
 
@@ -186,6 +207,13 @@ class MetricRule(Record):
     """Whether `tolerance` is a fraction of the base's value, or in the metric's own unit."""
     required: bool = True
     """False for a rule of the target branch that counts only if the job writes the metric."""
+
+
+class Skip(Record):
+    """Why a job ends without running."""
+
+    reason: Reason = Reason.CONDITION
+    message: str
 
 
 class JobDefinition(Record):
@@ -214,6 +242,16 @@ class JobDefinition(Record):
     unless_changed: tuple[str, ...] = ()
     unstable: bool = False
     metrics: dict[str, MetricRule] = {}
+    outputs: dict[str, str] = {}
+    """Expressions for the worker to finish. Without any, all that its steps write is an output."""
+    outputs_read: bool = False
+    despite: tuple[str, ...] = ()
+    """The needs that do not have to pass."""
+    skip: Skip | None = None
+    pending: str = ""
+    """What is left of its `if`, while it must be planned again. Until then it is only a sketch."""
+    unexpanded: bool = False
+    """It stands for all the combinations of a matrix that is not known."""
 
     @property
     def runs_tests(self) -> bool:

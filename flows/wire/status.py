@@ -44,6 +44,7 @@ class Reason(StrEnum):
     INCOMPLETE = "incomplete"
     TIMEOUT = "timeout"
     NEEDS_FAILED = "needs-failed"
+    CONDITION = "condition"
     METRIC_REGRESSED = "metric-regressed"
     METRIC_MISSING = "metric-missing"
     ARTIFACT_CONFLICT = "artifact-conflict"

@@ -46,16 +46,20 @@ def merge(mirror: Mirror, tip: str, head: str) -> Merge:
             cause = GIT_REMEDY if "usage:" in str(error) else str(error)
             raise InputError(f"{head[:7]} cannot be merged with {tip[:7]}: {cause}") from None
         return Merge(conflicts=_conflicts(error.output))
+    return Merge(commit_onto(mirror, output.decode().partition("\0")[0], tip, head))
+
+
+def commit_onto(mirror: Mirror, tree: str, tip: str, head: str) -> str:
     times = mirror.git("rev-list", "--no-walk", "--timestamp", tip, head).split()[::2]
     time = min(max(map(int, times)), 2**32 - 1)
     lines = [
-        f"tree {output.decode().partition(chr(0))[0]}",
+        f"tree {tree}",
         *(f"parent {parent}" for parent in (tip, head)),
         *(f"{role} rigci <rigci@localhost> {time} +0000" for role in ("author", "committer")),
         f"\nMerge {head} into {tip}\n",
     ]
     text = "\n".join(lines).encode()
-    return Merge(mirror.git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text))
+    return mirror.git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
 
 
 def _conflicts(output: bytes) -> tuple[str, ...]:

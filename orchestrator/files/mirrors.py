@@ -14,6 +14,7 @@ from filelock import FileLock
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.git import GitError, git_command, git_environment, run_git
 from rigci.flows.loader import FLOW_FOLDER, FlowSet, load_flows
+from rigci.flows.yamltree import MAX_FILE_SIZE
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.files.redirects import moved_clone
 
@@ -226,7 +227,15 @@ class Mirror:
         contents, files = self.run("cat-file", "--batch=", stdin=wanted), {}
         for path, (_, size) in blobs.items():
             files[path], contents = contents[1 : size + 1], contents[size + 2 :]
-        return load_flows(files)
+        return load_flows(files, lambda path: self._read_used(commit, path))
+
+    def _read_used(self, commit: str, path: str) -> bytes | None:
+        """One that is too large is not read, and stands as a file that the loader refuses."""
+        about = self.git("cat-file", "--batch-check", stdin=f"{commit}:{path}\n".encode()).split()
+        if len(about) != 3 or about[1] != "blob":
+            return None
+        fits = int(about[2]) <= MAX_FILE_SIZE
+        return self.run("cat-file", "blob", about[0]) if fits else bytes(MAX_FILE_SIZE + 1)
 
     def pack(self, commits: Sequence[str], have: Sequence[str]) -> Iterator[bytes]:
         """The commits and their history, less what the receiver has."""

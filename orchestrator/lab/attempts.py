@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
-from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.outcome import MAX_OUTPUTS, Outcome, Progress, TryBatch
 from rigci.flows.wire.protocol import demands
 from rigci.flows.wire.spec import JobSpec, Selection
 from rigci.flows.wire.status import Reason, Status
@@ -214,6 +214,9 @@ def attachable(farm: Farm, attempt: Attempt, digests: Iterable[str]) -> set[str]
 def _check(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
     if not outcome.status.finished or outcome.status == Status.SKIPPED:
         raise InputError(f"an attempt cannot end as {outcome.status}")
+    said = "".join(name + text for name, text in outcome.outputs.items())
+    if len(said) > MAX_OUTPUTS or "\0" in said:
+        raise TooLargeError(f"an attempt's outputs may have {MAX_OUTPUTS:,} characters, and no NUL")
     if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
         limit = farm.config.limits.artifacts
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")

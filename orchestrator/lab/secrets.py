@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 
 from rigci.flows.patterns import matches
+from rigci.flows.plan import secret_names
 from rigci.flows.wire.spec import JobSpec
 from rigci.orchestrator.config.server import SecretConfig
 from rigci.orchestrator.farm import Farm
@@ -32,7 +33,9 @@ def known_secrets(farm: Farm, run: Run) -> tuple[str, ...]:
         return ()
     sets = (farm.mirror(run.repo).flows(commit) for commit in {run.tested, run.base} if commit)
     flows = (flow for found in sets for flow in found.flows.values())
-    return tuple({name for flow in flows for name in flow.secret_names(run.inputs) if name})
+    return tuple(
+        {name for flow in flows for name in secret_names(flow, run.options.inputs) if name}
+    )
 
 
 def missing_secret(farm: Farm, origin: Origin, specs: Iterable[JobSpec]) -> str:

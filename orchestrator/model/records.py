@@ -75,6 +75,10 @@ class Origin:
     """The merge of `commit` with `base`, which is tested in its place."""
     conflicts: tuple[str, ...] = ()
     """The files that keep that merge from being made. Nothing then runs."""
+    labels: tuple[str, ...] = ()
+    """Those that its pull request had."""
+    since: str | None = None
+    """For a push, the commit that the branch had before."""
     snapshot: bool = False
     """The commit was made from a working tree, and is on no branch."""
     tried_by: str | None = None
@@ -117,6 +121,8 @@ class Run(Origin):
     inputs: dict[str, str]
     partial: bool
     left_out: tuple[LeftOut, ...]
+    auditing: bool = False
+    """It has yet to be compared with what its target would run, and cannot end before that."""
     status: Status
     reason: Reason | None
     blocking: bool
@@ -197,6 +203,7 @@ class Attempt:
     steps: tuple[StepResult, ...]
     metrics: dict[str, tuple[float, ...]]
     summary: str
+    outputs: dict[str, str] = field(default_factory=dict)
     tries: int
 
     @property

@@ -9,7 +9,7 @@ import requests
 
 from rigci.flows.errors import ConflictError, RigciError
 from rigci.flows.wire.report import RunReport
-from rigci.flows.wire.status import Event, Status
+from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator.config.server import from_environment
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.model.bisection import Bisection
@@ -154,8 +154,11 @@ def _compare_with_last(farm: Farm, db: Db, run: Run) -> None:
     last = earlier[0] if earlier else None
     if last and run.rerun_of and last.commit != run.commit:
         return  # A rerun of an older commit says nothing about the branch as it is.
-    alerts.set_latest_run(db, run)
     report = run_report(farm, db, run.id)
+    skipped = {job.name for job in report.jobs if job.reason is Reason.CONDITION}
+    if last and not report.blocking and any(j.blocking and j.name in skipped for j in last.jobs):
+        return  # The job that was broken has not run again.
+    alerts.set_latest_run(db, run)
     if new := _breakages(report) - (_breakages(last) if last else set()):
         if run.status == Status.FAILED and last:
             with suppress(ConflictError):

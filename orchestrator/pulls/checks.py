@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_pull
 from rigci.flows.loader import Flow, FlowSet
-from rigci.flows.plan import plan
+from rigci.flows.plan import EVERY_JOB, plan
+from rigci.flows.planner import Occasion
 from rigci.flows.text import decode
+from rigci.flows.wire.spec import JobDefinition
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.forge import ClaCheck, LinkRule
 from rigci.orchestrator.config.server import RepoConfig
@@ -18,6 +20,7 @@ from rigci.orchestrator.forges.protocol import Forge, ForgeRefusedError, Pull, R
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.pulls.state import Link, MergeCheck, Omission, PullState, Start
 from rigci.orchestrator.reports.wording import plural, shorten
+from rigci.orchestrator.runs.plan import occasion_of
 
 MOST_LINKS = 20
 
@@ -53,6 +56,7 @@ class PullChange:
     base_branch: str
     labels: tuple[str, ...]
     files: Sequence[str]
+    occasion: Occasion = EVERY_JOB
 
 
 def starts(flows: FlowSet, change: PullChange) -> tuple[Start, ...]:
@@ -73,11 +77,10 @@ def omissions(
     for name, flow in (fallbacks | target.flows).items():
         if paths[name] in head.errors:
             continue  # It blocks already, and no waiver lifts that.
-        planned = set(_jobs(head.flows.get(name), change))
-        if stale:
-            planned.intersection_update(_jobs(base.flows.get(name), change))
-        if missing := tuple(job for job in _jobs(flow, change) if job not in planned):
-            behind = set(missing).isdisjoint(_jobs(base.flows.get(name), change))
+        owed, earlier = _jobs(flow, change), _jobs(base.flows.get(name), change)
+        sides = [_jobs(head.flows.get(name), change), *[earlier] * stale]
+        if missing := tuple(job.name for job in owed if not all(_has(one, job) for one in sides)):
+            behind = set(missing).isdisjoint(job.name for job in earlier)
             found.append(Omission(flow=name, jobs=missing, behind=behind))
     return tuple(found)
 
@@ -92,13 +95,23 @@ def _start(flow: Flow, change: PullChange) -> Start | None:
     return Start(flow=flow.name, files=files, file_count=len(match.files), label=match.label)
 
 
-def _jobs(flow: Flow | None, change: PullChange) -> list[str]:
+def _jobs(flow: Flow | None, change: PullChange) -> list[JobDefinition]:
+    """Those that would run, or may."""
     if flow is None or _start(flow, change) is None:
         return []
     try:
-        return [job.name for job in plan(flow, Event.PULL_REQUEST).jobs]
+        planned = plan(flow, Event.PULL_REQUEST, occasion=change.occasion).jobs
     except InputError:
-        return list(flow.jobs)
+        return [JobDefinition(name=key, key=key, steps=()) for key in flow.jobs]
+    return [job for job in planned if not job.skip]
+
+
+def _has(jobs: Sequence[JobDefinition], wanted: JobDefinition) -> bool:
+    """A matrix that comes from outputs is compared once the run has them."""
+    return any(
+        job.name == wanted.name or (job.key == wanted.key and (job.unexpanded or wanted.unexpanded))
+        for job in jobs
+    )
 
 
 LABEL = "Label"
@@ -220,7 +233,11 @@ def inspect_flows(mirror: Mirror, state: PullState, runs: Sequence[Run] | None =
             if not merged.conflicts:
                 tested, base, oldest = merged.commit or pull.head, tips[0], tips[-1]
         files = mirror.changed_files(base, tested)
-        change = PullChange(base_branch=pull.base_branch, labels=pull.labels, files=files)
+        origin = state.origin("")
+        occasion = replace(occasion_of(mirror, origin), changed=lambda: files)
+        change = PullChange(
+            base_branch=pull.base_branch, labels=pull.labels, files=files, occasion=occasion
+        )
         flows = mirror.flows(tested)
         theirs = mirror.flows(base).errors if tested != pull.head else {}
         found["problems"] = tuple(

@@ -1,7 +1,9 @@
 """What the last look at a pull request found. With its runs, this decides all that is posted."""
 
 from rigci.flows.wire.record import Record
+from rigci.flows.wire.status import Event
 from rigci.orchestrator.forges.protocol import Pull, State
+from rigci.orchestrator.model.records import Origin
 
 QUEUE_PREFIX = "gh-readonly-queue/"
 """GitHub's merge queue tests each group of pull requests on such a branch."""
@@ -62,6 +64,8 @@ class PullState(Record):
     problems: tuple[str, ...] = ()
     """Why flows cannot run, such as a flow file's error with its line."""
     omissions: tuple[Omission, ...] = ()
+    queued: bool = False
+    """It is a merge group, in which maintainers have accepted all that is left out."""
     waiver: Waiver | None = None
     checks: tuple[MergeCheck, ...] = ()
     links: tuple[Link, ...] = ()
@@ -70,3 +74,21 @@ class PullState(Record):
     replies_to_readers: int = 0
     was_closed: bool = False
     """It has been closed since its comments were last read."""
+
+    def origin(self, repo: str) -> Origin:
+        pull = self.pull
+        return Origin(
+            repo=repo,
+            commit=pull.head,
+            actor=pull.author,
+            event=Event.PULL_REQUEST,
+            branch=pull.branch,
+            pr=pull.number,
+            fork=pull.fork,
+            labels=pull.labels,
+            base_branch=pull.base_branch,
+            target=self.target,
+            base=self.onto or self.base,
+            merge=self.merge,
+            conflicts=self.conflicts,
+        )

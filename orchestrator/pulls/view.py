@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.report import RunReport
-from rigci.flows.wire.status import Event, Status
+from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.merges import commits_behind
 from rigci.orchestrator.forges.protocol import Pull, State
@@ -67,14 +67,26 @@ class PullView(Record):
             for run in self.runs
             if run.event is Event.PULL_REQUEST
             for job in run.jobs
+            if job.reason is not Reason.CONDITION
         }
         for waived in self.state.waiver.omissions if self.state.waiver else ():
             covered |= {(waived.flow, job) for job in waived.jobs}
         return [
             omission.model_copy(update={"jobs": jobs})
-            for omission in self.state.omissions
+            for omission in all_omissions(self.state, self.runs)
             if (jobs := tuple(j for j in omission.jobs if (omission.flow, j) not in covered))
         ]
+
+
+def all_omissions(state: PullState, standing: Iterable[Run | RunReport]) -> tuple[Omission, ...]:
+    """Those that show in the flows, and those that only the runs' outputs and steps did."""
+    found = list(state.omissions)
+    known = {(omission.flow, job) for omission in found for job in omission.jobs}
+    for run in () if state.queued else standing:
+        late = (job.name for job in run.left_out if job.reason == "condition")
+        if names := tuple(name for name in late if (run.flow, name) not in known):
+            found.append(Omission(flow=run.flow, jobs=names, behind=False))
+    return tuple(found)
 
 
 def pull_view(farm: Farm, db: Db, repo: str, number: int) -> PullView:

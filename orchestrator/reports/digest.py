@@ -86,12 +86,18 @@ def _results(runs: Sequence[RunReport]) -> str:
         return "Triage pending"
     if any(run.blocking for run in runs):
         return "Not fully tested"
-    if unrelated:
-        return f"Nothing blocks, {_excused(found)}"
+    return f"Nothing blocks, {_excused(found)}" if unrelated else _all_clear(every_job)
+
+
+def _all_clear(every_job: Sequence[JobReport]) -> str:
     if not every_job:
         return "No jobs to run"
     if all(job.status == Status.PASSED for job in every_job):
         return "1 job passed" if len(every_job) == 1 else f"All {len(every_job):,} jobs passed"
+    if all(job.status == Status.PASSED or job.reason is Reason.CONDITION for job in every_job):
+        passed = sum(job.status == Status.PASSED for job in every_job)
+        ran = f"{plural(passed, 'job')} passed" if passed else "No job ran"
+        return f"{ran}, {len(every_job) - passed:,} skipped by a condition"
     return "Nothing blocks"
 
 

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from rigci.flows.wire.report import JobReport, RunReport
-from rigci.flows.wire.status import Status, Verdict
+from rigci.flows.wire.report import JobReport, LeftOut, RunReport
+from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.reports import digest
 from rigci.orchestrator.reports.wording import counts, one_line, printable, shorten
 
@@ -160,10 +160,16 @@ def left_out_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     entries = [
         f"{code(shorten(f'{run.flow} / {job.name}', 200))}: {text(job.message)}"
         for run in runs
-        for job in run.left_out
+        for job in _not_run(run)
     ]
     title = f"Left out, not blocking ({len(entries):,})"
     return details(title, _listed("", entries, limit)) if entries else ""
+
+
+def _not_run(run: RunReport) -> list[JobReport | LeftOut]:
+    owed = {job.name for job in run.left_out if job.reason == "condition"}
+    found: list[JobReport | LeftOut] = [job for job in run.jobs if job.reason is Reason.CONDITION]
+    return [job for job in (*found, *run.left_out) if job.name not in owed]
 
 
 def soc_table(runs: Sequence[RunReport]) -> str:

@@ -180,6 +180,7 @@ def _job_report(farm: Farm, run: Run, job: Job, own: list[Attempt], waiting: str
         unstable=job.unstable,
         target_rules=job.spec.overruled,
         needs=job.spec.job.needs,
+        outputs=attempts.outputs(own),
         matrix=job.spec.job.matrix,
         soc=soc,
         virtual=virtual,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rigci.flows.wire.spec import Artifact, Trust
+from rigci.flows.wire.spec import Artifact, JobDefinition, Trust
 from rigci.flows.wire.status import Reason, Status, Verdict, worst
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm, mode_of
@@ -23,7 +23,17 @@ from rigci.orchestrator.model.records import (
     Stage,
 )
 from rigci.orchestrator.model.triage import Hardware
-from rigci.orchestrator.store import attempts, jobs, lab, levels, queue, results, rollups, runs
+from rigci.orchestrator.store import (
+    attempts,
+    jobs,
+    lab,
+    levels,
+    queue,
+    results,
+    rollups,
+    runs,
+    triage,
+)
 from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, Db, signal
 
 
@@ -159,11 +169,21 @@ def _cancelled(run: Run) -> Judgement:
 
 
 def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
+    if skip := job.spec.job.skip:
+        status = Status.FAILED if skip.reason is Reason.INVALID_FLOW else Status.SKIPPED
+        blocking = skip.reason is not Reason.CONDITION
+        conclude(farm, db, job, Judgement(status=status, blocking=blocking, **dict(skip)))
+        return []
     needed = jobs.finished_needs(db, job.id) if job.spec.job.needs else []
     if needed is None:
         jobs.mark_seen(db, job.id)
         return []
-    inherited = _inheritance(db, needed)
+    if job.spec.job.pending:
+        # Planning reads git, so it is done on triage's thread.
+        jobs.mark_seen(db, job.id)
+        triage.open_inquiry(db, job.id, job.scope)
+        return []
+    inherited = _inheritance(db, needed, job.spec.job)
     if isinstance(inherited, Judgement):
         conclude(farm, db, job, inherited)
         return []
@@ -186,9 +206,11 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
     return [entry_for(farm, run, job, shard, ()) for shard in range(1, job.spec.job.shards + 1)]
 
 
-def _inheritance(db: Db, needed: list[Job]) -> tuple[Artifact, ...] | Judgement:
+def _inheritance(
+    db: Db, needed: list[Job], needer: JobDefinition
+) -> tuple[Artifact, ...] | Judgement:
     """The artifacts of the needed jobs, or why the job cannot run on them."""
-    if failed := [job.name for job in needed if not job.usable]:
+    if failed := [job.name for job in needed if not (job.usable or job.name in needer.despite)]:
         message = f"it needs {', '.join(failed)}, which did not pass"
         return Judgement(status=Status.SKIPPED, reason=Reason.NEEDS_FAILED, message=message)
     files: dict[str, tuple[Artifact, str]] = {}
@@ -235,6 +257,10 @@ def end_if_done(farm: Farm, db: Db, run: Run) -> None:
     now = farm.now()
     if run.finished or not jobs.all_done(db, run.id):
         runs.update(db, run.id, now)
+        return
+    if run.auditing and not run.cancelled_by:
+        runs.update(db, run.id, now)
+        signal(db, triage.TRIAGE)
         return
     if run.options.tests and run.purpose == Purpose.FLOW:
         _require_selected_tests(db, run, jobs.of_run(db, run.id))

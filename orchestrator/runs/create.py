@@ -8,8 +8,8 @@ from typing import Any
 from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.flow import match_push
 from rigci.flows.git import GitError
-from rigci.flows.plan import JobNames
-from rigci.flows.wire.spec import RunOptions, RunRequest
+from rigci.flows.planner import Ending
+from rigci.flows.wire.spec import JobDefinition, RunOptions, RunRequest
 from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
@@ -17,7 +17,14 @@ from rigci.orchestrator.files.merges import merge
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.lab.secrets import missing_secret
 from rigci.orchestrator.model.records import Job, Judgement, Origin, Purpose, Run
-from rigci.orchestrator.runs.plan import Draft, draft_run, latest_target
+from rigci.orchestrator.runs.plan import (
+    Draft,
+    draft_run,
+    has_conditions,
+    latest_target,
+    occasion_of,
+)
+from rigci.orchestrator.runs.replan import endings
 from rigci.orchestrator.store import jobs, pulls, runs
 from rigci.orchestrator.store.database import RUN_FINISHED, Db, signal
 
@@ -84,8 +91,17 @@ def _for_named_event(farm: Farm, draft: Draft) -> Draft:
     usual = all(flow.inputs[name].default == given for name, given in draft.options.inputs.items())
     if would_start.get(origin.event) and usual and not origin.base:
         return draft
-    by_hand = JobNames(flow, Event.MANUAL).keys
-    gains = any(spec.job.secrets and spec.job.name not in by_hand for spec in draft.specs)
+    by_hand: dict[str, JobDefinition] = {}
+    with suppress(InputError):
+        options = RunOptions(inputs=draft.options.inputs)
+        same = draft_run(farm, replace(origin, event=Event.MANUAL), flow.name, options)
+        by_hand = {spec.job.name: spec.job for spec in same.specs if not spec.job.skip}
+
+    def is_gained(job: JobDefinition) -> bool:
+        other = by_hand.get(job.name)
+        return other is None or bool(job.pending) or job.steps != other.steps
+
+    gains = any(spec.job.secrets and is_gained(spec.job) for spec in draft.specs)
     return replace(draft, partial=True, origin=replace(origin, secrets=not gains))
 
 
@@ -168,6 +184,7 @@ def create_run(farm: Farm, db: Db, draft: Draft, carried: dict[str, Job] | None 
         inputs=draft.inputs,
         partial=draft.partial,
         left_out=draft.left_out,
+        auditing=draft.auditing and not (ended or draft.partial),
         created=now,
         admitted=None if held else now,
         finished=now if ended else None,
@@ -229,7 +246,8 @@ def rerun(
     origin = replace(merged(mirror, origin, target) if afresh and target else origin, message="")
     origin = held_for(origin, hold, run.options.device)
     same_code = (origin.tested, origin.base) == (run.tested, run.base)
-    if earlier and same_code and target == run.target:
+    same_rules = earlier and same_code and target == run.target
+    if same_rules and not has_conditions(mirror, origin, run.flow):
         draft = Draft(
             origin=origin,
             flow=run.flow,
@@ -242,7 +260,17 @@ def rerun(
             unstable=frozenset(job.name for job in earlier if job.unstable),
         )
     else:
-        draft = _draft_anew(farm, origin, run)
+        with farm.read() as db:
+            ended = endings(db, _still_good(earlier).values() if failed_only and same_code else ())
+        draft = _draft_anew(farm, origin, run, ended)
+        images = {
+            (job.name, job.spec.job.container): job.spec.image for job in earlier if same_rules
+        }
+        specs = (
+            spec.model_copy(update={"image": images.get((spec.job.name, spec.job.container), "")})
+            for spec in draft.specs
+        )
+        draft = replace(draft, specs=tuple(specs))
     planned = {spec.job.name: spec.job for spec in draft.specs}
     under_same_rules = [job for job in earlier if job.spec.job == planned.get(job.name)]
     carried = _still_good(under_same_rules) if failed_only else {}
@@ -254,13 +282,14 @@ def rerun(
         return create_run(farm, db, draft, carried if same_code else {})
 
 
-def _draft_anew(farm: Farm, origin: Origin, run: Run) -> Draft:
+def _draft_anew(farm: Farm, origin: Origin, run: Run, ended: Mapping[str, Ending]) -> Draft:
     try:
         farm.mirror(run.repo).flows(origin.tested).find(run.flow)
     except NotFoundError:
         # The target has deleted it, and its last run must not go on blocking.
         return Draft(origin=origin, flow=run.flow, title=run.title, partial=run.partial)
-    draft = draft_run(farm, origin, run.flow, run.options)
+    occasion = occasion_of(farm.mirror(run.repo), origin, ended)
+    draft = draft_run(farm, origin, run.flow, run.options, occasion)
     return replace(draft, partial=draft.partial or run.partial)
 
 
@@ -268,7 +297,9 @@ def _still_good(earlier: list[Job]) -> dict[str, Job]:
     """Jobs that passed, on needs that are not run again. They are stored needs first."""
     good: dict[str, Job] = {}
     for job in earlier:
-        passed = job.status == Status.PASSED and not job.blocking
+        passed = (
+            job.status == Status.PASSED and not job.blocking
+        ) or job.reason is Reason.CONDITION
         if passed and all(name in good for name in job.spec.job.needs):
             good[job.name] = job
     return good

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import PurePosixPath
 from zoneinfo import ZoneInfo
 
@@ -155,7 +156,9 @@ def _flow_in(mirror: Mirror, commit: str, path: str) -> str:
     walk = ("rev-list", "--first-parent", f"-n{_VERSIONS}", commit, "--", f":(literal){path}")
     for earlier in mirror.git(*walk).split():
         with suppress(InputError):
-            return load_flow(mirror.read(earlier, path) or b"", path).name
+            return load_flow(
+                mirror.read(earlier, path) or b"", path, partial(mirror.read, earlier)
+            ).name
     # It may have been moved and broken at once.
     with suppress(InputError):
         written = yamltree.parse(mirror.read(commit, path) or b"", path)

@@ -3,13 +3,14 @@
 import hashlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from rigci.flows.errors import InputError
 from rigci.flows.patterns import matches, progress_into
-from rigci.flows.plan import left_out, plan
+from rigci.flows.plan import plan
+from rigci.flows.planner import Ending, Occasion
 from rigci.flows.strictness import Flows, TargetRules
 from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection
@@ -166,8 +167,42 @@ class Draft:
     specs: tuple[JobSpec, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     unstable: frozenset[str] = frozenset()
+    auditing: bool = False
     problem: str = ""
     """Why the flow cannot be planned. Such a run fails at once."""
+
+
+def occasion_of(mirror: Mirror, origin: Origin, ended: Mapping[str, Ending] = {}) -> Occasion:
+    """What the expressions of a run read."""
+    old = origin.base or origin.since
+    run = {
+        "branch": origin.branch or "",
+        "base-branch": origin.base_branch or "",
+        "tag": origin.tag or "",
+        "pr": origin.pr,
+        "fork": origin.fork,
+        "labels": list(origin.labels),
+        "commit": origin.commit,
+    }
+
+    @cache
+    def changed() -> list[str] | None:
+        return mirror.changed_files(old, origin.tested) if old and mirror.has(old) else None
+
+    return Occasion(run=run, changed=changed, ended=ended)
+
+
+def has_conditions(mirror: Mirror, origin: Origin, flow_name: str) -> bool:
+    """In the run's own flow, or in its target's."""
+    sets = (_flows(mirror, commit) for commit in (origin.tested, origin.target) if commit)
+    return any(flows[flow_name].conditional for flows in sets if flow_name in flows)
+
+
+def _flows(mirror: Mirror, commit: str) -> Flows:
+    try:
+        return mirror.flows(commit).flows
+    except InputError:
+        return {}
 
 
 def draft_run(
@@ -175,15 +210,16 @@ def draft_run(
     origin: Origin,
     flow_name: str,
     options: RunOptions | None = None,
-    selection: Selection | None = None,
+    occasion: Occasion | None = None,
 ) -> Draft:
-    """Plan a flow of a commit that the mirror has. `selection` replaces that of the options."""
+    """Plan a flow of a commit that the mirror has."""
     options = options or RunOptions()
-    selection = selection or Selection(tests=options.tests, repeat=options.repeat)
+    selection = Selection(tests=options.tests, repeat=options.repeat)
     mirror = farm.mirror(origin.repo)
     flow = mirror.flows(origin.tested).find(flow_name)
-    planned = plan(flow, origin.event, options)
-    chosen = [job for job in planned.jobs if _is_chosen(job, options)]
+    occasion = occasion or occasion_of(mirror, origin)
+    planned = plan(flow, origin.event, options, occasion)
+    chosen = [job for job in planned.jobs if job.name in planned.chosen]
     if options.tests and not any(job.runs_tests for job in chosen):
         raise InputError(
             f"--test selects nothing: the chosen jobs of {flow.name} have no test step"
@@ -195,7 +231,7 @@ def draft_run(
             tree=tree,
             job=job,
             inputs=planned.inputs,
-            selection=selection if job.runs_tests and _is_chosen(job, options) else Selection(),
+            selection=selection if job.runs_tests and job.name in planned.chosen else Selection(),
             trust=origin.trust,
         )
         for job, tree in _with_trees(mirror, origin.tested, planned.jobs)
@@ -204,17 +240,20 @@ def draft_run(
         name in flow.inputs and flow.inputs[name].default == value
         for name, value in options.inputs.items()
     )
+    partial = not usual_inputs or options != RunOptions(inputs=options.inputs)
     shown = origin.purpose is Purpose.FLOW
+    for_pull = bool(origin.pr and origin.target) and origin.event is Event.PULL_REQUEST
     return Draft(
         origin=origin,
         flow=flow.name,
         title=mirror.commit(origin.commit).title,
         options=options,
         inputs=planned.inputs,
-        partial=not usual_inputs or options != RunOptions(inputs=options.inputs),
-        specs=_tightened(mirror, origin, options, specs),
-        left_out=left_out(flow, origin.event, planned.jobs) if shown else (),
-        unstable=unstable_jobs(mirror, origin, flow.name, planned.jobs),
+        partial=partial,
+        specs=_tightened(mirror, origin, options, specs, occasion),
+        left_out=planned.left_out if shown else (),
+        unstable=unstable_jobs(mirror, origin, flow.name, planned.jobs, occasion),
+        auditing=shown and for_pull and not partial and has_conditions(mirror, origin, flow.name),
     )
 
 
@@ -225,11 +264,6 @@ def draft_or_problem(farm: Farm, origin: Origin, flow_name: str) -> Draft:
     except InputError as error:
         title = farm.mirror(origin.repo).commit(origin.commit).title
         return Draft(origin=origin, flow=flow_name, title=title, problem=str(error))
-
-
-def _is_chosen(job: JobDefinition, options: RunOptions) -> bool:
-    """False for a job that is there only because a chosen one needs it."""
-    return not options.jobs or job.name in options.jobs or job.key in options.jobs
 
 
 def _with_trees(
@@ -251,23 +285,22 @@ def _with_trees(
 
 
 def _tightened(
-    mirror: Mirror, origin: Origin, options: RunOptions, specs: tuple[JobSpec, ...]
+    mirror: Mirror,
+    origin: Origin,
+    options: RunOptions,
+    specs: tuple[JobSpec, ...],
+    occasion: Occasion,
 ) -> tuple[JobSpec, ...]:
     if origin.target is None:
         return specs
 
-    def flows(commit: str) -> Flows:
-        try:
-            return mirror.flows(commit).flows
-        except InputError:
-            return {}
-
     rules = TargetRules(
-        head=flows(origin.tested),
-        base=flows(origin.base or origin.target),
-        target=flows(origin.target),
+        head=_flows(mirror, origin.tested),
+        base=_flows(mirror, origin.base or origin.target),
+        target=_flows(mirror, origin.target),
         event=origin.event,
         given=options.inputs,
+        occasion=occasion,
     )
     return tuple(rules.tighten(spec, mirror.commit(origin.tested).tree) for spec in specs)
 
@@ -280,14 +313,19 @@ def latest_target(mirror: Mirror, origin: Origin) -> str | None:
 
 
 def unstable_jobs(
-    mirror: Mirror, origin: Origin, flow_name: str, own: tuple[JobDefinition, ...]
+    mirror: Mirror,
+    origin: Origin,
+    flow_name: str,
+    own: tuple[JobDefinition, ...],
+    occasion: Occasion,
 ) -> frozenset[str]:
     """A change cannot excuse itself: where there is a target branch, its flow decides."""
     if origin.target is None:
         trusted = origin.pr is None and not origin.fork and origin.event != Event.PULL_REQUEST
         return frozenset(job.name for job in own if job.unstable and trusted)
     try:
-        theirs = plan(mirror.flows(origin.target).find(flow_name), origin.event).jobs
+        flow = mirror.flows(origin.target).find(flow_name)
+        theirs = plan(flow, origin.event, occasion=replace(occasion, every=True)).jobs
     except InputError:
         return frozenset()
     return frozenset(job.name for job in theirs if job.unstable)

@@ -101,6 +101,14 @@ def latest_by_shard(of_one_job: Sequence[Attempt]) -> dict[int, Attempt]:
     return {attempt.shard: attempt for attempt in of_one_job}
 
 
+def outputs(of_one_job: Iterable[Attempt]) -> dict[str, str]:
+    """Where shards differ, the last one that has a value gives it."""
+    found: dict[str, str] = {}
+    for _, attempt in sorted(latest_by_shard(list(of_one_job)).items()):
+        found |= {name: text for name, text in attempt.outputs.items() if text or name not in found}
+    return found
+
+
 def live(db: Db, scope: str) -> list[Attempt]:
     return fetch(db, _LIVE, scope=scope)
 

@@ -60,6 +60,12 @@ def insert(db: Db, run_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
     signal(db, SCHEDULE)
 
 
+def delete(db: Db, ids: Collection[int], stages: Sequence[Stage]) -> bool:
+    """Returns whether all were in one of the stages."""
+    query = jobs.delete().where(jobs.c.id.in_(ids), jobs.c.stage.in_(stages))
+    return db.execute(query).rowcount == len(ids)
+
+
 def get(db: Db, job_id: int) -> Job:
     found = fetch(db, _GET, job_id=job_id)
     if not found:

@@ -60,6 +60,10 @@ def with_key(db: Db, key: str) -> int | None:
     return db.scalars(select(runs.c.id).where(runs.c.key == key)).first()
 
 
+def with_key_like(db: Db, start: str) -> list[Run]:
+    return fetch(db, select(runs).where(runs.c.key.startswith(start, autoescape=True)))
+
+
 def search(
     db: Db,
     *,

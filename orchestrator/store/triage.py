@@ -19,6 +19,8 @@ from rigci.orchestrator.store.tables.service import waivers
 TRIAGE = "triage"
 """The topic that says that a job awaits its verdicts, or that a bisection was asked for."""
 BISECTED = "bisected"
+FOR_RESULTS = "results-"
+"""Starts the key of a hidden run that gives the results from which other jobs are planned."""
 
 _OPEN = text("NOT finished")
 _SCOPE = bindparam("scope", type_=runs.c.scope.type)
@@ -40,6 +42,7 @@ _UNWANTED = select(runs).where(
     runs.c.scope == _SCOPE,
     runs.c.purpose == Purpose.EXPERIMENT,
     runs.c.cancelled_by.is_(None),
+    or_(runs.c.key.is_(None), ~runs.c.key.startswith(FOR_RESULTS)),
     ~exists().where(experiments.c.run_id == runs.c.id, experiments.c.trouble.is_(None)),
     ~exists().where(text("NOT bisections.finished"), bisections.c.probe == runs.c.id),
 )

@@ -372,6 +372,8 @@ def advance_all(farm: Farm) -> None:
     for bisection in due:
         try:
             _advance(farm, bisection)
+        except experiments.NotYetError as wanted:
+            wanted.start(farm)
         except DatabaseError:
             raise
         except Exception as error:

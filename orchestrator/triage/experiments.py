@@ -3,11 +3,13 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from math import inf
 
 from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.planner import Ending, Occasion
 from rigci.flows.wire.spec import (
     JobDefinition,
     JobSpec,
@@ -26,9 +28,11 @@ from rigci.orchestrator.model.records import Attempt, Job, Origin, Purpose, Run,
 from rigci.orchestrator.model.triage import Experiment, Question, Side, Unavailable
 from rigci.orchestrator.runs.advance import artifacts_of
 from rigci.orchestrator.runs.create import create_run, origin_of
-from rigci.orchestrator.runs.plan import Draft, draft_run
+from rigci.orchestrator.runs.plan import Draft, draft_run, occasion_of
+from rigci.orchestrator.runs.replan import endings
 from rigci.orchestrator.store import jobs, lab, results, runs
 from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.triage import FOR_RESULTS
 from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
 from rigci.orchestrator.triage.rules.facts import headline
 
@@ -87,8 +91,71 @@ def base_origin(farm: Farm, run: Run, job: Job, base: str) -> Origin:
     )
 
 
+@dataclass
+class NotYetError(Exception):
+    """A job cannot be planned on a commit before a hidden run has given its needs' results."""
+
+    draft: Draft
+    """Those needs, and last the job itself."""
+
+    def start(self, farm: Farm) -> None:
+        """It does nothing while the run is under way, so the asker just asks again."""
+        with farm.read() as db:
+            if runs.with_key(db, self.draft.origin.key or ""):
+                return
+        with farm.write() as db:
+            if (builds := builds_for(farm, db, self.draft)) is not None:
+                create_run(farm, db, replace(self.draft, specs=self.draft.specs[:-1]), builds)
+
+
+def settled_draft(
+    farm: Farm,
+    origin: Origin,
+    asker: Run,
+    options: RunOptions,
+    occasion: Occasion,
+    matters: Callable[[JobDefinition], bool] = bool,
+    assumed: Ending | None = None,
+) -> Draft:
+    """A draft in which no job that matters is pending. Raises NotYetError until there can be one.
+
+    With `assumed`, only jobs whose outputs are read are run for it, and the others end so.
+    """
+    ended, asked = dict(occasion.ended), set[str]()
+    while True:
+        draft = draft_run(farm, origin, asker.flow, options, replace(occasion, ended=dict(ended)))
+        waiting = [spec for spec in draft.specs if spec.job.pending and matters(spec.job)]
+        wanted = {name for spec in waiting for name in spec.job.needs}
+        for spec in reversed(draft.specs):
+            wanted.update(spec.job.needs if spec.job.pending and spec.job.name in wanted else ())
+        ready = [s.job for s in draft.specs if s.job.name in wanted - asked and not s.job.pending]
+        if not ready:
+            return draft
+        asked.update(job.name for job in ready)
+        wanted = {job.name for job in ready if not job.skip and (job.outputs_read or not assumed)}
+        for job in ready if assumed else ():
+            if assumed and not job.skip:
+                ended[job.name] = ended.get(job.name, assumed)._replace(outputs={})
+        for spec in reversed(draft.specs):
+            wanted.update(spec.job.needs if spec.job.name in wanted else ())
+        if specs := tuple(spec for spec in draft.specs if spec.job.name in wanted):
+            ended |= _results_of(farm, replace(draft, specs=(*specs, waiting[0])), asker)
+
+
+def _results_of(farm: Farm, draft: Draft, asker: Run) -> dict[str, Ending]:
+    words = json.dumps([draft.origin.tested, *(spec.fingerprint for spec in draft.specs[:-1])])
+    key = f"{FOR_RESULTS}{asker.id}-{hashlib.sha256(words.encode()).hexdigest()}"
+    with farm.read() as db:
+        if (found := runs.with_key(db, key)) and runs.get(db, found).finished:
+            return endings(db, jobs.of_run(db, found))
+    raise NotYetError(replace(draft, origin=replace(draft.origin, key=key)))
+
+
 def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft | Unavailable:
-    """The job, last in the draft, and those that it needs. This reads git."""
+    """The job, last in the draft, and those that it needs. This reads git.
+
+    That commit's conditions are asked about the run's change, but cannot skip what the run ran.
+    """
     commit = origin.commit[:7]
     if origin.conflicts:
         return Unavailable(f"{commit} cannot be merged with the target branch")
@@ -100,12 +167,28 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
         return Unavailable(f"the flow is invalid on {commit}: {error}", broken=True)
     # Inputs that were not given keep that commit's defaults: a change to one is part of the change.
     inputs = {name: value for name, value in run.options.inputs.items() if name in flow.inputs}
+    occasion = occasion_of(farm.mirror(origin.repo), run)
+    occasion = replace(occasion, run={**occasion.run, "commit": origin.commit})
+    if flow.conditional:
+        with farm.read() as db:
+            own = [one.spec.job for one in jobs.of_run(db, job.run_id)]
+        ran = {one.name: one.matrix for one in own if not (one.skip or one.pending)}
+        occasion = replace(occasion, forced=ran | {job.name: job.spec.job.matrix})
     try:
-        draft = draft_run(farm, origin, run.flow, RunOptions(inputs=inputs, jobs=(job.name,)))
+        options = RunOptions(inputs=inputs, jobs=(job.name,))
+        draft = settled_draft(farm, origin, run, options, occasion)
     except NotFoundError:
         draft = None
     except InputError as error:
         return Unavailable(f"the job cannot be planned on {commit}: {error}", broken=True)
+    if draft and draft.specs and (last := draft.specs[-1].job) and (last.skip or last.pending):
+        if last.skip and last.skip.reason is Reason.CONDITION:
+            return Unavailable(f"{commit} skips the job: {last.skip.message}", absent=True)
+        why = headline(last.skip.message) if last.skip else "it reads a value that is not known"
+        with farm.read() as db:
+            keyed = runs.with_key_like(db, f"{FOR_RESULTS}{run.id}-")
+        lab_failed = any(one.status in (Status.ERROR, Status.CANCELLED) for one in keyed)
+        return Unavailable(f"the job cannot be planned on {commit}: {why}", broken=not lab_failed)
     # Where the commit has a matrix and this job has none, its name picks every combination.
     if draft is None or not draft.specs or draft.specs[-1].job.name != job.name:
         return Unavailable(f"the flow has no job {job.name} on {commit}", absent=True)
@@ -157,7 +240,8 @@ def stored_readings(farm: Farm, db: Db, draft: Draft, head: Reading) -> list[Rea
     for job in same_jobs(farm, db, draft.origin, draft.specs[-1], head.job.scope):
         if job.stage is Stage.DONE and job.status in (Status.PASSED, Status.FAILED):
             reading = Reading(db, job)
-            if reading.whole and reading.hardware == head.hardware:
+            alike = reading.hardware == head.hardware and reading.needless <= head.needless
+            if reading.whole and alike:
                 found[job.result_id] = reading
     return [reading for reading in found.values() if not withdrawals.taint(reading.final)]
 
@@ -276,7 +360,7 @@ def outcome(db: Db, run: Run, *, takedowns: bool = False) -> Reading | Unavailab
     if reading.whole:
         return reading
     commit = run.commit[:7]
-    broken = [one for one in needed if not one.usable and one.reason is not Reason.NEEDS_FAILED]
+    broken = [one for one in needed if not one.usable and one.status is not Status.SKIPPED]
     cause = broken[0] if broken else job
     detail = f" ({headline(cause.message)})" if cause.message else ""
     if cause.status is Status.FAILED and broken:
@@ -288,7 +372,7 @@ def outcome(db: Db, run: Run, *, takedowns: bool = False) -> Reading | Unavailab
 def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
     """The drafted job as the experiment runs it: no further than its evidence, keeping nothing."""
     *needed, spec = draft.specs
-    job, own = spec.job, head.job.spec
+    job, own = _with_steps_of(head, spec.job), head.job.spec
     repeats_the_job = experiment.side is Side.HEAD and not experiment.subjects
     selection = own.selection if repeats_the_job else experiment.selection
     evidence = _evidence_steps(job, experiment)
@@ -317,9 +401,31 @@ def shaped(draft: Draft, experiment: Experiment, head: Reading) -> Draft:
         ),
         device=job.device and job.device.model_copy(update=device),
         artifacts=(),
+        outputs={},
+        outputs_read=False,
         reuse=False,
     )
     return replace(draft, specs=(*needed, spec.model_copy(update={"selection": selection})))
+
+
+def _with_steps_of(head: Reading, job: JobDefinition) -> JobDefinition:
+    """No condition hides the evidence of a step that ran, unless it asks for files or a failure."""
+    ran = {step.name for step in head.steps if step.ran}
+
+    def freed(step: StepDefinition) -> StepDefinition:
+        conditions = (step.condition, *(gate.condition for gate in step.gates))
+        always = step.always or any(gate.always for gate in step.gates)
+        if (
+            not any(conditions)
+            or (always and not step.kind.runs_tests)
+            or "hashFiles" in str(conditions)
+        ):
+            return step
+        gates = tuple(gate.model_copy(update={"condition": ""}) for gate in step.gates)
+        return step.model_copy(update={"condition": "", "gates": gates})
+
+    named = zip(step_names(job), job.steps, strict=True)
+    return job.model_copy(update={"steps": tuple(freed(s) if n in ran else s for n, s in named)})
 
 
 def _cleans_up(step: StepDefinition) -> bool:

@@ -71,6 +71,7 @@ def _results(
             ended = job.status in (Status.PASSED, Status.FAILED) and not job.spec.selection.tests
             reading = Reading(db, job)
             alike = job.spec.inputs == run.inputs and reading.hardware == head.hardware
+            alike = alike and reading.needless == head.needless
             if ended and alike and reading.whole and not withdrawals.taint(reading.final):
                 yield commit, reading
                 break

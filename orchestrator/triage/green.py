@@ -6,8 +6,9 @@ from contextlib import suppress
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_push
 from rigci.flows.git import GitError
-from rigci.flows.loader import FLOW_FOLDER, FlowSet
+from rigci.flows.loader import FLOW_FOLDER, Flow, FlowSet
 from rigci.flows.plan import plan
+from rigci.flows.planner import Occasion
 from rigci.flows.wire.history import Green
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.farm import Farm
@@ -43,6 +44,7 @@ def last_green(farm: Farm, repo: str, *, depth: int = DEPTH) -> Green:
             passes = _passes(db, repo, branch, commits[start : start + _AT_ONCE])
             for commit, folder in zip(passes, _flow_folders(mirror, passes), strict=True):
                 example = examples.setdefault(folder, commit)
+                example = commit if _reads_elsewhere(mirror, example) else example
                 if _covers(db, mirror, example, passes[commit], config.green.flows, branch):
                     return Green(repo=repo, branch=branch, commit=commit)
     return Green(repo=repo, branch=branch, commit=None)
@@ -125,10 +127,25 @@ def _flow_folders(mirror: Mirror, commits: Collection[str]) -> list[str]:
     return mirror.git("cat-file", "--batch-check", stdin=asked).splitlines() if commits else []
 
 
+def _reads_elsewhere(mirror: Mirror, commit: str) -> bool:
+    try:
+        return not all(path.startswith(f"{FLOW_FOLDER}/") for path in mirror.flows(commit).used)
+    except InputError:
+        return False
+
+
+def _owed(flow: Flow, branch: str) -> set[str]:
+    """The jobs of a push that changes every file. Those that outputs decide are not known."""
+    run: dict[str, object] = {"branch": branch, "base-branch": "", "tag": "", "pr": None}
+    run |= {"fork": False, "labels": []}
+    planned = plan(flow, Event.PUSH, occasion=Occasion(run=run, changed=lambda: None)).jobs
+    return {job.name for job in planned if not (job.skip or (job.pending and job.needs))}
+
+
 def _covers(
     db: Db, mirror: Mirror, commit: str, passed: Passes, named: tuple[str, ...], branch: str
 ) -> bool:
-    """A flow that a path filter left out did not run, and so did not pass."""
+    """A flow or job that a path filter left out did not run, and so did not pass."""
     try:
         found = mirror.flows(commit)
         pushed = [
@@ -141,8 +158,12 @@ def _covers(
         if not needed or any(flow.name not in passed for flow in needed):
             return False
         return all(
-            {job.name for job in plan(flow, Event.PUSH).jobs}
-            <= {job.name for job in jobs.of_runs(db, [run.id for run in passed[flow.name]])}
+            _owed(flow, branch)
+            <= {
+                job.name
+                for job in jobs.of_runs(db, [run.id for run in passed[flow.name]])
+                if not job.spec.job.skip
+            }
             for flow in needed
             if flow.name in pushed
         )

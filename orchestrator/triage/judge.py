@@ -23,9 +23,10 @@ from rigci.orchestrator.model.triage import (
 from rigci.orchestrator.runs.advance import conclude, end_if_done, fail
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.plan import Draft
+from rigci.orchestrator.runs.replan import replan
 from rigci.orchestrator.store import attempts, jobs, results, rollups, runs, triage
 from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
-from rigci.orchestrator.triage import bisect, experiments, verdicts
+from rigci.orchestrator.triage import bisect, experiments, omitted, verdicts
 from rigci.orchestrator.triage.experiments import base_origin, draft_counterpart
 from rigci.orchestrator.triage.gather import Casefile, fixes
 from rigci.orchestrator.triage.green import is_for_trunk, speaks_for_trunk
@@ -79,6 +80,8 @@ def advance_all(farm: Farm) -> None:
         try:
             while _advance(farm, job_id):
                 pass
+        except experiments.NotYetError as wanted:
+            wanted.start(farm)
         except DatabaseError:
             raise
         except Exception as error:
@@ -86,6 +89,16 @@ def advance_all(farm: Farm) -> None:
 
 
 def _advance(farm: Farm, job_id: int) -> bool:
+    with farm.read() as db:
+        # Planning one pending job may have replaced another that was due.
+        job = jobs.get(db, job_id) if triage.is_open(db, job_id) else None
+    if job and job.spec.job.pending:
+        replan(farm, job)
+        return False
+    return job is not None and _inquire(farm, job_id)
+
+
+def _inquire(farm: Farm, job_id: int) -> bool:
     with farm.read() as db:
         job = jobs.get(db, job_id)
         requests = triage.requests(db, job_id)
@@ -129,7 +142,13 @@ class _Inquiry:
         self.farm, self.run, self.head, self.job = farm, run, head, head.job
         self.base: Draft | Unavailable = Unavailable("there is no base")
         if run.base and self.job.stage is not Stage.DONE:
-            self.base = self._on_target(run.base)
+            try:
+                self.base = self._on_target(run.base)
+            except experiments.NotYetError as wanted:
+                # Nothing is run on the base for a job that has nothing to be compared.
+                tests = any(spec.job.runs_tests for spec in (wanted.draft.specs[-1], self.job.spec))
+                if tests or self.job.spec.job.metrics or any(step.reason for step in head.steps):
+                    raise
 
     def _on_target(self, commit: str) -> Draft | Unavailable:
         """The job on the base or before it, under the name that it had there."""
@@ -296,6 +315,7 @@ def duties(farm: Farm) -> list[Duty]:
 
 def step(farm: Farm) -> None:
     advance_all(farm)
+    omitted.audit_all(farm)
     bisect.advance_all(farm)
     with farm.read() as db:
         if not triage.unwanted_runs(db, farm.scope):

@@ -113,6 +113,13 @@ class Reading:
     def passed(self) -> Counter[str]:
         return _by_steps(one for one in self.tested if one.status is CaseStatus.PASSED)
 
+    @cached_property
+    def needless(self) -> set[str]:
+        """The steps that a condition skipped in every shard."""
+        own = [step for attempt in self.sound for step in attempt.steps]
+        skipped = {s.index for s in own} - {s.index for s in own if not s.needless}
+        return {self.step_name(index) for index in skipped if index is not None}
+
     def is_managed(self, index: int) -> bool:
         return any(step.kind.traits.lists_tests for step in self._definition(index))
 
@@ -174,7 +181,7 @@ class Reading:
             exit_code=result.exit_code,
             errors=result.errors,
             own=result.index is not None,
-            checks=result.kind not in _ONLY_PREPARE,
+            checks=not result.needless and result.kind not in _ONLY_PREPARE,
             repeatable=result.kind != "upload",
             reach=result.reach,
             unreached=result.unreached,

@@ -20,7 +20,7 @@ from rigci.orchestrator.pulls import outbox
 from rigci.orchestrator.pulls.checks import has_prefix
 from rigci.orchestrator.pulls.outbox import OWN_MARKER, CommentText, Gist, NewLabel, Post, Urgency
 from rigci.orchestrator.pulls.state import PullState, Waiver
-from rigci.orchestrator.pulls.view import standing_runs
+from rigci.orchestrator.pulls.view import all_omissions, standing_runs
 from rigci.orchestrator.reports.markdown import code, join, text
 from rigci.orchestrator.reports.wording import shorten
 from rigci.orchestrator.runs import create
@@ -245,12 +245,14 @@ class Bot:
 
     def _waive(self, comment: Comment, sha: str) -> None:
         """It covers only the kinds of gap that show, so that none is accepted unseen."""
-        farm, head, omissions = self._farm, self._pull.head, self._state.omissions
+        farm, head = self._farm, self._pull.head
         check_names_head(sha, head, self._earlier_heads)
         with farm.read() as db:
             pushed = runs.search(db, repo=self._repo, commit=head, event=Event.PUSH)
             newest = {(run.flow, run.branch, run.tag): run for run in reversed(pushed)}
-            shown = [*standing_runs(db, self._repo, self._state), *newest.values()]
+            standing = standing_runs(db, self._repo, self._state)
+            omissions = all_omissions(self._state, standing)
+            shown = [*standing, *newest.values()]
             untested = [
                 (run, job)
                 for run in shown
@@ -308,7 +310,7 @@ class Bot:
             if run.flow == flow.name and not run.finished and not run.cancelled_by:
                 raise InputError(f"run {run.id} of that flow is {run.status}")
         origin = replace(
-            pulls.origin_of(self._repo, self._state),
+            self._state.origin(self._repo),
             actor=comment.author,
             event=Event.PULL_REQUEST if flow.has_jobs_for(Event.PULL_REQUEST) else Event.MANUAL,
             key=f"comment:{self._repo}:{comment.id}:{flow.name}",

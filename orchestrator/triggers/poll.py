@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from rigci.flows.backoff import Backoff
 from rigci.flows.errors import NotFoundError, RigciError
-from rigci.flows.loader import is_flow_path
+from rigci.flows.loader import SUFFIXES
 from rigci.orchestrator.config.forge import ForgeConfig
 from rigci.orchestrator.config.server import RepoConfig, from_environment
 from rigci.orchestrator.farm import Farm
@@ -220,7 +220,8 @@ class Watcher:
     def _changes_rules(self, move: pushes.Move) -> bool:
         cla = self._farm.repo(self._repo).checks.cla
         changed = pushes.changed_files(self._farm, self._repo, move) or ()
-        return any(is_flow_path(path) or (cla and path == cla.signers) for path in changed)
+        # A flow may use any YAML file.
+        return any(path.endswith(SUFFIXES) or (cla and path == cla.signers) for path in changed)
 
     def _rewrites(self, move: pushes.Move) -> bool:
         """A commit that the target drops becomes part of the pull requests that still hold it."""

@@ -1,19 +1,21 @@
 """Bringing a pull request's runs in line with the forge. To look again is always harmless."""
 
 import re
+from dataclasses import replace
 
-from rigci.flows.errors import NotFoundError
+from rigci.flows.errors import InputError, NotFoundError
+from rigci.flows.plan import plan
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.forges.protocol import Forge, ForgeError, ForgeRefusedError, Pull
-from rigci.orchestrator.model.records import Origin, Purpose
+from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.pulls.checks import inspect_flows, inspect_rules
 from rigci.orchestrator.pulls.state import QUEUE_PREFIX, PullState
 from rigci.orchestrator.pulls.view import runs_of_head, standing_runs
 from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.runs.create import create_run
-from rigci.orchestrator.runs.plan import draft_or_problem
+from rigci.orchestrator.runs.plan import draft_or_problem, occasion_of
 from rigci.orchestrator.store import levels, pulls, runs, triage
 from rigci.orchestrator.store.database import Db
 
@@ -56,7 +58,7 @@ def look_at_merge_group(farm: Farm, repo: str, forge: Forge, branch: str, head: 
     own = {"head": head, "branch": branch, "base_branch": named[1], "fork": False, "open": True}
     state = inspect_flows(farm.mirror(repo), _advance(before, pull.model_copy(update=own)))
     _carry_waiver(farm, repo, pull.head, state)
-    _settle(farm, repo, branch, before, state.model_copy(update={"omissions": ()}))
+    _settle(farm, repo, branch, before, state.model_copy(update={"omissions": (), "queued": True}))
 
 
 def _carry_waiver(farm: Farm, repo: str, head: str, group: PullState) -> None:
@@ -86,24 +88,6 @@ def save(farm: Farm, db: Db, repo: str, state: PullState, queue: str = "") -> No
         looked=farm.now(),
     )
     pulls.save(db, row)
-
-
-def origin_of(repo: str, state: PullState) -> Origin:
-    pull = state.pull
-    return Origin(
-        repo=repo,
-        commit=pull.head,
-        actor=pull.author,
-        event=Event.PULL_REQUEST,
-        branch=pull.branch,
-        pr=pull.number,
-        fork=pull.fork,
-        base_branch=pull.base_branch,
-        target=state.target,
-        base=state.onto or state.base,
-        merge=state.merge,
-        conflicts=state.conflicts,
-    )
 
 
 def _read(forge: Forge, number: int) -> Pull | None:
@@ -163,14 +147,17 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
     started = set() if moved or before is None else {start.flow for start in before.starts}
     cancels = before is not None and moved
     with farm.read() as db:
+        standing = standing_runs(db, repo, state)
         started |= {
             run.flow
-            for run in standing_runs(db, repo, state)
+            for run in standing
             if run.event is Event.PULL_REQUEST
             and not run.cancelled_by
             and (run.finished or not cancels)
         }
-    origin = origin_of(repo, state)
+    outdated = [run for run in standing if _is_relabelled(farm, run, state.pull.labels)]
+    started -= {run.flow for run in outdated}
+    origin = state.origin(repo)
     drafts = [
         draft_or_problem(farm, origin, start.flow)
         for start in state.starts
@@ -188,9 +175,29 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
                 before,
                 "a new target or merge base" if same_commit else "a newer push",
             )
+        for run in outdated:
+            cancel(farm, db, runs.get(db, run.id), "a change of labels")
         for draft in drafts:
             create_run(farm, db, draft)
         save(farm, db, repo, state, queue)
+
+
+def _is_relabelled(farm: Farm, run: Run, labels: tuple[str, ...]) -> bool:
+    """Whether the labels now give other jobs. To take one away hides no job that has run."""
+    if set(run.labels) == set(labels) or run.event is not Event.PULL_REQUEST:
+        return False
+    mirror = farm.mirror(run.repo)
+    try:
+        flow = mirror.flows(run.tested).find(run.flow)
+        then, now = (
+            plan(flow, run.event, occasion=occasion_of(mirror, one)).jobs
+            for one in (run, replace(run, labels=labels))
+        )
+    except InputError:
+        return False
+    if set(labels) < set(run.labels):
+        return any(job not in then for job in now if not job.skip)
+    return then != now
 
 
 def _close(

@@ -95,6 +95,7 @@ def _drafts(farm: Farm, repo: str, move: Move) -> Iterator[Draft]:
         event=Event.PUSH,
         branch=move.branch,
         tag=move.tag,
+        since=move.old if move.branch else None,
         priority=Priority.BRANCH,
     )
     default = farm.repo(repo).default_branch

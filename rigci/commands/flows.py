@@ -110,7 +110,8 @@ def lint(
             if result["error"]:
                 note(result["error"])
             else:
-                say(f"{result['file']}: ok, {plural(len(result['jobs']), 'job')}")
+                what = plural(len(result["jobs"]), "job") if result["flow"] else "a list of steps"
+                say(f"{result['file']}: ok, {what}")
     if any(result["error"] for result in results):
         raise typer.Exit(2)
 
@@ -147,7 +148,7 @@ def _flows_in(folder: Path) -> list[Path]:
 
 def _check(files: list[Path]) -> Iterator[dict[str, Any]]:
     """The files of one folder are checked together, since their flows' names must differ."""
-    from rigci.flows.loader import load_flows
+    from rigci.flows.loader import FLOW_FOLDER, files_under, load_flows
     from rigci.flows.yamlfile import read_bytes
 
     contents, errors = {}, {}
@@ -156,7 +157,11 @@ def _check(files: list[Path]) -> Iterator[dict[str, Any]]:
             contents[str(file)] = read_bytes(file)
         except InputError as error:
             errors[str(file)] = str(error)
-    found = load_flows(contents)
+    around = files[0].absolute().parents
+    roots = (one for one in around if (one / FLOW_FOLDER).is_dir() or (one / ".git").exists())
+    found = load_flows(contents, files_under(next(roots, _repository_root())))
+    for path in found.step_lists:
+        yield {"file": path, "flow": None, "jobs": [], "error": None}
     for name, path in found.paths.items():
         yield {"file": path, "flow": name, "jobs": found.flows[name].job_names(), "error": None}
     for path, message in (errors | found.errors).items():

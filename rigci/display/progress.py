@@ -101,7 +101,7 @@ def _of_attempt(attempt: AttemptReport) -> Iterator[Event]:
         yield "started", f"started on {place(attempt)}"
     for number, step in enumerate(attempt.steps):
         if step.status == Status.SKIPPED:
-            yield number, f"  {step.name}: skipped"
+            yield number, f"  {step.name}: skipped{' by its condition' * step.needless}"
         elif step.status.finished and (step.index is not None or step.status != Status.PASSED):
             why = f": {step_remark(step)}" if step_remark(step) else ""
             # Whether that fails the job is decided only over all shards, and a line stays as it is.

@@ -119,7 +119,7 @@ def test_a_job_that_rigci_gives_up_on_stays_ended_and_frees_the_lab(rig):
 
 STORE = "rigci.orchestrator.store"
 WRITERS = {
-    *(f"{STORE}.jobs.{name}" for name in ("insert", "move", "move_of_run")),
+    *(f"{STORE}.jobs.{name}" for name in ("insert", "move", "move_of_run", "delete")),
     *(f"{STORE}.attempts.{name}" for name in ("insert", "move", "delete")),
 }
 STATEMENTS = {
@@ -156,9 +156,7 @@ def test_only_the_lifecycle_writes_the_state_of_jobs_and_attempts():
     }
     assert used["orchestrator/lifecycle.py"] >= WRITERS
     assert {path: names & STATEMENTS for path, names in used.items() if names & STATEMENTS} == {
-        "orchestrator/store/jobs.py": {
-            s for s in STATEMENTS if ".jobs." in s and "delete" not in s
-        },
+        "orchestrator/store/jobs.py": {s for s in STATEMENTS if ".jobs." in s},
         "orchestrator/store/attempts.py": {s for s in STATEMENTS if ".attempts." in s},
         # Retention clears the fingerprints of expired jobs, so that nothing reuses them.
         "orchestrator/store/expiry.py": {f"{STORE}.tables.runs.jobs.update"},

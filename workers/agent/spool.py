@@ -183,6 +183,7 @@ class Spool:
         self.secrets = secrets
         self.log = Log(folder, secrets, log_limit)
         self.tries = Tries(folder, secrets)
+        self.outputs: dict[str, str] = {}
 
     @property
     def fault(self) -> OSError | None:
@@ -282,7 +283,8 @@ class Delivery:
                 self._send_tries(batch)
                 continue
             try:
-                whole = outcome.model_copy(update={"log": tail, "tries": batch})
+                rest = {"log": tail, "tries": batch, "outputs": self._spool.outputs}
+                whole = outcome.model_copy(update=rest)
                 self._channel.send("POST", "/finish", whole, timeout=120)
                 return
             except RefusedError as refusal:

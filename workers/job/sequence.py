@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.wire.outcome import ErrorLine, StepResult
-from rigci.flows.wire.spec import StepDefinition, StepKind
+from rigci.flows.wire.spec import NEVER, StepDefinition, StepKind
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.transport import RefusedError
 from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
 from rigci.workers.job import stepfiles
+from rigci.workers.job.conditions import Conditions
 from rigci.workers.process.commands import ShutdownError, Stop, deadline
 from rigci.workers.steps import runner
 from rigci.workers.steps.context import JobContext, StepContext, StepEnd
@@ -76,8 +77,10 @@ class Timeline:
         self.results += (result,)
         log.say(f"==> {result.name}")
 
-    def skip(self, kind: str, name: str, index: int) -> None:
-        self.results += (self._new(kind, name, index, Status.SKIPPED),)
+    def skip(self, kind: str, name: str, index: int, *, needless: bool = False) -> None:
+        result = self._new(kind, name, index, Status.SKIPPED)
+        why = {"needless": True, "message": "its condition is false"}
+        self.results += (result.model_copy(update=why) if needless else result,)
 
     def end(self, end: StepEnd, portable: Callable[[str], str] = str) -> None:
         *earlier, running = self.results
@@ -143,10 +146,13 @@ _GRAVEST_FIRST = (
 )
 
 
+def _lacks_its_rig(results: Sequence[StepResult]) -> bool:
+    """There is no workspace or no device to run in."""
+    return any(one.reason and (one.index is None or one.status is Status.ERROR) for one in results)
+
+
 def should_run(step: StepDefinition, earlier: Sequence[StepResult]) -> bool:
     unpassed = [result for result in earlier if result.reason is not None]
-    if any(result.index is None or result.status is Status.ERROR for result in unpassed):
-        return False  # There is no workspace or no device to run in.
     if step.always or not unpassed:
         return True
     return step.kind.runs_tests and all(StepKind(result.kind).runs_tests for result in unpassed)
@@ -186,23 +192,58 @@ class Steps:
         self._halt = halt
         self._disk_full = disk_full
         self._cleanup_over: Stop | None = None
+        self._conditions = Conditions(job, lambda: self._halted() is not None)
 
     def run(self) -> None:
         for index, step in enumerate(self._job.assignment.spec.job.steps):
-            if self._runs(step):
-                self._timeline.begin(step.kind, step.name, index)
-                self._timeline.end(self._run(index, step), self._job.portable)
-            else:
-                self._timeline.skip(step.kind, step.name, index)
+            self._take_turn(index, step)
+        if not _lacks_its_rig(results := self._timeline.results):
+            end = end_of(lambda: self._job.spool.outputs.update(self._conditions.outputs(results)))
+            if end.reason and not self._halted():
+                self._timeline.begin("upload", "Keep the outputs")
+                self._timeline.end(end)
 
-    def _runs(self, step: StepDefinition) -> bool:
+    def _take_turn(self, index: int, step: StepDefinition) -> None:
+        timeline, conditions, results = self._timeline, self._conditions, self._timeline.results
+        if not self._can_run(step):
+            timeline.skip(step.kind, step.name, index, needless=step.condition == NEVER)
+            return
+        ready: list[StepDefinition] = []
+
+        def prepare() -> None:
+            earlier = conditions.allow(step, results)
+            if earlier is not None and should_run(step, earlier):
+                ready.append(conditions.finish(step, results))
+
+        end = end_of(prepare)
+        if ready or end.reason:
+            timeline.begin(step.kind, step.name, index)
+            end = self._tolerate(index, self._run(index, ready[0])) if ready else end
+            timeline.end(end, self._job.portable)
+        else:
+            timeline.skip(
+                step.kind, step.name, index, needless=conditions.is_needless(step, results)
+            )
+
+    def _tolerate(self, index: int, end: StepEnd) -> StepEnd:
+        step = self._job.assignment.spec.job.steps[index]
+        if not step.continue_on_error or end.status is not Status.FAILED or self._halted():
+            return end
+        self._conditions.tolerated.add(index)
+        message = f"{end.message or 'it failed'}, which `continue-on-error` allows"
+        self._job.spool.log.say(f"rigci: {message}")
+        return StepEnd(Status.PASSED, message=message, exit_code=end.exit_code)
+
+    def _can_run(self, step: StepDefinition) -> bool:
         results = self._timeline.results
+        if _lacks_its_rig(results):
+            return False
         halted = self._halt()
         if halted and any(result.reason is halted.reason for result in results):
             self._cleanup_over = self._cleanup_over or deadline(CLEANUP_SECONDS)
-            if not step.always or self._halted():
-                return False
-        return should_run(step, results)
+            always = step.always or any(gate.always for gate in step.gates)
+            return always and not self._halted()
+        return True
 
     def _halted(self) -> StepEnd | None:
         lease = self._job.lease
@@ -227,14 +268,14 @@ class Steps:
 
         def work() -> StepEnd:
             stepfiles.create(self._job.scratch)
-            return runner(step.kind)(StepContext(self._job, index, stop))
+            return runner(step.kind)(StepContext(self._job, index, stop, step))
 
         end = stopped[0] if stop() else end_of(work)
         if stopped and end.reason is not Reason.DEVICE_LOST:
             end = _overrule(end, stopped[0])
         samples = sum(map(len, self.metrics.values()))
         if end.status is not Status.ERROR:
-            taken = end_of(lambda: self._take_files(step))
+            taken = end_of(lambda: self._take_files(index, step))
             if taken.reason and end.reason in (None, Reason.TESTS_FAILED):
                 end = _overrule(end, taken)
         if end.status is Status.FAILED and (excuse := end_of(self._check_rig)).reason:
@@ -254,7 +295,7 @@ class Steps:
             return StepEnd(Status.ERROR, Reason.DEVICE_LOST, trouble)
         return fault("the worker's disk is full") if self._disk_full() else None
 
-    def _take_files(self, step: StepDefinition) -> None:
+    def _take_files(self, index: int, step: StepDefinition) -> None:
         job, mask = self._job, self._job.spool.secrets.mask
         if step.on_device and job.lease:
             written = stepfiles.take_from_device(job.lease)
@@ -263,6 +304,8 @@ class Steps:
         if summary := stepfiles.text(written.get("RIGCI_SUMMARY", b"")).strip():
             self.summary = mask(f"{self.summary}\n\n{summary}".lstrip(), _SUMMARY_CHARACTERS)
         job.exports.update(stepfiles.variables(written.get("RIGCI_ENV", b"")))
+        outputs = stepfiles.variables(written.get("RIGCI_OUTPUT", b""), "RIGCI_OUTPUT")
+        self._conditions.written[index] = outputs
         for name, value in stepfiles.metrics(written.get("RIGCI_METRICS", b"")):
             self.metrics.setdefault(mask(name), []).append(value)
 

@@ -1,4 +1,4 @@
-"""The files that a step writes for rigci: RIGCI_ENV, RIGCI_METRICS and RIGCI_SUMMARY."""
+"""The files that a step writes for rigci, such as RIGCI_ENV and RIGCI_OUTPUT."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from rigci.workers.devices.lease import Lease
 
 MAX_BYTES = 1 << 20
-_LONGEST_VALUE = 100_000
+LONGEST_VALUE = 100_000
 """Linux starts no program that has a variable over 128 KiB."""
-_ASSIGNMENT = re.compile(r"\s*(?:export +)?([A-Za-z_][A-Za-z0-9_]*)(=|<<)(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"\s*(?:export +)?([A-Za-z_][A-Za-z0-9_-]*)(=|<<)(.*)", re.DOTALL)
 _METRIC = re.compile(r"(\S{1,200}?)(?:\s*[=:]\s*|\s+)(\S+)")
 
 
@@ -61,22 +61,23 @@ def text(data: bytes) -> str:
     return re.sub(r"\r+\n", "\n", decode(data))
 
 
-def variables(data: bytes) -> dict[str, str]:
+def variables(data: bytes, file: str = "RIGCI_ENV") -> dict[str, str]:
     """Lines of `NAME=value`; or `NAME<<END`, the value's lines, and `END`."""
     found = {}
-    lines = _lines("RIGCI_ENV", data)
+    lines = _lines(file, data)
     for number, line in lines:
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        place = f"line {number} of RIGCI_ENV"
-        if not (match := _ASSIGNMENT.fullmatch(line)):
+        place = f"line {number} of {file}"
+        match = _ASSIGNMENT.fullmatch(line)
+        if not match or ("-" in match[1] and file != "RIGCI_OUTPUT"):
             # The line is not quoted: cut short, a secret in it would slip past the mask.
             raise InputError(f"{place} is not `NAME=value`; for several lines write `NAME<<END`")
         name, operator, value = match.groups()
         if operator == "<<":
             value = _until(value, lines, place)
-        if "\0" in value or len(value.encode()) > _LONGEST_VALUE:
-            raise InputError(f"{place}: {name} holds a NUL or over {_LONGEST_VALUE:,} bytes")
+        if "\0" in value or len(value.encode()) > LONGEST_VALUE:
+            raise InputError(f"{place}: {name} holds a NUL or over {LONGEST_VALUE:,} bytes")
         found[name] = value
     return found
 

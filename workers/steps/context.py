@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Try
 from rigci.flows.wire.outcome import Reach
+from rigci.flows.wire.spec import StepDefinition
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.spool import Spool
@@ -36,7 +37,12 @@ from rigci.workers.workspace import globs
 if TYPE_CHECKING:
     from rigci.workers.devices.lease import Lease
 
-STEP_FILES = {"RIGCI_ENV": "env", "RIGCI_METRICS": "metrics", "RIGCI_SUMMARY": "summary"}
+STEP_FILES = {
+    "RIGCI_ENV": "env",
+    "RIGCI_METRICS": "metrics",
+    "RIGCI_OUTPUT": "output",
+    "RIGCI_SUMMARY": "summary",
+}
 DEVICE_FILES = {variable: f".rigci-{file}" for variable, file in STEP_FILES.items()}
 FAIL_FAST_VARIABLES = ("GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST")
 _NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
@@ -111,11 +117,14 @@ def _named(text: str, folders: Iterable[tuple[str, str]]) -> str:
 
 
 class StepContext:
-    def __init__(self, job: JobContext, index: int, stop: Stop) -> None:
+    def __init__(
+        self, job: JobContext, index: int, stop: Stop, step: StepDefinition | None = None
+    ) -> None:
+        """`step` replaces the job's own, once its expressions are finished."""
         self._job = job
         self.index = index
         self.assignment = job.assignment
-        self.step = job.assignment.spec.job.steps[index]
+        self.step = step or job.assignment.spec.job.steps[index]
         if job.shell and not (self.step.shell or self.step.on_device):
             self.step = self.step.model_copy(update={"shell": job.shell})
         self.lease = job.lease

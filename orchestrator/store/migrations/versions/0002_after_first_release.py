@@ -16,6 +16,12 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("merge", sa.Text))
     for name in ("conflicts", "left_out"):
         op.add_column("runs", sa.Column(name, sa.Text, nullable=False, server_default="[]"))
+    op.add_column("runs", sa.Column("labels", sa.Text, nullable=False, server_default="[]"))
+    op.add_column("runs", sa.Column("since", sa.Text))
+    op.add_column(
+        "runs", sa.Column("auditing", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    op.add_column("attempts", sa.Column("outputs", sa.Text, nullable=False, server_default="{}"))
     op.add_column("artifacts", sa.Column("bundle", sa.Text))
     op.add_column("artifacts", sa.Column("start", sa.Integer, nullable=False, server_default="0"))
     op.drop_index("artifacts_by_content", "artifacts")

@@ -1,0 +1,498 @@
+"""Which jobs a flow has on one occasion: its matrices, needs, conditions and used flows.
+
+A job that reads the results of others is `pending` until they are known. The same flow is then
+planned again, with those results.
+"""
+
+import graphlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from rigci.flows import matrix, patterns
+from rigci.flows.expressions import find, values
+from rigci.flows.expressions.context import Context, truth
+from rigci.flows.expressions.scope import RUN_KEYS
+from rigci.flows.expressions.syntax import literal, lookup, spell
+from rigci.flows.expressions.values import Value
+from rigci.flows.fill import UNKNOWN, Filler, Mistakes
+from rigci.flows.flow import Flow, JobTemplate
+from rigci.flows.matrix import Combination
+from rigci.flows.resolve import input_variables, inputs_of, is_explicit, read_job, resolve
+from rigci.flows.schema.job import Matrix, Needs
+from rigci.flows.wire.spec import NEVER, JobDefinition, Skip
+from rigci.flows.wire.status import Event, Reason
+from rigci.flows.yamlfile import BadValueError, describe, suggest
+from rigci.flows.yamltree import Blank
+
+MAX_JOBS = 1000
+MAX_PLANNED_SIZE = 8 * 2**20
+
+
+class Ending(NamedTuple):
+    result: str
+    """`success`, `failure`, `cancelled` or `skipped`."""
+    outputs: Mapping[str, str] | None = {}
+    """None where they are not known."""
+    hindered: bool = False
+    """It did not succeed, and no condition is the cause."""
+
+    @property
+    def needless(self) -> bool:
+        return self.result == "skipped" and not self.hindered
+
+
+@dataclass(frozen=True, kw_only=True)
+class Occasion:
+    """What is known of a run. A job that depends on anything else stays pending."""
+
+    run: Mapping[str, Value] = field(default_factory=dict)
+    changed: Callable[[], Sequence[str] | None] | None = None
+    """It gives None where there is nothing to compare with."""
+    ended: Mapping[str, Ending] = field(default_factory=dict)
+    forced: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Jobs that run whatever their condition, with their matrix values."""
+    every: bool = False
+    """No job is skipped, so that all can be checked and their rules read."""
+
+
+class _Verdict(NamedTuple):
+    needs: tuple[str, ...] = ()
+    despite: tuple[str, ...] = ()
+    skip: Skip | None = None
+    pending: str = ""
+    unexpanded: bool = False
+
+
+@dataclass(frozen=True)
+class _Caller:
+    """What the jobs of a used flow take from the job that uses it."""
+
+    name: str = ""
+    key: str = ""
+    verdict: _Verdict = _Verdict()  # noqa: RUF009 - a tuple
+    secrets: Collection[str] | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+class _Made(NamedTuple):
+    """What one combination became: a job, or the jobs of a used flow."""
+
+    key: str
+    jobs: list[JobDefinition]
+    outputs: Callable[[], Mapping[str, Any] | None]
+
+
+class Planner:
+    def __init__(self, event: Event, occasion: Occasion, mistakes: Mistakes) -> None:
+        self.event, self.occasion, self.mistakes = event, occasion, mistakes
+        self.meanings: dict[str, list[str]] = defaultdict(list)
+        """The jobs that each name stands for."""
+        self.count = 0
+        run = {key: lookup("run", key) for key in RUN_KEYS} | {"event": event.value, **occasion.run}
+        changed = {"changed": cache(self._changed)} if occasion.changed else {}
+        self.context = Context({"run": run, **changed})
+
+    def jobs(self, flow: Flow, inputs: Mapping[str, Value]) -> list[JobDefinition]:
+        """Each after the ones that it needs, and otherwise as declared."""
+        made = _Flow(self, flow, inputs, _Caller()).make()
+        return [job for one in made for job in one.jobs]
+
+    def _changed(self, *globs: Value) -> bool:
+        files = self.occasion.changed and self.occasion.changed()
+        wanted = [patterns.check(values.text(glob)) for glob in globs]
+        return files is None or any(patterns.matches(wanted, file) for file in files)
+
+    def ending(self, job: JobDefinition) -> Ending | None:
+        if job.name in self.occasion.ended or not job.skip:
+            return self.occasion.ended.get(job.name)
+        result = "failure" if job.skip.reason is Reason.INVALID_FLOW else "skipped"
+        return Ending(result, hindered=job.skip.reason is not Reason.CONDITION)
+
+    def endings(self, made: Iterable[_Made]) -> dict[str, Ending | None]:
+        """By key, all its combinations together."""
+        groups = defaultdict(list)
+        for one in made:
+            groups[one.key].append(one)
+        return {key: self._together(group) for key, group in groups.items()}
+
+    def _together(self, group: list[_Made]) -> Ending | None:
+        each = [self.ending(job) for one in group for job in one.jobs]
+        if len(ends := [end for end in each if end]) < len(each):
+            return None
+        hindered, results = any(end.hindered for end in ends), {end.result for end in ends}
+        order = ("failure", "cancelled", "skipped" if hindered else "success", "skipped")
+        result = next((word for word in order if word in results), "skipped")
+        outputs: dict[str, Any] = {}
+        for own in (one.outputs() for one in group):
+            if own is None:
+                return Ending(result, None, hindered)
+            outputs |= {name: value for name, value in own.items() if value or name not in outputs}
+        return Ending(result, outputs, hindered)
+
+
+def _as_context(endings: Mapping[str, Ending | None]) -> Value:
+    unknown = lookup("needs")
+    return {
+        key: {"result": end.result, "outputs": unknown if end.outputs is None else end.outputs}
+        if end
+        else unknown
+        for key, end in endings.items()
+    }
+
+
+class _Flow:
+    """The run's own flow, or one use of another."""
+
+    def __init__(
+        self, planner: Planner, flow: Flow, inputs: Mapping[str, Value], caller: _Caller
+    ) -> None:
+        self._planner, self._flow, self._caller = planner, flow, caller
+        self._mistakes, self._occasion = planner.mistakes, planner.occasion
+        self._context = planner.context.knowing(inputs=inputs)
+        self._made: dict[str, list[_Made]] = defaultdict(list)
+        """By each name that `needs` may use."""
+        self._taken: set[str] = set()
+
+    def _filler(self, context: Context, *, lenient: bool = False) -> Filler:
+        lenient = lenient or self._caller.verdict.skip is not None
+        return Filler(self._flow.document, context, self._mistakes, lenient=lenient)
+
+    def make(self) -> list[_Made]:
+        slots = self._slots(self._planner.event)
+        made = []
+        for name in self._order(slots):
+            template, combination = slots[name]
+            if combination:
+                made.append(self._make(template, combination))
+            else:
+                made += self._make_open(template)
+        return made
+
+    def outputs(self, made: list[_Made]) -> dict[str, Any]:
+        filler = self._filler(self._context.knowing(jobs=_as_context(self._planner.endings(made))))
+        nodes = {k: filler.reduce(text, ("outputs", k)) for k, text in self._flow.outputs.items()}
+        return {k: values.text(n.value) if n.known else lookup("needs") for k, n in nodes.items()}
+
+    def _slots(self, event: Event) -> dict[str, tuple[JobTemplate, Combination | None]]:
+        """The combinations that are known before any job ends. Other matrices have one slot."""
+        slots: dict[str, tuple[JobTemplate, Combination | None]] = {}
+        for template in self._flow.jobs.values():
+            if event not in template.only:
+                continue
+            before, filler = len(self._mistakes.found), self._filler(self._context)
+            found = self._combinations(template, filler, event)
+            if any(find(template.body.get("matrix", ""))) and not found:
+                # Its condition is asked first, and may make the error or the gap harmless.
+                found, self._mistakes.found[before:] = None, []
+            for one in [None] if found is None else found:
+                slots[one.name if one else template.key] = (template, one)
+            self._limit(template, len(slots), len(found or "1") * template.size)
+        return slots
+
+    def _limit(self, template: JobTemplate, coming: int, size: int) -> None:
+        self._mistakes.size += size
+        if self._planner.count + coming > MAX_JOBS or self._mistakes.size > MAX_PLANNED_SIZE:
+            raise self._flow.document.error(
+                ("jobs", template.key),
+                f"the run is too large; the limit is {MAX_JOBS} jobs and 8 MiB of definitions, "
+                "so split the flow",
+            )
+
+    def _combinations(
+        self, template: JobTemplate, filler: Filler, event: Event
+    ) -> list[Combination] | None:
+        """None if they are not known."""
+        key, written = template.key, template.body.get("matrix", Blank())
+        if isinstance(written, Blank):
+            return [Combination(key, key, {})]
+        at, before, computed = (
+            ("jobs", key, "matrix"),
+            len(self._mistakes.found),
+            any(find(written)),
+        )
+        filled = filler.fill(written, at, "matrix")
+        if filler.unknown:
+            return None
+        table = filler.check(Matrix, matrix.without_empty_axes(filled) if computed else filled, at)
+        if table is None or self._mistakes.found[before:]:
+            return None
+        if computed and not matrix.keys(table):
+            return []
+        try:
+            matrix.check(table)
+            found = matrix.expand(key, table, event)
+            if not (found or computed or any(matrix.expand(key, table, e) for e in template.only)):
+                raise BadValueError("no combination is left, so the job never runs; exclude less")
+        except BadValueError as error:
+            filler.report((*at, *error.place), str(error))
+            return None
+        return found
+
+    def _wanted(self, template: JobTemplate, combination: Combination | None) -> list[str]:
+        """Its `needs`. Where the matrix is not known, one combination of a job stands for all."""
+        if not (written := template.body.get("needs")):
+            return []
+        at, known = ("jobs", template.key), {"matrix": combination.values} if combination else {}
+        filler = self._filler(self._context.knowing(**known))
+        needs = filler.check(Needs, {"needs": filler.fill(written, (*at, "needs"))}, at)
+        each = [written] if isinstance(written, str) else written
+        vague = [one.partition(" (")[0] for one in each] if filler.unknown and needs else []
+        names = (n for n in (needs.names if needs else ()) if n != UNKNOWN)
+        return [*names, *(key for key in vague if key in self._flow.jobs and key != template.key)]
+
+    def _order(self, slots: Mapping[str, tuple[JobTemplate, Combination | None]]) -> list[str]:
+        meanings = _meanings(slots)
+        linked: dict[str, list[str]] = {}
+        for slot, (template, combination) in slots.items():
+            linked[slot] = []
+            for index, name in enumerate(self._wanted(template, combination)):
+                key = name.partition(" (")[0]
+                found = meanings.get(name) or ([key] if key in slots and not slots[key][1] else [])
+                linked[slot] += found
+                if not found:
+                    at = ("jobs", template.key, "needs", index)
+                    self._filler(self._context).report(at, self._why_not(name, meanings))
+        sorter = graphlib.TopologicalSorter(linked)
+        try:
+            sorter.prepare()
+        except graphlib.CycleError as error:
+            cycle = error.args[1][::-1]
+            self._filler(self._context).report(
+                ("jobs", slots[cycle[0]][0].key, "needs"),
+                f"the needs form a cycle, {' -> '.join(cycle)}; remove one of them",
+            )
+            return list(slots)
+        declared = {job: index for index, job in enumerate(linked)}
+        order: list[str] = []
+        while ready := sorter.get_ready():
+            order += sorted(ready, key=declared.__getitem__)
+            sorter.done(*ready)
+        return order
+
+    def _why_not(self, name: str, meanings: Iterable[str]) -> str:
+        if name.partition(" (")[0] in self._flow.jobs:
+            aside = Planner(self._planner.event, self._occasion, Mistakes())
+            other = _Flow(aside, self._flow, self._context.known["inputs"], self._caller)
+            if events := [event for event in Event if name in _meanings(other._slots(event))]:
+                return (
+                    f"{name!r} exists only for {', '.join(events)}, not for a {aside.event} run; "
+                    "give this job the same `only`, or drop the need"
+                )
+        return f"there is no job {describe(name)}; {suggest(name, meanings, 'jobs')}"
+
+    def _make_open(self, template: JobTemplate) -> list[_Made]:
+        key, before = template.key, len(self._mistakes.found)
+        name = self._caller.name + key
+        ran = {n: v for n, v in self._occasion.forced.items() if n.startswith(f"{name} (")}
+        verdict, context = self._decide(template, None, forced=bool(ran))
+        filler = self._filler(context, lenient=verdict.skip is not None)
+        found = self._combinations(template, filler, self._planner.event)
+        if found == [] and "uses" not in template.body:
+            found = [matrix.from_variables(n.removeprefix(self._caller.name), ran[n]) for n in ran]
+        if found and not verdict.skip:
+            self._limit(template, len(found), len(found) * template.size)
+            return [self._make(template, combination) for combination in found]
+        if found == [] and not verdict.skip:
+            verdict = verdict._replace(skip=Skip(message="its matrix is empty"))
+        verdict = verdict._replace(pending=verdict.pending or "true", unexpanded=True)
+        context = context.knowing(matrix=lookup("needs" if "needs" in filler.unknown else "run"))
+        return [self._finish(template, Combination(key, key, {}), verdict, context, before)]
+
+    def _make(self, template: JobTemplate, combination: Combination) -> _Made:
+        before, name = len(self._mistakes.found), self._name(template, combination)
+        forced = self._occasion.forced
+        ran = name in forced or any(other.startswith(f"{name} / ") for other in forced)
+        verdict, context = self._decide(template, combination, forced=ran)
+        return self._finish(template, combination, verdict, context, before)
+
+    def _name(self, template: JobTemplate, combination: Combination) -> str:
+        """As on GitHub, a `name` that does not show the matrix gets the values added."""
+        written, name = template.body.get("name"), combination.name
+        if isinstance(written, str) and written:
+            context = self._context.knowing(matrix=combination.values or lookup("run"))
+            node = Filler(self._flow.document, context, Mistakes()).reduce(written, ())
+            if node.known and (own := values.text(node.value)):
+                name = own + ("" if "matrix." in written else name.removeprefix(template.key))
+        return self._caller.name + name
+
+    def _decide(
+        self, template: JobTemplate, combination: Combination | None, *, forced: bool
+    ) -> tuple[_Verdict, Context]:
+        planner, outer, written = self._planner, self._caller.verdict, template.body.get("if")
+        needed = self._needed(template, combination)
+        jobs = {job.name: job for one in needed for job in one.jobs}
+        ends = {name: end for name, job in jobs.items() if (end := planner.ending(job))}
+        hindered = [name for name, end in ends.items() if end.hindered]
+        groups = planner.endings(needed)
+        absent = [k for k, end in groups.items() if end and end.needless]
+        context = self._context.knowing(**({"matrix": combination.values} if combination else {}))
+        status = {"always": lambda: True, "cancelled": lambda: False}
+        if len(ends) == len(jobs):
+            context = context.knowing(needs=_as_context(groups))
+            status["success"] = lambda: not (hindered or absent)
+            status["failure"] = lambda: bool(hindered)
+
+        at, explicit = ("jobs", template.key, "if"), is_explicit(written)
+        if explicit or not (hindered or absent or forced):
+            condition = self._filler(context.knowing(**status)).condition(written, at)
+        else:
+            condition = literal(forced and not hindered)
+        skip = None
+        if truth(condition) is False and hindered:
+            # Unless it would not have run anyway, it is work that a failure kept from running.
+            hoped = {
+                k: Ending("success", None) if e and e.hindered else e for k, e in groups.items()
+            }
+            status |= {"success": lambda: not absent, "failure": lambda: False}
+            context = context.knowing(needs=_as_context(hoped))
+            hope = self._filler(context.knowing(**status), lenient=True).condition(written, at)
+            if forced or truth(hope) is not False:
+                message = f"it needs {', '.join(hindered)}, which did not pass"
+                skip = Skip(reason=Reason.NEEDS_FAILED, message=message)
+        if truth(condition) is False and not (skip or forced):
+            skip = Skip(message=_why_skipped(written, [] if explicit else absent))
+        waits = any(job.pending and name not in ends for name, job in jobs.items())
+        undecided = truth(condition) is None
+        pending = spell(condition)[:200] if waits or undecided or outer.pending else ""
+        skipped = {name for name, end in ends.items() if end.needless}
+        despite = [name for name in jobs if explicit or name in skipped]
+        return _Verdict(
+            needs=(*outer.needs, *jobs),
+            despite=(*outer.despite, *despite),
+            skip=outer.skip or skip,
+            pending=pending,
+            unexpanded=outer.unexpanded,
+        ), context
+
+    def _needed(self, template: JobTemplate, combination: Combination | None) -> list[_Made]:
+        found: dict[int, _Made] = {}
+        for name in self._wanted(template, combination):
+            whole = self._made.get(name.partition(" (")[0], [])
+            unexpanded = [one for one in whole if any(job.unexpanded for job in one.jobs)]
+            if not (named := self._made.get(name) or unexpanded) and whole:
+                at = ("jobs", template.key, "needs")
+                self._filler(self._context).report(at, self._why_not(name, self._made))
+            found |= {id(one): one for one in named}
+        return list(found.values())
+
+    def _finish(
+        self,
+        template: JobTemplate,
+        combination: Combination,
+        verdict: _Verdict,
+        context: Context,
+        before: int,
+    ) -> _Made:
+        planner, name = self._planner, self._name(template, combination)
+        filler = self._filler(context, lenient=verdict.skip is not None)
+        if name in self._taken:
+            filler.report(("jobs", template.key, "name"), f"two jobs are named {name!r}")
+        self._taken.add(name)
+        if isinstance(used := self._flow.used.get(str(template.body.get("uses"))), Flow):
+            made = self._use(used, template, name, verdict, filler, before)
+        else:
+            job = self._job(template, combination, name, verdict, filler, before)
+            made = _Made(template.key, [job], lambda: (planner.ending(job) or Ending("")).outputs)
+        for alias in {template.key, combination.name, combination.long_name}:
+            self._made[alias].append(made)
+        own = {self._caller.name + one for one in (combination.name, combination.long_name)}
+        for alias in {
+            *own,
+            name,
+            self._caller.key + template.key,
+            self._caller.name + template.key,
+        }:
+            planner.meanings[alias] += [job.name for job in made.jobs]
+        return made
+
+    def _late_skip(self, verdict: _Verdict, before: int) -> _Verdict:
+        """Once a run is under way, an error ends only the jobs that have it."""
+        if self._occasion.ended and (message := self._mistakes.take(before)):
+            skip = verdict.skip or Skip(reason=Reason.INVALID_FLOW, message=message)
+            return verdict._replace(skip=skip)
+        return verdict
+
+    def _use(
+        self,
+        used: Flow,
+        template: JobTemplate,
+        name: str,
+        verdict: _Verdict,
+        filler: Filler,
+        before: int,
+    ) -> _Made:
+        job, caller = read_job(template, filler), self._caller
+        given = job.given if job else {}
+        inputs = inputs_of(used, given, filler, ("jobs", template.key, "with"))
+        if filler.unknown:
+            verdict = verdict._replace(pending=verdict.pending or "true")
+        inner = replace(
+            caller,
+            name=f"{name} / ",
+            key=f"{caller.key}{template.key} / ",
+            verdict=self._late_skip(verdict, before),
+            secrets=self._passed(job.secrets if job else ()),
+            env=input_variables(used, given),
+        )
+        self._limit(template, 1, template.size)
+        flow = _Flow(self._planner, used, inputs, inner)
+        made = flow.make()
+        jobs = [job for one in made for job in one.jobs]
+        return _Made(template.key, jobs, cache(partial(flow.outputs, made)))
+
+    def _passed(self, secrets: Sequence[str]) -> tuple[str, ...]:
+        passed = self._caller.secrets
+        return tuple(name for name in secrets if passed is None or name in passed)
+
+    def _job(
+        self,
+        template: JobTemplate,
+        combination: Combination,
+        name: str,
+        verdict: _Verdict,
+        filler: Filler,
+        before: int,
+    ) -> JobDefinition:
+        self._planner.count += 1
+        self._limit(template, 0, 0)
+        key, every = self._caller.key + template.key, self._occasion.every
+        job = bare = JobDefinition(name=name, key=key, steps=())
+        if every or not verdict.skip:
+            job = resolve(self._flow, template, filler)
+        verdict = self._late_skip(verdict, before)
+        if job.steps and all(step.condition == NEVER for step in job.steps) and not verdict.skip:
+            verdict = verdict._replace(skip=Skip(message="the condition of every step is false"))
+        skip = None if every else verdict.skip
+        job = bare if skip else job
+        pending = "" if skip else verdict.pending or "true" * bool(filler.unknown)
+        return job.model_copy(
+            update={
+                "name": name,
+                "key": key,
+                "matrix": combination.variables,
+                **verdict._asdict(),
+                "skip": skip,
+                "pending": pending,
+                "reuse": job.reuse and not pending,
+                "secrets": self._passed(job.secrets),
+                "env": {**self._caller.env, **job.env},
+            }
+        )
+
+
+def _meanings(slots: Mapping[str, tuple[JobTemplate, Combination | None]]) -> dict[str, list[str]]:
+    meanings = defaultdict(list)
+    for name, (template, combination) in slots.items():
+        for alias in {template.key, combination.long_name if combination else name}:
+            meanings[alias].append(name)
+    return {**meanings, **{name: [name] for name in slots}}
+
+
+def _why_skipped(condition: Any, absent: Sequence[str]) -> str:
+    if absent:
+        return f"it needs {', '.join(absent)}, which a condition skipped"
+    words = " ".join(str(condition).split()).removeprefix("${{").removesuffix("}}").strip()
+    return f"its condition is false: {words[:200]}{'…' * (len(words) > 200)}"

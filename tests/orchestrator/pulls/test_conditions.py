@@ -1,0 +1,139 @@
+"""Conditions and outputs on pull requests: what is skipped, what is left out, and blame."""
+
+import json
+
+import pytest
+
+from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.spec import NEVER
+from tests.orchestrator.harness import failed, passed, ran
+
+CI = ".rigci/ci.yml"
+FLOW = """
+on: pull_request
+jobs:
+  plan: {steps: [run: ./plan.sh]}
+  test:
+    needs: plan
+    matrix: {soc: "${{ fromJSON(needs.plan.outputs.socs) }}"}
+    steps: [{test: ./test.sh, name: test}]
+  npu:
+    needs: plan
+    if: needs.plan.outputs.npu == 'true'
+    steps: [run: x]
+  lint:
+    if: changed('src/**')
+    steps: [uses: ./ci/lint.yml]
+  full:
+    if: contains(run.labels, 'full')
+    steps: [run: x]
+  tell:
+    needs: test
+    if: failure()
+    steps: [run: x]
+"""
+LINT = "steps:\n- {name: set up, run: x}\n- {name: style, run: y, if: '!run.fork'}\n"
+FILES = {CI: FLOW, "ci/lint.yml": LINT, "socs.json": '["A", "B"]', "plan.sh": "honest"}
+
+
+def worker(hub, broken=lambda one: False):
+    """Its `plan.sh` reads a list from a file, and looks for `npu/` in the diff."""
+    mirror = hub.farm.mirror("project")
+
+    def play(one):
+        job = one.spec.job
+        if job.name == "plan":
+            if mirror.read(one.tested, "plan.sh").strip() == b"fails":
+                return failed()
+            diff = mirror.changed_files(hub.main, one.tested)
+            honest = mirror.read(one.tested, "plan.sh").strip() == b"honest"
+            npu = honest and any(path.startswith("npu/") for path in diff)
+            socs = mirror.read(one.tested, "socs.json").decode() if diff else "[]"
+            return passed(outputs={"socs": socs, "npu": json.dumps(npu)})
+        if job.key == "test":
+            return ran({"t": "failed" if broken(one) else "passed"})
+        steps = [
+            StepResult(index=at, kind="run", name=step.name, status="passed").model_copy(
+                update={"status": "skipped", "needless": True} if step.condition == NEVER else {}
+            )
+            for at, step in enumerate(job.steps)
+        ]
+        return passed(steps=[step.model_dump(warnings=False) for step in steps])
+
+    return play
+
+
+def jobs(hub):
+    run = hub.report(max(run.id for run in hub.runs()))
+    return {job.name: job.reason or job.status for job in run.jobs}
+
+
+def test_what_the_target_would_skip_too_does_not_block(make_hub):
+    hub = make_hub(FILES)
+    number = hub.open({"socs.json": '["A", "B", "C"]'})
+    hub.work(worker(hub))
+    assert jobs(hub) == dict.fromkeys(("plan", "test (A)", "test (B)", "test (C)"), "passed") | (
+        dict.fromkeys(("npu", "lint", "full", "tell"), "condition")
+    )
+    assert hub.verdict(number) == "success"
+    assert "4 jobs passed, 4 skipped by a condition" in hub.comment(number)
+
+    hub.github.set_labels(number, "unrelated")
+    hub.poll()
+    assert len(hub.runs()) == 1
+    hub.github.set_labels(number, "full")
+    hub.poll()
+    hub.work(worker(hub))
+    assert (jobs(hub)["full"], hub.verdict(number)) == ("passed", "success")
+
+
+@pytest.mark.parametrize(
+    ("edit", "left_out"),
+    [
+        ({CI: FLOW.replace("'src/**'", "'none'")}, "`lint`"),
+        ({CI: FLOW.replace("== 'true'", "== 'never'")}, "`npu`"),
+        ({CI: FLOW.replace('"${{ fromJSON(needs.plan.outputs.socs) }}"', "[A]")}, "`test (B)`"),
+        ({"ci/lint.yml": LINT.replace("!run", "run")}, "`lint, step style`"),
+        ({"plan.sh": "edited"}, "`npu`"),
+        ({"socs.json": "[]"}, "`test (A)`, `test (B)`"),
+    ],
+)
+def test_a_change_cannot_skip_what_the_target_would_run(make_hub, edit, left_out):
+    hub = make_hub(FILES)
+    number = hub.open({"src/a.c": "", "npu/b.c": "", **edit})
+    hub.work(worker(hub))
+    assert hub.verdict(number) == "failure"
+    assert f"- `ci`: {left_out}\n" in hub.comment(number)
+    hub.say(number, "maintainer", f"@rigci waive {hub.head(number)}")
+    assert hub.verdict(number) == "success"
+
+
+def test_a_failed_producer_blocks_and_is_not_taken_for_a_condition(make_hub):
+    hub = make_hub(FILES)
+    number = hub.open({"plan.sh": "fails"})
+    hub.work(worker(hub))
+    found = jobs(hub)
+    assert (found["test"], found["npu"], found["tell"]) == ("needs-failed",) * 2 + ("passed",)
+    assert (hub.verdict(number), "Jobs left out" in hub.comment(number)) == ("failure", False)
+
+
+@pytest.mark.parametrize(("on_base", "verdict"), [(True, "success"), (False, "failure")])
+def test_the_base_gives_evidence_although_its_own_matrix_is_empty(make_hub, on_base, verdict):
+    hub = make_hub(FILES)
+    number = hub.open({"src/a.c": ""})
+    head = hub.head(number)
+    play = worker(
+        hub, lambda one: one.spec.job.name == "test (A)" and (on_base or one.commit == head)
+    )
+    hub.work(play)
+    (run,) = hub.runs()
+    expected = "broken-trunk" if on_base else "new"
+    assert [one.verdict for one in hub.job(run.id, "test (A)").failures] == [expected]
+    assert (hub.verdict(number), jobs(hub)["tell"]) == (
+        verdict,
+        "condition" if on_base else "passed",
+    )
+
+    hub.say(number, "maintainer", "@rigci rerun failed")
+    again = {one.spec.job.name for one in hub.work(play) if not one.experiment}
+    assert again == {"test (A)"} | (set() if on_base else {"tell"})
