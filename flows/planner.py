@@ -20,9 +20,17 @@ from rigci.flows.expressions.values import Value
 from rigci.flows.fill import UNKNOWN, Filler, Mistakes
 from rigci.flows.flow import Flow, JobTemplate
 from rigci.flows.matrix import Combination
-from rigci.flows.resolve import input_variables, inputs_of, is_explicit, read_job, resolve
-from rigci.flows.schema.job import Matrix, Needs
-from rigci.flows.wire.spec import NEVER, JobDefinition, Skip
+from rigci.flows.resolve import (
+    groups_of,
+    input_variables,
+    inputs_of,
+    is_explicit,
+    read_job,
+    resolve,
+)
+from rigci.flows.schema.job import Matrix
+from rigci.flows.schema.sharing import Grouped, Need, Needs
+from rigci.flows.wire.spec import NEVER, Group, JobDefinition, Skip, Take
 from rigci.flows.wire.status import Event, Reason
 from rigci.flows.yamlfile import BadValueError, describe, suggest
 from rigci.flows.yamltree import Blank
@@ -61,6 +69,7 @@ class Occasion:
 class _Verdict(NamedTuple):
     needs: tuple[str, ...] = ()
     despite: tuple[str, ...] = ()
+    takes: tuple[Take, ...] = ()
     skip: Skip | None = None
     pending: str = ""
     unexpanded: bool = False
@@ -75,6 +84,7 @@ class _Caller:
     verdict: _Verdict = _Verdict()  # noqa: RUF009 - a tuple
     secrets: Collection[str] | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    groups: tuple[Group, ...] = ()
 
 
 class _Made(NamedTuple):
@@ -155,6 +165,11 @@ class _Flow:
         self._made: dict[str, list[_Made]] = defaultdict(list)
         """By each name that `needs` may use."""
         self._taken: set[str] = set()
+        self._groups = caller.groups
+        if written := flow.document.root.get("concurrency"):
+            filler = self._filler(self._context)
+            own = filler.check(Grouped, filler.section({"concurrency": written}, ()), ())
+            self._groups += groups_of(own.concurrency if own else None, caller.name)
 
     def _filler(self, context: Context, *, lenient: bool = False) -> Filler:
         lenient = lenient or self._caller.verdict.skip is not None
@@ -233,15 +248,31 @@ class _Flow:
 
     def _wanted(self, template: JobTemplate, combination: Combination | None) -> list[str]:
         """Its `needs`. Where the matrix is not known, one combination of a job stands for all."""
+        entries = self._entries(template, combination)
+        names = [entry.job for entry in entries if UNKNOWN not in entry.job]
+        written = template.body.get("needs", [])
+        each = written if isinstance(written, list) else [written]
+        spelled = (one.get("job", "") if isinstance(one, dict) else one for one in each)
+        vague = (one.partition(" (")[0] for one in spelled if len(names) < len(entries))
+        return [*names, *(key for key in vague if key in self._flow.jobs and key != template.key)]
+
+    def _entries(self, template: JobTemplate, combination: Combination | None) -> Sequence[Need]:
         if not (written := template.body.get("needs")):
-            return []
+            return ()
         at, known = ("jobs", template.key), {"matrix": combination.values} if combination else {}
         filler = self._filler(self._context.knowing(**known))
-        needs = filler.check(Needs, {"needs": filler.fill(written, (*at, "needs"))}, at)
-        each = [written] if isinstance(written, str) else written
-        vague = [one.partition(" (")[0] for one in each] if filler.unknown and needs else []
-        names = (n for n in (needs.names if needs else ()) if n != UNKNOWN)
-        return [*names, *(key for key in vague if key in self._flow.jobs and key != template.key)]
+        checked = filler.check(Needs, {"needs": filler.fill(written, (*at, "needs"))}, at)
+        return checked.needs if checked else ()
+
+    def _takes(self, template: JobTemplate, combination: Combination | None) -> list[Take]:
+        takes = [
+            Take(
+                jobs=tuple(job.name for one in self._made.get(entry.job, ()) for job in one.jobs),
+                **entry.model_dump(exclude={"job"}),
+            )
+            for entry in self._entries(template, combination)
+        ]
+        return takes if any(take != Take(jobs=take.jobs) for take in takes) else []
 
     def _order(self, slots: Mapping[str, tuple[JobTemplate, Combination | None]]) -> list[str]:
         meanings = _meanings(slots)
@@ -362,6 +393,7 @@ class _Flow:
         return _Verdict(
             needs=(*outer.needs, *jobs),
             despite=(*outer.despite, *despite),
+            takes=(*outer.takes, *self._takes(template, combination)),
             skip=outer.skip or skip,
             pending=pending,
             unexpanded=outer.unexpanded,
@@ -436,6 +468,7 @@ class _Flow:
             verdict=self._late_skip(verdict, before),
             secrets=self._passed(job.secrets if job else ()),
             env=input_variables(used, given),
+            groups=self._groups + groups_of(job.concurrency if job else None, f"{name} / "),
         )
         self._limit(template, 1, template.size)
         flow = _Flow(self._planner, used, inputs, inner)
@@ -467,6 +500,7 @@ class _Flow:
             verdict = verdict._replace(skip=Skip(message="the condition of every step is false"))
         skip = None if every else verdict.skip
         job = bare if skip else job
+        own = [group.model_copy(update={"span": name}) for group in job.groups]
         pending = "" if skip else verdict.pending or "true" * bool(filler.unknown)
         return job.model_copy(
             update={
@@ -475,6 +509,7 @@ class _Flow:
                 "matrix": combination.variables,
                 **verdict._asdict(),
                 "skip": skip,
+                "groups": (*self._groups, *own),
                 "pending": pending,
                 "reuse": job.reuse and not pending,
                 "secrets": self._passed(job.secrets),

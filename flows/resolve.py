@@ -17,16 +17,21 @@ from rigci.flows.expressions.syntax import (
     lookup,
     parse_condition,
     spell,
+    uses,
 )
 from rigci.flows.expressions.values import Value, text
+from rigci.flows.fields import one_or_more
 from rigci.flows.fill import UNKNOWN, Filler, Mistakes
 from rigci.flows.flow import Flow, JobTemplate, Usable
 from rigci.flows.schema.job import MAX_STEPS, Job, Metric
+from rigci.flows.schema.sharing import Concurrency
 from rigci.flows.schema.step import Step
 from rigci.flows.wire.spec import (
     NEVER,
+    Cache,
     DeviceNeed,
     Gate,
+    Group,
     JobDefinition,
     MetricRule,
     StepDefinition,
@@ -48,7 +53,7 @@ def read_job(template: JobTemplate, filler: Filler) -> Job | None:
     body = {key: value for key, value in body.items() if key not in ("matrix", "needs", "only")}
     if isinstance(apart.get("steps"), list) and apart["steps"]:
         apart["steps"] = _A_STEP
-    return filler.check(Job, filler.section(body, at) | apart, at)
+    return filler.check(Job, filler.section(body, at, ["cache"]) | apart, at)
 
 
 def resolve(flow: Flow, template: JobTemplate, filler: Filler) -> JobDefinition:
@@ -83,6 +88,8 @@ def _resolve(flow: Flow, template: JobTemplate, filler: Filler) -> JobDefinition
         outputs_read=template.key in flow.producers,
         runs_on=job.runs_on,
         container=job.container,
+        caches=tuple(_caches(template, job, filler)),
+        groups=groups_of(job.concurrency, ""),
         device=DeviceNeed(**vars(job.device)) if job.device else None,
         shards=job.shards,
         flaky=job.flaky,
@@ -96,6 +103,27 @@ def _resolve(flow: Flow, template: JobTemplate, filler: Filler) -> JobDefinition
         unstable=job.unstable,
         metrics={name: _metric(metric) for name, metric in job.metrics.items()},
     ).model_copy(update={name: limit for name, limit in limits.items() if limit})
+
+
+def _caches(template: JobTemplate, job: Job, filler: Filler) -> Iterator[Cache]:
+    at, written = ("jobs", template.key, "cache"), template.body.get("cache", {})
+    for place, node in filler.late.items():
+        if place[:3] == at and "paths" in place[3:] and LATE & {use.name for use in uses(node)}:
+            filler.report(
+                place, "`paths` must be known before the job runs; only the keys can wait"
+            )
+    listed = isinstance(written, list)
+    for index, cache in enumerate(job.cache):
+        body, place = (written[index], (*at, index)) if listed else (written, at)
+        texts = (body["key"], *one_or_more(body.get("restore-keys") or ()))
+        key, *others = (as_template(filler.reduce(one, place)) for one in texts)
+        yield Cache(paths=cache.paths, key=key, restore_keys=tuple(others))
+
+
+def groups_of(concurrency: Concurrency | None, span: str) -> tuple[Group, ...]:
+    if concurrency is None:
+        return ()
+    return (Group(name=concurrency.group, cancels=concurrency.cancel_in_progress, span=span),)
 
 
 def check_steps(file: Usable, mistakes: Mistakes) -> None:

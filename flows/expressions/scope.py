@@ -28,13 +28,18 @@ _NOTHING = frozenset[str]()
 Readable = Mapping[str, frozenset[str]]
 """What the expressions under each key may read. Under any other key that is `PLANNED`."""
 
-FLOW: Readable = {"env": PLANNED - {"needs"}, "outputs": frozenset({"inputs", "run", "jobs"})}
+FLOW: Readable = {
+    "concurrency": frozenset({"inputs", "run"}),
+    "env": PLANNED - {"needs"},
+    "outputs": frozenset({"inputs", "run", "jobs"}),
+}
 JOB: Readable = {
     **dict.fromkeys(("name", "needs", "secrets"), FIXED),
     **dict.fromkeys(("uses", "only"), _NOTHING),
     "if": PLANNED.union(STATUS_FUNCTIONS),
     "matrix": PLANNED - {"matrix"},
     "outputs": _VALUES,
+    "cache": PLANNED | {"env", "runner", "hashFiles"},
 }
 STEP: Readable = {
     **dict.fromkeys(("env", "with", "working-directory"), _VALUES),

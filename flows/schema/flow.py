@@ -12,6 +12,7 @@ from rigci.flows.expressions.values import number
 from rigci.flows.schema import github
 from rigci.flows.schema.events import On, Triggers
 from rigci.flows.schema.job import Job, JobHead
+from rigci.flows.schema.sharing import Group
 from rigci.flows.schema.step import KEYS_OF_ANY_STEP, KEYS_WITH_USES
 from rigci.flows.schema.values import (
     BARE,
@@ -100,6 +101,7 @@ class FlowFile(FileModel):
     inputs: Inputs = Field({}, description="Values for a run.")
     outputs: Values = Field({}, description="Values for a flow that uses this one.")
     env: Environment = Field({}, description="Variables for every job.")
+    concurrency: Group = Field(None, description="A group in which one run goes on at a time.")
     jobs: Mapping[JobKey, JobHead] = Field(min_length=1)
 
     @model_validator(mode="after")

@@ -3,15 +3,12 @@
 NO_ACTIONS = (
     "rigci runs no actions: checkout is built in, `artifacts:` keeps files, `run:` the rest"
 )
-_CACHE = "keep files in $RIGCI_CACHE, or skip an unchanged job with `reuse: true`"
 _TIMEOUT = "write `timeout: 30m`"
 _PERMISSIONS = "jobs hold no forge token; pass what they need with `secrets:`"
-_CONCURRENCY = "remove it: a new push cancels a pull request's older runs by itself"
 _DEFAULTS = "put `shell:` or `working-directory:` on each step, or share them with a YAML anchor"
 _BY_HAND = "remove it: any flow can be started by hand, and `inputs:` is a top-level key"
 
 FLOW = {
-    "concurrency": _CONCURRENCY,
     "defaults": _DEFAULTS,
     "permissions": _PERMISSIONS,
     "run-name": "remove it: a run is titled with its commit's subject",
@@ -26,8 +23,6 @@ TRIGGERS = {
 }
 PULL_REQUEST = {"types": "remove it: opening, pushing and adding one of `labels:` start the flow"}
 JOB = {
-    "cache": _CACHE,
-    "concurrency": _CONCURRENCY,
     "continue-on-error": "write `unstable: true`",
     "defaults": _DEFAULTS,
     "environment": "write `env:` for variables and `secrets:` for secrets",
@@ -39,7 +34,7 @@ JOB = {
     "working-directory": _DEFAULTS,
 }
 STEP = {
-    "cache": _CACHE,
+    "cache": "put `cache:` directly under the job",
     "timeout-minutes": _TIMEOUT,
 }
 CONTEXTS = {

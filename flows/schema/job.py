@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from rigci.flows.expressions.values import items
 from rigci.flows.schema import github
 from rigci.flows.schema.events import Paths
+from rigci.flows.schema.sharing import Caches, Group, NeedList
 from rigci.flows.schema.step import Step
 from rigci.flows.schema.values import (
     NO,
@@ -35,7 +36,17 @@ from rigci.flows.yamlfile import BadValueError, FileModel, describe, keys_of
 
 MAX_SHARDS = 256
 MAX_STEPS = 200
-_KEYS_WITH_USES = ("uses", "with", "secrets", "name", "needs", "if", "matrix", "only")
+_KEYS_WITH_USES = (
+    "uses",
+    "with",
+    "secrets",
+    "name",
+    "needs",
+    "if",
+    "matrix",
+    "only",
+    "concurrency",
+)
 _MAX_MATRIX_VALUE = 2000
 
 
@@ -162,10 +173,6 @@ class JobHead(FileModel):
     only: Events = Field(tuple(Event), description="The events for which the job exists.")
 
 
-class Needs(FileModel):
-    names: Many[Filled] = Field((), alias="needs")
-
-
 class Job(JobHead):
     model_config = ConfigDict(extra="forbid")
     advice = github.JOB
@@ -183,7 +190,7 @@ class Job(JobHead):
     given: Values = Field({}, alias="with", description="The inputs of the flow that it uses.")
     runs_on: Many[Line] = Field((), description="Labels that the worker must have.")
     container: Image = Field("", description="An image in which the steps on the host run.")
-    needs: Many[Filled] = Field((), description="Jobs to wait for and take artifacts from.")
+    needs: NeedList = Field((), description="Jobs to wait for and take artifacts from.")
     device: Annotated[Device | None, BeforeValidator(_device)] = Field(
         None, description="Lease one device that matches."
     )
@@ -200,6 +207,8 @@ class Job(JobHead):
     env: Environment = Field({}, description="Variables for every step.")
     secrets: Many[Variable] = Field((), description="Secrets to pass as variables.")
     artifacts: FileGlobs = Field((), description="Files to keep, also after a failure.")
+    cache: Caches = Field((), description="Folders to keep between runs, under a key.")
+    concurrency: Group = Field(None, description="A group in which one job runs at a time.")
     reuse: Annotated[Reuse | None, _flag("unless-changed"), OR_FLAG] = Field(
         None, description="Take an earlier clean pass instead of running."
     )

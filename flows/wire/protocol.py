@@ -44,7 +44,16 @@ _OLDEST_KEYS = {
 COMMON = frozenset(path + key for path, keys in _OLDEST_KEYS.items() for key in keys.split())
 """What every accepted worker knows, and so no job demands."""
 
-_HARMLESS = {"overruled", "formerly", "job.despite", "job.metrics", "known_secrets", "warm"}
+_HARMLESS = {
+    "overruled",
+    "formerly",
+    "job.despite",
+    "job.metrics",
+    "job.takes",
+    "job.groups",
+    "known_secrets",
+    "warm",
+}
 """Only the server reads these, or a worker that drops them still gives the same result."""
 
 _VARIABLES = "variables"

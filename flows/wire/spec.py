@@ -216,6 +216,31 @@ class Skip(Record):
     message: str
 
 
+class Take(Record):
+    """Which artifacts of some needed jobs a job gets, and where."""
+
+    jobs: tuple[str, ...] = ()
+    artifacts: tuple[str, ...] = ("**",)
+    into: str = ""
+    separate: bool = False
+
+
+class Cache(Record):
+    paths: tuple[str, ...]
+    key: str
+    restore_keys: tuple[str, ...] = ()
+    """These and `key` hold expressions for the worker to finish. One may give several lines."""
+
+
+class Group(Record):
+    """A concurrency group."""
+
+    name: str
+    cancels: bool = False
+    span: str = ""
+    """The job's own name; or for a flow's group, how the names of all that flow's jobs start."""
+
+
 class JobDefinition(Record):
     name: str
     """With its matrix values: `test (SM8650)`."""
@@ -227,6 +252,11 @@ class JobDefinition(Record):
     container: str = ""
     needs: tuple[str, ...] = ()
     """Full names, one for each combination."""
+    takes: tuple[Take, ...] = ()
+    """A needed job that none names gives all its artifacts."""
+    caches: tuple[Cache, ...] = ()
+    groups: tuple[Group, ...] = ()
+    """The outermost first."""
     device: DeviceNeed | None = None
     shards: int = 1
     timeout: float = 7200
@@ -355,6 +385,9 @@ class JobSpec(Record):
         fields = self.model_dump(
             mode="json", exclude_defaults=True, exclude={"overruled", "formerly"}
         )
+        # When it runs, and from which entry of a cache it starts, decide nothing.
+        for name in ("groups", "caches"):
+            fields["job"].pop(name, None)
         for file in fields.get("artifacts", ()):
             # Where a file is stored decides nothing.
             file.pop("bundle", None)

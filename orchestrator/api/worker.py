@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
+from rigci.flows.wire.caches import CacheAnswer, CacheRequest
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.protocol import HEADER, refusal
 from rigci.flows.wire.spec import Digest
@@ -20,7 +21,7 @@ from rigci.orchestrator.api.files import BYTES, BlobResponse, source_response
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Upload
 from rigci.orchestrator.files.uploads import reserve
-from rigci.orchestrator.lab import attempts, leases
+from rigci.orchestrator.lab import attempts, keyed, leases
 from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
 from rigci.orchestrator.model.records import Attempt, Role
 from rigci.orchestrator.store import jobs, lab, runs
@@ -130,12 +131,21 @@ def get_source(
     return source_response(worker.farm, run, [run.tested], have, tags=True)
 
 
+@router.post("/attempts/{attempt_id}/cache")
+def find_or_save_cache(worker: Visitor, attempt_id: RowId, request: CacheRequest) -> CacheAnswer:
+    with worker.farm.read() as db:
+        shelves = keyed.Shelves(worker.farm, db, worker.holds(db, attempt_id), request)
+    return shelves.save(request.archive) if request.archive else shelves.find()
+
+
 @router.get("/attempts/{attempt_id}/blobs/{digest}")
 def get_blob(worker: Visitor, attempt_id: RowId, digest: Digest) -> Response:
     with worker.farm.read() as db:
-        job_id = worker.holds(db, attempt_id).job_id
-    if name := _needed_blobs(worker.farm, job_id).get(digest):
+        attempt = worker.holds(db, attempt_id)
+    if name := _needed_blobs(worker.farm, attempt.job_id).get(digest):
         return BlobResponse(worker.farm, digest, name, media_type=BYTES)
+    if worker.farm.blobs.was_sent_by(keyed.reader(attempt), digest):
+        return BlobResponse(worker.farm, digest, "cache", media_type=BYTES)
     raise NotFoundError("this attempt needs no such artifact")
 
 

@@ -148,6 +148,8 @@ class RepoConfig(FileModel):
 class LimitsConfig(FileModel):
     log: Annotated[Size, Field(gt=0)] = 2 << 30
     artifacts: Annotated[Size, Field(gt=0)] = 16 << 30
+    caches: Annotated[Size, Field(gt=0)] = 10 << 30
+    """All keyed caches of one repository."""
     request: Annotated[Size, Field(ge=1024)] = 1 << 20
     """The body of a request that is neither a worker's nor a webhook."""
     token_rate: Annotated[int, Field(ge=1, le=10**9)] = 2000
@@ -158,6 +160,7 @@ class LimitsConfig(FileModel):
 class KeepConfig(FileModel):
     logs: Duration = 90 * DAY
     artifacts: Duration = 30 * DAY
+    caches: Duration = 7 * DAY
     runs: Duration = 365 * DAY
     """With their jobs and test results."""
     mirrors: Duration = 14 * DAY

@@ -52,6 +52,9 @@ class Blobs:
                 upload.write(chunk)
             return upload.complete("")
 
+    def delete(self, digest: str) -> None:
+        self.path(digest).unlink(missing_ok=True)
+
     def uploads(self, attempt_id: int) -> Path:
         return self.folder / "uploads" / str(attempt_id)
 

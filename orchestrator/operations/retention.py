@@ -5,6 +5,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -19,7 +20,8 @@ from rigci.orchestrator.config.server import DAY, ServerConfig
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.store import attempts, duties, expiry, outbox, pulls, rollups
+from rigci.orchestrator.lab import keyed
+from rigci.orchestrator.store import attempts, caches, duties, expiry, outbox, pulls, rollups
 
 logger = logging.getLogger(__name__)
 
@@ -135,6 +137,7 @@ def sweep(farm: Farm, seconds: float) -> Counter[str]:
         _runs(farm, ages.cutoff(keep.runs)),
         _logs(farm, ages.cutoff(keep.logs)),
         _history(farm, ages),
+        _caches(farm, ages.cutoff(keep.caches)),
         _artifacts(farm, ages.cutoff(keep.artifacts)),
     ):
         if kind:
@@ -221,6 +224,16 @@ def _uploads(farm: Farm) -> Deletions:
             yield "unfinished uploads"
 
 
+def _caches(farm: Farm, cutoff: Cutoff) -> Deletions:
+    with farm.read() as db:
+        entries = caches.search(db)
+    for entry in entries:
+        # A restored backup has the entries without their contents.
+        if cutoff.is_old(entry.used.timestamp()) or not farm.blobs.size(entry.sha256):
+            keyed.forget(farm, [entry])
+            yield "caches"
+
+
 def _artifacts(farm: Farm, cutoff: Cutoff) -> Deletions:
     """A blob's time is that of the last attempt that made it, or the last job that reused it."""
     with farm.read() as db:
@@ -228,7 +241,8 @@ def _artifacts(farm: Farm, cutoff: Cutoff) -> Deletions:
         if oldest := expiry.oldest_active_run(db):
             cutoff = replace(cutoff, time=min(cutoff.time, (oldest - _CLOCKS_DIFFER).timestamp()))
     for blob in farm.blobs.folder.glob("??/*"):
-        yield "artifacts" if _delete_if_older(blob, cutoff) else None
+        with suppress(FileNotFoundError):  # A cache's archive may be pushed out meanwhile.
+            yield "artifacts" if _delete_if_older(blob, cutoff) else None
     for receipt in farm.blobs.folder.glob("receipts/*"):
         _delete_if_older(receipt, cutoff)
         yield None

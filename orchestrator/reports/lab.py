@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cache, cached_property
 
 from rigci.flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
+from rigci.flows.wire.protocol import standing
 from rigci.flows.wire.record import Record
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
@@ -85,6 +86,7 @@ def _worker_state(worker: Worker) -> tuple[str, str]:
 
 def _worker_info(worker: Worker, holders: list[Holder], repos: Repos) -> WorkerInfo:
     state, detail = _worker_state(worker)
+    detail = "; ".join(filter(None, [detail, standing(worker.protocol, worker.version)]))
     as_stored = ("name", "version", "protocol", "slots", "labels", "capabilities", "forks")
     facts = {name: getattr(worker, name) for name in (*as_stored, "drained_by")}
     return WorkerInfo.model_validate(

@@ -24,6 +24,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import FARM, Attempt, Entry, Job, Run, Stage
 from rigci.orchestrator.reports.lab import Waits
 from rigci.orchestrator.reports.wording import one_line
+from rigci.orchestrator.runs.concurrency import awaited
 from rigci.orchestrator.store import attempts, jobs, lab, queue, results, runs
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading
@@ -112,6 +113,8 @@ def run_reports(farm: Farm, db: Db, chosen: Sequence[Run]) -> list[RunReport]:
         own = attempts_of[job.result_id if job.stage == Stage.DONE else job.id]
         pending = [name for name in job.spec.job.needs if (job.run_id, name) in unfinished]
         waiting = _waiting_for(farm, job, own, pending, queued.get(job.id), waits)
+        if job.stage == Stage.WAITING and not waiting:
+            waiting = awaited(db, by_id[job.run_id], job)
         report = _job_report(farm, by_id[job.run_id], job, own, waiting)
         reports[job.run_id].append(_as_judged(report))
     held = _held_devices(db) if any(run.hold for run in chosen) else {}

@@ -1,10 +1,13 @@
 """Taking a run forward: each job waits for its needs, is reused or run, and ends."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
-from rigci.flows.wire.spec import Artifact, JobDefinition, Trust
+from rigci.flows.globs import select
+from rigci.flows.wire.spec import Artifact, JobDefinition, Take, Trust
 from rigci.flows.wire.status import Reason, Status, Verdict, worst
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm, mode_of
@@ -23,6 +26,7 @@ from rigci.orchestrator.model.records import (
     Stage,
 )
 from rigci.orchestrator.model.triage import Hardware
+from rigci.orchestrator.runs import concurrency
 from rigci.orchestrator.store import (
     attempts,
     jobs,
@@ -108,7 +112,7 @@ def advance(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]
     if job.stage == Stage.ACTIVE:
         return _supervise(farm, db, run, job, judge)
     if job.stage != Stage.DONE and job.halt:
-        conclude(farm, db, job, _cancelled(run))
+        conclude(farm, db, job, _cancelled(run, job))
     elif job.stage == Stage.WAITING:
         return _release(farm, db, run, job)
     else:
@@ -118,6 +122,8 @@ def advance(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]
 
 def conclude(farm: Farm, db: Db, job: Job, judgement: Judgement) -> None:
     lifecycle.end(db, job, judgement, farm.now())
+    if job.spec.job.groups:
+        jobs.wake(db, job.id)  # The scheduler's next pass hands the groups on.
     if job.spec.job.shards > 1 and job.spec.job.artifacts:
         _tell_shards_apart(db, job)
 
@@ -163,8 +169,8 @@ def artifacts_of(db: Db, job: Job) -> list[Artifact]:
     return [file for _, file in results.artifacts_of(db, [one.id for one in final.values()])]
 
 
-def _cancelled(run: Run) -> Judgement:
-    message = f"cancelled by {run.cancelled_by}"
+def _cancelled(run: Run, job: Job) -> Judgement:
+    message = f"cancelled by {run.cancelled_by}" if run.cancelled_by else job.message
     return Judgement(status=Status.CANCELLED, reason=Reason.CANCELLED, message=message)
 
 
@@ -187,6 +193,9 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
     if isinstance(inherited, Judgement):
         conclude(farm, db, job, inherited)
         return []
+    if not concurrency.has_turns(db, run, job, own=False):
+        jobs.mark_seen(db, job.id)
+        return []
     job = replace(job, spec=job.spec.model_copy(update={"artifacts": inherited}), queued=farm.now())
     earlier = jobs.get(db, job.source_id) if job.source_id else earlier_result(farm, db, run, job)
     if earlier and farm.blobs.keep_all(artifacts_of(db, earlier)):
@@ -199,6 +208,9 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
             findings=earlier.findings,
         )
         conclude(farm, db, job, passed)
+        return []
+    if not concurrency.has_turns(db, run, job, own=True):
+        jobs.mark_seen(db, job.id)
         return []
     lifecycle.activate(db, job)
     if job.spec.job.shards > 1:
@@ -215,17 +227,29 @@ def _inheritance(
         return Judgement(status=Status.SKIPPED, reason=Reason.NEEDS_FAILED, message=message)
     files: dict[str, tuple[Artifact, str]] = {}
     for job in needed:
-        for file in artifacts_of(db, job):
+        for file in _taken(artifacts_of(db, job), job.name, needer.takes):
             first, maker = files.setdefault(file.path, (file, job.name))
             if first.sha256 != file.sha256:
                 makers = (
                     f"two shards of {maker}" if maker == job.name else f"{maker} and {job.name}"
                 )
                 message = f"{makers} made different files at {file.path}; give each its own path"
+                message += "" if maker == job.name else ", or use `separate: true` in `needs`"
                 return Judgement(
                     status=Status.FAILED, reason=Reason.ARTIFACT_CONFLICT, message=message
                 )
     return tuple(files[path][0] for path in sorted(files))
+
+
+def _taken(files: list[Artifact], maker: str, takes: Sequence[Take]) -> Iterator[Artifact]:
+    """Those of a needed job's files that this job asks for, at the paths that they get here."""
+    if not (own := [take for take in takes if maker in take.jobs]):
+        yield from files
+    for take in own:
+        apart = re.sub(r"[^\w.+]+", "-", maker).strip("-.") if take.separate else ""
+        chosen = set(select([file.path for file in files], take.artifacts, folders=True))
+        for file in (file for file in files if file.path in chosen):
+            yield file.model_copy(update={"path": str(PurePosixPath(take.into, apart, file.path))})
 
 
 def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]:
@@ -243,7 +267,7 @@ def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Ent
     if any(attempt.live for attempt in latest.values()):
         return []
     if job.halt == Reason.CANCELLED:
-        conclude(farm, db, job, _cancelled(run))
+        conclude(farm, db, job, _cancelled(run, job))
     elif job.halt and not history:
         conclude(
             farm, db, job, Judgement(status=Status.ERROR, reason=job.halt, message=job.message)

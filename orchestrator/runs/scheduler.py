@@ -8,6 +8,7 @@ from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.lab import holds, leases
 from rigci.orchestrator.lab.queue import place_entries, review
 from rigci.orchestrator.model.records import Entry, Job, Run
+from rigci.orchestrator.runs import concurrency
 from rigci.orchestrator.runs.advance import Judge, advance, end_if_done, fail
 from rigci.orchestrator.store import attempts, jobs, queue, runs
 from rigci.orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
@@ -44,6 +45,7 @@ class Scheduler:
         try:
             with farm.write() as db:
                 entries = self._advance_jobs(db)
+                concurrency.settle(farm, db)
                 if any(_is_doubtful(entry) for entry in entries):
                     review(farm, db)
                 placed = place_entries(farm, db)

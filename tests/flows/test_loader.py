@@ -62,7 +62,7 @@ def test_a_bad_top_level_key(line, words):
         ("timeout-minutes: 5", "write `timeout: 30m`"),
         ("strategy: {matrix: {a: [1]}}", "write `matrix:` directly under the job"),
         ("if: ${{ github.ref == 'x' }}", "use `run`"),
-        ("cache: x", "$RIGCI_CACHE"),
+        ("cache: {path: x, key: k}", "write `paths`"),
         ("continue-on-error: true", "`unstable: true`"),
         ("timeout: 30", "a number and a unit"),
         ("shards: 0", "greater than or equal to 1"),

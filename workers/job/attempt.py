@@ -21,6 +21,7 @@ from rigci.workers.agent.spool import Delivery, Spool
 from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
 from rigci.workers.desk.scrub import without_secrets
 from rigci.workers.devices.lease import Lease
+from rigci.workers.job.conditions import Conditions
 from rigci.workers.job.environment import Host, own_home
 from rigci.workers.job.sequence import (
     CLEANUP_SECONDS,
@@ -40,6 +41,7 @@ from rigci.workers.steps.context import JobContext, StepContext, StepEnd
 from rigci.workers.workspace import artifacts, caches, globs
 from rigci.workers.workspace.checkout import Checkout
 from rigci.workers.workspace.git import Git
+from rigci.workers.workspace.keyed import KeyedCaches
 from rigci.workers.workspace.leaks import Leaks
 from rigci.workers.workspace.redirect import Redirect
 from rigci.workers.workspace.workdir import Slot
@@ -165,6 +167,8 @@ class Job:
                 self._own_step("container", f"Start a container of {image}", start)
             elif host.local and not decisive_of(self.timeline.results):
                 self._aside("checkout", _KEEP_APART, keep_apart)
+            keyed = KeyedCaches(assignment, slot, self._channel, self._spool.log.say)
+            self._aside("download", "Restore the caches", partial(self._restore, job, keyed))
             filled = not decisive_of(self.timeline.results)
             try:
                 self._sequence.run()
@@ -178,6 +182,12 @@ class Job:
                 self._hold(job, job.lease)
         if filled:
             self._keep_artifacts(job.bounds, slot)
+            keyed.save(self._stop, passed=not decisive_of(self.timeline.results))
+
+    def _restore(self, job: JobContext, keyed: KeyedCaches) -> None:
+        if self._definition.caches and not decisive_of(self.timeline.results):
+            finish = Conditions(job, self._stop).text
+            job.host_env = job.host_env | keyed.restore(job.host_env, finish, self._stop)
 
     def _enter_container(self, job: JobContext, slot: Slot, held: contextlib.ExitStack) -> None:
         """The steps on the host get the image's variables, in place of the worker's."""

@@ -101,6 +101,10 @@ class Conditions:
                 raise InputError(f"the working directory {folder} leads out of the job's folder")
         return step.model_copy(update={"env": env, "working_directory": folder})
 
+    def text(self, template: str) -> str:
+        """Before the first step."""
+        return self._context((), (), {}).text(template)
+
     def outputs(self, results: Results) -> dict[str, str]:
         """Those that the job declares, or else all that its steps wrote."""
         found = {name: text for own in self.written.values() for name, text in own.items()}

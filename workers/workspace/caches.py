@@ -15,12 +15,12 @@ from rigci.workers.process.commands import Stop, deadline
 from rigci.workers.workspace.globs import Bounds
 from rigci.workers.workspace.workdir import BRANCH_AREA, Slot, cache_name, locked, size_of
 
-_TIED_TO_THEIR_PLACE = {
+TIED_TO_THEIR_PLACE = {
     *("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "config.status", "meson-private"),
     "DO_NOT_BUILD_HERE",  # Bazel's output base.
 }
 """A folder with one of these holds its own path, so its copy would use the original, or fail."""
-_SHARE_OF_TIMEOUT = 0.25
+SHARE_OF_TIMEOUT = 0.25
 
 
 def warm(slot: Slot, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> None:
@@ -30,7 +30,7 @@ def warm(slot: Slot, assignment: Assignment, stop: Stop, say: Callable[[str], No
     source = next(filter(Path.is_dir, (area.with_name(BRANCH_AREA) / name for name in names)), None)
     if not (assignment.warm and source) or slot.cache.exists():
         return
-    late = deadline(assignment.spec.job.timeout * _SHARE_OF_TIMEOUT)
+    late = deadline(assignment.spec.job.timeout * SHARE_OF_TIMEOUT)
     draft = slot.scratch.with_name("new-cache")
     try:
         with locked(area / "warming.lock", lambda: stop() or late()):
@@ -68,7 +68,7 @@ class _Copy:
 
     def folder(self, source: Path, target: Path) -> None:
         names = os.listdir(source)
-        if not _TIED_TO_THEIR_PLACE.isdisjoint(names):
+        if not TIED_TO_THEIR_PLACE.isdisjoint(names):
             return
         target.mkdir()
         for name in names:

@@ -1,24 +1,22 @@
-"""Globs over a workspace or a list of a device's files, and how far links may lead."""
+"""Globs over a workspace, and how far links may lead."""
 
-import fnmatch
 import os
-import re
 import stat
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from rigci.flows.errors import InputError
-from rigci.flows.paths import is_relative
+from rigci.flows.globs import WILDCARD, covers, fits, parts_of
+from rigci.flows.globs import select as select
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.process import system
 from rigci.workers.process.commands import Stop, deadline
 
-_WILDCARD = re.compile(r"[*?\[]")
 _MOST_REPEATS = 100_000
 """Links with no cycle among them can still give a few files millions of names."""
 _LEAST_SECONDS = 2.0
@@ -128,7 +126,7 @@ class Search:
         top = str(root)
         found: dict[str, None] = {}
         for pattern in patterns:
-            parts = _parts(pattern.removeprefix("!"))
+            parts = parts_of(pattern.removeprefix("!"))
             if pattern.startswith("!"):
                 found = dict.fromkeys(self._without(found, top, parts))
             elif matches := set(self._match(top, parts)):
@@ -157,11 +155,11 @@ class Search:
         part, rest = parts[0], parts[1:]
         if part == "**":
             yield from self._match_below(path, rest)
-        elif not _WILDCARD.search(part):
+        elif not WILDCARD.search(part):
             yield from self._match(os.path.join(path, part), rest)
         elif os.path.isdir(path):
             for entry in self._listing(path, os.path.realpath(path)):
-                if _fits(entry.name, part):
+                if fits(entry.name, part):
                     yield from self._match(os.path.join(path, entry.name), rest)
 
     def _match_below(self, top: str, parts: Sequence[str]) -> Iterator[str]:
@@ -178,7 +176,7 @@ class Search:
         """A folder that holds something excluded gives way to its other files."""
 
         def stays(path: str) -> bool:
-            return not _covers(parts, path[len(top) + 1 :].split(os.sep))
+            return not covers(parts, path[len(top) + 1 :].split(os.sep))
 
         for path in filter(stays, paths):
             if all(stays(inner) for inner, _ in self._below(path)):
@@ -300,49 +298,3 @@ class Search:
     def _obey(self) -> None:
         if self._due() and self._stop():
             raise StoppedError
-
-
-def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = False) -> list[str]:
-    """A device's files that match, in order; with `folders`, also all in a folder that does."""
-    found: dict[str, None] = {}
-    for pattern in patterns:
-        parts = _parts(pattern.removeprefix("!"))
-        if pattern.startswith("!"):
-            found = {name: None for name in found if not _covers(parts, name.split("/"))}
-        else:
-            takes = _covers if folders else _matches
-            found |= {name: None for name in files if takes(parts, name.split("/"))}
-    return list(found)
-
-
-def _parts(glob: str) -> tuple[str, ...]:
-    if not glob or not is_relative(glob):
-        raise InputError(f"the glob {glob!r} must be a path within the job's folder, without `..`")
-    return PurePosixPath(glob).parts
-
-
-def _fits(name: str, part: str) -> bool:
-    return name == part or fnmatch.fnmatchcase(name, part)
-
-
-def _matches(parts: Sequence[str], names: Sequence[str]) -> bool:
-    return len(names) in _depths(parts, names)
-
-
-def _covers(parts: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether a glob matches a path, or a folder that holds it."""
-    return bool(_depths(parts, names))
-
-
-def _depths(parts: Sequence[str], names: Sequence[str]) -> Sequence[int]:
-    """Each number of a path's leading names that the glob matches. It never backtracks."""
-    depths: Sequence[int] = [0]
-    # A closing `**` means what is in a folder, so it does not match a file of the folder's name.
-    for part in [*parts, "*"] if parts and parts[-1] == "**" else parts:
-        if part == "**":
-            depths = range(depths[0], len(names) + 1)
-        else:
-            depths = [n + 1 for n in depths if n < len(names) and _fits(names[n], part)]
-        if not depths:
-            break
-    return depths

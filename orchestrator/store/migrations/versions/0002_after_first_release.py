@@ -37,6 +37,7 @@ def upgrade() -> None:
     _reshape_bisections()
     _add_levels()
     _add_people()
+    _add_sharing()
     _add_tries_and_holds()
     _add_admission()
     op.add_column(
@@ -141,3 +142,31 @@ def _add_people() -> None:
         sa.Column("in_browser", sa.Boolean, nullable=False),
         sa.Column("expires", sa.Double, nullable=False),
     )
+
+
+def _add_sharing() -> None:
+    row_id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "turns",
+        sa.Column("id", row_id, primary_key=True),
+        sa.Column("run_id", row_id, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False),
+        sa.Column("job_id", row_id),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("scope", "span", "group")),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("cancels", "waits")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("turns_by_run", "turns", ["run_id"])
+    op.create_index("turns_by_group", "turns", ["group"])
+    waits = sa.text("waits")
+    op.create_index("waiting_turns", "turns", ["scope"], sqlite_where=waits, postgresql_where=waits)
+    words = ("repo", "shelf", "key", "commit", "sha256")
+    op.create_table(
+        "caches",
+        sa.Column("id", row_id, primary_key=True),
+        *(sa.Column(name, sa.Text, nullable=False) for name in words),
+        sa.Column("lasting", sa.Boolean, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("used", sa.Double, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("caches_by_shelf", "caches", ["repo", "shelf"])

@@ -1,0 +1,95 @@
+"""Queries about the runs and jobs that have a concurrency group, or wait for one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import and_, bindparam, exists, func, or_, select, text
+
+from rigci.orchestrator.model.records import Purpose, Stage
+from rigci.orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.orchestrator.store.tables.runs import attempts, jobs, queue, runs
+from rigci.orchestrator.store.tables.sharing import turns
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Turn:
+    """A flow's or a job's place in a group."""
+
+    id: int
+    run_id: int
+    job_id: int | None
+    """None for that of a whole flow."""
+    span: str
+    """The job's name, or how the names of the flow's jobs start."""
+    group: str
+    cancels: bool
+    waits: bool
+    hidden: bool
+    """It is an experiment's."""
+    stopping: bool
+    ended: bool
+    busy: bool
+    """It is a job's, whose shards run or are about to."""
+
+
+_MEMBERS = and_(
+    jobs.c.run_id == turns.c.run_id,
+    jobs.c.finished.is_(None),
+    or_(
+        jobs.c.id == turns.c.job_id,
+        turns.c.job_id.is_(None)
+        & (func.substr(jobs.c.name, 1, func.length(turns.c.span)) == turns.c.span),
+    ),
+)
+_BUSY = or_(
+    jobs.c.stage == Stage.WAITING,
+    jobs.c.dirty,
+    exists().where(queue.c.job_id == jobs.c.id),
+    exists().where(attempts.c.job_id == jobs.c.id, attempts.c.live),
+)
+_TURNS = (
+    select(
+        *turns.c["id", "run_id", "job_id", "span", "group", "cancels", "waits"],
+        (runs.c.purpose == Purpose.EXPERIMENT).label("hidden"),
+        (~exists().where(_MEMBERS, jobs.c.halt.is_(None))).label("stopping"),
+        (~exists().where(_MEMBERS)).label("ended"),
+        exists().where(_MEMBERS, turns.c.job_id.is_not(None), _BUSY).label("busy"),
+    )
+    .join_from(turns, runs, runs.c.id == turns.c.run_id)
+    .order_by(turns.c.id)
+)
+_WANTED = select(turns.c.group).where(text("waits"), turns.c.scope == bindparam("scope"))
+_OF_GROUPS = _TURNS.where(turns.c.group.in_(bindparam("groups", expanding=True)))
+
+
+def add(db: Db, **values: Any) -> None:
+    db.execute(turns.insert(), {"waits": True, **values})
+
+
+def waits(db: Db, run_id: int, span: str, group: str) -> bool | None:
+    """None if it has yet to ask for its turn."""
+    return db.scalar(select(turns.c.waits).filter_by(run_id=run_id, span=span, group=group))
+
+
+def contested(db: Db, scope: str) -> list[Turn]:
+    """All turns of the groups for which one waits, in the order in which they came."""
+    groups = list(set(db.scalars(_WANTED, {"scope": scope})))
+    rows = db.execute(_OF_GROUPS, {"groups": groups}).mappings() if groups else ()
+    return [Turn(**row) for row in rows]
+
+
+def members(db: Db, turn: Turn) -> list[int]:
+    """Its jobs that have yet to end."""
+    return list(db.scalars(select(jobs.c.id).where(_MEMBERS, turns.c.id == turn.id)))
+
+
+def grant(db: Db, turn: Turn) -> None:
+    db.execute(turns.update().where(turns.c.id == turn.id).values(waits=False))
+    db.execute(jobs.update().where(jobs.c.id.in_(members(db, turn))).values(dirty=True))
+    signal(db, SCHEDULE)
+
+
+def remove(db: Db, ids: Collection[int]) -> None:
+    if ids:
+        db.execute(turns.delete().where(turns.c.id.in_(ids)))
