@@ -1,17 +1,10 @@
-"""The care of one device: checks, rest, recovery, and one holder at a time on the whole host."""
+"""The care of one device: its checks, its rest and its recovery, between one lease and the next."""
 
-import contextlib
-import hashlib
 import logging
-import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices.board import Board
@@ -21,55 +14,14 @@ from rigci.workers.devices.device import (
     DeviceLostError,
     DeviceRefusedError,
     DeviceUnavailableError,
-    client_environment,
-    one_line,
 )
 from rigci.workers.devices.health import Health, judge, read_health
+from rigci.workers.devices.hostlock import HostLock
 from rigci.workers.devices.lease import Lease
+from rigci.workers.devices.remedies import Remedies
 from rigci.workers.devices.shell import DeviceShell
 from rigci.workers.devices.store import evictions, removal
-from rigci.workers.process.commands import Stop, deadline, run_process
-
-
-class HostLock:
-    """The system releases it when its process dies, however that happens."""
-
-    def __init__(self, identity: str, folder: Path | None = None) -> None:
-        self._folder = folder or _shared_folder()
-        name = hashlib.sha256(os.fsencode(identity)).hexdigest()[:24]
-        self._lock = FileLock(self._folder / f"{name}.lock", mode=0o666, thread_local=False)
-        self.note = self._folder / f"{name}.image"
-        """For what every holder must know of the device."""
-
-    def acquire(self, patience: float = 0) -> bool:
-        try:
-            with contextlib.suppress(FileExistsError):
-                self._folder.mkdir(parents=True)
-                # Not sticky: Linux refuses to open another user's file in a sticky folder.
-                self._folder.chmod(0o777)
-            self._lock.acquire(timeout=patience, poll_interval=0.01)
-        except Timeout:
-            return False
-        except OSError as error:
-            raise DeviceRefusedError(
-                f"its lock cannot be taken ({error}): set RIGCI_LOCKS to a folder "
-                "that every rigci user of this host can write"
-            ) from None
-        return True
-
-    def release(self) -> None:
-        self._lock.release()
-
-
-def _shared_folder() -> Path:
-    """Chosen alike for every user and service, so never by TMPDIR or by this user's rights."""
-    if chosen := os.environ.get("RIGCI_LOCKS"):
-        return Path(chosen)
-    for parent in (Path("/run/lock"), Path("/tmp")):
-        if parent.is_dir() and parent.stat().st_mode & 0o002:
-            return parent / "rigci"
-    return Path(tempfile.gettempdir()) / "rigci"
-
+from rigci.workers.process.commands import Stop, deadline
 
 log = logging.getLogger(__name__)
 
@@ -121,12 +73,12 @@ class DeviceMonitor:
         """It has a folder that is no longer kept."""
         self._told = threading.Event()
         """The server has said whether it is spared."""
-        self._retry, self._retries = deadline(0), 0
         self._bare = config.kind == "serial"
         self.board: Board | None = None
         """Its console, power and flasher, if it has any of them."""
         if isinstance(config, BoardConfig) and (config.console or config.power or config.flash):
             self.board = Board(config, {**device.env, "RIGCI_SERIAL": serial}, lock.note)
+        self._remedies = Remedies(config, serial, device, self.board, self._interrupted)
         self._booting_since: float | None = None
         self._checked = threading.Event()
         self._thread = threading.Thread(target=self._watch, name=f"device-{serial}", daemon=True)
@@ -239,7 +191,7 @@ class DeviceMonitor:
                 raise DeviceLostError(cause)
             self._left = self._inspect(self._rules.timeout)
             self._left_at = time.monotonic()
-            if lease.undo_root():
+            if lease.tether.undo_root():
                 raise DeviceLostError("adbd is restarting as the job found it")
         except DeviceLostError as error:
             self._left = None
@@ -335,8 +287,8 @@ class DeviceMonitor:
 
     def _examine(self) -> None:
         try:
-            if self.board and self._tried and self._retry() and not self._spared:
-                self._try_again(self.board)
+            if self._tried and not self._spared:
+                self._remedies.retry()
             self._check()
         except DeviceLostError as error:
             if self._stopping.is_set():
@@ -349,15 +301,6 @@ class DeviceMonitor:
         else:
             self._tried = ""
 
-    def _try_again(self, board: Board) -> None:
-        """Such a board shows that it has been mended only when it is flashed or started."""
-        self._retries = self._retries + 1 if board.altered else 0
-        if board.altered or self._bare:
-            with suppress(DeviceLostError), board.recording():
-                _ = self._flash() if board.altered else self._cycle_power()
-        # Flash memory wears out.
-        self._retry = deadline(self._rules.interval * 2 ** min(self._retries, 7))
-
     def _check(self) -> None:
         if self.board and not self._spared:
             self.board.check_image()
@@ -368,8 +311,13 @@ class DeviceMonitor:
         self._inspect(_SLOW_CLEANING)
 
     def _recover(self, cause: str) -> None:
+        if self.board:
+            # A worker that has just started does not know yet who has reserved the board.
+            self._checked.set()
+            self._told.wait(self._rules.recheck)
+            self._told.set()
         tried = []
-        for name, remedy, patience in self._remedies():
+        for name, remedy, patience in self._remedies:
             if self._stopping.is_set() or self._spared:
                 return
             self._set(DeviceState.CHECKING, f"{cause}; trying {name}")
@@ -390,61 +338,8 @@ class DeviceMonitor:
         self._tried = f" ({'; '.join(tried)})"
         self._set(DeviceState.QUARANTINED, f"{cause}{self._tried}")
 
-    def _remedies(self) -> Iterator[tuple[str, Callable[[], bool], float]]:
-        """The gentlest first. A board with only a console has booted when a remedy returns."""
-        boot = 0 if self._bare else self._rules.boot
-        if self.board:
-            # A worker that has just started does not know yet who has reserved the board.
-            self._checked.set()
-            self._told.wait(self._rules.recheck)
-            self._told.set()
-        if altered := self.board and self.board.altered:
-            yield "flash", self._flash, boot
-        else:
-            if not self._bare:
-                yield "reconnect", self._reconnect, self._rules.recheck
-                yield "reboot", self.device.reboot, boot
-            yield "power", self._cycle_power, boot
-        yield "recover", self._run_recover, boot
-        if self._config.recover or not altered:
-            yield "flash", self._flash, boot
-        self._retry, self._retries = deadline(self._rules.interval), 0
-
-    def _cycle_power(self) -> bool:
-        if not (self.board and self.board.power):
-            return False
-        self.board.boot(self._interrupted)
-        return True
-
-    def _flash(self) -> bool:
-        if not (self.board and self.board.config.good_image):
-            return False
-        self.board.restore(self._interrupted)
-        return True
-
     def _interrupted(self) -> bool:
         return self._stopping.is_set() or self._spared
-
-    def _reconnect(self) -> bool:
-        self.device.connect(afresh=True)
-        return True
-
-    def _run_recover(self) -> bool:
-        if not self._config.recover:
-            return False
-        output = bytearray()
-        end = run_process(
-            ["sh", "-c", self._config.recover],
-            output=output.extend,
-            stop=self._within(self._rules.boot),
-            env={**client_environment(), **self.device.env, "RIGCI_SERIAL": self.report.serial},
-            cwd=self._config.working_directory,
-        )
-        if not end.ok:
-            raise DeviceLostError(f"{end.describe()} {one_line(output)}".strip())
-        if self._bare:
-            self._cycle_power()
-        return True
 
     def _comes_back(self, patience: float) -> bool:
         expired = self._within(patience)

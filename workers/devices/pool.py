@@ -23,8 +23,9 @@ from rigci.workers.devices.config import (
     VirtualConfig,
 )
 from rigci.workers.devices.device import Device, DeviceLostError, DeviceUnavailableError
+from rigci.workers.devices.hostlock import HostLock
 from rigci.workers.devices.lease import Lease
-from rigci.workers.devices.monitor import DeviceMonitor, HostLock
+from rigci.workers.devices.monitor import DeviceMonitor
 from rigci.workers.devices.shell import HOST
 from rigci.workers.devices.ssh import SshDevice
 from rigci.workers.devices.virtual import VirtualDevice

@@ -11,7 +11,7 @@ from rigci.flows.yamlfile import FileModel, load_file
 from rigci.workers.devices.adb import AdbDevice
 from rigci.workers.devices.config import AdbConfig, DeviceConfig, HealthRules
 from rigci.workers.devices.health import judge, read_health
-from rigci.workers.devices.monitor import HostLock
+from rigci.workers.devices.hostlock import HostLock
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.devices.shell import MarkedOutput
 from rigci.workers.devices.store import evictions
