@@ -32,7 +32,7 @@ def without_secrets(
 
 def scrub(lease: Lease, secrets: Mapping[str, str], stop: Stop) -> list[str]:
     """Search every file as an artifact is searched, and remove those that hold one."""
-    if lease.bare:
+    if lease.tether.bare:
         return []
 
     def chore(*lines: str) -> bytes:
