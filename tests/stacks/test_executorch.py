@@ -21,6 +21,7 @@ BUILD = """
     make kernels/quantized/libquantized_ops_aot_lib.so
     make build-x86/third-party/flatc_ep/bin/flatc
     make build-x86/lib/libqnn_executorch_backend.so
+    make build-x86/backends/qualcomm/libqnn_executorch_backend.so
     make build-x86/$runner
     if [[ $* != *--skip_linux_android* ]]; then
         make build-android/backends/qualcomm/libqnn_executorch_backend.so
@@ -116,9 +117,9 @@ def test_simulator(executorch, run, calls):
         *["install --editable"] * 2,
     ]
     assert {job["name"]: job["tests"]["passed"] for job in result["jobs"]} == {
-        "build": 0,
-        "test (TestQNNFloatingPointOperator)": 1,
-        "test (TestQNNQuantizedOperator)": 2,
+        "build / executorch": 0,
+        "test / x86 (TestQNNFloatingPointOperator)": 1,
+        "test / x86 (TestQNNQuantizedOperator)": 2,
         "suite (models, qnn)": 2,
         "suite (operators, qnn)": 1,
     }
@@ -128,7 +129,7 @@ def test_simulator(executorch, run, calls):
 
 def test_online_prepare_retries_only_the_failed_test(executorch, run, calls):
     executorch.write({"broken": ""})
-    result = run("online-prepare", "--job", f"test ({CLASSES[1]})", status=1)
+    result = run("online-prepare", "--job", f"test / x86 ({CLASSES[1]})", status=1)
     assert calls()[1:3] == [
         f"harness {tests} {ON_X86} --online_prepare --verbose"
         for tests in (CLASSES[1], f"{CLASSES[1]}.test_conv")
@@ -157,12 +158,13 @@ def test_a_missing_sdk_is_named(executorch, run, monkeypatch):
 def test_missing_packages_are_named_together(executorch, run, tmp_path):
     for name in ("timm", "torchsr"):
         (tmp_path / f"packages/{name}.py").unlink()
-    result = run("online-prepare", "--job", f"test ({CLASSES[0]})", status=1)
+    result = run("online-prepare", "--job", f"test / x86 ({CLASSES[0]})", status=1)
     assert "the worker's python lacks timm, torchsr;" in result["log"]
 
 
 def test_nights_add_the_model_tests_and_five_quantisations():
-    flow = load_flow(stack_files("executorch-qnn")["simulator.yml"], "simulator.yml")
+    files = {f".rigci/{name}": data for name, data in stack_files("executorch-qnn").items()}
+    flow = load_flow(files[".rigci/simulator.yml"], "simulator.yml", files.get)
     day, night = (plan(flow, event).jobs for event in (Event.PULL_REQUEST, Event.SCHEDULE))
     added = [job.matrix for job in night if job not in day]
     assert len({each["flow"] for each in added if "flow" in each}) == 5
@@ -170,3 +172,6 @@ def test_nights_add_the_model_tests_and_five_quantisations():
         "TestQNNFloatingPointModel",
         "TestQNNQuantizedModel",
     ]
+    on_device = load_flow(files[".rigci/on-device.yml"], "on-device.yml", files.get)
+    builds = (day[0], plan(on_device, Event.MANUAL).jobs[0])
+    assert ["ndk" in job.runs_on for job in builds] == [False, True]

@@ -9,21 +9,8 @@ on:
 
 jobs:
   build:
-    runs-on: [linux, x86_64, qnn-sdk, ndk]
-    checkout: {submodules: true}
-    steps:
-      - name: Build for Android, and the compiler for x86
-        run: |
-          . .rigci/executorch-qnn/env.sh
-          ./backends/qualcomm/scripts/build.sh --release
-    artifacts:
-      - backends/qualcomm/python
-      - exir/_serialize/*.fbs
-      - kernels/quantized/*.so
-      - build-x86/third-party/flatc_ep/bin/flatc
-      - build-x86/lib/*.so
-      - build-android/backends/qualcomm/*.so
-      - build-android/examples/qualcomm/executor_runner/qnn_executor_runner
+    uses: ./.rigci/executorch-qnn/build.yml
+    with: {target: android}
 
   test:
     runs-on: [linux, x86_64, qnn-sdk]
@@ -37,15 +24,9 @@ jobs:
         - {soc: SM8650, class: TestQNNQuantizedModel, only: schedule}
     device:
       soc: ${{ matrix.soc }}
-    retries: 1
     steps:
-      - name: Check Python's packages
-        run: python .rigci/executorch-qnn/packages.py
-      - name: ${{ matrix.class }}
-        test: |
-          . .rigci/executorch-qnn/env.sh
-          python -m backends.qualcomm.tests.test_qnn_delegate $(selected "$MATRIX_CLASS") \
-            --soc_model "$MATRIX_SOC" --executorch_root . \
-            --build_folder build-android --device "$RIGCI_SERIAL" \
-            ${RIGCI_ADB_HOST:+--host "$RIGCI_ADB_HOST"} --verbose
-        format: unittest
+      - uses: ./.rigci/executorch-qnn/delegate.yml
+        with:
+          class: ${{ matrix.class }}
+          soc: ${{ matrix.soc }}
+          options: --build_folder build-android
