@@ -63,7 +63,7 @@ def test_lint_imports_nothing_heavy():
 
 def valid_flows():
     for stack in STACKS:
-        yield from (data for name, data in stack_files(stack).items() if name.endswith(".yml"))
+        yield from (data for data in stack_files(stack).values() if b"\njobs:\n" in data)
     yield (ROOT / "examples/kernels/.rigci/on-device.yml").read_bytes()
     for page in sorted(ROOT.glob("docs/**/*.md")):
         blocks = re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
@@ -91,8 +91,9 @@ def test_the_schema_accepts_what_lint_does_and_refuses_unknown_keys(rigci):
     schema = json.loads(rigci("schema")[1])
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
+    used = {f".rigci/{path}": data for one in STACKS for path, data in stack_files(one).items()}
     for data in valid_flows():
-        load_flow(data, "f.yml")
+        load_flow(data, "f.yml", used.get)
         validator.validate(as_an_editor_reads(data))
     for text in (
         "{}",
