@@ -140,14 +140,14 @@ class AdbDevice:
             self._ask_about_port()
 
     def reboot(self) -> bool:
-        if not (self._config.reboot and self._state()):
-            return False
-        if not self._outlasts_reboot and not self._ask_about_port():
-            return False
-        return self.order("reboot")
+        return bool(self._config.reboot and self._state()) and self.order("reboot")
 
     def order(self, word: str) -> bool:
         """Have it `reboot`, `root` or `unroot`, whatever the config says."""
+        if word == "reboot" and not (self._outlasts_reboot or self._ask_about_port()):
+            raise DeviceLostError(
+                "a reboot would take it off the network: put it on USB, or set persist.adb.tcp.port"
+            )
         return not run_client(
             self._argv(word), lambda _: None, deadline(self._config.health.timeout)
         )

@@ -8,6 +8,7 @@ import pytest
 
 from rigci.workers.devices.adb import AdbDevice
 from rigci.workers.devices.config import AdbConfig
+from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.devices.transfers import deploy
 from tests.phone import Hub
 from tests.programs import need
@@ -71,9 +72,11 @@ def test_a_serial_may_hold_a_space(lab, hub, tmp_path, keys):
 def test_a_phone_that_a_reboot_would_take_off_the_network_is_not_rebooted(lab, tmp_path):
     phone = lab.phone(tcpip=True)
     with Rig(tmp_path, phone_config(lab, phone, health=WATCHFUL)) as rig:
+        with pytest.raises(DeviceLostError, match="would take it off the network"):
+            AdbDevice(phone_config(lab, phone), phone.serial).order("reboot")
         phone.wedge()
         until(lambda: phone.reboots or rig.report.state == "quarantined")
-        assert phone.reboots == 0
+        assert (phone.reboots, "persist.adb.tcp.port" in rig.report.detail) == (0, True)
 
 
 @pytest.mark.parametrize("mode", ["recovery", "sideload"])
