@@ -29,6 +29,7 @@ from rigci.flows.schema.step import Step
 from rigci.flows.wire.spec import (
     NEVER,
     Cache,
+    ConsoleAct,
     DeviceNeed,
     Gate,
     Group,
@@ -218,8 +219,9 @@ class _Steps:
     def _define(
         self, step: Step, condition: Node, at: Place, filler: Filler, around: _Around
     ) -> StepDefinition:
-        if not self._has_device and (step.on_device or step.kind.traits.needs_device):
-            key = "on-device" if step.on_device else step.kind.value
+        flag = "on-device" if step.on_device else "reconnects" * step.reconnects
+        if not self._has_device and (flag or step.kind.traits.needs_device):
+            key = flag or step.kind.value
             remedy = "give the job one, as in `device: {soc: SM8650}`"
             filler.report((*at, key), f"`{key}` needs a device; {remedy}")
         env = {**around.env, **_variables(step.env, filler, (*at, "env"))}
@@ -292,19 +294,25 @@ def _step(step: Step, job: Job) -> StepDefinition:
     kind = step.kind
     value, takes = getattr(step, kind), kind.traits.takes
     command = value if takes in ("command", "component") else ""
-    globs = value if takes == "globs" else ()
+    globs = value if takes == "globs" else (value,) if takes == "image" else ()
+    acts = value if takes == "dialogue" else ()
     folder = value if takes == "folder" else ""
     variable = value if takes == "variable" else ""
     retries = 0
-    if kind.runs_tests:
-        choices = (step.retries, job.retries, kind.traits.retries)
+    if kind.runs_tests or step.format:
+        choices = (step.retries, job.retries, kind.traits.retries, 0)
         retries = next(choice for choice in choices if choice is not None)
     operand = f"{kind} {' '.join(globs) or value}"
+    if takes in ("flag", "dialogue"):
+        words = [act.send for act in acts] + [act.expect or act.match for act in acts]
+        operand = f"{kind} {next(filter(None, words), step.format or '')}"
     return StepDefinition(
         kind=kind,
         name=step.name or _name(command if takes == "command" else operand),
         command=command,
         globs=globs,
+        dialogue=tuple(ConsoleAct(**act.model_dump(exclude_none=True)) for act in acts),
+        reconnects=step.reconnects,
         folder=folder,
         env=step.env,
         timeout=step.timeout,

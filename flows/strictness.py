@@ -111,7 +111,7 @@ class TargetRules:
 
 def work_of(step: StepDefinition) -> tuple[object, ...]:
     place = (step.shell, step.working_directory, step.on_device)
-    return step.kind, step.command, step.globs, step.folder, step.args, place
+    return step.kind, step.command, step.globs, step.folder, step.args, step.dialogue, place
 
 
 def _is_renamed(job: JobDefinition, other: JobDefinition) -> bool:
@@ -188,10 +188,10 @@ def _counterparts(
     step: StepDefinition, job: JobDefinition, other: JobDefinition
 ) -> Iterator[StepDefinition]:
     """The likest test steps. One that is like none may be any that has no like in the job."""
-    theirs = [one for one in other.steps if one.kind.runs_tests]
+    theirs = [one for one in other.steps if one.runs_tests]
     best = max((_likeness(step, one) for one in theirs), default=0)
     for one in theirs:
-        nearest = max(_likeness(own, one) for own in job.steps if own.kind.runs_tests)
+        nearest = max(_likeness(own, one) for own in job.steps if own.runs_tests)
         if _likeness(step, one) == best and (best or not nearest):
             yield one
 

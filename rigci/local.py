@@ -1,6 +1,7 @@
 """Single-process mode: the farm's own server and worker, on SQLite and an in-memory broker."""
 
 import errno
+import os
 import secrets
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from rigci.checkout import LocalCheckout, find_flow
 from rigci.client import Client, Json
 from rigci.flows.errors import ConflictError, RigciError
 from rigci.flows.wire.spec import JobSpec, RunOptions
+from rigci.flows.yamlfile import load_file
 from rigci.home import home, repositories, user
 from rigci.orchestrator.config.server import local_config
 from rigci.orchestrator.model.records import Role
@@ -177,7 +179,10 @@ def _is_full(folder: Path) -> bool:
 
 
 def _devices(specs: Sequence[JobSpec], virtual: Sequence[str]) -> Sequence["DeviceConfig"]:
+    from rigci.workers.devices.config import DevicesFile
     from rigci.workers.devices.pool import local_devices
 
+    if (file := os.environ.get("RIGCI_DEVICES")) and not virtual:
+        return load_file(file, DevicesFile).devices if any(s.job.device for s in specs) else ()
     # Looking for phones starts an adb server, so it waits until a job wants one.
     return local_devices(virtual) if any(spec.job.device for spec in specs) else ()

@@ -72,8 +72,9 @@ class Scope:
                 try:
                     for use in uses((parse_condition if is_condition else parse_template)(text)):
                         self._note(use, text)
-                        if rules is STEP and key in COMMAND_KEYS:
-                            self._check_in_command(use)
+                        typed = key == "console" and place[-1] == "send"
+                        if rules is STEP and (typed or key in COMMAND_KEYS):
+                            self._check_in_command(use, typed=typed)
                         self._check(use, rules.get(key, PLANNED), key)
                 except BadValueError as error:
                     yield Mistake(place, str(error))
@@ -86,13 +87,15 @@ class Scope:
             if part != "result":
                 self.seen.add(Use("outputs", (job,)))
 
-    def _check_in_command(self, use: Use) -> None:
+    def _check_in_command(self, use: Use, *, typed: bool) -> None:
         name = use.keys[0] if use.keys else ""
         if use.name == "matrix" and name.lower() in map(str.lower, self.spelled):
             return
         self._check(use, PLANNED | LATE, "")
         remedy = "set a variable to it in the step's `env`, and use that"
-        if use.name in FIXED and len(use.keys) == 1:
+        if typed:
+            remedy = "set a variable to the line in the step's `env`, and name that in `send-env`"
+        elif use.name in FIXED and len(use.keys) == 1:
             remedy = f'write "${variable_name(use.name, name)}" instead'
         raise BadValueError(f"{_shown(use)} would run as code in this command; {remedy}")
 

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from rigci.flows.schema import github
+from rigci.flows.schema.console import Dialogue
 from rigci.flows.schema.values import (
     NO,
     OR_EXPRESSION,
@@ -16,6 +17,7 @@ from rigci.flows.schema.values import (
     Filled,
     Flag,
     Folder,
+    InnerPath,
     Line,
     Many,
     Name,
@@ -47,7 +49,7 @@ KEYS_WITH_USES = ("uses", "with", "name", "id", "if", "env", "timeout", "always"
 
 Globs = Annotated[FileGlobs, Field(min_length=1)]
 Format = Annotated[
-    Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap", "instrumentation"],
+    Literal["junit", "gtest", "bazel", "unittest", "pytest", "tap", "ztest", "instrumentation"],
     OR_EXPRESSION,
 ]
 Component = Annotated[
@@ -73,6 +75,12 @@ def _flag_as_globs(value: Any) -> Any:
     return () if word in NO else value
 
 
+def _true(flag: bool) -> bool:
+    if not flag:
+        raise BadValueError("this step would do nothing; write `true`, or remove it")
+    return flag
+
+
 if TYPE_CHECKING:
     _KindKeys = FileModel
 else:
@@ -82,6 +90,9 @@ else:
         "folder": Folder,
         "variable": Variable,
         "component": Component,
+        "image": InnerPath,
+        "flag": Annotated[Flag, AfterValidator(_true)],
+        "dialogue": Dialogue,
     }
     _KindKeys = create_model(
         "_KindKeys",
@@ -110,6 +121,7 @@ class Step(_KindKeys):
     always: Flag = Field(False, description="Run even after a step has failed.")
     exhaustive: Flag = Field(False, description="It reports all its errors before it ends.")
     on_device: Flag = Field(False, description="Run in the job's folder on its device.")
+    reconnects: Flag = Field(False, description="The step may drop the device's connection.")
     shell: Shell | None = None
     working_directory: Folder | None = None
     report: FileGlobs = Field((), description="Report files; without them, the output.")
@@ -153,7 +165,7 @@ class Step(_KindKeys):
             raise BadValueError(
                 f"one step has both `{kind}` and `{kinds[1]}`; start each step with its own `-`"
             )
-        if self.continue_on_error and kind.runs_tests:
+        if self.continue_on_error and (kind.runs_tests or self.format):
             raise BadValueError(
                 "a test's failure always counts; mark the job `unstable: true`, or mute the test",
                 "continue-on-error",
@@ -168,4 +180,23 @@ class Step(_KindKeys):
             )
         if self.on_device and self.shell not in (None, "sh"):
             raise BadValueError("a device runs commands with `sh`; remove `shell`", "shell")
+        return self
+
+    @model_validator(mode="after")
+    def _can_work_on_a_board(self) -> Self:
+        if self.uses:
+            return self
+        if self.reconnects and self.on_device and self.kind is not StepKind.RUN:
+            message = "tests that lose their connection have no end; restart in a `run` step"
+            raise BadValueError(message, "reconnects")
+        if self.kind is not StepKind.CONSOLE:
+            return self
+        if self.format == "junit":
+            raise BadValueError("XML cannot be read from a console; print TAP instead", "format")
+        if not (self.format or any(act.keys - {"fail"} for act in getattr(self, self.kind))):
+            message = "this step does nothing; add an `expect` or a `send`, or a `format` to read"
+            raise BadValueError(message, "console")
+        for key in ("retries", "allow_empty"):
+            if key in self.model_fields_set and not self.format:
+                raise BadValueError("this is for tests; add a `format`", key.replace("_", "-"))
         return self

@@ -16,7 +16,9 @@ from rigci.flows.wire.status import Event, Reason
 class StepTraits:
     """What the flow language, the server and workers know of a kind of step."""
 
-    takes: Literal["command", "globs", "folder", "variable", "component"] = "command"
+    takes: Literal[
+        "command", "globs", "image", "flag", "dialogue", "folder", "variable", "component"
+    ] = "command"
     """What follows the kind's own key, and so which field of `StepDefinition` holds it."""
     description: str = ""
     keys: tuple[str, ...] = ()
@@ -27,6 +29,8 @@ class StepTraits:
     """rigci lists its tests, and so chooses those of each shard."""
     process_per_group: bool = False
     needs_device: bool = False
+    on_board: bool = False
+    """The device must have the capability of the kind's name, and need have no shell."""
 
 
 _TEST_KEYS = ("working-directory", "retries", "allow-empty")
@@ -44,14 +48,15 @@ class StepKind(StrEnum):
     RUN = (
         "run",
         StepTraits(
-            description="A shell command.", keys=("on-device", "shell", "working-directory")
+            description="A shell command.",
+            keys=("on-device", "reconnects", "shell", "working-directory"),
         ),
     )
     TEST = (
         "test",
         StepTraits(
             description="A shell command whose test results are read.",
-            keys=("on-device", "shell", "report", "format", *_TEST_KEYS),
+            keys=("on-device", "reconnects", "shell", "report", "format", *_TEST_KEYS),
             retries=0,
         ),
     )
@@ -70,7 +75,7 @@ class StepKind(StrEnum):
         "pytest",
         StepTraits(
             description="A pytest command line to shard and run.",
-            keys=("shell", "test-timeout", *_TEST_KEYS),
+            keys=("reconnects", "shell", "test-timeout", *_TEST_KEYS),
             retries=2,
             lists_tests=True,
         ),
@@ -118,6 +123,34 @@ class StepKind(StrEnum):
         "pull",
         StepTraits(takes="globs", description="Files to copy from the device.", needs_device=True),
     )
+    FLASH = (
+        "flash",
+        StepTraits(
+            takes="image",
+            description="An image to write to the device, and boot.",
+            needs_device=True,
+            on_board=True,
+        ),
+    )
+    REBOOT = (
+        "reboot",
+        StepTraits(
+            takes="flag",
+            description="Restart the device, and wait until it is ready.",
+            needs_device=True,
+            on_board=True,
+        ),
+    )
+    CONSOLE = (
+        "console",
+        StepTraits(
+            takes="dialogue",
+            description="What to expect of the device's serial console, and what to send to it.",
+            keys=("format", "reconnects", "retries", "allow-empty"),
+            needs_device=True,
+            on_board=True,
+        ),
+    )
     LOCATE = (
         "locate",
         StepTraits(
@@ -150,6 +183,25 @@ class Gate(Record):
     """Its steps are held back only by one another's failures."""
 
 
+class ConsoleAct(Record):
+    """It waits, or sends, or only adds a `fail`."""
+
+    expect: str = ""
+    match: str = ""
+    fail: str = ""
+    timeout: float | None = None
+    send: str | None = None
+    send_env: str = ""
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.expect or self.match)
+
+    @property
+    def sends(self) -> bool:
+        return self.send is not None or bool(self.send_env)
+
+
 class StepDefinition(Record):
     """Durations are in seconds. A field that the kind does not take keeps its default."""
 
@@ -174,6 +226,8 @@ class StepDefinition(Record):
     to: str | None = None
     variable: str = ""
     fallback: str | None = None
+    dialogue: tuple[ConsoleAct, ...] = ()
+    reconnects: bool = False
     exhaustive: bool = False
     """It reports all its errors before it ends."""
     id: str = ""
@@ -186,6 +240,10 @@ class StepDefinition(Record):
     continue_on_error: bool = False
     only_cleans: bool = False
     """An experiment runs it after its evidence, of which the step's own end is no part."""
+
+    @property
+    def runs_tests(self) -> bool:
+        return self.kind.runs_tests or (self.kind is StepKind.CONSOLE and self.format is not None)
 
     @property
     def runs_on_host(self) -> bool:
@@ -285,7 +343,18 @@ class JobDefinition(Record):
 
     @property
     def runs_tests(self) -> bool:
-        return any(step.kind.runs_tests for step in self.steps)
+        return any(step.runs_tests for step in self.steps)
+
+    @property
+    def device_capabilities(self) -> tuple[str, ...]:
+        return tuple(sorted({step.kind.value for step in self.steps if step.kind.traits.on_board}))
+
+    @property
+    def needs_shell(self) -> bool:
+        """A harness on the host that takes any device at all is taken to call adb or ssh."""
+        others = [step for step in self.steps if not step.kind.traits.on_board]
+        any_device = self.device == DeviceNeed() and not self.device_capabilities
+        return any_device or any(step.on_device or step.kind.traits.needs_device for step in others)
 
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

@@ -130,6 +130,8 @@ class DeviceReport(Record):
     kind: str
     soc: str | None = None
     labels: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    """Which of the steps `console`, `flash` and `reboot` it can run."""
     virtual: bool = False
     state: DeviceState = DeviceState.READY
     detail: str = ""

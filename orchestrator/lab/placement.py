@@ -42,7 +42,14 @@ def device_fits(demand: Demand, device: Device) -> bool:
         and (demand.allow_virtual or not report.virtual)
         and device.serial not in demand.avoid_devices
         and all(label in report.labels for label in demand.device_labels)
+        and not _lacks(demand, device)
     )
+
+
+def _lacks(demand: Demand, device: Device) -> list[str]:
+    report = device.report
+    steps = [f"`{name}`" for name in demand.device_capabilities if name not in report.capabilities]
+    return steps + ["a shell"] * (demand.needs_shell and report.kind == "serial")
 
 
 def is_open_to(demand: Demand, device: Device) -> bool:
@@ -218,6 +225,9 @@ def _device(demand: Demand) -> str:
 
 
 def _no_device(demand: Demand, devices: Sequence[Device]) -> str:
+    plain = demand.model_copy(update={"device_capabilities": (), "needs_shell": False})
+    if unable := [device for device in devices if device_fits(plain, device)]:
+        return _some([f"{one.serial} lacks {' and '.join(_lacks(demand, one))}" for one in unable])
     lenient = demand.model_copy(update={"allow_virtual": True})
     if virtual := [device.serial for device in devices if device_fits(lenient, device)]:
         return (

@@ -47,6 +47,8 @@ def entry_for(
                 "soc": need.soc,
                 "serial": need.serial,
                 "device_labels": tuple(sorted(need.labels)) if mode.matches_labels else (),
+                "device_capabilities": definition.device_capabilities,
+                "needs_shell": definition.needs_shell,
                 "allow_virtual": need.allow_virtual or mode.always_allows_virtual,
                 "avoid_devices": tuple(sorted({*bad_devices, *run.avoid})),
                 "holder": run.holder,

@@ -228,6 +228,8 @@ class Demand(Record):
     soc: str | None = None
     serial: str | None = None
     device_labels: tuple[str, ...] = ()
+    device_capabilities: tuple[str, ...] = ()
+    needs_shell: bool = False
     allow_virtual: bool = False
     avoid_workers: tuple[str, ...] = ()
     avoid_devices: tuple[str, ...] = ()

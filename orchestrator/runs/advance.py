@@ -252,6 +252,15 @@ def _taken(files: list[Artifact], maker: str, takes: Sequence[Take]) -> Iterator
             yield file.model_copy(update={"path": str(PurePosixPath(take.into, apart, file.path))})
 
 
+def _may_redo(tried: Sequence[Attempt]) -> bool:
+    """An image after which two boards were lost must not get at the others."""
+    lost = (one.steps for one in tried if one.reason is Reason.DEVICE_LOST)
+    flashed = (
+        any(s.kind == "flash" and s.status is not Status.SKIPPED for s in own) for own in lost
+    )
+    return len(tried) <= REDOS and sum(flashed) < 2
+
+
 def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]:
     jobs.mark_seen(db, job.id)
     history = attempts.of_job(db, job.id)
@@ -260,7 +269,7 @@ def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Ent
     for shard in range(1, job.spec.job.shards + 1):
         if shard not in latest or latest[shard].status == Status.ERROR:
             lost[shard] = [attempt for attempt in history if attempt.shard == shard]
-    due = [shard for shard, tried in lost.items() if len(tried) <= REDOS and not job.halt]
+    due = [shard for shard, tried in lost.items() if _may_redo(tried) and not job.halt]
     if due:
         queued = queue.shards(db, job.id)
         return [entry_for(farm, run, job, n, lost[n]) for n in due if n not in queued]

@@ -17,7 +17,7 @@ from rigci.orchestrator.store.results import Brief
 from rigci.orchestrator.triage.rules.facts import Lineup, Observation, Result, Step, Suspect
 from rigci.orchestrator.triage.rules.holders import stands_for_tests, with_holders
 
-_ONLY_PREPARE = (*(kind for kind in StepKind if not kind.runs_program), "upload")
+_ONLY_PREPARE = (*(k for k in StepKind if not (k.runs_program or k.traits.on_board)), "upload")
 
 
 def hardware_of(attempt: Attempt) -> Hardware:

@@ -4,10 +4,11 @@ import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from rigci.flows.fields import ConfigPath, Duration, Size, Strings
+from rigci.flows.fields import ConfigPath, Duration, Size, Strings, is_address
 from rigci.flows.yamlfile import BadValueError, FileModel
 
 ADB_PORT = 5037
@@ -40,7 +41,7 @@ def _split(command: object) -> object:
 def _console_address(text: str) -> str:
     """The message does not repeat it, since an address may hold a password."""
     if text.startswith(("socket://", "rfc2217://")):
-        if not re.fullmatch(r"\w+://(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}(\?.*)?", text):
+        if not (is_address(text, "socket", "rfc2217") and urlsplit(text).port):
             raise ValueError("give a host and a port, as in socket://lab:4001")
     elif "://" in text and not text.startswith(("hwgrep://", "loop://", "spy://", "alt://")):
         raise ValueError("write a port such as /dev/ttyUSB0, or socket:// or rfc2217://HOST:PORT")
@@ -189,3 +190,11 @@ class VirtualConfig(CommonConfig):
 DeviceConfig = Annotated[
     AdbConfig | SshConfig | SerialConfig | VirtualConfig, Field(discriminator="kind")
 ]
+
+
+class DevicesFile(FileModel):
+    """What `RIGCI_DEVICES` names for a local run. It may be a worker's whole config."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    devices: tuple[DeviceConfig, ...]

@@ -87,6 +87,7 @@ class DeviceMonitor:
             kind=config.kind,
             soc=config.soc,
             labels=config.labels,
+            capabilities=config.capabilities,
             virtual=config.kind == "virtual",
             state=DeviceState.CHECKING,
             detail="it has not been checked yet",

@@ -20,6 +20,7 @@ from rigci.workers.agent.masking import masked_logging
 from rigci.workers.agent.spool import Delivery, Spool
 from rigci.workers.agent.uplink import Channel, StalledError, StoppedError, Uplink
 from rigci.workers.desk.scrub import without_secrets
+from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.devices.lease import Lease
 from rigci.workers.job.conditions import Conditions
 from rigci.workers.job.environment import Host, own_home
@@ -147,6 +148,8 @@ class Job:
                 assert assignment.device is not None
                 seat = host.desk.seat(assignment.device)
                 job.lease = held.enter_context(seat.lease(assignment, lambda: bool(self._orders())))
+                if job.lease.board and assignment.spec.trust.fork:
+                    job.lease.board.alter()  # It may write to flash in ways of its own.
 
             if assignment.device:
                 self._aside("device", f"Take the device {assignment.device}", lease)
@@ -235,11 +238,30 @@ class Job:
         decisive = decisive_of(self.timeline.results)
         if not decisive or decisive.reason in (Reason.CANCELLED, Reason.WORKER_LOST):
             return
-        if text := lease.device_log().decode(errors="replace"):
-            file = slot.folder / "device.log"
+        self._keep_log(slot, "", lease.device_log())
+        self._keep_log(slot, "-console", lease.board.transcript.between(0) if lease.board else b"")
+        only_tests = decisive.reason is Reason.TESTS_FAILED
+        if lease.tether.away and decisive.status is Status.FAILED and not only_tests:
+            self._aside("device", f"Check the device {lease.serial}", partial(self._prove, lease))
+
+    def _prove(self, lease: Lease) -> None:
+        """Nothing else can tell whether a device that has no shell now is still sound."""
+        try:
+            lease.tether.prove(lambda: self._orders() is not None)
+        except DeviceLostError:
+            if self._orders():
+                raise StoppedError from None
+            raise
+        if lease.tether.flashed and lease.board and lease.board.config.good_image:
+            self._spool.log.say(f"rigci: {lease.serial} boots its `good-image`, so it is sound")
+
+    def _keep_log(self, slot: Slot, suffix: str, text: bytes) -> None:
+        name = f"attempt-{self._assignment.attempt}{suffix}.log"
+        file = slot.folder / f"device{suffix}.log"
+        if text:
             with contextlib.suppress(OSError):
-                file.write_text(self._spool.secrets.mask(text), encoding="utf-8")
-                self._device_logs[f"device-logs/attempt-{self._assignment.attempt}.log"] = str(file)
+                file.write_text(self._spool.secrets.mask(text.decode(errors="replace")), "utf-8")
+                self._device_logs[f"device-logs/{name}"] = str(file)
 
     def _hold(self, job: JobContext, lease: Lease) -> None:
         assignment, failure = self._assignment, decisive_of(self.timeline.results)

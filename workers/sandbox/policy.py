@@ -15,7 +15,7 @@ from rigci.flows.wire.spec import CONTAINER, FORK_CONTAINER
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbServer
-from rigci.workers.devices.config import AdbConfig, SshConfig
+from rigci.workers.devices.config import AdbConfig, BoardConfig, SshConfig
 from rigci.workers.devices.lease import Lease
 from rigci.workers.process import system
 from rigci.workers.process.commands import (
@@ -208,6 +208,9 @@ class Policy:
         if broker.scheme != "memory" and broker.hostname:
             yield broker.hostname, broker.port or _REDIS_PORT
         for device in self._config.devices:
+            address = device.console or "" if isinstance(device, BoardConfig) else ""
+            if address.startswith(("socket:", "rfc2217:")):
+                yield (console := urlsplit(address)).hostname or "", console.port
             if isinstance(device, AdbConfig):
                 yield AdbServer(device).address
             elif isinstance(device, SshConfig) and device.serial != leased:

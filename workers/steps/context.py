@@ -65,6 +65,7 @@ class StepEnd:
     listing: str = ""
     reach: Reach | None = None
     unreached: str = ""
+    running: str = ""
     measured: bool = False
     workspace: str = ""
 
@@ -137,6 +138,8 @@ class StepContext:
         on_host = None if self.step.on_device else self.step.working_directory
         self.cwd = self.workspace / (on_host or "")
         self.began = time.monotonic()
+        self.running = ""
+        """The test that has begun and not ended, where the step knows it."""
         self._folders = job.folders
         self._held: bytearray | None = None
         self._overrides: dict[str, str] = {}

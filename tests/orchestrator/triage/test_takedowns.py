@@ -3,6 +3,7 @@
 import pytest
 
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.worker import DeviceReport
 from rigci.orchestrator.triage import bisect
 from tests.orchestrator.harness import phone
 from tests.orchestrator.project import Project, evidence, fails, passes, verdicts
@@ -88,3 +89,32 @@ def traced(lab, report):
     lab.play()
     with lab.rig.farm.read() as db:
         return bisect.report(db, report.id)
+
+
+def board(serial, *capabilities):
+    return DeviceReport(serial=serial, kind="serial", soc="SM8650", capabilities=capabilities)
+
+
+def test_an_image_after_which_two_boards_are_lost_is_kept_from_the_others(rig):
+    rig.worker("lab", *(board(f"b{n}", "flash") for n in range(4)))
+    lab = Lab(rig)
+    flow = "jobs: {j: {device: {}, steps: [{flash: image, name: load}]}}"
+    lab.commit(flow=flow)
+    change = lab.change(steps={"load": DOWN})
+    assert verdicts(lab.check()) == {"load": "new"}
+    assert len(lab.on(change)) == 2
+
+
+def test_a_job_gets_only_a_device_that_can_run_its_steps(rig):
+    rig.worker("lab", board("bare", "console"), phone("p1"))
+    steps = ["console: [send: a]", "deploy: a", "run: adb shell true", "flash: a"]
+    jobs = [
+        f"j{n}: {{device: {{}}, queue-timeout: 1s, steps: [{step}]}}"
+        for n, step in enumerate(steps)
+    ]
+    rig.repo.commit({".rigci/ci.yml": f"jobs: {{{', '.join(jobs)}}}"})
+    run = rig.trigger()
+    placed = {one.spec.job.name: one.device for one in rig.play()}
+    assert placed == {"j0": "bare", "j1": "p1", "j2": "p1"}
+    rig.wait(30)
+    assert "bare lacks `flash`, p1 lacks `flash`" in rig.job(run, "j3").message

@@ -104,9 +104,10 @@ class Launch:
             self._processes[lane] = ProcessOrder(resumed=self._resumed)
         alone = self._company.begin(case.id, self._processes[lane])
         self.running[lane] = RunningTest(case, time.monotonic(), alone, log_offset)
+        self._context.running = case.id
 
     def end(self, case: Case, lane: str = "") -> None:
-        running = self.running.pop(lane)
+        running, self._context.running = self.running.pop(lane), ""
         self.add(case, alone=running.alone, log_offset=running.log_offset)
 
     def add(self, case: Case, *, alone: bool = False, log_offset: int | None = None) -> None:

@@ -1,0 +1,112 @@
+"""Restarts within a job: waiting for the device, and saying whose fault it is if it stays away."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from rigci.flows.wire.spec import StepDefinition, StepKind
+from rigci.flows.wire.status import Reason, Status
+from rigci.workers.devices.board import Board
+from rigci.workers.devices.device import DeviceLostError
+from rigci.workers.devices.lease import Lease
+from rigci.workers.steps.context import StepContext, StepEnd, StepError
+
+_LAST_WORDS = 5
+"""The seconds that a device may take to drop after the command that restarts it has ended."""
+_SHOWN_LINES = 200
+
+
+def lease_with(context: StepContext, capability: str) -> Lease:
+    lease = context.lease
+    if lease is None:
+        raise StepError(f"`{capability}` needs a device; give its job a `device`")
+    if capability not in lease.config.capabilities:
+        raise StepError(f"the config of device {lease.serial} allows no `{capability}`")
+    return lease
+
+
+def refuse_a_fork(context: StepContext, board: Board) -> None:
+    if context.assignment.spec.trust.fork and not board.config.good_image:
+        raise StepError(
+            "a fork's job may flash a device or type on its console only if the device has a "
+            "`good-image`, which undoes that"
+        )
+
+
+def follow(context: StepContext) -> bool:
+    """As `context.stop`, and it copies the console to the log."""
+    if context.lease and context.lease.board:
+        context.write(context.lease.board.transcript.unshown())
+    return context.stop()
+
+
+def with_console(context: StepContext, end: StepEnd, start: int) -> StepEnd:
+    """A failure shows what the console printed meanwhile, and names a crash in that."""
+    board = context.lease and context.lease.board
+    if not board or end.reason in (None, Reason.CANCELLED):
+        return end
+    lines = board.transcript.unshown().splitlines(keepends=True)
+    if lines and not context.step.kind.traits.on_board:
+        context.say("rigci: the console has printed:")
+    context.write(b"".join(lines[-_SHOWN_LINES:]))
+    crash = "" if end.reason is Reason.TESTS_FAILED else board.transcript.crash(start)
+    if not crash or crash in end.message:
+        return end
+    return replace(end, message=f"{end.message}; its console printed: {crash}")
+
+
+def await_boot(context: StepContext, lease: Lease, *, then: int | None = None) -> None:
+    """`then` is the step that comes next, if it is not the following one."""
+    board, tether = lease.board, lease.tether
+
+    def panicked() -> bool:
+        return bool(board and board.transcript.ends_in_panic(board.transcript.boot))
+
+    def stop() -> bool:
+        return follow(context) or (tether.flashed and panicked())
+
+    try:
+        if not (board and tether.bare):
+            tether.rejoin(stop)
+        elif not (tether.flashed and _waits(context, context.index + 1 if then is None else then)):
+            board.await_ready(stop)
+    except DeviceLostError as error:
+        # `good-image` is tried when the job ends, and overrules this if it does not boot either.
+        if board and tether.flashed and (tether.bare or board.config.good_image):
+            raise StepError("the image did not boot" + f": {error}" * (not panicked())) from None
+        if context.stop():
+            raise StepError(f"the device has not come back: {error}") from None
+        raise DeviceLostError(f"device {lease.serial} did not come back: {error}") from None
+
+
+def _waits(context: StepContext, index: int) -> bool:
+    """Whether that step says what the job's image prints, which need not be `ready`."""
+    for step in context.assignment.spec.job.steps[index : index + 1]:
+        acts = (one for one in step.dialogue if one.waits or one.sends)
+        return always_talks(step) and all(act.waits for act in [*acts][:1])
+    return False
+
+
+def always_talks(step: StepDefinition) -> bool:
+    return step.kind is StepKind.CONSOLE and not (step.condition or step.gates)
+
+
+def across_restart(context: StepContext, run: Callable[[StepContext], StepEnd]) -> StepEnd:
+    """Run a step that has `reconnects`."""
+    lease, on_device = context.lease, context.step.on_device
+    if lease is None:
+        raise StepError("`reconnects` needs a device; give its job a `device`")
+    if lease.tether.away:
+        return run(context)
+    with lease.tether.expecting_restart():
+        try:
+            end = run(context)
+        except DeviceLostError:
+            if not on_device:
+                raise
+            end = StepEnd(Status.PASSED)
+        if lease.tether.drops_within(min(_LAST_WORDS, lease.config.health.timeout), context.stop):
+            context.say(f"rigci: waiting for {lease.serial} to come back")
+            await_boot(context, lease)
+            if on_device and end.exit_code is None:  # The shutdown killed it.
+                end = StepEnd(Status.PASSED)
+    return end
