@@ -155,7 +155,13 @@ class Phone:
         self.reboots += 1
         self.unplug() if self.tcpip else self.drop()
         self._kill_all()
-        (self.folder / "wedged").unlink(missing_ok=True)
+        for name in ("wedged", "rooted"):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def restart_adbd(self, *, as_root):
+        flag = self.folder / "rooted"
+        flag.touch() if as_root else flag.unlink(missing_ok=True)
+        self.drop()
 
     def wedge(self):
         """Fail every shell command until it is rebooted."""
@@ -235,6 +241,7 @@ class Phone:
         scripts = {
             **{name: f'exec {framework} {name} "$@"' for name in ("pm", "am", "crash_dump")},
             "getprop": f'read -r value 2>/dev/null <{here}/properties/"$1"; echo "$value"',
+            "id": f"[ -e {here}/rooted ] && echo 0 || echo 2000",
             "dumpsys": f"cat {here}/battery",
             "logcat": f"""case $* in *'-b crash'*) exec {framework} crash_log "$@"; esac
                 echo '12-01 10:00:00.000   612   612 I adsprpc : session opened'""",
@@ -348,9 +355,13 @@ class Stream:
                 self._terminal(argument)
             elif service.startswith(("shell", "exec")):
                 self._shell(argument, service)
+            elif service in ("root", "unroot"):
+                self._write(b"restarting adbd\n")
             self._cable.send(b"CLSE", self._number, self._number)
             if service == "reboot":
                 self._phone.reboot()
+            elif service in ("root", "unroot"):
+                self._phone.restart_adbd(as_root=service == "root")
 
     def _write(self, data):
         with self._writing:

@@ -2,6 +2,7 @@ import pytest
 
 from rigci.flows.errors import InputError
 from rigci.workers.config import load_worker_config
+from rigci.workers.sandbox.policy import Policy
 
 START = "name: lab-1\nserver: http://127.0.0.1:8700/\n"
 
@@ -16,6 +17,15 @@ def test_defaults_and_paths_relative_to_the_file(tmp_path):
     assert (config.workdir, config.link_roots) == (tmp_path / "scratch", (tmp_path / "bazel",))
     assert (config.server, config.labels) == ("http://127.0.0.1:8700", ("ndk",))
     assert (config.forks, config.keep.pulls) == (False, 86400)
+
+
+def test_a_board_keeps_its_words_and_its_console_is_closed_to_forks(tmp_path):
+    board = "kind: serial, serial: b, console: 'socket://lab:4001', power: {on: yes, off: no}"
+    config = load(tmp_path, START + f"devices: [{{{board}, flash: x, good-image: a.bin}}]")
+    (device,) = config.devices
+    assert (device.power.on, device.power.off) == ("yes", "no")
+    assert device.good_image == tmp_path / "a.bin"
+    assert ("lab", 4001) in Policy(config)._lab_services("b")
 
 
 def test_the_broker_can_come_from_a_variable(tmp_path, monkeypatch):
@@ -35,6 +45,11 @@ def test_a_wrapper_script_is_found_beside_the_file(tmp_path):
     ("text", "message"),
     [
         (START + "slot: 2", ":3: .*slots"),
+        (START + "devices: [{kind: serial, serial: b}]", "'console' is missing"),
+        (START + "devices: [{kind: serial, serial: b, console: 'socket://lab'}]", "and a port"),
+        (START + "devices: [{kind: adb, serial: b, good-image: a}]", "add `flash`"),
+        (START + "devices: [{kind: adb, discover: true, flash: a}]", "one phone's"),
+        (START + "devices: [{kind: virtual, serial: b, console: a}]", "unknown key 'console'"),
         (START + "slots: 0", ":3: .*slots"),
         (START + "broker: amqp://:password@127.0.0.1", ":3: .*redis://"),
         (START + "broker: redis://:password@127.0.0.1/rigci", ":3: .*/NUMBER"),
