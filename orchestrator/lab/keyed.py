@@ -60,7 +60,7 @@ class Shelves:
                 for entry in caches.starting_with(db, run.repo, shelf, key, _CANDIDATES)
             ]
         # The merges of a pull request, and the snapshots of a working tree, follow no other.
-        loose = self._own if run.pr or run.snapshot else None
+        loose = self._own if run.pr or run.snapshot or run.tried_by else None
         precedes = cache(lambda one: farm.mirror_for(run).merge_base(one, run.tested) == one)
         # The exact key is the best start, whoever has it.
         for entry in sorted(candidates, key=lambda entry: entry.key != self._key):

@@ -38,7 +38,7 @@ def has_turns(db: Db, run: Run, job: Job, *, own: bool) -> bool:
 def _groups(run: Run, job: Job) -> Iterator[tuple[Group, str]]:
     """Each with the key that it has among all the farm's."""
     # Code that nobody has pushed to the repository has groups of its own.
-    stranger = (run.fork and (run.pr or run.commit), run.snapshot and run.actor)
+    stranger = (run.fork and (run.pr or run.commit), run.tried_by)
     around: dict[str, tuple[int, str]] = {}
     for group in job.spec.job.groups:
         # A hidden run works for a run that may have its flow's group, so it must not wait for that.

@@ -69,7 +69,8 @@ def add(db: Db, **values: Any) -> None:
 
 def waits(db: Db, run_id: int, span: str, group: str) -> bool | None:
     """None if it has yet to ask for its turn."""
-    return db.scalar(select(turns.c.waits).filter_by(run_id=run_id, span=span, group=group))
+    query = select(turns.c.waits).filter_by(run_id=run_id, span=span, group=group)
+    return db.scalars(query).first()
 
 
 def contested(db: Db, scope: str) -> list[Turn]:

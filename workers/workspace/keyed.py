@@ -11,7 +11,7 @@ import secrets
 import stat
 import tarfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -21,7 +21,7 @@ from rigci.flows.paths import is_below
 from rigci.flows.wire.caches import MAX_KEY, CacheAnswer, CacheRequest
 from rigci.flows.wire.spec import Artifact, Cache
 from rigci.flows.wire.worker import Assignment
-from rigci.workers.agent.uplink import CHUNK_BYTES, Channel, FileBody, StoppedError
+from rigci.workers.agent.uplink import CHUNK_BYTES, Channel, StoppedError
 from rigci.workers.process import system
 from rigci.workers.process.commands import Stop, deadline
 from rigci.workers.workspace.artifacts import ArtifactTransfers
@@ -159,7 +159,10 @@ class Files:
             place.symlink_to(self._place(to) if to else member.linkname)
         elif member.isfile() and (content := archive.extractfile(member)):
             with place.open("xb") as file:
-                file.writelines(FileBody(content, member.size, self.stop).chunks(CHUNK_BYTES))
+                while chunk := content.read(CHUNK_BYTES):
+                    if self.stop():
+                        raise StoppedError
+                    file.write(chunk)
             place.chmod(member.mode & 0o777)
             os.utime(place, (member.mtime, member.mtime))
 
@@ -198,7 +201,7 @@ class KeyedCaches:
         self._unsaved: list[tuple[int, Cache, Files, int]] = []
 
     def restore(
-        self, env: dict[str, str], finish: Callable[[str], str], stop: Stop
+        self, env: Mapping[str, str], finish: Callable[[str], str], stop: Stop
     ) -> dict[str, str]:
         """Returns the variables that the steps get beside `env`. `finish` works out a key."""
         job, hits = self._assignment.spec.job, []

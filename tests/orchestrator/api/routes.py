@@ -11,14 +11,7 @@ ANYONE, READER, USER, ADMIN, WORKER, FORGE = "anyone", "reader", "user", "admin"
 _DEVICE = {"serial": "p1", "kind": "adb", "soc": "SM8650", "battery": 50, "free_bytes": 1}
 _PRESENCE = {"name": "worker", "version": VERSION, "instance": "first", "slots": 10_000}
 _PRESENCE |= {"sequence": 0, "labels": ["x"], "trouble": "", "devices": [_DEVICE], "attempts": [4]}
-_STEP = {
-    "index": 0,
-    "keys": ["k"],
-    "kind": "run",
-    "name": "check",
-    "status": "passed",
-    "exit_code": 0,
-}
+_STEP = {"index": 0, "kind": "run", "name": "check", "status": "passed", "exit_code": 0}
 _STEP |= {"duration": 1, "executed": {"": 1}, "errors": [{"text": "x", "line": 1}]}
 _CASE = {"id": "t", "status": "passed", "duration": 1, "message": "", "line": 1}
 _TRIES = {"first": 0, "tries": [{"case": _CASE, "step": 0, "number": 1, "log_offset": 0}]}
@@ -123,7 +116,7 @@ ROUTES = [
     _attempt("POST", "progress", {"steps": [_STEP]}),
     _attempt("POST", "tries", _TRIES),
     _attempt("POST", "source", {"have": ["a" * 40]}),
-    _attempt("POST", "cache", {"index": 0, "platform": "linux"}),
+    _attempt("POST", "cache", {"index": 0, "keys": ["k"], "platform": "linux"}),
     _attempt("GET", "blobs/{digest}"),
     _attempt("POST", "blobs", {"digests": [DIGEST]}),
     _attempt("PUT", "blobs/{upload}", BLOB, offset=0, size=len(BLOB)),

@@ -57,7 +57,7 @@ def test_runs_that_come_within_one_pass_keep_their_order(rig):
     assert [one.run for one in rig.play()] == [runs[0], runs[3]]
 
 
-def test_a_fork_has_groups_of_its_own(rig):
+def test_a_fork_and_a_working_tree_have_groups_of_their_own(rig):
     commit = rig.repo.commit({".rigci/ci.yml": flow(CANCELS, CANCELS)})
     rig.worker("host", forks=True)
     runs = [rig.trigger()]
@@ -66,6 +66,8 @@ def test_a_fork_has_groups_of_its_own(rig):
         runs.append(create.start_run(rig.farm, origin, "ci"))
         if number == 1:
             create.approve_run(rig.farm, runs[-1], "maintainer")
+    tried = Origin(repo="project", commit=commit, actor="a", branch="main", tried_by="a")
+    runs.append(create.start_run(rig.farm, tried, "ci"))
     rig.settle()
     assert [one.run_id for one in rig.offered()] == runs
 
