@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -16,6 +17,38 @@ LOG_MEMORY_MB = 200
 MOST_SLOWDOWN = 1.5
 NOISE = "I0102 03:04:05.678901 4242 graph.cc:117] prepared node conv2d_17, 4096 bytes of VTCM\n"
 BYTES_PER_TEST = 20_000
+MOST_LOOPS = 2
+_STATUS = "INSTRUMENTATION_STATUS: class=a.Op\nINSTRUMENTATION_STATUS: test=t{n}\n"
+# By format: how a run starts, one test, and how it ends.
+TALK = {
+    "gtest": (
+        "[==========] Running {n} tests from 1 test suite.\n",
+        "[ RUN      ] Op.t{n}\n{noise}[       OK ] Op.t{n} (1 ms)\n",
+        "[==========] {n} tests from 1 test suite ran. (1 ms total)\n[  PASSED  ] {n} tests.\n",
+    ),
+    "pytest": (
+        "=== test session starts ===\n",
+        "test_op.py::test_{n} {noise}PASSED\n",
+        "=== {n} passed in 1.00s ===\n",
+    ),
+    "unittest": ("", "test_{n} (op.Op.test_{n}) ... {noise}ok\n", "Ran {n} tests in 1.0s\n\nOK\n"),
+    "tap": ("1..{n}\n", "{noise}ok {n} - op\n", ""),
+    "bazel": (
+        "INFO: Found {n} test targets...\n",
+        f"{'=' * 20} Test output for //op:t{{n}}:\n{{noise}}{'=' * 80}\n",
+        "Executed {n} out of {n} tests: {n} tests pass.\n",
+    ),
+    "ztest": (
+        "Running TESTSUITE op\n",
+        "START - t{n}\n{noise} PASS - t{n} in 0.001 seconds\n",
+        "TESTSUITE op succeeded\nPROJECT EXECUTION SUCCESSFUL\n",
+    ),
+    "instrumentation": (
+        "",
+        f"{_STATUS}INSTRUMENTATION_STATUS: log={{noise}}INSTRUMENTATION_STATUS_CODE: 0\n",
+        "INSTRUMENTATION_CODE: -1\n",
+    ),
+}
 
 
 def write_report(path: Path, cases: int) -> int:
@@ -40,6 +73,33 @@ def write_log(path: Path, megabytes: int) -> int:
         file.write(f"[==========] {tests} tests from 1 test suite ran. (1 ms total)\n")
         file.write(f"[  PASSED  ] {tests} tests.\n")
     return tests
+
+
+def write_talk(path: Path, format: str, tests: int) -> None:
+    """A run of passing tests that print a lot."""
+    start, test, end = TALK[format]
+    noise = NOISE * (BYTES_PER_TEST // len(NOISE))
+    with path.open("w") as file:
+        file.write(start.format(n=tests))
+        file.writelines(test.format(n=n + 1, noise=noise) for n in range(tests))
+        file.write(end.format(n=tests))
+
+
+def bare_loop(path: Path) -> float:
+    start = time.process_time()
+    with path.open(encoding="utf-8") as file:
+        for _ in file:
+            pass
+    return time.process_time() - start
+
+
+def compare(format: str, megabytes: int) -> None:
+    tests = megabytes * 10**6 // BYTES_PER_TEST
+    with tempfile.TemporaryDirectory() as folder:
+        write_talk(path := Path(folder, "log"), format, tests)
+        rounds = [(read(path, tests)[0], bare_loop(path)) for _ in range(5)]
+    ours, floor = map(statistics.median, zip(*rounds, strict=True))
+    show(f"{format}, {ours:.2f} s against {floor:.2f} s", ours / floor, MOST_LOOPS)
 
 
 def read(path: Path, cases: int) -> tuple[float, float]:
@@ -82,6 +142,9 @@ def main() -> None:
     scale("JUnit report of {:,} cases", write_report, 1_000_000 // divisor)
     memory = scale("Console log of {:,} MB", write_log, 1000 // divisor)
     show("peak memory in MB", memory, LOG_MEMORY_MB)
+    print("A log that is mostly tests' own output, against a bare loop over its lines")
+    for format in TALK:
+        compare(format, 100 // divisor)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from rigci.workers.results.lines import (
 )
 from rigci.workers.results.pytest import Pytest
 from rigci.workers.results.report import Reading, merge
+from rigci.workers.results.search import lines_with
 from rigci.workers.results.tap import Tap
 from rigci.workers.results.unittest import Unittest
 from rigci.workers.results.ztest import Ztest
@@ -36,12 +37,17 @@ _CONTEXT_LINES = 8
 class Format(Protocol):
     MARKERS: ClassVar[tuple[str, ...]]
     """Text without any of these cannot start a run, so it need not be read line by line."""
+    CUES: ClassVar[tuple[str, ...]]
+    """A line with none of these and no marker is plain: it neither starts nor ends anything."""
     running: bool
     """A run has started and not ended. What other formats find in it is only quoted."""
     named: int
     """How many cases it has collected."""
 
     def read(self, line: str) -> None: ...
+
+    def skim(self, text: str) -> bool:
+        """Take plain lines, each after a newline, just as `read` would, or else return False."""
 
     def finish(self) -> list[Reading]:
         """One reading for each run."""
@@ -52,13 +58,14 @@ class ConsoleReader:
 
     def __init__(self, formats: Sequence[Format]) -> None:
         self._formats = formats
-        self._blocks = BlockReader()
+        self._blocks = BlockReader(numbered=False)
         self._joiner = LineJoiner()
         self._owner: Format | None = None
         self._in_kernel = False
         """The owner's run began on a line of the kernel's, so such lines are not foreign to it."""
         self._marked: list[Format] = []
         self._awake: list[Format] = []
+        self._words = self._markers = tuple(mark for each in formats for mark in each.MARKERS)
         self._context: list[str] = []
         self._full = False
 
@@ -89,11 +96,24 @@ class ConsoleReader:
     def _read_text(self, text: str) -> None:
         if not text:
             return
-        plain = "\n" + text.replace(KERNEL, "")
-        self._wake(plain)
+        text = "\n" + text
+        if KERNEL in text:
+            self._wake(text.replace(KERNEL, ""))
+            stretches = [(0, len(text) - 1)]
+        else:
+            stretches = lines_with(words := self._words, text)
+            self._wake("".join(text[start : end + 1] for start, end in stretches))
+            if words != self._words:
+                stretches = lines_with(self._words, text)
         if self._awake:
-            self._dispatch(text[:-1].split("\n"))
-        self._context = plain[:-1].rsplit("\n", _CONTEXT_LINES)[1:]
+            done = 0
+            for start, end in stretches:
+                self._skim(text[done:start])
+                self._dispatch(text[start:end].split("\n")[1:])
+                done = end
+            self._skim(text[done:-1])
+        last = text.rsplit("\n", _CONTEXT_LINES + 1)[1:-1]
+        self._context = [line.replace(KERNEL, "") for line in last]
 
     def _wake(self, text: str) -> None:
         """A format also reads a little before its marker, and the block after it."""
@@ -105,6 +125,18 @@ class ConsoleReader:
         wanted = [*marked, *self._marked, self._owner]
         self._awake = [each for each in self._formats if each in wanted]
         self._marked = marked
+        self._words = (*self._markers, *(cue for each in self._awake for cue in each.CUES))
+
+    def _skim(self, text: str) -> None:
+        if not text:
+            return
+        if not self._owner and any(each.running for each in self._awake):
+            self._dispatch(text.split("\n")[1:])
+            return
+        for each in [self._owner] if self._owner else self._awake:
+            if not each.skim(text):
+                for line in text.split("\n")[1:]:
+                    each.read(line)
 
     def _dispatch(self, lines: list[str]) -> None:
         owner = self._owner

@@ -113,6 +113,7 @@ class Bazel:
         *("\n//", " //", "\n@", " @", " test target", "Streamed test", "\nExecuted "),
         *(_OTHER_ERRORS, "\nERROR: "),
     )
+    CUES: ClassVar[tuple[str, ...]] = ("//", "=====", "Stats over ", "Testing ", "Build did NOT")
 
     def __init__(self) -> None:
         self.running = False
@@ -158,6 +159,11 @@ class Bazel:
             self._error = None
         elif self._error and not line.startswith(_ADVICE):
             self._error.add_line(line)
+
+    def skim(self, text: str) -> bool:
+        if self._output:
+            self._output.add_lines(text)
+        return bool(self._output or not self._error)
 
     def finish(self) -> list[Reading]:
         # People paste the result lines alone, so only a log with Bazel's start needs its end.

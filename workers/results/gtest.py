@@ -113,6 +113,7 @@ _HEADING = re.compile(r"(\S{1,100}): //[^\s:]{0,500}:(\S{1,200})\s*")
 """As in `SM8650: //ops:relu_test`, which a summary puts above each binary's totals."""
 _SANITIZER = re.compile(r"ERROR: \w+Sanitizer: [\w -]{0,80}")
 _MOST_SILENT = 1000
+_RECENT_LINES = 6
 _OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")
 _REPEAT = re.compile(r"Repeating all tests \(iteration (?!1\))")
 
@@ -151,12 +152,13 @@ class Gtest:
         "Sanitizer: ",
         ": Failure\n",
     )
+    CUES: ClassVar[tuple[str, ...]] = ("[  SKIP", "[---", "Failure", "): error: ", "\nRan ")
 
     def __init__(self) -> None:
         self.running = False
         self.named = 0
         self._runs: list[_BinaryRun] = []
-        self._recent: deque[str] = deque(maxlen=6)
+        self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._suspended: dict[str, int] = {}
         """Tests that other runs began inside, with their run. They crashed, unless they end."""
         self._unclaimed: Place | None = None
@@ -187,6 +189,12 @@ class Gtest:
         if self._runs:
             run = self._runs[-1]
             self.running = bool(run.test) or (run.announced is not None and run.ran is None)
+
+    def skim(self, text: str) -> bool:
+        self._recent.extend(text.rsplit("\n", _RECENT_LINES)[1:])
+        if self.running and self._runs[-1].test:
+            self._runs[-1].output.add_lines(text)
+        return True
 
     def finish(self) -> list[Reading]:
         uses: Counter[str] = Counter()

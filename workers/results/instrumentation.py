@@ -65,6 +65,10 @@ class Session:
         elif self._value is not None:
             self._value.add_line(line)
 
+    def skim(self, text: str) -> None:
+        if self._value is not None:
+            self._value.add_lines(text)
+
     def _status(self, code: int, values: dict[str, str]) -> None:
         stack, crashed = (
             values.get("stack", ""),
@@ -122,6 +126,7 @@ class Session:
 
 class Instrumentation:
     MARKERS: ClassVar[tuple[str, ...]] = ("INSTRUMENTATION_",)
+    CUES: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self) -> None:
         self.running = False
@@ -141,6 +146,10 @@ class Instrumentation:
             self._session.read(line)
             if self._session.over:
                 self._close()
+
+    def skim(self, text: str) -> bool:
+        self._session.skim(text)
+        return True
 
     def finish(self) -> list[Reading]:
         if self.running:

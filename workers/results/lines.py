@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rigci.flows.text import decoder
 from rigci.workers.results.report import LINE_BYTES
+from rigci.workers.results.search import finder
 
 SLICE_BYTES = LINE_BYTES // 2
 """Even as UTF-16, so many bytes cannot hold a line that is over the limit."""
@@ -23,6 +24,7 @@ _TIME = rf"{_DATE}?\d\d:\d\d:\d\d(?:[.,]\d{{1,9}})?(?:Z| UTC| ?[+-]\d\d:?\d\d)?"
 _STAMP = rf"\[{_TIME}\]|\({_TIME}\)|{_TIME}(?: \d\d[OE]\b)?|\[ {{0,8}}\d{{1,10}}\.\d{{3,9}}\]"
 # Anchored on the newline, since a search for a literal is several times faster than one for `^`.
 _PREFIX = re.compile(rf"\n(?=[\d\[(]|[A-Z][a-z][a-z] )(?:{_STAMP})(?:[ \t]|(?=\n)|\Z)")
+_PREFIX_START = rf"\n(?:[\[(]?{_DATE}?\d\d:\d|\[ *\d+\.\d)"
 _LEADING_JUNK = re.compile("\n\ufffd+")
 _RETURNS = re.compile(r"\r[\r\0]*\n?")
 _LINE_END = re.compile(rb"\r[\r\0]*\n?|\n")
@@ -40,14 +42,18 @@ def clean(text: str) -> str:
     """Whole lines without colour codes, NULs, byte order marks, returns and leading times."""
     if "\r" in text:
         text = _RETURNS.sub("\n", text)
-    text = "\n" + text.replace("\0", "").replace("\ufeff", "")
+    if "\0" in text:
+        text = text.replace("\0", "")
+    text = "\n" + text.replace("\ufeff", "")
     # A log that was copied from a web page has no-break spaces.
     text = text.replace("\xa0", " ")
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
     if "\ufffd" in text:
         text = _LEADING_JUNK.sub("\n", text)
-    return _PREFIX.sub("\n", text)[1:]
+    if finder(_PREFIX_START)(text):
+        text = _PREFIX.sub("\n", text)
+    return text[1:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +81,9 @@ class Block:
 class BlockReader:
     """Cuts a stream at line ends. Of a line over the limit it keeps both ends."""
 
-    def __init__(self, *, line: int = 1, offset: int = 0) -> None:
+    def __init__(self, *, line: int = 1, offset: int = 0, numbered: bool = True) -> None:
         self._number = line
+        self._numbered = numbered
         self._offset = offset
         self._decoder = decoder()
         self._undecided = b""
@@ -136,7 +143,7 @@ class BlockReader:
 
     def _block(self, data: bytes, size: int) -> Block:
         block = Block(data, self._number, self._offset, self._wide)
-        self._number += data.count(b"\n")
+        self._number += self._numbered and data.count(b"\n")
         self._offset += size
         return block
 
@@ -161,8 +168,7 @@ def _source_size(data: bytes, wide: bool) -> int:
 KERNEL = "\x1f"
 """Starts a line that had the kernel's time stamp, which cleaning takes off."""
 
-_KERNEL_STAMP = r"\[ {0,4}\d{1,10}\.\d{6}\]"
-_ANY_STAMP = re.compile(_KERNEL_STAMP.encode())
+_KERNEL_STAMP = r"\[ {0,4}[0-9]{1,10}\.[0-9]{6}\]"
 _LEADING_STAMP = re.compile(rf"(?:(?<=[\r\n])|\A)(?=(?:<\d>)?{_KERNEL_STAMP})".encode())
 _MESSAGE = re.compile(rf"(?:<\d>)?{_KERNEL_STAMP}(?:\[ *[TC]\d+\])? ?")
 _OTHER_RUNNERS = (
@@ -195,7 +201,7 @@ def is_kernel_message(text: str) -> bool:
 
 
 def mark_kernel_lines(block: Block) -> Block:
-    if not _ANY_STAMP.search(block.data):
+    if not finder(_KERNEL_STAMP)(block.data.decode("latin-1")):
         return block
     return replace(block, data=_LEADING_STAMP.sub(KERNEL.encode(), block.data))
 
@@ -213,7 +219,7 @@ class LineJoiner:
         self._stamped = False
 
     def has_work(self, text: str) -> bool:
-        return bool(self._held or _ANY_STAMP.search(text.encode()))
+        return bool(self._held) or finder(_KERNEL_STAMP)(text)
 
     def mend(self, lines: Iterable[str]) -> Iterator[str]:
         for line in lines:

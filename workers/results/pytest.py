@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Reading, shorten
+from rigci.workers.results.search import finder
 
 _FAILING = {"FAILED", "ERROR", "SUBFAIL", "SUBFAILED"}
 _PASSING = {"PASSED", "XPASS"}
@@ -67,6 +68,10 @@ class Session:
     def add_output(self, line: str) -> None:
         self._output.add_line(line)
 
+    def add_outputs(self, text: str) -> None:
+        if self.current:
+            self._output.add_lines(text, lambda line: _without_progress(_trimmed(line))[0])
+
     def result(self, id: str, word: str, reason: str) -> None:
         test = self._tests[id]
         test.words.append(intern(word))
@@ -102,6 +107,10 @@ class Session:
     def add_detail(self, line: str) -> None:
         if self._report:
             self._report.add_line(line)
+
+    def add_details(self, text: str) -> None:
+        if self._report:
+            self._report.add_lines(text, _trimmed)
 
     def reading(self, totals: dict[str, int] | None) -> Reading:
         """`totals` is None where the session's last line is missing."""
@@ -216,6 +225,8 @@ _LATE_RESULT = re.compile(rf"{_WORD}(?: \((.*))?$|^(PASSED)")
 _XDIST = re.compile(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_WORD}(.*)")
 _SUMMARY = re.compile(rf"(?:[\[(].*? )?{_WORD}(.*)")
 _DOTS = re.compile(r"(?:\S+\.\w+ )?([.FEsxXRu,-]+)")
+_SPACE = r"\s\x1c-\x1f"
+_DOTS_START = rf"\n(?:[^ \n]+ )?[.FEsxXRu,-]+(?:[{_SPACE}][{_SPACE}\[\d]|[{_SPACE}]?(?:\n|$))"
 _DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
 _STOPPED = re.compile(
     r"!+ ((?:\S*Interrupt|stopping after|_pytest\.|session-timeout).*) !+$|(INTERNALERROR)>"
@@ -232,6 +243,10 @@ class Pytest:
         *(" passed", " failed", " skipped", " deselected", " error", "no tests ran"),
         *(" xfailed", " xpassed", "!!\n", "INTERNALERROR>"),
     )
+    CUES: ClassVar[tuple[str, ...]] = (
+        *("\n=", "\n!", "\n_", "::", "%]", "PASS", "FAIL", "ERROR", "SKIP", "RERUN"),
+        *("collected", "s setup", "s call", "s teardown"),
+    )
 
     def __init__(self) -> None:
         self.running = False
@@ -245,7 +260,7 @@ class Pytest:
         self._after_totals = False
 
     def read(self, line: str) -> None:
-        line = line[:_LONGEST].rstrip()
+        line = _trimmed(line)
         after_totals, self._after_totals = self._after_totals, False
         section = _SECTION.match(line)
         title = section[1] if section else ""
@@ -267,6 +282,16 @@ class Pytest:
             self._after_tests(line)
         else:
             self._progress(line)
+
+    def skim(self, text: str) -> bool:
+        self._after_totals = False
+        if self._quoted_sessions or self._section in _REPORTS:
+            self._session.add_details(text)
+        elif self.running and not self._section:
+            if _may_have_dots(text):
+                return False
+            self._session.add_outputs(text)
+        return True
 
     def finish(self) -> list[Reading]:
         if self.running:
@@ -299,11 +324,9 @@ class Pytest:
         self.running = self._framed = False
 
     def _progress(self, line: str) -> None:
-        percent = _PERCENT.search(line)
-        certain = bool(percent and percent[0].endswith("%]"))
+        text, certain = _without_progress(line)
         if not self.running and not certain:
             return
-        text = line[: percent.start()].rstrip() if percent else line
         if xdist := _XDIST.match(line):
             if id := _find_node(xdist[2])[0]:
                 self._result(id, xdist[1])
@@ -363,6 +386,24 @@ class Pytest:
         if id:
             self._session.listed(id, summary[1], rest.removeprefix("- "))
             self.named += 1
+
+
+def _trimmed(line: str) -> str:
+    return line[:_LONGEST].rstrip()
+
+
+def _without_progress(line: str) -> tuple[str, bool]:
+    """And whether that was a percentage, which only pytest prints so."""
+    if percent := _PERCENT.search(line):
+        return line[: percent.start()].rstrip(), percent[0].endswith("%]")
+    return line, False
+
+
+def _may_have_dots(text: str) -> bool:
+    """No word gives a line of dots away, and a long line may become one when it is trimmed."""
+    half = _LONGEST // 2
+    long = any(text.find("\n", at, at + half) < 0 for at in range(0, len(text) - half + 1, half))
+    return long or finder(_DOTS_START)(text)
 
 
 def _totals(text: str) -> dict[str, int] | None:

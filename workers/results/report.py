@@ -1,8 +1,9 @@
 """What a report says, whether that is enough for a pass, and how much of it is kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from rigci.flows import excerpts
@@ -31,8 +32,13 @@ class Message:
     def __init__(self) -> None:
         self._pieces: list[str] = []
         self._size = 0
+        self._later: list[Iterable[str]] = []
+        self._later_size = 0
 
     def add(self, text: str) -> None:
+        if self._later:
+            self._put_off((text,), len(text))
+            return
         self._pieces.append(text)
         self._size += len(text)
         if self._size > _HELD:
@@ -42,8 +48,30 @@ class Message:
     def add_line(self, line: str) -> None:
         self.add(line + "\n")
 
+    def add_lines(self, text: str, tidy: Callable[[str], str | None] = str) -> None:
+        """Each follows a newline. They are parted only when needed, as a pass's never are."""
+        self._put_off(_tidied(text, tidy), len(text))
+
+    def _put_off(self, pieces: Iterable[str], size: int) -> None:
+        self._later.append(pieces)
+        self._later_size += size
+        if self._later_size > _HELD:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        later, self._later, self._later_size = self._later, [], 0
+        for piece in chain.from_iterable(later):
+            self.add(piece)
+
     def __str__(self) -> str:
+        self._catch_up()
         return shorten("".join(self._pieces).strip())
+
+
+def _tidied(text: str, tidy: Callable[[str], str | None]) -> Iterator[str]:
+    for line in map(tidy, text.split("\n")[1:]):
+        if line is not None:
+            yield line + "\n"
 
 
 class Origin(NamedTuple):

@@ -6,6 +6,7 @@ from typing import ClassVar
 from rigci.flows.wire.cases import CaseStatus
 from rigci.workers.results.lines import is_kernel_message
 from rigci.workers.results.report import Origin, Reading
+from rigci.workers.results.search import SPACES
 from rigci.workers.results.tap_levels import Level, Point
 
 _POINT = re.compile(r"(not )?ok(?: +(\d{1,9})\b)?(?:$| +(?:-(?: +|$))?(.*))")
@@ -24,6 +25,10 @@ _DEEPEST = 32
 
 class Tap:
     MARKERS: ClassVar[tuple[str, ...]] = ("\nok", "not ok", "\n1..", "TAP version", "Bail out!")
+    CUES: ClassVar[tuple[str, ...]] = (
+        *(f"\n{first}" for first in SPACES + "#}"),
+        *("ok ", "\nnot ", " ..", "./"),
+    )
 
     def __init__(self) -> None:
         self.running = False
@@ -56,6 +61,9 @@ class Tap:
             return
         self._read(len(line) - len(text), text, quoted=0)
         self._cut_quote = self._levels[0].quoting and is_kernel_message(text[1:].lstrip())
+
+    def skim(self, text: str) -> bool:
+        return not (self._cut_quote or self._levels[0].quoting)
 
     def finish(self) -> list[Reading]:
         self._close()

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Reading
+from rigci.workers.results.search import SPACES
 
 _OWNER = r"\(([^\W\d][\w.<>-]*+)\)"
 # Before Python 3.11 a test with a failed subtest ends no line, so several can start on one.
@@ -58,6 +59,12 @@ class _SuiteRun:
 
 class Unittest:
     MARKERS: ClassVar[tuple[str, ...]] = (") ...", "\ntest", _THICK_RULE, "\nRan ")
+    CUES: ClassVar[tuple[str, ...]] = (
+        *(f"\n{dot}" for dot in ".sxuFE"),
+        *(f"ok{end}" for end in SPACES + "\n"),
+        *(" (", "FAIL", "ERROR", "expected failure", "unexpected success", "skipped "),
+        *("\nOK", "\nNO TESTS", "\nUNEXPECTED", _THIN_RULE),
+    )
 
     def __init__(self) -> None:
         self.running = False
@@ -84,6 +91,15 @@ class Unittest:
             _add_detail(self._current, line)
         elif line:
             self._progress(line)
+
+    def skim(self, text: str) -> bool:
+        test = self._current
+        if self._since_rule < _FOREIGN_LINES or (test and test.listed):
+            return False
+        if test and not test.settled:
+            test.message = test.message or Message()
+            test.message.add_lines(text, lambda line: line.rstrip() or None)
+        return True
 
     def finish(self) -> list[Reading]:
         if self.running:

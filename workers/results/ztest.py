@@ -30,6 +30,14 @@ _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FAILED)
 
 class Ztest:
     MARKERS: ClassVar[tuple[str, ...]] = ("Running TESTSUITE ",)
+    CUES: ClassVar[tuple[str, ...]] = (
+        "TESTSUITE ",
+        "START - ",
+        " seconds",
+        "]: pass",
+        " - [",
+        "PROJECT ",
+    )
 
     def __init__(self) -> None:
         self.named = 0
@@ -71,6 +79,11 @@ class Ztest:
             self._close(found[1])
         elif self._test:
             self._output.add_line(line)
+
+    def skim(self, text: str) -> bool:
+        if self._test:
+            self._output.add_lines(text)
+        return True
 
     def finish(self) -> list[Reading]:
         if self.running:
