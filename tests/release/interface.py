@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 from tests.waiting import until
 
@@ -30,6 +29,23 @@ members = {name: describe(getattr(client, name)) for name in names}
 print(json.dumps({"Client": signature(Client), **members}))
 """
 
+# It runs the installed program anew for each command line, but starts Python only once.
+_HELP = """
+import contextlib, io, json, runpy, sys
+
+program, *commands = sys.argv[1:]
+texts = []
+for command in commands:
+    sys.argv = [program, *command.split()[1:], "--help"]
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        try:
+            runpy.run_path(program, run_name="__main__")
+        except SystemExit as end:
+            assert not end.code, command
+    texts.append(text.getvalue())
+print(json.dumps(texts))
+"""
+
 
 def describe(farm, release, runs):
     """Every snapshot, by name. `farm` is new, and gets the release's data."""
@@ -52,16 +68,13 @@ def client(farm):
 
 def commands(farm):
     """The arguments and flags of every command, by its words."""
-
-    def read(command):
-        words = command.split()[1:]
-        return parse_help(farm.rigci(*words, "--help", env={"TYPER_USE_RICH": "0"}))
-
+    python, env = farm.program.with_name("python"), farm.env | {"TYPER_USE_RICH": "0"}
     found, level = {}, ["rigci"]
-    with ThreadPoolExecutor(3) as pool:
-        while level:
-            found |= zip(level, pool.map(read, level), strict=True)
-            level = [f"{name} {sub}" for name in level for sub in found[name].pop("commands")]
+    while level:
+        argv = [python, "-c", _HELP, farm.program, *level]
+        texts = json.loads(subprocess.check_output(argv, cwd=farm.folder, env=env))
+        found |= zip(level, map(parse_help, texts), strict=True)
+        level = [f"{name} {sub}" for name in level for sub in found[name].pop("commands")]
     return found
 
 
