@@ -1,6 +1,7 @@
 """The web application, with the API's routes."""
 
 from collections import Counter
+from functools import cache
 
 from fastapi import APIRouter, Depends, FastAPI
 
@@ -28,12 +29,20 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
     app.add_exception_handler(Exception, errors.as_fault)
     for kind in errors.HANDLED:
         app.add_exception_handler(kind, errors.as_json)
-    _include(app, worker.router, runs.router, files.router)
+    app.router.routes += _routes(only_runs).routes
+    return app
+
+
+@cache
+def _routes(only_runs: bool) -> APIRouter:
+    """They take long to build and hold nothing of a farm, so a process's servers share them."""
+    top = APIRouter()
+    _include(top, worker.router, runs.router, files.router)
     if not only_runs:
         from rigci.orchestrator.api import calls, history, hooks, lab, operations, tries
 
         _include(
-            app,
+            top,
             lab.router,
             tries.router,
             history.router,
@@ -41,14 +50,14 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
             lab.schedule_router,
             operations.router,
         )
-        app.include_router(calls.router, prefix=PREFIX)
-        app.include_router(hooks.router)
-        app.include_router(operations.unprefixed)
-    return app
+        top.include_router(calls.router, prefix=PREFIX)
+        top.include_router(hooks.router)
+        top.include_router(operations.unprefixed)
+    return top
 
 
-def _include(app: FastAPI, *routers: APIRouter) -> None:
+def _include(top: APIRouter, *routers: APIRouter) -> None:
     for router in routers:
-        app.include_router(
+        top.include_router(
             router, prefix=PREFIX, dependencies=[Depends(well_formed)], responses=errors.DECLARED
         )

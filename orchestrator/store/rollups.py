@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
+from importlib import import_module
 
 from sqlalchemy import Executable, bindparam, case, func, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects.sqlite import Insert
 
 from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.spec import JobSpec
@@ -94,7 +95,8 @@ def record(
 
 @cache
 def _upsert(dialect: str) -> Executable:
-    insert = sqlite.insert(series) if dialect == "sqlite" else postgresql.insert(series)
+    # Only the dialect in use is imported, which a local run's start gains by.
+    insert: Insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(series)
     old, new = series.c, insert.excluded
     # Runs end in any order; only a later one may start or end a spell of failure.
     stale = new.branch_run < old.branch_run

@@ -1,6 +1,6 @@
 """Pages for people."""
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 
 from rigci.orchestrator.api.errors import HANDLED
 from rigci.orchestrator.api.people import people_of
@@ -20,13 +20,15 @@ from rigci.orchestrator.web import (
 from rigci.orchestrator.web.visits import Tickets
 
 PARTS = (runs, jobs, artifacts, repos, history, lab, start, actions, signin, visits)
+_pages = APIRouter()
+for _part in PARTS:
+    _pages.include_router(_part.router, include_in_schema=False)
 
 
 def mount(app: FastAPI, farm: Farm) -> None:
     if farm.config.sign_in:
         people_of(farm)  # A secret that is not set stops the start, and not the first person.
     app.state.tickets = Tickets(farm)
-    for part in PARTS:
-        app.include_router(part.router, include_in_schema=False)
+    app.router.routes += _pages.routes
     for kind in HANDLED:
         app.add_exception_handler(kind, signin.as_page_or_json)

@@ -123,10 +123,11 @@ def numbered(name: str, *items: SchemaItem) -> Table:
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """SQLite uses it only for a query that has the same words: `.where(text(where))`."""
-    return Index(
-        name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where)
-    )
+    """SQLite uses it only for a query that has the same words: `.where(text(where))`.
+
+    Its migration needs `postgresql_where` too. Here that would only import the dialect.
+    """
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 def hash_key(words: str) -> int:
