@@ -30,6 +30,9 @@ _LIVE = select(attempts).where(LIVE, attempts.c.scope == bindparam("scope"))
 _OF_WORKER = _LIVE.where(attempts.c.worker == bindparam("worker"))
 _EXPIRED = _LIVE.where(attempts.c.lease_until < bindparam("now"))
 _UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None) | attempts.c.stopping)
+_of_jobs = attempts.c.job_id.in_(bindparam("job_ids"))
+_own = select(jobs.c.id).where(jobs.c.run_id.in_(bindparam("run_ids")))
+_OF_RUNS = select(attempts).where(attempts.c.job_id.in_(_own) | _of_jobs).order_by(attempts.c.id)
 
 
 def fetch(db: Db, query: Executable, **parameters: object) -> list[Attempt]:
@@ -91,9 +94,7 @@ def of_jobs(db: Db, job_ids: Iterable[int]) -> list[Attempt]:
 
 
 def of_runs(db: Db, run_ids: Iterable[int], and_jobs: Iterable[int]) -> list[Attempt]:
-    own = select(jobs.c.id).where(jobs.c.run_id.in_(list(run_ids)))
-    chosen = attempts.c.job_id.in_(own) | attempts.c.job_id.in_(list(and_jobs))
-    return fetch(db, select(attempts).where(chosen).order_by(attempts.c.id))
+    return fetch(db, _OF_RUNS, run_ids=list(run_ids), job_ids=list(and_jobs))
 
 
 def latest_by_shard(of_one_job: Sequence[Attempt]) -> dict[int, Attempt]:

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.tables.service import cursors, leases
 
 _LEADER = leases.c.name == "leader"
+_CURSOR = select(cursors.c.revision).where(cursors.c.name == bindparam("follower"))
 
 
 def lead(db: Db, server: str, now: datetime, until: datetime) -> bool:
@@ -29,7 +30,7 @@ def resign(db: Db, server: str) -> None:
 
 def cursor(db: Db, follower: str) -> int:
     """The revision up to which the follower has dealt with changed runs."""
-    return db.scalar(select(cursors.c.revision).where(cursors.c.name == follower)) or 0
+    return db.scalar(_CURSOR, {"follower": follower}) or 0
 
 
 def set_cursor(db: Db, follower: str, revision: int) -> None:

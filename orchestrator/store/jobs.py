@@ -40,6 +40,7 @@ _UNFINISHED = (
     )
     .limit(1)
 )
+_OF_RUNS = select(jobs).where(jobs.c.run_id.in_(bindparam("run_ids"))).order_by(jobs.c.id)
 
 
 def fetch(db: Db, query: Executable, **parameters: object) -> list[Job]:
@@ -78,7 +79,7 @@ def get_many(db: Db, ids: Collection[int]) -> dict[int, Job]:
 
 
 def of_runs(db: Db, run_ids: Iterable[int]) -> list[Job]:
-    return fetch(db, select(jobs).where(jobs.c.run_id.in_(list(run_ids))).order_by(jobs.c.id))
+    return fetch(db, _OF_RUNS, run_ids=list(run_ids))
 
 
 def of_run(db: Db, run_id: int) -> list[Job]:

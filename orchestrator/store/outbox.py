@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import case, null, select
+from sqlalchemy import bindparam, case, null, select
 
 from rigci.orchestrator.store.database import Db, signal
 from rigci.orchestrator.store.tables.pulls import outbox
+
+_of_repo = select(outbox).where(outbox.c.repo == bindparam("repo"))
+_GET = _of_repo.where(outbox.c.key == bindparam("key"))
+_NEXT_DUE = (
+    _of_repo.where(outbox.c.due <= bindparam("now"))
+    .order_by(outbox.c.urgency, outbox.c.due, outbox.c.id)
+    .limit(1)
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -32,7 +40,7 @@ def topic(repo: str) -> str:
 
 
 def get(db: Db, repo: str, key: str) -> OutboxRow | None:
-    row = db.execute(select(outbox).filter_by(repo=repo, key=key)).mappings().first()
+    row = db.execute(_GET, {"repo": repo, "key": key}).mappings().first()
     return OutboxRow(**row) if row else None
 
 
@@ -48,9 +56,7 @@ def put(
 
 def next_due(db: Db, repo: str, now: datetime) -> OutboxRow | None:
     """The most urgent, and of those the one that has waited longest."""
-    query = select(outbox).where(outbox.c.repo == repo, outbox.c.due <= now)
-    query = query.order_by(outbox.c.urgency, outbox.c.due, outbox.c.id).limit(1)
-    row = db.execute(query).mappings().first()
+    row = db.execute(_NEXT_DUE, {"repo": repo, "now": now}).mappings().first()
     return OutboxRow(**row) if row else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, select, text
+from sqlalchemy import ColumnElement, bindparam, func, select, text
 
 from rigci.orchestrator.store import audit
 from rigci.orchestrator.store.database import Db, signal
@@ -13,6 +13,12 @@ from rigci.orchestrator.store.tables.runs import artifacts
 from rigci.orchestrator.store.tables.service import approvals
 
 PULL_CHANGED = "pull-changed"
+_PENDING = (
+    select(deliveries)
+    .where(deliveries.c.repo == bindparam("repo"), text("pending"))
+    .order_by(deliveries.c.id)
+    .limit(500)
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -123,8 +129,7 @@ def add_delivery(db: Db, repo: str, delivery: str, event: str, hint: str, now: d
 
 def pending_deliveries(db: Db, repo: str) -> dict[int, str]:
     """Their hints by id, oldest first."""
-    query = select(deliveries).where(deliveries.c.repo == repo, text("pending"))
-    return {row.id: row.hint for row in db.execute(query.order_by(deliveries.c.id).limit(500))}
+    return {row.id: row.hint for row in db.execute(_PENDING, {"repo": repo})}
 
 
 def mark_handled(db: Db, ids: Collection[int]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, and_, func, or_, select
+from sqlalchemy import ColumnElement, Row, and_, bindparam, func, or_, select
 
 from rigci.flows.wire.cases import Case, CaseStatus, Try
 from rigci.flows.wire.spec import Artifact, Trust
@@ -144,20 +144,22 @@ def withdraw(db: Db, serial: str, now: datetime, reason: str) -> None:
     db.execute(withdrawals.insert(), {"serial": serial, "time": now, "reason": reason})
 
 
+_of_attempt = results.c.attempt_id == bindparam("attempt_id")
+_BRIEFS = select(*results.c[Brief._fields]).where(_of_attempt).order_by(results.c.position)
+_TRIES = select(results).where(results.c.test_key.in_(bindparam("keys")), _of_attempt)
+
+
 def briefs(db: Db, attempt_id: int) -> Iterator[Brief]:
     """In running order."""
-    query = select(*results.c[Brief._fields]).where(results.c.attempt_id == attempt_id)
-    return (Brief(*row) for row in db.execute(query.order_by(results.c.position)))
+    return (Brief(*row) for row in db.execute(_BRIEFS, {"attempt_id": attempt_id}))
 
 
 def tries_of(db: Db, attempt_id: int, tests: Collection[str]) -> Iterator[Try]:
     """Each test's tries are in running order."""
     keys = map(hash_key, tests)
     while some := list(islice(keys, _KEYS_AT_ONCE)):
-        query = select(results).where(
-            results.c.test_key.in_(some), results.c.attempt_id == attempt_id
-        )
-        yield from map(as_try, sorted(db.execute(query), key=lambda row: row.position))
+        rows = db.execute(_TRIES, {"keys": some, "attempt_id": attempt_id})
+        yield from map(as_try, sorted(rows, key=lambda row: row.position))
 
 
 def _serves(trust: Trust) -> ColumnElement[bool]:

@@ -23,10 +23,16 @@ _UPDATE = (
     .where(runs.c.id == bindparam("run_id"))
     .values(revision=case((_latest >= _floor, _latest + 1), else_=_floor))
 )
+_CHANGED = (
+    select(runs)
+    .where(runs.c.revision > bindparam("revision"))
+    .order_by(runs.c.revision)
+    .limit(bindparam("limit"))
+)
 
 
-def fetch(db: Db, query: Select[Any]) -> list[Run]:
-    return [Run(**row) for row in db.execute(query).mappings()]
+def fetch(db: Db, query: Select[Any], **parameters: object) -> list[Run]:
+    return [Run(**row) for row in db.execute(query, parameters).mappings()]
 
 
 def insert(db: Db, **values: Any) -> int:
@@ -104,5 +110,4 @@ def busy_scopes(db: Db) -> set[str]:
 
 def changed_since(db: Db, revision: int, limit: int = 200) -> list[Run]:
     """In the order of their last change."""
-    query = select(runs).where(runs.c.revision > revision).order_by(runs.c.revision)
-    return fetch(db, query.limit(limit))
+    return fetch(db, _CHANGED, revision=revision, limit=limit)

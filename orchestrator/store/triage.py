@@ -48,6 +48,9 @@ _UNWANTED = select(runs).where(
 )
 _OPEN_BISECTIONS = select(bisections).where(_OPEN, bisections.c.scope == _SCOPE)
 _WITH_RUNS = select(bisections).join(runs, runs.c.id == bisections.c.run_id)
+_JOB = bindparam("job_id", type_=inquiries.c.job_id.type)
+_IS_OPEN = select(inquiries.c.job_id).where(inquiries.c.job_id == _JOB)
+_REQUESTS = select(experiments).where(experiments.c.job_id == _JOB).order_by(experiments.c.id)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -69,7 +72,7 @@ def open_inquiry(db: Db, job_id: int, scope: str) -> None:
 
 
 def is_open(db: Db, job_id: int) -> bool:
-    return db.scalar(select(inquiries.c.job_id).where(inquiries.c.job_id == job_id)) is not None
+    return db.scalar(_IS_OPEN, {"job_id": job_id}) is not None
 
 
 def close(db: Db, job_id: int) -> None:
@@ -88,8 +91,7 @@ def open_on_device(db: Db, scope: str, serial: str) -> list[int]:
 
 
 def requests(db: Db, job_id: int) -> list[Request]:
-    query = select(experiments).where(experiments.c.job_id == job_id).order_by(experiments.c.id)
-    return [Request(**row) for row in db.execute(query).mappings()]
+    return [Request(**row) for row in db.execute(_REQUESTS, {"job_id": job_id}).mappings()]
 
 
 def add_request(db: Db, **values: Any) -> None:
@@ -106,7 +108,7 @@ def drop_requests(db: Db, ids: Collection[int]) -> None:
 
 def unwanted_runs(db: Db, scope: str) -> list[Run]:
     """Hidden runs that nobody waits for."""
-    return run_queries.fetch(db, _UNWANTED.params(scope=scope))
+    return run_queries.fetch(db, _UNWANTED, scope=scope)
 
 
 def waiver(db: Db, repo: str, commit: str) -> str | None:
