@@ -68,6 +68,10 @@ def farm(request, tmp_path_factory):
         yield farm
 
 
+# For what the worker or the command decides, by queries that the other tests make on both.
+on_one_database = pytest.mark.parametrize("farm", ["sqlite"], indirect=True)
+
+
 @pytest.fixture(autouse=True)
 def at_the_farm(farm, monkeypatch):
     for name, value in farm.client_env().items():
@@ -109,6 +113,7 @@ def test_cancel_ends_the_process_tree(farm, rigci, held):
     assert not running(pids)
 
 
+@on_one_database
 def test_a_timeout_ends_the_process_tree(farm, held):
     run_id = hold(farm, held, limit="4s")
     pids = held.wait_for_start()
@@ -186,6 +191,7 @@ def test_a_failure_is_shown_reported_and_rerun(farm, rigci):
     assert rigci("wait", again.json["id"]).status == 1
 
 
+@on_one_database
 def test_a_farms_failure_is_reproduced_here(farm, rigci, tmp_path, monkeypatch):
     there = farm.client.trigger("project", "check", inputs={"word": "not ok"})
     farm.client.wait(there["id"])
@@ -211,6 +217,7 @@ def test_a_farms_failure_is_reproduced_here(farm, rigci, tmp_path, monkeypatch):
     assert rigci(*pasted, "--json").json["jobs"][0]["failures"][0]["test"] == "second"
 
 
+@on_one_database
 def test_a_farms_run_has_its_tags_here_too(farm, rigci, tmp_path, monkeypatch):
     flow = "jobs: {version: {steps: [{run: 'test $(git describe) = v7'}]}}"
     farm.repo.commit({".rigci/version.yml": flow})
@@ -311,6 +318,7 @@ def test_a_token_works_within_its_role_until_it_is_revoked(farm, rigci, monkeypa
 
 
 @pytest.mark.parametrize("farm", ["sqlite"], indirect=True)
+@on_one_database
 def test_a_job_cannot_read_the_sign_in_of_its_workers_user(farm, rigci, tmp_path, monkeypatch):
     monkeypatch.setenv("RIGCI_HOME", str(tmp_path))
     monkeypatch.setattr("sys.stdin", io.StringIO(farm.admin_token))
