@@ -13,7 +13,7 @@ QUICK := tests/flows \
 # Tests start many processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: docs demo quick test lint tools bench clean
+.PHONY: docs demo quick test windows lint tools bench clean
 
 demo: $(VENV)/run-$(QNN_EXTRA)
 	$(BIN)/rigci demo $(if $(filter 1,$(QNN)),--qnn)
@@ -23,7 +23,18 @@ quick: lint
 
 # xdist would start with the files that have most tests, and leave the slow, short ones for last.
 test: tools lint
-	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	QNN=$(QNN) $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder \
+		--ignore tests/windows $(ARGS)
+
+# What differs between systems is in the standard library, so mypy is spared the other packages.
+# The store cannot be checked without them, and the sandbox runs only on Linux.
+windows: $(VENV)/dev-$(QNN_EXTRA)
+	@scripts/install-tools.sh windows
+	printf '%s\n' win32 darwin | xargs -P 2 -I {} $(BIN)/mypy --config-file= --platform {} \
+		--cache-dir .mypy_cache/{} --no-site-packages --ignore-missing-imports \
+		$(addprefix --disable-error-code=,arg-type has-type operator) --follow-imports silent \
+		--exclude 'flows/library/[^/]+/|orchestrator/store/|sandbox/(bubblewrap|container|init|network|view)' -p rigci
+	$(BIN)/pytest tests/windows $(ARGS)
 
 lint: $(VENV)/dev-$(QNN_EXTRA)
 	$(BIN)/ruff check .

@@ -17,10 +17,10 @@ def is_own(client: Address, server: Address) -> bool:
     if sys.platform != "linux":
         return is_held_by_own_process(client, server)
     # The kernel may skip a row while the table changes.
-    return any(_in_table(client, server) for _ in range(3))
+    return any(_in_table(client, server, os.geteuid()) for _ in range(3))
 
 
-def _in_table(client: Address, server: Address) -> bool:
+def _in_table(client: Address, server: Address, own: int) -> bool:
     """Unlike a list of processes, it also shows whose the sockets of an SSH tunnel are."""
     for name, prefix in (("tcp", b""), ("tcp6", _MAPPED)):
         ends = f" {_as_listed(client, prefix)} {_as_listed(server, prefix)} "
@@ -29,7 +29,7 @@ def _in_table(client: Address, server: Address) -> bool:
                 user, _, inode = row.split()[7:10]
                 # A socket that its process has closed has no inode, and is listed as root's.
                 if inode != "0":
-                    return user == str(os.geteuid())
+                    return user == str(own)
     return False
 
 

@@ -127,3 +127,5 @@ def _obey_signals(running: "Worker") -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, answer)
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, answer)

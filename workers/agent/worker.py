@@ -201,7 +201,8 @@ class Worker:
     def wait(self) -> None:
         """Block until the worker has left. Raises RigciError if the server turned it away."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or (self._draining and not self._attempts))
+            while not (self._closed or (self._draining and not self._attempts)):
+                self._changed.wait(0.5)  # On Windows, no signal interrupts a wait.
         self._close()
         if self._failure:
             raise self._failure

@@ -28,6 +28,7 @@ class Streams:
     def __init__(self, terminal: Terminal | None, output: Sink) -> None:
         self._terminal, self._closing = terminal, threading.Event()
         self._reader = threading.Thread(target=self._read, args=[output], daemon=True)
+        self._screen = -1
         if terminal is None:
             theirs, self._ours = os.pipe()
         elif sys.platform == "win32":

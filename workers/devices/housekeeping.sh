@@ -11,6 +11,9 @@
 #
 # It must run in mksh with toybox (Android 8 and later), in busybox and in dash. Hence no awk,
 # no hard links, which Android forbids, and no sums, since mksh counts in 32 bits.
+#
+# A virtual device may be on macOS, with no /proc, sha256sum or `stat -c`. The worker ends its
+# processes and locks its folder in any case, and a file without a stamp is known by its digest.
 
 # --- Health. Answers are `name=value` lines.
 
@@ -230,7 +233,9 @@ remove_apps() {
 
 # --- The store.
 
-digest() { sha256sum <"$1"; }
+digest() {
+    if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi <"$1"
+}
 
 stamp() { stat -c '%i %s %y %z' "$1" 2>/dev/null; }
 

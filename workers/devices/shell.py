@@ -9,10 +9,12 @@ import re
 import secrets
 import shlex
 import socket
+import tempfile
 import time
 from pathlib import Path
 
 from rigci.workers.devices.device import Device, DeviceLostError, Wrapper, one_line
+from rigci.workers.process import system
 from rigci.workers.process.commands import Sink, Stop, deadline
 
 _LINE_END = re.compile(rb"\r+\n")
@@ -77,9 +79,10 @@ class MarkedOutput:
 
 HOST = socket.gethostname()
 
-_CHORES = Path(__file__).with_name("housekeeping.sh")
+_CHORES = Path(__file__).with_name("housekeeping.sh").read_bytes().replace(b"\r\n", b"\n")
+"""Git for Windows may have checked it out with CR LF, which no device's shell can run."""
 
-_CHORES_NAME = f"chores-{hashlib.sha256(_CHORES.read_bytes()).hexdigest()[:12]}.sh"
+_CHORES_NAME = f"chores-{hashlib.sha256(_CHORES).hexdigest()[:12]}.sh"
 
 _NOT_INSTALLED = 97
 
@@ -147,7 +150,9 @@ class DeviceShell:
     def _install(self) -> None:
         root = shlex.quote(self.device.root)
         self._run_bare(f"mkdir -p {root} && cd {root} && mkdir -p jobs store altered")
-        self.device.push(_CHORES, "chores.part", deadline(self.timeout))
+        with tempfile.TemporaryDirectory(dir=system.private_temp()) as folder:
+            (file := Path(folder, "chores")).write_bytes(_CHORES)
+            self.device.push(file, "chores.part", deadline(self.timeout))
         self._run_bare(f"cd {root} && mv -f chores.part {_CHORES_NAME}")
 
     def _run_bare(self, line: str) -> None:

@@ -15,6 +15,7 @@ from rigci.workers.devices.device import (
     client_environment,
     run_client,
 )
+from rigci.workers.process import system
 from rigci.workers.process.commands import Sink, Stop, deadline
 
 _REFUSALS = {
@@ -88,11 +89,10 @@ class SshDevice:
             "StrictHostKeyChecking=accept-new",
             "LogLevel=ERROR",
             f"ConnectTimeout={ceil(config.health.timeout)}",
-            # A job's commands all share the connection of its watchdog.
-            "ControlMaster=auto",
-            "ControlPersist=no",
-            f"ControlPath={self._sockets}/s",
         ]
+        # A job's commands all share the connection of its watchdog. Windows' client cannot.
+        if system.NAME != "windows":
+            options += ["ControlMaster=auto", "ControlPersist=no", f"ControlPath={self._sockets}/s"]
         argv = [
             "ssh",
             "-tt" if terminal else "-T",

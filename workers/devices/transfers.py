@@ -97,9 +97,9 @@ class _Deployment:
     def _describe(self, name: str, source: Path) -> _File:
         try:
             status, machine = source.stat(), programs.machine_of(source)
+            mode = system.mode_of(source, status)
         except OSError as error:
             raise InputError(f"cannot read {source}: {error.strerror}") from None
-        mode = status.st_mode & 0o777
         if machine:
             self._lease.programs[posixpath.basename(name)] = machine
             emulator = programs.emulator_for(machine, self._lease.emulator)
@@ -235,10 +235,11 @@ def retrieve(
 
 def _pack(lease: Lease, names: Sequence[str], stop: Stop) -> tuple[str, int] | None:
     archive = f"jobs/{lease.job}/own/{_ARCHIVE}"
-    members = shlex.join(f"./{name}" for name in names)
+    # Without the variable, macOS adds a `._` file for each that has attributes.
+    tar = "COPYFILE_DISABLE=1 tar -cf - " + shlex.join(f"./{name}" for name in names)
     status, output = lease.chore(
         [
-            f"(cd {shlex.quote(lease.folder)} && tar -cf - {members}) >{archive}",
+            f"(cd {shlex.quote(lease.folder)} && {tar}) >{archive}",
             f"digest {archive}",
             f"wc -c <{archive}",
         ],

@@ -1,8 +1,7 @@
-"""Running a command, in its shell, so that nothing it starts can outlive it unseen."""
+"""Running a command so that nothing it starts can outlive it unseen."""
 
 import contextlib
 import os
-import shlex
 import signal
 import subprocess
 import tempfile
@@ -10,54 +9,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Protocol
 
 import psutil
 
 from rigci.flows.errors import InputError
-from rigci.workers.process import system
+from rigci.workers.process import system, windows
 from rigci.workers.process.guard import MARK_VARIABLE, Guard, ProcessTree
-
-_INLINE = {
-    "bash": ("bash", "--noprofile", "--norc", "-eo", "pipefail"),
-    "sh": ("sh", "-e"),
-}
-
-_INLINE_CHARACTERS = 30_000
-
-_POWERSHELL = """$ErrorActionPreference = 'Stop'
-{}
-if (Test-Path -LiteralPath variable:\\LASTEXITCODE) {{ exit $LASTEXITCODE }}
-"""
-
-
-def shell_argv(shell: str | None, command: str, scratch: Path) -> list[str]:
-    """`shell` is a known name, or a command line in which `{0}` stands for a script file."""
-    shell = shell or system.DEFAULT_SHELL
-
-    def script(suffix: str = "", text: str = command) -> str:
-        file = scratch / f"step{suffix}"
-        system.write_anew(file, text.replace("\n", os.linesep).encode())
-        return str(file)
-
-    if shell in _INLINE:
-        # Without a file, the shell's own messages name no path that differs from slot to slot.
-        if len(command) <= _INLINE_CHARACTERS:
-            return [*_INLINE[shell], "-c", "--", command]
-        return [*_INLINE[shell], script()]
-    if shell in ("pwsh", "powershell"):
-        file = script(".ps1", _POWERSHELL.format(command))
-        return [shell, "-NoProfile", "-NonInteractive", "-File", file]
-    if shell == "cmd":
-        return ["cmd", "/D", "/E:ON", "/V:OFF", "/C", "call", script(".cmd")]
-    try:
-        words = shlex.split(shell if "{0}" in shell else shell + " {0}")
-    except ValueError as error:
-        raise InputError(f"`shell: {shell}` cannot be split into words: {error}") from error
-    file = script(".py" if words[0].startswith("python") else "")
-    return [word.replace("{0}", file) for word in words]
-
 
 Sink = Callable[[bytes], None]
 
@@ -100,6 +60,8 @@ class Exit:
             return "stopped"
         if self.signal is not None:
             return f"killed by {system.signal_name(self.signal)}"
+        if crash := windows.CRASHES.get(self.code or 0):
+            return f"exit code {self.code} (0x{self.code:X}, {crash})"
         return f"exit code {self.code}"
 
 
@@ -220,17 +182,12 @@ class Sandbox(contextlib.AbstractContextManager["Sandbox"]):
     """Where a job's commands run, from its first until `close`. This one is the host itself."""
 
     def start(self, command: Command) -> Running:
+        errors = subprocess.PIPE if command.split else subprocess.STDOUT
+        make = partial(
+            Process, bufsize=0, stdin=command.stdin, stdout=subprocess.PIPE, stderr=errors
+        )
         try:
-            process = Process(
-                system.stamped(command.argv, command.mark, command.env.get("PATH")),
-                bufsize=0,
-                stdin=command.stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if command.split else subprocess.STDOUT,
-                env=command.env,
-                cwd=command.cwd,
-                **system.DETACHED,
-            )
+            return system.start(command.argv, command.mark, make, command.env, command.cwd)
         except ValueError as error:
             raise command.refusal(error) from error
         except OSError as error:
@@ -238,8 +195,6 @@ class Sandbox(contextlib.AbstractContextManager["Sandbox"]):
                 raise  # The host is out of processes, memory or descriptors.
             of_folder = str(error.filename) == str(command.cwd)
             raise command.refusal(error.strerror, of_folder=of_folder) from error
-        system.stamp(process.pid, command.mark)
-        return process
 
     def for_chores(self, *writable: Path) -> "Sandbox":
         """For the worker's own commands on a job's files, which may write these folders too."""

@@ -2,6 +2,7 @@
 
 Parenthood is lost at a double fork, and the session at `setsid`. So a command also gets a mark,
 which its descendants inherit twice: in a variable, and as a stamp that survives `env -i`.
+On Windows, the mark names a job object.
 """
 
 import atexit
@@ -21,7 +22,7 @@ import psutil
 
 import rigci
 from rigci.flows.backoff import Backoff
-from rigci.workers.process import system
+from rigci.workers.process import jobobjects, system
 
 MARK_VARIABLE = "RIGCI_PROCESS_MARKS"
 """Holds several marks where rigci runs inside a job."""
@@ -36,6 +37,8 @@ class ProcessTree:
 
     def members(self, strangers: Collection[int] = ()) -> list[psutil.Process]:
         """The living processes. `strangers` are known to be none of them, and are not opened."""
+        if sys.platform == "win32":
+            return _in_job_objects(self.marks)
         seen = set(strangers)
         found = []
         # A daemon may fork and exit between the listing and the look, so list until nothing is new.
@@ -75,6 +78,26 @@ class ProcessTree:
         return any(mark.isdecimal() and int(mark) in self.marks for mark in marks)
 
 
+if sys.platform == "win32":
+
+    def _in_job_objects(marks: range) -> list[psutil.Process]:
+        spared: set[int] = set()
+        for _ in range(_ROUNDS):
+            if not (pids := jobobjects.members(marks) - spared):
+                jobobjects.release(marks)
+                break
+            born = {}
+            for pid in pids:
+                with contextlib.suppress(psutil.Error):
+                    if _is_adb_server(process := psutil.Process(pid)):
+                        spared.add(pid)
+                    else:
+                        born[process] = process.create_time()
+            if born:
+                return sorted(born, key=born.__getitem__)
+        return []
+
+
 def _runs(process: psutil.Process) -> bool:
     try:
         if not process.is_running():
@@ -89,14 +112,15 @@ def _is_adb_server(process: psutil.Process) -> bool:
     """Whichever adb client comes first starts the server, and every job on the host shares it."""
     try:
         return process.name() in ("adb", "adb.exe") and "fork-server" in process.cmdline()
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return False
 
 
 def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
     """Parents come first, so that a shell cannot go on to its next command when a child ends."""
-    if not processes:
-        return []
+    # Windows reuses ids at once and never corrects a parent's, so a "child" may be a stranger.
+    if not processes or system.NAME == "windows":
+        return list(dict.fromkeys(processes))
     children: dict[int, list[psutil.Process]] = {}
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
@@ -142,7 +166,8 @@ class Guard:
     def new_mark(self) -> int:
         """A mark for one command. The guard is running by the time this returns."""
         with self._lock:
-            if self._process is None or self._process.poll() is not None:
+            needed = system.NAME != "windows"
+            if needed and (self._process is None or self._process.poll() is not None):
                 self._dismiss()
                 self._process = subprocess.Popen(
                     [sys.executable, "-m", __name__, str(self._first)],

@@ -1,4 +1,4 @@
-"""Everything that depends on the operating system. Only the Linux branches have been run."""
+"""Everything that depends on the operating system."""
 
 import contextlib
 import os
@@ -10,21 +10,30 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from rigci.workers.process import windows
 
 if sys.platform == "win32":
     import _winapi
     import msvcrt
 
+    import psutil
+
+    from rigci.workers.process import jobobjects
+
     NAME = "windows"
-    DEFAULT_SHELL = "pwsh"
+    DEFAULT_SHELL = "pwsh" if shutil.which("pwsh") else "powershell"
     # A process group of its own keeps the terminal's Ctrl-C away from a child.
     DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     BASIC_VARIABLES = ("PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR")
     HOME_VARIABLE, TEMP_VARIABLES = "USERPROFILE", ("TEMP", "TMP")
     GIT_CORE_SETTINGS = ["filemode = false", "ignorecase = true", "longpaths = true"]
+    # Git for Windows would write CR LF into scripts, which no device can run.
+    GIT_CORE_SETTINGS += ["autocrlf = false", "eol = lf"]
+    _SUSPENDED = 4
 else:
     import resource
     import select
@@ -39,6 +48,10 @@ else:
 LARGEST_PIPE = 1 << 20
 _PRLIMIT = shutil.which("prlimit")
 _RLIMIT_LOCKS = 10
+_PROGRAM_STARTS = (b"\x7fELF", b"#!")
+
+P = TypeVar("P", bound=subprocess.Popen[bytes])
+Folder = Path | str | None
 
 
 def labels() -> tuple[str, str]:
@@ -64,6 +77,50 @@ def stamped(argv: Sequence[str | Path], mark: int, path: str | None) -> Sequence
         if allowed and shutil.which(argv[0], path=path):
             return [_PRLIMIT, f"--locks={mark}:", "--", *argv]
     return argv
+
+
+if sys.platform == "win32":
+
+    def start(
+        argv: Sequence[str | Path],
+        mark: int,
+        make: Callable[..., P],
+        env: Mapping[str, str],
+        cwd: Folder,
+    ) -> P:
+        env = windows.environment(env, mark)
+        search_path = next((env[name] for name in env if name.upper() == "PATH"), "")
+        program = windows.find_program(str(argv[0]), search_path, cwd)
+        # Children inherit this. A crash would otherwise wait for someone to close its dialogue.
+        msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
+        flags = DETACHED["creationflags"] | _SUSPENDED
+        try:
+            process = make([program, *argv[1:]], env=env, cwd=cwd, creationflags=flags)
+        except OSError as error:
+            if error.winerror not in windows.SHORTAGES:
+                error.filename = cwd if isinstance(error, NotADirectoryError) else program
+            raise
+        try:
+            jobobjects.hold(process.pid, mark)
+            psutil.Process(process.pid).resume()
+        except BaseException:
+            process.kill()
+            raise
+        return process
+
+else:
+
+    def start(
+        argv: Sequence[str | Path],
+        mark: int,
+        make: Callable[..., P],
+        env: Mapping[str, str],
+        cwd: Folder,
+    ) -> P:
+        """Start a program so that all which descends from it can be found by its mark."""
+        process = make(stamped(argv, mark, env.get("PATH")), env=env, cwd=cwd, **DETACHED)
+        stamp(process.pid, mark)
+        return process
 
 
 def stamp_of(pid: int) -> int | None:
@@ -143,6 +200,15 @@ def place_of(descriptor: int) -> Path:
     return Path(f"/proc/self/fd/{descriptor}")
 
 
+def mode_of(path: Path | str, status: os.stat_result) -> int:
+    """For a copy on another host. Windows keeps no such mode, so there the content decides."""
+    if sys.platform == "win32":
+        with open(path, "rb") as file:
+            runs = status.st_mode & stat.S_IXUSR or file.read(4).startswith(_PROGRAM_STARTS)
+        return 0o755 if runs else 0o644
+    return status.st_mode & 0o777
+
+
 def signal_name(number: int) -> str:
     try:
         return signal.Signals(number).name
@@ -153,17 +219,26 @@ def signal_name(number: int) -> str:
 def remove(path: Path) -> None:
     """Delete a file, link or folder if it is there, also one that a job made read-only."""
     try:
-        if not stat.S_ISDIR(path.lstat().st_mode):
+        if not stat.S_ISDIR(path.lstat().st_mode) or _is_junction(path):
             path.unlink()
             return
         shutil.rmtree(path)
     except FileNotFoundError:
         return
     except PermissionError:
-        if path.is_symlink() or not path.is_dir():
+        if path.is_symlink() or not (path.is_dir() or sys.platform == "win32"):
             raise
         _make_writable(path)
-        shutil.rmtree(path)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _is_junction(path: Path) -> bool:
+    if sys.platform == "win32":
+        return path.lstat().st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return False
 
 
 def _make_writable(top: Path) -> None:

@@ -30,8 +30,8 @@ from rigci.workers.process.commands import (
     Stop,
     deadline,
     run_process,
-    shell_argv,
 )
+from rigci.workers.process.shells import shell_argv
 from rigci.workers.workspace import globs
 
 if TYPE_CHECKING:
@@ -108,7 +108,17 @@ class JobContext:
 
     def portable(self, text: str) -> str:
         """A message as it would be in any slot."""
-        return _named(text, self.folders).replace("<workspace>", ".").replace("<device>/work", ".")
+        text = _named(text, self.spellings)
+        return text.replace("<workspace>", ".").replace("<device>/work", ".")
+
+    @property
+    def spellings(self) -> list[tuple[str, str]]:
+        """CMake gives a Windows path forward slashes, and a quoted string doubles its own."""
+        return [
+            (name, form)
+            for name, path in self.folders
+            for form in dict.fromkeys(path.replace("\\", slash) for slash in ("\\", "/", "\\\\"))
+        ]
 
 
 def _named(text: str, folders: Iterable[tuple[str, str]]) -> str:
@@ -140,7 +150,7 @@ class StepContext:
         self.began = time.monotonic()
         self.running = ""
         """The test that has begun and not ended, where the step knows it."""
-        self._folders = job.folders
+        self._folders, self._spellings = job.folders, job.spellings
         self._held: bytearray | None = None
         self._overrides: dict[str, str] = {}
         if self.assignment.keep_going and self.step.kind.runs_tests:
@@ -223,9 +233,9 @@ class StepContext:
     def _portable(self, one: Try) -> Try:
         case, portable = one.case, self._job.portable
         said = f"{case.id}{case.group}{case.file}{case.message}"
-        if not any(path in said for _, path in self._folders):
+        if not any(path in said for _, path in self._spellings):
             return one
-        file = case.file and portable(case.file).removeprefix("./")
+        file = case.file and portable(case.file).replace(os.sep, "/").removeprefix("./")
         test, group = self.portable_id(case.id), self.portable_id(case.group)
         case = replace(case, id=test, group=group, file=file, message=portable(case.message))
         return replace(one, case=case)

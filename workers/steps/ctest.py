@@ -106,9 +106,12 @@ class Console:
         self._launch = launch
         self._ended = ended
         self._latest: Execution | None = None
+        self._previous = ""
 
     def _follow(self, text: str, offset: int) -> None:
         offset = max(offset + self.log_shift, 0)
+        # On Windows, the name of a crash may end the line.
+        text = self._previous = self._previous + text if text.startswith("***Exc") else text
         if (printed := _PRINTED.fullmatch(text.rstrip())) and printed[1] in self.running:
             self.running[printed[1]].read(printed[2] or "", offset)
         elif (start := _START.match(text)) and self._names(start[1], text[start.end() :]):

@@ -7,7 +7,6 @@ import hashlib
 import io
 import os
 import secrets
-import stat
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +21,7 @@ from rigci.flows.wire.spec import Artifact
 from rigci.flows.wire.transport import RefusedError, UnreachableError
 from rigci.workers.agent.uplink import CHUNK_BYTES, SLOW_ANSWER, Channel, FileBody, StoppedError
 from rigci.workers.devices import store
-from rigci.workers.process import system
+from rigci.workers.process import system, windows
 from rigci.workers.process.commands import Stop
 from rigci.workers.workspace import globs
 from rigci.workers.workspace.leaks import Leaks
@@ -144,7 +143,7 @@ class ArtifactTransfers:
                 path=name,
                 sha256=digest,
                 size=status.st_size,
-                mode=_mode(status),
+                mode=system.mode_of(files[name], status),
                 bundle=bundle,
                 start=starts[digest],
             )
@@ -175,7 +174,7 @@ class ArtifactTransfers:
             status = os.fstat(file.fileno())
             for chunk in FileBody(file, status.st_size, self._stop).chunks(CHUNK_BYTES):
                 digest.update(chunk)
-        mode = _mode(status)
+        mode = system.mode_of(path, status)
         return Artifact(path=name, sha256=digest.hexdigest(), size=status.st_size, mode=mode)
 
     def _describe_and_send(self, name: str, path: str, size: int) -> Artifact:
@@ -278,11 +277,22 @@ def _check_name(name: str) -> None:
         raise InputError(f"the artifact {name!r} has a name that is not printable text; rename it")
 
 
+def _check_fit(names: Iterable[str]) -> None:
+    """They may have been made on another system."""
+    folded: dict[str, str] = {}
+    for name in names if system.NAME != "linux" else ():
+        if system.NAME == "windows" and not windows.is_file_name(name):
+            raise InputError(f"the artifact {name} has a name that Windows forbids; rename it")
+        if (twin := folded.setdefault(name.lower(), name)) != name:
+            raise InputError(f"the artifacts {twin} and {name} are one file here; rename one")
+
+
 def _make_folders(names: Iterable[str], workspace: Path) -> None:
     """Clear the way for artifacts, which never leads through a link out of the workspace."""
     paths = set(names)
     for name in paths:
         _check_name(name)
+    _check_fit(sorted(paths))
     top = workspace.resolve()
     for folder, name in {name.rpartition("/")[0]: name for name in paths}.items():
         no_room = InputError(f"the artifact {name} needs a folder where there is a file")
@@ -305,10 +315,6 @@ def _create(target: str) -> int:
     except FileExistsError:
         system.remove(Path(target))
         return create()
-
-
-def _mode(status: os.stat_result) -> int:
-    return stat.S_IMODE(status.st_mode) & 0o777
 
 
 def _read(name: str, path: str, size: int) -> bytes:

@@ -149,6 +149,14 @@ def test_the_rest_run_after_a_hang_or_the_death_of_ctest(ctest):
     assert (ran.end.reason, ran.statuses) == ("incomplete", {"first": ["passed"]})
 
 
+def test_a_crash_on_windows_is_read_although_its_name_ends_the_line(rig, ctest):
+    """No Windows CTest runs here, so the real one's output is given that form."""
+    edit = r"s/Subprocess aborted\*\*\*/Exit code 0xc0000135\r\n***/"
+    rig.write({"bin/ctest": f"#!/bin/sh\n{need('ctest')} \"$@\" | sed '{edit}'"})
+    ran = ctest(add("a", "kill -ABRT $$"), env={"PATH": f"{rig.workspace}/bin:/usr/bin:/bin"})
+    assert message(ran, "a") == "the test did not finish: Exit code 0xc0000135"
+
+
 def test_a_folder_without_tests_is_no_pass(rig, ctest):
     assert ctest().end.message == "build has no CTestTestfile.cmake: there is no such folder"
     assert "ctest could not list its tests" in ctest("add_test(").end.message

@@ -91,10 +91,11 @@ class DeviceFiles:
     def stamps(self, paths: Sequence[str], *, before: bool) -> dict[str, object]:
         if not paths:
             return {}
-        # A device's `stat` may tell only whole seconds, so old files are first dated back.
+        # macOS has another `stat`, and `ls` tells only minutes, so old files are first dated back.
         age = 'touch -t 200001010000 "$file"; ' if before else ""
         names = shlex.join(map(self.program, paths))
-        line = f'for file in {names}; do {age}stat -L -c "%i,%s,%Y" "$file"; done'
+        facts = 'facts=$(ls -dilnL "$file"); set -- $facts; echo "$1,$6,$7,$8,$9"'
+        line = f"set -f; for file in {names}; do {age}{facts}; done"
         answer = bytearray()
         # Not under the step's own stop: what a timed-out command wrote is still wanted.
         stop = deadline(_STAT_SECONDS)

@@ -11,6 +11,7 @@ import contextlib
 import faulthandler
 import os
 import signal
+import sys
 import uuid
 from collections.abc import Generator
 
@@ -58,6 +59,22 @@ def read_orders(folder: str) -> Any:
         return load(file)
 
 
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    def open_to_append(path: str) -> int:
+        """O_APPEND is a seek and a write there, so xdist's workers would overwrite each other."""
+        append_only, shared = 0x100004, 7
+        handle = _winapi.CreateFile(path, append_only, shared, 0, _winapi.OPEN_EXISTING, 0, 0)
+        return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+
+else:
+
+    def open_to_append(path: str) -> int:
+        return os.open(path, os.O_WRONLY | os.O_APPEND)
+
+
 class Reporter:
     def __init__(self, config: Any, folder: str) -> None:
         orders = read_orders(folder)
@@ -67,8 +84,7 @@ class Reporter:
         self.wanted = None if orders["tests"] is None else set(orders["tests"])
         self.lane = getattr(config, "workerinput", {}).get("workerid", "")
         self.pid = getpid()
-        flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
-        self.events = os.open(os.path.join(folder, "events"), flags)
+        self.events = open_to_append(os.path.join(folder, "events"))
         self.patch = pytest.MonkeyPatch()
         self.session: Any = None
         self.directs_workers = False
@@ -162,7 +178,7 @@ class Reporter:
         if not self.directs_workers:
             self.reports = []
             file, line, _ = location
-            line = None if line is None else line + 1
+            file, line = file.replace(os.sep, "/"), None if line is None else line + 1
             self.emit("began", id=self.ids.get(nodeid, nodeid), file=file, line=line, name=_name)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
