@@ -1,7 +1,6 @@
 """Failures as cards: one for each cause, with what its failures have in common."""
 
 import hashlib
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -131,10 +130,8 @@ def _holds(job: JobReport, failure: Failure, words: str) -> bool:
 
 
 def _without_name(failure: Failure, text: str) -> str:
-    """A crash's output names the test, which is no part of its cause."""
-    if failure.test and failure.test in text:
-        return re.sub(rf"(?<!\w){re.escape(failure.test)}(?!\w)", "test", text)
-    return text
+    """A crash's output names the test, which is no part of its cause. A short id may be chance."""
+    return text.replace(failure.test, "test") if failure.test and len(failure.test) > 4 else text
 
 
 def _symptom(text: str) -> str:

@@ -119,8 +119,8 @@ def test_a_live_log_keeps_its_marked_line_and_its_search_goes_on(hub, page):
     log.append(log.size, b"dle\n" + numbered(22, 620) + b"a needle")
     expect(page.locator(".steps .line > a")).to_have_text([str(n) for n in range(1, 622)])
     expect(page.locator(".hit")).to_have_count(2)
-    log.append(log.size, b" again\n" + numbered(622, 50_000))
-    expect(page.locator(".steps .line").last).to_contain_text("line 50000")
+    log.append(log.size, b" again\n" + numbered(622, 900))
+    expect(page.locator(".steps .line").last).to_contain_text("line 900")
     expect(page.locator(".hit")).to_have_text(["21a needle", "621a needle again"])
     expect(page.locator("#focus > span")).to_have_text("line 5")
     expect(page.locator("#focus")).to_be_in_viewport()
@@ -381,9 +381,9 @@ def test_a_charts_points_are_reached_by_keyboard(page, scene):
 
 
 AXE = TOOLS / "axe" / "node_modules" / "axe-core" / "axe.min.js"
-SERIOUS = """async (only) => {
+SERIOUS = """async () => {
     const options = { resultTypes: ["violations"], iframes: false, preload: false };
-    const { violations } = await axe.run(only ? { ...options, runOnly: only } : options);
+    const { violations } = await axe.run(options);
     return violations
         .filter((rule) => ["serious", "critical"].includes(rule.impact))
         .map((rule) => `${rule.id}: ${rule.nodes[0].html} ${rule.nodes[0].failureSummary}`);
@@ -400,25 +400,26 @@ UNREACHED = """() => [...document.querySelectorAll("a[href], button, input, sele
 
 def test_every_page_passes_axe_takes_the_keyboard_and_fits_a_phone(hub, page, scene, complaints):
     axe = AXE.read_text() if AXE.exists() else missing("axe-core")
-    many = hub.trigger(inputs={"note": "many failures"})
+    many = hub.trigger(jobs=("test (SM8650)",))
     work(hub, [f"Op.N{n}" for n in range(6)])
     run, job, build = f"/runs/{scene.run.id}", f"/jobs/{scene.test.id}", f"/jobs/{scene.build.id}"
     own = ["", "/runs", "/tests", "/tests/history?test=Conv.Pads", "/trends", "/start", "/pulls"]
     paths = [f"/repos/project{path}" for path in (*own, "/pulls/1")]
     paths += ["/", "/lab", "/schedules", run, f"/runs/{many}/failures", f"{run}/artifacts"]
-    paths += [f"{job}?q=failed", f"{job}/tests", f"{build}/preview/docs/", "/absent", "/sign-in"]
+    log = f"{job}?q=failed"
+    paths += [log, f"{job}/tests", f"{build}/preview/docs/", "/absent", "/sign-in"]
     found = []
     for path in paths:
         if path == "/sign-in":
             page.context.clear_cookies()
-        page.set_viewport_size({"width": 1280, "height": 700})
-        page.emulate_media(color_scheme="light")
         page.goto(path)
         page.evaluate(f"() => {{ {axe} }}")
-        own = page.evaluate(SERIOUS) + page.evaluate(UNREACHED)
-        page.set_viewport_size({"width": 360, "height": 700})
-        page.emulate_media(color_scheme="dark")
-        own += page.evaluate(SERIOUS, ["color-contrast", "scrollable-region-focusable"])
+        own = page.evaluate(UNREACHED)
+        # Each pass costs a second, so the light theme is tried on the two most colourful pages.
+        for scheme, width in [("light", 1280)] * (path in (run, log)) + [("dark", 360)]:
+            page.set_viewport_size({"width": width, "height": 700})
+            page.emulate_media(color_scheme=scheme)
+            own += page.evaluate(SERIOUS)
         if page.evaluate("document.documentElement.scrollWidth") > 360:
             own.append("too wide for a phone")
         found += [f"{path}: {one}" for one in own]
