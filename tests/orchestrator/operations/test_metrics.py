@@ -30,7 +30,7 @@ def test_metrics_count_what_waits_runs_and_has_ended(tmp_path, database_url):
         ("worker", "draining", "worker"): 1,
         ("slots",): 0,
         ("slots_busy",): 1,
-        ("device", "SM8650", "p1", "draining"): 1,
+        ("device", "SM8650", "draining", "p1"): 1,
         ("broker_up",): 1,
         ("http_responses_total", "401"): 1,
     }
