@@ -53,8 +53,10 @@ class Commands:
             cwd=self._folder,
             background=self._background,
         )
+        if end.stopped and not late():
+            raise DeviceLostError(f"its `{key}` command was stopped")
         if not end.ok:
-            how = f"it took over {seconds:g} s" if end.stopped and late() else end.describe()
+            how = f"it took over {seconds:g} s" if end.stopped else end.describe()
             log.warning("`%s` of %s: %s: %s", key, self._env["RIGCI_SERIAL"], how, one_line(said))
             raise DeviceLostError(f"its `{key}` command failed: {how}")
 
@@ -91,10 +93,11 @@ class Flasher:
     def __init__(self, line: str, commands: Commands, seconds: float) -> None:
         self._line, self._commands, self._seconds = line, commands, seconds
 
-    def write(self, image: Path, stop: Stop, output: Sink = _discard) -> None:
+    def write(self, image: Path, output: Sink = _discard) -> None:
+        """Only its deadline ends it, since half an image can leave a board beyond help."""
         path = str(image.absolute())
         try:
-            self._commands.run("flash", self._line, self._seconds, stop, output, RIGCI_IMAGE=path)
+            self._commands.run("flash", self._line, self._seconds, bool, output, RIGCI_IMAGE=path)
         except DeviceLostError as error:
             raise FlashError(str(error)) from None
 
@@ -169,13 +172,15 @@ class Board:
             with suppress(DeviceLostError):  # The port may be the new image's own.
                 self.console.await_open(stop)
         self.transcript.begin_boot()
+        if stop():
+            raise DeviceLostError("flashing was called off")
         try:
-            self.flasher.write(image, stop, output)
+            self.flasher.write(image, output)
         except FlashError:
             if not self.power or stop():
                 raise
             self.cycle(stop)  # It may be off, or hung so that it takes no image.
-            self.flasher.write(image, stop, output)
+            self.flasher.write(image, output)
         if self.power:
             self.cycle(stop)
 
