@@ -45,6 +45,8 @@ class Flow(Usable):
     jobs: Mapping[str, JobTemplate]
     producers: frozenset[str]
     """The keys of the jobs whose outputs it reads."""
+    reads_event: bool
+    """Its jobs may differ from one event to another."""
     names: dict[Event, dict[str, str]] = field(default_factory=dict)
     """Each job's name and key, with the default inputs and whatever its condition."""
     secrets: set[str] = field(default_factory=set)

@@ -129,8 +129,9 @@ def _load_once(
         if isinstance(flow, Flow):
             flow.files.update(path for path, _ in used)
             for event in Event:
-                mistakes.size = 0
-                jobs = sketch(flow, event, mistakes)
+                if flow.reads_event or not flow.names:
+                    mistakes.size = 0
+                    jobs = sketch(flow, event, mistakes)
                 flow.names[event] = {job.name: job.key.partition(" / ")[0] for job in jobs}
                 flow.secrets.update(*(job.secrets for job in jobs))
         elif flow:

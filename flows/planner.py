@@ -5,7 +5,7 @@ planned again, with those results.
 """
 
 import graphlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -37,6 +37,9 @@ from rigci.flows.yamltree import Blank
 
 MAX_JOBS = 1000
 MAX_PLANNED_SIZE = 8 * 2**20
+_MAX_CONDITION = 21_000
+_MAX_REPEATS = 8
+_SIZE_OF_A_USE = 1000
 
 
 class Ending(NamedTuple):
@@ -84,6 +87,7 @@ class _Caller:
     verdict: _Verdict = _Verdict()  # noqa: RUF009 - a tuple
     secrets: Collection[str] | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    callers: Mapping[str, dict[str, str]] = field(default_factory=dict)
     groups: tuple[Group, ...] = ()
 
 
@@ -95,11 +99,24 @@ class _Made(NamedTuple):
     outputs: Callable[[], Mapping[str, Any] | None]
 
 
+class _Needs(NamedTuple):
+    names: tuple[str, ...]
+    groups: dict[str, Ending | None]
+    """By key."""
+    hindered: list[str]
+    skipped: tuple[str, ...]
+    absent: list[str]
+    """The keys of which a condition skipped every job."""
+    ended: bool
+    pending: bool
+
+
 class Planner:
     def __init__(self, event: Event, occasion: Occasion, mistakes: Mistakes) -> None:
         self.event, self.occasion, self.mistakes = event, occasion, mistakes
         self.meanings: dict[str, list[str]] = defaultdict(list)
         """The jobs that each name stands for."""
+        self.taken: set[str] = set()
         self.count = 0
         run = {key: lookup("run", key) for key in RUN_KEYS} | {"event": event.value, **occasion.run}
         changed = {"changed": cache(self._changed)} if occasion.changed else {}
@@ -164,7 +181,9 @@ class _Flow:
         self._context = planner.context.knowing(inputs=inputs)
         self._made: dict[str, list[_Made]] = defaultdict(list)
         """By each name that `needs` may use."""
-        self._taken: set[str] = set()
+        self._faulty: Counter[str] = Counter()
+        """How many combinations of each job had errors. The rest would mostly repeat them."""
+        self._known_needs: dict[tuple[object, ...], _Needs] = {}
         self._groups = caller.groups
         if written := flow.document.root.get("concurrency"):
             filler = self._filler(self._context)
@@ -317,12 +336,18 @@ class _Flow:
     def _make_open(self, template: JobTemplate) -> list[_Made]:
         key, before = template.key, len(self._mistakes.found)
         name = self._caller.name + key
-        ran = {n: v for n, v in self._occasion.forced.items() if n.startswith(f"{name} (")}
+        forced = self._occasion.forced
+        ran = [
+            matrix.from_variables(other.removeprefix(self._caller.name), forced[other])
+            for other in forced
+            if other.startswith(f"{name} (") and " / " not in other.removeprefix(name)
+        ]
         verdict, context = self._decide(template, None, forced=bool(ran))
         filler = self._filler(context, lenient=verdict.skip is not None)
         found = self._combinations(template, filler, self._planner.event)
-        if found == [] and "uses" not in template.body:
-            found = [matrix.from_variables(n.removeprefix(self._caller.name), ran[n]) for n in ran]
+        if ran and not (found or verdict.skip or (filler.unknown and not self._mistakes.found)):
+            # A script that reads the diff finds nothing to do on the base.
+            found, self._mistakes.found[before:] = ran, []
         if found and not verdict.skip:
             self._limit(template, len(found), len(found) * template.size)
             return [self._make(template, combination) for combination in found]
@@ -334,9 +359,7 @@ class _Flow:
 
     def _make(self, template: JobTemplate, combination: Combination) -> _Made:
         before, name = len(self._mistakes.found), self._name(template, combination)
-        forced = self._occasion.forced
-        ran = name in forced or any(other.startswith(f"{name} / ") for other in forced)
-        verdict, context = self._decide(template, combination, forced=ran)
+        verdict, context = self._decide(template, combination, forced=name in self._occasion.forced)
         return self._finish(template, combination, verdict, context, before)
 
     def _name(self, template: JobTemplate, combination: Combination) -> str:
@@ -352,16 +375,12 @@ class _Flow:
     def _decide(
         self, template: JobTemplate, combination: Combination | None, *, forced: bool
     ) -> tuple[_Verdict, Context]:
-        planner, outer, written = self._planner, self._caller.verdict, template.body.get("if")
-        needed = self._needed(template, combination)
-        jobs = {job.name: job for one in needed for job in one.jobs}
-        ends = {name: end for name, job in jobs.items() if (end := planner.ending(job))}
-        hindered = [name for name, end in ends.items() if end.hindered]
-        groups = planner.endings(needed)
-        absent = [k for k, end in groups.items() if end and end.needless]
+        outer, written = self._caller.verdict, template.body.get("if")
+        needs = self._needs(template, combination)
+        hindered, absent, groups = needs.hindered, needs.absent, needs.groups
         context = self._context.knowing(**({"matrix": combination.values} if combination else {}))
         status = {"always": lambda: True, "cancelled": lambda: False}
-        if len(ends) == len(jobs):
+        if needs.ended:
             context = context.knowing(needs=_as_context(groups))
             status["success"] = lambda: not (hindered or absent)
             status["failure"] = lambda: bool(hindered)
@@ -385,19 +404,37 @@ class _Flow:
                 skip = Skip(reason=Reason.NEEDS_FAILED, message=message)
         if truth(condition) is False and not (skip or forced):
             skip = Skip(message=_why_skipped(written, [] if explicit else absent))
-        waits = any(job.pending and name not in ends for name, job in jobs.items())
         undecided = truth(condition) is None
-        pending = spell(condition)[:200] if waits or undecided or outer.pending else ""
-        skipped = {name for name, end in ends.items() if end.needless}
-        despite = [name for name in jobs if explicit or name in skipped]
+        pending = (
+            spell(condition)[:_MAX_CONDITION] if needs.pending or undecided or outer.pending else ""
+        )
         return _Verdict(
-            needs=(*outer.needs, *jobs),
-            despite=(*outer.despite, *despite),
+            needs=outer.needs + needs.names,
+            despite=outer.despite + (needs.names if explicit else needs.skipped),
             takes=(*outer.takes, *self._takes(template, combination)),
             skip=outer.skip or skip,
             pending=pending,
             unexpanded=outer.unexpanded,
         ), context
+
+    def _needs(self, template: JobTemplate, combination: Combination | None) -> _Needs:
+        """The combinations of a matrix mostly share theirs."""
+        key = (template.key, *self._wanted(template, combination))
+        if key not in self._known_needs:
+            planner, needed = self._planner, self._needed(template, combination)
+            jobs = {job.name: job for one in needed for job in one.jobs}
+            ends = {name: end for name, job in jobs.items() if (end := planner.ending(job))}
+            groups = planner.endings(needed)
+            self._known_needs[key] = _Needs(
+                names=tuple(jobs),
+                groups=groups,
+                hindered=[name for name, end in ends.items() if end.hindered],
+                skipped=tuple(name for name, end in ends.items() if end.needless),
+                absent=[name for name, end in groups.items() if end and end.needless],
+                ended=len(ends) == len(jobs) and bool(jobs or not key[1:]),
+                pending=any(job.pending and name not in ends for name, job in jobs.items()),
+            )
+        return self._known_needs[key]
 
     def _needed(self, template: JobTemplate, combination: Combination | None) -> list[_Made]:
         found: dict[int, _Made] = {}
@@ -420,11 +457,11 @@ class _Flow:
     ) -> _Made:
         planner, name = self._planner, self._name(template, combination)
         filler = self._filler(context, lenient=verdict.skip is not None)
-        if name in self._taken:
+        if name in planner.taken:
             filler.report(("jobs", template.key, "name"), f"two jobs are named {name!r}")
-        self._taken.add(name)
+        planner.taken.add(name)
         if isinstance(used := self._flow.used.get(str(template.body.get("uses"))), Flow):
-            made = self._use(used, template, name, verdict, filler, before)
+            made = self._use(used, template, combination, name, verdict, filler, before)
         else:
             job = self._job(template, combination, name, verdict, filler, before)
             made = _Made(template.key, [job], lambda: (planner.ending(job) or Ending("")).outputs)
@@ -451,6 +488,7 @@ class _Flow:
         self,
         used: Flow,
         template: JobTemplate,
+        combination: Combination,
         name: str,
         verdict: _Verdict,
         filler: Filler,
@@ -468,9 +506,10 @@ class _Flow:
             verdict=self._late_skip(verdict, before),
             secrets=self._passed(job.secrets if job else ()),
             env=input_variables(used, given),
+            callers={**caller.callers, name: combination.variables},
             groups=self._groups + groups_of(job.concurrency if job else None, f"{name} / "),
         )
-        self._limit(template, 1, template.size)
+        self._limit(template, 1, _SIZE_OF_A_USE)
         flow = _Flow(self._planner, used, inputs, inner)
         made = flow.make()
         jobs = [job for one in made for job in one.jobs]
@@ -493,8 +532,9 @@ class _Flow:
         self._limit(template, 0, 0)
         key, every = self._caller.key + template.key, self._occasion.every
         job = bare = JobDefinition(name=name, key=key, steps=())
-        if every or not verdict.skip:
+        if (every and self._faulty[key] < _MAX_REPEATS) or not (every or verdict.skip):
             job = resolve(self._flow, template, filler)
+            self._faulty[key] += len(self._mistakes.found) > before and not self._occasion.ended
         verdict = self._late_skip(verdict, before)
         if job.steps and all(step.condition == NEVER for step in job.steps) and not verdict.skip:
             verdict = verdict._replace(skip=Skip(message="the condition of every step is false"))
@@ -507,6 +547,7 @@ class _Flow:
                 "name": name,
                 "key": key,
                 "matrix": combination.variables,
+                "callers": dict(self._caller.callers),
                 **verdict._asdict(),
                 "skip": skip,
                 "groups": (*self._groups, *own),

@@ -24,6 +24,8 @@ from rigci.flows.yamlfile import Document, Mistake, Place, describe, suggest
 SUFFIXES = (".yml", ".yaml")
 MAX_DEPTH = 10
 MAX_FILES = 50
+_SCRIPT = re.compile(r"\./|\.(?:sh|py)\b|\b(?:python3?|source|make)\b")
+_PLAIN = re.compile(r"\s*(?:(?:echo|printf|true|false|exit|test|cat)\b[^;&|`(]*)?")
 _ECHO = re.compile(r"""\s*(?:echo|printf)\s+["']?[\w-]+(?:=|<<)[^;&]*""")
 
 
@@ -136,6 +138,9 @@ class Reader:
             jobs=jobs,
             used=used,
             producers=frozenset(key for key in jobs if not read.isdisjoint(("", key.lower()))),
+            reads_event=bool(used)
+            or Use("run") in seen
+            or any("only" in body or "only" in str(body.get("matrix")) for body in bodies.values()),
             conditional=Use("needs") in seen
             or any("if" in one or any(find(one.get("matrix", ""))) for one in sections)
             or any(one.conditional for one in used.values()),
@@ -236,8 +241,12 @@ def _outputs(job: Mapping[str, Any], used: Mapping[str, Usable]) -> Names:
         return _keys(job["outputs"])
     steps = [step for _, step in _steps(job)]
     commands = "\n".join(str(step.get(key, "")) for step in steps for key in COMMAND_KEYS)
-    writes = [line for line in commands.splitlines() if "RIGCI_OUTPUT" in line]
-    if any("uses" in step for step in steps) or not (writes and all(map(_ECHO.fullmatch, writes))):
+    lines = commands.splitlines()
+    writes = [line for line in lines if "RIGCI_OUTPUT" in line]
+    others = [line for line in lines if "RIGCI_OUTPUT" not in line]
+    hidden = any(map(_SCRIPT.search, others)) if writes else not all(map(_PLAIN.fullmatch, others))
+    kinds = all("run" in step for step in steps)
+    if hidden or not (kinds and steps and all(map(_ECHO.fullmatch, writes))):
         return None
     return list(
         dict.fromkeys(re.findall(r"(?<![\w-])([\w-]++)(?:=|<<)", commands.replace("\\n", " ")))

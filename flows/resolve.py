@@ -16,6 +16,7 @@ from rigci.flows.expressions.syntax import (
     literal,
     lookup,
     parse_condition,
+    parse_template,
     spell,
     uses,
 )
@@ -210,6 +211,8 @@ class _Steps:
         condition = filler.condition(body.get("if"), (*at, "if"))
         filler.lenient |= truth(condition) is False
         apart = {key: body[key] for key in ("if", "uses") if key in body}
+        if _varies(body.get("name")):
+            apart["name"] = body["name"]
         rest = {key: value for key, value in body.items() if key not in apart}
         step = filler.check(Step, filler.section(rest, at, _LATE_STEP_KEYS) | apart, at)
         if step and is_explicit(step.condition):
@@ -276,6 +279,15 @@ def _as_text(output: Node, gate: str, around: _Around) -> Node:
 
 def _variables(env: Mapping[str, str], filler: Filler, at: Place) -> dict[str, Node]:
     return {name: filler.late.get((*at, name)) or literal(value) for name, value in env.items()}
+
+
+def _varies(name: Any) -> bool:
+    """Triage finds a step on the base by its name, so results must not be put into that."""
+    try:
+        read = uses(parse_template(name)) if isinstance(name, str) else ()
+    except BadValueError:
+        return False
+    return any(use.name in LATE | {"needs"} or use == ("run", ("commit",)) for use in read)
 
 
 def is_explicit(condition: Any) -> bool:

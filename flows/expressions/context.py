@@ -47,6 +47,7 @@ class Context:
         return as_template(self.reduce(parse_template(template)))
 
     def _reduce(self, node: Node) -> Node:
+        self._spend(32)
         if node.kind == "context":
             return literal(self.known.get(node.value, node))
         if node.kind in ("&&", "||"):
@@ -95,7 +96,9 @@ class Context:
     def _spend(self, amount: int) -> None:
         self._work[0] += amount
         if self._work[0] > _MAX_WORK:
-            raise BadValueError("the expressions handle too much text; the limit is 64 MiB")
+            raise BadValueError(
+                "the flow's expressions are too much work; use fewer or smaller ones"
+            )
 
 
 def as_template(node: Node) -> str:

@@ -42,7 +42,7 @@ JOB: Readable = {
     "cache": PLANNED | {"env", "runner", "hashFiles"},
 }
 STEP: Readable = {
-    **dict.fromkeys(("env", "with", "working-directory"), _VALUES),
+    **dict.fromkeys(("env", "with", "working-directory", "name"), _VALUES),
     **dict.fromkeys(("uses", "id"), _NOTHING),
     "if": PLANNED | LATE,
 }
@@ -69,9 +69,11 @@ class Scope:
         for key, value in section.items():
             is_condition = key == "if" and isinstance(value, str) and bool(value)
             for place, text in [((*at, key), value)] if is_condition else find(value, (*at, key)):
+                words = text.lower()
+                reads_outputs = "outputs" in words or "tojson" in words
                 try:
                     for use in uses((parse_condition if is_condition else parse_template)(text)):
-                        self._note(use, text)
+                        self._note(use, reads_outputs=reads_outputs)
                         typed = key == "console" and place[-1] == "send"
                         if rules is STEP and (typed or key in COMMAND_KEYS):
                             self._check_in_command(use, typed=typed)
@@ -79,10 +81,9 @@ class Scope:
                 except BadValueError as error:
                     yield Mistake(place, str(error))
 
-    def _note(self, use: Use, text: str) -> None:
+    def _note(self, use: Use, *, reads_outputs: bool) -> None:
         self.seen.add(Use(use.name))
-        words = text.lower()
-        if use.name in ("needs", "jobs") and ("outputs" in words or "tojson" in words):
+        if use.name in ("needs", "jobs") and reads_outputs:
             job, part, *_ = (*map(str.lower, use.keys), "", "")
             if part != "result":
                 self.seen.add(Use("outputs", (job,)))

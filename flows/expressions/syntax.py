@@ -70,18 +70,18 @@ def parse(source: str) -> Node:
 
 def parse_template(text: str) -> Node:
     """Text with any number of `${{ }}`. One that is nothing else keeps the type of its value."""
-    pattern, parts, end = "", list[Node](), 0
+    pieces, parts, end = list[str](), list[Node](), 0
     for found in _INSIDE.finditer(text):
         if not found[2]:
             raise BadValueError(f"{describe(text[found.start() :])} has no closing }}}}")
-        pattern += f"{_doubled(text[end : found.start()])}{{{len(parts)}}}"
+        pieces.append(f"{_doubled(text[end : found.start()])}{{{len(parts)}}}")
         parts.append(parse(found[1]))
         end = found.end()
     if not parts:
         return literal(text)
-    if pattern == "{0}" and not text[end:]:
+    if pieces == ["{0}"] and not text[end:]:
         return parts[0]
-    return call("format", literal(pattern + _doubled(text[end:])), *parts)
+    return call("format", literal("".join(pieces) + _doubled(text[end:])), *parts)
 
 
 def _doubled(text: str) -> str:
@@ -97,7 +97,7 @@ def parse_condition(text: str) -> Node:
         raise BadValueError(
             "text beside ${{ }} would make this always true; write one expression, without ${{ }}"
         )
-    return parse(text)
+    return parse(text.lower() if text.lower() in ("true", "false") else text)
 
 
 class _Parser:

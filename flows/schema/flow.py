@@ -50,6 +50,7 @@ class Input(FileModel):
 
     def read(self, text: str, *, may_be_empty: bool = True) -> str | bool | float:
         """Its value in expressions. An error's message completes "the input ..."."""
+        text = text.lower() if self.type == "boolean" else text
         allowed = self.options or (("true", "false") if self.type == "boolean" else ())
         if allowed and text not in allowed and (text or not may_be_empty):
             raise BadValueError(f"cannot be {describe(text)}; use one of {', '.join(allowed)}")

@@ -219,6 +219,8 @@ class Job(JobHead):
     def _can_work(self) -> Self:
         if not (self.uses or self.steps):
             raise BadValueError("'steps' is missing; add it", "steps")
+        if "inherit" in self.secrets and self.uses:
+            raise BadValueError("name each secret that the used flow may have", "secrets")
         if self.given and not self.uses:
             raise BadValueError("`with` is for a job that has `uses`; write `env:`", "with")
         for key, field in keys_of(Job).items() if self.uses else ():

@@ -48,6 +48,7 @@ _HARMLESS = {
     "overruled",
     "formerly",
     "job.despite",
+    "job.callers",
     "job.metrics",
     "job.takes",
     "job.groups",

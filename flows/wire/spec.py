@@ -333,6 +333,8 @@ class JobDefinition(Record):
     outputs: dict[str, str] = {}
     """Expressions for the worker to finish. Without any, all that its steps write is an output."""
     outputs_read: bool = False
+    callers: dict[str, dict[str, str]] = {}
+    """The name and matrix values of each job whose `uses` led to it."""
     despite: tuple[str, ...] = ()
     """The needs that do not have to pass."""
     skip: Skip | None = None

@@ -300,7 +300,7 @@ def end_if_done(farm: Farm, db: Db, run: Run) -> None:
     if run.hold and run.purpose == Purpose.FLOW:
         begin_holding(farm, db, run)
     outcomes = jobs.outcomes(db, run.id)
-    cancelled = any(status == Status.CANCELLED for status, _ in outcomes)
+    cancelled = run.auditing or any(status == Status.CANCELLED for status, _ in outcomes)
     runs.update(
         db,
         run.id,

@@ -172,7 +172,8 @@ def draft_counterpart(farm: Farm, origin: Origin, run: Run, job: Job) -> Draft |
     if flow.conditional:
         with farm.read() as db:
             own = [one.spec.job for one in jobs.of_run(db, job.run_id)]
-        ran = {one.name: one.matrix for one in own if not (one.skip or one.pending)}
+        own = [one for one in own if not (one.skip or one.pending)]
+        ran = {k: v for one in own for k, v in (*one.callers.items(), (one.name, one.matrix))}
         occasion = replace(occasion, forced=ran | {job.name: job.spec.job.matrix})
     try:
         options = RunOptions(inputs=inputs, jobs=(job.name,))
@@ -248,7 +249,9 @@ def stored_readings(farm: Farm, db: Db, draft: Draft, head: Reading) -> list[Rea
 
 def draft_again(db: Db, run: Run, job: Job) -> Draft:
     """The job on its own commit, after the needed jobs whose artifacts it had."""
-    specs = [_changed(one.spec, needs=()) for one in jobs.finished_needs(db, job.id) or ()]
+    specs = [
+        _changed(one.spec, needs=(), pending="") for one in jobs.finished_needs(db, job.id) or ()
+    ]
     return Draft(
         origin=hidden_origin(run),
         flow=run.flow,

@@ -61,7 +61,9 @@ def audit_all(farm: Farm) -> None:
             names, why = ["every job"], f"rigci failed to plan the target's flow ({error!r})"
         found = (LeftOut(name=name, reason="condition", message=why) for name in names)
         with farm.write() as db:
-            runs.update(db, run.id, farm.now(), auditing=False, left_out=(*run.left_out, *found))
+            if not run.cancelled_by:
+                left_out = (*run.left_out, *found)
+                runs.update(db, run.id, farm.now(), auditing=False, left_out=left_out)
             end_if_done(farm, db, runs.get(db, run.id))
 
 
@@ -73,12 +75,13 @@ def _omitted(farm: Farm, run: Run) -> list[str]:
         passed_over = {name: Reading(db, job).needless for name, job in ran.items()}
         ended = {k: end._replace(outputs=None) for k, end in endings(db, ran.values()).items()}
     # A failure has kept these from being planned, and that blocks already.
-    hindered = {_key(job.spec.job) for job in ran.values() if not job.spec.job.steps}
-    keys = {_key(job.spec.job) for job in own} - hindered
+    hindered = {_key(job.spec.job) for job in own if job.blocking and not job.spec.job.steps}
+    keys, names = {_key(job.spec.job) for job in own}, {job.name for job in own}
 
     def matters(job: JobDefinition) -> bool:
         """A job that the change deletes is found without a run."""
-        return _key(job) in keys and bool(job.unexpanded or passed_over.get(job.name, True))
+        kept = (_key(job) in keys or job.name in names) and _key(job) not in hindered
+        return kept and bool(job.unexpanded or passed_over.get(job.name, True))
 
     occasion = occasion_of(mirror, run, ended)
     try:
@@ -114,7 +117,11 @@ def _touched(mirror: Mirror, target: str, run: Run, paths: Sequence[str]) -> str
     theirs, ours, lines = mirror.files(target), mirror.files(run.tested), []
     for path in paths:
         mode, _, oid = (theirs.get(path) or ours.get(path) or "0 none 0").split()
-        if path in theirs and mode == "100644":
+        if mode == "160000" and ours.get(path, "").startswith(
+            mode
+        ):  # A submodule's commit cannot be touched.
+            mode, _, oid = ours[path].split()
+        elif path in theirs and mode == "100644":
             mode = "100755"
         elif path in theirs and mode == "100755":
             content = mirror.run("cat-file", "blob", oid) + b"\n"

@@ -155,7 +155,12 @@ def _settle(farm: Farm, repo: str, queue: str, before: PullState | None, state: 
             and not run.cancelled_by
             and (run.finished or not cancels)
         }
-    outdated = [run for run in standing if _is_relabelled(farm, run, state.pull.labels)]
+    applying = {start.flow for start in state.starts}
+    outdated = [
+        run
+        for run in standing
+        if run.flow in applying and _is_relabelled(farm, run, state.pull.labels)
+    ]
     started -= {run.flow for run in outdated}
     origin = state.origin(repo)
     drafts = [

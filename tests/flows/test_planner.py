@@ -180,6 +180,30 @@ def test_a_used_flow_gets_its_inputs_and_only_the_secrets_that_are_named():
     assert list(jobs(flow, jobs=("test (A) / build",))) == ["first", "test (A) / build"]
 
 
+@pytest.mark.parametrize("socs", ["[]", ""])
+def test_a_combination_that_ran_on_a_change_is_planned_where_the_matrix_is_empty(socs):
+    flow = load(
+        """
+        jobs:
+          plan: {steps: [run: x]}
+          test:
+            needs: plan
+            matrix: {soc: "${{ fromJSON(needs.plan.outputs.socs) }}"}
+            uses: ./backend.yml
+            with: {soc: "${{ matrix.soc }}"}
+        """,
+        backend=BACKEND,
+    )
+    build = jobs(flow, {"plan": gave(socs='["A"]')})["test (A) / build"]
+    assert jobs(flow, {"plan": gave(socs=socs)}, forced=build.callers)[build.name] == build
+
+
+def test_a_step_keeps_its_name_whatever_the_outputs():
+    name = "Build ${{ needs.a.outputs.v }}"
+    flow = load(f"jobs: {{a: {{{STEPS}}}, b: {{needs: a, steps: [{{run: x, name: '{name}'}}]}}}}")
+    assert jobs(flow, {"a": gave(v="1")})["b"].steps[0].name == name
+
+
 def test_an_edit_to_a_used_file_gives_another_job():
     text = "jobs: {a: {steps: [{uses: ./s.yml, with: {n: 2}}]}}"
     one, other = (
@@ -225,6 +249,7 @@ LIBRARY = {
         ("uses: ./flow.yml", "needs the input 'u'"),
         ("uses: ./flow.yml, with: {u: no, v: 1}", "has no input 'v'"),
         ("uses: ./flow.yml, with: {u: no}, timeout: 1m", "takes no `timeout`"),
+        ("uses: ./flow.yml, with: {u: no}, secrets: inherit", "name each secret"),
         ("uses: ./steps.yml", "only a step can use it"),
         ("uses: ./../flow.yml", "from the repository's root"),
         ("uses: ./none.yml", "there is no file none.yml"),

@@ -211,6 +211,8 @@ class Steps:
         ready: list[StepDefinition] = []
 
         def prepare() -> None:
+            if not (should_run(step, results) or any(gate.always for gate in step.gates)):
+                return  # Its condition may read what the failed step did not write.
             earlier = conditions.allow(step, results)
             if earlier is not None and should_run(step, earlier):
                 ready.append(conditions.finish(step, results))

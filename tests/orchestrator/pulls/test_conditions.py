@@ -6,6 +6,7 @@ import pytest
 
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.spec import NEVER
+from rigci.orchestrator.runs.cancel import cancel_run
 from tests.orchestrator.harness import failed, passed, ran
 
 CI = ".rigci/ci.yml"
@@ -91,7 +92,10 @@ def test_what_the_target_would_skip_too_does_not_block(make_hub):
     ("edit", "left_out"),
     [
         ({CI: FLOW.replace("'src/**'", "'none'")}, "`lint`"),
-        ({CI: FLOW.replace("== 'true'", "== 'never'")}, "`npu`"),
+        (
+            {CI: FLOW.replace("== 'true'", "== 'no'").replace("npu:", "other:\n    name: npu")},
+            "`npu`",
+        ),
         ({CI: FLOW.replace('"${{ fromJSON(needs.plan.outputs.socs) }}"', "[A]")}, "`test (B)`"),
         ({"ci/lint.yml": LINT.replace("!run", "run")}, "`lint, step style`"),
         ({"plan.sh": "edited"}, "`npu`"),
@@ -137,3 +141,14 @@ def test_the_base_gives_evidence_although_its_own_matrix_is_empty(make_hub, on_b
     hub.say(number, "maintainer", "@rigci rerun failed")
     again = {one.spec.job.name for one in hub.work(play) if not one.experiment}
     assert again == {"test (A)"} | (set() if on_base else {"tell"})
+
+
+def test_a_run_that_is_cancelled_before_it_is_compared_does_not_pass(make_hub):
+    hub = make_hub(FILES)
+    number = hub.open({"socs.json": "[]"})
+    plan = hub.claim("plan")
+    hub.finish(plan, worker(hub)(plan))
+    assert set(jobs(hub).values()) == {"passed", "condition"}
+    cancel_run(hub.farm, hub.runs()[0].id, "someone")
+    hub.work(worker(hub))
+    assert (hub.runs()[0].status, hub.verdict(number)) == ("cancelled", "failure")

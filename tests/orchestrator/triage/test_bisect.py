@@ -57,6 +57,26 @@ def test_only_the_failing_test_is_run_and_unbuildable_commits_are_stepped_over(a
     assert len(any_project.played) == played
 
 
+def test_each_commit_is_tried_with_its_own_outputs_whatever_they_say_of_running(project):
+    flow = (
+        BUILT
+        + """    if: needs.build.outputs.go == 'yes'
+    env: {MADE: "${{ needs.build.outputs.made }}"}
+"""
+    )
+    commits = [project.commit({"t": passes if n < 2 else fails()}, flow) for n in range(4)]
+    plain = project.outcome
+
+    def with_outputs(one):
+        outputs = {"go": "yes" if one.commit == commits[-1] else "no", "made": one.commit}
+        return plain(one).model_copy(update={"outputs": outputs})
+
+    project.outcome = with_outputs
+    assert bisect(project, project.run()).culprit == commits[2]
+    tries = [one for one in project.played if one.spec.job.name == "test"]
+    assert all(one.spec.job.env == {"MADE": one.commit} for one in tries)
+
+
 def test_a_stored_pass_saves_running_a_commit_other_than_the_culprits_parent(project):
     good = project.commit({"t": passes}, HOST)
     project.run()

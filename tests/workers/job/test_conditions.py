@@ -76,7 +76,7 @@ def test_a_step_that_a_failure_held_back_is_not_put_down_to_its_condition(run):
         steps:
           - {id: a, name: a, run: 'echo go=no >> "$RIGCI_OUTPUT"'}
           - {name: early, if: failure(), run: "true"}
-          - {id: b, name: b, run: "false"}
+          - {id: b, name: b, run: "false && ./never.sh"}
           - {name: anyway, if: "steps.a.outputs.go == 'yes'", run: "true"}
           - {name: held, if: "steps.a.outputs.go == 'no'", run: "true"}
           - {name: doubtful, if: "always() && steps.b.outputs.go", run: "true"}
