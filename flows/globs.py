@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from rigci.flows.errors import InputError
@@ -24,6 +25,7 @@ def select(files: Sequence[str], patterns: Sequence[str], *, folders: bool = Fal
     return list(found)
 
 
+@lru_cache(maxsize=256)
 def parts_of(glob: str) -> tuple[str, ...]:
     if not glob or not is_relative(glob):
         raise InputError(f"the glob {glob!r} must be a path within the job's folder, without `..`")

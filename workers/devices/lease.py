@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rigci.flows.errors import InputError
+from rigci.flows.globs import select
 from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices import programs
 from rigci.workers.devices.board import Board
@@ -22,7 +23,6 @@ from rigci.workers.devices.shell import DeviceShell
 from rigci.workers.devices.tether import Tether
 from rigci.workers.process import system
 from rigci.workers.process.commands import Background, Exit, Sandbox, Sink, Stop, deadline
-from rigci.workers.workspace.globs import select
 
 _SLOWEST_CABLE = 200_000
 """Bytes a second. A freeze is the watchdog's to notice, so a transfer's deadline can be lax."""

@@ -190,7 +190,8 @@ class Job:
     def _restore(self, job: JobContext, keyed: KeyedCaches) -> None:
         if self._definition.caches and not decisive_of(self.timeline.results):
             finish = Conditions(job, self._stop).text
-            job.host_env = job.host_env | keyed.restore(job.host_env, finish, self._stop)
+            job.exports.update(keyed.restore(job.host_env, finish, self._stop))
+            job.host_env = {**job.host_env, **keyed.variables}
 
     def _enter_container(self, job: JobContext, slot: Slot, held: contextlib.ExitStack) -> None:
         """The steps on the host get the image's variables, in place of the worker's."""

@@ -1,10 +1,10 @@
 """The `pull` step: copy files from the job's folder on the device into the workspace."""
 
+from rigci.flows.globs import select
 from rigci.flows.wire.status import Reason, Status
 from rigci.workers.devices.health import megabytes
 from rigci.workers.devices.transfers import retrieve
 from rigci.workers.steps.context import STEP_FILES, StepContext, StepEnd, StepError
-from rigci.workers.workspace.globs import select
 
 _OWN_FILES = {f".rigci-{name}" for name in STEP_FILES.values()}
 _SHOWN = 10

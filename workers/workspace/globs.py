@@ -12,7 +12,6 @@ from typing import BinaryIO, NamedTuple
 
 from rigci.flows.errors import InputError
 from rigci.flows.globs import WILDCARD, covers, fits, parts_of
-from rigci.flows.globs import select as select
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.process import system
 from rigci.workers.process.commands import Stop, deadline

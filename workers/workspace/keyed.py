@@ -42,6 +42,7 @@ class Files:
         self.restored: list[Path] = []
         self.newest = 0.0
         """The latest time among them."""
+        self._real: set[str] = set()
         self._starts = ["/".join(_start(path)) for path in paths if not path.startswith("!")]
         self._given = {name for name, status in self._walk() if not stat.S_ISDIR(status.st_mode)}
         """Of the checkout, the needed jobs and earlier caches, which are no part of this one."""
@@ -55,7 +56,7 @@ class Files:
         own = [
             path for path in self._paths if path.lstrip("!").startswith("~/") == (parts[0] == HOME)
         ]
-        plain = is_below(name) and name == PurePosixPath(name).as_posix()
+        plain = is_below(name) and {"", "."}.isdisjoint(parts)
         return (
             plain and parts[0].lower() != ".git" and bool(globs.select([name], own, folders=True))
         )
@@ -146,11 +147,13 @@ class Files:
 
     def _extract(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
         place = self._place(member.name)
-        if not _is_real(place.parent):
-            raise InputError(f"{member.name} would be written through a link")
+        if (folder := member.name.rpartition("/")[0]) not in self._real:
+            if not _is_real(place.parent):
+                raise InputError(f"{member.name} would be written through a link")
+            place.parent.mkdir(parents=True, exist_ok=True)
+            self._real.add(folder)  # It stays so, since nothing is ever replaced.
         if os.path.lexists(place):
             return
-        place.parent.mkdir(parents=True, exist_ok=True)
         self.restored.append(place)
         if member.isdir():
             place.mkdir(member.mode & 0o777 | 0o700)
@@ -197,18 +200,21 @@ class KeyedCaches:
         self._assignment, self._slot, self._channel, self._say = assignment, slot, channel, say
         self._home = slot.scratch / "home"
         self._folder = slot.folder / "archive"
+        self.variables: dict[str, str] = {}
+        """For the steps on the host."""
         self._files: list[Files] = []
         self._unsaved: list[tuple[int, Cache, Files, int]] = []
 
     def restore(
         self, env: Mapping[str, str], finish: Callable[[str], str], stop: Stop
     ) -> dict[str, str]:
-        """Returns the variables that the steps get beside `env`. `finish` works out a key."""
+        """Returns the variables that say which were found. `finish` works out a key."""
         job, hits = self._assignment.spec.job, []
         late = deadline(job.timeout * SHARE_OF_TIMEOUT)
         places = [path for cache in job.caches for path in cache.paths if path.startswith("~/")]
         if places:
             _make_home(self._home, env.get(system.HOME_VARIABLE), places)
+            self.variables[system.HOME_VARIABLE] = str(self._home)
         # All keys first, so that none hashes what another cache brings.
         for index, cache in enumerate([_finished(cache, finish) for cache in job.caches]):
             hits.append(False)
@@ -224,8 +230,7 @@ class KeyedCaches:
         renew_sources(self._slot.workspace, self._files)
         variables = {f"RIGCI_CACHE_HIT_{n}": hit for n, hit in enumerate(hits, 1)}
         variables["RIGCI_CACHE_HIT"] = all(hits)
-        home = {system.HOME_VARIABLE: str(self._home)} if places else {}
-        return {name: str(hit).lower() for name, hit in variables.items()} | home
+        return {name: str(hit).lower() for name, hit in variables.items()}
 
     def _restore(self, index: int, cache: Cache, late: Stop) -> bool:
         files = Files(cache.paths, self._slot.workspace, self._home, late)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigci.flows.errors import InputError
+from rigci.flows.globs import select
 from rigci.flows.yamlfile import FileModel, load_file
 from rigci.workers.devices.adb import AdbDevice
 from rigci.workers.devices.config import AdbConfig, DeviceConfig, HealthRules
@@ -15,7 +16,6 @@ from rigci.workers.devices.hostlock import HostLock
 from rigci.workers.devices.pool import DevicePool
 from rigci.workers.devices.shell import MarkedOutput
 from rigci.workers.devices.store import evictions
-from rigci.workers.workspace.globs import select
 
 
 def through_marker(body, ending, cuts):

@@ -1,8 +1,9 @@
 import pytest
 
 from rigci.flows.errors import InputError
+from rigci.flows.globs import select
 from rigci.workers.agent.uplink import StoppedError
-from rigci.workers.workspace.globs import Bounds, Search, expand, files, select
+from rigci.workers.workspace.globs import Bounds, Search, expand, files
 
 
 def make(root, *names):

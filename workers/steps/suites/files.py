@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from rigci.flows.globs import select
 from rigci.workers.process import system
 from rigci.workers.process.commands import deadline
 from rigci.workers.steps.context import StepContext, StepError
-from rigci.workers.workspace.globs import expand, select
+from rigci.workers.workspace.globs import expand
 
 _STAT_SECONDS = 300
 
