@@ -447,7 +447,7 @@ def _evidence_steps(job: JobDefinition, experiment: Experiment) -> list[int]:
         return named
     if experiment.steps and not experiment.subjects:
         return []  # That commit has no step of the name, so any may give the evidence.
-    return [index for index, step in enumerate(job.steps) if step.kind.runs_tests]
+    return [index for index, step in enumerate(job.steps) if step.runs_tests]
 
 
 def _changed(spec: JobSpec, **values: object) -> JobSpec:

@@ -18,9 +18,11 @@ from rigci.workers.job import stepfiles
 from rigci.workers.job.conditions import Conditions
 from rigci.workers.process.commands import ShutdownError, Stop, deadline
 from rigci.workers.steps import runner
+from rigci.workers.steps.booting import across_restart, with_console
 from rigci.workers.steps.context import JobContext, StepContext, StepEnd
 
 PASSED = StepEnd(Status.PASSED)
+_ON_BOARD = {kind.value for kind in StepKind if kind.traits.on_board}
 _log = logging.getLogger(__name__)
 
 
@@ -94,6 +96,7 @@ class Timeline:
             "exit_code": end.exit_code,
             "duration": time.monotonic() - self._claimed - running.start,
             "errors": self._errors(running, portable) if end.status is Status.FAILED else (),
+            "running": mask(end.running, MESSAGE_CHARACTERS),
             "executed": {mask(part): count for part, count in end.executed.items()},
             "unnamed_passed": end.unnamed_passed,
             "unnamed_skipped": end.unnamed_skipped,
@@ -103,7 +106,12 @@ class Timeline:
             "measured": end.measured,
             "workspace": end.workspace,
         }
-        self.results = (*earlier, running.model_copy(update=ended))
+        result = running.model_copy(update=ended)
+        if result.status is Status.FAILED and result.kind in _ON_BOARD:
+            # A sound boot prints errors too, so only rigci's own words tell the cause.
+            around = (line.model_copy(update={"specific": False}) for line in result.errors)
+            result = result.model_copy(update={"errors": (*around, ErrorLine(text=result.message))})
+        self.results = (*earlier, result)
         if not passed:
             self._spool.log.say(f"==> {end.status}: {ended['message'] or ended['reason']}")
 
@@ -155,7 +163,15 @@ def should_run(step: StepDefinition, earlier: Sequence[StepResult]) -> bool:
     unpassed = [result for result in earlier if result.reason is not None]
     if step.always or not unpassed:
         return True
-    return step.kind.runs_tests and all(StepKind(result.kind).runs_tests for result in unpassed)
+    if step.kind.traits.on_board:  # It may need what a skipped step would have made or loaded.
+        only_tests = all(result.reason is Reason.TESTS_FAILED for result in unpassed)
+        return only_tests and all(
+            one.needless or one.status is not Status.SKIPPED for one in earlier
+        )
+    return step.kind.runs_tests and all(
+        StepKind(result.kind).runs_tests or result.reason is Reason.TESTS_FAILED
+        for result in unpassed
+    )
 
 
 def decisive(results: Sequence[StepResult]) -> StepResult | None:
@@ -249,7 +265,7 @@ class Steps:
 
     def _halted(self) -> StepEnd | None:
         lease = self._job.lease
-        if lease and lease.lost:
+        if lease and lease.lost and not lease.tether.expects_restart:
             return StepEnd(Status.ERROR, Reason.DEVICE_LOST, lease.lost)
         halted = self._halt()
         if halted and halted.status is not Status.ERROR and self._cleanup_over:
@@ -268,9 +284,13 @@ class Steps:
                 stopped[:] = [timed_out("step", step.timeout)]
             return bool(stopped)
 
+        context, lease = StepContext(self._job, index, stop, step), self._job.lease
+        unread = lease.board.transcript.cursor if lease and lease.board else 0
+
         def work() -> StepEnd:
             stepfiles.create(self._job.scratch)
-            return runner(step.kind)(StepContext(self._job, index, stop, step))
+            run = runner(step.kind)
+            return across_restart(context, run) if step.reconnects else run(context)
 
         end = stopped[0] if stop() else end_of(work)
         if stopped and end.reason is not Reason.DEVICE_LOST:
@@ -282,7 +302,9 @@ class Steps:
                 end = _overrule(end, taken)
         if end.status is Status.FAILED and (excuse := end_of(self._check_rig)).reason:
             end = _overrule(end, excuse)
-        lease = self._job.lease
+        if end.reason is Reason.DEVICE_LOST and (test := context.portable_id(context.running)):
+            end = dataclasses.replace(end, running=test, message=f"{end.message}, during {test}")
+        end = with_console(context, end, unread)
         folder = lease.folder if lease and step.on_device else str(self._job.bounds.workspace)
         return dataclasses.replace(
             end,
@@ -299,6 +321,8 @@ class Steps:
 
     def _take_files(self, index: int, step: StepDefinition) -> None:
         job, mask = self._job, self._job.spool.secrets.mask
+        if step.on_device and job.lease and job.lease.tether.away:
+            return
         if step.on_device and job.lease:
             written = stepfiles.take_from_device(job.lease)
         else:

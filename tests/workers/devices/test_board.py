@@ -1,0 +1,202 @@
+"""Flashing, restarts and recovery, on real U-Boot, a real Linux and the loopback phone."""
+
+import shutil
+
+import pytest
+
+from rigci.flows.wire.spec import ConsoleAct, DeviceNeed, Trust
+from rigci.workers.devices.config import SerialConfig, SshConfig, VirtualConfig
+from rigci.workers.job.attempt import Job
+from tests.guest import Guest
+from tests.programs import ROOT
+from tests.rigci.commands import runner
+from tests.uboot import UBoot
+from tests.waiting import free_port, until
+from tests.workers.bench import Rig, step
+from tests.workers.devices.rig import PATIENT, phone_config
+
+FLASH, REBOOT = step("flash", globs=("image",)), step("reboot")
+AT_THE_PROMPT = [{"expect": "autoboot"}, {"send": ""}, {"expect": "=> "}]
+
+
+def talk(*acts, **keys):
+    return step("console", dialogue=tuple(ConsoleAct(**act) for act in acts), **keys)
+
+
+def on_device(command, **keys):
+    return step("run", command, on_device=True, **keys)
+
+
+class Lab(Rig):
+    def __init__(self, folder, config, **settings):
+        super().__init__(folder, devices=(config,), forks=True, **settings)
+        self.devices.spare([])
+        self.devices.start()
+
+    def becomes(self, state):
+        report = lambda: self.devices.reports()[0]  # noqa: E731
+        return until(lambda: (now := report()).state == state and now, 200, state)
+
+    def job(self, *steps, **fields):
+        serial = self.becomes("ready").serial
+        return self.run(*steps, device=serial, job={"device": DeviceNeed()}, **fields)
+
+
+@pytest.fixture
+def lab_of(tmp_path, monkeypatch):
+    """Each lab's `kept` has the device logs of its last job."""
+    labs = []
+
+    def keep(job, *_):
+        labs[-1].kept = {name: open(file).read() for name, file in job._device_logs.items()}  # noqa: SIM115
+
+    monkeypatch.setattr(Job, "_keep_artifacts", keep)
+    monkeypatch.setenv("RIGCI_LOCKS", str(tmp_path / "locks"))
+    yield lambda config, **keys: labs.append(Lab(tmp_path, config, **keys)) or labs[-1]
+    for lab in labs:
+        lab.devices.stop()
+
+
+def test_no_job_finds_another_jobs_firmware(lab_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBE_PASSWORD", "open-sesame-1234")
+    board = UBoot(tmp_path)
+    loud = f'echo "probe $PROBE_PASSWORD"; {board.config["flash"]}'
+    lab = lab_of(SerialConfig(**board.config | {"flash": loud}))
+    build = f"LC_ALL=C sed 's/U-Boot 20/Z-Boot 20/' {board.good} >image"
+    version = [*AT_THE_PROMPT, {"send": "version"}]
+    theirs, good = (talk(*version, {"expect": f"{name}-Boot"}) for name in "ZU")
+
+    assert lab.job(build, FLASH, theirs, REBOOT, theirs).status == "passed", lab.log
+    assert "probe ***" in lab.log
+    assert lab.job(good).status == "passed", lab.log
+    assert "Z-Boot" not in lab.log
+
+    # A fork could also write to flash from the prompt, so the image is restored after any.
+    board.done()
+    fork = Trust(pull=1, fork=True)
+    assert lab.job("env", good, trust=fork).status == "passed", lab.log
+    assert "sesame" not in lab.log
+    lab.becomes("ready")
+    assert board.done() == ["off", "on", "flash", "off", "on"]
+    outcome = lab.job(f"ln -s {board.good} image", FLASH, trust=fork)
+    assert (outcome.status, "probe" in lab.log) == ("failed", False)
+
+
+def test_a_dead_board_gets_power_then_an_image_and_only_then_is_quarantined(lab_of, tmp_path):
+    board = UBoot(tmp_path)
+    board.config["health"] |= {"interval": 0.1, "timeout": 1}
+    lab = lab_of(SerialConfig(**board.config))
+    lab.becomes("ready")
+    board.done()
+    board.pull_plug()
+    lab.becomes("checking")
+    lab.becomes("ready")
+    assert board.done() == ["off", "on"]
+
+    # qemu does not start without its flash.
+    board.flash.unlink()
+    board.pull_plug()
+    lab.becomes("checking")
+    lab.becomes("ready")
+    assert board.done() == ["off", "on", "flash", "off", "on"]
+
+    # The board breaks under a job's image, so `good-image` cannot clear it.
+    jam = f"cp {board.good} image; rm {board.flash}; mkdir {board.flash}"
+    outcome = lab.job(jam, FLASH)
+    assert (outcome.status, outcome.reason) == ("error", "device-lost")
+    assert "flash failed" in lab.becomes("quarantined").detail
+    shutil.rmtree(board.flash)
+    lab.becomes("ready")
+
+
+def test_the_example_blames_an_image_that_does_not_boot(repo, tmp_path, monkeypatch, capsys):
+    UBoot(tmp_path)
+    shutil.copytree(ROOT / "examples/board", repo.path, dirs_exist_ok=True)
+    devices, flow = repo.path / "devices.yml", repo.path / ".rigci/firmware.yml"
+    devices.write_text(devices.read_text().replace("14001", str(free_port())).replace("20s", "1m"))
+    repo.commit()
+    monkeypatch.chdir(repo.path)
+    monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("RIGCI_DEVICES", "devices.yml")
+    rigci = runner(capsys)
+    passed = rigci("run", "firmware", "--json").json["jobs"][0]
+    assert (passed["status"], passed["tests"]["passed"]) == ("passed", 2)
+
+    # It is not waited for long, since nothing could come.
+    wait = "- expect: Hit any key to stop autoboot"
+    flow.write_text(flow.read_text().replace(wait, f"{wait}\n            timeout: 500ms"))
+    with (repo.path / "build.sh").open("a") as build:
+        build.write(r"printf '\177\040\003\325\377\377\377\027' >build/firmware.bin")
+    job = rigci("run", "firmware", "--base", "main", "--json").json["jobs"][0]
+    assert (job["status"], len(job["attempts"])) == ("failed", 1)
+    (failure,) = job["failures"]
+    assert (failure["step"], failure["verdict"]) == ("Stop at the prompt", "new")
+    assert "it has printed nothing" in failure["message"]
+
+
+def test_linux_that_panics_is_blamed_at_boot_and_lost_later(lab_of, tmp_path):
+    lab = lab_of(SshConfig(**Guest(tmp_path).config))
+
+    outcome = lab.job("echo rubbish >image", FLASH, on_device("true", always=True))
+    assert (outcome.status, outcome.reason) == ("failed", "step-failed"), lab.log
+    assert "the image did not boot" in outcome.message
+    assert "Kernel panic - not syncing: VFS" in outcome.message
+    assert "boots its `good-image`" in lab.log
+
+    outcome = lab.job(
+        talk({"send": "uname -s"}, {"match": "^Linux$"}),
+        on_device("echo c >/proc/sysrq-trigger"),
+    )
+    assert (outcome.status, outcome.reason) == ("error", "device-lost"), lab.log
+    assert "Kernel panic - not syncing: sysrq" in outcome.message
+    assert "sysrq_handle_crash" in lab.kept["device-logs/attempt-1-console.log"]
+
+
+def test_a_phone_keeps_the_jobs_files_across_a_reboot_and_a_drop(lab_of, lab):
+    phone = lab.phone()
+    rig = lab_of(phone_config(lab, phone))
+    outcome = rig.job(
+        on_device("echo kept >file"),
+        REBOOT,
+        step("run", "adb root", reconnects=True),
+        on_device("echo $(cat file) by $(id -u)"),
+    )
+    assert (outcome.status, phone.reboots) == ("passed", 1), rig.log
+    assert "kept by 0" in rig.printed()
+    rig.job(on_device("id -u"))
+    assert rig.printed() == ["2000"]
+    assert rig.job("adb reboot", on_device("sleep 60")).reason == "device-lost"
+    rig.becomes("ready")
+    assert not phone.jobs()
+
+
+def test_a_phone_that_does_not_come_back_is_lost(lab_of, lab, monkeypatch):
+    phone = lab.phone()
+    rig = lab_of(phone_config(lab, phone, health=PATIENT.model_copy(update={"boot": 1})))
+    monkeypatch.setattr(phone, "reboot", phone.unplug)
+    outcome = rig.job(step("run", "adb reboot", reconnects=True))
+    assert (outcome.reason, "did not come back" in outcome.message) == ("device-lost", True)
+
+
+def test_an_ssh_board_reboots_by_its_own_command(lab_of, board):
+    hang_up = "kill -9 $PPID"  # The sshd of the job's one connection.
+    lab = lab_of(SshConfig(**board.config, reboot=hang_up, health=PATIENT))
+    outcome = lab.job(on_device("echo kept >file"), REBOOT, on_device("cat file"))
+    assert (outcome.status, lab.printed()) == ("passed", ["kept"]), lab.log
+
+
+def test_a_virtual_device_reboots_by_ending_what_runs_on_it(lab_of):
+    lab = lab_of(VirtualConfig(serial="sim", health=PATIENT))
+    start = on_device("sleep 100 & echo $! >pid")
+    gone = on_device("for _ in $(seq 500); do kill -0 $(cat pid) || exit 0; sleep 0.1; done; false")
+    assert lab.job(start, REBOOT, gone).status == "passed", lab.log
+
+
+def test_a_lost_device_names_the_test_that_was_running(lab_of):
+    lab = lab_of(VirtualConfig(serial="sim", health=PATIENT), sandbox="none")
+    binary = r"""case $* in *list*) printf 'Dsp.\n  Reset\n'; exit; esac
+        echo '[==========] Running 1 test from 1 test suite.'; echo '[ RUN      ] Dsp.Reset'
+        rm -rf "$RIGCI_VIRTUAL_ROOT"; sleep 100"""
+    make = on_device('printf "#!/bin/sh\\n%s" "$TEXT" >t; chmod +x t', env={"TEXT": binary})
+    outcome = lab.job(make, step("gtest", globs=("t",), on_device=True))
+    assert (outcome.reason, outcome.steps[1].running) == ("device-lost", "t::Dsp.Reset"), lab.log
