@@ -6,7 +6,7 @@ from typing import Any
 
 from rigci.flows.errors import InputError
 from rigci.flows.expressions import OPENING, values
-from rigci.flows.expressions.context import Context
+from rigci.flows.expressions.context import Context, TooMuchWorkError
 from rigci.flows.expressions.scope import LATE
 from rigci.flows.expressions.syntax import (
     Node,
@@ -116,6 +116,8 @@ class Filler:
     ) -> Node:
         try:
             node = self.context.reduce(parse(text))
+        except TooMuchWorkError as error:
+            raise self.document.error(place, str(error)) from None
         except BadValueError as error:
             if not self.lenient:
                 self.report(place, str(error))

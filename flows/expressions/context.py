@@ -17,6 +17,10 @@ from rigci.flows.yamlfile import BadValueError
 _MAX_WORK = 64 * 2**20
 
 
+class TooMuchWorkError(BadValueError):
+    """Every later expression would fail too."""
+
+
 class Context:
     def __init__(self, known: Mapping[str, Value]) -> None:
         """`known` has contexts and functions by name. In a context, a `Node` stands for a value."""
@@ -96,7 +100,7 @@ class Context:
     def _spend(self, amount: int) -> None:
         self._work[0] += amount
         if self._work[0] > _MAX_WORK:
-            raise BadValueError(
+            raise TooMuchWorkError(
                 "the flow's expressions are too much work; use fewer or smaller ones"
             )
 
