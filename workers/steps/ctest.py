@@ -262,7 +262,7 @@ class CTest:
     ) -> None:
         """Record what `ids` ask of a test, and bring the list of what is `owed` up to date."""
         test, lane = execution.test, str(execution.test.number)
-        begun = launch.running.pop(lane)
+        begun, self._context.running = launch.running.pop(lane), ""
         whole: Case | None = execution.as_case()
         if ids:
             self.cut.pop(test, None)

@@ -3,6 +3,7 @@
 import pytest
 
 from rigci.workers.process import windows
+from tests.programs import ROOT
 
 
 def test_bash_is_gits_and_never_the_way_into_linux(tmp_path):
@@ -31,3 +32,10 @@ def test_file_names():
     assert all(map(windows.is_file_name, ["a b/é.txt", ".config", "console/null.c", "a.con"]))
     bad = ["d/a:b", "what?", "a\\b", "dot./a", "space ", "src/AUX.c", "nul", "com1/a"]
     assert not any(map(windows.is_file_name, bad))
+
+
+def test_a_clone_on_windows_keeps_the_line_ends_of_scripts(repo):
+    repo.commit({".gitattributes": (ROOT / ".gitattributes").read_text(), "a.sh": "true\n"})
+    (repo.path / "a.sh").unlink()
+    repo.git("-c", "core.autocrlf=true", "checkout", "a.sh")
+    assert (repo.path / "a.sh").read_bytes() == b"true\n"
