@@ -113,7 +113,9 @@ class Console:
         # On Windows, the name of a crash may end the line.
         text = self._previous = self._previous + text if text.startswith("***Exc") else text
         if (printed := _PRINTED.fullmatch(text.rstrip())) and printed[1] in self.running:
-            self.running[printed[1]].read(printed[2] or "", offset)
+            self.running[printed[1]].read(
+                self._catalogue.as_if_built_here(printed[2] or ""), offset
+            )
         elif (start := _START.match(text)) and self._names(start[1], text[start.end() :]):
             test = self._catalogue.by_number[int(start[1])]
             self._latest = self.running[start[1]] = Execution(test, offset)

@@ -168,9 +168,10 @@ def test_a_folder_from_another_job_tests_this_workspace(rig, ctest, tmp_path):
     other = tmp_path / "other"
     other.mkdir()
     (other / "check").write_text("false")
-    rig.write({"check": "true"})
+    rig.write({"check": f"echo {other}/sum.c:3; false"})
     test = add("a", ["sh", other / "check"], WORKING_DIRECTORY=other / "build")
-    assert ctest(f"# Build directory: {other}/build\n", test).statuses == {"a": ["passed"]}
+    ran = ctest(f"# Build directory: {other}/build\n", test)
+    assert message(ran, "a") == "exited with an error status\n./sum.c:3"
 
 
 def test_the_cases_of_a_binary_count_one_by_one_even_past_a_crash(unit):

@@ -73,6 +73,7 @@ class Catalogue:
         self._context = context
         self._folder = context.cwd / context.step.folder
         self.command = ["ctest", "--test-dir", str(self._folder), *args]
+        self._moved = "", ""
         self._relocate()
         everything = self._list(*BY_NUMBER, "1,,1")
         self.by_number = dict(enumerate(everything, 1))
@@ -92,6 +93,10 @@ class Catalogue:
         while test and test not in self.tests:
             test = test.rpartition("::")[0]
         return self.tests.get(test)
+
+    def as_if_built_here(self, text: str) -> str:
+        """A program names its sources by the paths that they had when it was built."""
+        return text.replace(*self._moved)
 
     def with_needs(self, tests: Iterable[Test]) -> list[Test]:
         """CTest adds no test that `DEPENDS` names, and would run half of a fixture by itself."""
@@ -151,6 +156,8 @@ class Catalogue:
         new = Path(os.path.normpath(new))
         while old.name == new.name and context.workspace in new.parents:
             old, new = old.parent, new.parent
+        if not new.is_relative_to(old):
+            self._moved = f"{old.as_posix()}/", f"{new.as_posix()}/"
         context.say(f"the tests were configured in {old}; CTest's files now name {new}")
         pattern = re.compile(rb"(?<![\w.])%b(?![\w.-])" % re.escape(os.fsencode(old.as_posix())))
         copies = Path(tempfile.mkdtemp(dir=context.scratch))
