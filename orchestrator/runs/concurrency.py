@@ -16,7 +16,7 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.leases import stop_attempts
 from rigci.orchestrator.model.records import Job, Purpose, Run
 from rigci.orchestrator.runs.cancel import cancel
-from rigci.orchestrator.store import attempts, concurrency, runs
+from rigci.orchestrator.store import attempts, concurrency, jobs, runs
 from rigci.orchestrator.store.concurrency import Turn
 from rigci.orchestrator.store.database import Db
 
@@ -66,6 +66,8 @@ def settle(farm: Farm, db: Db) -> None:
             return
         if winner := _next(group):
             concurrency.grant(db, winner)
+            for job_id in concurrency.members(db, winner):
+                jobs.wake(db, job_id)
             runs.update(db, winner.run_id, farm.now())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import and_, bindparam, exists, func, or_, select, text
 
 from rigci.orchestrator.model.records import Purpose, Stage
-from rigci.orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.tables.runs import attempts, jobs, queue, runs
 from rigci.orchestrator.store.tables.sharing import turns
 
@@ -87,8 +87,6 @@ def members(db: Db, turn: Turn) -> list[int]:
 
 def grant(db: Db, turn: Turn) -> None:
     db.execute(turns.update().where(turns.c.id == turn.id).values(waits=False))
-    db.execute(jobs.update().where(jobs.c.id.in_(members(db, turn))).values(dirty=True))
-    signal(db, SCHEDULE)
 
 
 def remove(db: Db, ids: Collection[int]) -> None:
