@@ -13,9 +13,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from rigci.connection import Answer, Connection
+from rigci.connection import Connection
+from rigci.desk import Answer, call_of, calling
 from rigci.flows.errors import InputError, RigciError
-from rigci.flows.wire.calls import Call, Frame
+from rigci.flows.wire.calls import Frame
 
 _HEADER = struct.Struct("<4sIIIII")
 _VERSION = 0x01000001
@@ -47,7 +48,7 @@ def serving(
         except (OSError, OverflowError) as error:
             raise InputError(f"cannot listen on port {port}: {error}") from None
         held.callback(_hang_up, listener)
-        control = held.enter_context(http.call(serial, Call(kind="adb")))
+        control = held.enter_context(calling(http, serial, call_of("adb")))
         features = set(next(control.frames())[1].split(b",")) - _OF_THE_CABLE
         banner = b"device::ro.product.model=rigci;features=" + b",".join(sorted(features))
 
@@ -125,8 +126,8 @@ class _Cable:
 
         ours = 0  # Which tells adb that the stream never opened.
         try:
-            call = Call(kind="adb", subject=service.decode(errors="replace") or "?")
-            with self._http.call(self._serial, call) as answer:
+            call = call_of("adb", service.decode(errors="replace") or "?")
+            with calling(self._http, self._serial, call) as answer:
                 ours = stream.ids[0]
                 self._send(b"OKAY", *stream.ids)
                 _spawn(upwards)

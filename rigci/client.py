@@ -1,5 +1,6 @@
 """`rigci.Client`, the project's only public Python name."""
 
+import logging
 import math
 import os
 import shlex
@@ -10,10 +11,10 @@ from contextlib import AbstractContextManager
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
 
-from rigci import adbport, desk, downloads
+from rigci import downloads
 from rigci.connection import Connection
 from rigci.flows import errors
 from rigci.flows.backoff import Backoff
@@ -22,7 +23,9 @@ from rigci.flows.wire.transport import (
     UnreachableError,
 )
 from rigci.home import farm_url
-from rigci.output import note
+
+if TYPE_CHECKING:
+    from rigci.adbport import AdbPort
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -31,6 +34,7 @@ T = TypeVar("T")
 POLL_SECONDS = 20
 _REST_PER_JOB = 0.003
 _PAUSES = Backoff(first=0.1, longest=2)
+_log = logging.getLogger(__name__)
 
 
 class Client:
@@ -252,6 +256,8 @@ class Client:
 
         Output goes to this process's own by default. Between two terminals it is a terminal too.
         """
+        from rigci import desk
+
         line = command if isinstance(command, str) else shlex.join(command)
         out = stdout or sys.stdout.buffer, stderr or sys.stderr.buffer
         return desk.converse(self._http, serial, desk.call_of("shell", line), stdin, *out)
@@ -263,25 +269,35 @@ class Client:
 
         Without any input, it copies until the reservation ends.
         """
+        from rigci import desk
+
         out = stdout or sys.stdout.buffer
         desk.converse(self._http, serial, desk.call_of("console"), stdin, out, out)
 
     def push(self, serial: str, local: str | os.PathLike[str], remote: str = ".") -> None:
         """Copy a file or folder to a reserved device. A relative path starts in its folder."""
+        from rigci import desk
+
         desk.push(self._http, serial, Path(local), remote)
 
     def pull(self, serial: str, remote: str, local: str | os.PathLike[str] = ".") -> Path:
         """The reverse of `push`. Returns where it is now."""
+        from rigci import desk
+
         return desk.pull(self._http, serial, remote, Path(local))
 
     def power(self, serial: str, action: str) -> None:
         """Switch a reserved device `on` or `off`, or `cycle` it."""
+        from rigci import desk
+
         desk.converse(self._http, serial, desk.call_of("power", action), b"", BytesIO(), BytesIO())
 
     def adb(
-        self, serial: str, port: int = 0, *, complain: Callable[[str], None] = note
-    ) -> AbstractContextManager[adbport.AdbPort]:
+        self, serial: str, port: int = 0, *, complain: Callable[[str], None] = _log.warning
+    ) -> AbstractContextManager["AdbPort"]:
         """Meanwhile `adb connect` finds a reserved phone at the result's `address`."""
+        from rigci import adbport
+
         return adbport.serving(self._http, serial, port, complain)
 
     def quarantine(self, serial: str, reason: str) -> Json:

@@ -4,12 +4,11 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 import requests
 
 from rigci.flows import errors
-from rigci.flows.wire.calls import Call, Ending, Frame, Line
 from rigci.flows.wire.transport import (
     RefusedError,
     Transport,
@@ -18,6 +17,9 @@ from rigci.flows.wire.transport import (
     cause,
 )
 from rigci.home import logins
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 _CONNECT_SECONDS = 10
 # Starting a run may first clone a large repository.
@@ -72,12 +74,10 @@ class Connection:
             yield response
 
     @contextmanager
-    def call(self, serial: str, call: Call) -> Iterator["Answer"]:
-        """Once the device's worker is ready."""
-        path = f"/devices/{quote(serial, safe='')}/call"
+    def socket(self, path: str) -> Iterator["ClientConnection"]:
         with self._explaining(), ExitStack() as held:
             try:
-                line = held.enter_context(self._transport.line(path))
+                socket = held.enter_context(self._transport.socket(path))
             except RefusedError as refusal:
                 if refusal.status in (404, 405) and "no device" not in (refusal.detail or ""):
                     raise errors.RigciError(
@@ -85,10 +85,7 @@ class Connection:
                         "pass them on (see docs/how-to/deployment.md)"
                     ) from None
                 raise
-            line.say(call.model_dump_json().encode())
-            answer = Answer(line)
-            next(answer.frames(), None)
-            yield answer
+            yield socket
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -127,26 +124,6 @@ class Connection:
                 f"{self.url} does not answer as rigci does ({refusal}); check RIGCI_URL"
             )
         return _ERRORS.get(refusal.status, errors.RigciError)(refusal.detail or str(refusal))
-
-
-class Answer:
-    """The person's end of a call."""
-
-    def __init__(self, line: Line) -> None:
-        self.send = line.send
-        self.status: int | None = None
-        """The command's, once the call has ended well."""
-        self._line = line
-
-    def frames(self) -> Iterator[tuple[int, bytes]]:
-        for frame, data in self._line.frames():
-            if frame == Frame.END:
-                ending = Ending.model_validate_json(data)
-                if ending.error:
-                    raise (errors.InputError if ending.mistake else errors.RigciError)(ending.error)
-                self.status = ending.status
-                return
-            yield frame, data
 
 
 def _pieces(head: bytes, rest: bytes) -> Iterator[bytes]:

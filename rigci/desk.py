@@ -14,13 +14,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from rigci.connection import Answer, Connection
+from rigci.connection import Connection
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_relative
-from rigci.flows.wire.calls import CHUNK, Call, Frame, Terminal
+from rigci.flows.wire.calls import CHUNK, Call, Ending, Frame, Line, Terminal
 
 if sys.platform != "win32":
     import select
@@ -32,6 +33,36 @@ Input = bytes | IO[bytes]
 _LEAVE = b"\x1d"
 """Ctrl-], as in telnet."""
 _POLL = 0.1
+
+
+class Answer:
+    """The person's end of a call."""
+
+    def __init__(self, line: Line) -> None:
+        self.send = line.send
+        self.status: int | None = None
+        """The command's, once the call has ended well."""
+        self._line = line
+
+    def frames(self) -> Iterator[tuple[int, bytes]]:
+        for frame, data in self._line.frames():
+            if frame == Frame.END:
+                ending = Ending.model_validate_json(data)
+                if ending.error:
+                    raise (InputError if ending.mistake else RigciError)(ending.error)
+                self.status = ending.status
+                return
+            yield frame, data
+
+
+@contextmanager
+def calling(http: Connection, serial: str, call: Call) -> Iterator[Answer]:
+    """Once the device's worker is ready."""
+    with http.socket(f"/devices/{quote(serial, safe='')}/call") as socket:
+        (line := Line(socket)).say(call.model_dump_json().encode())
+        answer = Answer(line)
+        next(answer.frames(), None)
+        yield answer
 
 
 def call_of(kind: str, subject: str = "", **more: object) -> Call:
@@ -63,7 +94,7 @@ def converse(http: Connection, serial: str, call: Call, stdin: Input, *out: IO[b
                 return
             yield data
 
-    with http.call(serial, call) as answer, _raw(source, live), _sending(answer, typed(), over):
+    with calling(http, serial, call) as answer, _raw(source, live), _sending(answer, typed(), over):
         for frame, data in answer.frames():
             (sink := out[frame == Frame.ERRORS]).write(data)
             sink.flush()

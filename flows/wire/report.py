@@ -179,6 +179,7 @@ class RunSummary(Record):
 
 class HeldDevice(Record):
     serial: str
+    kind: str
     job: str
     folder: bool
     """The job's folder is still on it."""

@@ -5,7 +5,7 @@ import os
 import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
@@ -14,7 +14,9 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy
 
 from rigci import VERSION
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
-from rigci.flows.wire.calls import Line
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LONGEST_MESSAGE = 1000
@@ -111,7 +113,7 @@ class Transport:
         return response
 
     @contextmanager
-    def line(self, path: str, headers: Mapping[str, str] = {}) -> Iterator[Line]:
+    def socket(self, path: str) -> Iterator["ClientConnection"]:
         """A WebSocket. Raises as `send` does."""
         from websockets import InvalidStatus, WebSocketException
         from websockets.sync.client import connect
@@ -127,7 +129,7 @@ class Transport:
                     f"ws{self.url[4:]}/api/v1{path}",
                     ssl=secure,
                     proxy=select_proxy(self.url, self._proxies),
-                    additional_headers={**self._headers, **headers},
+                    additional_headers=self._headers,
                     user_agent_header=None,
                     compression=None,
                     open_timeout=self._connect_seconds,
@@ -145,7 +147,7 @@ class Transport:
                 raise kind(answer) from None
             except (OSError, WebSocketException) as error:
                 raise UnreachableError(cause(error)) from error
-            yield Line(socket)
+            yield socket
 
     def close(self) -> None:
         self._adapter.close()

@@ -46,13 +46,13 @@ async def call_device(socket: WebSocket, serial: str) -> None:
     farm: Farm = socket.app.state.farm
 
     def allowed() -> Device:
-        caller = _caller(socket, Role.USER)
+        caller = _caller(socket, Role(farm.config.desk))
         with farm.read() as db:
             return calls.reserved_for(farm, db, serial, caller)
 
     def admit(text: bytes) -> tuple[Call, Device]:
         try:
-            call, caller = Call.model_validate_json(text), _caller(socket, Role.USER)
+            call, caller = Call.model_validate_json(text), _caller(socket, Role(farm.config.desk))
         except ValidationError as error:
             raise InputError(f"this is no call: {error.errors()[0]['msg']}") from None
         with farm.write() as db:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from rigci.flows.errors import InputError
 from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.tries import Known, Offer, TryRequest
-from rigci.orchestrator.api.access import SomeUser, TheFarm, require
+from rigci.orchestrator.api.access import SomeUser, TheFarm, require, require_somewhere
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import tries
@@ -20,9 +20,9 @@ router = APIRouter(include_in_schema=False)
 
 @router.post("/tries/offer")
 def offer_objects(farm: TheFarm, user: SomeUser, offer: Offer) -> Known:
-    if offer.repo:
-        require(user, Role.USER, offer.repo)
-    return tries.answer(farm, offer, [one for one in farm.config.repos if user.has(Role.USER, one)])
+    role = Role(farm.config.desk)
+    require(user, role, offer.repo) if offer.repo else require_somewhere(user, role)
+    return tries.answer(farm, offer, [one for one in farm.config.repos if user.has(role, one)])
 
 
 @router.post("/tries", status_code=201)
@@ -39,7 +39,7 @@ async def start_try(farm: TheFarm, user: SomeUser, request: Request) -> RunRepor
         wish = TryRequest.model_validate_json(line)
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
-    require(user, Role.USER, wish.repo)
+    require(user, Role(farm.config.desk), wish.repo)
 
     def start() -> RunReport:
         run_id = tries.start(farm, wish, pack, user.name)

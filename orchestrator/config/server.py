@@ -205,6 +205,7 @@ class ServerConfig(FileModel):
     limits: LimitsConfig = LimitsConfig()
     keep: KeepConfig = KeepConfig()
     log_format: Literal["text", "json"] = "text"
+    desk: Literal["user", "admin"] = "user"
     sign_in: SignInConfig | None = None
     repos: dict[RepoName, RepoConfig] = Field(default_factory=dict)
 

@@ -28,7 +28,7 @@ _ADB_SITTING = timedelta(minutes=10)
 
 def reserved_for(farm: Farm, db: Db, serial: str, caller: Caller) -> Device:
     """Not even an admin gets in, since the holder's files and commands are there."""
-    device = known_device(farm, db, serial, caller.reach(Role.USER))
+    device = known_device(farm, db, serial, caller.reach(Role(farm.config.desk)))
     if not (device.reserved_until and device.reserved_until > farm.now()):
         remedy = f"`rigci devices reserve {shlex.quote(serial)}` reserves it"
         raise ConflictError(f"{serial} is not reserved; {remedy}")

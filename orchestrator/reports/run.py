@@ -133,7 +133,8 @@ def _held_devices(db: Db) -> dict[int, tuple[HeldDevice, ...]]:
             device = HeldDevice(
                 serial=one.serial,
                 job=one.held.job,
-                folder=one.held.attempt is not None,
+                kind=one.report.kind,
+                folder=one.held.attempt is not None and one.report.kind != "serial",
                 reserved_by=one.reserved_by,
                 until=one.reserved_until,
             )

@@ -146,7 +146,7 @@ def adb(
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any free one.")] = 0,
 ) -> None:
     """Offer a phone that you have reserved to your own adb, at a local port."""
-    with _farm() as client, interrupting(), client.adb(serial, port) as offered:
+    with _farm() as client, interrupting(), client.adb(serial, port, complain=note) as offered:
         say(f"adb connect {offered.address}")
         note(f"That command attaches {serial}, until you press Ctrl-C here.")
         offered.wait()

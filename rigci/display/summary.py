@@ -163,4 +163,5 @@ def _next_steps(report: RunReport, rigci: str, local: bool) -> Iterator[tuple[st
             "held",
             f"{one.serial} for {one.reserved_by}, {folder}; ends {ago(one.until.isoformat())}",
         )
-        yield "next", f"{rigci} devices shell {shlex.quote(one.serial)}"
+        way = "console" if one.kind == "serial" else "shell"
+        yield "next", f"{rigci} devices {way} {shlex.quote(one.serial)}"

@@ -210,6 +210,17 @@ def test_only_the_holder_gets_in_and_only_while_the_reservation_lasts(farm):
     until(lambda: not farm.phone.processes("sleep", "601") and not farm.phone.jobs())
 
 
+def test_revoking_a_token_ends_its_shell_and_the_command(farm, rigci):
+    with ThreadPoolExecutor() as pool, Client(farm.url, farm.token("bo", "user")) as bo:
+        serial = bo.reserve(serial=farm.phone.serial, seconds=600)["serial"]
+        sleeping = pool.submit(said, bo, serial, "sleep 603")
+        until(lambda: farm.phone.processes("sleep", "603"))
+        assert rigci("token", "revoke", "bo", "--config", farm.config).status == 0
+        with pytest.raises(Client.Error, match="revoked"):
+            sleeping.result(30)
+    until(lambda: not farm.phone.processes("sleep", "603"))
+
+
 def test_a_phone_that_drops_gives_no_status_and_keeps_its_folder(farm):
     serial = reserved(farm, "phone")
     with ThreadPoolExecutor() as pool:

@@ -154,6 +154,14 @@ def test_mistakes_are_named(api, desk, repo, monkeypatch):
     assert "the largest is build/huge" in refusal(desk.path)
 
 
+def test_a_farm_can_leave_tries_to_admins(api, desk, monkeypatch):
+    monkeypatch.setattr(api.rig.farm, "config", api.rig.config.model_copy(update={"desk": "admin"}))
+    with pytest.raises(Client.NotAllowedError, match="needs the role admin"):
+        api.client.try_flow("unit", folder=desk.path)
+    body = {"repo": "project", "flow": "unit", "ref": "a" * 40}
+    assert api.ask("user", "POST", "/api/v1/tries", body).status_code == 403
+
+
 def test_the_repository_is_found_by_its_history(api, desk, repo, monkeypatch):
     other = api.rig.config.repos["project"].model_copy(update={"clone": str(repo.path)})
     monkeypatch.setitem(api.rig.config.repos, "desk", other)

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from typing import BinaryIO, TypeVar
 
 import requests
@@ -99,8 +99,10 @@ class Uplink:
             method, f"/worker{path}", data, headers=headers, timeout=timeout, stream=stream
         )
 
-    def line(self, path: str) -> AbstractContextManager[Line]:
-        return self._http.line(f"/worker{path}")
+    @contextmanager
+    def line(self, path: str) -> Iterator[Line]:
+        with self._http.socket(f"/worker{path}") as socket:
+            yield Line(socket)
 
     def close(self) -> None:
         self._http.close()

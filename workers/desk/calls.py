@@ -133,7 +133,7 @@ class _Conversation:
             f"export RIGCI_MARK={mark}; exec sh -c {shlex.quote(line)}", terminal=bool(terminal)
         )
         self._line.send(Frame.READY)
-        if call.kind == "shell" and not call.subject:
+        if call.kind == "shell":
             self._errors("".join(f"rigci: {one}\r\n" for one in self._notes(visit)).encode())
         with closing(Streams(terminal, self._output)) as streams:
             streams.feed(self._input(streams.resize), relayed=not lease.virtual)
@@ -157,7 +157,7 @@ class _Conversation:
 
     def _notes(self, visit: Visit) -> tuple[str, ...]:
         if self._tickets[-1] in self._seat.folders:
-            return visit.folder.notes
+            return () if self._call.subject else visit.folder.notes
         return ("the held job's folder is gone, since its worker has restarted",)
 
     def _console(self) -> int:
