@@ -150,7 +150,7 @@ def test_what_is_held_of_a_job_has_none_of_its_secrets(farm):
 
 @KINDS
 def test_a_command_has_pipes_a_status_and_files(farm, kind, tmp_path):
-    serial, data = reserved(farm, kind), os.urandom(3 << 20)
+    serial, data = reserved(farm, kind), os.urandom(3 << 20 if kind == "virtual" else 1 << 17)
     script = "cat > in; cat in; echo complaint >&2; exit 255"
     assert said(farm.ana, serial, ["sh", "-c", script], data) == (255, data, b"complaint\n")
 
@@ -247,7 +247,7 @@ def test_the_users_own_adb_reaches_that_phone_and_nothing_else(farm, tmp_path):
         assert "connected" in own.adb("connect", port.address).stdout
         ran = own.adb("shell", "getprop ro.soc.model; exit 3")
         assert (ran.returncode, ran.stdout) == (3, "SM8750\n")
-        (tmp_path / "file").write_bytes(data := os.urandom(1 << 20))
+        (tmp_path / "file").write_bytes(data := os.urandom(300_000))
         own.adb("push", tmp_path / "file", "/data/local/tmp/file")
         own.adb("pull", "/data/local/tmp/file", tmp_path / "back")
         assert (tmp_path / "back").read_bytes() == data

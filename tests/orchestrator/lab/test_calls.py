@@ -6,7 +6,7 @@ import pytest
 
 from rigci.flows.errors import ConflictError, NotAllowedError, NotFoundError, RigciError
 from rigci.flows.wire.calls import Call
-from rigci.flows.wire.protocol import known_keys
+from rigci.flows.wire.protocol import PROTOCOL
 from rigci.orchestrator.lab import calls
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import lab
@@ -36,10 +36,10 @@ def test_the_holder_needs_the_held_jobs_repository_the_workers_and_an_idle_devic
             admit("project")
         rig.play(lambda _: ran({"t": "passed"}))
 
-        rig.worker("w", phone("p1"), capabilities=())
+        rig.worker("w", phone("p1"), protocol=1, capabilities=())
         with pytest.raises(RigciError, match="needs an upgrade"):
             admit("project")
-        rig.worker("w", phone("p1"), capabilities=known_keys())
+        rig.worker("w", phone("p1"), protocol=PROTOCOL)
         with rig.farm.write() as db:
             lab.limit_worker(db, "", "w", ("other",))
         with pytest.raises(NotFoundError):
