@@ -114,7 +114,9 @@ class Board:
         self.console: Console | None = None
         if config.console:
             self.console = Console(config.console, config.baud, rules.timeout)
-        self.power = config.power and Power(config.power, commands, rules.boot, self.console)
+        self.power = (
+            Power(config.power, commands, rules.boot, self.console) if config.power else None
+        )
         self.flasher = Flasher(config.flash, commands, rules.flash) if config.flash else None
         self.transcript = Transcript()
         """Of the present or the last `recording`."""
