@@ -15,7 +15,7 @@ from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import tries
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(tags=["tries"])
 
 
 @router.post("/tries/offer")
@@ -27,6 +27,7 @@ def offer_objects(farm: TheFarm, user: SomeUser, offer: Offer) -> Known:
 
 @router.post("/tries", status_code=201)
 async def start_try(farm: TheFarm, user: SomeUser, request: Request) -> RunReport:
+    """The body is the run's request as one line of JSON, and then a git pack."""
     chunks, head = request.stream(), bytearray()
     async for chunk in chunks:
         head += chunk
