@@ -61,6 +61,8 @@ def running_gitea():
         port = free_port()
         (home / "app.ini").write_text(SETTINGS.format(home=home, port=port))
         options = {"cwd": home, "env": {"HOME": folder, "PATH": os.defpath, "USER": "gitea"}}
+        # Every push starts it three more times, as hooks, and a third of each start is collecting.
+        options["env"] |= {"GOGC": "off", "GOMEMLIMIT": "500MiB"}
         if os.geteuid() == 0:
             for path in (home, home / "app.ini"):
                 os.chown(path, NOBODY, NOBODY)

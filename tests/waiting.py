@@ -14,7 +14,8 @@ def until(condition, timeout=90, what=None):
         if time.monotonic() > deadline:
             pytest.fail(f"waited {timeout} s for {what or condition}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        # Asking a server costs both sides, so a long wait asks less often.
+        pause = min(pause * (1.5 if pause < 0.1 else 1.1), 0.25)
     return value
 
 

@@ -3,6 +3,8 @@
 It is copied to a folder of its own and loaded through PYTHONPATH and PYTEST_PLUGINS, so it
 imports nothing of rigci and must run on Python 3.8 with pytest 7. It reads `orders.json` from
 the folder that RIGCI_PYTEST names, and appends one JSON line an event to `events` there.
+
+PYTEST_DONT_REWRITE: it has no assertions, and rewriting it would slow every start of pytest.
 """
 
 from __future__ import annotations

@@ -56,6 +56,8 @@ OK = {"//ops:ok::Good.A": ["passed"], "//ops:ok::Good.B": ["passed"]}
 def bazel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bazel")
     program = [need("bazel"), f"--output_base={folder}/base", "--max_idle_secs=300", "--nohome_rc"]
+    # Java's optimising compiler would cost more than it saves in so short a life.
+    program.append("--host_jvm_args=-XX:TieredStopAtLevel=1")
     # conda-forge's Bazel needs the Java that came with it.
     if (java := Path(program[0]).parent.parent / "lib/jvm").is_dir():
         program.append(f"--server_javabase={java}")
