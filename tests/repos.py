@@ -1,5 +1,6 @@
 """Real git repositories for tests."""
 
+import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -33,5 +34,5 @@ class Repo:
     def commit(self, files=None, message="Change"):
         self.write(files or {})
         self.git("add", "-A")
-        self.git("commit", "-q", "--allow-empty", "-m", message)
-        return self.git("rev-parse", "HEAD")
+        said = self.git("-c", "core.abbrev=no", "commit", "--allow-empty", "-m", message)
+        return re.search(r" ([0-9a-f]{40,})\]", said)[1]

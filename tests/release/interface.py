@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from contextlib import contextmanager
 
 from tests.waiting import until
 
@@ -29,22 +30,41 @@ members = {name: describe(getattr(client, name)) for name in names}
 print(json.dumps({"Client": signature(Client), **members}))
 """
 
-# It runs the installed program anew for each command line, but starts Python only once.
-_HELP = """
-import contextlib, io, json, runpy, sys
+# Each line of its input is a command line, for a process of its own that has its libraries loaded.
+_FORKER = """
+import gc, json, os, runpy, sys
+import pydantic, rich.console, sqlalchemy, typer
+from rigci import Client
 
-program, *commands = sys.argv[1:]
-texts = []
-for command in commands:
-    sys.argv = [program, *command.split()[1:], "--help"]
-    with contextlib.redirect_stdout(io.StringIO()) as text:
-        try:
-            runpy.run_path(program, run_name="__main__")
-        except SystemExit as end:
-            assert not end.code, command
-    texts.append(text.getvalue())
-print(json.dumps(texts))
+gc.freeze()
+for line in sys.stdin:
+    sys.argv, env, cwd, printed = json.loads(line)
+    if not (pid := os.fork()):
+        os.environ.update(env)
+        os.chdir(cwd)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(os.open(printed, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
+        runpy.run_path(sys.argv[0], run_name="__main__")
+        sys.exit()
+    os.write(1, b"%d\\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 """
+
+
+@contextmanager
+def forking(farm):
+    """A function like `farm.rigci`, for a hundred commands that would mostly be importing."""
+    argv, printed = [farm.program.with_name("python"), "-P", "-c", _FORKER], farm.folder / "printed"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    env = farm.env | {"TYPER_USE_RICH": "0"}
+    with subprocess.Popen(argv, env=env, text=True, **pipes) as forker:
+
+        def rigci(*words, env=None, cwd=None, exits=(0,)):
+            order = [[farm.program, *map(str, words)], env or {}, cwd or farm.folder, printed]
+            print(json.dumps(order, default=str), file=forker.stdin, flush=True)
+            assert int(forker.stdout.readline()) in exits, words
+            return printed.read_text()
+
+        yield rigci
 
 
 def describe(farm, release, runs):
@@ -52,13 +72,14 @@ def describe(farm, release, runs):
     farm.clone(release)
     farm.unpack(release)
     farm.serve()
-    return {
-        "help": commands(farm),
-        "client": client(farm),
-        "schema": json.loads(farm.rigci("schema")),
-        "openapi": farm.get("/openapi.json"),
-        "outputs": outputs(farm, release, runs),
-    }
+    with forking(farm) as rigci:
+        return {
+            "help": commands(rigci),
+            "client": client(farm),
+            "schema": json.loads(farm.rigci("schema")),
+            "openapi": farm.get("/openapi.json"),
+            "outputs": outputs(farm, rigci, release, runs),
+        }
 
 
 def client(farm):
@@ -66,13 +87,11 @@ def client(farm):
     return json.loads(subprocess.check_output([python, "-c", _CLIENT], cwd=farm.folder))
 
 
-def commands(farm):
+def commands(rigci):
     """The arguments and flags of every command, by its words."""
-    python, env = farm.program.with_name("python"), farm.env | {"TYPER_USE_RICH": "0"}
     found, level = {}, ["rigci"]
     while level:
-        argv = [python, "-c", _HELP, farm.program, *level]
-        texts = json.loads(subprocess.check_output(argv, cwd=farm.folder, env=env))
+        texts = [rigci(*name.split()[1:], "--help") for name in level]
         found |= zip(level, map(parse_help, texts), strict=True)
         level = [f"{name} {sub}" for name in level for sub in found[name].pop("commands")]
     return found
@@ -123,12 +142,12 @@ def _parameter(head, prose):
     return about
 
 
-def outputs(farm, release, runs):
+def outputs(farm, rigci, release, runs):
     """A sample of what each command prints with `--json`, by the command's words."""
     found = {}
 
     def ask(command, *words, exits=(0,), **options):
-        printed = farm.rigci(*command.split(), *words, "--json", exits=exits, **options)
+        printed = rigci(*command.split(), *words, "--json", exits=exits, **options)
         found[f"rigci {command}"] = shape(value := json.loads(printed))
         assert value, f"rigci {command} printed nothing to compare"
         return value
