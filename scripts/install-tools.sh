@@ -44,10 +44,10 @@ conda_create() {
   return 1
 }
 
-# Debian has no Gitea, and only an old Bazel and Compose.
+# Debian has no Gitea or SeaweedFS, and only an old Bazel and Compose.
 install_conda() {
-  local program=$1 version=$2
-  if has "$program" || [[ -x .tools/$program/bin/$program ]]; then return; fi
+  local program=$1 version=$2 command=${3:-$1}
+  if has "$command" || [[ -x .tools/$program/bin/$command ]]; then return; fi
   echo "Installing $program"
   conda_create "$PWD/.tools/$program" "$program=$version" && return
   missing+=("$program $version: put it on PATH, or install micromamba to get it from conda-forge")
@@ -125,6 +125,7 @@ else
   install_conda bazel 7
   install_conda gitea 1.25
   install_conda docker-compose 5
+  install_conda seaweedfs 4 weed
   install_kernel
   install_npm github "${GITHUB_SPEC[@]}"
   install_npm axe axe-core@4.14.1

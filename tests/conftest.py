@@ -88,6 +88,24 @@ def postgres_schema(postgres):
     return migrated(postgres.new_database())
 
 
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    from tests.seaweed import Seaweed
+
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) as store:
+        yield store
+
+
+@pytest.fixture
+def storage(seaweed, monkeypatch):
+    """An empty place in an S3 store, as a config's `storage`. Its credentials are set."""
+    for name, value in seaweed.variables.items():
+        monkeypatch.setenv(name, value)
+    for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    return seaweed.storage()
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request):
     """A database of each kind with no rows; None is the SQLite file in the data folder."""
