@@ -317,7 +317,6 @@ def test_a_token_works_within_its_role_until_it_is_revoked(farm, rigci, monkeypa
         nobody.runs()
 
 
-@pytest.mark.parametrize("farm", ["sqlite"], indirect=True)
 @on_one_database
 def test_a_job_cannot_read_the_sign_in_of_its_workers_user(farm, rigci, tmp_path, monkeypatch):
     monkeypatch.setenv("RIGCI_HOME", str(tmp_path))
