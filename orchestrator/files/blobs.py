@@ -46,11 +46,19 @@ class Blobs:
 
     def put(self, chunks: Iterable[bytes]) -> str:
         """Store what the server itself has made, and return its digest."""
-        name = secrets.token_hex(16)
-        with Upload(self, 0, name, 0) as upload:
-            for chunk in chunks:
-                upload.write(chunk)
-            return upload.complete("")
+        draft, digest = self.folder / f".{secrets.token_hex(16)}", hashlib.sha256()
+        self.folder.mkdir(exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                for chunk in chunks:
+                    file.write(chunk)
+                    digest.update(chunk)
+            make_durable(draft)
+            (target := self.path(digest.hexdigest())).parent.mkdir(exist_ok=True)
+            make_durable(draft.replace(target))
+        finally:
+            draft.unlink(missing_ok=True)
+        return target.name
 
     def delete(self, digest: str) -> None:
         self.path(digest).unlink(missing_ok=True)

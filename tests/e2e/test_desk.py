@@ -30,10 +30,11 @@ jobs:
     env: {COLOUR: blue}
     steps:
       - run: echo "DERIVED=Bearer $KEY" >> "$RIGCI_ENV"
+        id: first
       - deploy: check.sh
       - run: echo "key=$KEY" > settings; echo left > evidence; sh check.sh
         on-device: true
-        env: {STEP: third}
+        env: {STEP: "${{ steps.first.outcome }}"}
 """
 KINDS = pytest.mark.parametrize("kind", ["virtual", "phone", "board"])
 
@@ -125,7 +126,7 @@ def test_a_try_fails_and_its_author_looks_mends_and_tries_again(farm, rigci, mon
     _, *command = shlex.split(re.search("next: (.*)", tried.out)[1])
     monkeypatch.setattr("sys.stdin", None)
     looked = rigci(*command, "--", "cat evidence; echo $COLOUR $STEP $RIGCI_JOB; sh check.sh")
-    assert (looked.status, looked.out) == (4, "left\nblue third unit\nerror: my edit\n")
+    assert (looked.status, looked.out) == (4, "left\nblue success unit\nerror: my edit\n")
 
     (tmp_path / "desk/check.sh").write_text("echo mended")
     assert rigci("try", "ci", "--device", "v1").status == 0

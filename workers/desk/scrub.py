@@ -22,11 +22,12 @@ _MOST_BYTES = 4 * 10**9
 def without_secrets(
     env: Mapping[str, str], secrets: Mapping[str, str], masks: Secrets
 ) -> dict[str, str]:
-    """Less those too that a step has made of a secret."""
+    """Less those too that a step has made of a secret, and those that no shell could take."""
     return {
         name: value
         for name, value in env.items()
         if name not in secrets and masks.mask(value) == value
+        if name.isascii() and name.isidentifier() and "\0" not in value
     }
 
 

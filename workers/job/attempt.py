@@ -267,7 +267,9 @@ class Job:
     def _hold(self, job: JobContext, lease: Lease) -> None:
         assignment, failure = self._assignment, decisive_of(self.timeline.results)
         if assignment.hold and failure and failure.status is Status.FAILED:
-            step = StepContext(job, failure.index or 0, bool)
+            plain = self._definition.steps[0].model_copy(update={"env": {}})
+            begun = self._sequence.begun if self._sequence else {}
+            step = StepContext(job, 0, bool, begun.get(failure.index, plain))
             env = without_secrets(step.device_env, assignment.secrets, self._spool.secrets)
             if not step.step.on_device:
                 env.pop("PATH", None)

@@ -203,6 +203,8 @@ class Steps:
     def __init__(self, job: JobContext, timeline: Timeline, halt: Halt, disk_full: Stop) -> None:
         self.metrics: dict[str, list[float]] = {}
         self.summary = ""
+        self.begun: dict[int | None, StepDefinition] = {}
+        """By index, with their expressions finished."""
         self._job = job
         self._timeline = timeline
         self._halt = halt
@@ -284,6 +286,7 @@ class Steps:
                 stopped[:] = [timed_out("step", step.timeout)]
             return bool(stopped)
 
+        self.begun[index] = step
         context, lease = StepContext(self._job, index, stop, step), self._job.lease
         unread = lease.board.transcript.cursor if lease and lease.board else 0
 
