@@ -34,7 +34,8 @@ class Mistakes:
 
     found: list[tuple[Document, Mistake]] = field(default_factory=list)
     size: int = 0
-    """Of all that has been filled in."""
+    jobs: int = 0
+    """How much has been planned, which has limits."""
 
     def add(self, document: Document, mistakes: Iterable[Mistake]) -> None:
         self.found += [(document, mistake) for mistake in mistakes]

@@ -130,7 +130,7 @@ def _load_once(
             flow.files.update(path for path, _ in used)
             for event in Event:
                 if flow.reads_event or not flow.names:
-                    mistakes.size = 0
+                    mistakes.size = mistakes.jobs = 0
                     jobs = sketch(flow, event, mistakes)
                 flow.names[event] = {job.name: job.key.partition(" / ")[0] for job in jobs}
                 flow.secrets.update(*(job.secrets for job in jobs))

@@ -1,10 +1,9 @@
-"""Which jobs a flow has on one occasion: its matrices, needs, conditions and used flows.
+"""Which jobs a flow has on one occasion: its conditions, outputs and used flows.
 
 A job that reads the results of others is `pending` until they are known. The same flow is then
 planned again, with those results.
 """
 
-import graphlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +11,14 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from rigci.flows import matrix, patterns
-from rigci.flows.expressions import find, values
+from rigci.flows.expressions import values
 from rigci.flows.expressions.context import Context, truth
 from rigci.flows.expressions.scope import RUN_KEYS
 from rigci.flows.expressions.syntax import literal, lookup, spell
 from rigci.flows.expressions.values import Value
-from rigci.flows.fill import UNKNOWN, Filler, Mistakes
+from rigci.flows.fill import Filler, Mistakes
 from rigci.flows.flow import Flow, JobTemplate
+from rigci.flows.layout import Layout
 from rigci.flows.matrix import Combination
 from rigci.flows.resolve import (
     groups_of,
@@ -28,15 +28,10 @@ from rigci.flows.resolve import (
     read_job,
     resolve,
 )
-from rigci.flows.schema.job import Matrix
-from rigci.flows.schema.sharing import Grouped, Need, Needs
+from rigci.flows.schema.sharing import Grouped
 from rigci.flows.wire.spec import NEVER, Group, JobDefinition, Skip, Take
 from rigci.flows.wire.status import Event, Reason
-from rigci.flows.yamlfile import BadValueError, describe, suggest
-from rigci.flows.yamltree import Blank
 
-MAX_JOBS = 1000
-MAX_PLANNED_SIZE = 8 * 2**20
 _MAX_CONDITION = 21_000
 _MAX_REPEATS = 8
 _SIZE_OF_A_USE = 1000
@@ -117,7 +112,6 @@ class Planner:
         self.meanings: dict[str, list[str]] = defaultdict(list)
         """The jobs that each name stands for."""
         self.taken: set[str] = set()
-        self.count = 0
         run = {key: lookup("run", key) for key in RUN_KEYS} | {"event": event.value, **occasion.run}
         changed = {"changed": cache(self._changed)} if occasion.changed else {}
         self.context = Context({"run": run, **changed})
@@ -179,6 +173,8 @@ class _Flow:
         self._planner, self._flow, self._caller = planner, flow, caller
         self._mistakes, self._occasion = planner.mistakes, planner.occasion
         self._context = planner.context.knowing(inputs=inputs)
+        skipped = caller.verdict.skip is not None
+        self._layout = Layout(flow, planner.event, self._context, self._mistakes, lenient=skipped)
         self._made: dict[str, list[_Made]] = defaultdict(list)
         """By each name that `needs` may use."""
         self._faulty: Counter[str] = Counter()
@@ -195,9 +191,9 @@ class _Flow:
         return Filler(self._flow.document, context, self._mistakes, lenient=lenient)
 
     def make(self) -> list[_Made]:
-        slots = self._slots(self._planner.event)
+        slots = self._layout.slots(self._planner.event)
         made = []
-        for name in self._order(slots):
+        for name in self._layout.order(slots):
             template, combination = slots[name]
             if combination:
                 made.append(self._make(template, combination))
@@ -210,128 +206,15 @@ class _Flow:
         nodes = {k: filler.reduce(text, ("outputs", k)) for k, text in self._flow.outputs.items()}
         return {k: values.text(n.value) if n.known else lookup("needs") for k, n in nodes.items()}
 
-    def _slots(self, event: Event) -> dict[str, tuple[JobTemplate, Combination | None]]:
-        """The combinations that are known before any job ends. Other matrices have one slot."""
-        slots: dict[str, tuple[JobTemplate, Combination | None]] = {}
-        for template in self._flow.jobs.values():
-            if event not in template.only:
-                continue
-            before, filler = len(self._mistakes.found), self._filler(self._context)
-            found = self._combinations(template, filler, event)
-            if any(find(template.body.get("matrix", ""))) and not found:
-                # Its condition is asked first, and may make the error or the gap harmless.
-                found, self._mistakes.found[before:] = None, []
-            for one in [None] if found is None else found:
-                slots[one.name if one else template.key] = (template, one)
-            self._limit(template, len(slots), len(found or "1") * template.size)
-        return slots
-
-    def _limit(self, template: JobTemplate, coming: int, size: int) -> None:
-        self._mistakes.size += size
-        if self._planner.count + coming > MAX_JOBS or self._mistakes.size > MAX_PLANNED_SIZE:
-            raise self._flow.document.error(
-                ("jobs", template.key),
-                f"the run is too large; the limit is {MAX_JOBS} jobs and 8 MiB of definitions, "
-                "so split the flow",
-            )
-
-    def _combinations(
-        self, template: JobTemplate, filler: Filler, event: Event
-    ) -> list[Combination] | None:
-        """None if they are not known."""
-        key, written = template.key, template.body.get("matrix", Blank())
-        if isinstance(written, Blank):
-            return [Combination(key, key, {})]
-        at, before, computed = (
-            ("jobs", key, "matrix"),
-            len(self._mistakes.found),
-            any(find(written)),
-        )
-        filled = filler.fill(written, at, "matrix")
-        if filler.unknown:
-            return None
-        table = filler.check(Matrix, matrix.without_empty_axes(filled) if computed else filled, at)
-        if table is None or self._mistakes.found[before:]:
-            return None
-        if computed and not matrix.keys(table):
-            return []
-        try:
-            matrix.check(table)
-            found = matrix.expand(key, table, event)
-            if not (found or computed or any(matrix.expand(key, table, e) for e in template.only)):
-                raise BadValueError("no combination is left, so the job never runs; exclude less")
-        except BadValueError as error:
-            filler.report((*at, *error.place), str(error))
-            return None
-        return found
-
-    def _wanted(self, template: JobTemplate, combination: Combination | None) -> list[str]:
-        """Its `needs`. Where the matrix is not known, one combination of a job stands for all."""
-        entries = self._entries(template, combination)
-        names = [entry.job for entry in entries if UNKNOWN not in entry.job]
-        written = template.body.get("needs", [])
-        each = written if isinstance(written, list) else [written]
-        spelled = (one.get("job", "") if isinstance(one, dict) else one for one in each)
-        vague = (one.partition(" (")[0] for one in spelled if len(names) < len(entries))
-        return [*names, *(key for key in vague if key in self._flow.jobs and key != template.key)]
-
-    def _entries(self, template: JobTemplate, combination: Combination | None) -> Sequence[Need]:
-        if not (written := template.body.get("needs")):
-            return ()
-        at, known = ("jobs", template.key), {"matrix": combination.values} if combination else {}
-        filler = self._filler(self._context.knowing(**known))
-        checked = filler.check(Needs, {"needs": filler.fill(written, (*at, "needs"))}, at)
-        return checked.needs if checked else ()
-
     def _takes(self, template: JobTemplate, combination: Combination | None) -> list[Take]:
         takes = [
             Take(
                 jobs=tuple(job.name for one in self._made.get(entry.job, ()) for job in one.jobs),
                 **entry.model_dump(exclude={"job"}),
             )
-            for entry in self._entries(template, combination)
+            for entry in self._layout.entries(template, combination)
         ]
         return takes if any(take != Take(jobs=take.jobs) for take in takes) else []
-
-    def _order(self, slots: Mapping[str, tuple[JobTemplate, Combination | None]]) -> list[str]:
-        meanings = _meanings(slots)
-        linked: dict[str, list[str]] = {}
-        for slot, (template, combination) in slots.items():
-            linked[slot] = []
-            for index, name in enumerate(self._wanted(template, combination)):
-                key = name.partition(" (")[0]
-                found = meanings.get(name) or ([key] if key in slots and not slots[key][1] else [])
-                linked[slot] += found
-                if not found:
-                    at = ("jobs", template.key, "needs", index)
-                    self._filler(self._context).report(at, self._why_not(name, meanings))
-        sorter = graphlib.TopologicalSorter(linked)
-        try:
-            sorter.prepare()
-        except graphlib.CycleError as error:
-            cycle = error.args[1][::-1]
-            self._filler(self._context).report(
-                ("jobs", slots[cycle[0]][0].key, "needs"),
-                f"the needs form a cycle, {' -> '.join(cycle)}; remove one of them",
-            )
-            return list(slots)
-        declared = {job: index for index, job in enumerate(linked)}
-        order: list[str] = []
-        while ready := sorter.get_ready():
-            order += sorted(ready, key=declared.__getitem__)
-            sorter.done(*ready)
-        return order
-
-    def _why_not(self, name: str, meanings: Iterable[str]) -> str:
-        if name.partition(" (")[0] in self._flow.jobs:
-            aside = Planner(self._planner.event, self._occasion, Mistakes())
-            other = _Flow(aside, self._flow, self._context.known["inputs"], self._caller)
-            if events := [event for event in Event if name in _meanings(other._slots(event))]:
-                return (
-                    f"{name!r} exists only for {', '.join(events)}, not for a {aside.event} run; "
-                    "give this job the same `only`, or drop the need"
-                )
-        return f"there is no job {describe(name)}; {suggest(name, meanings, 'jobs')}"
 
     def _make_open(self, template: JobTemplate) -> list[_Made]:
         key, before = template.key, len(self._mistakes.found)
@@ -344,12 +227,12 @@ class _Flow:
         ]
         verdict, context = self._decide(template, None, forced=bool(ran))
         filler = self._filler(context, lenient=verdict.skip is not None)
-        found = self._combinations(template, filler, self._planner.event)
+        found = self._layout.combinations(template, filler, self._planner.event)
         if ran and not (found or verdict.skip or (filler.unknown and not self._mistakes.found)):
             # A script that reads the diff finds nothing to do on the base.
             found, self._mistakes.found[before:] = ran, []
         if found and not verdict.skip:
-            self._limit(template, len(found), len(found) * template.size)
+            self._layout.limit(template, len(found), len(found) * template.size)
             return [self._make(template, combination) for combination in found]
         if found == [] and not verdict.skip:
             verdict = verdict._replace(skip=Skip(message="its matrix is empty"))
@@ -419,7 +302,7 @@ class _Flow:
 
     def _needs(self, template: JobTemplate, combination: Combination | None) -> _Needs:
         """The combinations of a matrix mostly share theirs."""
-        key = (template.key, *self._wanted(template, combination))
+        key = (template.key, *self._layout.wanted(template, combination))
         if key not in self._known_needs:
             planner, needed = self._planner, self._needed(template, combination)
             jobs = {job.name: job for one in needed for job in one.jobs}
@@ -438,12 +321,12 @@ class _Flow:
 
     def _needed(self, template: JobTemplate, combination: Combination | None) -> list[_Made]:
         found: dict[int, _Made] = {}
-        for name in self._wanted(template, combination):
+        for name in self._layout.wanted(template, combination):
             whole = self._made.get(name.partition(" (")[0], [])
             unexpanded = [one for one in whole if any(job.unexpanded for job in one.jobs)]
             if not (named := self._made.get(name) or unexpanded) and whole:
                 at = ("jobs", template.key, "needs")
-                self._filler(self._context).report(at, self._why_not(name, self._made))
+                self._filler(self._context).report(at, self._layout.why_not(name, self._made))
             found |= {id(one): one for one in named}
         return list(found.values())
 
@@ -509,7 +392,7 @@ class _Flow:
             callers={**caller.callers, name: combination.variables},
             groups=self._groups + groups_of(job.concurrency if job else None, f"{name} / "),
         )
-        self._limit(template, 1, _SIZE_OF_A_USE)
+        self._layout.limit(template, 1, _SIZE_OF_A_USE)
         flow = _Flow(self._planner, used, inputs, inner)
         made = flow.make()
         jobs = [job for one in made for job in one.jobs]
@@ -528,8 +411,8 @@ class _Flow:
         filler: Filler,
         before: int,
     ) -> JobDefinition:
-        self._planner.count += 1
-        self._limit(template, 0, 0)
+        self._mistakes.jobs += 1
+        self._layout.limit(template, 0, 0)
         key, every = self._caller.key + template.key, self._occasion.every
         job = bare = JobDefinition(name=name, key=key, steps=())
         if (every and self._faulty[key] < _MAX_REPEATS) or not (every or verdict.skip):
@@ -557,14 +440,6 @@ class _Flow:
                 "env": {**self._caller.env, **job.env},
             }
         )
-
-
-def _meanings(slots: Mapping[str, tuple[JobTemplate, Combination | None]]) -> dict[str, list[str]]:
-    meanings = defaultdict(list)
-    for name, (template, combination) in slots.items():
-        for alias in {template.key, combination.long_name if combination else name}:
-            meanings[alias].append(name)
-    return {**meanings, **{name: [name] for name in slots}}
 
 
 def _why_skipped(condition: Any, absent: Sequence[str]) -> str:

@@ -20,12 +20,8 @@ from rigci.orchestrator.store.database import DatabaseError, Db, signal
 from rigci.orchestrator.store.triage import BISECTED, TRIAGE
 from rigci.orchestrator.triage import experiments
 from rigci.orchestrator.triage.breakage import Breakage
-from rigci.orchestrator.triage.experiments import (
-    Probe,
-    base_origin,
-    draft_counterpart,
-    hidden_origin,
-)
+from rigci.orchestrator.triage.counterpart import NotYetError, draft_counterpart
+from rigci.orchestrator.triage.experiments import Probe, base_origin, hidden_origin
 from rigci.orchestrator.triage.flaking import Flaking, has_begun_to_flake
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.rules.bisect import Found, next_step
@@ -372,7 +368,7 @@ def advance_all(farm: Farm) -> None:
     for bisection in due:
         try:
             _advance(farm, bisection)
-        except experiments.NotYetError as wanted:
+        except NotYetError as wanted:
             wanted.start(farm)
         except DatabaseError:
             raise

@@ -27,7 +27,8 @@ from rigci.orchestrator.runs.replan import replan
 from rigci.orchestrator.store import attempts, jobs, results, rollups, runs, triage
 from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
 from rigci.orchestrator.triage import bisect, experiments, omitted, verdicts
-from rigci.orchestrator.triage.experiments import base_origin, draft_counterpart
+from rigci.orchestrator.triage.counterpart import NotYetError, draft_counterpart
+from rigci.orchestrator.triage.experiments import base_origin
 from rigci.orchestrator.triage.gather import Casefile, fixes
 from rigci.orchestrator.triage.green import is_for_trunk, speaks_for_trunk
 from rigci.orchestrator.triage.levels import Levels
@@ -80,7 +81,7 @@ def advance_all(farm: Farm) -> None:
         try:
             while _advance(farm, job_id):
                 pass
-        except experiments.NotYetError as wanted:
+        except NotYetError as wanted:
             wanted.start(farm)
         except DatabaseError:
             raise
@@ -144,7 +145,7 @@ class _Inquiry:
         if run.base and self.job.stage is not Stage.DONE:
             try:
                 self.base = self._on_target(run.base)
-            except experiments.NotYetError as wanted:
+            except NotYetError as wanted:
                 # Nothing is run on the base for a job that has nothing to be compared.
                 tests = any(spec.job.runs_tests for spec in (wanted.draft.specs[-1], self.job.spec))
                 if tests or self.job.spec.job.metrics or any(step.reason for step in head.steps):

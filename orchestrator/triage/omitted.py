@@ -29,7 +29,8 @@ from rigci.orchestrator.runs.plan import occasion_of
 from rigci.orchestrator.runs.replan import endings
 from rigci.orchestrator.store import jobs, runs
 from rigci.orchestrator.store.database import DatabaseError
-from rigci.orchestrator.triage.experiments import NotYetError, hidden_origin, settled_draft
+from rigci.orchestrator.triage.counterpart import NotYetError, settled_draft
+from rigci.orchestrator.triage.experiments import hidden_origin
 from rigci.orchestrator.triage.results import Reading, step_names
 
 logger = logging.getLogger(__name__)
