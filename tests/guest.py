@@ -14,6 +14,12 @@ from tests.waiting import free_port
 
 MODULES = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci failover"
 MODULES += " net_failover virtio_net"
+# All after the first three only shorten its boot.
+KERNEL_OPTIONS = (
+    "console=ttyS0 quiet panic=-1 mitigations=off nokaslr cryptomgr.notests nosmp acpi=off "
+    "lpj=1000000 no_timer_check init_on_alloc=0 initcall_blacklist=tracer_init_tracefs,"
+    "trace_eval_init,ftrace_check_for_weak_functions,init_kprobe_trace,jent_mod_init"
+)
 INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t devtmpfs dev /dev
@@ -33,7 +39,7 @@ class Guest:
         qemu = [
             *(need("qemu-system-x86_64"), "-nodefaults", "-display", "none", "-no-reboot"),
             *("-m", "160", "-cpu", "qemu64,+rdrand", "-kernel", str(kernel), "-initrd", "flash"),
-            *("-append", "console=ttyS0 quiet panic=-1 mitigations=off nokaslr cryptomgr.notests"),
+            *("-append", KERNEL_OPTIONS),
             *("-nic", f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{ssh}-:22"),
             *("-serial", f"tcp:127.0.0.1:{console},server=on,wait=on", "-daemonize"),
         ]
@@ -47,6 +53,8 @@ class Guest:
             "options": [
                 f"UserKnownHostsFile={self.folder}/known_hosts",
                 "IdentitiesOnly=yes",
+                # qemu takes a connection before the guest can, and then leaves it waiting.
+                "ConnectTimeout=10",
                 "KexAlgorithms=curve25519-sha256",
             ],
             "console": f"socket://127.0.0.1:{console}",
