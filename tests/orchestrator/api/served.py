@@ -19,7 +19,7 @@ on: {schedule: [{cron: "0 2 * * *"}]}
 inputs: {size: {default: small}}
 jobs:
   build: {steps: [{test: make}], artifacts: [out]}
-  test: {needs: build, steps: [{run: check}]}
+  test: {needs: build, cache: {paths: kept, key: k}, steps: [{run: check}]}
 """
 BLOB = b"built"
 DIGEST = hashlib.sha256(BLOB).hexdigest()
