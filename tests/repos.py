@@ -1,6 +1,5 @@
 """Real git repositories for tests."""
 
-import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -34,5 +33,5 @@ class Repo:
     def commit(self, files=None, message="Change"):
         self.write(files or {})
         self.git("add", "-A")
-        said = self.git("-c", "core.abbrev=no", "commit", "--allow-empty", "-m", message)
-        return re.search(r" ([0-9a-f]{40,})\]", said)[1]
+        self.git("commit", "-q", "--allow-empty", "-m", message)
+        return self.git("rev-parse", "HEAD")
