@@ -134,15 +134,27 @@ def test_the_example_blames_an_image_that_does_not_boot(repo, tmp_path, monkeypa
     assert "it has printed nothing" in failure["message"]
 
 
-def test_linux_that_panics_is_blamed_at_boot_and_lost_later(lab_of, tmp_path):
-    lab = lab_of(SshConfig(**Guest(tmp_path).config))
+def test_an_image_that_a_phone_does_not_boot_is_the_jobs_failure(lab_of, lab, tmp_path):
+    phone, good = lab.phone(), tmp_path / "good"
+    good.write_text("good")
+    wedged = phone.folder / "wedged"
+    flash = f'if grep -q good "$RIGCI_IMAGE"; then rm -f {wedged}; else touch {wedged}; fi'
+    rules = PATIENT.model_copy(update={"boot": 2})
+    rig = lab_of(phone_config(lab, phone, flash=flash, good_image=good, health=rules))
 
-    outcome = lab.job("echo rubbish >image", FLASH, on_device("true", always=True))
-    assert (outcome.status, outcome.reason) == ("failed", "step-failed"), lab.log
+    outcome = rig.job("echo rubbish >image", FLASH, on_device("true", always=True))
+    assert (outcome.status, outcome.reason) == ("failed", "step-failed"), rig.log
     assert "the image did not boot" in outcome.message
-    assert "Kernel panic - not syncing: VFS" in outcome.message
-    assert "boots its `good-image`" in lab.log
+    assert "boots its `good-image`" in rig.log
 
+    good.unlink()
+    rig.devices.spare([phone.serial])
+    rig.devices.spare([])
+    assert "`good-image` is no file" in rig.becomes("quarantined").detail
+
+
+def test_a_kernel_panic_is_in_the_report(lab_of, tmp_path):
+    lab = lab_of(SshConfig(**Guest(tmp_path).config))
     outcome = lab.job(
         talk({"send": "uname -s"}, {"match": "^Linux$"}),
         on_device("echo c >/proc/sysrq-trigger"),
