@@ -89,8 +89,10 @@ JOBS = {
     "odd": job({"run": "mkdir d; touch d/a:b"}, on="linux", artifacts="d"),
     "refuses": job({"shell": "cmd", "run": "dir"}, needs="odd"),
     "pytest": job(
-        {"pytest": "python -m pytest tests", "shell": "cmd", "test-timeout": "2s", "retries": 0},
+        {"pytest": 'python -m pytest tests -k "not hangs"', "shell": "cmd"},
+        {"pytest": "python -m pytest tests -k hangs", "shell": "cmd", "test-timeout": "1s"},
         needs="make",
+        retries=0,
     ),
     "leaves": job({"shell": "python", "run": TREE}, {"shell": "python", "run": "pass"}),
     "late": job({"shell": "python", "run": TREE}, {**WAITS, "timeout": "1s"}),
@@ -168,12 +170,12 @@ def test_an_artifact_that_windows_cannot_hold_is_refused(farm):
     assert (job["status"], "d/a:b has a name that Windows" in job["message"]) == ("failed", True)
 
 
-def test_pytest_is_resumed_after_a_crash_and_a_hang(farm):
+def test_pytest_is_resumed_after_a_crash_and_ended_at_a_hang(farm):
     job, _ = run(farm, "pytest")
     assert job["tests"] == {"passed": 2, "failed": 3, "skipped": 0, "flaky": 0}
     failures = {one["test"].removeprefix("tests/test_a.py::"): one for one in job["failures"]}
     assert "did not finish" in failures["test_crashes"]["message"]
-    assert "timed out after 2 s" in failures["test_hangs"]["message"]
+    assert "timed out after 1 s" in failures["test_hangs"]["message"]
     assert failures["test_fails"]["file"] == "tests/test_a.py"
     assert "slot-" not in failures["test_fails"]["message"].partition("\n")[0]
 
