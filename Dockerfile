@@ -7,7 +7,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /usr/src/rigci
-RUN pip install --no-cache-dir --constraint /usr/src/rigci/constraints.txt '/usr/src/rigci[postgres]'
+RUN pip install --no-cache-dir --constraint /usr/src/rigci/constraints.txt '/usr/src/rigci[postgres,s3]'
 
 # A new volume takes the owner of the folder that it covers.
 RUN useradd --create-home --uid 10001 rigci \

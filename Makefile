@@ -63,5 +63,5 @@ $(VENV)/run-%: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/dev-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[dev,postgres,$*]'
+	$(INSTALL) -e '.[dev,postgres,s3,$*]'
 	@touch $@

@@ -70,20 +70,29 @@ def read_clock(folder: Path, now: float, last_use: Callable[[], float | None]) -
     """Note the time in the folder's record. `last_use` starts a record where there is none."""
     file = folder / "clock.json"
     with FileLock(folder / "clock.lock"):
-        try:
-            spans = _SPANS.validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            spans = []
-        if not spans:
-            start = last_use() or now
-            spans = [Span(start, start, start)]
-        believed, spans = _weigh(_extended(spans, now))
+        ages, record = note_time(file.read_bytes() if file.exists() else b"", now, last_use)
         # A full disk is when deleting is needed most.
         with contextlib.suppress(OSError):
             draft = file.with_suffix(".new")
-            draft.write_bytes(_SPANS.dump_json(spans))
+            draft.write_bytes(record)
             draft.replace(file)
-    return Ages(min(believed, now), tuple(span for span in spans if span.behind))
+    return ages
+
+
+def note_time(
+    record: bytes, now: float, last_use: Callable[[], float | None]
+) -> tuple[Ages, bytes]:
+    """Also returns the record to keep for the next reading."""
+    try:
+        spans = _SPANS.validate_json(record)
+    except ValidationError:
+        spans = []
+    if not spans:
+        start = last_use() or now
+        spans = [Span(start, start, start)]
+    believed, spans = _weigh(_extended(spans, now))
+    ages = Ages(min(believed, now), tuple(span for span in spans if span.behind))
+    return ages, _SPANS.dump_json(spans)
 
 
 def _extended(spans: Sequence[Span], now: float) -> list[Span]:

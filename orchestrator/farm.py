@@ -1,18 +1,20 @@
 """What every part of a server works on: its mode, config, database, files and mirrors."""
 
+import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 from rigci.flows.errors import NotFoundError, RigciError
 from rigci.flows.git import GitError
 from rigci.orchestrator.config.server import RepoConfig, ServerConfig, database_url
-from rigci.orchestrator.files.blobs import Blobs
-from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.model.records import FARM, Caller, Origin
+from rigci.orchestrator.files.places import Place
+from rigci.orchestrator.model.records import FARM, Caller, Origin, Run
+from rigci.orchestrator.store import merges
 from rigci.orchestrator.store.database import Database
 from rigci.orchestrator.store.migrations import migrate
 
@@ -91,7 +93,8 @@ class Farm:
         self.database.set_clock()
         self.read, self.write = self.database.read, self.database.write
         self.now: Callable[[], datetime] = self.database.now
-        self.blobs = Blobs(config.data / "artifacts")
+        place = Place(config.data, config.storage, self.database, lambda: self.now())
+        self.bucket, self.blobs, self.log = place.bucket, place.blobs, place.log
         self.guests: dict[str, Caller] = {}
         """By digest, tokens that last only as long as this process."""
         self.broker_trouble = ""
@@ -99,10 +102,8 @@ class Farm:
         """Sends a worker a hint, without waiting. It may be lost."""
         self.stopping = threading.Event()
         self._mirrors: dict[str, Mirror] = {}
+        self._fetched: dict[str, datetime] = {}
         self._lock = threading.Lock()
-
-    def log(self, attempt_id: int) -> LogFile:
-        return LogFile(self.config.data / "logs", attempt_id)
 
     def repo(self, name: str) -> RepoConfig:
         if name not in self.config.repos:
@@ -116,21 +117,65 @@ class Farm:
             if repo not in self._mirrors:
                 path = self.config.data / "mirrors" / f"{repo}.git"
                 self._mirrors[repo] = Mirror(path, self.config.repos.get(repo))
+                if self.bucket:
+                    self._mirrors[repo].share = partial(self._share, repo)
             return self._mirrors[repo]
 
     def mirror_for(self, run: Origin) -> Mirror:
-        """The mirror, with the run's commits also if another server took the run in."""
+        """The mirror, with the run's commits and tags also if another server took the run in."""
         mirror = self.mirror(run.repo)
-        needed = [commit for commit in (run.commit, run.target) if commit]
-        if self.mode.mirrors_branches and mirror.config and not all(map(mirror.has, needed)):
-            with suppress(GitError):  # While the forge is down, what is here may do.
-                mirror.fetch()
+        if not (self.mode.mirrors_branches and mirror.config):
+            return mirror
+        whole = all(map(mirror.has, filter(None, (run.commit, run.target, run.merge))))
+        if not whole or (self.bucket and isinstance(run, Run) and self._is_news(run)):
+            self.fetch(run.repo)
+        if not whole:
             if run.pack and not mirror.has(run.commit):
-                if not self.blobs.keep(run.pack):
-                    raise NotFoundError("the files of that try are no longer kept; try it again")
-                with self.blobs.path(run.pack).open("rb") as pack:
-                    mirror.take(pack)
+                self._take_try(mirror, run.pack)
+            for commit in filter(None, (run.commit, run.target, run.merge, run.base, run.since)):
+                self._obtain(run.repo, commit)
         return mirror
+
+    def fetch(self, repo: str) -> None:
+        began = self.now()
+        with suppress(GitError):  # While the forge is down, what is here may do.
+            self.mirror(repo).fetch()
+        self._fetched[repo] = began
+
+    def _is_news(self, run: Run) -> bool:
+        """A run that lies in the future was made before the clock was set back."""
+        fetched = self._fetched.get(run.repo)
+        return fetched is None or fetched < run.created < self.now() + self.lease
+
+    def _take_try(self, mirror: Mirror, digest: str) -> None:
+        if not (size := self.blobs.keep([digest]).get(digest)):
+            raise NotFoundError("the files of that try are no longer kept; try it again")
+        with tempfile.TemporaryFile(dir=self.config.data) as pack:
+            pack.writelines(self.blobs.chunks(digest, 0, size))
+            pack.seek(0)
+            mirror.take(pack)
+
+    def _obtain(self, repo: str, commit: str) -> None:
+        if (mirror := self.mirror(repo)).has(commit):
+            return
+        with self.read() as db:
+            merged = merges.find(db, repo, commit)
+        with suppress(GitError):
+            if merged:
+                self._obtain(repo, merged.tip)
+                self._obtain(repo, merged.head)
+                mirror.take(merged.pack)
+            else:
+                mirror.fetch_commit(commit)
+
+    def _share(self, repo: str, commit: str, tip: str, head: str) -> None:
+        """Another release of git might merge otherwise, so the other servers get the objects."""
+        with self.read() as db:
+            if merges.find(db, repo, commit):
+                return
+        pack = b"".join(self.mirror(repo).pack([commit], [tip, head], "--thin"))
+        with self.write() as db:
+            merges.add(db, repo, commit, merges.Merged(tip, head, pack), self.now())
 
     def close(self) -> None:
         self.database.close()

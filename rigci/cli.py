@@ -60,6 +60,7 @@ HEADINGS = {
         "doctor": "operate",
         "backup": "operate",
         "restore": "operate",
+        "storage": "operate",
         "audit": "operate",
     },
 }

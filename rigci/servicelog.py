@@ -17,6 +17,7 @@ FIELDS = ("repo", "run", "job", "attempt", "worker", "device", "status")
 _MASK = "***"
 _TOKEN = re.compile(r"rigci_[\w-]{43}")
 _IN_ADDRESS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_SIGNED = re.compile(r"(?i)(?<=X-Amz-)(Signature|Credential|Security-Token)=[^&\s]+")
 _TOO_SHORT = 4
 
 
@@ -31,14 +32,15 @@ def named_variables(config: object) -> Iterator[tuple[str, str]]:
 
 
 class CredentialMasker:
-    """Hides tokens, passwords in addresses, and the values of a config's variables."""
+    """Hides tokens, what is secret in addresses, and the values of a config's variables."""
 
     def __init__(self, config: object) -> None:
         values = (os.environ.get(variable, "") for _, variable in named_variables(config))
         self._secrets = Secrets(value for value in values if len(value.strip()) > _TOO_SHORT)
 
     def __call__(self, text: str) -> str:
-        return _IN_ADDRESS.sub(_MASK, _TOKEN.sub(_MASK, self._secrets.mask(text)))
+        text = _SIGNED.sub(rf"\1={_MASK}", self._secrets.mask(text))
+        return _IN_ADDRESS.sub(_MASK, _TOKEN.sub(_MASK, text))
 
 
 class TextLines(logging.Formatter):

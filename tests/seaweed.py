@@ -38,6 +38,11 @@ class Seaweed(Service):
         while len(ports) < 2 * len(names):
             ports.add(free_port())
         flags = dict(zip([*names, *(f"{name}.grpc" for name in names)], ports, strict=True))
+        # No flag moves these.
+        self._sockets = [
+            Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{flags[f'{name}.grpc']}.sock")
+            for name in names
+        ]
         self.port = flags["s3.port"]
         self.url = f"http://127.0.0.1:{self.port}"
         flags |= {
@@ -54,7 +59,9 @@ class Seaweed(Service):
             "s3.port.iceberg": 0,
         }
         command = [need("weed"), "server", "-s3", *(f"-{k}={v}" for k, v in flags.items())]
-        super().__init__(command, folder / "seaweed.log", self._takes_objects, VARIABLES)
+        # For a second volume, a new master would keep all writes waiting for 10 s.
+        env = VARIABLES | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        super().__init__(command, folder / "seaweed.log", self._takes_objects, env)
         self._places = itertools.count(1)
 
     def storage(self, endpoint=None):
@@ -95,6 +102,11 @@ class Seaweed(Service):
         except (BotoCoreError, ClientError):
             return False
         return True
+
+    def close(self):
+        super().close()
+        for socket in self._sockets:
+            socket.unlink(missing_ok=True)
 
     def __enter__(self):
         try:

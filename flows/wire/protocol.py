@@ -54,6 +54,7 @@ _HARMLESS = {
     "job.groups",
     "known_secrets",
     "warm",
+    "direct",
 }
 """Only the server reads these, or a worker that drops them still gives the same result."""
 

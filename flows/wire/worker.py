@@ -104,6 +104,8 @@ class Assignment(Record):
     edited: tuple[str, ...] = ()
     """Words in and around the lines that the change edits. Tests of these names are repeated."""
     artifacts_url: str = ""
+    direct: bool = False
+    """Large blobs may go straight to and from the farm's store."""
     limits: Limits = Limits()
 
     @property

@@ -1,20 +1,20 @@
 """Reading logs, artifacts and source."""
 
-import tempfile
+from collections.abc import Iterator, Mapping
 from itertools import chain
-from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from pathlib import PurePosixPath
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from fastapi.responses import StreamingResponse
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.report import ArtifactReport
 from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
+from rigci.orchestrator.api.content import ContentResponse
 from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Run
@@ -29,29 +29,14 @@ INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbo
 """For what a job wrote, so that a browser never runs it as one of this server's pages."""
 
 
-class BlobResponse(FileResponse):
-    chunk_size = 1 << 20
+def artifact_response(
+    farm: Farm, file: Artifact, media_type: str, headers: Mapping[str, str], filename: str = ""
+) -> Response:
+    def chunks(start: int, size: int) -> Iterator[bytes]:
+        return farm.blobs.chunks(file.blob, file.start + start, size)
 
-    def __init__(self, farm: Farm, digest: str, name: str, **options: Any) -> None:
-        _check_kept(farm, digest, name)
-        super().__init__(farm.blobs.path(digest), **options)
-
-
-class ArtifactResponse(BlobResponse):
-    def __init__(self, farm: Farm, file: Artifact, **options: Any) -> None:
-        super().__init__(farm, file.blob, file.path, **options)
-        self.headers["ETag"] = f'"{file.sha256}"'
-        self._part = farm.blobs.read(file.blob, file.start, file.size) if file.bundle else None
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._part is None:
-            await super().__call__(scope, receive, send)
-            return
-        # Starlette answers requests for ranges only from a whole file.
-        with tempfile.TemporaryDirectory(prefix="rigci-") as folder:
-            self.path = Path(folder, "artifact")
-            self.path.write_bytes(self._part)
-            await super().__call__(scope, receive, send)
+    tagged = {**headers, "ETag": f'"{file.sha256}"'}
+    return ContentResponse(chunks, file.size, media_type, tagged, filename)
 
 
 def find_artifact(farm: Farm, reader: Caller | None, job_id: int, path: str) -> Artifact:
@@ -64,18 +49,18 @@ def find_artifact(farm: Farm, reader: Caller | None, job_id: int, path: str) -> 
     if not found:
         raise NotFoundError(f"the job {job.name} has no artifact {path}")
     _, file = found[-1]
-    _check_kept(farm, file.blob, path)
+    kept_size(farm, file.blob, path)
     return file
 
 
-def _check_kept(farm: Farm, digest: str, name: str) -> None:
-    if not farm.blobs.path(digest).exists():
+def kept_size(farm: Farm, digest: str, name: str) -> int:
+    if (size := farm.blobs.size(digest)) is None:
         raise NotFoundError(f"the artifact {name} is no longer kept")
+    return size
 
 
 def download_response(farm: Farm, file: Artifact) -> Response:
-    name = PurePosixPath(file.path).name
-    return ArtifactResponse(farm, file, media_type=BYTES, filename=name, headers=INERT)
+    return artifact_response(farm, file, BYTES, INERT, PurePosixPath(file.path).name)
 
 
 def source_response(
@@ -132,8 +117,8 @@ async def get_log(
         return complete or log.size > offset
 
     await wait_until(farm, has_news, wait, RUN_FINISHED, every=0.1)
-    data = await run_in_threadpool(log.read, offset, limit)
-    headers = {"X-Rigci-Size": str(log.size), "X-Rigci-Complete": str(complete).lower(), **INERT}
+    data, size = await run_in_threadpool(lambda: (log.read(offset, limit), log.size))
+    headers = {"X-Rigci-Size": str(size), "X-Rigci-Complete": str(complete).lower(), **INERT}
     return Response(data, media_type="text/plain", headers=headers)
 
 

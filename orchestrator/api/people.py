@@ -12,7 +12,6 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from cryptography.fernet import Fernet, InvalidToken
-from filelock import FileLock
 
 from rigci.flows.errors import NotAllowedError, NotFoundError
 from rigci.orchestrator.config.server import RepoConfig, SignInConfig
@@ -81,8 +80,8 @@ class People:
         session = self.session(digest)
         if session and self._is_due(session):
             # A provider may take a refresh token's second use for theft, even by another server.
-            locks = self._farm.config.data / "sign-in"
-            with FileLock(locks / hashlib.sha256(session.name.encode()).hexdigest()):
+            name = hashlib.sha256(session.name.encode()).hexdigest()
+            with self._farm.database.lock(f"sign-in/{name}"):
                 if (session := self.session(digest)) and self._is_due(session):
                     self._recheck(session)
                     session = self.session(digest)

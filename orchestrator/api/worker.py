@@ -2,9 +2,10 @@
 
 import asyncio
 import re
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Annotated, cast
 
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -13,19 +14,23 @@ from pydantic import Field
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.flows.wire.caches import CacheAnswer, CacheRequest
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.parts import PART_BYTES, Parts, Source
 from rigci.flows.wire.protocol import HEADER, refusal
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
-from rigci.orchestrator.api.files import BYTES, BlobResponse, source_response
+from rigci.orchestrator.api.content import ContentResponse
+from rigci.orchestrator.api.files import BYTES, kept_size, source_response
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.files.blobs import Upload
-from rigci.orchestrator.files.uploads import reserve
+from rigci.orchestrator.files.blobs import Arriving
 from rigci.orchestrator.lab import attempts, keyed, leases
 from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
 from rigci.orchestrator.model.records import Attempt, Role
 from rigci.orchestrator.store import jobs, lab, runs
 from rigci.orchestrator.store.database import Db
+
+if TYPE_CHECKING:
+    from rigci.orchestrator.files.s3.blobs import BucketBlobs
 
 router = APIRouter(prefix="/worker", include_in_schema=False)
 
@@ -140,13 +145,29 @@ def find_or_save_cache(worker: Visitor, attempt_id: RowId, request: CacheRequest
 
 @router.get("/attempts/{attempt_id}/blobs/{digest}")
 def get_blob(worker: Visitor, attempt_id: RowId, digest: Digest) -> Response:
+    size = _readable_size(worker, attempt_id, digest)
+    return ContentResponse(partial(worker.farm.blobs.chunks, digest), size, BYTES)
+
+
+@router.get("/attempts/{attempt_id}/blobs/{digest}/address")
+def get_address(worker: Visitor, attempt_id: RowId, digest: Digest) -> Source:
+    _readable_size(worker, attempt_id, digest)
+    return Source(address=_in_store(worker.farm).address(digest))
+
+
+def _readable_size(worker: _Visitor, attempt_id: int, digest: str) -> int:
     with worker.farm.read() as db:
         attempt = worker.holds(db, attempt_id)
-    if name := _needed_blobs(worker.farm, attempt.job_id).get(digest):
-        return BlobResponse(worker.farm, digest, name, media_type=BYTES)
-    if worker.farm.blobs.was_sent_by(keyed.reader(attempt), digest):
-        return BlobResponse(worker.farm, digest, "cache", media_type=BYTES)
-    raise NotFoundError("this attempt needs no such artifact")
+    name = _needed_blobs(worker.farm, attempt.job_id).get(digest)
+    if not (name or worker.farm.blobs.sent_by(keyed.reader(attempt), [digest])):
+        raise NotFoundError("this attempt needs no such artifact")
+    return kept_size(worker.farm, digest, name or "cache")
+
+
+def _in_store(farm: Farm) -> "BucketBlobs":
+    if not farm.bucket:
+        raise NotFoundError("this farm has no `storage`")
+    return cast("BucketBlobs", farm.blobs)
 
 
 @lru_cache(maxsize=32)
@@ -163,7 +184,28 @@ def find_missing_blobs(
     with worker.farm.read() as db:
         attempt = worker.holds(db, attempt_id)
     blobs, held = worker.farm.blobs, attempts.attachable(worker.farm, attempt, digests)
-    return {"missing": {d: blobs.received(attempt_id, d) for d in digests if d not in held}}
+    missing = (one for one in digests if not (one in held and blobs.is_whole(one)))
+    return {"missing": {one: blobs.received(attempt_id, one) for one in missing}}
+
+
+@router.post("/attempts/{attempt_id}/blobs/{upload}/parts")
+def find_missing_parts(
+    worker: Visitor,
+    attempt_id: RowId,
+    upload: Digest,
+    size: Annotated[int, Query(ge=PART_BYTES, lt=2**53)],
+) -> Parts:
+    """Once none is missing, an empty `put_blob` at the blob's end completes it."""
+    worker.check(attempt_id)
+    blobs = _in_store(worker.farm)
+    _reserve(worker, attempt_id, upload, size)
+    return Parts(missing=tuple(blobs.parts(attempt_id, upload, size)))
+
+
+def _reserve(worker: _Visitor, attempt_id: int, upload: str, size: int) -> None:
+    limit = worker.farm.config.limits.artifacts
+    if not worker.farm.blobs.reserve(attempt_id, upload, size, limit):
+        raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
 
 
 @router.put("/attempts/{attempt_id}/blobs/{upload}")
@@ -175,17 +217,18 @@ async def put_blob(
     size: Offset,
     request: Request,
 ) -> dict[str, str | None]:
-    await run_in_threadpool(worker.check, attempt_id)
-    uploads, limit = worker.farm.blobs.uploads(attempt_id), worker.farm.config.limits.artifacts
-    if not await run_in_threadpool(reserve, uploads, upload, size, limit):
-        raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
-    with Upload(worker.farm.blobs, attempt_id, upload, offset) as part:
+    def begin() -> Arriving:
+        worker.check(attempt_id)
+        _reserve(worker, attempt_id, upload, size)
+        return worker.farm.blobs.upload(attempt_id, upload, offset, size)
+
+    with closing(await run_in_threadpool(begin)) as part:
         await _receive(request, part, size)
         whole = part.end == size
         return {"sha256": await run_in_threadpool(part.complete, worker.name) if whole else None}
 
 
-async def _receive(request: Request, upload: Upload, size: int) -> None:
+async def _receive(request: Request, upload: Arriving, size: int) -> None:
     """One buffer is hashed and written on a thread while the next arrives."""
 
     def write(chunks: list[bytes]) -> None:

@@ -167,6 +167,15 @@ class KeepConfig(FileModel):
     """For commits that no branch, tag, open pull request or run needs."""
 
 
+class StorageConfig(FileModel):
+    url: Annotated[
+        str,
+        _matching(r"s3://\w[\w.-]{1,254}(/(?!\.+(/|$))[\w.=-]+)*/?", "s3://BUCKET/PREFIX"),
+        AfterValidator(lambda url: url.rstrip("/")),
+    ]
+    endpoint: BaseAddress | None = None
+
+
 def _github_address(value: object) -> object:
     return {"true": GITHUB, "false": None}.get(str(value).lower(), value)
 
@@ -199,6 +208,7 @@ class ServerConfig(FileModel):
     data: ConfigPath = Path("data")
     database: DatabaseUrl | None = None
     database_env: str | None = None
+    storage: StorageConfig | None = None
     broker: Broker = "redis://127.0.0.1:6379/0"
     broker_env: str | None = None
     lease: Annotated[Duration, Field(ge=1)] = 60

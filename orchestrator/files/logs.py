@@ -1,17 +1,67 @@
-"""Attempts' logs, as files with a sparse index of line numbers."""
+"""Attempts' logs, with a sparse index of line numbers."""
 
 import bisect
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
 from rigci.orchestrator.files.uploads import Piece, make_durable, size_of
+from rigci.orchestrator.store.database import Db
 
 _BLOCK = 1 << 20
 _COUNT = struct.Struct("<Q")
 
 
-class LogFile:
+class Log(ABC):
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def append(self, offset: int, data: bytes) -> int:
+        """Store a piece, and return the log's size."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Have it survive a power cut."""
+
+    @abstractmethod
+    def delete(self, db: Db | None = None) -> None:
+        """A caller that is in a write transaction gives it."""
+
+    @abstractmethod
+    def read(self, offset: int, limit: int) -> bytes: ...
+
+    @abstractmethod
+    def _marks(self) -> list[tuple[int, int]]:
+        """Offsets from 0 on, each with the number of lines that have ended before it."""
+
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        for offset in range(start, end, _BLOCK):
+            yield self.read(offset, min(_BLOCK, end - offset))
+
+    def line_at(self, offset: int) -> int:
+        """The number, from 1, of the line that holds a byte."""
+        marks = self._marks()
+        start, lines = marks[max(0, bisect.bisect(marks, offset, key=lambda mark: mark[0]) - 1)]
+        rest = self.chunks(start, min(offset, self.size))
+        return 1 + lines + sum(chunk.count(b"\n") for chunk in rest)
+
+    def offset_of(self, line: int) -> int:
+        """Where a line starts; the log's size for one past its end."""
+        marks = self._marks()
+        after = bisect.bisect_left(marks, line - 1, key=lambda mark: mark[1])
+        offset, lines = marks[max(0, after - 1)]
+        wanted, size = line - 1 - lines, self.size
+        for chunk in self.chunks(offset, size):
+            if (found := chunk.count(b"\n")) >= wanted:
+                return offset + len(chunk) - len(chunk.split(b"\n", max(0, wanted))[-1])
+            offset, wanted = offset + len(chunk), wanted - found
+        return size
+
+
+class LogFile(Log):
     """The index holds, for each whole mebibyte, how many lines have ended by its end."""
 
     def __init__(self, folder: Path, attempt_id: int) -> None:
@@ -23,7 +73,6 @@ class LogFile:
         return size_of(self.path)
 
     def append(self, offset: int, data: bytes) -> int:
-        """Store a piece, and return the log's size."""
         with Piece(self.path, offset) as piece:
             piece.write(data)
         size = self.size
@@ -34,7 +83,7 @@ class LogFile:
     def close(self) -> None:
         make_durable(self.path)
 
-    def delete(self) -> None:
+    def delete(self, db: Db | None = None) -> None:
         self.path.unlink(missing_ok=True)
         self._index.unlink(missing_ok=True)
 
@@ -46,27 +95,8 @@ class LogFile:
         except FileNotFoundError:
             return b""
 
-    def chunks(self, start: int, end: int) -> Iterator[bytes]:
-        for offset in range(start, end, _BLOCK):
-            yield self.read(offset, min(_BLOCK, end - offset))
-
-    def line_at(self, offset: int) -> int:
-        """The number, from 1, of the line that holds a byte."""
-        counts = self._counts()
-        block = min(offset // _BLOCK, len(counts) - 1)
-        rest = self.chunks(block * _BLOCK, min(offset, self.size))
-        return 1 + counts[block] + sum(chunk.count(b"\n") for chunk in rest)
-
-    def offset_of(self, line: int) -> int:
-        """Where a line starts; the log's size for one past its end."""
-        counts = self._counts()
-        block = max(0, bisect.bisect_left(counts, line - 1) - 1)
-        offset, wanted, size = block * _BLOCK, line - 1 - counts[block], self.size
-        for chunk in self.chunks(offset, size):
-            if (found := chunk.count(b"\n")) >= wanted:
-                return offset + len(chunk) - len(chunk.split(b"\n", max(0, wanted))[-1])
-            offset, wanted = offset + len(chunk), wanted - found
-        return size
+    def _marks(self) -> list[tuple[int, int]]:
+        return [(block * _BLOCK, lines) for block, lines in enumerate(self._counts())]
 
     def _counts(self) -> list[int]:
         """Lines ended before each block's start."""

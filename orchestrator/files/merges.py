@@ -59,7 +59,9 @@ def commit_onto(mirror: Mirror, tree: str, tip: str, head: str) -> str:
         f"\nMerge {head} into {tip}\n",
     ]
     text = "\n".join(lines).encode()
-    return mirror.git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+    commit = mirror.git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+    mirror.share(commit, tip, head)
+    return commit
 
 
 def _conflicts(output: bytes) -> tuple[str, ...]:

@@ -44,6 +44,8 @@ class Mirror:
         self.config = config
         self.authorization: Callable[[], str | None] = lambda: None
         """The value of the Authorization header for a private remote."""
+        self.share: Callable[[str, str, str], None] = lambda commit, tip, head: None
+        """Is told of each commit that is made here, with its parents."""
         self._fetching = threading.Lock()
         self._fetched: str | None = None
         # What a commit holds never changes.
@@ -130,6 +132,10 @@ class Mirror:
             raise
         return self.git("rev-parse", ref)
 
+    def fetch_commit(self, commit: str) -> None:
+        """One that no branch or tag reaches: a pull request's, or one that was pushed over."""
+        self._fetch(commit)
+
     def _fetch(self, *refspecs: str) -> None:
         options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-auto-gc"]
         with FileLock(f"{self.path}.lock"):
@@ -176,7 +182,7 @@ class Mirror:
         found = (line.split() for line in answers if not line.endswith(" missing"))
         return [words[0] for words in found if kind in ("", words[1])]
 
-    def take(self, pack: IO[bytes]) -> None:
+    def take(self, pack: bytes | IO[bytes]) -> None:
         """Add a pack's objects, unless one is malformed or leads to one that is missing."""
         self.run("index-pack", "--stdin", "--fix-thin", "--strict", stdin=pack)
 
@@ -237,10 +243,10 @@ class Mirror:
         fits = int(about[2]) <= MAX_FILE_SIZE
         return self.run("cat-file", "blob", about[0]) if fits else bytes(MAX_FILE_SIZE + 1)
 
-    def pack(self, commits: Sequence[str], have: Sequence[str]) -> Iterator[bytes]:
+    def pack(self, commits: Sequence[str], have: Sequence[str], *more: str) -> Iterator[bytes]:
         """The commits and their history, less what the receiver has."""
         revisions = [*commits, *(f"^{sha}" for sha in self.among(have))]
-        options = ("--quiet", "--revs", "--stdout", "--delta-base-offset")
+        options = ("--quiet", "--revs", "--stdout", "--delta-base-offset", *more)
         with subprocess.Popen(
             git_command(f"--git-dir={self.path}", "pack-objects", *options),
             stdin=subprocess.PIPE,

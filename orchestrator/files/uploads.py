@@ -8,7 +8,13 @@ from typing import Self
 
 from filelock import FileLock
 
-from rigci.flows.errors import ConflictError
+from rigci.flows.errors import ConflictError, RigciError
+
+CHUNK = 1 << 20
+
+
+class StorageError(RigciError):
+    """The store that the config's `storage` names cannot be used. The same call may work later."""
 
 
 class GapError(ConflictError):
@@ -55,13 +61,16 @@ class Piece:
         self._file.write(memoryview(data)[repeated:])
         self.end += len(data)
 
+    def close(self) -> None:
+        self._file.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
     ) -> None:
-        self._file.close()
+        self.close()
 
 
 FILES = 10_000

@@ -104,6 +104,7 @@ def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
         keep_going=run.purpose is Purpose.EXPERIMENT or run.base is not None,
         edited=_edited(farm, run, job.spec),
         artifacts_url=f"{farm.url}/jobs/{job.id}/artifacts",
+        direct=farm.bucket is not None,
         limits=Limits(log=farm.config.limits.log, artifact=farm.config.limits.artifacts),
     )
 
@@ -200,15 +201,15 @@ def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> N
         holds.hold(farm, db, runs.get(db, attempt.run_id), attempt, folder=True)
 
 
-def attachable(farm: Farm, attempt: Attempt, digests: Iterable[str]) -> set[str]:
-    """The stored blobs that the worker has sent, or the job needs. Knowing a digest gains none."""
-    stored = set(filter(farm.blobs.keep, digests))
-    if not farm.mode.workers_join:
+def attachable(farm: Farm, attempt: Attempt, digests: Iterable[str]) -> dict[str, int]:
+    """The sizes of the blobs that the worker has sent, or the job needs. A digest gains none."""
+    stored = farm.blobs.keep(digests)
+    if not (stored and farm.mode.workers_join):
         return stored
-    if foreign := {one for one in stored if not farm.blobs.was_sent_by(attempt.worker, one)}:
+    if foreign := stored.keys() - farm.blobs.sent_by(attempt.worker, stored):
         with farm.read() as db:
             foreign -= {file.blob for file in jobs.get(db, attempt.job_id).spec.artifacts}
-    return stored - foreign
+    return {digest: size for digest, size in stored.items() if digest not in foreign}
 
 
 def _check(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
@@ -220,8 +221,7 @@ def _check(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
     if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
         limit = farm.config.limits.artifacts
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
-    blobs = attachable(farm, attempt, {file.blob for file in outcome.artifacts})
-    sizes = {blob: farm.blobs.size(blob) for blob in blobs}
+    sizes = attachable(farm, attempt, {file.blob for file in outcome.artifacts})
     for file in outcome.artifacts:
         if not is_below(file.path):
             raise InputError(f"the artifact path {file.path!r} leads out of the workspace")

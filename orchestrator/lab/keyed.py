@@ -64,7 +64,7 @@ class Shelves:
         precedes = cache(lambda one: farm.mirror_for(run).merge_base(one, run.tested) == one)
         # The exact key is the best start, whoever has it.
         for entry in sorted(candidates, key=lambda entry: entry.key != self._key):
-            if (entry.shelf == loose or precedes(entry.commit)) and farm.blobs.keep(entry.sha256):
+            if (entry.shelf == loose or precedes(entry.commit)) and farm.blobs.keep([entry.sha256]):
                 with farm.write() as db:
                     caches.mark_used(db, entry, farm.now())
                 archive = Artifact(path="cache", sha256=entry.sha256, size=entry.size)
@@ -77,7 +77,7 @@ class Shelves:
         farm, run, limit = self._farm, self._run, self._farm.config.limits.caches
         if run.purpose is Purpose.EXPERIMENT:
             raise InputError("an experiment keeps no cache")
-        sent = farm.blobs.was_sent_by(self._attempt.worker, archive.sha256)
+        sent = farm.blobs.sent_by(self._attempt.worker, [archive.sha256])
         if not sent or farm.blobs.size(archive.sha256) != archive.size:
             raise InputError("the cache's archive has not been uploaded")
         lasting = _writer(farm, run) == DEFAULT_CACHE

@@ -162,7 +162,7 @@ def take_back(
 ) -> None:
     """Return to the queue a shard of which nothing has run. That is no failed attempt."""
     lifecycle.take_back(db, attempt)
-    farm.log(attempt.id).delete()
+    farm.log(attempt.id).delete(db)
     job = jobs.get(db, attempt.job_id)
     if job.stage is Stage.ACTIVE and not job.halt:
         lost = [one for one in attempts.of_job(db, job.id) if one.shard == attempt.shard]

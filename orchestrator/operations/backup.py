@@ -1,6 +1,6 @@
 """Backing up a farm while it serves, and restoring all of it or nothing.
 
-A backup is a gzipped tar of a label, batches of rows, and the data folder's files.
+A backup is a gzipped tar of a label, batches of rows, logs, artifacts and mirrors.
 
 The rows are one snapshot, and the files are those that it names. They are all still there
 afterwards, since files only grow and retention waits.
@@ -9,6 +9,7 @@ afterwards, since files only grow and retention waits.
 import gzip
 import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -18,23 +19,28 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from filelock import FileLock
 from pydantic import ValidationError
 
 from rigci import VERSION
-from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.errors import ConflictError, InputError, NotFoundError, RigciError
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.config.server import ServerConfig, database_url
-from rigci.orchestrator.files.blobs import Blobs
+from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.files.places import Place
+from rigci.orchestrator.files.s3.bucket import Bucket
 from rigci.orchestrator.files.uploads import make_durable
-from rigci.orchestrator.operations.retention import deleting_lock
+from rigci.orchestrator.operations import retention, storage
 from rigci.orchestrator.store import dump
 from rigci.orchestrator.store.database import Database, Db
+
+logger = logging.getLogger(__name__)
 
 LABEL = "rigci-backup.json"
 
@@ -119,15 +125,27 @@ def back_up(config: ServerConfig, file: Path) -> Contents:
     """It neither migrates nor writes the database, so it also serves just before an upgrade."""
     with closing(Database(database_url(config))) as database:
         revision = dump.schema_of(database)
-        if revision is None or not config.data.is_dir():
+        if revision is None or not (config.storage or config.data.is_dir()):
             missing = f"the database {database} is empty" if not revision else f"no {config.data}"
             raise InputError(f"there is nothing to back up: {missing}; check the config")
         dump.check_known(revision, f"the database {database}")
         label = Label(format=1, version=VERSION, revision=revision, created=database.now())
-        with _replacing(file) as tar, deleting_lock(config):
+        place = _place_of(config, database)
+        with _replacing(file) as tar, database.lock(retention.LOCK):
             writer = _Writer(tar, config.data, label)
-            runs = _add_all(writer, database, config.data)
+            runs = _add_all(writer, database, place, config.data)
     return Contents(created=label.created, runs=runs, files=writer.files)
+
+
+def _place_of(config: ServerConfig, database: Database) -> Place:
+    """The files are in the data folder until they are moved, whatever the config says."""
+    with database.read() as db:
+        moved = storage.require_config(config, db)
+        place = Place(config.data, config.storage if moved else None, database, database.now)
+        if place.bucket:
+            storage.require_moved(config)
+            storage.require_objects(place.bucket, db)
+    return place
 
 
 @contextmanager
@@ -174,10 +192,20 @@ class _Writer:
         self._tar.addfile(self._member(name, len(content)), io.BytesIO(content))
 
     def add_file(self, path: Path) -> None:
-        """As much as it holds now. Retention may have deleted it long ago."""
         with suppress(FileNotFoundError), path.open("rb") as file:
             self._tar.addfile(self._member(self.name(path), os.fstat(file.fileno()).st_size), file)
             self.files += 1
+
+    def add_stream(self, name: str, size: int, chunks: Iterator[bytes]) -> None:
+        """What the store has lost must not stop every backup from now on."""
+        try:
+            first = next(chunks, b"")
+        except NotFoundError as error:
+            logger.warning("the backup lacks %s: %s", name, error)
+            return
+        content = io.BufferedReader(_Stream(name, chain([first], chunks)))
+        self._tar.addfile(self._member(name, size), content)
+        self.files += 1
 
     def _member(self, name: str, size: int) -> tarfile.TarInfo:
         member = tarfile.TarInfo(name)
@@ -185,7 +213,27 @@ class _Writer:
         return member
 
 
-def _add_all(writer: _Writer, database: Database, data: Path) -> int:
+class _Stream(io.RawIOBase):
+    """Chunks as a file. Empty lines stand for what is lost, since its size is already written."""
+
+    def __init__(self, name: str, chunks: Iterator[bytes]) -> None:
+        self._name, self._chunks, self._rest = name, chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            self._rest = self._rest or memoryview(next(self._chunks, b"") or b"\n" * len(buffer))
+        except NotFoundError as error:
+            logger.warning("the backup lacks the end of %s: %s", self._name, error)
+            self._rest = memoryview(b"\n")
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+
+def _add_all(writer: _Writer, database: Database, place: Place, data: Path) -> int:
     runs, attempts, digests = 0, list[int](), set[str]()
     with database.read() as db:
         for number, (table, rows) in enumerate(dump.dump(db)):
@@ -198,12 +246,13 @@ def _add_all(writer: _Writer, database: Database, data: Path) -> int:
             elif table == "artifacts":
                 digests.update(row.get("bundle") or row["sha256"] for row in rows)
     for attempt in attempts:
-        log = LogFile(data / "logs", attempt).path
-        # The index first, so that it never describes more than the copy of a growing log holds.
-        writer.add_file(log.with_suffix(".lines"))
-        writer.add_file(log)
+        if size := (log := place.log(attempt)).size:
+            writer.add_stream(f"logs/{attempt // 1000}/{attempt}.log", size, log.chunks(0, size))
     for digest in sorted(digests):
-        writer.add_file(Blobs(data / "artifacts").path(digest))
+        # Retention may have deleted it long ago.
+        if (length := place.blobs.size(digest)) is not None:
+            chunks = place.blobs.chunks(digest, 0, length)
+            writer.add_stream(f"artifacts/{digest[:2]}/{digest}", length, chunks)
     for mirror in sorted(data.glob("mirrors/*.git")):
         _add_mirror(writer, mirror)
     return runs
@@ -226,6 +275,21 @@ def _add_mirror(writer: _Writer, mirror: Path) -> None:
 
 
 def restore(config: ServerConfig, file: Path) -> Contents:
+    """With `storage`, the files pass through the data folder."""
+    if config.storage:
+        storage.try_out(Bucket(config.storage))
+    contents = _unpack(config, file)
+    if config.storage:
+        try:
+            with closing(Farm(config)) as farm:
+                storage.move(farm)
+        except RigciError as error:
+            remedy = f"the farm is restored in {config.data}, so finish with `rigci storage move`"
+            raise RigciError(f"{error}; {remedy}") from None
+    return contents
+
+
+def _unpack(config: ServerConfig, file: Path) -> Contents:
     with closing(Database(database_url(config))) as database, ExitStack() as cleanup:
         with reading(file) as (label, members):
             dump.check_known(label.revision, file)
@@ -239,6 +303,9 @@ def restore(config: ServerConfig, file: Path) -> Contents:
                 if not name.startswith("rows/"):
                     make_durable(staged / name)
                     files += 1
+        for log in staged.glob("logs/*/*.log"):
+            # This makes the index of its lines.
+            LogFile(staged / "logs", int(log.stem)).append(0, b"")
         with ExitStack() as undo:
             with database.write() as db:
                 runs = _load(db, label.revision, staged / "rows", file)

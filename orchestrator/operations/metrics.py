@@ -73,6 +73,8 @@ def _lab(db: Db) -> Iterator[Metric]:
 def _server(farm: Farm, responses: Mapping[int, int]) -> Iterator[Metric]:
     yield _gauges("info", "This server's version.", ["version"], {(VERSION,): 1})
     yield _gauge("broker_up", "0 if the last use of the broker failed.", not farm.broker_trouble)
+    if farm.bucket:
+        yield _gauge("storage_up", "0 if the store was last out of reach.", not farm.bucket.trouble)
     free = shutil.disk_usage(farm.config.data).free
     yield _gauge("data_free_bytes", "Free space under the data folder.", free)
     answered = CounterMetricFamily("rigci_http_responses", "By this server.", labels=["status"])

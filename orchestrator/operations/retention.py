@@ -5,23 +5,36 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import chain
-from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock
 
-from rigci.flows.aging import READING_SECONDS, Ages, Cutoff, read_clock
+from rigci.flows.aging import READING_SECONDS, Ages, Cutoff, note_time, read_clock
 from rigci.flows.git import GitError
-from rigci.orchestrator.config.server import DAY, ServerConfig
+from rigci.orchestrator.config.server import DAY
 from rigci.orchestrator.farm import Duty, Farm
-from rigci.orchestrator.files.logs import LogFile
+from rigci.orchestrator.files.logs import Log
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.lab import keyed
-from rigci.orchestrator.store import attempts, caches, duties, expiry, outbox, pulls, rollups
+from rigci.orchestrator.store import (
+    attempts,
+    caches,
+    duties,
+    expiry,
+    log_pieces,
+    merges,
+    outbox,
+    pulls,
+    rollups,
+    settings,
+)
+
+if TYPE_CHECKING:
+    from rigci.orchestrator.files.s3.blobs import BucketBlobs
 
 logger = logging.getLogger(__name__)
 
@@ -40,24 +53,25 @@ def ages_of(farm: Farm) -> Ages:
         with farm.read() as db:
             return expiry.last_use(db)
 
-    return read_clock(farm.config.data, farm.now().timestamp(), last_use)
+    if not farm.bucket:
+        return read_clock(farm.config.data, farm.now().timestamp(), last_use)
+    with farm.write() as db:
+        record = settings.get(db, "clock").encode()
+        ages, record = note_time(record, farm.now().timestamp(), partial(expiry.last_use, db))
+        settings.put(db, "clock", record.decode())
+    return ages
 
 
-def deleting_lock(config: ServerConfig) -> BaseFileLock:
-    """Held by retention, and by a backup so that nothing vanishes under it."""
-    return FileLock(config.data / "retention.lock")
+LOCK = "retention"
+"""Held by retention, and by a backup so that nothing vanishes under it."""
 
 
 def _step(farm: Farm, *, lasting: bool) -> None:
     ages_of(farm)
-    try:
-        held = deleting_lock(farm.config).acquire(blocking=False)
-    except Timeout:
-        return
-    with held:
-        if _is_due(farm, "swept", _HOUR):
+    with farm.database.lock(LOCK, wait=False) as held:
+        if held and (_is_due_on_the_farm if farm.bucket else _is_due)(farm, "swept", _HOUR):
             sweep(farm, seconds=_HOUR / 2 if lasting else 0.3)
-        if lasting and _is_due(farm, "packed", DAY):
+        if held and lasting and _is_due(farm, "packed", DAY):
             pack_mirrors(farm)
 
 
@@ -70,6 +84,14 @@ def _is_due(farm: Farm, name: str, interval: float) -> bool:
     return due
 
 
+def _is_due_on_the_farm(farm: Farm, name: str, interval: float) -> bool:
+    with farm.write() as db:
+        now = farm.now().timestamp()
+        if due := abs(now - float(settings.get(db, name) or 0)) >= interval:
+            settings.put(db, name, str(now))
+    return due
+
+
 def pack_mirrors(farm: Farm) -> None:
     lifetime = farm.config.keep.mirrors
     # Git stamps its files by this host's clock, which need not be the database's.
@@ -77,6 +99,9 @@ def pack_mirrors(farm: Farm) -> None:
     for path in sorted(farm.config.data.glob("mirrors/*.git")):
         with farm.read() as db:
             needed = expiry.needed_commits(db, path.stem)
+        if farm.bucket:
+            with farm.write() as db:
+                merges.forget(db, path.stem, expiry.moment(cutoff), needed)
         if not (needed or path.stem in farm.config.repos) and path.stat().st_mtime < cutoff:
             shutil.rmtree(path)
             logger.info("retention deleted the mirror of %s", path.stem, extra={"repo": path.stem})
@@ -139,6 +164,7 @@ def sweep(farm: Farm, seconds: float) -> Counter[str]:
         _history(farm, ages),
         _caches(farm, ages.cutoff(keep.caches)),
         _artifacts(farm, ages.cutoff(keep.artifacts)),
+        _strays(farm),
     ):
         if kind:
             deleted[kind] += 1
@@ -198,7 +224,7 @@ def _logs(farm: Farm, cutoff: Cutoff) -> Deletions:
         yield None
 
 
-def is_expired(log: LogFile) -> bool:
+def is_expired(log: Log) -> bool:
     return log.size == len(LOG_NOTE) and log.read(0, log.size) == LOG_NOTE
 
 
@@ -215,8 +241,7 @@ def _history(farm: Farm, ages: Ages) -> Deletions:
 
 def _uploads(farm: Farm) -> Deletions:
     # Listed first: an attempt that starts meanwhile is then not among them.
-    folders = [int(one.name) for one in farm.blobs.folder.glob("uploads/*") if one.name.isdecimal()]
-    for attempt_id in folders:
+    for attempt_id in farm.blobs.uploading():
         with farm.read() as db:
             attempt = attempts.find(db, attempt_id)
         if not (attempt and attempt.live):
@@ -240,21 +265,15 @@ def _artifacts(farm: Farm, cutoff: Cutoff) -> Deletions:
         # So whatever a run under way may yet need is younger than the run.
         if oldest := expiry.oldest_active_run(db):
             cutoff = replace(cutoff, time=min(cutoff.time, (oldest - _CLOCKS_DIFFER).timestamp()))
-    for blob in farm.blobs.folder.glob("??/*"):
-        with suppress(FileNotFoundError):  # A cache's archive may be pushed out meanwhile.
-            yield "artifacts" if _delete_if_older(blob, cutoff) else None
-    for receipt in farm.blobs.folder.glob("receipts/*"):
-        _delete_if_older(receipt, cutoff)
-        yield None
+    for deleted in farm.blobs.expire(cutoff):
+        yield "artifacts" if deleted else None
 
 
-def _delete_if_older(blob: Path, cutoff: Cutoff) -> bool:
-    if not cutoff.is_old(blob.stat().st_mtime):
-        return False
-    # A job may claim it between that look and the deletion. Once it is renamed, none can.
-    doomed = blob.replace(blob.with_suffix(".old"))
-    if not cutoff.is_old(doomed.stat().st_mtime):
-        doomed.replace(blob)
-        return False
-    doomed.unlink()
-    return True
+def _strays(farm: Farm) -> Deletions:
+    """All else has only dropped rows, and so works while the store is down."""
+    if farm.bucket:
+        with farm.read() as db:
+            ownerless = log_pieces.without_attempts(db)
+        for attempt_id in ownerless:
+            farm.log(attempt_id).delete()
+        yield from cast("BucketBlobs", farm.blobs).delete_strays()

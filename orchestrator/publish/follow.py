@@ -7,7 +7,6 @@ from functools import partial
 from urllib.parse import quote
 
 from rigci.flows.errors import InputError, NotFoundError, RigciError
-from rigci.flows.git import GitError
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.config.server import RepoConfig
 from rigci.orchestrator.farm import Farm
@@ -139,10 +138,10 @@ def _flow_check(farm: Farm, db: Db, run: Run) -> Check:
     forge = farm.repo(run.repo).forge
     if not (forge and forge.app and check.state is not State.PENDING and digest.failures([report])):
         return check
-    mirror = farm.mirror(run.repo)
     try:
+        mirror = farm.mirror_for(run)
         tracked = list(mirror.files(run.tested))
-    except GitError:
+    except RigciError:
         # The mirror may have lost the commit, and raising would hold up every later post.
         return check
     notes = statuses.annotations(

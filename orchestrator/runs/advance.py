@@ -198,7 +198,7 @@ def _release(farm: Farm, db: Db, run: Run, job: Job) -> list[Entry]:
         return []
     job = replace(job, spec=job.spec.model_copy(update={"artifacts": inherited}), queued=farm.now())
     earlier = jobs.get(db, job.source_id) if job.source_id else earlier_result(farm, db, run, job)
-    if earlier and farm.blobs.keep_all(artifacts_of(db, earlier)):
+    if earlier and farm.blobs.keep_all(db, artifacts_of(db, earlier)):
         lifecycle.reuse(db, job, earlier)
         passed = Judgement(
             status=Status.PASSED,

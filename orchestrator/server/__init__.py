@@ -35,6 +35,10 @@ class Server:
     ) -> None:
         """With `open_to_owner`, requests at the loopback address need no token."""
         self.farm = farm = Farm(config, scope)
+        if farm.mode.serves_others:
+            from rigci.orchestrator.operations import storage
+
+            storage.prepare(farm)
         self._dispatcher = Dispatcher(farm)
         self.app = create_app(farm, open_to_owner=open_to_owner, only_runs=only_runs)
         self.app.add_api_route("/healthz", self._health, include_in_schema=False)
@@ -67,8 +71,13 @@ class Server:
         duties = [
             *Scheduler(farm, self._dispatcher.send, judge.judge).duties(),
             *judge.duties(farm),
-            retention.duty(farm, lasting=lasting),
         ]
+        if farm.bucket:
+            from rigci.orchestrator.operations.storage import log_duty
+
+            duties.append(log_duty(farm))
+        else:
+            duties.append(retention.duty(farm, lasting=lasting))
         if farm.mode.follows_forges:
             from rigci.orchestrator.server.duties import repository_duties
 
@@ -85,6 +94,11 @@ class Server:
         if not farm.database.is_sqlite:
             relay = partial(farm.database.relay_signals, self.farm.stopping)
             duties.append(Duty(name="signals", step=relay, every=0))
+        if farm.bucket:
+            from rigci.orchestrator.operations.storage import mirror_duties
+
+            # Each has mirrors of its own to keep up to date, and to pack.
+            duties += [*mirror_duties(farm), retention.duty(farm, lasting=True)]
         return duties
 
     def schedules(self) -> bool:

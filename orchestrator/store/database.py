@@ -1,18 +1,24 @@
 """Transactions on SQLite or PostgreSQL, and the signals that wake those who wait for one."""
 
+import hashlib
 import secrets
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from filelock import FileLock, Timeout
 from sqlalchemy import Connection, Engine, create_engine, event, exc, func, make_url, select
 from sqlalchemy.engine import ExceptionContext
 
 from rigci.flows.errors import InputError, RigciError
+
+if TYPE_CHECKING:
+    import psycopg
 
 SCHEDULE = "schedule"
 """A job is dirty, or a slot or device has come free."""
@@ -142,13 +148,43 @@ class Database:
                 theirs = db.execute(select(func.clock_timestamp())).scalar_one()
                 self._skew = theirs.timestamp() - time.time()
 
+    @contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        """Among all processes of the farm. Yields whether it is held; a crash lets go of it."""
+        if self.is_sqlite:
+            file = FileLock(Path(self.engine.url.database or "").parent / f"{name}.lock")
+            with suppress(Timeout):
+                file.acquire(blocking=wait)
+            try:
+                yield file.is_locked
+            finally:
+                file.release()
+            return
+        import psycopg
+
+        key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        take = f"SELECT pg_{'' if wait else 'try_'}advisory_lock(%s::bigint)"
+        with ExitStack() as held:
+            try:
+                # Not of the pool, which those who wait could use up.
+                connection = held.enter_context(closing(self._own_connection()))
+                answer = connection.execute(take, [key]).fetchone()
+            except psycopg.Error as error:
+                raise DatabaseError(f"cannot take a lock in the database {self}") from error
+            yield answer != (False,)
+
+    def _own_connection(self) -> "psycopg.Connection[Any]":
+        import psycopg
+
+        url = self.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        return psycopg.connect(url, autocommit=True, connect_timeout=5)
+
     def relay_signals(self, stop: threading.Event) -> None:
         """Pass on what other servers signal, until told to stop or the connection breaks."""
         import psycopg
 
-        url = self.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
         try:
-            with psycopg.connect(url, autocommit=True, connect_timeout=5) as connection:
+            with self._own_connection() as connection:
                 connection.execute(f"LISTEN {_CHANNEL}")
                 while not stop.is_set():
                     for notice in connection.notifies(timeout=0.25):

@@ -14,6 +14,7 @@ from rigci.orchestrator.store import migrations, tables
 from rigci.orchestrator.store.database import Database, Db
 from rigci.orchestrator.store.tables.columns import metadata
 from rigci.orchestrator.store.tables.service import leases
+from rigci.orchestrator.store.tables.storage import OF_THE_STORE
 
 Rows = list[dict[str, Any]]
 _ROWS_AT_ONCE = 2000
@@ -39,11 +40,11 @@ def check_known(schema: str, what: object) -> None:
 
 
 def saved_tables() -> set[str]:
-    """All of rigci's tables, but for the one that says which server leads."""
+    """All of rigci's tables, but for those that say which server leads and what the store has."""
     # A table joins the metadata when its module is imported.
     for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
         import_module(module.name)
-    return set(metadata.tables) - {leases.name}
+    return set(metadata.tables) - {table.name for table in (leases, *OF_THE_STORE)}
 
 
 def _stored_tables(db: Db) -> MetaData:

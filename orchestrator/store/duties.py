@@ -24,6 +24,10 @@ def lead(db: Db, server: str, now: datetime, until: datetime) -> bool:
     return True
 
 
+def is_led(db: Db, now: datetime) -> bool:
+    return db.scalar(select(leases.c.holder).where(_LEADER, leases.c.until > now)) is not None
+
+
 def resign(db: Db, server: str) -> None:
     db.execute(leases.delete().where(_LEADER, leases.c.holder == server))
 

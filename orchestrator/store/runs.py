@@ -108,6 +108,10 @@ def busy_scopes(db: Db) -> set[str]:
     return set(db.scalars(select(runs.c.scope).where(runs.c.finished.is_(None)).distinct()))
 
 
+def latest_revision(db: Db) -> int:
+    return db.scalar(select(runs.c.revision).order_by(runs.c.revision.desc()).limit(1)) or 0
+
+
 def changed_since(db: Db, revision: int, limit: int = 200) -> list[Run]:
     """In the order of their last change."""
     return fetch(db, _CHANGED, revision=revision, limit=limit)

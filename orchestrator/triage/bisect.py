@@ -11,6 +11,7 @@ from rigci.flows.wire.report import Failure
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.merges import merge
+from rigci.orchestrator.files.uploads import StorageError
 from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Job, Priority, Purpose, Run
 from rigci.orchestrator.model.triage import Mark, Unavailable
@@ -370,6 +371,8 @@ def advance_all(farm: Farm) -> None:
             _advance(farm, bisection)
         except NotYetError as wanted:
             wanted.start(farm)
+        except StorageError:
+            continue  # Its evidence is out of reach for now, which says nothing of the run.
         except DatabaseError:
             raise
         except Exception as error:

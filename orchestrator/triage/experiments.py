@@ -137,8 +137,11 @@ def draft_again(db: Db, run: Run, job: Job) -> Draft:
     )
 
 
-def builds_for(farm: Farm, db: Db, draft: Draft) -> dict[str, Job] | None:
-    """The needed jobs that were already run on that commit. None while a hidden run is at one."""
+def builds_for(farm: Farm, db: Db, draft: Draft, *, use: bool = True) -> dict[str, Job] | None:
+    """The needed jobs that were already run on that commit. None while a hidden run is at one.
+
+    To `use` them keeps their artifacts from retention, and needs a write transaction.
+    """
     done = {}
     for spec in draft.specs[:-1]:
         same = same_jobs(farm, db, draft.origin, spec, farm.scope)
@@ -146,7 +149,7 @@ def builds_for(farm: Farm, db: Db, draft: Draft) -> dict[str, Job] | None:
             job
             for job in same
             if job.stage is Stage.DONE and job.usable
-            if farm.blobs.keep_all(artifacts_of(db, job))
+            if farm.blobs.keep_all(db, artifacts_of(db, job), renew=use)
         )
         if earlier := next(kept, None):
             done[spec.job.name] = earlier

@@ -12,6 +12,7 @@ from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.report import Findings
 from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.farm import Duty, Farm
+from rigci.orchestrator.files.uploads import StorageError
 from rigci.orchestrator.model.records import Attempt, Job, Judgement, Purpose, Run, Stage
 from rigci.orchestrator.model.triage import (
     Experiment,
@@ -83,6 +84,8 @@ def advance_all(farm: Farm) -> None:
                 pass
         except NotYetError as wanted:
             wanted.start(farm)
+        except StorageError:
+            continue  # Its evidence is out of reach for now, which says nothing of the run.
         except DatabaseError:
             raise
         except Exception as error:
@@ -167,7 +170,7 @@ class _Inquiry:
         now = self.farm.now()
         put_off = any(not (one.run_id or one.trouble) and one.deadline > now for one in requests)
         # This is asked every second until the base is built, so it must not read all the facts.
-        waits = base and put_off and experiments.builds_for(self.farm, db, base) is None
+        waits = base and put_off and experiments.builds_for(self.farm, db, base, use=False) is None
         if waits or self.job.stage is Stage.DONE:
             return lambda _: False
         casefile = Casefile(self.farm, db, self.run, self.head, base)

@@ -23,6 +23,7 @@ from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.merges import commit_onto
 from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.files.uploads import StorageError
 from rigci.orchestrator.model.records import Job, Run
 from rigci.orchestrator.runs.advance import end_if_done
 from rigci.orchestrator.runs.plan import occasion_of
@@ -55,6 +56,8 @@ def audit_all(farm: Farm) -> None:
         except NotYetError as wanted:
             wanted.start(farm)
             continue
+        except StorageError:
+            continue  # Its commit is out of reach for now, which says nothing of the run.
         except DatabaseError:
             raise
         except Exception as error:

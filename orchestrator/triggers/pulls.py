@@ -191,7 +191,7 @@ def _is_relabelled(farm: Farm, run: Run, labels: tuple[str, ...]) -> bool:
     """Whether the labels now give other jobs. To take one away hides no job that has run."""
     if set(run.labels) == set(labels) or run.event is not Event.PULL_REQUEST:
         return False
-    mirror = farm.mirror(run.repo)
+    mirror = farm.mirror_for(run)
     try:
         flow = mirror.flows(run.tested).find(run.flow)
         then, now = (

@@ -6,6 +6,7 @@ hold a ticket instead, which opens that one job's artifacts and nothing else.
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
@@ -16,7 +17,7 @@ from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.api.access import RowId
 from rigci.orchestrator.api.files import (
     BYTES,
-    ArtifactResponse,
+    artifact_response,
     download_response,
     find_artifact,
 )
@@ -36,7 +37,6 @@ from rigci.orchestrator.web.visits import (
 router = APIRouter()
 
 _FILES = 200
-_CHUNK = 1 << 20
 _DOCTYPE = re.compile(r"(?is)(?:\s|<!--.*?-->|<\?.*?>)*+<!doctype[^>]*>")
 """A script before it would put the page in quirks mode."""
 _AT_THIS_MACHINE = Caller(name="local", role=Role.USER)
@@ -114,21 +114,22 @@ def get_previewed_file(request: Request, job_id: RowId, ticket: str, path: str) 
     media_type = BYTES if encoding else kind or "text/plain"
     # A script that fetches a page gets it as it is.
     if media_type == "text/html" and "text/html" in request.headers.get("accept", ""):
-        return StreamingResponse(_fitted(visit, file), media_type=media_type, headers=_SANDBOXED)
-    return ArtifactResponse(visit.farm, file, media_type=media_type, headers=_SANDBOXED)
+        pieces = _fitted(visit, file)
+        body = chain([next(pieces)], pieces)  # A store that is down then gives an error's page.
+        return StreamingResponse(body, media_type=media_type, headers=_SANDBOXED)
+    return artifact_response(visit.farm, file, media_type, _SANDBOXED)
 
 
 def _fitted(visit: Visit, file: Artifact) -> Iterator[str]:
     """The page, with the script that fits it to the sandbox ahead of its own."""
-    text, blobs = decoder(), visit.farm.blobs
+    text, chunks = decoder(), visit.farm.blobs.chunks(file.blob, file.start, file.size)
     script = f'<script src="{visit.root}{address("preview.js")}"></script>'
-    for offset in range(0, file.size, _CHUNK):
-        data = blobs.read(file.blob, file.start + offset, min(_CHUNK, file.size - offset))
-        piece = text.decode(data, final=offset + _CHUNK >= file.size)
-        if offset == 0:
-            at = doctype.end() if (doctype := _DOCTYPE.match(piece)) else 0
-            piece = piece[:at] + script + piece[at:]
-        yield piece
+    data = next(chunks, b"")
+    first = text.decode(data, final=len(data) == file.size)
+    at = doctype.end() if (doctype := _DOCTYPE.match(first)) else 0
+    yield first[:at] + script + first[at:]
+    yield from map(text.decode, chunks)
+    yield text.decode(b"", final=True)
 
 
 def _with_index(path: str) -> str:

@@ -3,13 +3,14 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import PlainTextResponse, StreamingResponse
+from fastapi.responses import PlainTextResponse
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.report import AttemptReport, JobReport
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.api.content import ContentResponse
 from rigci.orchestrator.api.files import INERT
 from rigci.orchestrator.model.records import Attempt
 from rigci.orchestrator.operations.retention import is_expired
@@ -145,8 +146,10 @@ def get_matches(
 def get_raw_log(visit: TheVisit, attempt_id: RowId) -> Response:
     _readable(visit, attempt_id)
     log = visit.farm.log(attempt_id)
-    name = {"Content-Disposition": f'attachment; filename="attempt-{attempt_id}.log"'}
-    return StreamingResponse(log.chunks(0, log.size), headers=INERT | name, media_type="text/plain")
+    name = f"attempt-{attempt_id}.log"
+    return ContentResponse(
+        lambda start, size: log.chunks(start, start + size), log.size, "text/plain", INERT, name
+    )
 
 
 @router.get("/attempts/{attempt_id}/summary")

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from rigci.flows.wire.outcome import StepResult
 from rigci.flows.wire.report import AttemptReport
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.files.logs import LogFile
+from rigci.orchestrator.files.logs import Log
 from rigci.orchestrator.reports.wording import printable
 
 _CODE = re.compile(r"\x1b\[([0-9;:]{0,60})m")
@@ -115,7 +115,7 @@ class Fold:
     open: bool
 
 
-def excerpt(log: LogFile, start: int, end: int, around: int, mark_to: int | None = None) -> Excerpt:
+def excerpt(log: Log, start: int, end: int, around: int, mark_to: int | None = None) -> Excerpt:
     """The bytes from `around` to `mark_to` are marked, as a search's hit."""
     end = min(end, log.size)
     if start >= end:
@@ -145,9 +145,7 @@ def excerpt(log: LogFile, start: int, end: int, around: int, mark_to: int | None
     return Excerpt(start, end, lines)
 
 
-def folds(
-    log: LogFile, attempt: AttemptReport, focus: int | None, mark_to: int | None
-) -> list[Fold]:
+def folds(log: Log, attempt: AttemptReport, focus: int | None, mark_to: int | None) -> list[Fold]:
     """One for each step. The step that holds the focus is open, and so is the one at work."""
     size = log.size
     steps = attempt.steps or (StepResult(kind="run", name="Output", status=attempt.status),)
@@ -201,7 +199,7 @@ class Hits:
     whole: bool
 
 
-def search(log: LogFile, words: str, start: int = 0) -> Hits:
+def search(log: Log, words: str, start: int = 0) -> Hits:
     """Each line that holds the words, whatever its colour codes and the case of A to Z."""
     wanted, size = words.encode(errors="replace").lower(), log.size
     deadline = time.monotonic() + _SECONDS
@@ -226,7 +224,7 @@ def search(log: LogFile, words: str, start: int = 0) -> Hits:
     return Hits(hits, log.offset_of(log.line_at(size)) if whole else start, size, whole)
 
 
-def _hits(log: LogFile, start: int, block: bytes, wanted: bytes) -> Iterator[Hit]:
+def _hits(log: Log, start: int, block: bytes, wanted: bytes) -> Iterator[Hit]:
     plain = _UNSEEN.sub(b"", block) if b"\x1b" in block or b"\0" in block else block
     unseen, skipped = _UNSEEN.finditer(block if plain is not block else b""), 0
     ahead = next(unseen, None)

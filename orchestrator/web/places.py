@@ -10,7 +10,7 @@ from itertools import islice
 from rigci.flows.excerpts import place_of
 from rigci.flows.wire.report import AttemptReport, Failure
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.files.logs import LogFile
+from rigci.orchestrator.files.logs import Log
 from rigci.orchestrator.reports.digest import told_once
 from rigci.orchestrator.reports.wording import printable
 
@@ -46,7 +46,7 @@ _NEAR = 20
 """So many lines after a heading are in view with it."""
 
 
-def first_error(log: LogFile, attempt: AttemptReport, failures: Sequence[Failure]) -> int | None:
+def first_error(log: Log, attempt: AttemptReport, failures: Sequence[Failure]) -> int | None:
     """The byte at which to start reading: at a failure that blocks, if there is one."""
     own = (failure for failure in told_once(failures) if failure.attempt == attempt.id)
     placed = (failure for failure in own if failure.test or failure.step)
@@ -64,9 +64,7 @@ def first_error(log: LogFile, attempt: AttemptReport, failures: Sequence[Failure
     return log.size - 1 if attempt.status in (Status.FAILED, Status.ERROR) else None
 
 
-def of_test(
-    log: LogFile, attempt: AttemptReport, test: str, message: str, start: int | None
-) -> int:
+def of_test(log: Log, attempt: AttemptReport, test: str, message: str, start: int | None) -> int:
     """The line that opens a test's failure, or the failure itself if that is far below.
 
     `start` is a byte of the test's step that is no later than that line.
@@ -100,7 +98,7 @@ def of_test(
     return heading if any(map(_OPENING.search, below)) else above + len(between)
 
 
-def _headings(log: LogFile, test: str, start: int, end: int) -> list[int]:
+def _headings(log: Log, test: str, start: int, end: int) -> list[int]:
     """The lines of the best kind that name the test."""
     path, bracket, parameters = test.partition("[")
     last = re.split(r"::|\.", path)[-1] + bracket + parameters
@@ -129,7 +127,7 @@ def _names(heading: re.Match[str], test: str) -> bool:
     return test == name or test.endswith(f".{name}")
 
 
-def _lines(log: LogFile, text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
+def _lines(log: Log, text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
     """Each line that holds the text, without colours, and the byte at which it starts."""
     wanted, rest = text.encode(errors="replace"), b""
     for chunk in log.chunks(start, end) if wanted else ():

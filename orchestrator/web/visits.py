@@ -22,7 +22,6 @@ from urllib.parse import parse_qsl, urlsplit
 import jwt
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from filelock import FileLock
 from pydantic import AfterValidator
 
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
@@ -44,9 +43,14 @@ class Tickets:
 
     @cached_property
     def _key(self) -> bytes:
-        """Kept in the data folder, so that it outlasts a restart and all servers share it."""
-        path = self._farm.config.data / "pages.key"
-        with FileLock(f"{path}.lock"):
+        """It outlasts a restart, and all servers share it. No copy of the database has it."""
+        path, bucket = self._farm.config.data / "pages.key", self._farm.bucket
+        with self._farm.database.lock(path.name):
+            if bucket:
+                if (size := bucket.size(path.name) or 0) < 32:
+                    bucket.put(path.name, key := secrets.token_hex(32).encode())
+                    return key
+                return b"".join(bucket.chunks(path.name, 0, size))
             if not path.exists() or path.stat().st_size < 32:
                 with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
                     file.write(secrets.token_hex(32))

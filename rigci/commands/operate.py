@@ -1,4 +1,4 @@
-"""`rigci doctor`, `backup`, `restore`, `audit`, `incidents` and `token`.
+"""`rigci doctor`, `backup`, `restore`, `storage`, `audit`, `incidents` and `token`.
 
 `token` works on the database, so it needs neither a running server nor a token.
 """
@@ -87,6 +87,39 @@ def restore_farm(
     else:
         counts = f"runs: {contents.runs}, files: {contents.files}"
         say(f"Restored the farm as it was at {contents.created:%F %R} UTC ({counts}).")
+
+
+storage = typer.Typer(no_args_is_help=True, help="Move a farm's files to an S3-compatible store.")
+
+app.add_typer(storage, name="storage")
+
+
+@storage.command("move")
+def move_files(
+    config: Config,
+    copy: Annotated[
+        bool, typer.Option("--copy", help="Leave them in the folder too, while a server uses it.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Move the data folder's logs and artifacts to the config's `storage`. It can be resumed."""
+    from rigci.orchestrator.operations.storage import Moved, move
+
+    def counts(moved: Moved) -> str:
+        return f"files: {moved.files:,}; sent: {moved.bytes / 1e6:,.1f} MB"
+
+    def tell(moved: Moved) -> None:
+        if not json and moved.files % 2000 == 0:
+            say(f"So far, {counts(moved)}")
+
+    with interrupting(), _open(config) as farm:
+        moved = move(farm, copy=copy, tell=tell)
+    if json:
+        print_json(moved.model_dump(mode="json"))
+    elif copy:
+        say(f"Copied ({counts(moved)}). To finish, stop the servers and run this without --copy.")
+    else:
+        say(f"Moved ({counts(moved)}). Servers with this `storage` can start now.")
 
 
 @app.command()

@@ -25,8 +25,10 @@ from rigci.orchestrator.config.server import (
 )
 from rigci.orchestrator.files.merges import GIT_REMEDY, OLDEST_GIT
 from rigci.orchestrator.files.mirrors import Mirror
+from rigci.orchestrator.files.s3.bucket import Bucket
 from rigci.orchestrator.forges.connect import connect, serves_git
 from rigci.orchestrator.forges.identity import CALLBACK, SignInRefusedError, connect_provider
+from rigci.orchestrator.operations import storage
 from rigci.orchestrator.publish.follow import require_green_flows
 from rigci.orchestrator.server.listener import bind
 from rigci.orchestrator.store import dump, lab, migrations, outbox, tokens
@@ -50,6 +52,11 @@ def checks(config: ServerConfig) -> list[Probe]:
             "database",
             partial(_database, config),
             "start the database, or correct `database` or `database-env`",
+        ),
+        Probe(
+            "storage",
+            partial(_storage, config),
+            "start the store, or correct `storage`, the AWS variables or their rights",
         ),
         Probe("tokens", partial(_tokens, config), "start the database"),
         Probe("workers", partial(_workers, config), "start the database"),
@@ -120,6 +127,33 @@ def _database(config: ServerConfig) -> str:
         detail = f"the next start migrates {database} from schema {schema} to {known[-1]}"
         raise TroubleError(detail, "make a backup first, with `rigci backup`", warning=True)
     return f"{database} has schema {schema}"
+
+
+def _storage(config: ServerConfig) -> str:
+    bucket = Bucket(config.storage) if config.storage else None
+    if bucket:
+        storage.try_out(bucket)
+
+    def wrong(db: Db) -> list[str]:
+        try:
+            storage.require_config(config, db)
+            if bucket:
+                storage.require_objects(bucket, db)
+        except InputError as error:
+            return [str(error)]
+        return []
+
+    problems = _stored(config, wrong)
+    try:
+        if bucket:
+            storage.require_moved(config)
+    except InputError as error:
+        problems.append(str(error))
+    if problems:
+        raise TroubleError(*problems[0].rsplit("; ", 1))
+    if not bucket:
+        return "logs and artifacts are in the data folder"
+    return f"{bucket.url} can be written and read"
 
 
 def _tokens(config: ServerConfig) -> str:

@@ -152,6 +152,10 @@ class Channel:
             pause = next(pauses)
             try:
                 return action()
+            except StoppedError:
+                if not stalled:
+                    raise
+                break
             except (UnreachableError, requests.RequestException) as error:
                 if isinstance(error, BrokenError) and (broken := broken + 1) >= _MOST_BREAKS:
                     raise RefusedError(error.response) from error

@@ -218,7 +218,9 @@ class Job:
                 self._spool.log.say(f"rigci: .lfsconfig leaves {note}")
 
         def download() -> None:
-            transfers = artifacts.ArtifactTransfers(self._channel, self._stop)
+            transfers = artifacts.ArtifactTransfers(
+                self._channel, self._stop, direct=assignment.direct
+            )
             transfers.download(assignment.spec.artifacts, slot.workspace)
 
         if self._definition.checkout and not decisive_of(self.timeline.results):
@@ -288,7 +290,9 @@ class Job:
             search = globs.Search(stop, bounds)
             files = {**artifacts.collect(search, bounds.workspace, patterns), **self._device_logs}
             self._name_omissions(search, bounds)
-            transfers = artifacts.ArtifactTransfers(self._channel, stop)
+            transfers = artifacts.ArtifactTransfers(
+                self._channel, stop, direct=self._assignment.direct
+            )
             leaks = Leaks(self._assignment.secrets, slot.folder, stop)
             self._artifacts = transfers.upload(files, self._assignment.limits.artifact, leaks)
             return self._name_leaks(leaks.found) if leaks.found else None

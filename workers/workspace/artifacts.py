@@ -24,6 +24,7 @@ from rigci.workers.devices import store
 from rigci.workers.process import system, windows
 from rigci.workers.process.commands import Stop
 from rigci.workers.workspace import globs
+from rigci.workers.workspace.direct import Direct
 from rigci.workers.workspace.leaks import Leaks
 
 MAX_FILES = 10_000
@@ -38,8 +39,9 @@ _BINARY = getattr(os, "O_BINARY", 0)
 
 
 class ArtifactTransfers:
-    def __init__(self, channel: Channel, stop: Stop) -> None:
+    def __init__(self, channel: Channel, stop: Stop, *, direct: bool = False) -> None:
         self._channel = channel
+        self._direct = Direct(channel, offered=direct)
         self._stop = stop
 
     def download(self, artifacts: Sequence[Artifact], workspace: Path) -> None:
@@ -158,7 +160,11 @@ class ArtifactTransfers:
         if offset >= size:
             return
         headers = {"Range": f"bytes={offset}-"} if offset else {}
-        with self._channel.send("GET", f"/blobs/{blob}", headers=headers, stream=True) as response:
+        with (
+            self._direct.fetch(blob, headers)
+            if self._direct.takes(size)
+            else self._channel.send("GET", f"/blobs/{blob}", headers=headers, stream=True)
+        ) as response:
             position = offset if response.status_code == 206 else 0
             for chunk in response.iter_content(CHUNK_BYTES):
                 if self._stop():
@@ -224,7 +230,11 @@ class ArtifactTransfers:
                 if digest not in missing:
                     return digest
                 offsets.append(missing[upload])
-            offset = file.seek(min(offsets.pop(), size))
+            offset = offsets.pop()
+            if self._direct.takes(size):
+                self._direct.send(upload, file, size, stop)
+                offset = size
+            offset = file.seek(min(offset, size))
             address = f"/blobs/{upload}?offset={offset}&size={size}"
             body = FileBody(file, size - offset, stop)
             try:

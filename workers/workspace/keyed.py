@@ -241,7 +241,7 @@ class KeyedCaches:
             self._say(f"rigci: there is no cache {cache.key} yet")
             return False
         self._folder.mkdir(exist_ok=True)
-        ArtifactTransfers(self._channel, late).download([answer.archive], self._folder)
+        self._transfers(late).download([answer.archive], self._folder)
         whole = files.unpack(self._folder / answer.archive.path)
         self._say(f"rigci: restored the cache {answer.key}")
         if answer.key == cache.key:
@@ -266,13 +266,16 @@ class KeyedCaches:
         for folder in files.pack(file := self._folder / "cache", limit):
             self._say(f"rigci: the cache leaves out {folder}, which works only at its own path")
         leaks = Leaks(self._assignment.secrets, self._folder, stop)
-        transfers = ArtifactTransfers(self._channel, stop)
+        transfers = self._transfers(stop)
         sent = transfers.upload({"cache": str(file)}, self._assignment.limits.artifact, leaks)
         if leaks.found:
             raise InputError(f"it holds the secret {leaks.found['cache']}")
         if self._ask(index, cache, stop, sent[0]).key is None:
             raise InputError("the default branch's caches leave no room for it (`limits.caches`)")
         self._say(f"rigci: saved the cache {cache.key} ({sent[0].size:,} bytes)")
+
+    def _transfers(self, stop: Stop) -> ArtifactTransfers:
+        return ArtifactTransfers(self._channel, stop, direct=self._assignment.direct)
 
     def _ask(
         self, index: int, cache: Cache, stop: Stop, archive: Artifact | None = None

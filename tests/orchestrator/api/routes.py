@@ -118,6 +118,8 @@ ROUTES = [
     _attempt("POST", "source", {"have": ["a" * 40]}),
     _attempt("POST", "cache", {"index": 0, "keys": ["k"], "platform": "linux"}),
     _attempt("GET", "blobs/{digest}"),
+    _attempt("GET", "blobs/{digest}/address"),
+    _attempt("POST", "blobs/{upload}/parts", size=1 << 23),
     _attempt("POST", "blobs", {"digests": [DIGEST]}),
     _attempt("PUT", "blobs/{upload}", BLOB, offset=0, size=len(BLOB)),
     _attempt("POST", "finish", _OUTCOME),

@@ -65,7 +65,8 @@ def test_a_worker_opens_only_its_own_attempts(api, route):
     ended = route.names(api) | {"attempt_id": 1}
     repeated_finish = route.template.endswith("finish")
     assert route.send(api, "worker", names=ended).status_code == (204 if repeated_finish else 410)
-    assert route.send(api, "worker").ok
+    own = route.send(api, "worker")
+    assert "no `storage`" in own.text if route.template.endswith(("address", "parts")) else own.ok
 
 
 def test_a_token_that_was_just_revoked_is_not_told_its_role(api, monkeypatch):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigci.orchestrator.files import logs
-from rigci.orchestrator.files.blobs import Blobs, Upload
+from rigci.orchestrator.files.blobs import FolderBlobs, Upload
 from rigci.orchestrator.files.uploads import GapError
 
 
@@ -26,7 +26,7 @@ def test_a_log_finds_its_lines_however_its_pieces_overlapped(pieces):
 
 
 def test_an_upload_resumes_and_is_stored_under_the_digest_of_what_arrived(tmp_path):
-    blobs, digest = Blobs(tmp_path), hashlib.sha256(b"abcdef").hexdigest()
+    blobs, digest = FolderBlobs(tmp_path), hashlib.sha256(b"abcdef").hexdigest()
 
     def send(offset, data, *, last=False):
         with Upload(blobs, 1, digest, offset) as upload:
@@ -37,13 +37,13 @@ def test_an_upload_resumes_and_is_stored_under_the_digest_of_what_arrived(tmp_pa
     send(0, b"abc")
     with pytest.raises(GapError):
         send(4, b"ef")
-    assert (blobs.keep(digest), blobs.received(1, digest)) == (False, 3)
+    assert (blobs.keep([digest]), blobs.received(1, digest)) == ({}, 3)
     assert send(2, b"cdef", last=True) == digest
     assert blobs.path(digest).read_bytes() == b"abcdef"
 
 
 def test_a_late_copy_of_an_upload_spoils_no_blob(tmp_path):
-    blobs = Blobs(tmp_path)
+    blobs = FolderBlobs(tmp_path)
     with Upload(blobs, 1, "name", 0) as first, Upload(blobs, 1, "name", 0) as second:
         for upload in (first, second):
             upload.write(b"abc")

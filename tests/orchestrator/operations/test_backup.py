@@ -59,7 +59,8 @@ def saved(tmp_path_factory):
 def test_a_backup_has_every_table_that_the_migrations_make(rig):
     with rig.farm.read() as db:
         made = set(inspect(db).get_table_names())
-    assert dump.saved_tables() == made - {"alembic_version", "leases"}
+    of_the_store = {"blobs", "receipts", "uploads", "log_pieces", "strays", "settings"}
+    assert dump.saved_tables() == made - {"alembic_version", "leases", *of_the_store}
 
 
 def test_a_backup_has_the_bundles_of_small_artifacts(rig, tmp_path):
@@ -75,8 +76,7 @@ def test_a_backup_has_the_bundles_of_small_artifacts(rig, tmp_path):
     restore(config, tmp_path / "farm.tar.gz")
     with closing(Farm(config)) as farm, farm.read() as db:
         assert results.artifacts_of(db, [build.attempt]) == [(build.attempt, file)]
-        assert farm.blobs.keep_all([file])
-        assert farm.blobs.read(file.blob, file.start, file.size) == b"two"
+        assert b"".join(farm.blobs.chunks(file.blob, file.start, file.size)) == b"two"
 
 
 @pytest.mark.parametrize("target", ["sqlite", "postgres"])
@@ -127,7 +127,7 @@ def test_what_happens_during_a_backup_is_wholly_left_out(any_rig, tmp_path, monk
     restore(config, tmp_path / "farm.tar.gz")
     with closing(Farm(config)) as farm:
         assert rows(farm) == before != rows(rig.farm)
-    assert {log.name for log in config.data.glob("logs/*/*.log")} == {"1.log", "2.log"}
+    assert {log.name for log in config.data.glob("logs/*/*.log")} == {"1.log"}
 
 
 def with_member(saved, name, content=b"x", **fields):

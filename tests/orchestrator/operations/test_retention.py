@@ -214,7 +214,7 @@ def test_the_duty_sweeps_once_an_hour_and_not_during_a_backup(project, rig):
     duty.step()
     duty.step()
     age(rig.config.data / "last-swept", 1)
-    with retention.deleting_lock(rig.config):
+    with rig.farm.database.lock(retention.LOCK):
         duty.step()
     assert count(rig, runs) == 1
     duty.step()

@@ -40,6 +40,7 @@ def upgrade() -> None:
     _add_sharing()
     _add_tries_and_holds()
     _add_admission()
+    _add_storage()
     op.add_column(
         "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
     )
@@ -170,3 +171,52 @@ def _add_sharing() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("caches_by_shelf", "caches", ["repo", "shelf"])
+
+
+def _add_storage() -> None:
+    row_id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "blobs",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("used", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("used", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "uploads",
+        sa.Column("attempt_id", row_id, primary_key=True, autoincrement=False),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        *(sa.Column(name, sa.Text) for name in ("key", "multipart")),
+    )
+    op.create_table(
+        "log_pieces",
+        sa.Column("attempt_id", row_id, primary_key=True, autoincrement=False),
+        sa.Column("start", sa.BigInteger, primary_key=True, autoincrement=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("end", "lines")),
+        sa.Column("key", sa.Text),
+        sa.Column("data", sa.LargeBinary),
+    )
+    held = sa.text("key IS NULL")
+    op.create_index(
+        "log_tails", "log_pieces", ["attempt_id"], sqlite_where=held, postgresql_where=held
+    )
+    op.create_table(
+        "strays", sa.Column("key", sa.Text, primary_key=True), sa.Column("due", sa.Double)
+    )
+    op.create_table(
+        "settings",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("value", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "merges",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("repo", "commit")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("tip", "head", "pack")),
+        sa.Column("made", sa.Double, nullable=False),
+    )
