@@ -1,5 +1,6 @@
 #!/bin/sh
-# A real project compiles its firmware here. This one takes Debian's build of U-Boot.
+# A real project compiles its firmware here. This one puts the commit in U-Boot's banner.
 set -eu
 mkdir -p build
-cp /usr/lib/u-boot/qemu_arm64/u-boot.bin build/firmware.bin
+LC_ALL=C sed "s/U-Boot 20[ -~]\{38\}/U-Boot $RIGCI_COMMIT/" \
+    /usr/lib/u-boot/qemu_arm64/u-boot.bin >build/firmware.bin

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
@@ -46,7 +47,8 @@ class Commands:
             output(data)
 
         end = run_process(
-            ["sh", "-c", line],
+            # Or a flasher that fails before another command, or before `| tee`, would pass.
+            ["bash", "-eo", "pipefail", "-c", line],
             output=listen,
             stop=lambda: stop() or late(),
             env={**client_environment(), **self._env, **env},
@@ -92,12 +94,16 @@ class Power:
 class Flasher:
     def __init__(self, line: str, commands: Commands, seconds: float) -> None:
         self._line, self._commands, self._seconds = line, commands, seconds
+        self.writing = threading.Lock()
 
     def write(self, image: Path, output: Sink = _discard) -> None:
         """Only its deadline ends it, since half an image can leave a board beyond help."""
         path = str(image.absolute())
         try:
-            self._commands.run("flash", self._line, self._seconds, bool, output, RIGCI_IMAGE=path)
+            with self.writing:
+                self._commands.run(
+                    "flash", self._line, self._seconds, bool, output, RIGCI_IMAGE=path
+                )
         except DeviceLostError as error:
             raise FlashError(str(error)) from None
 
@@ -131,7 +137,11 @@ class Board:
             yield
 
     def close(self) -> None:
-        self._commands.end_leftovers()
+        """A worker that stops gives up on its jobs sooner than a flash command may end."""
+        if self.flasher and self.flasher.writing.locked():
+            log.warning("waiting for a `flash` command, since half an image can ruin a board")
+        with self.flasher.writing if self.flasher else nullcontext():
+            self._commands.end_leftovers()
 
     @property
     def altered(self) -> bool:

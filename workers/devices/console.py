@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
+import regex
 import serial
 
 from rigci.workers.devices.device import DeviceLostError
@@ -113,6 +115,22 @@ _CRASH = re.compile(
     rb"Kernel panic - |Unable to handle kernel |kernel BUG at |BUG: (?:kernel NULL|unable to)"
     rb'|Internal error: Oops|ZEPHYR FATAL ERROR|"Synchronous Abort" handler|Guru Meditation Error'
 )
+_PROMPT = re.compile(rb"[>$#%] ?\Z")
+_KERNEL_MESSAGE = rb"\[ *\d+\.\d+\].*"
+# A line editor breaks a long line at the width that it assumes.
+_BREAKS = rb"(?: ?\n|%b\n)*" % _KERNEL_MESSAGE
+_ECHOED_BYTE = re.compile(rb"(%b)|." % _KERNEL_MESSAGE)
+
+
+@dataclass(eq=False)
+class _Typed:
+    """A line that is typed ahead is echoed twice: at once, and when a prompt takes it."""
+
+    echo: regex.Pattern[bytes]
+    one_word: bool
+    sent: int
+    searched: int
+    echoed: bool = False
 
 
 class Transcript:
@@ -129,6 +147,12 @@ class Transcript:
         """How far steps have read."""
         self.shown = 0
         """How much is in the job's log."""
+        self.vetted = 0
+        """A crash before this offset fails no further step."""
+        self.crash_is_meant = False
+        """A step has waited for one, and nothing has been typed since."""
+        self._typed: list[_Typed] = []
+        self._echoes: list[tuple[int, int]] = []
         self._text = bytearray()
         self._held = b""
         self._lock = threading.Lock()
@@ -153,7 +177,53 @@ class Transcript:
 
     def begin_boot(self) -> None:
         """Nothing that an earlier boot printed may answer a step."""
-        self.boot = self.cursor = self.shown = self.size
+        self.boot = self.cursor = self.shown = self.vetted = self.size
+        self.crash_is_meant, self._typed = False, []
+
+    def begin_answer(self, typed: bytes) -> None:
+        """Nor may what came before this was typed, or its echo."""
+        self.cursor, self.crash_is_meant = self.size, False
+        for line in filter(None, map(bytes.strip, typed.split(b"\n"))):
+            letters = _BREAKS.join(regex.escape(bytes([byte])) for byte in line)
+            echo = regex.compile(rb"%b *(?:%b)?\n" % (letters, _KERNEL_MESSAGE))
+            self._typed.append(_Typed(echo, b" " not in line, self.cursor, self.cursor))
+
+    def past_echo(self) -> int:
+        """Note the echoes that have come, and return the end of what cannot be a part of one."""
+        end = certain = self.size
+        for typed in self._typed.copy():
+            start, typed.searched = max(typed.searched, self.first), end
+            for found in typed.echo.finditer(self.between(start, end), partial=True):
+                at = start + found.start()
+                before = self.between(at - 2, at)
+                prompted = _PROMPT.search(before)
+                # On a device that echoes nothing, one word may well end an answer.
+                alone = at == typed.sent or before.endswith(b"\n") or not typed.one_word
+                if not (prompted or (alone and not typed.echoed)):
+                    continue
+                if found.partial:
+                    typed.searched, certain = at, min(certain, at)
+                    break
+                self._echoes.append((at, start + found.end()))
+                typed.echoed = True
+                if prompted:
+                    self._typed.remove(typed)
+                    break
+        return end if self.is_quiet(10 * SETTLED) else certain
+
+    def answers(self, start: int, end: int) -> bytes:
+        """As `between`, with NULs for the echoes, or `echo done` would be its own answer."""
+        start = max(start, self.first)
+        text = bytearray(self.between(start, end))
+        for first, last in self._echoes:
+            echo = slice(max(first - start, 0), max(last - start, 0))
+            text[echo] = _ECHOED_BYTE.sub(lambda found: found[1] or b"\0", text[echo])
+        return bytes(text)
+
+    def line_at(self, offset: int) -> str:
+        line = self.between(offset - 1000, offset).rpartition(b"\n")[2]
+        line += self.between(offset, offset + 1000).partition(b"\n")[0]
+        return line.decode(errors="replace").strip()
 
     def unshown(self) -> bytes:
         """A line that is still arriving is kept back, since half a secret would not be masked."""
@@ -163,13 +233,10 @@ class Transcript:
         self.shown += len(text)
         return text
 
-    def crash(self, start: int) -> str:
-        """The first line that tells of one, in this boot and from `start` on."""
-        text = self.between(max(start, self.boot))
-        if not (found := _CRASH.search(text)):
-            return ""
-        line = text[text.rfind(b"\n", 0, found.start()) + 1 :].partition(b"\n")[0]
-        return line.decode(errors="replace").strip()
+    def crashes(self, start: int, end: int) -> list[int]:
+        """Where this boot has told of one."""
+        start = max(start, self.boot, self.first)
+        return [start + found.start() for found in _CRASH.finditer(self.answers(start, end))]
 
     def ends_in_panic(self, start: int) -> bool:
         """Linux has given up since `start`, so waiting any longer is pointless."""

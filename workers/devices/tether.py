@@ -90,7 +90,7 @@ class Tether:
         """Return once it has gone down: by its own order if it takes one, and else by power."""
         board, device, rules = self._board, self._device, self._rules
         if board and board.power and (self.away or not board.config.takes_reboot):
-            with self._switching():
+            with self._switching(stop):
                 return board.cycle(stop)
         with self.expecting_restart(), self.talking():
             if board:
@@ -105,7 +105,7 @@ class Tether:
 
     def flash(self, image: Path, stop: Stop, output: Sink) -> None:
         assert self._board
-        with self._switching():
+        with self._switching(stop):
             self.flashed = True
             self._board.flash(image, stop, output)
 
@@ -151,7 +151,7 @@ class Tether:
         return changed and self._device.order("root" if self._user == "0" else "unroot")
 
     @contextmanager
-    def _switching(self) -> Iterator[None]:
+    def _switching(self, stop: Stop) -> Iterator[None]:
         if cause := self.dropped():
             raise DeviceLostError(cause)
         self.let_go()
@@ -160,6 +160,8 @@ class Tether:
         except FlashError:
             raise
         except DeviceLostError as error:
+            if stop():  # A timeout or a cancel has cut it short, which says nothing of the device.
+                raise InputError(str(error)) from None
             raise DeviceLostError(f"device {self._serial} was lost: {error}") from None
 
     def _hand_files_back(self) -> str:

@@ -48,8 +48,9 @@ def with_console(context: StepContext, end: StepEnd, start: int) -> StepEnd:
     if lines and not context.step.kind.traits.on_board:
         context.say("rigci: the console has printed:")
     context.write(b"".join(lines[-_SHOWN_LINES:]))
-    crash = "" if end.reason is Reason.TESTS_FAILED else board.transcript.crash(start)
-    if not crash or crash in end.message:
+    text = board.transcript
+    crashes = [] if end.reason is Reason.TESTS_FAILED else text.crashes(start, text.size)
+    if not crashes or (crash := text.line_at(crashes[0])) in end.message:
         return end
     return replace(end, message=f"{end.message}; its console printed: {crash}")
 
@@ -107,6 +108,8 @@ def across_restart(context: StepContext, run: Callable[[StepContext], StepEnd]) 
         if lease.tether.drops_within(min(_LAST_WORDS, lease.config.health.timeout), context.stop):
             context.say(f"rigci: waiting for {lease.serial} to come back")
             await_boot(context, lease)
+            if lease.board:  # A panic is one way to restart.
+                lease.board.transcript.vetted = lease.board.transcript.size
             if on_device and end.exit_code is None:  # The shutdown killed it.
                 end = StepEnd(Status.PASSED)
     return end

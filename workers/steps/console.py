@@ -22,7 +22,7 @@ from rigci.workers.steps.suites.ledger import Ledger
 
 _LONGEST_MATCH = 1 << 16
 _MATCH_SECONDS = 5
-_BETWEEN_READINGS = 0.3
+_BETWEEN_READINGS = 0.5
 _AT_A_PROMPT = 2
 """After so many silent seconds at the last thing awaited, an unfinished run will not go on."""
 
@@ -34,8 +34,12 @@ def run(context: StepContext) -> StepEnd:
         refuse_a_fork(context, lease.board)
     if step.format:
         return _run_tests(context, lease)
-    Dialogue(context, lease, step).hold()
+    Dialogue(context, lease, step).hold(more=_talks_on(context))
     return StepEnd(Status.PASSED)
+
+
+def _talks_on(context: StepContext) -> bool:
+    return any(map(always_talks, context.assignment.spec.job.steps[context.index + 1 :][:1]))
 
 
 class Dialogue:
@@ -47,19 +51,19 @@ class Dialogue:
         self._context, self._step, self._lease = context, step, lease
         self._console, self._text = lease.board.console, lease.board.transcript
         self._rules = lease.config.health
-        self._start = self._checked = self._text.cursor
+        self._start = self._results = self._checked = self._text.cursor
         self._drops = self._console.drops
-        self._sent: list[tuple[int, bytes]] = []
-        """The lines that the device has yet to echo, each with the offset at which it was sent."""
-        self._echoes: list[tuple[int, int]] = []
-        """Nothing matches these, or `send: echo done` would be its own answer."""
+        self._has_sent = False
+        self._matches: list[int] = []
         self._fails: list[str] = []
 
-    def hold(self) -> None:
+    def hold(self, *, more: bool) -> None:
+        """With `more`, another console step reads on from where this one stops."""
         try:
             self._hold()
+            self._refuse_crash(self._text.cursor if more else self._text.size)
         except StepError:
-            self._text.cursor = self._text.size
+            self._text.cursor = self._text.vetted = self._text.size
             raise
         finally:
             follow(self._context)
@@ -81,22 +85,46 @@ class Dialogue:
         settled = deadline(10 * SETTLED)
         while not (self._text.is_quiet(SETTLED) or settled()):
             time.sleep(POLL)
-        self._watch(self._past_echo())
+        self._watch(self._text.past_echo())
 
     def reading(self) -> Reading | None:
+        return self._read(self._results, self._text.cursor)
+
+    def _read(self, start: int, end: int) -> Reading | None:
         reader = OutputReader(self._step.format)
-        reader.feed(self._text.between(self._start, self._text.cursor))
+        reader.feed(self._text.answers(start, end).replace(b"\0", b""))
         return reader.finish()
+
+    def _is_amid_tests(self, offset: int) -> bool:
+        reading = self._read(self._start, offset) if self._step.format else None
+        return reading is not None and not reading.complete
+
+    def _refuse_crash(self, end: int) -> None:
+        """Tests may crash on purpose, so within a run of them its results decide."""
+        text = self._text
+        crashes = text.crashes(text.vetted, text.size)
+        awaited = set(map(text.line_at, self._matches))
+        text.crash_is_meant |= any(text.line_at(at) in awaited for at in crashes[:100])
+        crashes = [at for at in crashes if at < end]
+        text.vetted, self._matches = self._last_line_end(text.vetted, end), []
+        for at in (
+            () if text.crash_is_meant or self._step.reconnects else crashes[:1] + crashes[-1:]
+        ):
+            if not self._is_amid_tests(at):
+                raise StepError(f"the device crashed, and no wait expects that: {text.line_at(at)}")
 
     def _send(self, act: ConsoleAct) -> None:
         variables = self._context.env | self._step.env
         text = variables.get(act.send_env) if act.send_env else act.send
         if text is None:
             raise StepError(f"`send-env` names {act.send_env}, which is not set")
-        self._watch(self._past_echo())
-        self._text.cursor = self._text.size
-        lines = text.removesuffix("\n").encode()
-        self._sent += [(self._text.cursor, line) for line in lines.split(b"\n") if line]
+        self._watch(end := self._text.past_echo())
+        self._refuse_crash(end)
+        # Tests that have ended before anything was typed are not the ones that it starts.
+        if not (self._has_sent or (self._text.cursor > self._start and self._is_amid_tests(end))):
+            self._results = end
+        lines, self._has_sent = text.removesuffix("\n").encode(), True
+        self._text.begin_answer(lines)
         try:
             self._console.write(lines + b"\n", self._context.stop)
         except DeviceLostError as error:
@@ -109,13 +137,14 @@ class Dialogue:
 
         def arrived() -> bool:
             nonlocal searched
-            quiet, end = text.is_quiet(SETTLED), self._past_echo()
+            quiet, end = text.is_quiet(SETTLED), text.past_echo()
             start = max(text.cursor, searched - _LONGEST_MATCH, text.first)
             found = self._search(pattern, start, end)
             # More of the line could undo what an expression has matched at its very end.
             if found and (act.expect or quiet or found[1] < end):
                 self._watch(found[1], fails)
                 text.cursor = found[1]
+                self._matches.append(found[0])
                 return True
             self._watch(end if quiet else self._last_line_end(start, end), fails)
             searched = end
@@ -132,31 +161,44 @@ class Dialogue:
             self._until(lambda: text.is_quiet(SETTLED) or b"\n" in text.between(last), "end a line")
             text.cursor = max(text.cursor, last + text.between(last).find(b"\n") + 1)
         matched = read = text.cursor
-        reading, due, count = self.reading(), 0.0, -1
+        reading, due, count, known = self.reading(), 0.0, -1, 0
         if waited and reading and reading.complete:
             return
 
         def ended() -> bool:
-            nonlocal due, read, count, reading
-            end, began = self._last_line_end(read, self._past_echo()), time.monotonic()
+            nonlocal due, read, count, known, reading
+            end, began = self._last_line_end(read, text.past_echo()), time.monotonic()
             self._watch(end)
             if began < due:
                 return False
             if end != read:
                 read = text.cursor = end
                 reading = self.reading()
+                known = len({case.id for case in reading.cases}) if reading else 0
             due = time.monotonic() + max(_BETWEEN_READINGS, 10 * (time.monotonic() - began))
             # Twice alike, since one run of tests may follow another.
             before, count = count, reading.counts.total if reading and reading.complete else -1
             stuck = waited and reading and end == matched and text.is_quiet(_AT_A_PROMPT)
             return bool(stuck) or before == count >= 0 or text.ends_in_panic(matched)
 
-        self._until(ended, f"print a whole run of {self._step.format} tests")
+        self._until(
+            ended, f"print a whole run of {self._step.format} tests", progress=lambda: known
+        )
 
-    def _until(self, done: Callable[[], bool], what: str, seconds: float | None = None) -> None:
+    def _until(
+        self,
+        done: Callable[[], bool],
+        what: str,
+        seconds: float | None = None,
+        progress: Callable[[], int] = int,
+    ) -> None:
+        """The time starts anew whenever `progress` grows."""
         seconds = seconds or (inf if self._step.timeout else self._rules.boot)
         late, gone, text = deadline(seconds), deadline(self._rules.timeout), self._text
+        reached = 0
         while not done():
+            if progress() > reached:
+                reached, late = progress(), deadline(seconds)
             if not self._console.trouble or self._step.reconnects:
                 gone = deadline(self._rules.timeout)
             dropped = bool(self._console.trouble) or self._console.drops > self._drops
@@ -180,43 +222,23 @@ class Dialogue:
             return DeviceLostError(f"device {self._lease.serial} was lost: {message}")
         return StepError(message)
 
-    def _past_echo(self) -> int:
-        """Note the echoes that have come, and return the end of what cannot be a part of one."""
-        end, begun = self._text.size, 0
-        for start, line in self._sent.copy():
-            fresh = self._text.between(start, min(end, start + _LONGEST_MATCH))
-            # A line editor breaks a long line at the width that it assumes.
-            echo = rb"(?: ?\n)?".join(regex.escape(bytes([byte])) for byte in line)
-            if found := regex.search(rb"(?m)(?:^|[>$#] ?)\K" + echo + rb"(?=\n)", fresh):
-                self._echoes.append((start + found.start(), start + found.end()))
-                self._sent.remove((start, line))
-            elif start + len(fresh) == end and not self._text.is_quiet(10 * SETTLED):
-                sizes = range(min(len(line), len(fresh)), begun, -1)
-                begun = next((size for size in sizes if fresh.endswith(line[:size])), begun)
-        return end - begun
-
     def _watch(self, end: int, also: Sequence[str] = ()) -> None:
         """Raise StepError if a `fail` matches before `end`."""
         start = max(self._checked, self._text.first)
         for pattern in (*self._fails, *also):
             if found := self._search(pattern, start, end):
-                begin = self._last_line_end(start, found[0])
-                line = self._text.between(begin).partition(b"\n")[0].decode(errors="replace")
-                raise StepError(f"the console printed {line.strip()!r}, which `fail` matches")
+                line = self._text.line_at(found[0])
+                raise StepError(f"the console printed {line!r}, which `fail` matches")
         self._checked = max(self._last_line_end(start, end), end - _LONGEST_MATCH)
 
     def _last_line_end(self, start: int, end: int) -> int:
         return start + self._text.between(start, end).rfind(b"\n") + 1
 
     def _search(self, pattern: str, start: int, end: int) -> tuple[int, int] | None:
-        text = bytearray(self._text.between(start, end))
-        for first, last in self._echoes:
-            first, last = max(first - start, 0), min(last - start, len(text))
-            text[first : max(first, last)] = bytes(max(last - first, 0))
         try:
             found = regex.search(
                 pattern.encode(),
-                bytes(text),
+                self._text.answers(start, end),
                 regex.MULTILINE,
                 timeout=_MATCH_SECONDS,
                 concurrent=True,
@@ -234,6 +256,7 @@ def _run_tests(context: StepContext, lease: Lease) -> StepEnd:
     tests = worst_of_each(first.cases)
     for case in tests.values():
         ledger.add(case, alone=False, log_offset=start)
+    ledger.flush()
     rounds = ledger.further_rounds(tests, began)
     while not ledger.has_problems and next(rounds, None) is not None:
         if not _go_back(context, lease):
@@ -252,7 +275,7 @@ def _run_tests(context: StepContext, lease: Lease) -> StepEnd:
 def _read_tests(context: StepContext, lease: Lease, ledger: Ledger) -> Reading:
     dialogue, trouble = Dialogue(context, lease, context.step), ""
     try:
-        dialogue.hold()
+        dialogue.hold(more=_talks_on(context))
     except StepError as error:
         trouble = str(error)
     reading = dialogue.reading() or Reading(format=context.step.format or "", complete=False)
@@ -281,5 +304,5 @@ def _go_back(context: StepContext, lease: Lease) -> bool:
     lease.tether.restart(context.stop)
     await_boot(context, lease, then=first)
     for earlier in steps[first : context.index]:
-        Dialogue(context, lease, earlier).hold()
+        Dialogue(context, lease, earlier).hold(more=True)
     return True

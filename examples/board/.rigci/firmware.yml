@@ -8,12 +8,12 @@ jobs:
       - flash: build/firmware.bin
       - name: Stop at the prompt
         console:
-          - fail: Synchronous Abort
+          - expect: U-Boot ${{ run.commit }}  # This image, and not the one before it.
           - expect: Hit any key to stop autoboot
           - send: ""
           - expect: "=> "
           - send: version
-          - match: ^U-Boot \d+\.\d+
+          - match: ^GNU ld .* \d+\.\d+
           - expect: "=> "
       - name: Test the memory
         format: tap

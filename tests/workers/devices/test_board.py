@@ -1,6 +1,9 @@
 """Flashing, restarts and recovery, on real U-Boot, a real Linux and the loopback phone."""
 
+import os
 import shutil
+import threading
+import tty
 
 import pytest
 
@@ -123,7 +126,7 @@ def test_the_example_blames_an_image_that_does_not_boot(repo, tmp_path, monkeypa
     assert (passed["status"], passed["tests"]["passed"]) == ("passed", 2)
 
     # It is not waited for long, since nothing could come.
-    wait = "- expect: Hit any key to stop autoboot"
+    wait = "not the one before it."
     flow.write_text(flow.read_text().replace(wait, f"{wait}\n            timeout: 500ms"))
     with (repo.path / "build.sh").open("a") as build:
         build.write(r"printf '\177\040\003\325\377\377\377\027' >build/firmware.bin")
@@ -134,17 +137,48 @@ def test_the_example_blames_an_image_that_does_not_boot(repo, tmp_path, monkeypa
     assert "it has printed nothing" in failure["message"]
 
 
-def test_an_image_that_a_phone_does_not_boot_is_the_jobs_failure(lab_of, lab, tmp_path):
+@pytest.fixture
+def terminal():
+    """The name of a console's port, and the descriptor at which the device prints."""
+    theirs, ours = os.openpty()
+    tty.setraw(ours)
+    yield os.ttyname(ours), theirs
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_flash_is_whole_or_fails(lab_of, tmp_path, terminal):
+    flash = 'grep whole "$RIGCI_IMAGE" | cat; touch begun; until rm go; do sleep 0.05; done'
+    power = {"on": "true", "off": "true", "pause": 0.01}
+    keys = {"console": terminal[0], "working_directory": tmp_path, "health": PATIENT}
+    lab = lab_of(SerialConfig(serial="b1", flash=f"{flash}; touch ended", power=power, **keys))
+    assert "did not take the image" in lab.job("touch image", FLASH).message
+
+    begun, go, ended = (tmp_path / name for name in ("begun", "go", "ended"))
+    late = FLASH.model_copy(update={"timeout": 0.5})
+    outcomes = []
+    job = threading.Thread(target=lambda: outcomes.append(lab.job("echo whole >image", late)))
+    job.start()
+    until(begun.exists)
+    threading.Timer(1, go.touch).start()
+    lab.devices.stop()
+    assert ended.exists()
+    job.join()
+    assert (outcomes[0].status, outcomes[0].reason) == ("failed", "timeout"), lab.log
+
+
+def test_an_image_that_panics_at_boot_is_the_jobs_failure(lab_of, lab, tmp_path, terminal):
     phone, good = lab.phone(), tmp_path / "good"
     good.write_text("good")
     wedged = phone.folder / "wedged"
     flash = f'if grep -q good "$RIGCI_IMAGE"; then rm -f {wedged}; else touch {wedged}; fi'
-    rules = PATIENT.model_copy(update={"boot": 2})
-    rig = lab_of(phone_config(lab, phone, flash=flash, good_image=good, health=rules))
+    rig = lab_of(phone_config(lab, phone, flash=flash, good_image=good, console=terminal[0]))
+    panic = b"[    0.900000] Kernel panic - not syncing: No working init found\r\n"
+    threading.Thread(target=lambda: until(wedged.exists) and os.write(terminal[1], panic)).start()
 
     outcome = rig.job("echo rubbish >image", FLASH, on_device("true", always=True))
     assert (outcome.status, outcome.reason) == ("failed", "step-failed"), rig.log
-    assert "the image did not boot" in outcome.message
+    assert outcome.message == f"the image did not boot; its console printed: {panic.decode()[:-2]}"
     assert "boots its `good-image`" in rig.log
 
     good.unlink()

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import tty
 from contextlib import suppress
 
@@ -14,19 +15,31 @@ from tests.workers.bench import Bench, step
 from tests.workers.devices.rig import Rig
 
 TAP = "KTAP version 1\n1..2\nok 1 dma\n"
+PANIC = "[    1.500000] Kernel panic - not syncing: irq"
 ANSWERS = {
     "version": "\x1b[1;32mrig\x1b[m 1.2",
     "whoami": "root",
     "leak": "the key is hunter2-hunter2",
     "oops": "error 5\ndone",
     "tap": TAP + "not ok 2 irq",
-    "cut": TAP + "[    1.500000] Kernel panic - not syncing: irq",
+    "cut": TAP + PANIC,
     "gtest": "[==========] Running 1 test from 1 test suite.\n[ RUN      ] A.b\n"
     "[       OK ] A.b (0 ms)\n[==========] 1 test from 1 test suite ran. (0 ms total)\n"
     "[  PASSED  ] 1 test.",
     "ztest": "Running TESTSUITE a\nSTART - b\n PASS - b in 0.001 seconds\n"
     "TESTSUITE a succeeded\nPROJECT EXECUTION SUCCESSFUL",
-    "long": "a" * 100,
+    "late": TAP + "ok 2 irq\n" + PANIC,
+    "fault": TAP + "Internal error: Oops: 96000004\nok 2 irq",
+    "crash": "Unable to handle kernel paging request\n" + PANIC,
+    "plan": "1..2",
+    "second": "ok 2 irq",
+    "fine": TAP + "ok 2 irq",
+    "slow": "\f\f\f1..3\nok 1 a\n\f\f\fok 2 b\n\f\f\fnot ok 3 c",
+}
+"""A form feed is a pause."""
+ECHOES = {
+    "test && echo done": "busy...test && echo done\n\f$ test && echo done",
+    "check && echo done": "ch[    1.000000] usb 1-1: new device\neck && ec \nho done\f",
 }
 
 
@@ -36,8 +49,11 @@ def shell(terminal):
         for line in port:
             if line == b"unplug\n":
                 return
-            answer = ANSWERS.get(line.decode().strip(), "what?")
-            port.write(f"{line.decode()}{answer}\n$ ".replace("\n", "\r\n").encode())
+            typed = line.decode().strip()
+            text = f"{ECHOES.get(typed, typed)}\n{ANSWERS.get(typed, 'what?')}\n$ "
+            for number, piece in enumerate(text.split("\f")):
+                time.sleep(0.3 * bool(number))
+                port.write(piece.replace("\n", "\r\n").encode())
 
 
 @pytest.fixture
@@ -45,7 +61,7 @@ def bench(tmp_path):
     theirs, ours = os.openpty()
     tty.setraw(ours)
     threading.Thread(target=shell, args=(theirs,), daemon=True).start()
-    config = SerialConfig(serial="b1", console=os.ttyname(ours), health={"timeout": 3})
+    config = SerialConfig(serial="b1", console=os.ttyname(ours), health={"timeout": 3, "boot": 2.5})
     with Rig(tmp_path, config) as rig, rig.job() as lease:
         yield Bench(tmp_path, lease)
     os.close(ours)
@@ -70,12 +86,38 @@ def test_a_step_goes_on_where_the_last_one_stopped(bench):
         [{"send": "echo done"}, {"expect": "done"}],
         [{"send": "version"}, PROMPT, {"send": "whoami"}, {"expect": "rig"}],
         [{"send": "version"}, {"match": r"^rig 1$"}],
+        [{"send": "test && echo done"}, {"expect": "done"}],
+        [{"send": "check && echo done"}, {"expect": "usb"}, {"expect": "done"}],
     ],
-    ids=["its own echo", "an earlier answer", "half a line"],
+    ids=["its own echo", "an earlier answer", "half a line", "two echoes", "a broken echo"],
 )
 def test_what_is_no_answer(bench, acts):
-    end = bench.run(talk(*acts[:-1], acts[-1] | {"timeout": 0.4}))
-    assert end.message.startswith("the console did not")
+    end = bench.run(talk(*acts[:-1], acts[-1] | {"timeout": 0.6}))
+    wanted = acts[-1].get("expect") or acts[-1]["match"]
+    assert (end.message[:19], repr(wanted) in end.message) == ("the console did not", True)
+
+
+def test_an_echo_is_no_answer_in_the_next_step_and_no_result(bench):
+    assert not bench.run(talk({"send": "echo done"})).reason
+    assert bench.run(talk({"expect": "done", "timeout": 0.2})).reason
+    lines = ("plan", "false && echo ok 1 dma", "second")
+    acts = [act for line in lines for act in ({"send": line}, PROMPT)]
+    assert bench.run(talk(*acts, format="tap")).reason == "incomplete"
+
+
+def test_tests_that_ended_before_the_send_do_not_count_and_slow_ones_get_their_time(bench):
+    assert not bench.run(talk({"send": "fine"})).reason
+    assert bench.run(talk({"send": "slow"}, format="tap")).reason == "tests-failed"
+    assert [one.case.id for one in bench.tries] == ["a", "b", "c"]
+
+
+def test_a_crash_fails_the_step_unless_it_is_awaited_or_within_a_run_of_tests(bench):
+    end = bench.run(talk({"send": "late"}, format="tap"))
+    assert (end.reason, PANIC in end.message, len(bench.tries)) == ("step-failed", True, 2)
+    assert not bench.run(talk({"send": "fault"}, format="tap")).reason
+    assert not bench.run(talk({"send": "crash"}, {"expect": "Unable to"})).reason
+    assert not bench.run(talk(PROMPT, {"send": "grep 'Kernel panic - ' log"}, PROMPT)).reason
+    assert "the device crashed" in bench.run(talk({"send": "crash"}, PROMPT)).message
 
 
 def test_fail_watches_from_its_place_and_ignores_the_echo(bench):
