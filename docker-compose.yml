@@ -74,6 +74,33 @@ services:
       test: [CMD, redis-cli, -e, -p, "6379", ping]
       interval: 5s
 
+  # A store for the server's `storage`: docker compose --profile s3 up --detach
+  seaweedfs:
+    <<: *confined
+    profiles: [s3]
+    image: chrislusf/seaweedfs:4.18
+    user: seaweed
+    entrypoint: []
+    # Without a key it would let everybody in.
+    command:
+      - sh
+      - -c
+      - >-
+        : "$${AWS_ACCESS_KEY_ID:?set it in deploy/s3.env}" "$${AWS_SECRET_ACCESS_KEY:?set it in deploy/s3.env}";
+        exec weed server -dir=/data -ip=127.0.0.1 -master.peers=none -master.telemetry=false
+        -master.volumeSizeLimitMB=1024 -volume.max=0 -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333
+        -s3.port.iceberg=0 "$$@"
+      - weed
+    environment: {WEED_MASTER_VOLUME_GROWTH_COPY_1: "1"}
+    env_file: [{path: deploy/s3.env, required: false}]
+    # Only its S3 port asks for the key, so jobs have no way to it.
+    networks: [storage]
+    volumes: ["objects:/data"]
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:8333/healthz"]
+      interval: 5s
+      start_period: 1m
+
   server:
     <<: *rigci
     command: [rigci, serve, --config, /etc/rigci/server.yml]
@@ -81,7 +108,7 @@ services:
       <<: [*broker, *database]
       FORWARDED_ALLOW_IPS: ${PROXY_ADDRESS:-127.0.0.1}
     # The variables that the config's `-env` keys name.
-    env_file: [{path: deploy/server.env, required: false}]
+    env_file: [{path: deploy/server.env, required: false}, {path: deploy/s3.env, required: false}]
     networks: [farm, storage]
     # Only this host reaches it. Put a TLS proxy in front.
     ports: ["127.0.0.1:8700:8700"]
@@ -91,6 +118,7 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
+      seaweedfs: {condition: service_healthy, required: false}
     healthcheck:
       test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:8700/healthz"]
       interval: 5s
@@ -138,5 +166,6 @@ volumes:
   adb-key: {}
   data: {}
   database: {}
+  objects: {}
   seats: {}
   work: {}

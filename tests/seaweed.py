@@ -16,6 +16,7 @@ from tests.programs import need
 from tests.waiting import accepts, free_port
 
 BUCKET = "rigci"
+PARTS = ("s3", "master", "volume", "filer")
 VARIABLES = {
     "AWS_ACCESS_KEY_ID": "test-key",
     "AWS_SECRET_ACCESS_KEY": "test-secret-of-the-store",
@@ -27,22 +28,26 @@ VARIABLES = {
 }
 
 
+def remove_sockets(ports):
+    """No flag moves these out of /tmp."""
+    for part in PARTS:
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(
+            missing_ok=True
+        )
+
+
 class Seaweed(Service):
     variables = VARIABLES
 
     def __init__(self, folder):
         folder = Path(folder)
         (folder / "data").mkdir(parents=True, exist_ok=True)
-        names = [f"{part}.port" for part in ("s3", "master", "volume", "filer")]
+        names = [f"{part}.port" for part in PARTS]
         ports = set()
         while len(ports) < 2 * len(names):
             ports.add(free_port())
         flags = dict(zip([*names, *(f"{name}.grpc" for name in names)], ports, strict=True))
-        # No flag moves these.
-        self._sockets = [
-            Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{flags[f'{name}.grpc']}.sock")
-            for name in names
-        ]
+        self._ports = dict(flags)
         self.port = flags["s3.port"]
         self.url = f"http://127.0.0.1:{self.port}"
         flags |= {
@@ -105,8 +110,7 @@ class Seaweed(Service):
 
     def close(self):
         super().close()
-        for socket in self._sockets:
-            socket.unlink(missing_ok=True)
+        remove_sockets(self._ports)
 
     def __enter__(self):
         try:

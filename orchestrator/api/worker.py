@@ -165,8 +165,8 @@ def _readable_size(worker: _Visitor, attempt_id: int, digest: str) -> int:
 
 
 def _in_store(farm: Farm) -> "BucketBlobs":
-    if not farm.bucket:
-        raise NotFoundError("this farm has no `storage`")
+    if not (farm.config.storage and farm.config.storage.direct):
+        raise NotFoundError("this farm has no `storage` that workers may reach")
     return cast("BucketBlobs", farm.blobs)
 
 

@@ -174,6 +174,7 @@ class StorageConfig(FileModel):
         AfterValidator(lambda url: url.rstrip("/")),
     ]
     endpoint: BaseAddress | None = None
+    direct: bool = True
 
 
 def _github_address(value: object) -> object:

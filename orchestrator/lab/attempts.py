@@ -104,7 +104,7 @@ def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
         keep_going=run.purpose is Purpose.EXPERIMENT or run.base is not None,
         edited=_edited(farm, run, job.spec),
         artifacts_url=f"{farm.url}/jobs/{job.id}/artifacts",
-        direct=farm.bucket is not None,
+        direct=bool(farm.config.storage and farm.config.storage.direct),
         limits=Limits(log=farm.config.limits.log, artifact=farm.config.limits.artifacts),
     )
 

@@ -158,9 +158,9 @@ class Farm:
     def token(self, name, role):
         return create_token(self.config, name, role)
 
-    def add_server(self, name, *, start=True):
-        """Another server on the same database and data folder. Its address is in `.url`."""
-        server = self._server(name, free_port())
+    def add_server(self, name, *, start=True, **own):
+        """Another server with the same config, but for its `own` keys. Its address is in `.url`."""
+        server = self._server(name, free_port(), **own)
         return server.start() if start else server
 
     def add_worker(self, name, *, start=True, wait=True, env=None, **settings):
@@ -180,9 +180,9 @@ class Farm:
     def client_env(self):
         return {"RIGCI_URL": self.url, "RIGCI_TOKEN": self.admin_token}
 
-    def _server(self, name, port):
+    def _server(self, name, port, **own):
         url = f"http://127.0.0.1:{port}"
-        config = self._write(name, {"listen": f"127.0.0.1:{port}", **self.settings})
+        config = self._write(name, {"listen": f"127.0.0.1:{port}", **self.settings, **own})
         command = [*RIGCI, "serve", "--config", config]
         server = Service(command, self.folder / f"{name}.log", lambda: healthy(url), self.env)
         server.url = url

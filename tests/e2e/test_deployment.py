@@ -17,8 +17,12 @@ import psycopg
 import pytest
 
 from rigci import Client
+from rigci.orchestrator.config.server import StorageConfig
+from rigci.orchestrator.files.s3.bucket import Bucket
+from rigci.orchestrator.operations.storage import try_out
 from tests.e2e.farm import Service
 from tests.programs import ROOT, need
+from tests.seaweed import PARTS, VARIABLES, remove_sockets
 from tests.waiting import free_port, until
 
 PASSWORDS = {"POSTGRES_PASSWORD": "database-password", "REDIS_PASSWORD": "broker-password"}
@@ -28,7 +32,7 @@ def compose(folder, **env):
     """On a copy, so that a developer's own .env is not read."""
     shutil.copy(ROOT / "docker-compose.yml", folder)
     shutil.copytree(ROOT / "deploy/compose", folder / "deploy/compose", dirs_exist_ok=True)
-    command = [need("docker-compose"), "--profile", "phones", "config", "--format", "json"]
+    command = [need("docker-compose"), "--profile", "*", "config", "--format", "json"]
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 
@@ -47,7 +51,7 @@ def test_no_password_has_a_default(tmp_path, missing):
 
 def test_no_service_is_root_or_more_open_than_it_must_be(services):
     for name, service in services.items():
-        assert service["user"] in ("rigci", "postgres", "redis")
+        assert service["user"] in ("rigci", "postgres", "redis", "seaweed")
         assert (service["cap_drop"], service.get("privileged")) == (["ALL"], None)
         assert name == "seats" or service["healthcheck"]["test"]
         published = [port["host_ip"] for port in service.get("ports", [])]
@@ -55,7 +59,8 @@ def test_no_service_is_root_or_more_open_than_it_must_be(services):
     for worker in (services["worker"], services["phones"]):
         assert worker["init"]
         assert {"seccomp=unconfined", "no-new-privileges:true"} <= set(worker["security_opt"])
-        assert not worker["networks"].keys() & services["postgres"]["networks"].keys()
+        for store in ("postgres", "seaweedfs"):
+            assert not worker["networks"].keys() & services[store]["networks"].keys()
         assert PASSWORDS["POSTGRES_PASSWORD"] not in json.dumps(worker)
         assert "data" not in [volume["source"] for volume in worker["volumes"]]
 
@@ -153,6 +158,26 @@ def test_the_services_run_a_job_as_plain_processes(services, postgres, repo, tmp
         lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
         assert any(about.items() <= line.items() for line in lines), output
         assert not re.search(r"rigci_[\w-]{43}|-password", output + log.read_text())
+
+
+def test_the_store_starts_only_with_a_key_and_passes_the_doctor(services, tmp_path, monkeypatch):
+    ports = {f"{part}.port{kind}": free_port() for part in PARTS for kind in ("", ".grpc")}
+    places = {"0.0.0.0": "127.0.0.1", "8333": str(ports["s3.port"]), "$$": "$"}
+    store = Container(tmp_path, "store", services["seaweedfs"], places)
+    store.env["PATH"] += os.pathsep + str(Path(need("weed")).parent)
+    store.env |= dict.fromkeys(VARIABLES, "")
+    assert "set it in deploy/s3.env" in store.run().stderr
+    store.env |= VARIABLES
+    for name, value in VARIABLES.items():
+        monkeypatch.setenv(name, value)
+    flags = [f"-{name}={port}" for name, port in ports.items()]
+    with store.start(*flags, "-filer.localSocket=f.sock", "-s3.localSocket=s.sock") as process:
+        try:
+            process.wait_until_ready()
+            endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+            try_out(Bucket(StorageConfig(url="s3://rigci", endpoint=endpoint)))
+        finally:
+            remove_sockets(ports)
 
 
 def test_the_systemd_units_are_valid(tmp_path):

@@ -3,6 +3,8 @@ url: http://127.0.0.1:8700    # for links: change it to the address of your TLS 
 data: /var/lib/rigci/data
 database: postgresql://rigci@postgres:5432/rigci    # the password is in PGPASSWORD
 broker-env: BROKER_URL
+# With the profile s3:
+# storage: {url: "s3://rigci", endpoint: "http://seaweedfs:8333", direct: false}
 log-format: json
 repos:
   # Set the variables that `-env` keys name in deploy/server.env.

@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from typing import IO, Any
 
 from rigci.flows.errors import InputError, NotFoundError
@@ -26,12 +27,7 @@ class RefusedError(StorageError):
 
 class Bucket:
     def __init__(self, config: StorageConfig) -> None:
-        try:
-            import boto3
-            from botocore.config import Config
-            from botocore.exceptions import BotoCoreError
-        except ImportError:
-            raise InputError("`storage` needs the extra `s3`: pip install '.[s3]'") from None
+        self._endpoint = config.endpoint
         self.url = config.url
         self.trouble = ""
         """Why the store could not be reached when it was last tried."""
@@ -39,6 +35,17 @@ class Bucket:
         self._prefix = f"{prefix}/" if prefix else ""
         self._calls = threading.Semaphore(_CALLS)
         self._probe = threading.Lock()
+
+    @cached_property
+    def _client(self) -> Any:
+        try:
+            import boto3
+            from botocore.config import Config
+            from botocore.exceptions import BotoCoreError
+        except ImportError:
+            raise InputError("`storage` needs the extra `s3`: pip install '.[s3]'") from None
+        # Left alone, boto3 signs addresses for Amazon's global host, which redirects.
+        style = "path" if self._endpoint or "." in self._name else "virtual"
         settings = Config(
             signature_version="s3v4",
             connect_timeout=5,
@@ -48,14 +55,12 @@ class Bucket:
             # Many stores do not know the checksums that boto3 would add.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
-            s3={"addressing_style": "path" if config.endpoint else "virtual"}
-            if "." not in self._name
-            else None,
+            s3={"addressing_style": style},
         )
         try:
-            self._client = boto3.Session().client(
+            return boto3.Session().client(
                 "s3",
-                endpoint_url=config.endpoint,
+                endpoint_url=self._endpoint,
                 region_name=os.environ.get("AWS_REGION") or None,
                 config=settings,
             )
@@ -179,6 +184,7 @@ class Bucket:
 
     @contextmanager
     def _translating(self, key: str) -> Iterator[None]:
+        _ = self._client  # It says so if the library is missing.
         from botocore import exceptions as boto
         from urllib3.exceptions import HTTPError
 
