@@ -111,6 +111,7 @@ class Client:
         flow: str,
         *,
         folder: str | os.PathLike[str] = ".",
+        from_run: int | None = None,
         repo: str | None = None,
         base: str | None = None,
         inputs: Mapping[str, str] | None = None,
@@ -121,7 +122,16 @@ class Client:
         event: str | None = None,
         hold: float = 0,
     ) -> Json:
-        """As `trigger`, on the working tree of the checkout that holds `folder`."""
+        """As `trigger`, on the working tree of the checkout that holds `folder`.
+
+        With `from_run`, on what that run tested, with its inputs and base, and by default its flow.
+        """
+        if from_run:
+            run = self.run(from_run)
+            body = _wish(base, inputs, jobs, device, tests, repeat, event or run["event"], hold)
+            body |= {"repo": repo or run["repo"], "flow": flow or run["flow"], "ref": run["tested"]}
+            return self._post("/tries", body | {"from_run": from_run})
+
         from rigci import tries
         from rigci.checkout import LocalCheckout, find_flow
 

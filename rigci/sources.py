@@ -83,6 +83,8 @@ def earlier_run(
     if url:
         _refuse_unapproved(run)
         repo = _download(farm, url, run)
+        if run.get("tried_by") and run["tried_by"] != _own_name(url):
+            run["fork"] = True  # Nobody has reviewed it, and its sender need not be able to push.
         if run["fork"]:
             # It stays a fork's code here too, so it gets no secret and little of the environment.
             with farm.write() as db:
@@ -162,10 +164,10 @@ def _run_with(client: Client, run_id: int, stamp: str | None) -> Json | None:
         run = client.run(run_id)
     except NotFoundError:
         return None
-    return run if stamp in (None, _stamp_of(run)) else None
+    return run if stamp in (None, stamp_of(run)) else None
 
 
-def _stamp_of(run: Json) -> str:
+def stamp_of(run: Json) -> str:
     return stamp(run["commit"], datetime.fromisoformat(run["created"]))
 
 
@@ -177,7 +179,7 @@ def _refuse_a_farms_command(run: Json, flow: str, options: RunOptions) -> None:
     if flow != run["flow"] or not failures or set(options.tests) - {f["test"] for f in failures}:
         raise NotFoundError(
             f"local run {run['id']} ({run['flow']} of {run['repo']}) has no such failure; "
-            f"{_NAME_THE_FARM}, or if you mean the local one, add --stamp {_stamp_of(run)}"
+            f"{_NAME_THE_FARM}, or if you mean the local one, add --stamp {stamp_of(run)}"
         )
 
 
@@ -186,6 +188,11 @@ def _refuse_unapproved(run: Json) -> None:
         raise ConflictError(
             f"run {run['id']} is a fork's code that the farm has not run; approve it there first"
         )
+
+
+def _own_name(url: str) -> str:
+    with closing(Connection(url)) as connection, connection.open("GET", "/me") as answer:
+        return str(answer.json()["name"])
 
 
 def _download(farm: Farm, url: str, run: Json) -> str:

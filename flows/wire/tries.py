@@ -35,3 +35,5 @@ class TryRequest(RunRequest):
     """One line of JSON, which a git pack follows."""
 
     ref: ObjectId
+    from_run: int | None = Field(default=None, ge=1, lt=2**31)
+    """The run that tested `ref`, whose inputs and base it takes. There is then no pack."""

@@ -1,15 +1,14 @@
 """What some runs add up to: the headline, and the facts that each form of report sets out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from rigci.flows.excerpts import place_of
 from rigci.flows.wire.cases import Counts
 from rigci.flows.wire.report import Failure, JobReport, MetricChange, RunReport, RunSummary
 from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.reports import wording
-from rigci.orchestrator.reports.wording import first_lines, plural, shorten, telling_lines
-from rigci.orchestrator.triage.rules.causes import symptom
+from rigci.orchestrator.reports.wording import first_lines, plural, telling_lines
 
 Found = tuple[RunReport, JobReport, Failure]
 _MOST_COMPARED = 200
@@ -149,6 +148,11 @@ def ending(job: JobReport) -> str:
     return why if why.startswith(job.status) else ", ".join(filter(None, [job.status, why]))
 
 
+def way_in(serial: str, kind: str) -> str:
+    """The command with which a device's holder gets onto it."""
+    return shlex.join(["rigci", "devices", "console" if kind == "serial" else "shell", serial])
+
+
 def subject(failure: Failure) -> str:
     """What failed: a test, a metric or a step."""
     return failure.test or failure.metric or failure.step or "the job"
@@ -164,33 +168,6 @@ def excerpt(failure: Failure, limit: int, width: int = 300) -> list[str]:
     """A step's lines were picked from its log already, and its first error matters most."""
     pick = telling_lines if failure.test else first_lines
     return pick(explanation(failure), limit, width)
-
-
-def excerpts(found: Iterable[Found], limit: int) -> Iterator[list[str]]:
-    """The excerpt of each failure. One whose cause was shown already refers to that."""
-    found = list(found)
-    for (_, _, failure), echo in zip(found, echoes(found), strict=True):
-        yield [echo] if echo else excerpt(failure, limit)
-
-
-def echoes(found: Iterable[Found]) -> Iterator[str]:
-    """For each failure, a sentence that names an earlier one with the same cause, if any."""
-    first: dict[tuple[str, ...], str] = {}
-    for _, job, failure in found:
-        lines = cause_of(failure)
-        yield first.get(lines, "")
-        # A single line is no longer than a reference to it.
-        if len(lines) > 1:
-            name = shorten(subject(failure), 200)
-            first.setdefault(lines, f"The same cause as {name} in {shorten(job.name, 200)}.")
-
-
-def cause_of(failure: Failure) -> tuple[str, ...]:
-    """Equal for failures that are shown once, so their values and their line must be equal too."""
-    text = explanation(failure)
-    if failure.test and "\n" in text:
-        return symptom(text, with_values=True), place_of(text)
-    return tuple(text.splitlines())
 
 
 def metric_change(metric: MetricChange) -> str:

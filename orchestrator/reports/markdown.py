@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from rigci.flows.wire.report import JobReport, LeftOut, RunReport
+from rigci.flows.wire.report import Failure, JobReport, LeftOut, RunReport
 from rigci.flows.wire.status import Reason, Status, Verdict
 from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.causes import Cause, by_cause
 from rigci.orchestrator.reports.wording import counts, one_line, printable, shorten
 
 # Forges look for mentions and references after they have read the Markdown, so a backslash does
@@ -86,6 +87,7 @@ def _longest_ticks(value: str) -> int:
 
 
 LIMIT = 200
+_MOST_OF_A_CAUSE = 25
 
 _TITLES = {
     Verdict.NEW: "New failures",
@@ -125,12 +127,14 @@ def join(sections: Iterable[str]) -> str:
 
 
 def failure_section(runs: Sequence[RunReport], verdict: Verdict, limit: int = LIMIT) -> str:
-    """The failures with one verdict, each with its evidence. It is folded if none blocks."""
+    """The failures with one verdict, by cause and with evidence. It is folded if none blocks."""
     found = [item for item in digest.failures(runs) if item[2].verdict == verdict]
     if not found:
         return ""
-    entries = map(_failure, found, digest.excerpts(found[:limit], 8))
-    body = join([*entries, _more(len(found), limit)])
+    causes = by_cause(found)
+    shown = causes[:limit]
+    entries = (_cause(one, min(limit // len(shown), _MOST_OF_A_CAUSE)) for one in shown)
+    body = join([*entries, _more(len(found), sum(len(one.places) for one in shown))])
     title = f"{_TITLES[verdict]} ({len(found):,})"
     if any(failure.blocking for _, _, failure in found):
         return f"### {title}\n\n{body}"
@@ -224,9 +228,9 @@ def summaries_section(runs: Sequence[RunReport], limit: int = LIMIT) -> str:
     return join(["### Summaries", *entries[:limit], _more(len(entries), limit)]) if entries else ""
 
 
-def _failure(found: digest.Found, excerpt: list[str]) -> str:
-    run, job, failure = found
-    parts = [f"{code(shorten(digest.subject(failure), 300))} in {_job(run, job)}"]
+def _cause(cause: Cause, limit: int) -> str:
+    run, failure = cause.run, cause.failure
+    parts = [_subject(run, cause.job, failure)]
     if failure.evidence:
         parts[0] += f": {_brief(failure.evidence)}"
     if failure.verdict == Verdict.BROKEN_TRUNK and run.tested != run.commit:
@@ -238,11 +242,27 @@ def _failure(found: digest.Found, excerpt: list[str]) -> str:
         parts.append(f"Rebase onto {code(failure.fixed_in[:10])} or later, where it passes.")
     elif failure.verdict == Verdict.BROKEN_TRUNK:
         parts.append("No fix is known yet; rebase once the target branch has one.")
-    if excerpt:
+    if excerpt := digest.excerpt(failure, 8):
         parts.append(block("\n".join(excerpt)))
     if failure.reproduce:
         parts.append(block(failure.reproduce, "sh"))
+    if cause.others:
+        rows = "\n".join(f"- {_other(cause, *place)}" for place in cause.others[:limit])
+        parts += [_brief(cause.others_heading), rows, _more(len(cause.others), limit)]
     return "- " + join(parts).replace("\n", "\n  ")
+
+
+def _other(cause: Cause, job: JobReport, failure: Failure) -> str:
+    facts = [_subject(cause.run, job, failure)]
+    if failure.evidence not in ("", cause.failure.evidence):
+        facts.append(_brief(failure.evidence))
+    if difference := cause.difference(failure):
+        facts.append(code(shorten(difference, 200)))
+    return ": ".join(facts)
+
+
+def _subject(run: RunReport, job: JobReport, failure: Failure) -> str:
+    return f"{code(shorten(digest.subject(failure), 300))} in {_job(run, job)}"
 
 
 def _job_table(report: RunReport) -> str:

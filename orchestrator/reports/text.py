@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from rigci.flows.wire.cases import Counts
-from rigci.flows.wire.report import Failure, GroupCounts, JobReport, RunReport
+from rigci.flows.wire.report import GroupCounts, JobReport, RunReport
 from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.causes import Cause, by_cause
 from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, printable
 
 MESSAGE_LINES = 12
@@ -23,9 +24,8 @@ def render(report: RunReport) -> str:
             lines.append(f"Total on {one_line(target)}: {total}")
     if found := digest.failures([report]):
         lines += ["", " Failures ".center(72, "=")]
-        excerpts = digest.excerpts(found, MESSAGE_LINES)
-        for (_, job, failure), excerpt in zip(found, excerpts, strict=True):
-            lines += _failure(job, failure, excerpt)
+        for cause in by_cause(found):
+            lines += _cause(cause)
     return printable("\n".join(lines)).rstrip() + "\n"
 
 
@@ -38,7 +38,7 @@ def _heading(report: RunReport) -> Iterator[str]:
     if report.base:
         yield f"Compared with {report.base[:10]}"
     if report.tried_by:
-        yield one_line(f"A try: the working tree of {report.tried_by}")
+        yield one_line(f"A try of {report.tried_by}'s")
     elif report.partial:
         yield "Partial run: only the chosen jobs, tests, devices, inputs or event"
     for why, names in digest.left_out(report).items():
@@ -74,12 +74,20 @@ def _group(group: GroupCounts) -> str:
     return f"{result:16}  {counts(tests)}{time}"
 
 
-def _failure(job: JobReport, failure: Failure, excerpt: list[str]) -> Iterator[str]:
+def _cause(cause: Cause) -> Iterator[str]:
+    failure = cause.failure
     weight = "blocks" if failure.blocking else "does not block"
-    yield one_line(f"{digest.subject(failure)} in {job.name}: {failure.verdict}, {weight}")
+    yield one_line(f"{digest.subject(failure)} in {cause.job.name}: {failure.verdict}, {weight}")
     if failure.evidence:
         yield f"  Evidence: {one_line(failure.evidence)}"
-    yield from (f"  | {line}" for line in excerpt)
+    yield from (f"  | {line}" for line in digest.excerpt(failure, MESSAGE_LINES))
     if failure.reproduce:
         yield f"  Reproduce: {one_line(failure.reproduce)}"
+    if cause.others:
+        yield one_line(f"  {cause.others_heading}")
+    for job, other in cause.others:
+        facts = (other.evidence * (other.evidence != failure.evidence), cause.difference(other))
+        yield one_line(
+            ": ".join([f"    {digest.subject(other)} in {job.name}", *filter(None, facts)])
+        )
     yield ""

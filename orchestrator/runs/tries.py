@@ -5,15 +5,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO
 
-from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.git import GitError
 from rigci.flows.wire.spec import RunOptions
 from rigci.flows.wire.tries import Known, Offer, TryRequest
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.model.records import Origin
+from rigci.orchestrator.model.records import Origin, Run
 from rigci.orchestrator.runs.create import against_ref, held_for, start_draft
 from rigci.orchestrator.runs.plan import draft_run
+from rigci.orchestrator.store import pulls, runs
+
+_OF_THE_EARLIER_RUN = ("base", "target", "base_branch", "labels", "since")
 
 
 def answer(farm: Farm, offer: Offer, repos: Sequence[str]) -> Known:
@@ -48,7 +51,6 @@ def _repo_of(farm: Farm, offer: Offer, repos: Sequence[str]) -> str:
 
 def start(farm: Farm, request: TryRequest, pack: IO[bytes], actor: str) -> int:
     config, mirror = farm.repo(request.repo), farm.mirror(request.repo)
-    base = request.base or config.default_branch
     origin = Origin(
         repo=request.repo,
         commit=request.ref,
@@ -58,17 +60,38 @@ def start(farm: Farm, request: TryRequest, pack: IO[bytes], actor: str) -> int:
         tried_by=actor,
         secrets=False,
     )
+    origin = held_for(origin, request.hold, request.device)
+    options = RunOptions(**request.model_dump(include=set(RunOptions.model_fields)))
     refs = mirror.refs()
-    if not refs or _refusal(mirror, pack, request.ref):
+    if request.from_run:
+        run, refs = _earlier(farm, request, request.from_run), mirror.fetch()
+        same = {name: getattr(run, name) for name in _OF_THE_EARLIER_RUN}
+        origin = replace(origin, replay=True, **same)
+        if request.flow == run.flow:
+            options = options.model_copy(update={"inputs": run.options.inputs | options.inputs})
+    elif not refs or _refusal(mirror, pack, request.ref):
         refs = mirror.fetch()  # Another server may have answered the offer.
         if why := _refusal(mirror, pack, request.ref):
             raise ConflictError(f"the farm cannot take these files: {why}")
-    origin = against_ref(farm, held_for(origin, request.hold, request.device), base, refs)
-    options = RunOptions(**request.model_dump(include=set(RunOptions.model_fields)))
+    if request.base or not origin.base:
+        origin = against_ref(farm, origin, request.base or config.default_branch, refs)
     draft = draft_run(farm, origin, request.flow, options)
     # What was sent may rest on earlier tries, which only this server's mirror has.
     whole = farm.blobs.put(mirror.pack([request.ref], list(set(refs.values()))))
     return start_draft(farm, replace(draft, origin=replace(origin, pack=whole), partial=True))
+
+
+def _earlier(farm: Farm, request: TryRequest, run_id: int) -> Run:
+    with farm.read() as db:
+        run = runs.get_many(db, [run_id]).get(run_id)
+        if not run or (run.repo, run.tested) != (request.repo, request.ref):
+            raise NotFoundError(f"{request.repo} has no run {run_id} of {request.ref[:10]}")
+        if run.fork and pulls.approver(db, run.repo, run.commit) is None:
+            raise ConflictError(f"run {run_id} is a fork's code; approve it first")
+    if run.conflicts:
+        raise ConflictError(f"run {run_id} tested nothing: {run.message}")
+    farm.mirror_for(run)
+    return run
 
 
 def _refusal(mirror: Mirror, pack: IO[bytes], commit: str) -> str:

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rigci.commands.runs import Hold, finish, hold_seconds, say_how_to_wait
-from rigci.flows.errors import ConflictError, InputError
+from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.wire.status import Event
 from rigci.home import farm_url, home
 from rigci.orchestrator.reports.wording import printable
-from rigci.output import JsonFlag, filled, print_json, say
+from rigci.output import JsonFlag, filled, note, print_json, say
 from rigci.signals import cancelling
 
 if TYPE_CHECKING:
     from rigci.checkout import LocalCheckout, LocalFlow
+    from rigci.client import Json
     from rigci.flows.wire.spec import RunOptions
 
 app = typer.Typer()
+
+_STAMP_ALONE = "--stamp needs --from; copy the whole command"
 
 Base = Annotated[
     str | None,
@@ -50,6 +53,19 @@ AsEvent = Annotated[
         help="Plan as for this event: schedule, push, pull_request or manual.",
     ),
 ]
+FromRun = Annotated[
+    int | None,
+    typer.Option("--from", metavar="RUN", min=1, help="Use that run's commit and inputs."),
+]
+Stamp = Annotated[
+    str | None,
+    typer.Option(
+        "--stamp",
+        metavar="STAMP",
+        callback=filled,
+        help="With --from: refuse any other run of that number.",
+    ),
+]
 
 
 @app.command()
@@ -64,19 +80,8 @@ def run(
     slots: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=1000, help="How many jobs run at once.")
     ] = None,
-    from_run: Annotated[
-        int | None,
-        typer.Option("--from", metavar="RUN", min=1, help="Use that run's commit and inputs."),
-    ] = None,
-    stamp: Annotated[
-        str | None,
-        typer.Option(
-            "--stamp",
-            metavar="STAMP",
-            callback=filled,
-            help="With --from: refuse any other run of that number.",
-        ),
-    ] = None,
+    from_run: FromRun = None,
+    stamp: Stamp = None,
     event: AsEvent = None,
     base: Base = None,
     inputs: Inputs = None,
@@ -92,9 +97,9 @@ def run(
     options = _options(inputs, jobs, device, tests, repeat)
     if not all(soc.strip() for soc in virtual or ()):
         raise InputError("--virtual needs the name of an SoC, such as SM8650")
+    if stamp and not from_run:
+        raise InputError(_STAMP_ALONE)
     if from_run is None:
-        if stamp:
-            raise InputError("--stamp needs --from; copy the whole command")
         checkout = LocalCheckout.find(Path.cwd())
         chosen = _checked_flow(checkout, flow, event or Event.MANUAL, options)
 
@@ -124,6 +129,10 @@ def try_flow(
         str | None,
         typer.Option(callback=filled, help="The farm's name for it, if the history does not tell."),
     ] = None,
+    virtual: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
+    slots: Annotated[int | None, typer.Option(hidden=True)] = None,
+    from_run: FromRun = None,
+    stamp: Stamp = None,
     hold: Hold = None,
     event: AsEvent = None,
     base: Base = None,
@@ -135,24 +144,38 @@ def try_flow(
     json: JsonFlag = False,
 ) -> None:
     """Run a flow on the farm, on the working tree with its uncommitted changes."""
+    if virtual:
+        raise InputError(
+            "a try uses the farm's devices, so leave out --virtual; a job with `allow-virtual` may "
+            "get a virtual one, and --device picks one that `rigci devices` lists"
+        )
+    if slots is not None:
+        raise InputError("the farm's workers set how many jobs run at once, so leave out --slots")
+    if stamp and not from_run:
+        raise InputError(_STAMP_ALONE)
+
     from rigci.checkout import LocalCheckout
     from rigci.client import Client
 
     options, seconds = _options(inputs, jobs, device, tests, repeat), hold_seconds(hold)
     _require_a_farm()
-    checkout = LocalCheckout.find(Path.cwd())
-    _checked_flow(checkout, flow, event or Event.MANUAL, options)
+    if checkout := None if from_run else LocalCheckout.find(Path.cwd()):
+        _checked_flow(checkout, flow, event or Event.MANUAL, options)
     with Client() as client:
-        run_id = client.try_flow(
-            flow or "", repo=repo, base=base, event=event, hold=seconds, **options.model_dump()
-        )["id"]
+        if from_run and stamp:
+            _require_stamp(client.run(from_run), stamp)
+        flags = {"repo": repo, "from_run": from_run, "base": base, "event": event, "hold": seconds}
+        run_id = client.try_flow(flow or "", **flags | options.model_dump())["id"]
 
         def cancel() -> None:
             with suppress(ConflictError):  # It has ended.
                 client.cancel(run_id)
 
         with cancelling(run_id, cancel):
-            checkout.warn_of_omissions(home())
+            if checkout:
+                checkout.warn_of_omissions(home())
+            else:
+                note(f"Trying what run {from_run} tested, not your working tree.")
             finish(client, run_id, json)
 
 
@@ -203,6 +226,16 @@ def trigger(
             for line in left_out(RunReport.model_validate(started)):
                 say(line)
             say_how_to_wait(started, hold)
+
+
+def _require_stamp(run: "Json", stamp: str) -> None:
+    from rigci.sources import stamp_of
+
+    if stamp != stamp_of(run):
+        raise NotFoundError(
+            f"this command was printed for another run {run['id']} than the one at {farm_url()}; "
+            "repeat a local run with `rigci run`"
+        )
 
 
 def _require_a_farm() -> None:

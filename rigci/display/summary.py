@@ -10,6 +10,7 @@ from rigci.flows.wire.report import RunReport
 from rigci.flows.wire.status import Event, Reason, Status, Verdict
 from rigci.home import farm_url
 from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.causes import Cause, by_cause
 from rigci.orchestrator.reports.wording import counts, duration, first_lines, one_line, plural
 from rigci.output import COLOURS, ago
 
@@ -22,11 +23,11 @@ _LIKE = {"cleared": Status.PASSED, "blocked": Status.FAILED}
 def ending(report: RunReport, local: bool) -> Iterator[Text]:
     # With RIGCI_URL set, a bare `rigci logs` would look for a local run on the farm.
     rigci = "RIGCI_URL= rigci" if local and farm_url() else "rigci"
-    alike = _alike(report)
-    for same in alike[:SHOWN_FAILURES]:
+    causes = by_cause(digest.failures([report]))
+    for cause in causes[:SHOWN_FAILURES]:
         yield Text()
-        yield from _failure(same)
-    if rest := sum(map(len, alike[SHOWN_FAILURES:])):
+        yield from _cause(cause, f"{rigci} report {report.id}")
+    if rest := sum(len(cause.places) for cause in causes[SHOWN_FAILURES:]):
         yield Text()
         more = plural(rest, "more failure")
         yield Text(f"… and {more}; `{rigci} report {report.id}` lists them all")
@@ -45,19 +46,6 @@ def ending(report: RunReport, local: bool) -> Iterator[Text]:
         yield Text.assemble((f"  {label}: ", "dim"), one_line(text))
 
 
-def _alike(report: RunReport) -> list[list[digest.Found]]:
-    """The failures, with those together that have one cause: in several jobs, or tests."""
-    groups: dict[object, list[digest.Found]] = {}
-    for found in digest.failures([report]):
-        failure = found[2]
-        verdict = (failure.verdict, failure.blocking, failure.evidence, failure.fixed_in)
-        cause = digest.cause_of(failure)
-        # One line, such as an exit code, is too little to say that two tests have one cause.
-        key = (len(cause) > 1 or digest.subject(failure), cause, verdict)
-        groups.setdefault(key, []).append(found)
-    return list(groups.values())
-
-
 def _some(names: Iterable[str], shown: int = SHOWN_NAMES) -> str:
     # Several shards of one job may fail alike.
     distinct = list(dict.fromkeys(names))
@@ -65,15 +53,10 @@ def _some(names: Iterable[str], shown: int = SHOWN_NAMES) -> str:
     return ", ".join(distinct[:shown]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
-def _failure(same: list[digest.Found]) -> Iterator[Text]:
-    failure = same[0][2]
+def _cause(cause: Cause, whole: str) -> Iterator[Text]:
+    failure = cause.failure
     subject = digest.subject(failure)
-    names = _some(job.name for _, job, one in same if digest.subject(one) == subject)
-    others = _some(
-        f"{digest.subject(one)} in {job.name}"
-        for _, job, one in same
-        if digest.subject(one) != subject
-    )
+    names = _some(job.name for job, one in cause.places if digest.subject(one) == subject)
     colour = "red" if failure.blocking else COLOURS[failure.verdict]
     yield Text.assemble(
         ("✗ " if failure.blocking else "~ ", colour),
@@ -91,11 +74,16 @@ def _failure(same: list[digest.Found]) -> Iterator[Text]:
         one_line(f": {failure.evidence}") if failure.evidence else "",
     )
     yield from _quoted(digest.excerpt(failure, MESSAGE_LINES if failure.blocking else 3))
-    if others:
-        yield Text.assemble(("  the same cause: ", "dim"), one_line(others))
+    if cause.subjects > 1 or any(cause.difference(one) for _, one in cause.others):
+        yield Text(one_line(f"  {cause.others_heading}"), "dim")
+        for job, one in cause.others[:SHOWN_NAMES]:
+            name = one_line(f"    {digest.subject(one)} in {job.name}")
+            difference = one_line(cause.difference(one)).strip()
+            yield Text.assemble(name, (difference and f"  {difference}", "dim"))
+        if rest := cause.others[SHOWN_NAMES:]:
+            yield Text(f"    … and {len(rest):,} more; `{whole}` lists them all", "dim")
     if failure.verdict == Verdict.BROKEN_TRUNK and failure.fixed_in:
-        run = same[0][0]
-        remedy = "rebase onto" if run.tested == run.commit else "rerun, to merge with"
+        remedy = "rebase onto" if cause.run.tested == cause.run.commit else "rerun, to merge with"
         yield Text(f"  {remedy} {failure.fixed_in[:10]} or later, where it passes")
     if failure.blocking and failure.reproduce:
         yield Text.assemble(("  reproduce: ", "dim"), one_line(failure.reproduce))
@@ -163,5 +151,4 @@ def _next_steps(report: RunReport, rigci: str, local: bool) -> Iterator[tuple[st
             "held",
             f"{one.serial} for {one.reserved_by}, {folder}; ends {ago(one.until.isoformat())}",
         )
-        way = "console" if one.kind == "serial" else "shell"
-        yield "next", f"{rigci} devices {way} {shlex.quote(one.serial)}"
+        yield "next", digest.way_in(one.serial, one.kind)

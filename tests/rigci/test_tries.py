@@ -7,13 +7,16 @@ import pytest
 
 from rigci import Client, tries
 from rigci.connection import Connection
-from rigci.flows.wire.spec import Trust
+from rigci.flows.wire.spec import RunOptions, Trust
+from rigci.local import local_farm
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.store import runs
 from rigci.orchestrator.triage.green import last_green
+from rigci.sources import earlier_run
 from tests.orchestrator.api.served import served
 from tests.orchestrator.harness import passed, ran
 from tests.repos import Repo
+from tests.rigci.commands import runner
 
 FLOW = """
 on: {push: {}}
@@ -168,3 +171,41 @@ def test_the_repository_is_found_by_its_history(api, desk, repo, monkeypatch):
     api.rig.farm.mirror("project").fetch()
     assert api.client.try_flow("unit", folder=desk.path)["repo"] == "project"
     api.rig.play(lambda _: ran({"t": "passed"}))
+
+
+def test_an_earlier_run_is_tried_again_as_nobodys_branch(api, capsys, monkeypatch):
+    monkeypatch.setenv("RIGCI_URL", api.url)
+    monkeypatch.setenv("RIGCI_TOKEN", api.tokens["user"])
+    rig, base = api.rig, api.rig.repo.git("rev-parse", "main")
+    rig.repo.git("checkout", "-qb", "change")
+    commit = rig.repo.commit({".rigci/unit.yml": FLOW + "inputs: {size: {default: s}}"})
+    rig.repo.git("checkout", "-q", "main")
+    earlier = rig.trigger("unit", ref="change", base="main", inputs={"size": "xl"})
+    rig.play(lambda _: ran({"t": "passed"}))
+
+    run = api.client.try_flow("", from_run=earlier, tests=["t"])
+    [again] = rig.play(lambda _: ran({"t": "passed"}))
+    assert (run["commit"], run["base"], run["branch"]) == (commit, base, None)
+    assert (again.spec.inputs, again.spec.trust.user, again.secrets) == ({"size": "xl"}, "user", {})
+    for flags, why in (
+        (["--from", str(earlier), "--stamp", "abc"], "printed for another run"),
+        (["--from", str(earlier), "--repo", "nope"], "nope"),
+        (["--stamp", "abc"], "needs --from"),
+        (["--virtual", "SM8650"], "--device picks one"),
+        (["--slots", "2"], "workers set how many"),
+    ):
+        refused = runner(capsys)("try", "unit", *flags)
+        assert (refused.status, why in refused.err) == (2, True), refused.err
+
+
+def test_another_persons_try_is_a_forks_code_on_this_machine(api, desk, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIGCI_URL", api.url)
+    monkeypatch.setenv("RIGCI_HOME", str(tmp_path / "home"))
+    desk.write({"new": "unreviewed"})
+    run = api.client.try_flow("unit", folder=desk.path)["id"]
+    api.rig.play(lambda _: ran({"t": "passed"}))
+    with local_farm(only_runs=True) as local:
+        for name, confined in (("user", False), ("admin", True)):
+            monkeypatch.setenv("RIGCI_TOKEN", api.tokens[name])
+            given = (run, None, None, RunOptions(), None)
+            assert earlier_run(local.server.farm, local.client, *given).origin.fork == confined

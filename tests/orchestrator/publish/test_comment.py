@@ -62,16 +62,17 @@ def test_no_text_of_a_users_becomes_markup_or_a_mention(hub):
 
 
 def test_a_report_that_is_too_long_is_cut_with_a_link_and_the_verdict_stands(hub):
+    causes = [f"{'x' * (n % 10)}y{'z' * (n // 10)} " + "é" * 300 for n in range(150)]
     failures = tuple(
-        Failure(test=f"{verdict}_{n}", verdict=verdict, blocking=blocks, message="é" * 300 * 20)
+        Failure(test=f"{verdict}_{n}", verdict=verdict, blocking=blocks, message=causes[n % 150])
         for verdict, blocks in ((Verdict.FLAKY, False), (Verdict.NEW, True))
-        for n in range(3000)
+        for n in range(1000)
     )
     view = with_failures(failed_view(hub), failures, blocking=True)
     view = changed(view, runs=(changed(view.runs[0], blocking=True),))
     body = draw(view)
     assert 30_000 < len(body.encode()) < 65_536
-    assert "## ❌ 3,000 new failures, 3,000 unrelated" in body
+    assert "## ❌ 1,000 new failures, 1,000 unrelated" in body
     assert "more, in the full report" in body
     assert f"[Full report]({view.url})" in body
     check = flow_check(view.runs[0])

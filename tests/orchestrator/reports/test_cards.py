@@ -1,5 +1,7 @@
 import pytest
 
+from rigci.display.summary import ending
+from rigci.orchestrator.reports import markdown, text
 from rigci.orchestrator.reports.html.cards import cards
 from tests.reports import attempt, failure, job, run
 
@@ -20,6 +22,17 @@ def test_failures_that_differ_in_an_address_are_one_card():
     shown = cards([report], 20).shown
     assert [(len(one.places), one.subjects) for one in shown] == [(300, 300), (1, 1)]
     assert "0x7ffe0010" in "".join(shown[0].difference(one) for _, one in shown[0].places[:3])
+
+
+@pytest.mark.parametrize(
+    "render",
+    [markdown.render, text.render, lambda one: "\n".join(map(str, ending(one, local=False)))],
+)
+def test_the_terminal_and_the_comment_group_as_the_pages_do(render):
+    said = render(run(on(1, "A", "htp", *map(crash, range(300))), on(2, "B", "htp")))
+    assert said.count("[ RUN      ]") == 1
+    assert "299 more with this cause, all with SoC A, device p1:" in said
+    assert any("Op.N2" in line and "0x7ffe0010" in line for line in said.splitlines())
 
 
 @pytest.mark.parametrize(

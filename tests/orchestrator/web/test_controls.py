@@ -1,9 +1,13 @@
 """A page offers what can work, and a form does what its reader saw, once."""
 
+from datetime import timedelta
+
 import pytest
 
+from rigci.flows.wire.lab import Held
 from rigci.orchestrator.farm import LOCAL_MODE
 from rigci.orchestrator.runs.cron import Cron
+from rigci.orchestrator.store import lab, runs
 from tests.orchestrator.harness import phone
 from tests.orchestrator.web.scene import FLOW, NIGHTLY, work
 from tests.orchestrator.web.site import words
@@ -129,6 +133,20 @@ def test_the_lab_offers_only_what_can_work(hub, site, ada, bob, monkeypatch):
     assert "offline drained by ada" in ada.read("/lab")
     monkeypatch.setattr(hub.farm, "mode", LOCAL_MODE)
     assert ada.offered("/lab") == set()
+
+
+def test_a_hold_shows_on_its_run_and_in_the_lab(hub, ada, bob, scene):
+    hub.worker("near", phone("a b"))
+    held = Held(run=scene.run.id, job="unit", repo="project", attempt=1)
+    with hub.farm.write() as db:
+        runs.update(db, held.run, hub.time, hold=60)
+        whose = {"reserved_by": "bob", "reserved_until": hub.time + timedelta(hours=1)}
+        lab.update_device(db, hub.farm.scope, "a b", held=held, **whose)
+    own, others = (one.read(f"/runs/{held.run}") for one in (bob, ada))
+    assert "a b is held for bob until" in others
+    assert ("rigci devices shell 'a b'" in own, "devices shell" in others) == (True, False)
+    assert f"held after unit of run {held.run}" in ada.read("/lab")
+    hub.worker("near", leaving=True)
 
 
 def test_a_run_that_is_being_cancelled_says_so(hub, ada):

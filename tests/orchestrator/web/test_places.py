@@ -12,6 +12,7 @@ from rigci.flows.wire.report import Failure
 from rigci.flows.wire.status import Status, Verdict
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.reports import digest
+from rigci.orchestrator.reports.causes import by_cause
 from rigci.orchestrator.web.places import first_error, of_test
 from tests.googletest import build
 from tests.programs import need
@@ -145,11 +146,11 @@ def test_one_cause_is_printed_once(rig):
     )
     rig.write({"test_x.py": source})
     seen = Seen(rig, "pytest", command=PYTEST)
-    job = SimpleNamespace(name="host")
-    found = [(None, job, seen.failure(f"test_x.py::test_{name}")) for name in "abc"]
-    first, second, third = map("\n".join, digest.excerpts(found, 12))
-    assert first.count("OSError: no phone") == third.count("OSError: no phone") == 1
-    assert second == "The same cause as test_x.py::test_a in host."
+    found = [(SimpleNamespace(id=1), None, seen.failure(f"test_x.py::test_{n}")) for n in "abc"]
+    causes = by_cause(found)
+    assert [len(cause.places) for cause in causes] == [2, 1]
+    for cause in causes:
+        assert "\n".join(digest.excerpt(cause.failure, 12)).count("OSError: no phone") == 1
 
 
 def test_a_step_does_not_repeat_what_its_failed_test_says():
