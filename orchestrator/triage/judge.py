@@ -50,9 +50,10 @@ def judge(farm: Farm, db: Db, run: Run, job: Job, history: Sequence[Attempt]) ->
     reading = Reading(db, job, history)
     if run.purpose is Purpose.EXPERIMENT:
         return _without_triage(reading)
+    downed = Reading(db, job, history, takedowns=True).downed
     # Only with a base can tests be missing.
     nothing = not (run.base or job.spec.job.metrics or any(one.tries for one in reading.sound))
-    if nothing and all(step.status is Status.PASSED for step in reading.steps):
+    if nothing and not downed and all(step.status is Status.PASSED for step in reading.steps):
         return judgement(reading, decide(Facts(head=reading.result())))
     triage.open_inquiry(db, job.id, job.scope)
     return None
@@ -107,7 +108,7 @@ def _inquire(farm: Farm, job_id: int) -> bool:
         job = jobs.get(db, job_id)
         requests = triage.requests(db, job_id)
         farm.mirror_for(run := runs.get(db, job.run_id))
-        head = Reading(db, job, takedowns=bool(run.base and not (job.halt or job.unstable)))
+        head = Reading(db, job, takedowns=not (job.halt or job.unstable))
         if head.downed and not experiments.devices_like(farm, db, run, head, head.sound[0]):
             head = Reading(db, job)  # No device is left on which to try the base.
         action = _Inquiry(farm, run, head).next_action(db, requests)
@@ -176,7 +177,7 @@ class _Inquiry:
         casefile = Casefile(self.farm, db, self.run, self.head, base)
         facts = casefile.facts(requests)
         decision = decide(facts)
-        if self.head.downed and (facts.base is None or decision.blames_the_lab):
+        if self.head.downed and decision.blames_the_lab:
             return _Inquiry(self.farm, self.run, Reading(db, self.job)).next_action(db, requests)
         in_doubt = decision.failures or decision.wanted
         if in_doubt and results.withdrawn(db).taint(self.head.sound):

@@ -60,6 +60,10 @@ def _takedown(step: Step, facts: Facts) -> Ruling:
     """The lab is at fault, unless the base gets through the step twice and loses no device."""
     devices = ", ".join(dict.fromkeys(step.took_down))
     lost = f"it took down its device {times(len(step.took_down))} ({devices})"
+    if facts.base is None:
+        # A bad cable explains the losses of one device, but not those of two at the same step.
+        verdict = Verdict.UNCLASSIFIED if len(set(step.took_down)) > 1 else Verdict.INFRA
+        return Ruling(verdict, f"{lost}; {facts.no_base}")
     for turn in (1, 2):
         asked = _experiment(step, Question.WHOLE, Side.BASE, turn)
         if (answer := facts.answers.get(asked)) is None:

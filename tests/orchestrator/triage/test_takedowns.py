@@ -46,10 +46,21 @@ def test_a_test_that_takes_down_each_phone_is_new_and_can_be_bisected(lab):
     assert traced(lab, report).culprit == culprit
 
 
-def test_on_a_branch_it_stays_an_error_until_bisection_finds_the_commit(lab):
+def test_on_a_branch_it_fails_unclassified_and_bisection_finds_the_commit(lab):
     lab.commit(TESTS, FLOW)
     culprit = lab.commit(TESTS, steps={"load": DOWN})
     lab.commit(TESTS, steps={"load": DOWN})
+    report = lab.run()
+    assert (report.status, verdicts(report)) == ("failed", {"load": "unclassified"})
+    assert evidence(report).startswith("it took down its device 4 times (p1, p2); there is no base")
+    assert traced(lab, report).culprit == culprit
+
+
+def test_without_a_base_the_losses_of_a_single_device_are_the_labs(rig):
+    rig.worker("lab", phone("p1"))
+    lab = Lab(rig)
+    lab.commit(TESTS, FLOW)
+    culprit = lab.commit(TESTS, steps={"load": DOWN})
     report = lab.run()
     assert (report.status, set(verdicts(report).values())) == ("error", {"infra"})
     assert traced(lab, report).culprit == culprit
