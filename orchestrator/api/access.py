@@ -63,6 +63,10 @@ def holder(farm: Farm, digest: str) -> Caller:
             if person := people_of(farm).holder(digest):
                 return person
         raise SignInError(WRONG_TOKEN)
+    return bearer_of(farm, token)
+
+
+def bearer_of(farm: Farm, token: tokens.TokenInfo) -> Caller:
     if token.expires and token.expires <= farm.now():
         raise SignInError(
             f"the token of {token.name} expired on {token.expires:%F at %R} UTC; "

@@ -70,7 +70,7 @@ _BLOB = re.compile(rf"{_WORKERS}attempts/\d+/blobs/\w+")
 _SKIPPABLE = 64 << 10
 """An unread body up to this size is skipped, which is cheaper than a new connection."""
 
-_TRUST_SECONDS = 5
+_TRUST_SECONDS = 15
 """Routes look a token up every time; the gate only needs to know whose it probably is."""
 
 
@@ -111,6 +111,8 @@ class Gate:
             await response_for(error)(scope, receive, exchange.send)
         else:
             await self._app(scope, exchange.receive, exchange.send)
+            if caller and exchange.succeeded and scope["path"].startswith(_WORKERS):
+                self._known[token] = (caller, monotonic())  # The route has just looked it up.
 
     async def _admit(self, token: str, address: str) -> Caller | None:
         """Count the request. A token counts against its address until it has proved valid."""
@@ -158,6 +160,7 @@ class _Exchange:
         # The HTTP parser has refused a length that is no number.
         self.announced = int(headers.get(b"content-length", 0))
         self.unread = math.inf if b"transfer-encoding" in headers else self.announced
+        self.succeeded = False
         self._received = 0
         self._limit = limit
         self._receive = receive
@@ -179,6 +182,7 @@ class _Exchange:
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self._responses[message["status"]] += 1
+            self.succeeded = message["status"] < 300
             if self.unread > _SKIPPABLE:
                 # To keep the connection, uvicorn would read all the rest.
                 message["headers"] = [*message["headers"], (b"connection", b"close")]

@@ -8,8 +8,9 @@ from rigci.flows.wire.lab import Reservation
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.holds import end_reservation
 from rigci.orchestrator.lab.placement import device_fits, in_service
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.model.records import Caller, Demand, Device, Role
-from rigci.orchestrator.store import attempts, audit, lab
+from rigci.orchestrator.store import audit, lab
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 
@@ -20,10 +21,11 @@ def devices_for(db: Db, repos: Collection[str] | None, **equal: str) -> list[Dev
 
 
 def known_device(farm: Farm, db: Db, serial: str, repos: Collection[str] | None = None) -> Device:
-    found = devices_for(db, repos, scope=farm.scope, serial=serial)
-    if not found:
-        raise NotFoundError(f"there is no device {serial!r}; `rigci devices` lists them")
-    return found[0]
+    for device in lab.all_devices(db, scope=farm.scope, serial=serial):
+        host = lab.find_worker(db, farm.scope, device.worker)
+        if host is None or host.serves(repos):
+            return device
+    raise NotFoundError(f"there is no device {serial!r}; `rigci devices` lists them")
 
 
 def reserve(farm: Farm, db: Db, reservation: Reservation, caller: Caller) -> str:
@@ -36,12 +38,14 @@ def reserve(farm: Farm, db: Db, reservation: Reservation, caller: Caller) -> str
         raise NotFoundError(
             f"{reservation.serial} is no {reservation.soc}; give only a serial or only a SoC"
         )
-    devices = devices_for(db, repos, scope=farm.scope)
+    with roster_of(db, farm.scope, writing=True) as roster:
+        hosts, idle = roster.workers, roster.idle
+        devices = [one for one in roster.devices.values() if hosts[one.worker].serves(repos)]
     fitting = [device for device in devices if device_fits(demand, device)]
     if not fitting:
         socs = ", ".join(sorted({d.report.soc for d in devices if d.report.soc})) or "no devices"
         raise NotFoundError(f"no device has the SoC {reservation.soc}; the lab has {socs}")
-    online = {worker.name for worker in lab.all_workers(db, scope=farm.scope) if worker.online}
+    online = {worker.name for worker in hosts.values() if worker.online}
     own = actor if reservation.serial else None
     free = [
         d for d in fitting if in_service(d) and d.worker in online and d.reserved_by in (None, own)
@@ -49,8 +53,9 @@ def reserve(farm: Farm, db: Db, reservation: Reservation, caller: Caller) -> str
     if not free:
         which = reservation.serial or f"every {reservation.soc}"
         raise ConflictError(f"{which} is reserved or out of service; see `rigci devices`")
-    busy = {attempt.device for attempt in attempts.live(db, farm.scope)}
-    chosen = min(free, key=lambda d: (d.report.virtual, d.serial in busy, not d.healthy))
+    chosen = min(
+        free, key=lambda d: (d.report.virtual, d.serial not in idle, not d.healthy, d.serial)
+    )
     until = farm.now() + timedelta(seconds=reservation.seconds)
     lab.update_device(
         db,

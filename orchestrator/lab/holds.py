@@ -1,7 +1,6 @@
 """`--hold`: reserving a failed job's device, and which folders a reservation keeps on one."""
 
 import hashlib
-from collections.abc import Iterable
 from datetime import timedelta
 
 from rigci.flows.wire.lab import Held
@@ -17,15 +16,14 @@ def device_to_hold(db: Db, run: Run, attempt: Attempt) -> Device | None:
     """The attempt's, unless the run holds one of that SoC: one bad change must not take the lab."""
     if not (run.hold and run.purpose is Purpose.FLOW and attempt.device):
         return None
-    devices = lab.all_devices(db, scope=attempt.scope)
-    if any(one.report.soc == attempt.soc for one in held_by(run.id, devices)):
+    if any(one.report.soc == attempt.soc for one in _held_by(db, run)):
         return None
-    free = (one for one in devices if one.reserved_by in (None, run.holder))
-    return next((one for one in free if one.serial == attempt.device), None)
+    own = lab.all_devices(db, scope=attempt.scope, serial=attempt.device)
+    return next((one for one in own if one.reserved_by in (None, run.holder)), None)
 
 
-def held_by(run_id: int, devices: Iterable[Device]) -> list[Device]:
-    return [device for device in devices if device.held and device.held.run == run_id]
+def _held_by(db: Db, run: Run) -> list[Device]:
+    return [one for one in lab.reserved_devices(db) if one.held and one.held.run == run.id]
 
 
 def hold(farm: Farm, db: Db, run: Run, attempt: Attempt, *, folder: bool) -> None:
@@ -44,7 +42,7 @@ def begin_holding(farm: Farm, db: Db, run: Run) -> None:
         if job.status is Status.FAILED:
             for attempt in attempts.latest_by_shard(attempts.of_job(db, job.id)).values():
                 hold(farm, db, run, attempt, folder=False)
-    for device in held_by(run.id, lab.all_devices(db, scope=run.scope)):
+    for device in _held_by(db, run):
         _renew(farm, db, run, device)
 
 

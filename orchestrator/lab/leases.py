@@ -1,22 +1,27 @@
 """Heartbeats, which keep attempts' leases alive, and what happens when they stop."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from rigci.flows.errors import ConflictError
 from rigci.flows.wire.status import Reason
-from rigci.flows.wire.worker import DeviceState, Orders, Presence, ticket_of
+from rigci.flows.wire.worker import DeviceReport, DeviceState, Orders, Presence, ticket_of
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.holds import tickets
-from rigci.orchestrator.lab.placement import could_serve
+from rigci.orchestrator.lab.placement import READINGS
 from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.model.records import Attempt, Device, Phase, Stage, Worker
 from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 logger = logging.getLogger(__name__)
+
+_SAID = ("version", "protocol", "instance", "slots", "labels", "capabilities", "forks")
 
 
 def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
@@ -35,9 +40,73 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
             lose(farm, db, attempt, f"the worker {presence.name} stopped while it ran the job")
         elif not attempt.nonce and (presence.draining or presence.leaving or presence.trouble):
             take_back(farm, db, attempt)
+    claimed = [one.id for one in live if one.nonce and one.id in presence.attempts]
+    attempts.renew(db, claimed, farm.now() + farm.lease)
+    return _orders(farm, db, presence, live, _note_devices(farm, db, presence))
+
+
+def routine_heartbeats(
+    farm: Farm, db: Db, presences: Mapping[str, Presence], repos: Mapping[str, tuple[str, ...]]
+) -> dict[str, Orders]:
+    """Answer, in a few statements for all, the workers that have no news. The rest are left out.
+
+    Both mappings are by worker. `repos` has those that its token is limited to.
+    """
+    live: dict[str, list[lab.Lease]] = defaultdict(list)
+    for lease in lab.leases_on(db, farm.scope, presences):
+        live[lease.worker].append(lease)
+    devices: dict[str, list[Device]] = defaultdict(list)
+    for device in lab.devices_on(db, farm.scope, presences):
+        devices[device.worker].append(device)
+    orders: dict[str, Orders] = {}
+    readings: list[DeviceReport] = []
+    for known in lab.workers_named(db, farm.scope, presences):
+        name, presence = known.name, presences[known.name]
+        if known.repos == repos[name] and _is_routine(presence, known, live[name]):
+            changed = _new_readings(presence, devices[name])
+            if changed is not None:
+                orders[name] = _orders(farm, db, presence, live[name], devices[name])
+                readings += changed
+    if sequences := {name: presences[name].sequence for name in orders}:
+        lab.note_beats(db, farm.scope, sequences, farm.now(), farm.now() + farm.lease)
+        lab.note_readings(db, farm.scope, readings)
+    return orders
+
+
+def _is_routine(presence: Presence, known: Worker, live: Sequence[lab.Lease]) -> bool:
+    takes_more = not (presence.draining or presence.leaving or presence.trouble)
+    return (
+        presence.sequence >= known.sequence
+        and all(getattr(known, name) == value for name, value in _facts(presence).items())
+        and all(one.id in presence.attempts or (takes_more and not one.nonce) for one in live)
+    )
+
+
+def _new_readings(presence: Presence, known: Sequence[Device]) -> list[DeviceReport] | None:
+    """The reports that have changed, or None if more than a device's readings has."""
+    present = {device.serial: device for device in known if device.present}
+    if present.keys() != {report.serial for report in presence.devices}:
+        return None
+    changed = []
+    for report in presence.devices:
+        old = present[report.serial]
+        if old.unchecked or old.healthy != (report.state == DeviceState.READY):
+            return None
+        if report != old.report:
+            if report.model_copy(update=READINGS) != old.report.model_copy(update=READINGS):
+                return None
+            changed.append(report)
+    return changed
+
+
+def _orders(
+    farm: Farm,
+    db: Db,
+    presence: Presence,
+    live: Sequence[Attempt | lab.Lease],
+    known_devices: Sequence[Device],
+) -> Orders:
     held = {one.id: one for one in live if one.id in presence.attempts}
-    attempts.renew(db, [one.id for one in held.values() if one.nonce], farm.now() + farm.lease)
-    known_devices = _note_devices(farm, db, presence)
     # One that has just been reported is not lost, though it is no longer live.
     gone = [one for one in presence.attempts if one not in held]
     wanted = {ticket_of(one.id) for one in live}.union(*map(tickets, known_devices))
@@ -50,12 +119,13 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
     )
 
 
+def _facts(presence: Presence) -> dict[str, Any]:
+    said = {name: getattr(presence, name) for name in (*_SAID, "draining", "trouble")}
+    return said | {"online": not presence.leaving}
+
+
 def _note_worker(farm: Farm, db: Db, presence: Presence, known: Worker | None) -> None:
-    facts = presence.model_dump(
-        include={"version", "slots", "labels", "capabilities", "forks", "draining", "trouble"}
-    )
-    facts |= {"protocol": presence.protocol, "instance": presence.instance}
-    facts |= {"online": not presence.leaving}
+    facts = _facts(presence)
     if known is None:
         lab.add_worker(db, Worker(scope=farm.scope, name=presence.name, seen=farm.now(), **facts))
     elif known.instance != presence.instance:
@@ -117,6 +187,11 @@ def _is_hosted(farm: Farm, db: Db, device: Device) -> bool:
     return bool(host and host.online and working)
 
 
+def has_lapses(farm: Farm, db: Db) -> bool:
+    now = farm.now()
+    return lab.has_lapses(db, farm.scope, now - farm.lease, now)
+
+
 def expire(farm: Farm, db: Db) -> None:
     """Deal with the workers and attempts whose time has run out."""
     now = farm.now()
@@ -131,16 +206,18 @@ def expire(farm: Farm, db: Db) -> None:
 def _went_unclaimed(farm: Farm, db: Db, attempt: Attempt) -> None:
     """A worker on another broker beats and never claims. Its jobs must not circle for ever."""
     now, job = farm.now(), jobs.get(db, attempt.job_id)
-    workers = lab.all_workers(db, scope=farm.scope)
-    since = next(one.deaf_since for one in workers if one.name == attempt.worker)
+    worker = lab.find_worker(db, farm.scope, attempt.worker)
+    since = worker.deaf_since if worker else None
     complaint = f"{attempt.worker} claims no attempt; it must reach the same `broker` as the server"
     if since is None:
         logger.warning("the worker %s", complaint, extra={"worker": attempt.worker})
         lab.update_worker(db, farm.scope, attempt.worker, deaf_since=now)
     elif (now - max(since, job.queued or now)).total_seconds() >= job.spec.job.queue_timeout:
         demand = entry_for(farm, runs.get(db, job.run_id), job, attempt.shard, ()).demand
-        hearing = [one for one in workers if one.deaf_since is None]
-        if not could_serve(demand, hearing, lab.all_devices(db, scope=farm.scope)):
+        with roster_of(db, farm.scope, writing=True) as roster:
+            able = roster.serving(demand)
+            hosts = {roster.devices[one].worker if demand.device else one for one in able}
+        if hosts <= lab.deaf_workers(db, farm.scope):
             lifecycle.halt(db, job.id, Reason.NO_WORKER, f"the worker {complaint}")
     take_back(farm, db, attempt, shun=[attempt.worker])
 

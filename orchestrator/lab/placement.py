@@ -1,20 +1,17 @@
-"""Which waiting shard gets which slot and device, and what the others wait for. Pure."""
+"""Which workers and devices can serve a shard, and what it waits for. Pure."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from rigci.flows.wire.spec import CAPABILITIES
 from rigci.flows.wire.status import Reason
 from rigci.flows.wire.worker import DeviceState
-from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
+from rigci.orchestrator.model.records import Demand, Device, Worker
 
-
-@dataclass(frozen=True, slots=True)
-class Placement:
-    entry: Entry
-    worker: Worker
-    device: Device | None
+EVERY_DEVICE = {False: "every real device", True: "every virtual device"}
+"""By whether they are virtual, a name for all such devices, where devices are to be avoided."""
+READINGS = {"battery": None, "temperature": None, "free_bytes": None}
+"""What a device reports only for people to read."""
 
 
 def worker_fits(demand: Demand, worker: Worker) -> bool:
@@ -41,6 +38,7 @@ def device_fits(demand: Demand, device: Device) -> bool:
         and demand.serial in (None, device.serial)
         and (demand.allow_virtual or not report.virtual)
         and device.serial not in demand.avoid_devices
+        and EVERY_DEVICE[report.virtual] not in demand.avoid_devices
         and all(label in report.labels for label in demand.device_labels)
         and not _lacks(demand, device)
     )
@@ -65,86 +63,6 @@ def in_service(device: Device) -> bool:
         and device.quarantine is None
         and device.report.state != DeviceState.QUARANTINED
     )
-
-
-def could_serve(demand: Demand, workers: Iterable[Worker], devices: Iterable[Device]) -> bool:
-    hosts = {worker.name for worker in workers if worker_fits(demand, worker)}
-    if not demand.device:
-        return bool(hosts)
-    return any(d.worker in hosts and in_service(d) and device_fits(demand, d) for d in devices)
-
-
-def is_stalled(demand: Demand, workers: Iterable[Worker], devices: Iterable[Device]) -> bool:
-    """Whether each device that could serve it is resting, locked or being brought back."""
-    return not could_serve(demand, workers, (device for device in devices if device.healthy))
-
-
-class Capacity:
-    """Free slots and idle devices, from which placements are taken."""
-
-    def __init__(self, free: Iterable[tuple[Worker, int]], idle: Sequence[Device]) -> None:
-        self._workers: dict[str, Worker] = {}
-        self._slots: dict[str, int] = {}
-        for worker, slots in free:
-            self._workers[worker.name], self._slots[worker.name] = worker, slots
-        self._idle = {device.serial: device for device in idle if device.worker in self._workers}
-        self._idle_on = Counter(d.worker for d in self._idle.values() if not d.reserved_by)
-
-    def room(self, demand: Demand) -> int:
-        """At most how many shards with this demand could be placed."""
-        if demand.device:
-            return len(self._devices(demand))
-        return sum(self._slots[worker.name] for worker in self._hosts(demand))
-
-    def take(self, entry: Entry) -> Placement | None:
-        device = None
-        if entry.demand.device:
-            device = max(self._devices(entry.demand), key=lambda d: _warmth(entry, d), default=None)
-            worker = self._workers[device.worker] if device else None
-        else:
-            worker = max(self._hosts(entry.demand), key=self._spare_slots, default=None)
-        if worker is None:
-            return None
-        self._slots[worker.name] -= 1
-        if device:
-            del self._idle[device.serial]
-            self._idle_on[worker.name] -= not device.reserved_by
-        return Placement(entry, worker, device)
-
-    def _hosts(self, demand: Demand) -> list[Worker]:
-        return [w for w in self._workers.values() if self._slots[w.name] and worker_fits(demand, w)]
-
-    def _devices(self, demand: Demand) -> list[Device]:
-        return [
-            device
-            for device in self._idle.values()
-            if self._slots[device.worker]
-            and device_fits(demand, device)
-            and is_open_to(demand, device)
-            and worker_fits(demand, self._workers[device.worker])
-        ]
-
-    def _spare_slots(self, worker: Worker) -> int:
-        """A build should not take the slot that an idle device will need."""
-        return self._slots[worker.name] - self._idle_on[worker.name]
-
-
-def _warmth(entry: Entry, device: Device) -> tuple[bool, bool, int, bool]:
-    """A real device before a virtual one; then the holder's own; then one with the job's files."""
-    held = sum(digest in device.report.holds for digest in entry.files)
-    return not device.report.virtual, bool(device.reserved_by), held, device.last_kin == entry.kin
-
-
-def place(entries: Iterable[Entry], capacity: Capacity) -> list[Placement]:
-    """Serve entries in order of rank. One that cannot be served holds up no other."""
-    full: dict[Demand, bool] = defaultdict(bool)
-    placements = []
-    for entry in sorted(entries, key=lambda entry: (entry.rank, entry.job_id, entry.shard)):
-        if not full[entry.demand] and (placement := capacity.take(entry)):
-            placements.append(placement)
-        else:
-            full[entry.demand] = True
-    return placements
 
 
 _NAMED = 5

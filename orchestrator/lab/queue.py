@@ -1,16 +1,28 @@
 """Putting shards in the queue, placing them, and giving up on those that nothing could serve."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+import heapq
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import islice
 
 from rigci.flows.wire.protocol import spec_demands
 from rigci.flows.wire.status import Reason
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.lab.placement import Capacity, could_serve, explain, is_stalled, place
-from rigci.orchestrator.model.records import Attempt, Demand, Entry, Job, Priority, Purpose, Run
+from rigci.orchestrator.lab.placement import Shortage, explain
+from rigci.orchestrator.lab.roster import Roster, roster_of
+from rigci.orchestrator.model.records import (
+    Attempt,
+    Demand,
+    Device,
+    Entry,
+    Job,
+    Priority,
+    Purpose,
+    Run,
+)
 from rigci.orchestrator.store import jobs, lab, queue
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 # A lower priority counts as having arrived later, so it ages into first place and never starves.
 HANDICAP = {
@@ -23,6 +35,8 @@ CLAIM_TIME = timedelta(seconds=10)
 _RETURN_SECONDS = 300
 """Long enough for a worker to restart, or a phone to be plugged in again."""
 _LARGE_FILE = 1 << 20
+_MOST_PLACED = 100
+"""In one pass, which keeps all other writes waiting."""
 _DEVICE_FAULTS = (Reason.DEVICE_LOST, Reason.DEVICE_FAULT)
 
 
@@ -79,55 +93,74 @@ def entry_for(
 
 
 def place_entries(farm: Farm, db: Db) -> list[tuple[int, str]]:
-    """Make an attempt for every shard that can start now. Returns their ids and workers."""
-    demands = queue.demands(db, farm.scope)
-    free = lab.free_workers(db, farm.scope) if demands else []
-    if not free:
+    """Make an attempt for shards that can start now. Returns their ids and workers."""
+    if not (lines := queue.lines(db, farm.scope)):
         return []
-    idle = lab.idle_devices(db, farm.scope) if any(demand.device for demand in demands) else []
-    capacity = Capacity(free, idle)
-    heads = [
-        entry
-        for demand in demands
-        if (room := capacity.room(demand))
-        for entry in queue.head(db, farm.scope, demand, room)
-    ]
+    with roster_of(db, farm.scope, writing=True) as roster:
+        chosen = list(islice(_placements(db, farm.scope, lines, roster), _MOST_PLACED))
+    if len(chosen) == _MOST_PLACED:
+        signal(db, SCHEDULE)
     now, placed = farm.now(), []
     until = now + min(farm.lease, CLAIM_TIME)
-    for placement in place(heads, capacity):
-        entry, device = placement.entry, placement.device
-        attempt_id = lifecycle.offer(db, entry, placement.worker.name, device, now, until)
+    for entry, worker, device in chosen:
+        attempt_id = lifecycle.offer(db, entry, worker, device, now, until)
         if device and device.last_kin != entry.kin:
             lab.update_device(db, farm.scope, device.serial, last_kin=entry.kin)
-        placed.append((attempt_id, placement.worker.name))
+        placed.append((attempt_id, worker))
     return placed
+
+
+def _placements(
+    db: Db, scope: str, lines: dict[Demand, datetime], roster: Roster
+) -> Iterator[tuple[Entry, str, Device | None]]:
+    """In order of rank. A line is read only if there is room for it when its first is due."""
+    due: list[tuple[datetime, int, int, Demand | Entry]] = [
+        (rank, 0, number, demand) for number, (demand, rank) in enumerate(lines.items())
+    ]
+    heapq.heapify(due)
+    while due:
+        *_, first = heapq.heappop(due)
+        if isinstance(first, Entry):
+            if taken := roster.take(first):
+                yield first, *taken
+        elif room := roster.room(first):
+            for entry in queue.head(db, scope, first, min(room, _MOST_PLACED)):
+                heapq.heappush(due, (entry.rank, entry.job_id, entry.shard, entry))
 
 
 def review(farm: Farm, db: Db) -> None:
     """Run the clock of each line that nothing is fit to serve, and end its overdue jobs."""
-    demands = queue.demands(db, farm.scope)
-    if not demands:
+    lines = queue.lines(db, farm.scope)
+    timed = queue.lines(db, farm.scope, unserved=True) if lines else {}
+    # Also with nothing queued, so that the next job does not wait for the roster to catch up.
+    with roster_of(db, farm.scope, writing=True) as roster:
+        roster.forget_kinds(but=lines)
+        for demand in lines:
+            if roster.is_stalled(demand):
+                _review_line(farm, db, roster, demand)
+            elif demand in timed:
+                queue.mark_served(db, farm.scope, demand)
+
+
+def _review_line(farm: Farm, db: Db, roster: Roster, demand: Demand) -> None:
+    possible = roster.could_serve(demand)
+    overdue = queue.mark_unserved(db, farm.scope, demand, farm.now())
+    if possible and not (overdue := _past_queue_timeout(farm, db, overdue)):
         return
-    workers = lab.all_workers(db, scope=farm.scope)
-    devices = lab.all_devices(db, scope=farm.scope) if any(d.device for d in demands) else []
-    for demand in demands:
-        possible = could_serve(demand, workers, devices)
-        if possible and not is_stalled(demand, workers, devices):
-            queue.mark_served(db, farm.scope, demand)
-            continue
-        overdue = queue.mark_unserved(db, farm.scope, demand, farm.now())
-        if possible and not (overdue := _past_queue_timeout(farm, db, overdue)):
-            continue
-        plain = demand.model_copy(update={"avoid_workers": (), "avoid_devices": ()})
-        if could_serve(plain, workers, devices) and not (
-            possible and is_stalled(plain, workers, devices)
-        ):
-            # Going elsewhere was a preference, and there is nowhere else.
-            queue.replace_demand(db, farm.scope, demand, plain)
-            continue
-        shortage = explain(plain, workers, devices)
+    plain = demand.model_copy(update={"avoid_workers": (), "avoid_devices": ()})
+    if roster.could_serve(plain) and not (possible and roster.is_stalled(plain)):
+        # Going elsewhere was a preference, and there is nowhere else.
+        queue.replace_demand(db, farm.scope, demand, plain)
+    elif overdue:
+        lack = shortage(roster, plain, idle=False)
         for entry in overdue:
-            lifecycle.halt(db, entry.job_id, shortage.reason, f"it needs {shortage.words}")
+            lifecycle.halt(db, entry.job_id, lack.reason, f"it needs {lack.words}")
+
+
+def shortage(roster: Roster, demand: Demand, *, idle: bool = True) -> Shortage:
+    workers = [roster.workers[name] for name in sorted(roster.workers)]
+    devices = [roster.devices[serial] for serial in sorted(roster.devices if demand.device else ())]
+    return explain(demand, workers, devices, roster.idle if idle else ())
 
 
 def _past_queue_timeout(farm: Farm, db: Db, entries: Sequence[Entry]) -> list[Entry]:

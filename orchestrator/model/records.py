@@ -299,6 +299,7 @@ class Worker:
     """When it first let an attempt go unclaimed, if it has claimed none since."""
     repos: tuple[str, ...] = ()
     """Those that its token is limited to, if it is."""
+    revision: int = 0
 
     def serves(self, repos: Collection[str] | None) -> bool:
         """Whether it may run jobs of any of them. None stands for all."""

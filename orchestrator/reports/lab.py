@@ -6,7 +6,6 @@ Given `repos`, one shows only the workers that may run their jobs, and names no 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from functools import cache, cached_property
 
 from rigci.flows.wire.lab import DeviceInfo, Holder, QueuedJob, WorkerInfo
 from rigci.flows.wire.protocol import standing
@@ -14,7 +13,8 @@ from rigci.flows.wire.record import Record
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.devices import devices_for
-from rigci.orchestrator.lab.placement import explain
+from rigci.orchestrator.lab.queue import shortage
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
 from rigci.orchestrator.runs.cron import next_tick
 from rigci.orchestrator.store import attempts, lab, queue, runs, schedules
@@ -24,24 +24,17 @@ Repos = Collection[str] | None
 
 
 class Waits:
-    """Says what entries wait for. It reads the lab once, and only if asked."""
+    """Says what entries wait for. It looks at the lab only if asked."""
 
     def __init__(self, db: Db) -> None:
         self._db = db
         self._known: dict[tuple[str, Demand], str] = {}
-        self._idle = cache(lambda scope: {one.serial for one in lab.idle_devices(db, scope)})
-
-    @cached_property
-    def _lab(self) -> tuple[list[Worker], list[Device]]:
-        return lab.all_workers(self._db), lab.all_devices(self._db)
 
     def explain(self, entry: Entry) -> str:
         line = (entry.scope, entry.demand)
         if line not in self._known:
-            workers = [worker for worker in self._lab[0] if worker.scope == entry.scope]
-            devices = [device for device in self._lab[1] if device.scope == entry.scope]
-            idle = self._idle(entry.scope) if entry.demand.device else ()
-            self._known[line] = explain(entry.demand, workers, devices, idle).words
+            with roster_of(self._db, entry.scope) as roster:
+                self._known[line] = shortage(roster, entry.demand).words
         return self._known[line]
 
 

@@ -21,7 +21,7 @@ def cancel(farm: Farm, db: Db, run: Run, by: str) -> None:
         return
     runs.update(db, run.id, farm.now(), cancelled_by=by)
     lifecycle.cancel(db, run.id)
-    stop_attempts(db, [one for one in attempts.live(db, run.scope) if one.run_id == run.id])
+    stop_attempts(db, attempts.of_runs(db, [run.id], ()))
 
 
 def cancel_run(farm: Farm, run_id: int, actor: str) -> None:

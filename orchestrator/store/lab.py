@@ -1,12 +1,13 @@
 """Queries about workers and devices."""
 
-from collections.abc import Collection
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, bindparam, exists, func, or_, select
+from sqlalchemy import Executable, bindparam, event, exists, func, or_, select, text
 
+from rigci.flows.wire.worker import DeviceReport
 from rigci.orchestrator.model.records import Device, Worker
 from rigci.orchestrator.store.attempts import LIVE
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
@@ -31,19 +32,37 @@ _taken = (
     .where(LIVE, attempts.c.scope == workers.c.scope, attempts.c.worker == workers.c.name)
     .scalar_subquery()
 )
-_FREE_WORKERS = select(workers, (workers.c.slots - _taken).label("free")).where(
-    workers.c.scope == _SCOPE, workers.c.online, workers.c.slots > _taken
+_busy = exists().where(
+    LIVE, attempts.c.scope == devices.c.scope, attempts.c.device == devices.c.serial
 )
-_IDLE_DEVICES = select(devices).where(
-    devices.c.scope == _SCOPE,
-    devices.c.present,
-    devices.c.healthy,
-    devices.c.unchecked.is_(None),
-    devices.c.quarantine.is_(None),
-    ~exists().where(
-        LIVE, attempts.c.scope == devices.c.scope, attempts.c.device == devices.c.serial
-    ),
+_changed = (workers.c.scope == _SCOPE, workers.c.revision > bindparam("revision"))
+_CHANGED = select(workers, _taken).where(*_changed)
+_NAMES = bindparam("names", expanding=True)
+_NAMED = select(workers).where(workers.c.scope == _SCOPE, workers.c.name.in_(_NAMES))
+_ON_WORKERS = select(devices).where(devices.c.scope == _SCOPE, devices.c.worker.in_(_NAMES))
+_WITH_USE = _ON_WORKERS.add_columns(_busy)
+_RESERVED = select(devices).where(text("reserved_by IS NOT NULL"))
+_OVERDUE = _RESERVED.where(devices.c.scope == _SCOPE, devices.c.reserved_until <= bindparam("now"))
+_SILENT = (workers.c.scope == _SCOPE, workers.c.online, workers.c.seen < bindparam("since"))
+_ON_NAMED = (LIVE, attempts.c.scope == _SCOPE, attempts.c.worker.in_(_NAMES))
+_LEASES = select(*attempts.c["id", "worker", "nonce", "stopping"]).where(*_ON_NAMED)
+_RENEW = attempts.update().where(*_ON_NAMED, attempts.c.nonce.is_not(None))
+_LAPSED = or_(
+    exists().where(*_SILENT),
+    exists().where(LIVE, attempts.c.scope == _SCOPE, attempts.c.lease_until < bindparam("now")),
 )
+_NAMES_AT_ONCE = 500
+
+
+class Lease(NamedTuple):
+    """As much of a live attempt as a heartbeat needs."""
+
+    id: int
+    worker: str
+    nonce: str | None
+    stopping: bool
+
+
 _CLAIMED_OR_HELD = select(devices).where(
     devices.c.scope == _SCOPE,
     or_(
@@ -51,6 +70,17 @@ _CLAIMED_OR_HELD = select(devices).where(
         devices.c.serial.in_(bindparam("serials", expanding=True)),
     ),
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Station:
+    """A worker with its devices."""
+
+    worker: Worker
+    taken: int
+    """Its slots that attempts hold."""
+    devices: list[Device]
+    busy: set[str]
 
 
 def _workers(db: Db, query: Executable, **parameters: object) -> list[Worker]:
@@ -86,28 +116,78 @@ def mark_hearing(db: Db, scope: str, name: str) -> None:
     db.execute(_HEARD, {"in_scope": scope, "named": name})
 
 
-def free_workers(db: Db, scope: str) -> list[tuple[Worker, int]]:
-    """Online workers that have free slots, and how many."""
-    found = []
-    for row in db.execute(_FREE_WORKERS, {"in_scope": scope}).mappings():
-        values = dict(row)
-        free = values.pop("free")
-        found.append((Worker(**values), free))
-    return found
+def changed_since(db: Db, scope: str, revision: int) -> list[Station]:
+    found = {}
+    for row in db.execute(_CHANGED, {"in_scope": scope, "revision": revision}).all():
+        worker = Worker(**dict(zip(workers.c.keys(), row, strict=False)))
+        found[worker.name] = Station(worker, row[-1], [], set())
+    names, columns = list(found), devices.c.keys()
+    for start in range(0, len(names), _NAMES_AT_ONCE):
+        some = {"in_scope": scope, "names": names[start : start + _NAMES_AT_ONCE]}
+        for row in db.execute(_WITH_USE, some).all():
+            device = Device(**dict(zip(columns, row, strict=False)))
+            found[device.worker].devices.append(device)
+            if row[-1]:
+                found[device.worker].busy.add(device.serial)
+    return list(found.values())
+
+
+def on_rollback(db: Db, act: Callable[[], None]) -> None:
+    event.listen(db, "rollback", lambda _: act())
+
+
+def on_any_error(db: Db, act: Callable[[], None]) -> None:
+    """Of any later transaction too. A commit may have failed, or a replica have taken over."""
+    event.listen(db.engine, "handle_error", lambda _: act())
+
+
+def workers_named(db: Db, scope: str, names: Collection[str]) -> list[Worker]:
+    return _workers(db, _NAMED, in_scope=scope, names=list(names))
+
+
+def devices_on(db: Db, scope: str, names: Collection[str]) -> list[Device]:
+    return _devices(db, _ON_WORKERS, in_scope=scope, names=list(names))
+
+
+def leases_on(db: Db, scope: str, names: Collection[str]) -> list[Lease]:
+    return [Lease(*row) for row in db.execute(_LEASES, {"in_scope": scope, "names": list(names)})]
+
+
+def note_beats(
+    db: Db, scope: str, sequences: Mapping[str, int], now: datetime, until: datetime
+) -> None:
+    """These workers are alive, and so is each attempt that they have claimed."""
+    beats = [{"named": name, "sequence": sequence} for name, sequence in sequences.items()]
+    db.execute(_UPDATE_WORKER, [{"in_scope": scope, "seen": now, **beat} for beat in beats])
+    db.execute(_RENEW, {"in_scope": scope, "names": list(sequences), "lease_until": until})
+
+
+def note_readings(db: Db, scope: str, reports: Collection[DeviceReport]) -> None:
+    if rows := [{"in_scope": scope, "named": one.serial, "report": one} for one in reports]:
+        db.execute(_UPDATE_DEVICE, rows)
+
+
+def has_lapses(db: Db, scope: str, since: datetime, now: datetime) -> bool:
+    """Whether a worker has been silent since then, or an attempt's lease has run out."""
+    return bool(db.scalar(select(_LAPSED), {"in_scope": scope, "since": since, "now": now}))
 
 
 def mark_silent_workers(db: Db, scope: str, since: datetime) -> None:
-    silent = (workers.c.scope == scope, workers.c.online, workers.c.seen < since)
-    db.execute(workers.update().where(*silent).values(online=False))
+    query = workers.update().where(*_SILENT).values(online=False)
+    db.execute(query, {"in_scope": scope, "since": since})
+
+
+def deaf_workers(db: Db, scope: str) -> set[str]:
+    deaf = (workers.c.scope == scope, workers.c.deaf_since.is_not(None))
+    return set(db.scalars(select(workers.c.name).where(*deaf)))
 
 
 def all_devices(db: Db, **equal: str) -> list[Device]:
     return _devices(db, select(devices).filter_by(**equal).order_by(devices.c.serial))
 
 
-def idle_devices(db: Db, scope: str) -> list[Device]:
-    """In service, and held by no attempt. A person may have reserved them."""
-    return _devices(db, _IDLE_DEVICES, in_scope=scope)
+def reserved_devices(db: Db) -> list[Device]:
+    return sorted(_devices(db, _RESERVED), key=lambda device: device.serial)
 
 
 def devices_of(db: Db, scope: str, worker: str, serials: Collection[str]) -> list[Device]:
@@ -124,8 +204,7 @@ def update_device(db: Db, scope: str, serial: str, **values: Any) -> None:
 
 
 def overdue_devices(db: Db, scope: str, now: datetime) -> list[Device]:
-    over = select(devices).where(devices.c.scope == scope, devices.c.reserved_until <= now)
-    return _devices(db, over)
+    return _devices(db, _OVERDUE, in_scope=scope, now=now)
 
 
 def end_reservation(db: Db, scope: str, serial: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, func, select, type_coerce
+from sqlalchemy import Executable, Select, bindparam, func, select, text, type_coerce
 
 from rigci.orchestrator.model.records import Demand, Entry
 from rigci.orchestrator.store.database import Db
@@ -24,17 +24,19 @@ _SHARDS = select(queue.c.shard).where(_OF_JOB)
 _REMOVE = queue.delete().where(_OF_JOB, queue.c.shard == bindparam("of_shard"))
 _FIELDS = [field.name for field in fields(Entry)]
 
-# SELECT DISTINCT would read every entry; this hops along the index from one demand to the next.
-_least = func.min(queue.c.demand)
-_hops = select(_least.label("demand")).where(_IN_SCOPE).cte("hops", recursive=True)
-_hops = _hops.union_all(
-    select(
-        select(_least).where(_IN_SCOPE, queue.c.demand > _hops.c.demand).scalar_subquery()
-    ).where(_hops.c.demand.is_not(None))
-)
-_DEMANDS = select(type_coerce(_hops.c.demand, queue.c.demand.type)).where(
-    _hops.c.demand.is_not(None)
-)
+
+def _lines_where(*conditions: Any) -> Select[Any]:
+    """SELECT DISTINCT would read every entry; this hops along an index from demand to demand."""
+    least = select(func.min(queue.c.demand).label("demand")).where(_IN_SCOPE, *conditions)
+    hops = least.cte("hops", recursive=True)
+    following = least.where(queue.c.demand > hops.c.demand).scalar_subquery()
+    hops = hops.union_all(select(following).where(hops.c.demand.is_not(None)))
+    first = select(func.min(queue.c.rank)).where(_IN_SCOPE, queue.c.demand == hops.c.demand)
+    demand = type_coerce(hops.c.demand, queue.c.demand.type)
+    return select(demand, first.scalar_subquery()).where(hops.c.demand.is_not(None))
+
+
+_LINES = {False: _lines_where(), True: _lines_where(text("unserved_since IS NOT NULL"))}
 
 
 def _fetch(db: Db, query: Executable, **parameters: object) -> list[Entry]:
@@ -62,8 +64,9 @@ def shards(db: Db, job_id: int) -> set[int]:
     return set(db.scalars(_SHARDS, {"of_job": job_id}))
 
 
-def demands(db: Db, scope: str) -> list[Demand]:
-    return list(db.scalars(_DEMANDS, {"in_scope": scope}))
+def lines(db: Db, scope: str, *, unserved: bool = False) -> dict[Demand, datetime]:
+    """Each with the rank of its first entry. With `unserved`, only those in which a clock runs."""
+    return dict(db.execute(_LINES[unserved], {"in_scope": scope}).all())
 
 
 def head(db: Db, scope: str, demand: Demand, limit: int) -> list[Entry]:

@@ -31,6 +31,9 @@ class TokenInfo(Record):
 
 _INFOS = select(*tokens.c[tuple(TokenInfo.model_fields)])
 _BEARER = _INFOS.where(tokens.c.digest == bindparam("digest"), _ACTIVE)
+_BEARERS = _INFOS.add_columns(tokens.c.digest).where(
+    tokens.c.digest.in_(bindparam("digests", expanding=True)), _ACTIVE
+)
 
 
 def generate() -> str:
@@ -79,6 +82,12 @@ def revoke(db: Db, name: str, *, actor: str, now: datetime) -> None:
 
 def listing(db: Db) -> list[TokenInfo]:
     return [TokenInfo(**row) for row in db.execute(_INFOS.order_by(tokens.c.id)).mappings()]
+
+
+def bearers(db: Db, digests: Collection[str]) -> dict[str, TokenInfo]:
+    """By digest. They are not revoked, but may have expired."""
+    rows = db.execute(_BEARERS, {"digests": list(digests)}).mappings()
+    return {row["digest"]: TokenInfo(**row) for row in rows}
 
 
 def bearer(db: Db, token_digest: str) -> TokenInfo | None:

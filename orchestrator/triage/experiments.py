@@ -17,15 +17,16 @@ from rigci.flows.wire.spec import (
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
 from rigci.orchestrator.lab.caches import may_build_on
-from rigci.orchestrator.lab.placement import could_serve, is_open_to
+from rigci.orchestrator.lab.placement import EVERY_DEVICE, is_open_to
 from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import Attempt, Job, Origin, Purpose, Run, Stage
 from rigci.orchestrator.model.triage import Experiment, Question, Side, Unavailable
 from rigci.orchestrator.runs.advance import artifacts_of
 from rigci.orchestrator.runs.create import create_run, origin_of
 from rigci.orchestrator.runs.plan import Draft
-from rigci.orchestrator.store import jobs, lab, results, runs
+from rigci.orchestrator.store import jobs, results, runs
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading, hardware_of, step_names
 from rigci.orchestrator.triage.rules.facts import headline
@@ -170,13 +171,13 @@ def devices_like(farm: Farm, db: Db, run: Run, head: Reading, own: Attempt) -> l
     if own.device is None:
         return []
     demand = entry_for(farm, run, head.job, 1, ()).demand
-    workers = lab.all_workers(db, scope=farm.scope)
+    with roster_of(db, farm.scope) as roster:
+        able = [roster.devices[serial] for serial in roster.serving(demand)]
     return sorted(
         device.serial
-        for device in lab.all_devices(db, scope=farm.scope)
+        for device in able
         if (device.report.soc, device.report.virtual) == (own.soc, own.virtual)
         and is_open_to(demand, device)
-        and could_serve(demand, workers, [device])
     )
 
 
@@ -205,15 +206,10 @@ def start(
     since = (head.job.queued or farm.now()) - timedelta(seconds=experiment.age)
     if (shared := runs.with_key(db, key)) and not _can_serve(farm, db, runs.get(db, shared), since):
         runs.update(db, shared, farm.now(), key=None)
-    # A job that allows virtual devices takes real ones too, and the result must be of one class.
-    unlike = [
-        device.serial
-        for device in lab.all_devices(db, scope=farm.scope)
-        if device.report.virtual != hardware.virtual
-    ]
     # A bisection that takes no earlier run wants each of its own to be a new one.
     fresh = experiment.question is Question.BISECTION and not experiment.age
-    avoid = tuple(sorted({*experiment.avoid, *unlike}))
+    # A job that allows virtual devices takes real ones too, and the result must be of one class.
+    avoid = tuple(sorted({*experiment.avoid, EVERY_DEVICE[not hardware.virtual]}))
     origin = replace(origin, key=None if fresh else key, avoid=avoid)
     return create_run(farm, db, replace(draft, origin=origin), builds)
 

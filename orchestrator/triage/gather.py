@@ -10,8 +10,8 @@ from rigci.flows.wire.cases import CaseStatus, runner_name
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
-from rigci.orchestrator.lab.placement import could_serve
 from rigci.orchestrator.lab.queue import entry_for
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.lab.secrets import granted_secrets
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.model.triage import (
@@ -23,7 +23,7 @@ from rigci.orchestrator.model.triage import (
     Unavailable,
 )
 from rigci.orchestrator.runs.plan import Draft, latest_target
-from rigci.orchestrator.store import history, lab, results, rollups, runs, triage
+from rigci.orchestrator.store import history, results, rollups, runs, triage
 from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.triage import Request
 from rigci.orchestrator.triage.experiments import outcome, stored_readings
@@ -289,13 +289,15 @@ class Casefile:
     def _devices(self) -> dict[str, Hardware]:
         farm, head = self._farm, self._head
         own = {one.device: hardware_of(one) for one in head.sound if one.device}
-        if not own:
-            return {}
+        failed = any(step.reason or step.status is Status.FAILED for step in head.steps)
+        if not (own and (failed or self.suspects)):
+            return own
         demand = entry_for(farm, self._run, head.job, 1, ()).demand
-        workers = lab.all_workers(self._db, scope=farm.scope)
+        with roster_of(self._db, farm.scope) as roster:
+            able = [roster.devices[serial] for serial in roster.serving(demand)]
         others = {
             device.serial: Hardware((device.report.soc or "").upper(), device.report.virtual)
-            for device in lab.all_devices(self._db, scope=farm.scope)
-            if device.reserved_by is None and could_serve(demand, workers, [device])
+            for device in able
+            if device.reserved_by is None
         }
         return others | own

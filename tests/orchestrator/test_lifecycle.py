@@ -19,6 +19,7 @@ from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.lab import devices
 from rigci.orchestrator.lab.attempts import LeaseLostError
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.model.records import Judgement, Phase, Purpose, Stage
 from rigci.orchestrator.runs import advance, cancel
 from rigci.orchestrator.store import attempts, jobs, lab, queue, runs, triage
@@ -281,8 +282,8 @@ class Lab(RuleBasedStateMachine):
 
     def check_the_end(self):
         assert all(run.finished for run in self.every_run())
-        with self.rig.farm.read() as db:
-            assert (len(lab.idle_devices(db, "")), queue.length(db)) == (3, 0)
+        with self.rig.farm.read() as db, roster_of(db, "") as roster:
+            assert (len(roster.idle), queue.length(db)) == (3, 0)
         self.no_transition_was_refused()
 
     def teardown(self):

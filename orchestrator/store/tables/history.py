@@ -36,6 +36,15 @@ inquiries = Table(
     required("scope", Words),
 )
 
+forewarnings = Table(
+    "forewarnings",
+    metadata,
+    owner("job_id", "jobs", primary_key=True),
+    required("scope", Words),
+    required("heeded", Boolean),
+    partial_index("unheeded_forewarnings", "scope", where="NOT heeded"),
+)
+
 experiments = numbered(
     "experiments",
     owner("job_id", "jobs"),

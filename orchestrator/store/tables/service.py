@@ -1,6 +1,6 @@
 """Who may do what, who did what, the lab's workers and devices, and the servers' duties."""
 
-from sqlalchemy import BigInteger, Boolean, Index, Integer, Table
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table
 
 from rigci.flows.wire.lab import Held
 from rigci.flows.wire.worker import DeviceReport
@@ -40,6 +40,9 @@ workers = Table(
     required("seen", Time),
     optional("deaf_since", Time),
     required("repos", Json(tuple[str, ...])),
+    # Triggers raise it, whenever placement must read the worker and its devices again.
+    Column("revision", BigInteger, nullable=False, server_default="0"),
+    Index("workers_by_revision", "scope", "revision"),
 )
 
 devices = Table(
@@ -60,6 +63,7 @@ devices = Table(
     required("access", Words),
     required("last_kin", Words),
     Index("devices_by_worker", "scope", "worker"),
+    partial_index("reserved_devices", "scope", where="reserved_by IS NOT NULL"),
 )
 
 tokens = numbered(

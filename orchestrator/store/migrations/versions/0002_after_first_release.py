@@ -45,6 +45,64 @@ def upgrade() -> None:
         "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
     )
     op.add_column("workers", sa.Column("protocol", sa.Integer, nullable=False, server_default="1"))
+    _add_worker_revisions()
+    _add_forewarnings()
+
+
+def _add_partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+    condition = sa.text(where)
+    op.create_index(name, table, columns, sqlite_where=condition, postgresql_where=condition)
+
+
+def _add_worker_revisions() -> None:
+    """A worker's revision becomes the newest with each change that placement must know of.
+
+    A routine heartbeat sets none of these columns.
+    """
+    revision = sa.Column("revision", sa.BigInteger, nullable=False, server_default="0")
+    op.add_column("workers", revision)
+    op.create_index("workers_by_revision", "workers", ["scope", "revision"])
+    _add_partial_index("reserved_devices", "devices", ["scope"], "reserved_by IS NOT NULL")
+    of_worker = "slots, labels, capabilities, forks, online, draining, drained_by, trouble, repos"
+    of_device = "worker, present, healthy, unchecked, quarantine, reserved_by, held, last_kin"
+    changes = [
+        ("workers", "INSERT", "true"),
+        ("workers", f"UPDATE OF {of_worker}", "true"),
+        ("devices", "INSERT", "true"),
+        ("devices", f"UPDATE OF {of_device}", "true"),
+        ("attempts", "INSERT", "NEW.live"),
+        ("attempts", "UPDATE OF live", "OLD.live <> NEW.live"),
+        ("attempts", "DELETE", "OLD.live"),
+    ]
+    for table, event, condition in changes:
+        name = f"revise_on_{table}_{event.split()[0].lower()}"
+        row, worker = (
+            "OLD" if event == "DELETE" else "NEW",
+            "name" if table == "workers" else "worker",
+        )
+        body = (
+            "UPDATE workers SET revision ="
+            f" (SELECT max(revision) + 1 FROM workers WHERE scope = {row}.scope)"
+            f" WHERE scope = {row}.scope AND name = {row}.{worker};"
+        )
+        trigger = f"CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW WHEN ({condition})"
+        if op.get_bind().dialect.name == "sqlite":
+            op.execute(f"{trigger} BEGIN {body} END")
+        else:
+            code = f"LANGUAGE plpgsql AS 'BEGIN {body} RETURN NULL; END'"
+            op.execute(f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger {code}")
+            op.execute(f"{trigger} EXECUTE FUNCTION {name}()")
+
+
+def _add_forewarnings() -> None:
+    row_id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "forewarnings",
+        sa.Column("job_id", row_id, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("scope", sa.Text, nullable=False),
+        sa.Column("heeded", sa.Boolean, nullable=False),
+    )
+    _add_partial_index("unheeded_forewarnings", "forewarnings", ["scope"], "NOT heeded")
 
 
 def _add_admission() -> None:

@@ -1,0 +1,79 @@
+"""Routine heartbeats, which a large lab sends by the hundred each second, in batches."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from fastapi.concurrency import run_in_threadpool
+
+from rigci.flows.wire.worker import Orders, Presence
+from rigci.orchestrator.api.access import SignInError, bearer_of
+from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.lab import leases
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import tokens
+
+_PAUSE = 0.05
+"""Between two batches, so that they leave most of the write turns to jobs."""
+_MOST = 100
+
+
+@dataclass(frozen=True)
+class Beat:
+    digest: str
+    """Of the token that came with it."""
+    presence: Presence
+    answer: asyncio.Future[Orders | None] = field(default_factory=asyncio.Future)
+
+
+class Heartbeats:
+    def __init__(self, farm: Farm) -> None:
+        self._farm = farm
+        self._waiting: list[Beat] = []
+        self._task: asyncio.Task[None] | None = None
+        self._gists: dict[str, int] = {}
+
+    async def answer(self, token: str, presence: Presence) -> Orders | None:
+        """None if it needs a transaction of its own, for its news or to be refused."""
+        digest = tokens.digest(token)
+        # Only a hint, so that news, such as a device that is ready again, waits for no batch.
+        devices = ((one.serial, one.state, one.holds) for one in presence.devices)
+        gist = hash((presence.draining, presence.leaving, presence.trouble, *devices))
+        known, self._gists[digest] = self._gists.get(digest, gist), gist
+        if known != gist:
+            return None
+        self._waiting.append(beat := Beat(digest, presence))
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._work())
+        return await asyncio.shield(beat.answer)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
+            beats = {beat.digest: beat.presence for beat in batch}
+            try:
+                orders = await run_in_threadpool(answer_all, self._farm, beats)
+            except Exception:
+                orders = {}  # Each tries by itself, and is then told what is wrong.
+            for beat in batch:
+                is_last = beats[beat.digest] is beat.presence
+                beat.answer.set_result(orders.get(beat.digest) if is_last else None)
+            await asyncio.sleep(0 if len(batch) == _MOST else _PAUSE)
+
+
+def answer_all(farm: Farm, beats: dict[str, Presence]) -> dict[str, Orders]:
+    """Both are by the digest of a token. Whatever is not routine is left out."""
+    with farm.write() as db:
+        callers = {digest: farm.guests.get(digest) for digest in beats}
+        for digest, token in tokens.bearers(db, beats).items():
+            with suppress(SignInError):
+                callers[digest] = bearer_of(farm, token)
+        workers = {
+            caller.name: (digest, tuple(caller.repos))
+            for digest, caller in callers.items()
+            if caller and caller.name == beats[digest].name and caller.reach(Role.WORKER) != []
+        }
+        presences = {name: beats[digest] for name, (digest, _) in workers.items()}
+        repos = {name: limits for name, (_, limits) in workers.items()}
+        orders = leases.routine_heartbeats(farm, db, presences, repos)
+    return {workers[name][0]: own for name, own in orders.items()}
