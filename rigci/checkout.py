@@ -8,14 +8,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.git import GitError, run_git
-from rigci.flows.loader import FLOW_FOLDER, SUFFIXES, Flow, files_under, load_flow, load_flows
-from rigci.flows.yamltree import MAX_FILE_SIZE
 from rigci.orchestrator.reports.wording import printable
 from rigci.output import note
+
+if TYPE_CHECKING:
+    from rigci.flows.loader import Flow
 
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 
@@ -127,12 +128,14 @@ class LocalCheckout:
 
 @dataclass(frozen=True)
 class LocalFlow:
-    flow: Flow
+    flow: "Flow"
     files: dict[str, Path | None]
     """What a snapshot must hold or lack for this flow to be in it, even if git ignores it."""
 
 
 def find_flow(checkout: LocalCheckout, name_or_path: str | None) -> LocalFlow:
+    from rigci.flows.loader import FLOW_FOLDER, SUFFIXES, files_under, load_flow, load_flows
+
     folder = checkout.root / FLOW_FOLDER
     files = {
         f"{FLOW_FOLDER}/{file.name}": file
@@ -142,7 +145,7 @@ def find_flow(checkout: LocalCheckout, name_or_path: str | None) -> LocalFlow:
     read = files_under(checkout.root)
     known = load_flows({path: _read(file) for path, file in files.items()}, read)
 
-    def used_by(flow: Flow) -> dict[str, Path | None]:
+    def used_by(flow: "Flow") -> dict[str, Path | None]:
         return {path: (checkout.root / path).resolve() for path in flow.files}
 
     if not name_or_path:
@@ -168,6 +171,8 @@ def find_flow(checkout: LocalCheckout, name_or_path: str | None) -> LocalFlow:
 
 def _read(file: Path) -> bytes:
     """One byte past the limit is enough for the loader to refuse a file."""
+    from rigci.flows.yamltree import MAX_FILE_SIZE
+
     try:
         with file.open("rb") as stream:
             return stream.read(MAX_FILE_SIZE + 1)

@@ -133,11 +133,11 @@ class Client:
             return self._post("/tries", body | {"from_run": from_run})
 
         from rigci import tries
-        from rigci.checkout import LocalCheckout, find_flow
+        from rigci.checkout import LocalCheckout
 
         checkout = LocalCheckout.find(Path(folder).absolute())
         body = _wish(base, inputs, jobs, device, tests, repeat, event, hold)
-        return tries.send(self._http, checkout, find_flow(checkout, flow), body | {"repo": repo})
+        return tries.send(self._http, checkout, flow, body | {"repo": repo})
 
     def runs(
         self,

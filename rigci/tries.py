@@ -1,6 +1,7 @@
 """Sending a working tree to a farm, as the git objects that the farm lacks."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,19 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from rigci.checkout import LocalCheckout, LocalFlow, commit_tree, git, line, write_tree
+from rigci.checkout import LocalCheckout, commit_tree, find_flow, git, line, write_tree
 from rigci.connection import Connection
 from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.wire.tries import LARGEST_TRY, MOST_IDS
 from rigci.home import home
 
 _ANCESTORS, _REMOTE_TIPS = 200, 200
+_MOST_FLOW_BYTES = 16 << 20
 
 
 def send(
-    http: Connection, checkout: LocalCheckout, chosen: LocalFlow, wish: Mapping[str, Any]
+    http: Connection, checkout: LocalCheckout, flow: str, wish: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Start a run, and return it. `wish` is a `TryRequest`, but may lack the repository."""
+    flow, files = _flow_and_files(checkout, flow)
     if not (head := checkout.head()):
         raise InputError(f"{checkout.root} has no commit yet; `rigci run` takes it as it is")
     with tempfile.TemporaryDirectory(prefix="rigci-try-") as name, ThreadPoolExecutor() as pool:
@@ -28,12 +31,12 @@ def send(
         offer = pool.submit(_offer_history, http, checkout, head, wish["repo"])
         _refuse_too_much(checkout)
         scratch = _Scratch(checkout, Path(name))
-        tree = write_tree(checkout, Path(name), chosen.files, home())
+        tree = write_tree(checkout, Path(name), files, home())
         commit = commit_tree(scratch.git, tree, head)
         repo, pushed = offer.result()
         span = "".join(f"^{one}\n" for one in pushed) + f"{commit}\n"
         objects = scratch.git("rev-list", "--objects-edge", "--stdin", stdin=span.encode())
-        request = {**wish, "repo": repo, "flow": chosen.flow.name, "ref": commit}
+        request = {**wish, "repo": repo, "flow": flow, "ref": commit}
         request["base"] = wish["base"] and _as_the_farm_knows(checkout, wish["base"])
         lines = objects.split(b"\n")[:-1]
         held = set(_held(http, repo, lines))
@@ -42,6 +45,17 @@ def send(
             with suppress(ConflictError):
                 return _start(http, request, scratch.pack([x for x in lines if x[:40] not in held]))
         return _start(http, request, scratch.pack(lines))
+
+
+def _flow_and_files(checkout: LocalCheckout, name: str) -> tuple[str, Mapping[str, Path | None]]:
+    """The farm checks the flow. Loading it here is slow, and only tells which files it needs."""
+    file = checkout.root / (path := f".rigci/{name}.yml")
+    if re.fullmatch(r"[\w-]+", name) and file.is_file():
+        with file.open("rb") as stream:
+            if b"uses" not in stream.read(_MOST_FLOW_BYTES):
+                return name, {path: file.resolve()}
+    chosen = find_flow(checkout, name)
+    return chosen.flow.name, chosen.files
 
 
 class _Scratch:

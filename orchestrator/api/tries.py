@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.report import RunReport
-from rigci.flows.wire.tries import Known, Offer, TryRequest
 from rigci.orchestrator.api.access import SomeUser, TheFarm, require, require_somewhere
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import tries
+from rigci.orchestrator.runs.tries import Known, Offer, TryRequest
 
 router = APIRouter(tags=["tries"])
 

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import IO
+from typing import IO, Annotated
+
+from pydantic import Field
 
 from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.git import GitError
-from rigci.flows.wire.spec import RunOptions
-from rigci.flows.wire.tries import Known, Offer, TryRequest
+from rigci.flows.wire.record import Record
+from rigci.flows.wire.spec import RunOptions, RunRequest
+from rigci.flows.wire.tries import MOST_IDS
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.model.records import Origin, Run
@@ -17,6 +20,33 @@ from rigci.orchestrator.runs.plan import draft_run
 from rigci.orchestrator.store import pulls, runs
 
 _OF_THE_EARLIER_RUN = ("base", "target", "base_branch", "labels", "since")
+
+ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+
+
+class Offer(Record):
+    repo: str | None = None
+    """By default the caller's only one, or the one that has some of the commits."""
+    folder: str = ""
+    """The checkout's name, which decides between repositories that share their history."""
+    commits: tuple[ObjectId, ...] = Field(default=(), max_length=MOST_IDS)
+    objects: tuple[ObjectId, ...] = Field(default=(), max_length=MOST_IDS)
+
+
+class Known(Record):
+    repo: str
+    commits: tuple[str, ...]
+    """Those that a branch or tag reaches, which every server therefore has or can get."""
+    objects: tuple[str, ...]
+    """Those that the server that answers has."""
+
+
+class TryRequest(RunRequest):
+    """One line of JSON, which a git pack follows."""
+
+    ref: ObjectId
+    from_run: int | None = Field(default=None, ge=1, lt=2**31)
+    """The run that tested `ref`, whose inputs and base it takes. There is then no pack."""
 
 
 def answer(farm: Farm, offer: Offer, repos: Sequence[str]) -> Known:

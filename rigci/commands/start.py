@@ -17,9 +17,7 @@ from rigci.output import JsonFlag, filled, note, print_json, say
 from rigci.signals import cancelling
 
 if TYPE_CHECKING:
-    from rigci.checkout import LocalCheckout, LocalFlow
     from rigci.client import Json
-    from rigci.flows.wire.spec import RunOptions
 
 app = typer.Typer()
 
@@ -92,16 +90,19 @@ def run(
     json: JsonFlag = False,
 ) -> None:
     """Run a flow here, on the working tree with its uncommitted changes."""
-    from rigci.checkout import LocalCheckout
+    from rigci.checkout import LocalCheckout, find_flow
+    from rigci.flows.plan import plan
+    from rigci.flows.wire.spec import RunOptions
 
-    options = _options(inputs, jobs, device, tests, repeat)
+    options = RunOptions(**_options(inputs, jobs, device, tests, repeat))
     if not all(soc.strip() for soc in virtual or ()):
         raise InputError("--virtual needs the name of an SoC, such as SM8650")
     if stamp and not from_run:
         raise InputError(_STAMP_ALONE)
     if from_run is None:
         checkout = LocalCheckout.find(Path.cwd())
-        chosen = _checked_flow(checkout, flow, event or Event.MANUAL, options)
+        chosen = find_flow(checkout, flow)
+        plan(chosen.flow, event or Event.MANUAL, options)
 
     # Only now, so that a mistake in the flow or the flags is reported without this wait.
     from rigci import sources
@@ -159,23 +160,21 @@ def try_flow(
 
     options, seconds = _options(inputs, jobs, device, tests, repeat), hold_seconds(hold)
     _require_a_farm()
-    if checkout := None if from_run else LocalCheckout.find(Path.cwd()):
-        _checked_flow(checkout, flow, event or Event.MANUAL, options)
     with Client() as client:
         if from_run and stamp:
             _require_stamp(client.run(from_run), stamp)
         flags = {"repo": repo, "from_run": from_run, "base": base, "event": event, "hold": seconds}
-        run_id = client.try_flow(flow or "", **flags | options.model_dump())["id"]
+        run_id = client.try_flow(flow or "", **flags | options)["id"]
 
         def cancel() -> None:
             with suppress(ConflictError):  # It has ended.
                 client.cancel(run_id)
 
         with cancelling(run_id, cancel):
-            if checkout:
-                checkout.warn_of_omissions(home())
-            else:
+            if from_run:
                 note(f"Trying what run {from_run} tested, not your working tree.")
+            else:
+                LocalCheckout.find(Path.cwd()).warn_of_omissions(home())
             finish(client, run_id, json)
 
 
@@ -215,7 +214,7 @@ def trigger(
             base=base,
             event=event,
             hold=hold_seconds(hold),
-            **options.model_dump(),
+            **options,
         )
         if wait:
             finish(client, started["id"], json)
@@ -245,26 +244,13 @@ def _require_a_farm() -> None:
         )
 
 
-def _checked_flow(
-    checkout: "LocalCheckout", name: str | None, event: Event, options: "RunOptions"
-) -> "LocalFlow":
-    from rigci.checkout import find_flow
-    from rigci.flows.plan import plan
-
-    chosen = find_flow(checkout, name)
-    plan(chosen.flow, event, options)
-    return chosen
-
-
 def _options(
     inputs: Sequence[str] | None,
     jobs: Sequence[str] | None,
     device: str | None,
     tests: Sequence[str] | None,
     repeat: int,
-) -> "RunOptions":
-    from rigci.flows.wire.spec import RunOptions
-
+) -> "Json":
     values = {}
     for pair in inputs or ():
         name, equals, value = pair.partition("=")
@@ -277,10 +263,5 @@ def _options(
             raise InputError(f"{flag} is empty; give it a value, or leave it out")
         if any(value and printable(value) != value for value in given):
             raise InputError(f"{flag} must be UTF-8 text without control characters")
-    return RunOptions(
-        inputs=values,
-        jobs=tuple(jobs or ()),
-        device=device,
-        tests=tuple(tests or ()),
-        repeat=repeat,
-    )
+    chosen = {"jobs": tuple(jobs or ()), "device": device, "tests": tuple(tests or ())}
+    return {"inputs": values, "repeat": repeat, **chosen}
