@@ -12,7 +12,8 @@ def cache_of(farm: Farm, run: Origin) -> str:
     if run.pr or not farm.mode.mirrors_branches:
         return ""
     if run.tried_by:
-        return _name("user", run.tried_by)
+        # What the change has left in a cache must not break its base too.
+        return _name("user" if run.snapshot else "base", run.tried_by)
     if run.tag:
         return _name("tag", run.tag)
     if run.fork or not run.branch:

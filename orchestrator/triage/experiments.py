@@ -62,7 +62,10 @@ def hidden_origin(run: Run) -> Origin:
 
 
 def base_origin(farm: Farm, run: Run, job: Job, base: str) -> Origin:
-    """The target branch's code. It gets no secret that the run which asks for it lacks."""
+    """The target branch's code. It gets no secret that the run which asks for it lacks.
+
+    A try's base stays its sender's, so that it has the same sandbox and is no branch's evidence.
+    """
     on_target = replace(run, branch=run.base_branch, tag=None)
     repo = farm.config.repos.get(run.repo)
     asking_for_all = job.spec.job.model_copy(
@@ -79,7 +82,6 @@ def base_origin(farm: Farm, run: Run, job: Job, base: str) -> Origin:
         pr=None,
         fork=False,
         snapshot=False,
-        tried_by=None,
         pack=None,
         base_branch=None,
         secrets=run.secrets and not run.fork,
@@ -146,6 +148,8 @@ def builds_for(farm: Farm, db: Db, draft: Draft, *, use: bool = True) -> dict[st
     done = {}
     for spec in draft.specs[:-1]:
         same = same_jobs(farm, db, draft.origin, spec, farm.scope)
+        # What a branch has built had more of its worker than a try has.
+        same = [job for job in same if job.spec.trust.user == draft.origin.tried_by]
         kept = (
             job
             for job in same

@@ -133,6 +133,7 @@ class Casefile:
             },
             waived_by=triage.waiver(self._db, run.repo, run.commit),
             withheld=self._withheld(),
+            tried=bool(run.tried_by),
             unstable=job.unstable,
             flaky_blocks=job.spec.job.flaky == "block",
             metrics=metrics,

@@ -105,11 +105,24 @@ def test_a_failure_is_judged_against_the_merge_base(api, tmp_path, on_base, verd
     run = api.client.try_flow("unit", folder=tmp_path / "desk", base="origin/main")
     played = api.rig.play(lambda one: ran({"t": on_base if one.commit == base else "failed"}))
     assert [failure.verdict for failure in api.rig.job(run["id"]).failures] == [verdict]
-    assert {(one.commit, one.spec.trust.user) for one in played} == {
-        (run["commit"], "user"),
-        (base, None),
-    }
+    assert {one.spec.trust for one in played} == {Trust(user="user")}
+    caches = {one.commit: one.cache for one in played}
+    assert caches[base] != caches[run["commit"]]
     assert not any(one.secrets for one in played)
+
+
+def test_what_fails_only_in_a_trys_sandbox_blocks(api, tmp_path):
+    rig = api.rig
+    rig.repo.commit({".rigci/plain.yml": "jobs: {unit: {steps: [{test: check}]}}"})
+    rig.trigger("plain")
+    rig.play(lambda _: ran({"t": "passed"}))
+    rig.repo.git("clone", "-q", ".", str(tmp_path / "desk"))
+    (tmp_path / "desk/edit").touch()
+    run = api.client.try_flow("plain", folder=tmp_path / "desk")["id"]
+    rig.play(lambda _: ran({"t": "failed"}))
+    [failure] = rig.job(run).failures
+    assert (failure.verdict, failure.blocking) == ("broken-trunk", True)
+    assert "sandbox" in failure.evidence
 
 
 def test_a_server_with_another_disk_takes_the_try_and_restores_it(api, desk, tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from rigci.orchestrator.triage.rules.tests import examine_test
 from rigci.orchestrator.triage.rules.untested import Gap, lost_tests, rest_of_steps
 
 _UNSTABLE = Ruling(Verdict.UNSTABLE, "the target branch marks this job unstable")
+_ONLY_AS_A_TRY = "the base's own run passed it, so it may need what a try's sandbox hides"
 _BLAMED = (Verdict.NEW, Verdict.UNCLASSIFIED)
 
 
@@ -124,7 +125,11 @@ def _examine_steps(facts: Facts, found: Decision) -> None:
 def _step_failure(step: Step, reason: Reason, ruling: Ruling, facts: Facts) -> Failure:
     doubt = ""
     if ruling.verdict in (Verdict.BROKEN_TRUNK, Verdict.FLAKY):
-        if reason is not Reason.STEP_FAILED:
+        stored = (one for result in facts.stored for one in result.steps if one.name == step.name)
+        old = ruling.verdict is Verdict.BROKEN_TRUNK
+        if old and facts.tried and any(one.status is Status.PASSED for one in stored):
+            doubt = _ONLY_AS_A_TRY
+        elif reason is not Reason.STEP_FAILED:
             doubt = "it did not get to its end"
         elif not step.exhaustive:
             doubt = "only a step that the target branch marks `exhaustive` shows all its errors"
@@ -222,8 +227,10 @@ def _waiver(case: Evidence, facts: Facts) -> Ruling | None:
 
 def _test_failure(case: Evidence, ruling: Ruling, facts: Facts) -> Failure:
     suspect, old = case.suspect, ruling.verdict is Verdict.BROKEN_TRUNK
-    untested = old and stands_for_tests(suspect.case)
-    failure = _failure(ruling, facts, "its tests have no result" if untested else "")
+    doubt = "its tests have no result" if old and stands_for_tests(suspect.case) else ""
+    if old and facts.tried and any(seen.passed for seen in case.stored):
+        doubt = _ONLY_AS_A_TRY
+    failure = _failure(ruling, facts, doubt)
     return failure.model_copy(
         update={
             "test": suspect.case.id,

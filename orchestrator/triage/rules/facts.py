@@ -238,6 +238,8 @@ class Facts:
     """The maintainer who accepts what this commit leaves untested."""
     withheld: tuple[str, ...] = ()
     """The secrets that the job asks for, and gets neither here nor on the base."""
+    tried: bool = False
+    """It is a try. Its experiments have a try's sandbox too, but `stored` results need not."""
     unstable: bool = False
     """As the target branch has it."""
     flaky_blocks: bool = False
