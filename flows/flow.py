@@ -42,6 +42,7 @@ class Flow(Usable):
     name: str
     on: Triggers
     env: Mapping[str, str]
+    github: bool
     jobs: Mapping[str, JobTemplate]
     producers: frozenset[str]
     """The keys of the jobs whose outputs it reads."""

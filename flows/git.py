@@ -79,3 +79,10 @@ def run_git(
         said = GitError.quoting(done.stderr, f"exit code {done.returncode}")
         raise GitError(str(said), done.stdout if done.returncode == 1 else b"")
     return done.stdout
+
+
+def full_ref(pull: int | None, tag: str | None, branch: str | None) -> str:
+    """What a run is about, as GitHub names it. Empty for a bare commit."""
+    if pull:
+        return f"refs/pull/{pull}/merge"
+    return f"refs/tags/{tag}" if tag else f"refs/heads/{branch}" if branch else ""

@@ -118,6 +118,7 @@ class Planner:
 
     def jobs(self, flow: Flow, inputs: Mapping[str, Value]) -> list[JobDefinition]:
         """Each after the ones that it needs, and otherwise as declared."""
+        self.context = self.context.knowing(run={**self.context.known["run"], "flow": flow.name})
         made = _Flow(self, flow, inputs, _Caller()).make()
         return [job for one in made for job in one.jobs]
 

@@ -135,6 +135,7 @@ class Reader:
             inputs=file.inputs,
             outputs=file.outputs,
             env=file.env,
+            github=file.github,
             jobs=jobs,
             used=used,
             producers=frozenset(key for key in jobs if not read.isdisjoint(("", key.lower()))),
@@ -242,8 +243,8 @@ def _outputs(job: Mapping[str, Any], used: Mapping[str, Usable]) -> Names:
     steps = [step for _, step in _steps(job)]
     commands = "\n".join(str(step.get(key, "")) for step in steps for key in COMMAND_KEYS)
     lines = commands.splitlines()
-    writes = [line for line in lines if "RIGCI_OUTPUT" in line]
-    others = [line for line in lines if "RIGCI_OUTPUT" not in line]
+    writes = [line for line in lines if "_OUTPUT" in line]
+    others = [line for line in lines if "_OUTPUT" not in line]
     hidden = any(map(_SCRIPT.search, others)) if writes else not all(map(_PLAIN.fullmatch, others))
     kinds = all("run" in step for step in steps)
     if hidden or not (kinds and steps and all(map(_ECHO.fullmatch, writes))):

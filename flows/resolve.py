@@ -55,7 +55,7 @@ def read_job(template: JobTemplate, filler: Filler) -> Job | None:
     body = {key: value for key, value in body.items() if key not in ("matrix", "needs", "only")}
     if isinstance(apart.get("steps"), list) and apart["steps"]:
         apart["steps"] = _A_STEP
-    return filler.check(Job, filler.section(body, at, ["cache"]) | apart, at)
+    return filler.check(Job, filler.section(body, at, ["cache", "env"]) | apart, at)
 
 
 def resolve(flow: Flow, template: JobTemplate, filler: Filler) -> JobDefinition:
@@ -80,7 +80,8 @@ def _resolve(flow: Flow, template: JobTemplate, filler: Filler) -> JobDefinition
         filler.report((*at, "steps"), f"too many entries; the limit is {MAX_STEPS}")
     filler.context = filler.context.knowing(steps=expansion.ids)
     outputs = {n: filler.reduce(value, (*at, "outputs", n)) for n, value in job.outputs.items()}
-    flow_env = {name: str(value) for name, value in filler.fill(flow.env, ("env",)).items()}
+    flow_env = {k: str(text) for k, text in filler.fill(flow.env, ("env",), late=True).items()}
+    env = _variables(flow_env, filler, ("env",)) | _variables(job.env, filler, (*at, "env"))
     limits = {"timeout": job.timeout, "queue_timeout": job.queue_timeout}
     return JobDefinition(
         name=job.name or "",
@@ -97,7 +98,9 @@ def _resolve(flow: Flow, template: JobTemplate, filler: Filler) -> JobDefinition
         flaky=job.flaky,
         checkout=job.checkout is not None,
         submodules=job.checkout is not None and job.checkout.submodules,
-        env=flow_env | job.env,
+        env={name: text(node.value) for name, node in env.items() if node.known},
+        late_env={name: as_template(node) for name, node in env.items() if not node.known},
+        github=flow.github,
         secrets=job.secrets,
         artifacts=job.artifacts,
         reuse=job.reuse is not None,

@@ -17,7 +17,10 @@ from rigci.flows.schema import github
 from rigci.flows.schema.step import COMMAND_KEYS
 from rigci.flows.yamlfile import BadValueError, Mistake, Place, suggest
 
-RUN_KEYS = ("event", "branch", "base-branch", "tag", "pr", "fork", "labels", "commit")
+RUN_KEYS = (
+    *("event", "branch", "base-branch", "tag", "pr", "fork", "labels", "commit"),
+    *("flow", "ref", "base", "before"),
+)
 FIXED = frozenset({"inputs", "matrix"})
 PLANNED = FIXED | {"run", "needs", "changed"}
 LATE = frozenset({"steps", "env", "job", "runner", "hashFiles", *STATUS_FUNCTIONS})
@@ -30,7 +33,7 @@ Readable = Mapping[str, frozenset[str]]
 
 FLOW: Readable = {
     "concurrency": frozenset({"inputs", "run"}),
-    "env": PLANNED - {"needs"},
+    "env": (PLANNED | {"env", "runner"}) - {"needs"},
     "outputs": frozenset({"inputs", "run", "jobs"}),
 }
 JOB: Readable = {
@@ -39,6 +42,7 @@ JOB: Readable = {
     "if": PLANNED.union(STATUS_FUNCTIONS),
     "matrix": PLANNED - {"matrix"},
     "outputs": _VALUES,
+    "env": PLANNED | {"env", "runner"},
     "cache": PLANNED | {"env", "runner", "hashFiles"},
 }
 STEP: Readable = {

@@ -31,7 +31,7 @@ _NAME = re.compile(r"[A-Za-z_][\w-]*")
 _TOKEN = re.compile(
     rf"{_STRING}|{_NAME.pattern}|(?<![\w)\]*])(?:[-+]|\.?\d)[\w.+-]*|[=!<>]=|&&|\|\||\S"
 )
-_INSIDE = re.compile(r"\$\{\{((?:[^'}]|'[^']*+'|\}(?!\}))*+)(\}\})?")
+INSIDE = re.compile(r"\$\{\{((?:[^'}]|'[^']*+'|\}(?!\}))*+)(\}\})?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def parse(source: str) -> Node:
 def parse_template(text: str) -> Node:
     """Text with any number of `${{ }}`. One that is nothing else keeps the type of its value."""
     pieces, parts, end = list[str](), list[Node](), 0
-    for found in _INSIDE.finditer(text):
+    for found in INSIDE.finditer(text):
         if not found[2]:
             raise BadValueError(f"{describe(text[found.start() :])} has no closing }}}}")
         pieces.append(f"{_doubled(text[end : found.start()])}{{{len(parts)}}}")
@@ -90,7 +90,7 @@ def _doubled(text: str) -> str:
 
 def parse_condition(text: str) -> Node:
     """The value of an `if`, where `${{ }}` is optional."""
-    found = _INSIDE.fullmatch(text.strip())
+    found = INSIDE.fullmatch(text.strip())
     if found and found[2]:
         return parse(found[1])
     if OPENING in re.sub(_STRING, "", text):

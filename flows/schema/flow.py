@@ -9,8 +9,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from rigci.flows.expressions import check_distinct
 from rigci.flows.expressions.values import number
-from rigci.flows.schema import github
 from rigci.flows.schema.events import On, Triggers
+from rigci.flows.schema.github import FLOW
 from rigci.flows.schema.job import Job, JobHead
 from rigci.flows.schema.sharing import Group
 from rigci.flows.schema.step import KEYS_OF_ANY_STEP, KEYS_WITH_USES
@@ -93,7 +93,7 @@ class StepsFile(FileModel):
 
 
 class FlowFile(FileModel):
-    advice = github.FLOW
+    advice = FLOW
 
     name: Annotated[Line, without_expressions("names of flows")] | None = Field(
         None, description="By default, the file's stem."
@@ -102,6 +102,7 @@ class FlowFile(FileModel):
     inputs: Inputs = Field({}, description="Values for a run.")
     outputs: Values = Field({}, description="Values for a flow that uses this one.")
     env: Environment = Field({}, description="Variables for every job.")
+    github: bool = Field(False, description="Give steps GitHub's variables and default shell.")
     concurrency: Group = Field(None, description="A group in which one run goes on at a time.")
     jobs: Mapping[JobKey, JobHead] = Field(min_length=1)
 

@@ -324,6 +324,10 @@ class JobDefinition(Record):
     submodules: bool = False
     env: dict[str, str] = {}
     """The flow's variables, overlaid with the job's."""
+    late_env: dict[str, str] = {}
+    """Those of them that hold expressions for the worker to finish."""
+    github: bool = False
+    """Its steps get the variables and the default shell of GitHub's runner."""
     secrets: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
     reuse: bool = False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from rigci.flows.errors import InputError
+from rigci.flows.git import full_ref
 from rigci.flows.patterns import matches, progress_into
 from rigci.flows.plan import plan
 from rigci.flows.planner import Ending, Occasion
@@ -183,6 +184,9 @@ def occasion_of(mirror: Mirror, origin: Origin, ended: Mapping[str, Ending] = {}
         "fork": origin.fork,
         "labels": list(origin.labels),
         "commit": origin.commit,
+        "ref": full_ref(origin.pr, origin.tag, origin.branch),
+        "base": origin.base or "",
+        "before": origin.since or "",
     }
 
     @cache

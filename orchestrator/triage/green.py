@@ -137,7 +137,7 @@ def _reads_elsewhere(mirror: Mirror, commit: str) -> bool:
 def _owed(flow: Flow, branch: str) -> set[str]:
     """The jobs of a push that changes every file. Those that outputs decide are not known."""
     run: dict[str, object] = {"branch": branch, "base-branch": "", "tag": "", "pr": None}
-    run |= {"fork": False, "labels": []}
+    run |= {"fork": False, "labels": [], "ref": f"refs/heads/{branch}"}
     planned = plan(flow, Event.PUSH, occasion=Occasion(run=run, changed=lambda: None)).jobs
     return {job.name for job in planned if not (job.skip or (job.pending and job.needs))}
 

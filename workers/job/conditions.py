@@ -15,16 +15,14 @@ from rigci.flows.paths import is_relative
 from rigci.flows.wire.outcome import MAX_OUTPUTS, StepResult
 from rigci.flows.wire.spec import NEVER, StepDefinition
 from rigci.flows.wire.status import Status
-from rigci.workers.job import environment
+from rigci.workers.job import environment, github
 from rigci.workers.job.stepfiles import LONGEST_VALUE
-from rigci.workers.process import system
 from rigci.workers.process.commands import Stop
 from rigci.workers.steps.context import JobContext
 from rigci.workers.workspace import globs
 
 _WORDS = {Status.PASSED: "success", Status.SKIPPED: "skipped", Status.CANCELLED: "cancelled"}
 _BEST_TO_WORST = ("skipped", "success", "cancelled", "failure")
-_AS_ON_GITHUB = {"linux": "Linux", "macos": "macOS", "windows": "Windows", "x86_64": "X64"}
 
 Results = Sequence[StepResult]
 
@@ -128,7 +126,7 @@ class Conditions:
         cancelled = any(result.status is Status.CANCELLED for result in results)
         failed = any(one.reason and one.status is not Status.CANCELLED for one in own)
         status = "cancelled" if cancelled else "failure" if failed else "success"
-        name, architecture = (_AS_ON_GITHUB.get(one, one.upper()) for one in system.labels())
+        name, architecture = github.runner()
         variables = {**environment.job_variables(job.assignment), **job.exports, **env}
         return Context(
             {

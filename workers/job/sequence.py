@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -14,7 +15,7 @@ from rigci.flows.wire.transport import RefusedError
 from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
 from rigci.workers.agent.uplink import StoppedError
 from rigci.workers.devices.device import DeviceLostError, DeviceUnavailableError
-from rigci.workers.job import stepfiles
+from rigci.workers.job import github, stepfiles
 from rigci.workers.job.conditions import Conditions
 from rigci.workers.process.commands import ShutdownError, Stop, deadline
 from rigci.workers.steps import runner
@@ -211,8 +212,19 @@ class Steps:
         self._disk_full = disk_full
         self._cleanup_over: Stop | None = None
         self._conditions = Conditions(job, lambda: self._halted() is not None)
+        # Now, since the keys of caches may read them.
+        self._variables = end_of(self._set_variables)
+
+    def _set_variables(self) -> None:
+        job, definition = self._job, self._job.assignment.spec.job
+        if definition.github:
+            job.exports.update(github.variables(job.assignment, job.host_env, job.temp))
+        job.exports.update({k: self._conditions.text(v) for k, v in definition.late_env.items()})
 
     def run(self) -> None:
+        if self._variables.reason:
+            self._timeline.begin("checkout", "Set the variables")
+            self._timeline.end(self._variables)
         for index, step in enumerate(self._job.assignment.spec.job.steps):
             self._take_turn(index, step)
         if not _lacks_its_rig(results := self._timeline.results):
@@ -333,6 +345,9 @@ class Steps:
         if summary := stepfiles.text(written.get("RIGCI_SUMMARY", b"")).strip():
             self.summary = mask(f"{self.summary}\n\n{summary}".lstrip(), _SUMMARY_CHARACTERS)
         job.exports.update(stepfiles.variables(written.get("RIGCI_ENV", b"")))
+        if folders := stepfiles.text(written.get("GITHUB_PATH", b"")):
+            known = {**job.host_env, **job.assignment.spec.job.env, **job.exports}
+            job.exports["PATH"] = github.extended_path(folders, known.get("PATH", os.defpath))
         outputs = stepfiles.variables(written.get("RIGCI_OUTPUT", b""), "RIGCI_OUTPUT")
         self._conditions.written[index] = outputs
         for name, value in stepfiles.metrics(written.get("RIGCI_METRICS", b"")):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from rigci.flows.errors import InputError
 from rigci.flows.text import decode
 from rigci.workers.process import system
-from rigci.workers.steps.context import DEVICE_FILES, STEP_FILES
+from rigci.workers.steps.context import DEVICE_FILES, HOST_FILES
 from rigci.workers.workspace.globs import Bounds
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _METRIC = re.compile(r"(\S{1,200}?)(?:\s*[=:]\s*|\s+)(\S+)")
 
 
 def create(scratch: Path) -> None:
-    for file in STEP_FILES.values():
+    for file in HOST_FILES.values():
         with contextlib.suppress(FileExistsError):  # Which a link counts as.
             (scratch / file).touch(exist_ok=False)
 
@@ -36,7 +36,7 @@ def create(scratch: Path) -> None:
 def take_from_host(scratch: Path, bounds: Bounds) -> dict[str, bytes]:
     """What the step wrote, by variable. Each step starts with empty files."""
     written = {}
-    for variable, file in STEP_FILES.items():
+    for variable, file in HOST_FILES.items():
         path = scratch / file
         if not os.path.lexists(path):
             continue

@@ -19,7 +19,8 @@ from rigci.flows.wire.spec import StepDefinition
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.spool import Spool
-from rigci.workers.job import environment
+from rigci.workers.job import environment, github
+from rigci.workers.process import system
 from rigci.workers.process.commands import (
     UNCONFINED,
     Background,
@@ -43,6 +44,7 @@ STEP_FILES = {
     "RIGCI_OUTPUT": "output",
     "RIGCI_SUMMARY": "summary",
 }
+HOST_FILES = {**STEP_FILES, "GITHUB_PATH": "path"}
 DEVICE_FILES = {variable: f".rigci-{file}" for variable, file in STEP_FILES.items()}
 FAIL_FAST_VARIABLES = ("GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST")
 _NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
@@ -197,8 +199,13 @@ class StepContext:
     def env(self) -> dict[str, str]:
         """The whole environment of a command on the host."""
         files = {name: str(self.scratch / file) for name, file in STEP_FILES.items()}
+        files |= self._overrides
+        if self.assignment.spec.job.github:
+            files |= {name: files[own] for name, own in github.FILES.items()}
+            path = self.scratch / HOST_FILES["GITHUB_PATH"]
+            files["GITHUB_PATH"] = os.devnull if self.is_aside else str(path)
         variables = self._variables(self._job.exports)
-        return {**self._job.host_env, "PWD": str(self.cwd), **variables, **files, **self._overrides}
+        return {**self._job.host_env, "PWD": str(self.cwd), **variables, **files}
 
     @property
     def device_env(self) -> dict[str, str]:
@@ -264,6 +271,8 @@ class StepContext:
     ) -> Exit:
         """Run a command line in the step's shell, on the host or on its device."""
         if not self.step.on_device:
+            usual = not self.step.shell and system.DEFAULT_SHELL == "bash"
+            command = "set +o pipefail; " * (usual and self.assignment.spec.job.github) + command
             argv = shell_argv(self.step.shell, command, self.scratch)
             return self.execute(argv, env=env, output=output, stop=stop)
         ended = self._device().shell(

@@ -203,6 +203,7 @@ class KeyedCaches:
         self.variables: dict[str, str] = {}
         """For the steps on the host."""
         self._files: list[Files] = []
+        self._keys: dict[int, str] = {}
         self._unsaved: list[tuple[int, Cache, Files, int]] = []
 
     def restore(
@@ -230,7 +231,8 @@ class KeyedCaches:
         renew_sources(self._slot.workspace, self._files)
         variables = {f"RIGCI_CACHE_HIT_{n}": hit for n, hit in enumerate(hits, 1)}
         variables["RIGCI_CACHE_HIT"] = all(hits)
-        return {name: str(hit).lower() for name, hit in variables.items()}
+        keys = {f"RIGCI_CACHE_KEY_{n + 1}": self._keys.get(n, "") for n in range(len(hits))}
+        return keys | {name: str(hit).lower() for name, hit in variables.items()}
 
     def _restore(self, index: int, cache: Cache, late: Stop) -> bool:
         files = Files(cache.paths, self._slot.workspace, self._home, late)
@@ -244,6 +246,7 @@ class KeyedCaches:
         self._transfers(late).download([answer.archive], self._folder)
         whole = files.unpack(self._folder / answer.archive.path)
         self._say(f"rigci: restored the cache {answer.key}")
+        self._keys[index] = answer.key
         if answer.key == cache.key:
             self._unsaved.pop()
         return whole and answer.key == cache.key

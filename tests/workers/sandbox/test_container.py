@@ -63,6 +63,15 @@ def test_the_steps_share_one_container_with_the_job_s_files_and_device(
     assert (sleepers("611"), podman("ps", "-aq")) == ([], [])
 
 
+def test_githubs_files_and_folders_work_inside(tmp_path, image):
+    rig = Rig(tmp_path)
+    write = 'ln -s /bin/busybox "$RUNNER_TEMP/rev"; echo "$RUNNER_TEMP" >> "$GITHUB_PATH"; '
+    write += 'cd "$GITHUB_WORKSPACE"; echo A=ab >> "$GITHUB_ENV"; : > "$RUNNER_WORKSPACE/beside"'
+    read = 'test "$(which rev)" = "$RUNNER_TEMP/rev" && echo $A | rev'
+    rig.run(write, read, job={"container": image, "github": True})
+    assert printed(rig) == ["ba"]
+
+
 def test_a_timeout_ends_the_step_and_later_ones_have_their_own_ends(tmp_path, image):
     rig = Rig(tmp_path)
     slow = "trap 'echo told' TERM; (env -i setsid /bin/sleep 612 &); sleep 612 & wait"

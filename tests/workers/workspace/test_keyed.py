@@ -83,6 +83,7 @@ def test_workers_share_a_cache_but_no_secret(tmp_path, monkeypatch):
         {"paths": "out", "key": "out"},
     ]
     show = "echo $RIGCI_CACHE_HIT_1 $RIGCI_CACHE_HIT $(ls ~/.cache ~/.cache/pip out | grep -v :)"
+    show += "; case $RIGCI_CACHE_KEY_1,$RIGCI_CACHE_KEY_2 in pip-Linux-*,) ;; *) exit 1 ;; esac"
     show = {"run": show, "if": "env.RIGCI_CACHE_HIT == 'false'"}
     make = "mkdir -p out ~/.cache/pip; touch ~/.cache/pip/wheel; echo $KEY >out/made"
     with Pair(tmp_path, repos={"project": repo}) as pair:
