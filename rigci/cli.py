@@ -26,6 +26,7 @@ HEADINGS = {
     "On one machine": {
         "demo": "demo",
         "init": "flows",
+        "import": "flows",
         "lint": "flows",
         "schema": "flows",
         "run": "start",

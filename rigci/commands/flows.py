@@ -1,6 +1,8 @@
-"""`rigci init`, `lint` and `schema`."""
+"""`rigci init`, `import`, `lint` and `schema`."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +15,8 @@ from rigci.output import JsonFlag, note, print_json, say
 
 app = typer.Typer()
 
+Force = Annotated[bool, typer.Option("--force", help="Replace files that differ.")]
+
 
 @app.command()
 def init(
@@ -20,20 +24,24 @@ def init(
         str | None,
         typer.Argument(
             help="onnx-qnn, executorch-qnn, litert-qnn or gtest-adb. "
-            "Without one, a CMake, Bazel or pytest project gets a flow that fits it."
+            "Without one, GitHub workflows are imported, "
+            "or a CMake, Bazel or pytest project gets a flow that fits it."
         ),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    force: Force = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write flows into .rigci/: one that fits this project, or a stack's."""
-    from rigci.flows.library import STACKS, stack_files, write_files
+    from rigci.flows.library import STACKS, stack_files
     from rigci.flows.library.starter import starter_flow
     from rigci.flows.loader import FLOW_FOLDER
 
     recognised: list[str] = []
     if stack is not None:
         files = stack_files(stack)
+    elif any((_repository_root() / ".github/workflows").glob("*.y*ml")):
+        _import([], None, force, as_json, stack=None, recognised=["github-actions"])
+        return
     elif found := starter_flow(_repository_root()):
         recognised, files = found[0], {"ci.yml": found[1]}
     else:
@@ -41,6 +49,74 @@ def init(
             f"{_repository_root()} has no CMakeLists.txt, Bazel workspace or pytest tests; "
             f"write a flow in {FLOW_FOLDER}/, or name a stack: {', '.join(STACKS)}"
         )
+    written = _write(files, force)
+    if as_json:
+        print_json({"stack": stack, "recognised": recognised, "written": list(written)})
+        return
+    if recognised:
+        say(f"Found a project for {' and '.join(recognised)}.")
+    for path, how in written.items():
+        say(f"{how} {path}")
+    if not written:
+        say(f"{FLOW_FOLDER} already has this {'stack' if stack else 'flow'}.")
+    say(f"Try it: {STACKS[stack] if stack else 'rigci run ci'}")
+
+
+@app.command("import")
+def import_(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Workflow files. By default, all of .github/workflows/."),
+    ] = None,
+    repo: Annotated[
+        str | None,
+        typer.Option(metavar="OWNER/NAME", help="Its name on GitHub, if no remote tells it."),
+    ] = None,
+    force: Force = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn workflows of GitHub Actions into flows in .rigci/."""
+    if repo is not None and not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
+        raise InputError(f"--repo {repo!r} is not OWNER/NAME")
+    _import(files or [], repo, force, as_json)
+
+
+def _import(files: list[Path], repo: str | None, force: bool, as_json: bool, **more: Any) -> None:
+    from rigci.importer import import_workflows
+    from rigci.importer.source import WORKFLOWS, Repository
+
+    repository = Repository(root := _repository_root(), repo)
+    paths = [Path(os.path.relpath(file, root)).as_posix() for file in files]
+    if not (paths := paths or repository.workflows()):
+        raise InputError(
+            f"{root} has no workflow in {WORKFLOWS}/; name a file, or run `rigci init`"
+        )
+    found = import_workflows(repository, paths)
+    written = _write({k.partition("/")[2]: data for k, data in found.files.items()}, force)
+    if as_json:
+        lists = {key: [one._asdict() for one in getattr(found, key)] for key in ("left", "notes")}
+        needed = {"labels": found.labels, "secrets": found.secrets, "written": list(written)}
+        print_json(more | {"jobs": found.jobs, "converted": found.converted, **lists, **needed})
+        return
+    for path, how in written.items():
+        say(f"{how} {path}")
+    for why, count in Counter(one.why for one in found.notes).items():
+        file, line, _ = next(one for one in found.notes if one.why == why)
+        say(f"note: {file}:{line}{f' and {count - 1} more' * (count > 1)}: {why}")
+    for file, line, why in found.left:
+        say(f"left: {file}:{line}: {why}")
+    rest = " What is left is a step that fails, and says what to do." * bool(found.left)
+    say(f"Converted {found.converted} of {plural(found.jobs, 'job')}.{rest}")
+    for what, names in (("workers with the labels", found.labels), ("the secrets", found.secrets)):
+        if names:
+            say(f"A farm needs {what} {', '.join(names)}.")
+
+
+def _write(files: dict[str, bytes], force: bool) -> dict[str, str]:
+    """All of them into .rigci/, or none. Says of each that differed whether it replaced one."""
+    from rigci.flows.library import write_files
+    from rigci.flows.loader import FLOW_FOLDER
+
     folder = Path(os.path.relpath(_repository_root() / FLOW_FOLDER))
     for name in files:
         _check_place(folder / name)
@@ -54,18 +130,8 @@ def init(
     for path in in_the_way:
         os.unlink(path)
     write_files(wanted, folder)
-
-    written = [str(folder / name) for name in wanted]
-    if as_json:
-        print_json({"stack": stack, "recognised": recognised, "written": written})
-        return
-    if recognised:
-        say(f"Found a project for {' and '.join(recognised)}.")
-    for path in written:
-        say(f"{'replaced' if path in in_the_way else 'wrote'} {path}")
-    if not written:
-        say(f"{folder} already has this {'stack' if stack else 'flow'}.")
-    say(f"Try it: {STACKS[stack] if stack else 'rigci run ci'}")
+    paths = (str(folder / name) for name in wanted)
+    return {path: "replaced" if path in in_the_way else "wrote" for path in paths}
 
 
 def _repository_root() -> Path:
