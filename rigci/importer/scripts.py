@@ -33,7 +33,7 @@ _PYTEST = re.compile(
 _BAZEL = re.compile(r"bazel(?:isk)? (?:--\S+ )*test .*")
 _NO_TESTS = re.compile(r" (?:--co|--collect-only|--version|--help|--fixtures|-qq|--nobuild)\b")
 _NOT_A_RUN = re.compile(
-    r"-[NSTDMOI]$|--(?:build-|preset|show|script|output-(?:log|junit)|test-(?:act|mod))"
+    r"-[NSTDMOI]$|--(?:build-and|preset|show|script|output-(?:log|junit)|test-(?:act|mod))"
 )
 _OPERATOR = re.compile(r"[;&|<>`()]")
 _STATELESS = re.compile(r"(?:python[\d.]*|pip3?|uv|cmake|make|ninja|echo|mkdir|\./\S+)(?: .*)?")

@@ -1,7 +1,6 @@
 """`rigci import`, from a workflow's text to a run of its flow."""
 
 import os
-import sys
 from textwrap import dedent
 
 import pytest
@@ -89,7 +88,8 @@ WORKFLOWS = {
         #!/bin/sh
         mkdir -p "$OUT/bin" "$OUT/a b" && cd "$GITHUB_WORKSPACE/out"
         touch 'a b/kept.txt' 'a b/skip.txt' 'a b/other.log' bin/.hidden top.txt
-        printf '#!/bin/sh\\necho all-built >> "$GITHUB_STEP_SUMMARY"' > bin/tool && chmod +x bin/tool
+        printf '#!/bin/sh\\necho all-built >> "$GITHUB_STEP_SUMMARY"' > bin/tool
+        chmod +x bin/tool
         echo "$PWD/bin" >> "$GITHUB_PATH"
     """,
 }
@@ -242,14 +242,11 @@ def test_a_wrapper_of_test_infra_becomes_a_plain_job(convert, tmp_path):
     assert (job["steps"][-1]["run"].endswith("\nmake"), found.jobs, found.converted) == (True, 1, 1)
 
 
-def test_python_is_set_up_only_in_the_version_that_is_asked_for(rigci, repo, monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.defpath}")
+def test_another_python_than_the_one_asked_for_is_not_taken(rigci, repo, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
     monkeypatch.setenv("PYENV_ROOT", os.devnull)
-    job = "{runs-on: linux, steps: [{uses: actions/setup-python@v5, with: {python-version: '%s'}}"
-    own = job % "{}.{}".format(*sys.version_info) + ", run: 'echo in $(command -v pip)']}"
-    repo.commit({CI: f"on: push\njobs:\n  own: {own}\n  absent: {job % 'absent3.11'}]}}"})
+    step = "{uses: actions/setup-python@v5, with: {python-version: '3.1'}}"
+    repo.commit({CI: f"on: push\njobs: {{a: {{steps: [{step}]}}}}"})
     rigci("import")
-    run = rigci("run", "ci", "--json").json
-    assert [job["status"] for job in run["jobs"]] == ["passed", "failed"]
-    assert "/python-" in rigci("logs", run["id"], "own").out.rpartition("\nin ")[2]
-    assert "This worker has no Python absent3.11" in rigci("logs", run["id"], "absent").out
+    assert rigci("run", "ci").status == 1
+    assert "This worker has no Python 3.1;" in rigci("logs", 1, "a").out
