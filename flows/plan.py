@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.expressions.syntax import lookup
 from rigci.flows.expressions.values import Value
 from rigci.flows.fill import Mistakes
-from rigci.flows.flow import Flow
+from rigci.flows.flow import Flow, Usable
 from rigci.flows.planner import Occasion, Planner
 from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import JobDefinition, RunOptions
@@ -35,9 +36,10 @@ def plan(
     flow: Flow, event: Event, options: RunOptions = _NO_OPTIONS, occasion: Occasion = EVERY_JOB
 ) -> Plan:
     inputs = _inputs(flow, options.inputs)
-    planner = Planner(event, occasion, Mistakes())
-    every = planner.jobs(flow, _typed(flow, inputs, options.inputs))
-    planner.mistakes.check()
+    typed = _typed(flow, inputs, options.inputs)
+    diff = occasion.changed and [occasion.changed() if _may_read_the_diff(flow) else None]
+    facts = repr((typed, replace(occasion, changed=None), diff))
+    planner, every = _every_job(_Question(flow, event, facts, typed, occasion))
     chosen = {job for name in options.jobs for job in _named(flow, planner, every, name)}
     jobs = _with_needs(every, chosen) if options.jobs else every
     if not jobs and event == Event.MANUAL:
@@ -51,6 +53,31 @@ def plan(
         jobs = _on_device(jobs, options.device)
     names = frozenset(chosen or (job.name for job in jobs))
     return Plan(tuple(jobs), inputs, names, _left_out(flow, event, every, jobs))
+
+
+@dataclass(frozen=True)
+class _Question:
+    flow: Flow
+    event: Event
+    facts: str
+    """All that the flow can read of the two below."""
+    inputs: Mapping[str, Value] = field(compare=False)
+    occasion: Occasion = field(compare=False)
+
+
+@lru_cache(maxsize=16)
+def _every_job(question: _Question) -> tuple[Planner, Sequence[JobDefinition]]:
+    """Triage plans the same flow on the same base for each job of a run."""
+    planner = Planner(question.event, question.occasion, Mistakes())
+    every = planner.jobs(question.flow, question.inputs)
+    planner.mistakes.check()
+    return planner, every
+
+
+@lru_cache(maxsize=256)
+def _may_read_the_diff(file: Usable) -> bool:
+    own = "changed" in repr(file.document.root).lower()
+    return own or any(map(_may_read_the_diff, file.used.values()))
 
 
 def sketch(
@@ -149,7 +176,7 @@ def _with_needs(jobs: Sequence[JobDefinition], chosen: set[str]) -> list[JobDefi
     return [job for job in jobs if job.name in kept]
 
 
-def _on_device(jobs: list[JobDefinition], serial: str) -> list[JobDefinition]:
+def _on_device(jobs: Sequence[JobDefinition], serial: str) -> list[JobDefinition]:
     if not any(job.device for job in jobs):
         raise InputError(f"no job of this run has a `device`, so --device {serial} has no use")
     pin = {"serial": serial, "allow_virtual": True}

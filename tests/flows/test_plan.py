@@ -6,6 +6,7 @@ import pytest
 from rigci.flows.errors import InputError
 from rigci.flows.loader import load_flow
 from rigci.flows.plan import plan
+from rigci.flows.planner import Occasion
 from rigci.flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions, StepDefinition
 from rigci.flows.wire.status import Event
 
@@ -254,3 +255,16 @@ def test_a_container_is_an_image_s_name(image):
 def test_what_an_engine_would_take_for_an_option_or_a_file_is_no_image(image):
     with pytest.raises(InputError, match=r"not an image's name|give only the image"):
         plan(in_container(image), Event.MANUAL)
+
+
+def test_a_flow_is_planned_once_for_all_its_jobs_unless_the_facts_differ():
+    used = {"a.yml": b"steps: [{run: x, if: \"changed('src/**') && run.pr\"}]"}
+    flow = load_flow(b"jobs: {a: {steps: [uses: ./a.yml]}, b: {steps: [run: x]}}", "f", used.get)
+
+    def first(path, pr=1, jobs=()):
+        occasion = Occasion(run={"pr": pr}, changed=lambda: [path])
+        return plan(flow, Event.MANUAL, RunOptions(jobs=jobs), occasion).jobs[0]
+
+    assert first("src/a") is first("src/a", jobs=("a",))
+    found = (first("src/a"), first("docs/a"), first("src/a", pr=None))
+    assert [job.skip is None for job in found] == [True, False, False]
