@@ -158,7 +158,7 @@ def _with_steps(
     for step in job.steps:
         allowed = step.allow_empty
         for other in others if allowed else ():
-            for theirs in _counterparts(step, job, other):
+            for theirs in _counterparts(step, _tests(job), _tests(other)):
                 if not _is_within(allowed, theirs.allow_empty):
                     allowed = theirs.allow_empty
         if allowed != step.allow_empty:
@@ -174,8 +174,8 @@ def _with_steps(
         )
         if exhaustive != step.exhaustive:
             notes.append(f"the step {step.name} is not `exhaustive` yet")
-        every = (one for other in others if step.continue_on_error for one in other.steps)
-        likes = [one for one in every if _likeness(step, one)]
+        every = (other.steps for other in others if step.continue_on_error)
+        likes = [one for theirs in every for one in _counterparts(step, job.steps, theirs)]
         tolerated = step.continue_on_error and any(o.continue_on_error for o in likes or [step])
         if tolerated != step.continue_on_error:
             notes.append(f"a failure of the step {step.name} counts")
@@ -184,15 +184,17 @@ def _with_steps(
     return job.model_copy(update={"steps": tuple(steps)})
 
 
+def _tests(job: JobDefinition) -> list[StepDefinition]:
+    return [step for step in job.steps if step.runs_tests]
+
+
 def _counterparts(
-    step: StepDefinition, job: JobDefinition, other: JobDefinition
+    step: StepDefinition, ours: Sequence[StepDefinition], theirs: Sequence[StepDefinition]
 ) -> Iterator[StepDefinition]:
-    """The likest test steps. One that is like none may be any that has no like in the job."""
-    theirs = [one for one in other.steps if one.runs_tests]
+    """The likest of theirs. One that is like none may be any that has no like among ours."""
     best = max((_likeness(step, one) for one in theirs), default=0)
     for one in theirs:
-        nearest = max(_likeness(own, one) for own in job.steps if own.runs_tests)
-        if _likeness(step, one) == best and (best or not nearest):
+        if _likeness(step, one) == best and (best or not any(_likeness(o, one) for o in ours)):
             yield one
 
 

@@ -122,3 +122,19 @@ def test_a_change_cannot_narrow_what_makes_its_job_run():
     assert tightened(watching, watching).job.reuse
     spec = tightened(watching.replace("src/**", "README"), watching)
     assert (spec.job.reuse, spec.tree) == (False, "whole")
+
+
+@pytest.mark.parametrize(
+    ("steps", "tolerated"),
+    [
+        ("{run: lint -q, @}, {run: probe, @}", [False, True]),
+        ("{run: lint, name: probe, @}", [False]),
+        ("{run: lint}, {run: probe -q, @}, {run: new, @}", [False, True, True]),
+    ],
+)
+def test_an_edit_does_not_let_a_step_fail(steps, tolerated):
+    head, base = (
+        f"jobs: {{a: {{steps: [{one}]}}}}".replace("@", "continue-on-error: true")
+        for one in (steps, "{run: lint}, {run: probe, @}")
+    )
+    assert [step.continue_on_error for step in tightened(head, base).job.steps] == tolerated
