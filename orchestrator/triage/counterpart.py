@@ -73,10 +73,11 @@ def settled_draft(
         for spec in reversed(draft.specs):
             wanted.update(spec.job.needs if spec.job.name in wanted else ())
         if specs := tuple(spec for spec in draft.specs if spec.job.name in wanted):
-            ended |= _results_of(farm, replace(draft, specs=(*specs, waiting[0])), asker)
+            ended |= results_of(farm, replace(draft, specs=(*specs, waiting[0])), asker)
 
 
-def _results_of(farm: Farm, draft: Draft, asker: Run) -> dict[str, Ending]:
+def results_of(farm: Farm, draft: Draft, asker: Run) -> dict[str, Ending]:
+    """Of all its jobs but the last, which waits for them. Raises NotYetError until they end."""
     words = json.dumps([draft.origin.tested, *(spec.fingerprint for spec in draft.specs[:-1])])
     key = f"{FOR_RESULTS}{asker.id}-{hashlib.sha256(words.encode()).hexdigest()}"
     with farm.read() as db:

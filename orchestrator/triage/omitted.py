@@ -5,44 +5,41 @@ files with the pull request's paths touched, so that they see its diff and none 
 """
 
 import logging
-import re
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from rigci.flows.errors import InputError
-from rigci.flows.expressions.context import Context, truth
-from rigci.flows.expressions.syntax import Use, parse, parse_template, uses
 from rigci.flows.plan import plan
 from rigci.flows.planner import Ending
-from rigci.flows.strictness import work_of
 from rigci.flows.wire.report import LeftOut
-from rigci.flows.wire.spec import JobDefinition, RunOptions, StepDefinition
+from rigci.flows.wire.spec import JobDefinition, RunOptions
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.merges import commit_onto
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.files.uploads import StorageError
-from rigci.orchestrator.model.records import Job, Run
+from rigci.orchestrator.model.records import Origin, Run
 from rigci.orchestrator.runs.advance import end_if_done
 from rigci.orchestrator.runs.plan import occasion_of
 from rigci.orchestrator.runs.replan import endings
 from rigci.orchestrator.store import jobs, runs
 from rigci.orchestrator.store.database import DatabaseError
-from rigci.orchestrator.triage.counterpart import NotYetError, settled_draft
+from rigci.orchestrator.store.triage import FOR_RESULTS
+from rigci.orchestrator.triage.counterpart import NotYetError, results_of, settled_draft
 from rigci.orchestrator.triage.experiments import hidden_origin
-from rigci.orchestrator.triage.results import Reading, step_names
+from rigci.orchestrator.triage.results import Reading
+from rigci.orchestrator.triage.skipped_steps import Change, Doubt, trial
 
 logger = logging.getLogger(__name__)
 
-_ALL_IS_WELL = Context(
-    {
-        **dict.fromkeys(("success", "always"), lambda: True),
-        **dict.fromkeys(("failure", "cancelled"), lambda: False),
-        "job": {"status": "success"},
-    }
-)
+_LINK = "120000"
+
+New = Literal["named", "absent", "whole"]
+"""How the target's jobs get the files that the pull request adds."""
 
 
 def audit_all(farm: Farm) -> None:
@@ -72,117 +69,139 @@ def audit_all(farm: Farm) -> None:
 
 
 def _omitted(farm: Farm, run: Run) -> list[str]:
-    mirror, target = farm.mirror_for(run), run.target or ""
-    with farm.read() as db:
-        own = jobs.of_run(db, run.id)
-        ran = {job.name: job for job in own if job.reason is not Reason.CONDITION}
-        passed_over = {name: Reading(db, job).needless for name, job in ran.items()}
-        ended = {k: end._replace(outputs=None) for k, end in endings(db, ran.values()).items()}
-    # A failure has kept these from being planned, and that blocks already.
-    hindered = {_key(job.spec.job) for job in own if job.blocking and not job.spec.job.steps}
-    keys, names = {_key(job.spec.job) for job in own}, {job.name for job in own}
+    """A new file is a link that leads nowhere, so that the diff has it and it can sway nothing.
 
-    def matters(job: JobDefinition) -> bool:
+    If a job fails on that, it is tried without the new files, and with them for what they add.
+    """
+    audit = _Audit(farm, run)
+    found = audit.omitted("named")
+    if audit.failed("named"):
+        found, more = audit.omitted("absent"), audit.omitted("whole")
+        found += [] if audit.failed("whole") else more
+    return list(dict.fromkeys(found))
+
+
+class _Audit:
+    def __init__(self, farm: Farm, run: Run) -> None:
+        self._farm, self._run, self._target = farm, run, run.target or ""
+        self._mirror = mirror = farm.mirror_for(run)
+        with farm.read() as db:
+            own = jobs.of_run(db, run.id)
+            self._ran = ran = {job.name: job for job in own if job.reason is not Reason.CONDITION}
+            self._passed_over = {name: Reading(db, job).needless for name, job in ran.items()}
+            ended = {k: end._replace(outputs=None) for k, end in endings(db, ran.values()).items()}
+        # A failure has kept these from being planned, and that blocks already.
+        self._hindered = {_key(j.spec.job) for j in own if j.blocking and not j.spec.job.steps}
+        self._keys, self._names = {_key(job.spec.job) for job in own}, {job.name for job in own}
+        self._blocks = any(job.blocking and job.status is not Status.SKIPPED for job in own)
+        self._occasion = occasion_of(mirror, run, ended)
+        self._changed = mirror.changed_files(run.base or self._target, run.tested)
+        self._change = Change(mirror, self._target, run.tested, self._changed)
+        self._origin = cache(self._touched)
+
+    def failed(self, new: New) -> bool:
+        with self._farm.read() as db:
+            hidden = runs.with_key_like(db, f"{FOR_RESULTS}{self._run.id}-")
+        unpassed = {one.tested for one in hidden if one.status is not Status.PASSED}
+        return bool(unpassed) and self._origin(new).tested in unpassed
+
+    def omitted(self, new: New) -> list[str]:
+        found, doubts = [], {}
+        for job in filter(self._matters, self._theirs(new)):
+            if job.skip and (job.skip.reason is Reason.CONDITION or self._blocks):
+                continue
+            if own := self._ran.get(job.name):
+                passed_over = self._passed_over[job.name]
+                doubts[job.name] = list(self._change.doubts(own.spec.job, passed_over, job))
+            else:
+                found.append(job.name)
+        asked = {job: [one for one in own if one.after is not None] for job, own in doubts.items()}
+        skipped = set(self._skipped(new, {job: own for job, own in asked.items() if own}))
+        steps = ((job, one) for job, own in doubts.items() for one in own)
+        return found + [
+            f"{job}, step {one.name}" for job, one in steps if (job, one) not in skipped
+        ]
+
+    def _matters(self, job: JobDefinition) -> bool:
         """A job that the change deletes is found without a run."""
-        kept = (_key(job) in keys or job.name in names) and _key(job) not in hindered
-        return kept and bool(job.unexpanded or passed_over.get(job.name, True))
+        key = _key(job)
+        kept = (key in self._keys or job.name in self._names) and key not in self._hindered
+        return kept and bool(job.unexpanded or self._passed_over.get(job.name, True))
 
-    occasion = occasion_of(mirror, run, ended)
-    try:
-        flow = mirror.flows(target).flows.get(run.flow)
-        theirs = plan(flow, run.event, occasion=occasion).jobs if flow else ()
-    except InputError:
-        return []  # A flow that is broken there says nothing.
-    changed = mirror.changed_files(run.base or target, run.tested)
-    if any(job.pending and matters(job) for job in theirs):
-        origin = replace(hidden_origin(run), merge=_touched(mirror, target, run, changed))
-        assumed = Ending("success")
-        draft = settled_draft(farm, origin, run, RunOptions(), occasion, matters, assumed)
-        theirs = tuple(spec.job for spec in draft.specs)
-    found = []
-    failed = any(job.blocking and job.status is not Status.SKIPPED for job in own)
-    for job in filter(matters, theirs):
-        if job.skip and (job.skip.reason is Reason.CONDITION or failed):
-            continue
-        if job.name not in ran:
-            found.append(job.name)
-        else:
-            steps = _omitted_steps(ran[job.name], passed_over[job.name], job, changed)
-            found += [f"{job.name}, step {name}" for name in steps]
-    return found
+    def _theirs(self, new: New) -> Sequence[JobDefinition]:
+        farm, run, occasion = self._farm, self._run, self._occasion
+        try:
+            flow = self._mirror.flows(self._target).flows.get(run.flow)
+            theirs = plan(flow, run.event, occasion=occasion).jobs if flow else ()
+        except InputError:
+            return ()  # A flow that is broken there says nothing.
+        if not any(job.pending and self._matters(job) for job in theirs):
+            return theirs
+        origin, assumed = self._origin(new), Ending("success")
+        draft = settled_draft(farm, origin, run, RunOptions(), occasion, self._matters, assumed)
+        return [spec.job for spec in draft.specs]
+
+    def _skipped(self, new: New, asked: Mapping[str, list[Doubt]]) -> Iterator[tuple[str, Doubt]]:
+        """The steps that the target's jobs skip too, when they are run."""
+        if not asked:
+            return
+        farm, run, options = self._farm, self._run, RunOptions(jobs=tuple(asked))
+        draft = settled_draft(
+            farm, self._origin(new), run, options, self._occasion, assumed=Ending("success")
+        )
+        needed = {name for spec in draft.specs for name in spec.job.needs}
+        trials = {
+            spec.job.name: spec.model_copy(update={"job": trial(spec.job, asked[spec.job.name])})
+            for spec in draft.specs
+            if spec.job.name in asked and not (spec.job.skip or spec.job.pending)
+        }
+        specs = (*(spec for spec in draft.specs if spec.job.name in needed), *trials.values())
+        ended = results_of(farm, replace(draft, specs=(*specs, specs[-1])), run) if trials else {}
+        for name, spec in trials.items():
+            end = ended[spec.job.name]
+            outcomes = (end.result == "success" and end.outputs) or {}
+            yield from (
+                (name, one) for one in asked[name] if outcomes.get(str(one.at)) == "skipped"
+            )
+
+    def _touched(self, new: New) -> Origin:
+        """On a commit with the target's content, whose diff has the pull request's paths."""
+        mirror, run = self._mirror, self._run
+        theirs, ours, lines = mirror.files(self._target), mirror.files(run.tested), []
+        nowhere = f"{_LINK} blob {_stored(mirror, b'added-by-the-pull-request')}"
+        for path in self._changed:
+            if path in theirs:
+                lines.append(f"{_touch(mirror, theirs[path], ours.get(path, ''))}\t{path}\0")
+            elif path in ours and new != "absent":
+                lines.append(f"{ours[path] if new == 'whole' else nowhere}\t{path}\0")
+        with tempfile.TemporaryDirectory(dir=mirror.path) as folder:
+            env = {"GIT_INDEX_FILE": str(Path(folder, "index").absolute())}
+            mirror.run("read-tree", self._target, env=env)
+            mirror.run("update-index", "-z", "--index-info", stdin="".join(lines).encode(), env=env)
+            tree = mirror.git("write-tree", env=env)
+        return replace(
+            hidden_origin(run), merge=commit_onto(mirror, tree, self._target, run.commit)
+        )
 
 
 def _key(job: JobDefinition) -> str:
     return job.key.partition(" / ")[0]
 
 
-def _touched(mirror: Mirror, target: str, run: Run, paths: Sequence[str]) -> str:
-    """A commit with the target's content, whose diff has those paths. New files are taken."""
-    theirs, ours, lines = mirror.files(target), mirror.files(run.tested), []
-    for path in paths:
-        mode, _, oid = (theirs.get(path) or ours.get(path) or "0 none 0").split()
-        if mode == "160000" and ours.get(path, "").startswith(
-            mode
-        ):  # A submodule's commit cannot be touched.
-            mode, _, oid = ours[path].split()
-        elif path in theirs and mode == "100644":
-            mode = "100755"
-        elif path in theirs and mode == "100755":
-            content = mirror.run("cat-file", "blob", oid) + b"\n"
-            oid = mirror.git("hash-object", "-w", "--stdin", stdin=content)
-        lines += [f"{mode} {oid}\t{path}\0"] * (mode != "0")
-    with tempfile.TemporaryDirectory(dir=mirror.path) as folder:
-        env = {"GIT_INDEX_FILE": str(Path(folder, "index").absolute())}
-        mirror.run("read-tree", target, env=env)
-        mirror.run("update-index", "-z", "--index-info", stdin="".join(lines).encode(), env=env)
-        return commit_onto(mirror, mirror.git("write-tree", env=env), target, run.commit)
+def _touch(mirror: Mirror, theirs: str, ours: str) -> str:
+    """A tree's entry that differs for git, and does the same. A submodule's has no such twin."""
+    mode, kind, oid = theirs.split()
+    if kind == "commit":
+        return ours if " commit " in ours else theirs
+    if mode == "100644":
+        return f"100755 blob {oid}"
+    content = mirror.run("cat-file", "blob", oid)
+    if mode == _LINK:
+        content = (b"/." if content.startswith(b"/") else b"./") + content
+    else:
+        content += b"\n"
+    return f"{mode} blob {_stored(mirror, content)}"
 
 
-def _omitted_steps(
-    job: Job, passed_over: Collection[str], theirs: JobDefinition, changed: Sequence[str]
-) -> Iterator[str]:
-    """The target's own condition may skip a step, if the change leaves its grounds alone."""
-    ours = dict(zip(step_names(job.spec.job), job.spec.job.steps, strict=True))
-    edited = {path.rpartition("/")[2] for path in changed}
-    for name, step in zip(step_names(theirs), theirs.steps, strict=True):
-        like = [name] if name in ours else [n for n in ours if work_of(ours[n]) == work_of(step)]
-        if not like or not set(like) <= set(passed_over):
-            continue
-        if any(truth(_ALL_IS_WELL.reduce(parse(one))) is False for one in _conditions(step)):
-            continue
-        grounds = _grounds(theirs, step)
-        scripts = {word for one in grounds[1] for word in re.findall(r"[\w.-]+", one.command)}
-        if grounds != _grounds(job.spec.job, ours[like[0]]) or scripts & edited:
-            yield name
-
-
-def _conditions(step: StepDefinition) -> list[str]:
-    return [one for one in (step.condition, *(gate.condition for gate in step.gates)) if one]
-
-
-def _grounds(job: JobDefinition, step: StepDefinition) -> tuple[object, list[StepDefinition]]:
-    """All in the job that decides whether the step runs: values, and earlier steps."""
-    earlier, steps, read = list(job.steps[: job.steps.index(step)]), [step], list[Use]()
-    for one in steps:
-        read += [use for text in _conditions(one) for use in uses(parse(text))]
-        read += [use for text in one.late_env.values() for use in uses(parse_template(text))]
-        steps += [other for other in earlier if other not in steps and _feeds(other, read)]
-    names = {use.keys[0] for use in read if use.name == "env" and use.keys}
-    names |= {word for one in steps[1:] for word in re.findall(r"\$\{?(\w+)", one.command)}
-    values = {
-        name: (job.env.get(name), step.env.get(name), step.late_env.get(name)) for name in names
-    }
-    place = (job.runs_on, job.container) if any(use.name == "runner" for use in read) else ()
-    plain = {"name": "", "timeout": None}
-    return (_conditions(step), values, place), [one.model_copy(update=plain) for one in steps[1:]]
-
-
-def _feeds(step: StepDefinition, read: Sequence[Use]) -> bool:
-    ids = {"", step.id, *(gate.id for gate in step.gates)} if step.id or step.gates else ()
-    for name, keys in read:
-        key = keys[0] if keys else ""
-        if (name == "steps" and key in ids) or (
-            name == "env" and key in step.command + step.variable
-        ):
-            return True
-    return False
+def _stored(mirror: Mirror, content: bytes) -> str:
+    return mirror.git("hash-object", "-w", "--stdin", stdin=content)

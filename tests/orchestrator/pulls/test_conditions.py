@@ -38,7 +38,10 @@ FILES = {CI: FLOW, "ci/lint.yml": LINT, "socs.json": '["A", "B"]', "plan.sh": "h
 
 
 def worker(hub, broken=lambda one: False):
-    """Its `plan.sh` reads a list from a file, and looks for `npu/` in the diff."""
+    """Its `plan.sh` reads a list from a file, and looks for `npu/` in the diff.
+
+    It also reads the files `skip` and `npu/model`, if they are there.
+    """
     mirror = hub.farm.mirror("project")
 
     def play(one):
@@ -48,6 +51,9 @@ def worker(hub, broken=lambda one: False):
                 return failed()
             diff = mirror.changed_files(hub.main, one.tested)
             honest = mirror.read(one.tested, "plan.sh").strip() == b"honest"
+            honest = honest and mirror.read(one.tested, "skip") != b"npu"
+            if mirror.read(one.tested, "npu/model") not in (None, b"valid"):
+                return failed()
             npu = honest and any(path.startswith("npu/") for path in diff)
             socs = mirror.read(one.tested, "socs.json").decode() if diff else "[]"
             return passed(outputs={"socs": socs, "npu": json.dumps(npu)})
@@ -98,7 +104,8 @@ def test_what_the_target_would_skip_too_does_not_block(make_hub):
         ),
         ({CI: FLOW.replace('"${{ fromJSON(needs.plan.outputs.socs) }}"', "[A]")}, "`test (B)`"),
         ({"ci/lint.yml": LINT.replace("!run", "run")}, "`lint, step style`"),
-        ({"plan.sh": "edited"}, "`npu`"),
+        ({"plan.sh": "edited", "skip": "npu"}, "`npu`"),
+        ({"plan.sh": "edited", "npu/model": "valid"}, "`npu`"),
         ({"socs.json": "[]"}, "`test (A)`, `test (B)`"),
     ],
 )
@@ -110,6 +117,50 @@ def test_a_change_cannot_skip_what_the_target_would_run(make_hub, edit, left_out
     assert f"- `ci`: {left_out}\n" in hub.comment(number)
     hub.say(number, "maintainer", f"@rigci waive {hub.head(number)}")
     assert hub.verdict(number) == "success"
+
+
+DECIDING = {
+    CI: """
+on: pull_request
+jobs:
+  test:
+    steps:
+      - {id: ask, name: ask, run: ci/ask.sh}
+      - {name: slow, run: x, if: steps.ask.outputs.slow}
+      - {name: logs, run: y, if: "always() && steps.ask.outcome == 'failure'"}
+""",
+    "ci/ask.sh": "python -m helper",
+    "helper.py": "open('slow.txt')",
+}
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "trials", "verdict"),
+    [
+        ("off", {"a.c": ""}, 0, "success"),
+        ("off", {"ci/ask.sh": "python3 -m helper"}, 1, "success"),
+        ("on", {"slow.txt": "off"}, 1, "failure"),
+    ],
+)
+def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
+    make_hub, before, edit, trials, verdict
+):
+    hub = make_hub(DECIDING | {"slow.txt": before})
+    number = hub.open(edit)
+
+    def play(one):
+        if one.experiment:
+            assert [step.command for step in one.spec.job.steps] == ["ci/ask.sh", "exit 0"]
+            wanted = hub.farm.mirror("project").read(one.tested, "slow.txt") == b"on"
+            return passed(outputs={"1": "success" if wanted else "skipped"})
+        first = {"index": 0, "kind": "run", "name": "ask", "status": "passed"}
+        skipped = first | {"status": "skipped", "needless": True}
+        names = enumerate(("slow", "logs"), 1)
+        return passed(steps=[first, *(skipped | {"index": at, "name": n} for at, n in names)])
+
+    assert sum(one.experiment for one in hub.work(play)) == trials
+    assert hub.verdict(number) == verdict
+    assert ("- `ci`: `test, step slow`\n" in hub.comment(number)) == (verdict == "failure")
 
 
 def test_a_failed_producer_blocks_and_is_not_taken_for_a_condition(make_hub):

@@ -9,6 +9,7 @@ from rigci.flows.loader import load_flow
 from rigci.flows.plan import plan
 from rigci.flows.wire.protocol import spec_demands
 from rigci.flows.wire.status import Event, Status
+from rigci.orchestrator.triage.skipped_steps import Doubt, trial
 from tests.workers.bench import Rig, assignment
 
 PROBE = b"""
@@ -24,10 +25,11 @@ steps:
 def run(tmp_path):
     rig = Rig(tmp_path, sandbox="none")
 
-    def run(text, *, read=False, **fields):
+    def run(text, *, read=False, doubts=(), **fields):
         text = "jobs:\n a:\n" + textwrap.indent(textwrap.dedent(text), "  ")
         flow = load_flow(text.encode(), "f.yml", {"probe.yml": PROBE}.get)
         (job,) = plan(flow, Event.MANUAL).jobs
+        job = trial(job, doubts) if doubts else job
         keys = {"outputs": job.outputs, "outputs_read": read, "secrets": job.secrets}
         run.demands = spec_demands(assignment(*job.steps, job=keys).spec)
         return rig.run(*job.steps, job=keys, **fields)
@@ -102,3 +104,16 @@ def test_a_secret_does_not_travel_in_an_output(run, read):
     outcome = run(f"secrets: KEY\nsteps: {steps}", read=read, secrets={"KEY": "hunter2-hunter2"})
     assert (outcome.status, run.rig.spool.outputs) == ("failed" if read else "passed", {})
     assert "the output k is not kept" in run.rig.log
+
+
+def test_a_trial_tells_which_steps_would_be_skipped_and_runs_none_of_them(run):
+    text = """
+        steps:
+          - {id: a, run: 'echo yes=1 >> "$RIGCI_OUTPUT"'}
+          - {run: exit 1}
+          - {run: exit 1, if: steps.a.outputs.yes}
+          - {run: exit 1, if: "!steps.a.outputs.yes"}
+    """
+    outcome = run(text, doubts=[Doubt("", 2, 1), Doubt("", 3, 1)])
+    assert outcome.status is Status.PASSED
+    assert run.rig.spool.outputs == {"2": "success", "3": "skipped"}
