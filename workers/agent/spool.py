@@ -29,6 +29,8 @@ _BATCH_TRIES = 2000
 
 _BATCH_BYTES = 4 << 20
 
+_PIECE_BYTES = 4 << 20
+
 _LIMIT_NOTE = b"\nrigci: the log has reached its size limit; the rest is dropped\n"
 
 
@@ -80,6 +82,8 @@ class Log:
         self.file = SpoolFile(folder)
         self.line = 1
         """The number of the line being written."""
+        self.due = threading.Event()
+        """Set whenever another whole piece has been written."""
         self._secrets = secrets
         self._masker = Masker(secrets)
         self._side_maskers: list[Masker] = []
@@ -130,6 +134,8 @@ class Log:
                 self._room -= len(data)
                 self.line += data.count(b"\n")
                 self._line_open = not data.endswith(b"\n")
+                if self.size % _PIECE_BYTES < len(data):
+                    self.due.set()
 
 
 class Tries:
@@ -196,8 +202,6 @@ class Spool:
 
 _INTERVAL = 0.25
 
-_PIECE_BYTES = 4 << 20
-
 _TAIL_BYTES = 64 << 10
 
 
@@ -217,6 +221,7 @@ class Delivery:
 
     def close(self) -> None:
         self._closed.set()
+        self._spool.log.due.set()
         self._thread.join()
 
     def finish(self, outcome: Outcome) -> None:
@@ -232,7 +237,9 @@ class Delivery:
 
     def _follow(self) -> None:
         try:
-            while not self._closed.wait(_INTERVAL):
+            while not self._closed.is_set():
+                self._spool.log.due.wait(_INTERVAL)
+                self._spool.log.due.clear()
                 self._channel.patiently(self._catch_up, self._closed.is_set)
         except StoppedError:
             pass

@@ -10,6 +10,8 @@ from rigci.workers.devices.config import AUTO
 
 _ELF_MACHINES = {
     3: "i386",
+    21: "ppc64",
+    22: "s390",
     40: "arm",
     62: "x86_64",
     164: "hexagon",

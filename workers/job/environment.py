@@ -120,8 +120,12 @@ class Host:
     def secrets(self, assignment: Assignment) -> Secrets:
         # A local job has no sandbox, and so may come upon another job's secret.
         others = (os.environ.get(name, "") for name in self.known_secrets.copy())
-        own = (*assignment.secrets.values(), *self.config.credentials(self.token))
-        return Secrets([*own, *(value for value in others if len(value) >= IN_A_ROW)])
+        more = [*assignment.secrets.values(), *(one for one in others if len(one) >= IN_A_ROW)]
+        return Secrets([*more, *self.config.credentials(self.token)]) if more else self._own_secrets
+
+    @cached_property
+    def _own_secrets(self) -> Secrets:
+        return Secrets(self.config.credentials(self.token))
 
     def environ(self, assignment: Assignment, slot: Slot) -> dict[str, str]:
         """The part of the worker's environment that the job's commands inherit."""

@@ -30,7 +30,7 @@ _POLL = 0.05
 
 _SIGKILL = 9
 
-_READ_BYTES = 1 << 16
+_USUAL_PIPE, _READ_BYTES = 1 << 16, 1 << 18
 
 _NO_PID_REUSE = 1.0
 """No system hands out all its process ids within so many seconds."""
@@ -154,11 +154,13 @@ class Command:
 
 
 class Running(Protocol):
-    """A started command: the part of `Popen` that is needed, and two more methods."""
+    """A started command: the part of `Popen` that is needed, and a little more."""
 
     pid: int
     stdout: IO[bytes] | None
     stderr: IO[bytes] | None
+    was_last: bool
+    """It is known that no process was left in its sandbox when it ended."""
 
     def poll(self) -> int | None: ...
 
@@ -171,6 +173,8 @@ class Running(Protocol):
 
 
 class Process(subprocess.Popen[bytes]):
+    was_last = False
+
     def exit_descriptor(self) -> int | None:
         return system.exit_descriptor(self.pid)
 
@@ -249,7 +253,7 @@ def run_process(
             tree.end(0)
             raise
         young = time.monotonic() - started < _NO_PID_REUSE
-        if not ended or tree.members(strangers if young else ()):
+        if not ended or (not process.was_last and tree.members(strangers if young else ())):
             if ended and background:
                 background.adopt(tree, list(sinks))
             else:
@@ -298,6 +302,8 @@ def _copy(sinks: dict[int, Sink], ready: list[int]) -> None:
         if pipe not in sinks:
             continue
         if data := os.read(pipe, _READ_BYTES):
+            if len(data) == _USUAL_PIPE:
+                system.widen(pipe, _READ_BYTES)
             sinks[pipe](data)
         else:
             del sinks[pipe]

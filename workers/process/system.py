@@ -35,6 +35,7 @@ if sys.platform == "win32":
     GIT_CORE_SETTINGS += ["autocrlf = false", "eol = lf"]
     _SUSPENDED = 4
 else:
+    import fcntl
     import resource
     import select
 
@@ -167,6 +168,13 @@ else:
         for descriptor in descriptors:
             poller.register(descriptor, select.POLLIN)
         return [descriptor for descriptor, _ in poller.poll(timeout * 1000)]
+
+
+def widen(pipe: int, size: int) -> None:
+    """Only for one that has been full, since a user's pipes have a limit together."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, size)
 
 
 def wait_for_exit(pid: int, seconds: float) -> bool:

@@ -1,14 +1,13 @@
 """One bubblewrap sandbox for a job's whole life, made when its first command needs it."""
 
 import contextlib
-import marshal
+import functools
 import os
 import shutil
 import signal
 import socket
 import struct
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -16,6 +15,7 @@ from typing import IO
 import psutil
 
 from rigci.flows.errors import RigciError
+from rigci.workers.devices.programs import machine_of
 from rigci.workers.process import system
 from rigci.workers.process.commands import (
     GRACE,
@@ -35,6 +35,16 @@ _ANSWER_SECONDS = 60
 _CAP_SYS_ADMIN = 21
 # What installing packages takes. Without the others, root cannot lift the mounts that hide files.
 _ROOT_KEEPS = "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETGID SETUID SYS_CHROOT"
+_SYSTEM_CALLS = {
+    # recvmsg, setsid, execve
+    "x86_64": "47 112 59",
+    "aarch64": "212 157 221",
+    "riscv64": "212 157 221",
+    "arm": "297 66 11",
+    "i386": "372 66 11",
+    "ppc64": "342 66 11",
+    "s390": "372 66 11",
+}
 
 
 class SandboxError(RigciError):
@@ -93,7 +103,7 @@ class Bubblewrap(Sandbox):
         elif os.getuid() == 0:
             argv += [] if _may_mount() else ["--unshare-user"]  # Which bubblewrap adds for others.
             argv += [word for name in _ROOT_KEEPS.split() for word in ("--cap-add", f"CAP_{name}")]
-        argv += [*self._view.arguments(), "--chdir", "/", sys.executable, "-I", "-S", str(INIT)]
+        argv += [*self._view.arguments(), "--chdir", "/", *_init()]
         env = {name: os.environ[name] for name in _OWN_VARIABLES if name in os.environ}
         ours, theirs = socket.socketpair()
         with theirs:
@@ -108,6 +118,17 @@ class Bubblewrap(Sandbox):
         return process, ours
 
 
+@functools.cache
+def _init() -> list[str]:
+    """With the system's own Perl, which every sandbox shows."""
+    if not (perl := shutil.which("perl", path=os.defpath) or shutil.which("perl")):
+        raise SandboxError("perl is not installed")
+    if (machine := machine_of(Path(perl))) not in _SYSTEM_CALLS:
+        raise SandboxError(f"{perl} is built for none of {', '.join(_SYSTEM_CALLS)}")
+    return [perl, str(INIT), *_SYSTEM_CALLS[machine].split()]
+
+
+@functools.cache
 def _may_mount() -> bool:
     """Root in a container may not."""
     held = Path("/proc/self/status").read_bytes().partition(b"CapEff:")[2].split()[0]
@@ -129,12 +150,14 @@ def _end(process: subprocess.Popen[bytes], control: socket.socket) -> bytes:
 
 def _orders(command: Command) -> bytes:
     argv = [os.fsencode(word) for word in command.argv]
-    env = {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()}
-    if any(b"\0" in text for text in (*argv, *env, *env.values())):
-        raise StartError(f"cannot run {command.argv[0]}: embedded null byte")
+    env = [os.fsencode(f"{name}={value}") for name, value in command.env.items()]
     folders = [""] if b"/" in argv[0] else os.get_exec_path(command.env)
     programs = [os.path.join(os.fsencode(folder), argv[0]) for folder in folders]
-    return marshal.dumps((programs, argv, env, os.fsencode(command.cwd or "/")))
+    counts = (b"%d" % len(programs), b"%d" % len(argv))
+    words = [os.fsencode(command.cwd or "/"), *counts, *programs, *argv, *env]
+    if b"\0" in b"".join(words):
+        raise command.refusal("embedded null byte")
+    return b"\0".join(words)
 
 
 class _Child:
@@ -142,6 +165,7 @@ class _Child:
 
     def __init__(self, control: socket.socket, command: Command) -> None:
         self.returncode: int | None = None
+        self.was_last = False
         self.stdout: IO[bytes] | None = None
         self.stderr: IO[bytes] | None = None
         self._command = command
@@ -182,7 +206,8 @@ class _Child:
                 if rest:
                     why = os.strerror(int(rest.partition(b" ")[0]))
                     raise self._command.refusal(why, of_folder=what == b"folder")
-                self.returncode = max(-signal.SIGRTMAX, min(int(what), 255))
+                self.returncode = max(-signal.SIGRTMAX, min(int(what.rstrip(b"+")), 255))
+                self.was_last = not what.endswith(b"+")
         return self.returncode
 
     def close(self) -> None:

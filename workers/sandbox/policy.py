@@ -121,8 +121,8 @@ class Policy:
             raise NoSandboxError(f"no sandbox for {whose}: {error}", self._remedy(fork)) from None
 
     def _remedy(self, fork: bool) -> str:
-        needs = "bubblewrap, slirp4netns and iproute2" if fork else "bubblewrap"
-        remedy = f"install {needs} and allow unprivileged user namespaces"
+        needs = "bubblewrap, perl, slirp4netns and iproute2" if fork else "bubblewrap and perl"
+        remedy = f"install {needs}, and allow unprivileged user namespaces"
         if not self._local:
             remedy += ", or give the worker a `wrapper`, or `sandbox: none` if it needs none"
         return f"{remedy} (see docs/how-to/sandbox.md)"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-INIT = Path(__file__).resolve().with_name("init.py")
+INIT = Path(__file__).resolve().with_name("init.pl")
 SSH_SETTINGS = Path("/etc/ssh/ssh_config.d")
 
 _SYSTEM = ("/usr", "/etc", "/sys", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -81,7 +81,7 @@ def _is_under(path: Path, folders: Iterable[Path | str]) -> bool:
 
 @functools.cache
 def python_folders() -> list[Path]:
-    """What runs process 1, and what RIGCI_PYTHON names."""
+    """What RIGCI_PYTHON names, and the script of process 1."""
     program = Path(sys.executable)
     base = program.parent / os.readlink(program) if program.is_symlink() else program
     folders = {Path(sys.prefix), Path(sys.base_prefix), Path(os.path.normpath(base.parent)), INIT}

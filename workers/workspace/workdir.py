@@ -7,6 +7,7 @@ repos/REPO/TRUST/        an area: all that code of one trust may write
 
 import contextlib
 import hashlib
+import itertools
 import logging
 import os
 import re
@@ -88,6 +89,8 @@ class Workdir:
         self.repos = self.path / "repos"
         self.entrance = FileLock(self.path / "repos.lock", poll_interval=0.002)
         """Held for a moment by whoever enters an area or takes one away."""
+        self._taken: set[Path] = set()
+        """The slots of this process's jobs, whose locks need not be tried."""
 
     def free_bytes(self) -> int:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -109,25 +112,27 @@ class Workdir:
     def slot(self, assignment: Assignment) -> Iterator[Slot]:
         """The first free slot of the job's area, which is also the likeliest to be warm."""
         area = self.repos / _folder_name(assignment.spec.repo) / assignment.spec.trust.key
-        with self.entrance:
-            area.mkdir(parents=True, exist_ok=True)
-            os.utime(area)
-            number = 1
-            while not (lock := try_lock(area / f"slot-{number}.lock")):
-                number += 1
-        folder = area / f"slot-{number}"
         cache = area / cache_name(assignment.cache, assignment.secrets)
-        slot = Slot(self, folder, folder / "work" / _folder_name(assignment.folder), cache)
-        try:
+        with contextlib.ExitStack() as held:
             with self.entrance:
+                area.mkdir(parents=True, exist_ok=True)
+                os.utime(area)
+                folders = (area / f"slot-{number}" for number in itertools.count(1))
+                tried = ((f, try_lock(Path(f"{f}.lock"))) for f in folders if f not in self._taken)
+                folder, lock = next((one, lock) for one, lock in tried if lock)
+                self._taken.add(folder)
+                held.callback(self._taken.discard, folder)
+                held.callback(lock.release)
                 folder.mkdir(exist_ok=True)
-                (folder / "cache-name").write_text(cache.name)
-            yield slot
-        finally:
-            # It may hold secrets. What cannot go now goes before the slot's next job.
-            with contextlib.suppress(OSError):
-                system.remove(slot.scratch)
-            lock.release()
+                # A file that is written over is flushed to the disk, and a new one is not.
+                system.write_anew(folder / "cache-name", cache.name.encode())
+            slot = Slot(self, folder, folder / "work" / _folder_name(assignment.folder), cache)
+            try:
+                yield slot
+            finally:
+                # It may hold secrets. What cannot go now goes before the slot's next job.
+                with contextlib.suppress(OSError):
+                    system.remove(slot.scratch)
 
     def users(self, folder: Path) -> dict[Path, int]:
         """The slots whose jobs have this area or cache, and since when. Hold the entrance."""

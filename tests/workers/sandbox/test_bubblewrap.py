@@ -77,9 +77,19 @@ def test_a_command_has_its_streams_status_and_signal(inside):
     assert inside("ls", "/proc/self/fd")[1].split() == ["0", "1", "2", "3"]
 
 
+def test_a_command_gets_its_words_and_variables_as_they_are(inside):
+    env = {"PATH": "/usr/bin:/bin", "EMPTY": "", "LONG": "é\n" * 40_000}
+    script = 'printf "[%s]" "$0" "$@" "${EMPTY-unset}" "$LONG"'
+    expected = f"[0][][a b][][{env['LONG']}]"
+    assert inside("sh", "-c", script, "0", "", "a b", env=env) == ("exit code 0", expected)
+
+
 def test_a_command_that_cannot_start_is_named_as_on_the_host(inside, tmp_path):
     (tmp_path / "plain").touch()
-    for argv, cwd in (("nothing", "/"), ("./plain", tmp_path), ("true", "/no"), ("a\0", "/")):
+    (tmp_path / "foreign").write_bytes(b"\x7fELF")
+    (tmp_path / "foreign").chmod(0o755)
+    files = (("./plain", tmp_path), ("./foreign", tmp_path))
+    for argv, cwd in (("nothing", "/"), *files, ("true", "/no"), ("a\0", "/")):
         with pytest.raises(StartError) as outside:
             run_process([argv], output=len, stop=bool, cwd=cwd)
         with pytest.raises(StartError) as error:
