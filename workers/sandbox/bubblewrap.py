@@ -22,7 +22,6 @@ from rigci.workers.process.commands import (
     Command,
     Running,
     Sandbox,
-    StartError,
     marked,
     new_mark,
 )
