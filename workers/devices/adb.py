@@ -1,12 +1,13 @@
-"""Android phones, through the adb client."""
+"""Android phones, through adb's server and its client."""
 
 import os
 import re
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from rigci.workers.devices.adbwire import LARGEST_FILE, Wire
 from rigci.workers.devices.config import ADB_PORT, AdbConfig
 from rigci.workers.devices.device import (
     DeviceLostError,
@@ -31,6 +32,7 @@ _REFUSALS = {
 _UNREACHED = re.compile(r"unauthorized|insufficient permissions|device '.*' not found")
 _ADDRESS = re.compile(r":\d+$")
 _ON_NETWORK = re.compile(r":\d+$|\._tcp\.?$")
+_LONGEST_LINE = 60_000
 _LASTING_PORT = "echo port=$(getprop persist.adb.tcp.port)$(getprop ro.kernel.qemu)."
 
 
@@ -48,6 +50,12 @@ class AdbServer:
         named = self._config.adb_server or os.environ.get("ADB_SERVER_SOCKET") or usual
         host, _, port = named.removeprefix("tcp:").rpartition(":")
         return host.strip("[]") or "127.0.0.1", int(port) if port.isdecimal() else ADB_PORT
+
+    def wire(self, serial: str, stop: Stop) -> Wire | None:
+        """An `adb:` of the operator's own may talk to another server than the usual one."""
+        on_tcp = os.environ.get("ADB_SERVER_SOCKET", "tcp:").startswith("tcp:")
+        known = self._config.adb_server or (self._config.adb == "adb" and on_tcp)
+        return Wire.to_phone(self.address, serial, stop) if known else None
 
     def argv(self, *words: str) -> list[str]:
         program = self._config.adb
@@ -103,6 +111,10 @@ class AdbDevice:
         self._outlasts_reboot = None if _ON_NETWORK.search(serial) else True
 
     def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
+        sent = os.fsencode(line)
+        if len(sent) < _LONGEST_LINE and (wire := self.server.wire(self._serial, stop)):
+            with closing(wire):
+                return wire.run(sent, output)
         complaint = run_client(self._argv("shell", line), output, stop)
         # While one phone lacks a udev rule, that is adb's complaint of every missing serial.
         if _UNREACHED.search(complaint) and not self._state():
@@ -117,7 +129,13 @@ class AdbDevice:
         return self.server.ask("-s", self._serial, "features").split()
 
     def push(self, local: Path, remote: str, stop: Stop) -> None:
-        self._copy(self._argv("push", str(local.absolute()), f"{self.root}/{remote}"), stop)
+        target = f"{self.root}/{remote}"
+        if local.stat().st_size <= LARGEST_FILE and (wire := self.server.wire(self._serial, stop)):
+            with closing(wire):
+                if complaint := wire.push(local, target):
+                    raise DeviceLostError(complaint)
+        else:
+            self._copy(self._argv("push", str(local.absolute()), target), stop)
 
     def pull(self, remote: str, local: Path, stop: Stop) -> None:
         self._copy(self._argv("pull", f"{self.root}/{remote}", str(local.absolute())), stop)

@@ -18,11 +18,25 @@
 # --- Health. Answers are `name=value` lines.
 
 health() {
+    space
+    readings "$1"
+}
+
+# inspect PLATFORM HOLDER KEPT: `sweep` and `health`. The sensors are read meanwhile.
+inspect() {
+    readings "$1" | { sweep "$@" </dev/null && space && cat; }
+}
+
+space() {
     echo "root=$PWD"
-    echo "machine=$(uname -m)"
     df -Pk . 2>/dev/null
     true 2>/dev/null >>probe || echo "writable=no"
     ls -lnt store
+    return 0
+}
+
+readings() {
+    echo "machine=$(uname -m)"
     "sensors_$1" 2>/dev/null
     return 0
 }
@@ -159,10 +173,11 @@ sweep() {
             fi
             kill -9 "-$pid" "$pid" 2>/dev/null
         fi
-        kill_marked "$name."
         reach="$PWD/$job"
         [ "$1" = android ] && reach=${PWD%/*}
-        kill_strays "$name" "$reach" 2>/dev/null
+        kill_strays "$name" "$reach" 2>/dev/null &
+        kill_marked "$name."
+        wait
         case " $3 " in *" $name "*)
             rm -rf "$job"/own/* "$job/born" || return
             continue

@@ -211,9 +211,7 @@ class DeviceMonitor:
             self._set(DeviceState.READY, "")
             return read_health("")
         platform = self.device.platform
-        line = (
-            f"sweep {platform} {self._shell.holder} '{' '.join(self._kept)}' && health {platform}"
-        )
+        line = f"inspect {platform} {self._shell.holder} '{' '.join(self._kept)}'"
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
         self._limit_boot(health)
         shortfall = 0 if health.free is None else self._rules.min_free - health.free

@@ -14,6 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rigci.flows.errors import InputError, RigciError
+from rigci.workers.devices.adbwire import framed
 
 _QUESTION = re.compile(
     rb"host(?:-usb|-local|-transport-id:\d+|-serial:(?P<serial>.+))?:"
@@ -70,27 +71,27 @@ class AdbGate:
         chosen = _CHOICE.fullmatch(request)
         if chosen and self._is_leased(chosen["serial"] or chosen["named"]):
             kind = b"host:tport:serial:" if chosen["new"] else b"host:transport:"
-            server.sendall(_framed(kind + self._serial))
+            server.sendall(framed(kind + self._serial))
             client.sendall(answer := _read(server, 4))
             if answer != b"OKAY":
-                return client.sendall(_framed(_message(server)))
+                return client.sendall(framed(_message(server)))
             client.sendall(_read(server, 8 if chosen["new"] else 0))
             if _SERVICE.match(request := _message(client)):
-                server.sendall(_framed(request))
+                server.sendall(framed(request))
                 # Until the phone has taken it, the server would read more as further requests.
                 client.sendall(answer := _read(server, 4))
                 return _relay(client, server, upward=answer == b"OKAY")
         if (asked := _QUESTION.fullmatch(request)) and self._is_leased(asked["serial"]):
             request = b"host-serial:%s:%s" % (self._serial, asked["what"])
         elif request in (b"host:devices", b"host:devices-l"):
-            server.sendall(_framed(request))
+            server.sendall(framed(request))
             answer, lines = _read(server, 4), _message(server).splitlines(keepends=True)
             ours = (line for line in lines if re.match(re.escape(self._serial) + rb"\s", line))
-            return client.sendall(answer + _framed(b"".join(ours)))
+            return client.sendall(answer + framed(b"".join(ours)))
         elif request not in (b"host:version", b"host:host-features"):
             why = b"a fork's job may use only its own device, %s, and not `%s`"
-            return client.sendall(b"FAIL" + _framed(why % (self._serial, request[:200])))
-        server.sendall(_framed(request))
+            return client.sendall(b"FAIL" + framed(why % (self._serial, request[:200])))
+        server.sendall(framed(request))
         return _relay(client, server, upward=False)
 
     def _is_leased(self, serial: bytes | None) -> bool:
@@ -106,7 +107,7 @@ def open_service(server: tuple[str, int], serial: bytes, service: bytes) -> sock
         stream = failing.enter_context(socket.create_connection(server, _ANSWER_SECONDS))
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for request in (b"host:transport:" + serial, service):
-            stream.sendall(_framed(request))
+            stream.sendall(framed(request))
             if _read(stream, 4) != b"OKAY":
                 raise RigciError(f"adb's `{name}`: {_message(stream).decode(errors='replace')}")
         stream.settimeout(None)
@@ -143,10 +144,6 @@ def _read(peer: socket.socket, count: int) -> bytes:
 
 def _message(peer: socket.socket) -> bytes:
     return _read(peer, int(_read(peer, 4), 16))
-
-
-def _framed(message: bytes) -> bytes:
-    return b"%04x%s" % (len(message), message)
 
 
 def _hang_up(peer: socket.socket) -> None:

@@ -36,6 +36,15 @@ def test_an_old_phone_takes_files_though_its_tar_cannot_chown(lab, tmp_path):
         assert lease.read("model") == b"weights"
 
 
+def test_a_job_on_a_recent_phone_starts_no_client(lab, tmp_path, monkeypatch):
+    with Rig(tmp_path, phone_config(lab, lab.phone())) as rig:
+        monkeypatch.setattr("rigci.workers.devices.adb.run_client", None)
+        with rig.job() as lease:
+            end, printed = sh(lease, "seq 100000; echo no >&2; exit 3")
+        assert (end.code, printed.split()) == (3, [*map(str, range(1, 100_001)), "no"])
+        assert rig.report.state == "ready"
+
+
 def test_a_reconnect_resets_no_other_phone(lab, hub):
     ours, theirs = lab.phone(connect=False), lab.phone(connect=False)
     hub.names = {"R5CT0001": ours, "R5CT0002": theirs}
