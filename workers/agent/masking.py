@@ -38,12 +38,22 @@ class Needles:
     def find(self, text: bytes) -> list[tuple[int, int, int]]:
         """Each find's index, start and end, in the order of their ends."""
         pays = len(text) >= _LONG_TEXT and self._suits_a_table
+        if pays and self._halves and not self._halves.find_matches_as_indexes(text[::2]):
+            return []
         return (self._fast if pays else self._small).find_matches_as_indexes(text, overlapping=True)
 
     @cached_property
     def _suits_a_table(self) -> bool:
         sizes = [len(text) for text in self._texts]
         return sum(sizes) <= _MOST_FOR_A_TABLE and max(sizes, default=0) <= _LONGEST_FOR_A_TABLE
+
+    @cached_property
+    def _halves(self) -> BytesAhoCorasick | None:
+        """Every other byte of a text with a needle holds the needle's even bytes or its odd ones."""
+        if min(map(len, self._texts), default=0) < SHORTEST_BARE:
+            return None
+        halves = {text[start::2] for text in self._texts for start in (0, 1)}
+        return BytesAhoCorasick(list(halves), implementation=Implementation.DFA)
 
     @cached_property
     def _fast(self) -> BytesAhoCorasick:

@@ -236,3 +236,10 @@ def test_the_workers_own_log_is_masked_while_a_job_runs(caplog):
         logging.getLogger("any").error("100%% %s", TOKEN[:12], exc_info=KeyError(TOKEN))
     assert caplog.text.endswith("100% ***\nKeyError: '***'\n")
     assert not caplog.handler.filters
+
+
+@pytest.mark.parametrize("place", [0, 1, 20_000, 20_001])
+def test_a_piece_is_found_at_any_place_of_a_long_text(place):
+    for piece in (TOKEN[:12], TOKEN[5:17], TOKEN[-12:]):
+        text = f"{'.' * place}{piece}{'.' * (20_001 - place)}"
+        assert Secrets([TOKEN]).mask(text) == text.replace(piece, "***")
