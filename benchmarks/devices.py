@@ -84,7 +84,7 @@ def busy(repo: Repo, virtual: bool, devices: int, jobs_each: int) -> None:
     own = JOB_SECONDS * len(report["jobs"])
     print(f"{len(report['jobs'])} jobs of {JOB_SECONDS} s on {devices} devices")
     show("  time with a running job", f"{held / span:.1%}", "95% or more", held / span >= 0.95)
-    show("  time in the job's own command", f"{own / span:.1%}", "95% or more", own / span >= 0.95)
+    show("  time in the job's own command", f"{own / span:.1%}", "97% or more", own / span >= 0.97)
 
 
 def sharding(repo: Repo, virtual: bool, total: float) -> None:

@@ -45,7 +45,7 @@ def compare(title, rounds, bare, confined, steps=1, **fields):
 
 def on_a_farm(folder):
     """The no-op jobs of `make bench`, on one worker after the other."""
-    with with_rigci.running(folder, folder / "small") as rigci:
+    with with_rigci.running(folder) as rigci:
         rigci.farm.add_worker("bare", slots=work.SLOTS, sandbox="none")
         seconds = {"one": [], "bare": []}
         for name, other in [("one", "bare"), ("bare", "one")] * FARM_ROUNDS:

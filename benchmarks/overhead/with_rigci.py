@@ -69,7 +69,7 @@ class Rigci:
 
 
 @contextmanager
-def running(folder, large):
+def running(folder, large=None, kind=Farm, env=None):
     small, stamp = Repo(folder / "small"), folder / "stamp"
     chain = {f"j{n}": job(work.NO_OP, needs=[f"j{n - 1}"] * bool(n)) for n in range(work.CHAIN)}
     send = job('ln "$INPUT_FILE" big', artifacts=["big"], **{"runs-on": "sender"})
@@ -84,7 +84,8 @@ def running(folder, large):
         )
         | {".rigci/artifact.yml": json.dumps(artifact)}
     )
-    with Farm(folder / "farm", {"small": small.path, "large": large}, lease="60s") as farm:
+    repos = {"small": small.path, "large": large or small.path}
+    with kind(folder / "farm", repos, lease="60s", env=env) as farm:
         farm.add_worker("one", slots=work.SLOTS, labels=["sender"])
         yield Rigci(farm, stamp)
 
