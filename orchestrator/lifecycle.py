@@ -217,7 +217,8 @@ def stop(db: Db, attempt: Attempt) -> None:
     signal(db, STOPPING)
 
 
-def report(db: Db, attempt: Attempt, outcome: Outcome, now: datetime) -> None:
+def report(db: Db, attempt: Attempt, outcome: Outcome, now: datetime, *, wake: bool = True) -> None:
+    """Without `wake`, the caller advances the job."""
     ending = outcome.model_dump(
         include={"status", "reason", "message", "metrics", "summary", "outputs"}
     )
@@ -225,7 +226,8 @@ def report(db: Db, attempt: Attempt, outcome: Outcome, now: datetime) -> None:
         # Nobody cancelled it: the worker is shutting down, and the shard must be redone.
         ending |= {"status": Status.ERROR, "reason": Reason.WORKER_LOST}
     _move_attempt(db, "report", attempt, steps=outcome.steps, finished=now, **ending)
-    jobs.wake(db, attempt.job_id)
+    if wake:
+        jobs.wake(db, attempt.job_id)
 
 
 def lose(db: Db, attempt: Attempt, message: str, now: datetime) -> None:

@@ -22,6 +22,8 @@ PROTOCOL = 2
 """Each release that changes what workers are told counts it up. 0.1.0 sends none, and has 1."""
 OLDEST_PROTOCOL = PROTOCOL - 1
 HEADER = "X-Rigci-Protocol"
+NEXT_NONCE = "X-Rigci-Next-Nonce"
+"""With an outcome: the worker claims its next attempt under this nonce, if one is due now."""
 
 _OLDEST_KEYS = {
     "": "attempt run spec commit event branch base_branch tag shard shards device folder origin "

@@ -262,7 +262,8 @@ def _may_redo(tried: Sequence[Attempt]) -> bool:
 
 
 def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Entry]:
-    jobs.mark_seen(db, job.id)
+    if job.dirty:
+        jobs.mark_seen(db, job.id)
     history = attempts.of_job(db, job.id)
     latest = attempts.latest_by_shard(history)
     lost: dict[int, list[Attempt]] = {}

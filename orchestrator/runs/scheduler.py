@@ -11,7 +11,14 @@ from rigci.orchestrator.model.records import Entry, Job, Run
 from rigci.orchestrator.runs import concurrency
 from rigci.orchestrator.runs.advance import Judge, advance, end_if_done, fail
 from rigci.orchestrator.store import attempts, jobs, queue, runs
-from rigci.orchestrator.store.database import SCHEDULE, STOPPING, Db, is_outage, signal
+from rigci.orchestrator.store.database import (
+    SCHEDULE,
+    STOPPING,
+    Db,
+    is_outage,
+    is_signalled,
+    signal,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -41,19 +48,34 @@ class Scheduler:
 
     def schedule(self) -> None:
         """One pass. Whatever it leaves dirty signals the next."""
-        farm = self._farm
         try:
-            with farm.write() as db:
-                entries = self._advance_jobs(db)
-                concurrency.settle(farm, db)
-                if any(_is_doubtful(entry) for entry in entries):
-                    review(farm, db)
-                placed = place_entries(farm, db)
+            with self._farm.write() as db:
+                placed = self._pass(db)
         except _JobError as failure:
             self._give_up(failure.job, failure.__cause__)
             return
         for attempt_id, worker in placed:
             self._send(worker, attempt_id)
+
+    def follow(self, db: Db, job_id: int) -> list[tuple[int, str]]:
+        """A pass for an attempt that has just ended, on any server. Returns what to send."""
+        farm, job = self._farm, jobs.get(db, job_id)
+        if job.spec.job.groups:
+            jobs.wake(db, job_id)
+        else:
+            run = runs.get(db, job.run_id)
+            if entries := advance(farm, db, run, job, self._judge):
+                queue.add(db, entries)
+            end_if_done(farm, db, run)
+        return self._pass(db) if is_signalled(db, SCHEDULE) else place_entries(farm, db)
+
+    def _pass(self, db: Db) -> list[tuple[int, str]]:
+        farm = self._farm
+        entries = self._advance_jobs(db)
+        concurrency.settle(farm, db)
+        if any(_is_doubtful(entry) for entry in entries):
+            review(farm, db)
+        return place_entries(farm, db)
 
     def _advance_jobs(self, db: Db) -> list[Entry]:
         farm = self._farm

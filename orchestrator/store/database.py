@@ -78,6 +78,11 @@ def signal(db: Db, *topics: str) -> None:
     db.info["topics"].update(topics)
 
 
+def is_signalled(db: Db, topic: str) -> bool:
+    """So far, in this write transaction."""
+    return topic in db.info["topics"]
+
+
 class Database:
     """Write transactions take turns, so each sees all before it and needs no row locks."""
 

@@ -1,9 +1,10 @@
 """Queries about jobs, and which need which. Only `lifecycle` inserts and moves them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, select, text
+from sqlalchemy import ColumnElement, Executable, Update, bindparam, literal_column, select, text
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.report import Findings
@@ -12,11 +13,16 @@ from rigci.orchestrator.model.records import Job, Stage
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 from rigci.orchestrator.store.tables.runs import jobs, needs, shard_durations
 
+
+def _in(stages: Iterable[Stage]) -> ColumnElement[bool]:
+    """A list of plain values would be written into the statement anew at each use."""
+    return jobs.c.stage.in_([literal_column(f"'{stage}'") for stage in stages])
+
+
 _ID = bindparam("job_id", type_=jobs.c.id.type)
 _GET = select(jobs).where(jobs.c.id == _ID)
 _UPDATE = jobs.update().where(jobs.c.id == _ID)
 _FROM_STAGES = jobs.c.stage.in_(bindparam("stages", expanding=True))
-_MOVE = _UPDATE.where(_FROM_STAGES)
 _IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.run_id == bindparam("run_id"))
 _DIRTY = (
     select(jobs)
@@ -36,7 +42,7 @@ _UNFINISHED = (
     select(jobs.c.id)
     .where(
         jobs.c.run_id == bindparam("run_id"),
-        jobs.c.stage.in_([Stage.HELD, Stage.WAITING, Stage.ACTIVE]),
+        _in([Stage.HELD, Stage.WAITING, Stage.ACTIVE]),
     )
     .limit(1)
 )
@@ -88,7 +94,12 @@ def of_run(db: Db, run_id: int) -> list[Job]:
 
 def move(db: Db, job_id: int, stages: Sequence[Stage], values: Mapping[str, Any]) -> bool:
     """Store the values if the job is in one of the stages. Returns whether it was."""
-    return db.execute(_MOVE, {"job_id": job_id, "stages": stages, **values}).rowcount == 1
+    return db.execute(_move_from(tuple(stages)), {"job_id": job_id, **values}).rowcount == 1
+
+
+@cache
+def _move_from(stages: tuple[Stage, ...]) -> Update:
+    return _UPDATE.where(_in(stages))
 
 
 def move_of_run(db: Db, run_id: int, stages: Sequence[Stage], values: Mapping[str, Any]) -> None:
@@ -114,7 +125,8 @@ def mark_seen(db: Db, job_id: int) -> None:
 
 
 def wake_dependants(db: Db, job_id: int) -> None:
-    db.execute(_WAKE_DEPENDANTS, {"job_id": job_id})
+    if db.execute(_WAKE_DEPENDANTS, {"job_id": job_id}).rowcount:
+        signal(db, SCHEDULE)
 
 
 def dirty(db: Db, scope: str, limit: int) -> list[Job]:

@@ -49,7 +49,7 @@ class Needles:
 
     @cached_property
     def _halves(self) -> BytesAhoCorasick | None:
-        """Every other byte of a text with a needle holds the needle's even bytes or its odd ones."""
+        """The even bytes of a text with a needle hold the needle's even bytes or its odd ones."""
         if min(map(len, self._texts), default=0) < SHORTEST_BARE:
             return None
         halves = {text[start::2] for text in self._texts for start in (0, 1)}

@@ -224,16 +224,16 @@ class Delivery:
         self._spool.log.due.set()
         self._thread.join()
 
-    def finish(self, outcome: Outcome) -> None:
-        """Return once the server has everything; raise StoppedError if it no longer wants it."""
+    def finish(self, outcome: Outcome, headers: Callable[[], dict[str, str]] = dict) -> bytes:
+        """The server's answer, once it has everything. StoppedError if it no longer wants it."""
         self.close()
         if self._refusal is None:
             try:
-                self._channel.patiently(lambda: self._send_end(outcome))
-                return
+                return self._channel.patiently(lambda: self._send_end(outcome, headers()))
             except RefusedError as refusal:
                 self._refusal = refusal
         self._channel.patiently(self._send_refusal)
+        return b""
 
     def _follow(self) -> None:
         try:
@@ -280,7 +280,7 @@ class Delivery:
         except RefusedError as refusal:
             self._rewind(refusal, tries=refusal.held("size"))
 
-    def _send_end(self, outcome: Outcome) -> None:
+    def _send_end(self, outcome: Outcome, headers: dict[str, str]) -> bytes:
         # The ends of the log and of the results ride along, so a short job needs no other request.
         while True:
             while (tail := self._tail()) is None:
@@ -292,8 +292,8 @@ class Delivery:
             try:
                 rest = {"log": tail, "tries": batch, "outputs": self._spool.outputs}
                 whole = outcome.model_copy(update=rest)
-                self._channel.send("POST", "/finish", whole, timeout=120)
-                return
+                answer = self._channel.send("POST", "/finish", whole, headers=headers, timeout=120)
+                return answer.content
             except RefusedError as refusal:
                 self._rewind(refusal, log=refusal.held("log"), tries=refusal.held("tries"))
 

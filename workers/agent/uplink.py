@@ -111,12 +111,12 @@ class Uplink:
 class Channel:
     """The routes of one attempt, under the nonce of its claim."""
 
-    def __init__(self, uplink: Uplink, attempt: int) -> None:
+    def __init__(self, uplink: Uplink, attempt: int, nonce: str = "") -> None:
         self.gone = threading.Event()
         """Set once nothing more may be written for the attempt."""
         self._uplink = uplink
         self._attempt = attempt
-        self._nonce = secrets.token_hex(16)
+        self._nonce = nonce or secrets.token_hex(16)
 
     def send(
         self,

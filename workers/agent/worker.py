@@ -228,17 +228,27 @@ class Worker:
             if leaving or number in self._attempts:
                 return
             attempt = self._attempts[number] = Attempt(number, self._host, self._uplink)
+        while successor := self._run(attempt):
+            attempt = successor
+
+    def _run(self, attempt: Attempt) -> Attempt | None:
         reported = False
         try:
-            reported = attempt.run(self._news_of)
+            reported = attempt.run(self._news_of, lambda: self.ready)
         finally:
             with self._changed:
-                del self._attempts[number]
+                del self._attempts[attempt.number]
+                successor, attempt.successor = None if self._failure else attempt.successor, None
+                if successor:
+                    self._attempts[successor.number] = successor
+                    if self._stopping:
+                        successor.interrupt()
                 if self._draining:
                     self._changed.notify_all()
             if not reported:
                 # The server keeps its slot and device out of service until it is off the list.
                 self._heartbeat.soon()
+        return successor
 
     def _answer(self, serial: str, call_id: str) -> None:
         """On a thread of its own, since a shell may stay open for days."""

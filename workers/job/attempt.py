@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import secrets
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from rigci.flows.errors import RigciError
 from rigci.flows.wire.outcome import Outcome
+from rigci.flows.wire.protocol import NEXT_NONCE
 from rigci.flows.wire.spec import Artifact
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.transport import RefusedError
@@ -355,10 +357,14 @@ _log = logging.getLogger(__name__)
 
 
 class Attempt:
-    def __init__(self, number: int, host: Host, uplink: Uplink) -> None:
+    def __init__(self, number: int, host: Host, uplink: Uplink, nonce: str = "") -> None:
         self.number = number
+        self.successor: Attempt | None = None
+        """The one that the server handed over when it took this one's outcome."""
         self._host = host
-        self._channel = Channel(uplink, number)
+        self._uplink = uplink
+        self._channel = Channel(uplink, number, nonce)
+        self._handed: Assignment | None = None
         self._order: StepEnd | None = None
         self._asked: float | None = None
 
@@ -380,9 +386,9 @@ class Attempt:
         """Stop, and send nothing more."""
         self._channel.gone.set()
 
-    def run(self, news_of: News) -> bool:
+    def run(self, news_of: News, takes_more: Callable[[], bool]) -> bool:
         """Whether the server took the outcome."""
-        assignment = self._claim()
+        assignment = self._host.admit(self._handed) if self._handed else self._claim()
         if assignment is None:
             return False
         job = assignment.spec.job.name
@@ -391,7 +397,7 @@ class Attempt:
         about = f"attempt {self.number} ({job}, run {assignment.run})"
         log.info("%s started", about)
         try:
-            log.info("%s ended: %s", about, self._run(assignment, news_of))
+            log.info("%s ended: %s", about, self._run(assignment, news_of, takes_more))
         except StoppedError:
             log.warning("%s was dropped, since this worker no longer holds its lease", about)
         except RefusedError as error:
@@ -417,7 +423,7 @@ class Attempt:
             channel.send("POST", "/finish", outcome, timeout=5)
         return None
 
-    def _run(self, assignment: Assignment, news_of: News) -> str:
+    def _run(self, assignment: Assignment, news_of: News, takes_more: Callable[[], bool]) -> str:
         host = self._host
         spool = Spool(host.workdir.path, host.secrets(assignment), assignment.limits.log)
         job = Job(host, assignment, self._channel, spool, self._orders)
@@ -426,7 +432,14 @@ class Attempt:
             self._asked = time.monotonic()
             outcome = job.run()
             self._asked = None
-            delivery.finish(outcome.model_copy(update={"presence": news_of(assignment.device)}))
+            outcome = outcome.model_copy(update={"presence": news_of(assignment.device)})
+            nonce = secrets.token_hex(16)
+            answer = delivery.finish(outcome, lambda: {NEXT_NONCE: nonce} if takes_more() else {})
+        # One that is unreadable is left to its lease.
+        with contextlib.suppress(ValidationError):
+            if answer and (handed := Assignment.model_validate_json(answer)):
+                self.successor = Attempt(handed.attempt, host, self._uplink, nonce)
+                self.successor._handed = handed
         if outcome.status is Status.ERROR:
             return f"{outcome.status} ({outcome.message})"
         return outcome.status
