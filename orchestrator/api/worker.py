@@ -15,7 +15,7 @@ from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.flows.wire.caches import CacheAnswer, CacheRequest
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.parts import PART_BYTES, Parts, Source
-from rigci.flows.wire.protocol import HEADER, refusal
+from rigci.flows.wire.protocol import HEADER, NEXT_NONCE, refusal
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
@@ -26,8 +26,10 @@ from rigci.orchestrator.files.blobs import Arriving
 from rigci.orchestrator.lab import attempts, keyed, leases
 from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
 from rigci.orchestrator.model.records import Attempt, Role
+from rigci.orchestrator.runs.handover import Handover
 from rigci.orchestrator.store import jobs, lab, runs
 from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.triage.judge import judge
 
 if TYPE_CHECKING:
     from rigci.orchestrator.files.s3.blobs import BucketBlobs
@@ -80,16 +82,27 @@ def _visitor(request: Request) -> _Visitor:
 Visitor = Annotated[_Visitor, Depends(_visitor)]
 
 
+def _answer(assignment: Assignment | None) -> Response:
+    """FastAPI would check a record once more, on another thread."""
+    if assignment is None:
+        return Response(status_code=204)
+    return Response(assignment.model_dump_json(), media_type="application/json")
+
+
 @router.post("/attempts/{attempt_id}/claim")
-def claim(worker: Visitor, attempt_id: RowId) -> Assignment:
+def claim(worker: Visitor, attempt_id: RowId) -> Response:
     if not worker.nonce:
         raise InputError("a claim needs the header X-Rigci-Nonce")
-    return attempts.claim(worker.farm, attempt_id, worker.name, worker.nonce)
+    return _answer(attempts.claim(worker.farm, attempt_id, worker.name, worker.nonce))
 
 
-@router.post("/attempts/{attempt_id}/finish", status_code=204)
-def finish(worker: Visitor, attempt_id: RowId, outcome: Outcome) -> None:
+@router.post("/attempts/{attempt_id}/finish")
+def finish(worker: Visitor, attempt_id: RowId, outcome: Outcome, request: Request) -> Response:
+    if nonce := request.headers.get(NEXT_NONCE):
+        handover = Handover(worker.farm, judge, worker.name, worker.repos, nonce)
+        return _answer(handover.finish(attempt_id, worker.nonce, outcome))
     attempts.finish(worker.farm, attempt_id, worker.name, worker.nonce, outcome)
+    return _answer(None)
 
 
 @router.post("/heartbeat")

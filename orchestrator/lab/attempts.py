@@ -44,7 +44,11 @@ def leased(
 
 def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
     """A worker gets no assignment with a key that it would drop. The shard waits for another."""
-    assignment = _assignment(farm, attempt_id, worker)
+    with farm.read() as db:
+        attempt = attempts.find(db, attempt_id)
+    if not (attempt and attempt.live and attempt.worker == worker):
+        raise LeaseLostError(attempt_id)
+    assignment = assignment_of(farm, attempt)
     wanted = demands(assignment)
     with farm.write() as db:
         attempt, now = attempts.find(db, attempt_id), farm.now()
@@ -62,11 +66,8 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
     raise LeaseLostError(attempt_id)
 
 
-def _assignment(farm: Farm, attempt_id: int, worker: str) -> Assignment:
+def assignment_of(farm: Farm, attempt: Attempt) -> Assignment:
     with farm.read() as db:
-        attempt = attempts.find(db, attempt_id)
-        if not (attempt and attempt.live and attempt.worker == worker):
-            raise LeaseLostError(attempt_id)
         job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
         hold = holds.device_to_hold(db, run, attempt) is not None
@@ -149,35 +150,47 @@ def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
 
 
 def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> None:
-    """Accept the outcome once the log, tries and artifacts before it are all safely stored."""
+    if receive(farm, attempt_id, worker, nonce, outcome).live:
+        with farm.write() as db:
+            attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
+            if attempt.live:
+                record_outcome(farm, db, attempt, outcome)
+        close(farm, attempt, outcome)
+
+
+def receive(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> Attempt:
+    """An outcome is accepted once the log, tries and artifacts before it are all safely stored."""
     with farm.read() as db:
         attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
     if not attempt.live:
-        return
+        return attempt
     _check(farm, attempt, outcome)
     log = farm.log(attempt_id)
     if outcome.log.offset > log.size or outcome.tries.first > attempt.tries:
         raise GapError(log=log.size, tries=attempt.tries)
     if append_log(farm, attempt_id, outcome.log.offset, outcome.log.text.encode()):
         log.close()
-    with farm.write() as db:
-        attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
-        if attempt.live:
-            _record_outcome(farm, db, attempt, outcome)
+    return attempt
+
+
+def close(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
+    """Once its outcome is stored."""
     about = {
         "run": attempt.run_id,
-        "attempt": attempt_id,
-        "worker": worker,
+        "attempt": attempt.id,
+        "worker": attempt.worker,
         "device": attempt.device,
     }
     logger.info(
-        "attempt %s of run %s ended: %s", attempt_id, attempt.run_id, outcome.status, extra=about
+        "attempt %s of run %s ended: %s", attempt.id, attempt.run_id, outcome.status, extra=about
     )
     if outcome.artifacts:
-        farm.blobs.discard_uploads(attempt_id)
+        farm.blobs.discard_uploads(attempt.id)
 
 
-def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> None:
+def record_outcome(
+    farm: Farm, db: Db, attempt: Attempt, outcome: Outcome, *, wake: bool = True
+) -> None:
     if outcome.presence and outcome.presence.name == attempt.worker:
         # Whatever the heartbeat says, it must not lose the attempt that it came with.
         holding = {"leaving": False, "attempts": (*outcome.presence.attempts, attempt.id)}
@@ -196,7 +209,7 @@ def _record_outcome(farm: Farm, db: Db, attempt: Attempt, outcome: Outcome) -> N
     record_tries(db, attempt, outcome.tries)
     if outcome.artifacts:
         results.add_artifacts(db, attempt.id, outcome.artifacts)
-    lifecycle.report(db, attempt, outcome, farm.now())
+    lifecycle.report(db, attempt, outcome, farm.now(), wake=wake)
     if outcome.kept:
         holds.hold(farm, db, runs.get(db, attempt.run_id), attempt, folder=True)
 

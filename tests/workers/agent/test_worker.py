@@ -68,6 +68,16 @@ def test_a_repeated_or_stale_message_runs_nothing(pair):
     assert sum(f"/{number}/claim" in line for line in pair.proxy.requests) == 1
 
 
+def test_a_busy_worker_gets_its_next_job_with_its_report_though_an_answer_is_lost(pair):
+    pair.worker(slots=1)
+    pair.proxy.break_once("/finish")
+    job = {"steps": [f"echo $MATRIX_N >> {pair.folder}/ran"], "checkout": False}
+    run = pair.run({"job": {**job, "matrix": {"n": [1, 2, 3]}}})
+    assert (run["status"], (pair.folder / "ran").read_text()) == ("passed", "1\n2\n3\n")
+    assert [len(job["attempts"]) for job in run["jobs"]] == [1, 1, 1]
+    assert (sum("/claim" in line for line in pair.proxy.requests), pair.proxy.armed) == (1, [])
+
+
 def test_a_draining_worker_finishes_its_job_and_takes_no_other(pair):
     worker = pair.worker(slots=2)
     run, _ = start_held_job(pair)
