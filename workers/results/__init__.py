@@ -113,17 +113,22 @@ class ConsoleReader:
                 done = end
             self._skim(text[done:-1])
         last = text.rsplit("\n", _CONTEXT_LINES + 1)[1:-1]
-        self._context = [line.replace(KERNEL, "") for line in last]
+        # Earlier lines are kept only if they had no marker, or they might be read twice.
+        unread = [] if self._awake else self._context
+        self._context = [*unread, *(line.replace(KERNEL, "") for line in last)][-_CONTEXT_LINES:]
 
     def _wake(self, text: str) -> None:
-        """A format also reads a little before its marker, and the block after it."""
+        """A format also reads a little before its marker, and the block after it.
+
+        One that has found a test reads on, since TAP's need not be in a run that has started.
+        """
         marked = [each for each in self._formats if any(mark in text for mark in each.MARKERS)]
         for each in marked:
             if each not in self._awake and not self._owner:
                 for line in self._context:
                     each.read(line)
         wanted = [*marked, *self._marked, self._owner]
-        self._awake = [each for each in self._formats if each in wanted]
+        self._awake = [each for each in self._formats if each in wanted or each.named]
         self._marked = marked
         self._words = (*self._markers, *(cue for each in self._awake for cue in each.CUES))
 

@@ -111,7 +111,7 @@ class _Invocation:
 class Bazel:
     MARKERS: ClassVar[tuple[str, ...]] = (
         *("\n//", " //", "\n@", " @", " test target", "Streamed test", "\nExecuted "),
-        *(_OTHER_ERRORS, "\nERROR: "),
+        *(_OTHER_ERRORS, "\nERROR: ", "\t//", "\t@", "] Testing ", "From Testing "),
     )
     CUES: ClassVar[tuple[str, ...]] = ("//", "=====", "Stats over ", "Testing ", "Build did NOT")
 

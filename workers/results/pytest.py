@@ -241,10 +241,10 @@ class Pytest:
     MARKERS: ClassVar[tuple[str, ...]] = (
         *("= test session starts", "= FAILURES", "= ERRORS", _SHORT_SUMMARY, "%]\n"),
         *(" passed", " failed", " skipped", " deselected", " error", "no tests ran"),
-        *(" xfailed", " xpassed", "!!\n", "INTERNALERROR>"),
+        *(" xfailed", " xpassed", "\n!", "INTERNALERROR>", "%] \n", "%]  ", "%]\t"),
     )
     CUES: ClassVar[tuple[str, ...]] = (
-        *("\n=", "\n!", "\n_", "::", "%]", "PASS", "FAIL", "ERROR", "SKIP", "RERUN"),
+        *("\n=", "\n_", "::", "%]", "PASS", "FAIL", "ERROR", "SKIP", "RERUN"),
         *("collected", "s setup", "s call", "s teardown"),
     )
 

@@ -24,7 +24,9 @@ _DEEPEST = 32
 
 
 class Tap:
-    MARKERS: ClassVar[tuple[str, ...]] = ("\nok", "not ok", "\n1..", "TAP version", "Bail out!")
+    MARKERS: ClassVar[tuple[str, ...]] = (
+        *("\nok", "  ok ", "not ok", "\n1..", "TAP version", "# Subtest", "Bail out!"),
+    )
     CUES: ClassVar[tuple[str, ...]] = (
         *(f"\n{first}" for first in SPACES + "#}"),
         *("ok ", "\nnot ", " ..", "./"),

@@ -8,6 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from rigci.flows.wire.status import Reason, Status
@@ -84,16 +85,20 @@ def _install(context: StepContext, lease: Lease, package: str, files: dict[str, 
 
 
 _LARGEST_MANIFEST = 16 << 20
+_DAMAGE = zipfile.BadZipFile, zlib.error, struct.error, KeyError, EOFError, RuntimeError, ValueError
 _STRINGS, _ELEMENT, _UTF8, _TEXT = 0x0001, 0x0102, 0x100, 3
 
 
 def _identity(apk: Path, name: str) -> tuple[str, str]:
     """Its package, and which split of that it is, if any."""
-    try:
-        with zipfile.ZipFile(apk) as archive, archive.open("AndroidManifest.xml") as manifest:
-            attributes = _root_attributes(manifest.read(_LARGEST_MANIFEST))
-    except (zipfile.BadZipFile, zlib.error, struct.error, KeyError, EOFError, RuntimeError):
-        attributes = {}
+    attributes = {}
+    with suppress(*_DAMAGE), zipfile.ZipFile(apk) as archive:
+        entry = archive.getinfo("AndroidManifest.xml")
+        # Other damage would come as an OSError, and so count as the worker's fault.
+        inside = 0 <= entry.header_offset < apk.stat().st_size
+        if inside and entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            with archive.open(entry) as manifest:
+                attributes = _root_attributes(manifest.read(_LARGEST_MANIFEST))
     if not re.fullmatch(r"[A-Za-z]\w*(?:\.\w+)+", attributes.get("package", ""), re.ASCII):
         raise StepError(f"{name} is not an APK: it has no manifest that names a package")
     return attributes["package"], attributes.get("split", "")

@@ -58,3 +58,8 @@ def test_bazel_build_errors_beside_passing_tests_are_not_green():
         "All tests passed but there were other errors during the build.\n"
     )
     assert (reading.green, reading.problems) == (False, ("Bazel's build did not complete",))
+
+
+@pytest.mark.parametrize("line", ["[1 / 2] Testing a", "INFO: From Testing a", "\t//a:b FAILED"])
+def test_any_line_that_starts_a_run_is_seen_without_others_near_it(line):
+    assert not read(f"{line}\n").green

@@ -98,6 +98,16 @@ def test_a_report_may_straddle_two_slices_at_any_place(format):
         assert reading == read(text), inside
 
 
+def test_subtests_count_wherever_slices_end_and_however_much_they_print():
+    passes = "".join(f"    ok {n} - part {n}\n" for n in range(1, 21))
+    talk = ("x" * 1023 + "\n") * (SLICE_BYTES // 1024)
+    text = f"{passes}    1..20\nok 1 - a\n    1..1\n{{}}    ok\n{{}}ok 2 - b\n1..2\n"
+    whole = read(text.format("", ""))
+    assert (whole.green, len(whole.cases)) == (True, 23)
+    assert read(talk[len(passes) :] + text.format("", "")) == whole
+    assert read(text.format(talk * 3, talk * 2)) == whole
+
+
 def test_lines_know_their_place():
     assert lines(b"\x1b[1ma\r\r\n\n10%\r100%\nend") == [
         Line("a", 1, 0),

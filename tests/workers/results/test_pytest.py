@@ -111,3 +111,8 @@ def test_an_internal_error_of_a_quiet_pytest_is_incomplete(python, tmp_path):
     (tmp_path / "conftest.py").write_text(hook)
     reading = read(python(STOPPING.format("pass"), "pytest", "-q", "m.py"))
     assert reading.problems == ("pytest stopped early: INTERNALERROR",)
+
+
+@pytest.mark.parametrize("line", ["t.py .F [ 50%] ", f"! _pytest.outcomes.Exit: {'why ' * 20}!"])
+def test_any_line_that_starts_a_session_is_seen_without_others_near_it(line):
+    assert not read(f"{line}\n").green

@@ -161,10 +161,15 @@ def test_a_refused_apk_is_explained_and_someone_elses_app_stays(rig, phone, tmp_
         whole = apk(bench.workspace / "app.apk", APP).read_bytes()
         (bench.workspace / "app2.apk").write_bytes(whole)
         (bench.workspace / "cut.apk").write_bytes(whole[:100])
+        (bench.workspace / "headless.apk").write_bytes(whole[10:])
+        method = whole.rindex(b"PK\1\2", 0, whole.rindex(b"AndroidManifest.xml")) + 10
+        (bench.workspace / "bzip.apk").write_bytes(whole[:method] + b"\x0c" + whole[method + 1 :])
         apk(bench.workspace / "split.apk", TESTS, split="en")
         for glob, cause in {
             "app*.apk": "app.apk and app2.apk are both org.ops",
             "cut.apk": "cut.apk is not an APK",
+            "headless.apk": "headless.apk is not an APK",
+            "bzip.apk": "bzip.apk is not an APK",
             "none.apk": "no file in the workspace matches 'none.apk'",
             "split.apk": "cannot install org.ops.test: Failure [INSTALL_FAILED_INVALID_APK",
         }.items():

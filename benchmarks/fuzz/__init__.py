@@ -1,0 +1,1 @@
+"""Fuzzing the parsers that rigci wrote itself."""
