@@ -5,52 +5,63 @@ The seed fixes the faults, their targets and lengths. Where they land in a job i
 
 import argparse
 import contextlib
+import os
 import random
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from tests.e2e.farm import healthy
 from tests.faults import kinds
 from tests.faults.lab import Lab
+from tests.faults.network import HUB, Network, leave_the_machine_s_network
+from tests.faults.release import Release
 from tests.faults.sabotage import SAFEGUARDS
-from tests.faults.workload import FILES, JOBS_PER_RUN, Checker, lines_of
+from tests.faults.workload import FILES, JOBS_PER_COMMIT, Accepted, Checker, files_of, lines_of
 from tests.postgres import Postgres
-from tests.waiting import until
+from tests.seaweed import Seaweed
 
 LEASE = 4
-WORKERS = 4
-FAULTS_AT_ONCE = 3
-PAUSE = 0.7
+FAULTS_AT_ONCE = 4
+PAUSE = 0.2
+COMMITS_AHEAD = 3
 STUCK_SECONDS = 90
 """With every fault mended, a farm in which no run changes for so long is stuck."""
 
 Kind = Callable[..., contextlib.AbstractContextManager[None]]
-KINDS: tuple[Kind, ...] = (
-    kinds.redis_killed,
-    kinds.redis_wiped,
-    kinds.redis_frozen,
-    kinds.server_killed,
-    kinds.server_disk_full,
-    kinds.server_clock_skewed,
-    kinds.database_restarted,
-    kinds.worker_killed,
-    kinds.worker_frozen,
-    kinds.worker_cut_from_server,
-    kinds.worker_cut_from_redis,
-    kinds.worker_cut_from_both,
-    kinds.worker_disk_full,
-    kinds.worker_clock_skewed,
-    kinds.worker_answers_lost,
-)
+# Of a hundred faults. Those that stop the whole farm are rare, or others would find nothing to hit.
+KINDS: dict[Kind, int] = {
+    kinds.redis_killed: 1,
+    kinds.redis_wiped: 3,
+    kinds.redis_frozen: 1,
+    kinds.database_restarted: 1,
+    kinds.store_killed: 1,
+    kinds.store_frozen: 2,
+    kinds.server_killed: 2,
+    kinds.server_partitioned: 2,
+    kinds.server_disk_full: 2,
+    kinds.server_clock_skewed: 3,
+    kinds.worker_killed: 6,
+    kinds.worker_frozen: 10,
+    kinds.worker_partitioned: 14,
+    kinds.worker_cut_from_server: 9,
+    kinds.worker_cut_from_redis: 6,
+    kinds.worker_cut_from_both: 6,
+    kinds.worker_disk_full: 5,
+    kinds.worker_clock_skewed: 10,
+    kinds.worker_answers_lost: 16,
+}
 
 
 @dataclass(frozen=True)
@@ -62,24 +73,36 @@ class Fault:
     arguments: dict[str, Any] = field(default_factory=dict)
 
 
-def draw(seed: int, count: int, lab: Lab, choice: Sequence[Kind]) -> Iterator[Fault]:
-    """Every kind comes once before any comes again."""
+def draw(seed: int, count: int, lab: Lab, choice: Mapping[Kind, int]) -> Iterator[Fault]:
+    """The last are one of each kind, so that a short run has them all, and after the upgrade."""
     chance = random.Random(seed)
-    choice = [kind for kind in choice if lab.postgres or kind is not kinds.database_restarted]
-    deck: list[Kind] = []
-    for _ in range(count):
-        deck = deck or chance.sample(choice, len(choice))
-        kind = deck.pop()
+    each = [kind for kind in choice if lab.postgres or kind is not kinds.database_restarted]
+    deck = chance.choices(each, [choice[kind] for kind in each], k=count)
+    targets: list[str] = []
+    for kind in [*deck, *chance.sample(each, len(each))][-count:]:
         target, arguments = kind.__name__.partition("_")[0], {}
         if target == "worker":
-            arguments["station"] = station = chance.choice(lab.stations)
+            rested = [one for one in lab.stations if one.name not in targets]
+            arguments["station"] = station = chance.choice(rested)
             target = station.name
+            targets = [target, *targets][: len(lab.stations) * 2 // 3]
         if "cut" in kind.__name__:
             arguments["silently"] = chance.random() < 0.5
         if "clock" in kind.__name__:
             arguments["seconds"] = chance.choice((-86400, -30, 30, 86400))
-        # Some end within a lease, and some outlast one.
-        yield Fault(kind, target, chance.uniform(0.5, 1.75 * LEASE), arguments)
+        # Most end within a lease, and a quarter outlast one.
+        least, most = (LEASE, 1.5 * LEASE) if chance.random() < 0.25 else (0.3, LEASE / 3)
+        yield Fault(kind, target, chance.uniform(least, most), arguments)
+
+
+def is_listening(server: Any) -> bool:
+    address = urlsplit(server.url)
+    with (
+        contextlib.suppress(OSError),
+        socket.create_connection((address.hostname, address.port), 1),
+    ):
+        return True
+    return False
 
 
 class Rain:
@@ -87,137 +110,190 @@ class Rain:
 
     def __init__(self, lab: Lab) -> None:
         self.fallen: Counter[str] = Counter()
+        self.hits = 0
+        """Faults of a worker that found a job running there."""
+        self.done = 0
         self._lab = lab
-        self._active: dict[str, tuple[float, contextlib.ExitStack]] = {}
+        self._active: dict[str, tuple[Callable[[], bool], contextlib.ExitStack]] = {}
+        self._started = self._looked = self._told = time.monotonic()
 
     def start(self, fault: Fault) -> None:
         self.wait(lambda: fault.target not in self._active and len(self._active) < FAULTS_AT_ONCE)
+        if fault.target == "server":
+            self.wait(lambda: all(map(is_listening, self._lab.servers)), STUCK_SECONDS)
         if station := fault.arguments.get("station"):
-            self._await_job(station)
-        with (self._lab.folder / "faults.log").open("a") as diary:
-            print(time.strftime("%T"), fault.kind.__name__, fault.target, fault.seconds, file=diary)
+            self.hits += self.wait(partial(self._lab.is_working, station), 2 * PAUSE)
+        self._note(fault.kind.__name__, fault.target, fault.seconds, fault.arguments.get("seconds"))
         mend = contextlib.ExitStack()
         mend.enter_context(fault.kind(self._lab, **fault.arguments))
-        self._active[fault.target] = (time.monotonic() + fault.seconds, mend)
+        end = time.monotonic() + fault.seconds
+        self._active[fault.target] = (lambda: time.monotonic() > end, mend)
         self.fallen[fault.kind.__name__.replace("_", " ")] += 1
-        end = time.monotonic() + PAUSE
-        self.wait(lambda: time.monotonic() > end)
+        self.wait(lambda: False, PAUSE)
 
-    def wait(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            for target, (end, mend) in list(self._active.items()):
-                if time.monotonic() > end:
+    def upgrade_servers(self) -> None:
+        self.wait(lambda: self.done > JOBS_PER_COMMIT / 2, STUCK_SECONDS)
+        self.end()
+        self._lab.store.wait_until_ready()
+        self._note("servers upgraded")
+        self._lab.upgrade_servers()
+
+    def upgrade(self, station: Any) -> None:
+        self.wait(lambda: station.name not in self._active)
+        self._note("worker upgraded", station.name)
+        mend = contextlib.ExitStack()
+        mend.enter_context(kinds.worker_upgraded(self._lab, station))
+        self._active[station.name] = (lambda: not station.service.alive, mend)
+
+    def wait(self, condition: Callable[[], bool], seconds: float = 10 * STUCK_SECONDS) -> bool:
+        end = time.monotonic() + seconds
+        while not (met := condition()) and time.monotonic() < end:
+            for target, (is_over, mend) in list(self._active.items()):
+                if is_over():
                     mend.close()
                     del self._active[target]
-            self._lab.supervise()
-            time.sleep(0.05)
-
-    def await_progress(self, jobs: int) -> None:
-        """On a slow machine the faults would otherwise be over long before the jobs."""
-        end, completed = time.monotonic() + 3 * LEASE, self._lab.witness / "completed"
-        self.wait(lambda: len(lines_of(completed)) >= jobs or time.monotonic() > end)
+            if time.monotonic() > self._looked + 0.3:
+                self._look()
+            time.sleep(0.1)
+        return met
 
     def end(self) -> None:
         self.wait(lambda: not self._active)
 
-    def _await_job(self, station: Any) -> None:
-        """A fault should hit a worker at work; it waits a lease for that at most."""
-        end = time.monotonic() + LEASE
-        self.wait(lambda: self._lab.is_working(station) or time.monotonic() > end)
+    def _look(self) -> None:
+        lab, self._looked = self._lab, time.monotonic()
+        lab.supervise()
+        if "server" not in self._active:
+            lab.route_to(*list(filter(is_listening, lab.servers)) or lab.servers)
+        self.done = len(lines_of(lab.witness / "completed"))
+        if self._looked > self._told + 15:
+            self._told, seconds = self._looked, self._looked - self._started
+            print(f"{seconds:4.0f} s: {self.done} jobs, {self.fallen.total()} faults", flush=True)
+
+    def _note(self, *words: object) -> None:
+        with (self._lab.folder / "faults.log").open("a") as diary:
+            print(time.strftime("%T"), *filter(None, words), file=diary)
 
 
-def feed(lab: Lab, runs: int, accepted: list[int], share: Callable[[], float]) -> None:
-    """Keep the farm a few runs ahead of the faults, so that there is work until the last."""
-    while len(accepted) < runs:
-        if len(accepted) < 3 + runs * share():
-            lab.repo.commit({"version": str(len(accepted))})
-            accepted.append(lab.patiently(lambda: lab.client.trigger("project", "chaos"))["id"])
-        else:
+def feed(lab: Lab, commits: int, accepted: list[Accepted], share: Callable[[], float]) -> None:
+    """Keep the farm a few commits ahead of the faults, so that there is work until the last."""
+    lab.repo.commit(FILES)
+    lab.repo.git("switch", "-qc", "work")
+    base = lab.repo.commit(files_of(0))
+    for number in range(1, commits + 1):
+        while number > min(COMMITS_AHEAD, 1 + commits / 8) + commits * share():
             time.sleep(0.1)
+        commit = lab.repo.commit(files_of(number))
+        for flow, against in (("wide", None), ("blamed", base)):
+            trigger = partial(lab.client.trigger, "project", flow, ref=commit, base=against)
+            accepted.append(Accepted(lab.patiently(trigger)["id"], flow, number))
+        base = commit
 
 
-def await_quiet(lab: Lab) -> None:
+def await_quiet(lab: Lab, rain: Rain) -> None:
     """Until no run is unfinished and every device is back, or until nothing moves any more."""
     last, changed = None, time.monotonic()
     while time.monotonic() - changed < STUCK_SECONDS:
-        runs = lab.patiently(lambda: lab.client.runs(limit=200))
+        runs = [
+            run
+            for status in ("queued", "running")
+            for run in lab.patiently(partial(lab.client.runs, status=status))
+        ]
         devices = {device["state"] for device in lab.patiently(lab.client.devices)}
-        idle = not any(map(lab.is_working, lab.stations))
-        if all(run["finished"] for run in runs) and devices == {"ready"} and idle:
+        if not runs and devices == {"ready"} and not any(map(lab.is_working, lab.stations)):
             return
         # Triage's own runs are not listed, but their jobs leave evidence like any other.
-        state = [run["revision"] for run in runs], len(lines_of(lab.witness / "completed"))
+        state = [run["revision"] for run in runs], len(lines_of(lab.witness / "experiments"))
         if state != last:
             last, changed = state, time.monotonic()
-        time.sleep(2)
+        rain.wait(lambda: False, 1)
 
 
 def storm(
-    lab: Lab, *, jobs: int, faults: int, seed: int, choice: Sequence[Kind] = KINDS
-) -> tuple[Checker, Counter[str]]:
-    lab.repo.commit(FILES)
-    accepted: list[int] = []
-    rain, runs = Rain(lab), jobs // JOBS_PER_RUN
-    arguments = (lab, runs, accepted, lambda: rain.fallen.total() / faults)
+    lab: Lab, *, jobs: int, faults: int, seed: int, choice: Mapping[Kind, int] = KINDS
+) -> tuple[Checker, Rain]:
+    accepted: list[Accepted] = []
+    rain, commits = Rain(lab), jobs // JOBS_PER_COMMIT
+    arguments = (lab, commits, accepted, lambda: rain.fallen.total() / faults)
     feeder = threading.Thread(target=feed, args=arguments, daemon=True)
     feeder.start()
+    # The servers after a twentieth of the faults, and then the workers, over another fifth.
+    old = [None, *lab.stations] if lab.release else []
+    upgrades = [(faults * (0.05 + 0.2 * n / len(old)), one) for n, one in enumerate(old)]
     for number, fault in enumerate(draw(seed, faults, lab, choice)):
-        rain.await_progress(jobs * number // faults - JOBS_PER_RUN)
+        # On a slow machine the faults would otherwise be over long before the jobs.
+        due = jobs * number // faults - min(JOBS_PER_COMMIT, jobs // 10)
+        rain.wait(lambda due=due: rain.done >= due, STUCK_SECONDS / 3)
+        while upgrades and number >= upgrades[0][0]:
+            station = upgrades.pop(0)[1]
+            rain.upgrade(station) if station else rain.upgrade_servers()
         rain.start(fault)
     rain.end()
-    rain.wait(lambda: not feeder.is_alive())
-    until(lambda: lab.supervise() or all(healthy(server.url) for server in lab.servers))
-    await_quiet(lab)
+    services = [*lab.servers, *filter(None, [lab.store])]
+    rain.wait(lambda: not feeder.is_alive() and all(one.ready() for one in services), STUCK_SECONDS)
+    await_quiet(lab, rain)
+    return check(lab, accepted, commits), rain
+
+
+def check(lab: Lab, accepted: list[Accepted], commits: int) -> Checker:
+    print(f"checking {len(accepted)} runs", flush=True)
     checker = Checker(lab)
-    if len(accepted) < runs:
-        checker.problems.append(f"unended: the server took only {len(accepted)} of {runs} runs")
-    for run in accepted:
-        checker.check_run(run)
+    if len(accepted) < 2 * commits:
+        checker.problems.append(f"unended: the server took {len(accepted)} of {2 * commits} runs")
+    with ThreadPoolExecutor(3) as threads:
+        for one, run in zip(accepted, threads.map(checker.fetch, accepted), strict=True):
+            checker.check_run(one, run)
     checker.check_devices()
     checker.check_processes()
     checker.check_services()
-    return checker, rain.fallen
+    return checker
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--database", choices=("sqlite", "postgres"), default="sqlite")
+    parser.add_argument("--jobs", type=int, default=10_000, help="without triage's own")
+    parser.add_argument("--faults", type=int, default=1000, help=f"{len(KINDS)} give one of each")
+    parser.add_argument("--workers", type=int, default=6)
+    parser.add_argument("--database", choices=("sqlite", "postgres"), default="postgres")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--quick", action="store_true", help="100 jobs and 15 faults")
-    parser.add_argument("--disable", choices=SAFEGUARDS, help="the check should then fail")
+    parser.add_argument("--no-upgrade", action="store_true", help="start with today's code")
+    parser.add_argument("--disable", nargs="+", choices=SAFEGUARDS, help="the check must then fail")
     options = parser.parse_args()
+    leave_the_machine_s_network()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    jobs, faults = (100, 15) if options.quick else (1000, 120)
     folder, started = Path(tempfile.mkdtemp(prefix="rigci-chaos-")), time.monotonic()
+    print(f"the processes' logs are in {folder}, and stay there if the check fails", flush=True)
     with contextlib.ExitStack() as stack:
-        postgres = None
+        parts = {"network": stack.enter_context(contextlib.closing(Network()))}
+        parts["store"] = store = stack.enter_context(contextlib.closing(Seaweed(folder / "store")))
+        store.command.append("-s3.ip.bind=0.0.0.0")
+        store.start(wait=False)
         if options.database == "postgres":
-            postgres = stack.enter_context(Postgres(durable=True))
-        lab = Lab(
-            folder,
-            lease=LEASE,
-            workers=WORKERS,
-            postgres=postgres,
-            disk="384m",
-            disable=options.disable,
-        )
-        checker, fallen = storm(
-            stack.enter_context(lab), jobs=jobs, faults=faults, seed=options.seed
+            parts["postgres"] = stack.enter_context(Postgres(host=HUB))
+        else:
+            parts["disk"] = "512m"
+        if not (options.no_upgrade or options.disable):
+            parts["release"] = Release(folder / "release")
+        store.wait_until_ready()
+        size = {"workers": options.workers, "slots": 3}
+        lab = Lab(folder, lease=LEASE, disable=options.disable, **size, **parts)
+        checker, rain = storm(
+            stack.enter_context(lab), jobs=options.jobs, faults=options.faults, seed=options.seed
         )
     print(
-        f"{jobs} jobs, {WORKERS} workers, {2 * WORKERS} devices, {fallen.total()} faults, "
-        f"{options.database}, seed {options.seed}: {time.monotonic() - started:.0f} s"
+        f"{options.jobs} jobs, {options.workers} workers, {rain.fallen.total()} faults, "
+        f"{options.database}, seed {options.seed}: {time.monotonic() - started:.0f} s, "
+        f"{sum(os.times()[:4]):.0f} s of CPU"
     )
-    for name, count in [*sorted(fallen.items()), *sorted(checker.tally.items())]:
-        print(f"{count:6} {name}")
-    print(*checker.problems[:30], sep="\n")
-    verdict = "missed" if checker.problems else "met"
-    print(f"{len(checker.problems)} broken invariants, target 0: {verdict}")
-    if checker.problems:
-        print(f"the processes' logs are in {folder}")
-        return 1
-    shutil.rmtree(folder)
-    return 0
+    checker.tally["faults of a worker that hit a running job"] = rain.hits
+    broken = Counter(problem.partition(":")[0].upper() for problem in checker.problems)
+    for counts in (rain.fallen, checker.tally, broken):
+        print("".join(f"{counts[name]:6} {name}\n" for name in sorted(counts)), end="")
+    print("".join(f"{problem}\n" for problem in checker.problems[:30]), end="")
+    print(f"{broken.total()} broken invariants, target 0: {'missed' if broken else 'met'}")
+    if not broken:
+        shutil.rmtree(folder)
+    return 1 if broken else 0
 
 
 if __name__ == "__main__":

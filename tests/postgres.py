@@ -15,14 +15,14 @@ from tests.waiting import free_port, until
 
 
 class Postgres:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, host="127.0.0.1"):
         # PostgreSQL refuses to run as root, and another user cannot enter pytest's folders.
         self.user = "nobody" if os.geteuid() == 0 else None
         self.folder = Path(tempfile.mkdtemp(prefix="rigci-postgres-"))
         if self.user:
             shutil.chown(self.folder, self.user)
-        self.port = free_port()
-        self.settings = ["listen_addresses=127.0.0.1", "unix_socket_directories="]
+        self.host, self.port = host, free_port()
+        self.settings = [f"listen_addresses={host}", "unix_socket_directories="]
         self.settings += [] if durable else ["fsync=off"]
         self.names = (f"farm{n}" for n in itertools.count())
         arguments = ["-D", "data", "-U", "rigci", "-A", "trust", "-E", "UTF8", "--no-sync"]
@@ -33,10 +33,11 @@ class Postgres:
             check=True,
             capture_output=True,
         )
+        (self.folder / "data/pg_hba.conf").write_text(f"host all all {host}/24 trust\n")
         self.start()
 
     def url(self, name):
-        return f"postgresql://rigci@127.0.0.1:{self.port}/{name}"
+        return f"postgresql://rigci@{self.host}:{self.port}/{name}"
 
     def start(self):
         settings = [word for setting in self.settings for word in ("-c", setting)]

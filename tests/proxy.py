@@ -9,14 +9,14 @@ REQUEST_LINE = re.compile(rb"(?:GET|POST|PUT) /\S*")
 
 
 class Proxy:
-    def __init__(self, target_port):
-        self.target_port = target_port
+    def __init__(self, target_port, host="127.0.0.1"):
+        self.target = ("127.0.0.1", target_port)
         self.requests = []
         """Each HTTP request's method and path."""
         self.carried = 0
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.create_server((host, 0))
         self.port = self._listener.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{host}:{self.port}"
         self._sockets = set()
         self._refusing = False
         self._flowing = threading.Event()
@@ -62,7 +62,7 @@ class Proxy:
             self._sockets |= {client, server}
             try:
                 if not self._refusing:
-                    server.connect(("127.0.0.1", self.target_port))
+                    server.connect(self.target)
                     trap = {}
                     back = threading.Thread(target=self._copy, args=(server, client, trap, True))
                     back.daemon = True

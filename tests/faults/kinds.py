@@ -33,6 +33,15 @@ def _cut(*proxies, silently):
 
 
 @contextmanager
+def _unplugged(host):
+    host.unplug()
+    try:
+        yield
+    finally:
+        host.plug()
+
+
+@contextmanager
 def _full(lab, folder):
     lab.disks.fill(folder)
     try:
@@ -67,14 +76,29 @@ def redis_wiped(lab):
         client.flushall()
 
 
-@contextmanager
-def server_killed(lab):
-    """The one that the workers talk to. They are sent to the other, if there is one."""
-    victim = lab.servers.pop(0)
-    lab.servers.append(victim)
+def _next_victim(lab):
+    """The servers take turns. The workers are sent to the other, if there is one."""
+    lab.servers.append(lab.servers.pop(0))
     lab.route_to(lab.servers[0])
-    with _killed(victim):
-        yield
+    return lab.servers[-1]
+
+
+def server_killed(lab):
+    return _killed(_next_victim(lab))
+
+
+def server_partitioned(lab):
+    """From the workers, the database, Redis and the store."""
+    return _unplugged(_next_victim(lab).host)
+
+
+def store_killed(lab):
+    lab.store.wait_until_ready()
+    return _killed(lab.store)
+
+
+def store_frozen(lab):
+    return _frozen(lab.store)
 
 
 @contextmanager
@@ -91,7 +115,7 @@ def server_disk_full(lab):
 
 
 def server_clock_skewed(lab, seconds):
-    return _skewed(lab.server_clock, seconds)
+    return _skewed(lab.servers[0].clock, seconds)
 
 
 def worker_killed(lab, station):
@@ -100,6 +124,10 @@ def worker_killed(lab, station):
 
 def worker_frozen(lab, station):
     return _frozen(station.service)
+
+
+def worker_partitioned(lab, station):
+    return _unplugged(station.service.host)
 
 
 def worker_cut_from_server(lab, station, silently=False):
@@ -119,7 +147,7 @@ def worker_disk_full(lab, station):
 
 
 def worker_clock_skewed(lab, station, seconds):
-    return _skewed(station.clock, seconds)
+    return _skewed(station.service.clock, seconds)
 
 
 @contextmanager
@@ -128,6 +156,16 @@ def worker_answers_lost(lab, station):
     for route in ("/claim", "/log", "/tries", "/blobs/", "/finish"):
         station.to_server.break_once(route)
     yield
+
+
+@contextmanager
+def worker_upgraded(lab, station):
+    """A signal drains it, as its supervisor's would."""
+    station.service.terminate()
+    yield
+    station.service.wait()
+    lab.release.replace(station.service)
+    station.service.start(wait=False)
 
 
 def settle(lab):

@@ -1,4 +1,4 @@
-"""`python -m tests.faults.sabotage SAFEGUARD ARGUMENTS` is rigci with one safeguard taken out."""
+"""`python -m tests.faults.sabotage SAFEGUARD,... ARGUMENTS` is rigci without those safeguards."""
 
 import itertools
 import os
@@ -18,15 +18,42 @@ def _no_guard():
 def _no_offsets():
     """The server appends a piece of a log each time that it is sent."""
     from rigci.orchestrator.files.logs import LogFile
+    from rigci.orchestrator.files.s3.logs import BucketLog
 
-    append = LogFile.append
-    LogFile.append = lambda log, _, data: append(log, log.size, data)
+    for kind in (LogFile, BucketLog):
+        kind.append = lambda log, _, data, append=kind.append: append(log, log.size, data)
 
 
-SAFEGUARDS = {"guard": _no_guard, "log-offsets": _no_offsets}
+def _no_redos():
+    """A job is given up with its first lost attempt."""
+    from rigci.orchestrator.runs import advance
+
+    advance.REDOS = 0
+
+
+def _no_failures():
+    """The server stores a failed attempt as passed."""
+    from rigci.flows.wire.status import Status
+    from rigci.orchestrator import lifecycle
+
+    def report(db, attempt, outcome, now, report=lifecycle.report):
+        passed = outcome.model_copy(update={"status": Status.PASSED, "reason": None})
+        report(db, attempt, passed if outcome.status == Status.FAILED else outcome, now)
+
+    lifecycle.report = report
+
+
+SAFEGUARDS = {
+    "guard": _no_guard,
+    "log-offsets": _no_offsets,
+    "redos": _no_redos,
+    "failures": _no_failures,
+}
 
 if __name__ == "__main__":
     from rigci.cli import main
 
-    SAFEGUARDS[sys.argv[1]]()
+    for name in sys.argv[1].split(","):
+        if name == "guard" or sys.argv[2] == "serve":
+            SAFEGUARDS[name]()
     sys.exit(main(sys.argv[2:]))

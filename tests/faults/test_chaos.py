@@ -1,23 +1,30 @@
 """The chaos run of benchmarks/, short."""
 
+import subprocess
+import sys
+
 import pytest
 
 from benchmarks.chaos import KINDS, LEASE, storm
 from tests.faults import kinds
 from tests.faults.lab import Lab
-from tests.postgres import Postgres
+from tests.programs import ROOT, need
 
 
 @pytest.mark.timeout(900)
-def test_no_invariant_breaks_under_one_fault_of_every_kind(tmp_path):
-    with Postgres() as postgres, Lab(tmp_path, lease=LEASE, workers=3, postgres=postgres) as lab:
-        checker, fallen = storm(lab, jobs=60, faults=len(KINDS), seed=1)
-    assert checker.problems == []
-    assert len(fallen) == len(KINDS)
-    assert checker.tally["jobs passed"] > 0
+def test_no_invariant_breaks_under_one_fault_of_every_kind():
+    for program in ("ip", "weed", "postgres", "redis-server"):
+        need(program)
+    size = ["--jobs=50", f"--faults={len(KINDS)}", "--workers=2", "--no-upgrade"]
+    command = [sys.executable, "-m", "benchmarks.chaos", *size]
+    said = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout
+    assert said.endswith("\n0 broken invariants, target 0: met\n"), said
+    for counted in [*(kind.__name__.replace("_", " ") for kind in KINDS), "verdicts new"]:
+        assert f" 1 {counted}\n" in said
 
 
-def test_the_checker_notices_a_missing_safeguard(tmp_path):
-    with Lab(tmp_path, lease=LEASE, workers=1, disable="log-offsets") as lab:
-        checker, _ = storm(lab, jobs=10, faults=1, seed=1, choice=[kinds.worker_answers_lost])
-    assert any(problem.startswith("log gap or repeat") for problem in checker.problems)
+def test_the_checker_notices_missing_safeguards(tmp_path):
+    with Lab(tmp_path, lease=LEASE, workers=1, disable=["log-offsets", "failures"]) as lab:
+        checker, _ = storm(lab, jobs=25, faults=1, seed=1, choice={kinds.worker_answers_lost: 1})
+    found = {problem.partition(":")[0] for problem in checker.problems}
+    assert found >= {"log gap or repeat", "wrongly green"}

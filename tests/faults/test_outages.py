@@ -79,7 +79,7 @@ def test_a_worker_s_clock_means_nothing(lab, station):
     with kinds.worker_clock_skewed(lab, station, -86400):
         job = Held(lab)
         job.start()
-        station.clock.skew(86400)
+        station.service.clock.skew(86400)
         assert job.passes() == ONE_ATTEMPT
     assert all(0 <= step["duration"] < 600 for step in job.job()["attempts"][0]["steps"])
 

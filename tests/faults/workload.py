@@ -1,59 +1,120 @@
-"""A flow whose jobs leave evidence outside the farm, and the checker that compares the two."""
+"""Flows whose jobs leave evidence outside the farm, and the checker that compares the two."""
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 from tests.faults.lab import SOC
 
-JOBS_PER_RUN = 10
-LINES = 4000
-TESTS = 20
-FAILING_JOB = "test (9)"
+LINES = 600
+TESTS = 5
+JOBS = {"wide": 23, "blamed": 2}
+"""Each commit gets a run of both flows. That of `blamed` has a base, and so is triaged."""
+JOBS_PER_COMMIT = sum(JOBS.values())
+BROKEN = [("case1",), ("case1", "case2"), ("case1", "case2"), ()]
+"""The tests that fail in the job `judged`, from one commit to the next."""
 
-FLOW = f"""
-jobs:
+_BUILD = """
   build:
     steps:
-      - run: ./work.sh
-      - run: head -c 100000 /dev/urandom > model && sha256sum model > model.sum
-    artifacts: [model, model.sum]
-  test:
+      - test: ./work.sh 0.3
+      - run: echo "$RIGCI_COMMIT" > built
+    artifacts: [work.sh, broken, built, size]"""
+_DEVICE = f"device: {{soc: {SOC}, allow-virtual: true}}"
+
+# Only the builds check out. The other jobs can pass only with the right build's files.
+WIDE = f"""
+jobs:{_BUILD}
+  pack:
     needs: build
-    matrix: {{n: {list(range(1, JOBS_PER_RUN))}}}
-    device: {{soc: {SOC}, allow-virtual: true}}
+    checkout: false
     steps:
-      - run: ./work.sh
-      - deploy: model*
-      - run: sha256sum -c model.sum
+      - test: ./work.sh
+      - run: head -c $(< size) /dev/urandom > model; cksum model > sum
+    artifacts: [model, sum]
+  deployed:
+    needs: [build, pack]
+    checkout: false
+    {_DEVICE}
+    steps:
+      - test: ./work.sh 0.3
+      - deploy: [model, sum]
+      - run: cksum model | cmp - sum
         on-device: true
-      - test: ./tests.sh
+  slow:
+    needs: build
+    checkout: false
+    matrix: {{n: {list(range(4))}}}
+    {_DEVICE}
+    steps: [test: ./work.sh 0.3]
+  quick:
+    needs: build
+    checkout: false
+    matrix: {{n: {list(range(JOBS["wide"] - 7))}}}
+    steps: [test: ./work.sh]
+"""
+
+BLAMED = f"""
+jobs:{_BUILD}
+  judged:
+    needs: build
+    checkout: false
+    {_DEVICE}
+    steps: [test: ./work.sh]
 """
 
 # The background process holds the device's lock until the worker ends it with the job.
+# An experiment repeats the step, and so finds that it has the lock.
 WORK = f"""#!/bin/bash
 set -e
-execution="$RIGCI_RUN/$RIGCI_JOB/$$-$RANDOM-$RANDOM"
-if [ -n "$RIGCI_SERIAL" ]; then
+execution="$RIGCI_RUN/$RIGCI_JOB/$$-$SRANDOM"
+[[ $RIGCI_JOB == build || $(< built) == "$RIGCI_COMMIT" ]]
+if [[ $RIGCI_SERIAL && ! -e locked ]]; then
+    : > locked
     exec 9> "$WITNESS/$RIGCI_SERIAL.lock"
     flock -n 9 || echo "$RIGCI_SERIAL" >> "$WITNESS/shared"
+    sleep 600 > /dev/null 2>&1 &
 fi
-sleep 600 > /dev/null 2>&1 &
 echo "execution $execution"
-for start in $(seq 1 {LINES // 4} {LINES}); do
-    seq -f 'line %g' $start $((start + {LINES // 4 - 1}))
-    sleep 0.15
-done
-echo "$execution" >> "$WITNESS/completed"
-"""
-
-TESTING = f"""#!/bin/bash
+printf 'line %d\\n' {{1..{LINES // 2}}}
+[[ ! $1 ]] || sleep $1
+printf 'line %d\\n' {{{LINES // 2 + 1}..{LINES}}}
+[[ ! $1 ]] || sleep $1
 echo 1..{TESTS}
-for n in $(seq {TESTS - 1}); do echo "ok $n - case$n"; done
-if [ "$RIGCI_JOB" = "{FAILING_JOB}" ]; then echo "not ok {TESTS} - last"; exit 1; fi
-echo "ok {TESTS} - last"
+for n in {{1..{TESTS}}}; do
+    if [[ $RIGCI_JOB == judged && $(< broken) == *$n* ]]; then
+        echo "not ok $n - case$n"; echo "# expected 1, got 2"; status=1
+    else
+        echo "ok $n - case$n"
+    fi
+done
+[[ $RIGCI_EXPERIMENT == true ]] && record=experiments || record=completed
+echo "$execution" >> "$WITNESS/$record"
+exit ${{status:-0}}
 """
 
-FILES = {".rigci/chaos.yml": FLOW, "work.sh": WORK, "tests.sh": TESTING}
+FILES = {".rigci/wide.yml": WIDE, ".rigci/blamed.yml": BLAMED, "work.sh": WORK}
+
+
+def broken_in(number):
+    return BROKEN[number % len(BROKEN)]
+
+
+def files_of(number):
+    """Every tenth model is large enough to go straight between worker and store."""
+    size = 9_000_000 if number % 10 == 2 else 100_000
+    return {
+        "broken": " ".join(broken_in(number)).replace("case", ""),
+        "size": str(size),
+        "version": str(number),
+    }
+
+
+class Accepted(NamedTuple):
+    run: int
+    flow: str
+    commit: int
+    """Its number."""
 
 
 def lines_of(file):
@@ -65,29 +126,38 @@ class Checker:
 
     def __init__(self, lab):
         self.problems = []
-        self.tally = Counter()
+        self.tally = Counter(experiments=len(lines_of(lab.witness / "experiments")))
         self._lab = lab
         self._completed = set(lines_of(lab.witness / "completed"))
         self._executions = set()
 
-    def check_run(self, run_id):
+    def fetch(self, accepted):
+        """All that the farm has of a run, or else the error. Threads may call it at once."""
+        client = self._lab.client
         try:
-            run = self._lab.client.run(run_id)
-        except self._lab.client.Error as error:
-            self.problems.append(f"lost: run {run_id} was accepted, and now: {error}")
+            run = client.run(accepted.run)
+            for job in run["jobs"]:
+                job["cases"] = client.cases(job["id"])
+                for attempt in job["attempts"]:
+                    attempt["log"] = b"".join(client.log(attempt["id"])).decode(errors="replace")
+            run["files"] = client.artifacts(accepted.run)
+            for file in run["files"]:
+                if file["path"] in ("built", "model"):
+                    client.download(file, copy := self._lab.folder / f"{accepted.run}.download")
+                    copy.unlink()
+        except client.Error as error:
+            return error
+        return run
+
+    def check_run(self, accepted, run):
+        if isinstance(run, Exception):
+            self.problems.append(f"lost: run {accepted.run} was accepted, and now: {run}")
             return
-        if len(run["jobs"]) != JOBS_PER_RUN:
-            self.problems.append(f"lost: run {run_id} has {len(run['jobs'])} jobs")
-        if not run["finished"]:
-            self.problems.append(f"unended: run {run_id} is {run['status']}")
-        if not run["blocking"]:
-            self.problems.append(
-                f"wrongly green: run {run_id} has a failing job and does not block"
-            )
+        found = [("run", *problem) for problem in self._of_run(accepted, run)]
         for job in run["jobs"]:
-            place = f"{job['name']} of run {run_id}"
             self.tally[f"jobs {job['status']}"] += 1
-            self.problems += [f"{kind}: {place} {what}" for kind, what in self._of_job(run, job)]
+            found += [(f"{job['name']} of run", *one) for one in self._of_job(accepted, run, job)]
+        self.problems += [f"{kind}: {place} {run['id']} {what}" for place, kind, what in found]
 
     def check_devices(self):
         for serial in lines_of(self._lab.witness / "shared"):
@@ -109,32 +179,53 @@ class Checker:
             elif "Traceback" in service.output():
                 self.problems.append(f"crash: {service.log.name} has a traceback")
 
-    def _of_job(self, run, job):
+    def _of_run(self, accepted, run):
+        if len(run["jobs"]) != JOBS[accepted.flow]:
+            yield "lost", f"has {len(run['jobs'])} jobs"
+        if not run["finished"]:
+            yield "unended", f"is {run['status']}"
+        new = set(broken_in(accepted.commit)) - set(broken_in(accepted.commit - 1))
+        given_up = any(job["status"] == "error" for job in run["jobs"])
+        guilty = given_up or bool(accepted.flow == "blamed" and new)
+        if run["finished"] and run["blocking"] != guilty:
+            yield "wrongly green" if guilty else "wrongly blamed", f"is {run['status']}"
+        passed = {job["name"] for job in run["jobs"] if job["status"] == "passed"}
+        if len(run["files"]) != 4 * ("build" in passed) + 2 * ("pack" in passed):
+            yield "lost", f"has {len(run['files'])} artifacts"
+
+    def _of_job(self, accepted, run, job):
         decided = [one for one in job["attempts"] if one["status"] in ("passed", "failed")]
-        self.tally["attempts lost"] += len(job["attempts"]) - len(decided)
+        self.tally["attempts lost and redone"] += len(job["attempts"]) - len(decided)
+        needs = {one["status"] for one in run["jobs"] if one["name"] in job["needs"]}
         if job["status"] in ("queued", "running"):
             yield "unended", f"is {job['status']}: {job['waiting_for']}"
         elif job["status"] == "error" and len(job["attempts"]) < 4:
             yield "lost", f"was given up after {len(job['attempts'])} attempts: {job['message']}"
-        elif job["status"] == "skipped" and run["jobs"][0]["status"] == "passed":
-            yield "lost", "was skipped though its build passed"
-        elif job["status"] == "cancelled":
-            yield "lost", "was cancelled"
+        elif job["status"] == "cancelled" or (job["status"] == "skipped" and needs <= {"passed"}):
+            yield "lost", f"was {job['status']}"
+        elif job["status"] in ("passed", "failed"):
+            yield from self._of_result(accepted, job, decided)
         if len(decided) > 1:
             yield "recorded twice", f"has {len(decided)} attempts with a result"
-        if job["status"] == "passed" and (job["name"] == FAILING_JOB or not decided):
-            yield "wrongly green", "passed"
-        if job["status"] == "failed" and job["name"] != FAILING_JOB:
-            yield "wrongly blamed", f"failed: {job['message']}"
-        if job["status"] in ("passed", "failed") and job["name"] != "build":
-            tries = sum(case["tries"] for case in self._lab.client.cases(job["id"]))
-            if tries != TESTS:
-                yield "recorded twice" if tries > TESTS else "lost", f"has {tries} test results"
         for attempt in job["attempts"]:
             yield from self._of_attempt(attempt, f"{run['id']}/{job['name']}/", attempt in decided)
 
+    def _of_result(self, accepted, job, decided):
+        broken = broken_in(accepted.commit) if job["name"] == "judged" else ()
+        if job["status"] == "passed" and (broken or not decided):
+            yield "wrongly green", "passed"
+        if job["status"] == "failed" and not broken:
+            yield "wrongly blamed", f"failed: {job['message']}"
+        if (tries := sum(case["tries"] for case in job["cases"])) != TESTS:
+            yield "recorded twice" if tries > TESTS else "lost", f"has {tries} test results"
+        old = broken_in(accepted.commit - 1)
+        verdicts = {failure["test"]: failure["verdict"] for failure in job["failures"]}
+        self.tally.update(f"verdicts {verdict}" for verdict in verdicts.values())
+        if verdicts != {test: "broken-trunk" if test in old else "new" for test in broken}:
+            yield "wrong verdict", str([(f["verdict"], f["evidence"]) for f in job["failures"]])
+
     def _of_attempt(self, attempt, prefix, decided):
-        log = b"".join(self._lab.client.log(attempt["id"])).decode(errors="replace")
+        log = attempt["log"]
         numbers = [int(n) for n in re.findall(r"^line (\d+)\n(?!==> error)", log, re.MULTILINE)]
         executions = re.findall(r"^execution (.*)\n", log, re.MULTILINE)
         whole = list(range(1, (LINES if decided else len(numbers)) + 1))
