@@ -172,7 +172,10 @@ class _Inquiry:
         put_off = any(not (one.run_id or one.trouble) and one.deadline > now for one in requests)
         # This is asked every second until the base is built, so it must not read all the facts.
         waits = base and put_off and experiments.builds_for(self.farm, db, base, use=False) is None
-        if waits or self.job.stage is Stage.DONE:
+        # Another server may have asked for experiments since this job was found to be due.
+        begun = (one.run_id for one in requests if not one.trouble and one.deadline > now)
+        awaited = any(run_id and not runs.get(db, run_id).finished for run_id in begun)
+        if waits or awaited or self.job.stage is Stage.DONE:
             return lambda _: False
         casefile = Casefile(self.farm, db, self.run, self.head, base)
         facts = casefile.facts(requests)

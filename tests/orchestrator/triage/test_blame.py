@@ -60,6 +60,20 @@ def test_one_failure_on_the_base_excuses_nothing(project, stored):
     assert verdicts(project.check()) == {"t": "new"}
 
 
+def test_a_second_server_s_late_look_gives_up_no_experiment(project, rig, monkeypatch):
+    project.commit({"t": fails()}, HOST)
+    project.change({"t": fails()})
+    run = rig.trigger(ref="change", base="main")
+    head = rig.claim()
+    rig.finish(head, project.outcome(head))
+    with monkeypatch.context() as patch:
+        # What it read before the first server asked for the experiments.
+        patch.setattr(judge.triage, "due", lambda *_: [rig.job(run).id])
+        judge.advance_all(rig.farm)
+    project.play()
+    assert verdicts(rig.report(run)) == {"t": "broken-trunk"}
+
+
 def test_the_likely_verdict_shows_while_it_is_being_confirmed(project, rig):
     project.commit({"t": passes}, HOST)
     project.run()
