@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+from dataclasses import replace
 
 
 def _no_guard():
@@ -32,15 +33,14 @@ def _no_redos():
 
 
 def _no_failures():
-    """The server stores a failed attempt as passed."""
+    """Triage lets every job pass."""
     from rigci.flows.wire.status import Status
-    from rigci.orchestrator import lifecycle
+    from rigci.orchestrator.triage import judge
 
-    def report(db, attempt, outcome, now, report=lifecycle.report):
-        passed = outcome.model_copy(update={"status": Status.PASSED, "reason": None})
-        report(db, attempt, passed if outcome.status == Status.FAILED else outcome, now)
+    def conclude(farm, db, job, judgement, conclude=judge.conclude):
+        conclude(farm, db, job, replace(judgement, status=Status.PASSED, blocking=False))
 
-    lifecycle.report = report
+    judge.conclude = conclude
 
 
 SAFEGUARDS = {

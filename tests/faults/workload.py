@@ -83,7 +83,7 @@ printf 'line %d\\n' {{{LINES // 2 + 1}..{LINES}}}
 echo 1..{TESTS}
 for n in {{1..{TESTS}}}; do
     if [[ $RIGCI_JOB == judged && $(< broken) == *$n* ]]; then
-        echo "not ok $n - case$n"; echo "# expected 1, got 2"; status=1
+        echo "not ok $n - case$n"; echo "# expected 0, got $n"; status=1
     else
         echo "ok $n - case$n"
     fi
@@ -229,7 +229,8 @@ class Checker:
         numbers = [int(n) for n in re.findall(r"^line (\d+)\n(?!==> error)", log, re.MULTILINE)]
         executions = re.findall(r"^execution (.*)\n", log, re.MULTILINE)
         whole = list(range(1, (LINES if decided else len(numbers)) + 1))
-        if numbers != whole or "\0" in log or len(executions) > 1:
+        lines = list(filter(None, log.splitlines()))
+        if numbers != whole or "\0" in log or len(executions) > 1 or len(set(lines)) < len(lines):
             yield "log gap or repeat", f"in attempt {attempt['id']}"
         for execution in executions:
             if execution in self._executions or not execution.startswith(prefix):

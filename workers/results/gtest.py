@@ -148,6 +148,7 @@ class Gtest:
         " OK ] ",
         "[  FAILED",
         "[  PASS",
+        "[  SKIP",
         ": //",
         "Sanitizer: ",
         ": Failure\n",

@@ -125,3 +125,7 @@ def test_a_leak_reported_after_the_totals_is_not_green():
     for cuts in ((), range(0, len(log), 7)):
         problem = "after the last test, ERROR: LeakSanitizer: detected memory leaks"
         assert read(log, cuts=cuts).problems == (problem,)
+
+
+def test_a_skip_is_seen_without_other_marks_near_it():
+    assert read("[  SKIPPED ] Relu.Clamps (1 ms)\n").counts.skipped == 1
