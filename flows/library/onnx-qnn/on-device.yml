@@ -14,16 +14,13 @@ inputs:
     default: cpu
   build_folder: {default: build}
 
-env:
-  TOOLS: .rigci/onnx-qnn
-
 jobs:
   build:
     matrix: &socs
       soc: [SM8650, SM8750]
     steps:
-      - name: Compile the models
-        run: $TOOLS/python.sh $TOOLS/build.py "$INPUT_BACKEND" "$MATRIX_SOC" "$INPUT_BUILD_FOLDER/$MATRIX_SOC"
+      - uses: ./.rigci/onnx-qnn/build.yml
+        with: {soc: "${{ matrix.soc }}", folder: "${{ inputs.build_folder }}/${{ matrix.soc }}"}
     artifacts: ["${{ inputs.build_folder }}/${{ matrix.soc }}"]
 
   test:
@@ -39,7 +36,6 @@ jobs:
         run: bundle/qnn_executor_runner bundle outputs
         on-device: true
       - pull: outputs
-      - name: Compare with the reference
-        test: $TOOLS/python.sh $TOOLS/compare.py "$INPUT_BUILD_FOLDER/$MATRIX_SOC/reference" outputs report.xml
-        report: report.xml
+      - uses: ./.rigci/onnx-qnn/compare.yml
+        with: {folder: "${{ inputs.build_folder }}/${{ matrix.soc }}"}
     artifacts: [outputs]

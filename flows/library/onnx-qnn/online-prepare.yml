@@ -14,14 +14,11 @@ inputs:
   soc: {default: SM8650}
   build_folder: {default: build}
 
-env:
-  TOOLS: .rigci/onnx-qnn
-
 jobs:
   build:
     steps:
-      - name: Export the models
-        run: $TOOLS/python.sh $TOOLS/build.py --online "$INPUT_BACKEND" "$INPUT_SOC" "$INPUT_BUILD_FOLDER"
+      - uses: ./.rigci/onnx-qnn/build.yml
+        with: {soc: "${{ inputs.soc }}", folder: "${{ inputs.build_folder }}", online: true}
     artifacts: ["${{ inputs.build_folder }}"]
 
   test:
@@ -31,7 +28,6 @@ jobs:
       - name: Prepare and run the models
         run: |
           "$INPUT_BUILD_FOLDER/bundle/qnn_executor_runner" "$INPUT_BUILD_FOLDER/bundle" outputs
-      - name: Compare with the reference
-        test: $TOOLS/python.sh $TOOLS/compare.py "$INPUT_BUILD_FOLDER/reference" outputs report.xml
-        report: report.xml
+      - uses: ./.rigci/onnx-qnn/compare.yml
+        with: {folder: "${{ inputs.build_folder }}"}
     artifacts: [outputs]

@@ -14,14 +14,11 @@ inputs:
   soc: {default: SM8650}
   build_folder: {default: build}
 
-env:
-  TOOLS: .rigci/onnx-qnn
-
 jobs:
   build:
     steps:
-      - name: Compile the models
-        run: $TOOLS/python.sh $TOOLS/build.py "$INPUT_BACKEND" "$INPUT_SOC" "$INPUT_BUILD_FOLDER"
+      - uses: ./.rigci/onnx-qnn/build.yml
+        with: {soc: "${{ inputs.soc }}", folder: "${{ inputs.build_folder }}"}
     artifacts: ["${{ inputs.build_folder }}"]
 
   test:
@@ -33,7 +30,6 @@ jobs:
       - name: Run the models
         run: |
           "$QNN_EXECUTOR_RUNNER" "$INPUT_BUILD_FOLDER/bundle" outputs
-      - name: Compare with the reference
-        test: $TOOLS/python.sh $TOOLS/compare.py "$INPUT_BUILD_FOLDER/reference" outputs report.xml
-        report: report.xml
+      - uses: ./.rigci/onnx-qnn/compare.yml
+        with: {folder: "${{ inputs.build_folder }}"}
     artifacts: [outputs]
