@@ -12,10 +12,10 @@ from tests.repos import Repo
 
 # For each work: its title, rounds, Buildbot's rounds, and how many times quicker rigci should be.
 RACES = {
-    "many": (f"{work.JOBS} no-op jobs", 5, 1, 20),
-    "first_command": ("trigger to first command", 21, 21, 5),
+    "many": (f"{work.JOBS} no-op jobs", 5, 1, 40),
+    "first_command": ("trigger to first command", 21, 21, 15),
     "chain": (f"chain of {work.CHAIN} jobs", 9, 5, 10),
-    "log": ("100 MB log", 5, 1, 20),
+    "log": ("100 MB log", 5, 1, 50),
 }
 FILES = 20_000
 ARTIFACT_MEGABYTES = 1000
@@ -60,9 +60,9 @@ def against_floor(title, ours, bare, target):
     print(f"{title:28} {figures}, target {target}: {verdict(ratio <= target)}", flush=True)
 
 
-def measure_rigci(folder):
-    large, commits = large_repository(folder)
-    with with_rigci.running(folder, large.path) as rigci:
+def race_rigci(folder):
+    folder.mkdir()
+    with with_rigci.running(folder) as rigci:
         rigci.many()
         before = rigci.peak_megabytes()
         times = race(rigci)
@@ -70,6 +70,12 @@ def measure_rigci(folder):
             ("server", "worker"), before, rigci.peak_megabytes(), strict=True
         ):
             print(f"peak memory of the {name}: {old:.0f} MB before the logs, {new:.0f} MB after")
+    return times
+
+
+def against_floors(folder):
+    large, commits = large_repository(folder)
+    with with_rigci.running(folder, large.path) as rigci:
         ours, theirs = itertools.cycle(commits), itertools.cycle(commits)
         against_floor(
             f"warm checkout, {FILES:,} files",
@@ -89,29 +95,35 @@ def measure_rigci(folder):
     # In turns, since the machine's speed drifts. The first round makes the database.
     ours, bare = zip(*[(run(), imports()) for _ in range(16)][1:], strict=True)
     against_floor("rigci run, one step", statistics.median(ours), statistics.median(bare), 1.5)
-    return times
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out Buildbot")
-    quick = parser.parse_args().quick
-    with tempfile.TemporaryDirectory(prefix="rigci-bench-") as name:
-        folder = Path(name)
-        with floor.running(folder / "floor") as celery:
-            bare = race(celery)
-        theirs = {}
-        if not quick:
-            with with_buildbot.running(folder / "buildbot") as buildbot:
-                theirs = race(buildbot, slow=True)
-        ours = measure_rigci(folder)
+def against_peers(folder, *, quick):
+    with floor.running(folder / "floor") as celery:
+        bare = race(celery)
+    theirs = {}
+    if not quick:
+        with with_buildbot.running(folder / "buildbot") as buildbot:
+            theirs = race(buildbot, slow=True)
+    ours = race_rigci(folder / "rigci")
     for name, (title, _, _, target) in RACES.items():
         line = f"{title:28} rigci {ours[name]:7.3f} s   floor {bare[name]:7.3f} s"
         if theirs:
             ratio = theirs[name] / ours[name]
             line += f"   Buildbot {theirs[name]:7.3f} s   {ratio:4.1f} times quicker"
             line += f", target {target}: {verdict(ratio >= target)}"
-        print(line)
+        print(line, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="leave out Buildbot")
+    parser.add_argument("--only", choices=["peers", "floors"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="rigci-bench-") as name:
+        if options.only != "floors":
+            against_peers(Path(name), quick=options.quick)
+        if options.only != "peers":
+            against_floors(Path(name))
 
 
 main()

@@ -289,8 +289,9 @@ def _supervise(farm: Farm, db: Db, run: Run, job: Job, judge: Judge) -> list[Ent
 
 def end_if_done(farm: Farm, db: Db, run: Run) -> None:
     now = farm.now()
-    if run.finished or not jobs.all_done(db, run.id):
+    if run.finished:
         runs.update(db, run.id, now)
+    if run.finished or runs.update_if_busy(db, run.id, now):
         return
     if run.auditing and not run.cancelled_by:
         runs.update(db, run.id, now)

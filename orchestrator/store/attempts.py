@@ -28,6 +28,7 @@ _IN_PHASE = {
 _OF_JOB = select(attempts).where(attempts.c.job_id == bindparam("job_id")).order_by(attempts.c.id)
 _LIVE = select(attempts).where(LIVE, attempts.c.scope == bindparam("scope"))
 _OF_WORKER = _LIVE.where(attempts.c.worker == bindparam("worker"))
+_UNDER_NONCE = _OF_WORKER.where(attempts.c.nonce == bindparam("nonce"))
 _EXPIRED = _LIVE.where(attempts.c.lease_until < bindparam("now"))
 _UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None) | attempts.c.stopping)
 _of_jobs = attempts.c.job_id.in_(bindparam("job_ids"))
@@ -116,6 +117,10 @@ def live(db: Db, scope: str) -> list[Attempt]:
 
 def live_on(db: Db, scope: str, worker: str) -> list[Attempt]:
     return fetch(db, _OF_WORKER, scope=scope, worker=worker)
+
+
+def claimed_under(db: Db, scope: str, worker: str, nonce: str) -> Attempt | None:
+    return next(iter(fetch(db, _UNDER_NONCE, scope=scope, worker=worker, nonce=nonce)), None)
 
 
 def expired(db: Db, scope: str, now: datetime) -> list[Attempt]:

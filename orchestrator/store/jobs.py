@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Executable, Update, bindparam, literal_col
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.report import Findings
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.model.records import Job, Stage
+from rigci.orchestrator.model.records import Job, Run, Stage
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
-from rigci.orchestrator.store.tables.runs import jobs, needs, shard_durations
+from rigci.orchestrator.store.tables.runs import jobs, needs, runs, shard_durations
 
 
 def _in(stages: Iterable[Stage]) -> ColumnElement[bool]:
@@ -21,6 +21,7 @@ def _in(stages: Iterable[Stage]) -> ColumnElement[bool]:
 
 _ID = bindparam("job_id", type_=jobs.c.id.type)
 _GET = select(jobs).where(jobs.c.id == _ID)
+_WITH_RUN = _GET.add_columns(runs).join_from(jobs, runs)
 _UPDATE = jobs.update().where(jobs.c.id == _ID)
 _FROM_STAGES = jobs.c.stage.in_(bindparam("stages", expanding=True))
 _IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.run_id == bindparam("run_id"))
@@ -38,7 +39,7 @@ _WAKE_DEPENDANTS = (
     .where(jobs.c.id.in_(select(needs.c.job_id).where(needs.c.needed_id == _ID)))
     .values(dirty=True)
 )
-_UNFINISHED = (
+UNFINISHED = (
     select(jobs.c.id)
     .where(
         jobs.c.run_id == bindparam("run_id"),
@@ -78,6 +79,14 @@ def get(db: Db, job_id: int) -> Job:
     if not found:
         raise NotFoundError(f"there is no job {job_id}")
     return found[0]
+
+
+def with_run(db: Db, job_id: int) -> tuple[Job, Run]:
+    if (row := db.execute(_WITH_RUN, {"job_id": job_id}).first()) is None:
+        raise NotFoundError(f"there is no job {job_id}")
+    own, theirs = row[: len(jobs.c)], row[len(jobs.c) :]
+    job = Job(**dict(zip(jobs.c.keys(), own, strict=True)))
+    return job, Run(**dict(zip(runs.c.keys(), theirs, strict=True)))
 
 
 def get_many(db: Db, ids: Collection[int]) -> dict[int, Job]:
@@ -141,7 +150,7 @@ def finished_needs(db: Db, job_id: int) -> list[Job] | None:
 
 
 def all_done(db: Db, run_id: int) -> bool:
-    return db.scalar(_UNFINISHED, {"run_id": run_id}) is None
+    return db.scalar(UNFINISHED, {"run_id": run_id}) is None
 
 
 def outcomes(db: Db, run_id: int) -> set[tuple[Status, bool]]:

@@ -36,7 +36,8 @@ _busy = exists().where(
     LIVE, attempts.c.scope == devices.c.scope, attempts.c.device == devices.c.serial
 )
 _changed = (workers.c.scope == _SCOPE, workers.c.revision > bindparam("revision"))
-_CHANGED = select(workers, _taken).where(*_changed)
+_hosts = exists().where(devices.c.scope == workers.c.scope, devices.c.worker == workers.c.name)
+_CHANGED = select(workers, _hosts, _taken).where(*_changed)
 _NAMES = bindparam("names", expanding=True)
 _NAMED = select(workers).where(workers.c.scope == _SCOPE, workers.c.name.in_(_NAMES))
 _ON_WORKERS = select(devices).where(devices.c.scope == _SCOPE, devices.c.worker.in_(_NAMES))
@@ -117,11 +118,12 @@ def mark_hearing(db: Db, scope: str, name: str) -> None:
 
 
 def changed_since(db: Db, scope: str, revision: int) -> list[Station]:
-    found = {}
+    found, names = {}, []
     for row in db.execute(_CHANGED, {"in_scope": scope, "revision": revision}).all():
         worker = Worker(**dict(zip(workers.c.keys(), row, strict=False)))
         found[worker.name] = Station(worker, row[-1], [], set())
-    names, columns = list(found), devices.c.keys()
+        names += [worker.name] * row[-2]
+    columns = devices.c.keys()
     for start in range(0, len(names), _NAMES_AT_ONCE):
         some = {"in_scope": scope, "names": names[start : start + _NAMES_AT_ONCE]}
         for row in db.execute(_WITH_USE, some).all():

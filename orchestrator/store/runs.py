@@ -10,6 +10,7 @@ from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.store.database import RUN_CHANGED, Db, signal
+from rigci.orchestrator.store.jobs import UNFINISHED
 from rigci.orchestrator.store.tables.runs import runs
 
 _SHA_DIGITS = 40
@@ -23,6 +24,7 @@ _UPDATE = (
     .where(runs.c.id == bindparam("run_id"))
     .values(revision=case((_latest >= _floor, _latest + 1), else_=_floor))
 )
+_UPDATE_IF_BUSY = _UPDATE.where(UNFINISHED.exists())
 _CHANGED = (
     select(runs)
     .where(runs.c.revision > bindparam("revision"))
@@ -49,6 +51,13 @@ def update(db: Db, run_id: int, now: datetime, **values: Any) -> None:
     """
     db.execute(_UPDATE, {"run_id": run_id, "floor": int(now.timestamp() * 1000), **values})
     signal(db, RUN_CHANGED)
+
+
+def update_if_busy(db: Db, run_id: int, now: datetime) -> bool:
+    """As `update` without values, if a job of the run has yet to end. Returns whether one has."""
+    signal(db, RUN_CHANGED)
+    values = {"run_id": run_id, "floor": int(now.timestamp() * 1000)}
+    return db.execute(_UPDATE_IF_BUSY, values).rowcount == 1
 
 
 def get(db: Db, run_id: int) -> Run:
