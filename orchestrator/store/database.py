@@ -62,6 +62,16 @@ _WRITE_LOCK = 0x7269676369
 
 _CHANNEL = "rigci"
 
+# Unprobed, a query whose answer was lost in a partition would hold the write turn for two hours.
+_CONNECTION: dict[str, Any] = {
+    "autocommit": True,
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 30_000,
+}
+
 
 class DatabaseError(RigciError):
     """The database is down, full or locked; the same call may work later."""
@@ -92,7 +102,9 @@ class Database:
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._turn = threading.Lock()
         self._sender = secrets.token_hex(4)
-        self._skew = 0.0
+        # Between two looks at PostgreSQL's clock, a jump of this host's must change nothing.
+        self._clock = time.time if self.is_sqlite else time.monotonic
+        self._skew = 0.0 if self.is_sqlite else time.time() - time.monotonic()
         if self.is_sqlite:
             self._begin_read, self._begin_write = "BEGIN", "BEGIN IMMEDIATE"
         else:
@@ -145,13 +157,13 @@ class Database:
 
     def now(self) -> datetime:
         """The database's time, on which all servers agree whatever their own clocks say."""
-        return datetime.fromtimestamp(time.time() + self._skew, UTC)
+        return datetime.fromtimestamp(self._clock() + self._skew, UTC)
 
     def set_clock(self) -> None:
         if not self.is_sqlite:
             with self.read() as db:
                 theirs = db.execute(select(func.clock_timestamp())).scalar_one()
-                self._skew = theirs.timestamp() - time.time()
+                self._skew = theirs.timestamp() - self._clock()
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
@@ -182,7 +194,7 @@ class Database:
         import psycopg
 
         url = self.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
-        return psycopg.connect(url, autocommit=True, connect_timeout=5)
+        return psycopg.connect(url, **_CONNECTION)
 
     def relay_signals(self, stop: threading.Event) -> None:
         """Pass on what other servers signal, until told to stop or the connection breaks."""
@@ -216,9 +228,7 @@ def _engine(url: str) -> Engine:
         return engine
     try:
         address = make_url(url).set(drivername="postgresql+psycopg")
-        engine = create_engine(
-            address, connect_args={"autocommit": True, "connect_timeout": 5}, **pool
-        )
+        engine = create_engine(address, connect_args=_CONNECTION, **pool)
     except ImportError:
         raise InputError(
             "PostgreSQL needs the extra `postgres`: pip install '.[postgres]'"

@@ -1,8 +1,11 @@
 """The schema, its invariants, and transactions, on both databases."""
 
 import importlib
+import os
 import pkgutil
+import socket
 import threading
+import time
 from contextlib import closing
 from datetime import timedelta
 
@@ -110,6 +113,23 @@ def test_a_connection_whose_socket_closed_is_replaced(postgres, monkeypatch):
         monkeypatch.setattr(database.engine.dialect, "do_execute", find_it_closed)
         with database.read() as db:
             assert db.scalar(text("SELECT pg_backend_pid()")) != before
+
+
+def test_a_jump_of_the_host_s_clock_is_none_of_postgresql_s(postgres, monkeypatch):
+    tomorrow = time.time() + 86400
+    with closing(Database(postgres.new_database())) as database:
+        database.set_clock()
+        before = database.now()
+        monkeypatch.setattr(time, "time", lambda: tomorrow)
+        assert timedelta(0) <= database.now() - before < timedelta(hours=1)
+
+
+def test_a_silent_connection_is_probed_within_seconds(postgres):
+    with closing(Database(postgres.url("postgres"))) as database, database.read() as db:
+        copy = os.dup(db.connection.driver_connection.fileno())
+        with socket.socket(fileno=copy) as line:
+            assert line.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            assert line.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 10
 
 
 def test_an_unreachable_database_is_named_without_its_password():
