@@ -55,7 +55,9 @@ def with_rigci(farm, folder):
 
 def flow():
     # The receiver moves its files away, or the next round's time would include deleting them.
-    make = f'cp -rl "$INPUT_FOLDER/out" .; cd "$INPUT_FOLDER"; {stamp_command("made")}'
+    # A large file is on the disk first, or the server's `fsync` would wait for it too.
+    copy = 'cp -r "$INPUT_FOLDER/out" .; find out -type f -size +1M -exec sync {} +'
+    make = f'{copy}; cd "$INPUT_FOLDER"; {stamp_command("made")}'
     use = f'(cd "$INPUT_FOLDER"; {stamp_command("received")})'
     jobs = {
         "make": {"runs-on": "sender", "steps": [{"run": make}], "artifacts": "out"},

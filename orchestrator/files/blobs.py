@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +15,8 @@ from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.files.uploads import CHUNK, GapError, Piece, make_durable, reserve, size_of
 from rigci.orchestrator.store.database import Db
+
+_FLUSH_BYTES = 32 << 20
 
 
 class Arriving(Protocol):
@@ -199,13 +202,33 @@ class Upload(Piece):
         super().__init__(self._partial, offset)
         self._blobs = blobs
         self._hash = None if offset else hashlib.sha256()
+        self._flushed, self._flusher = offset, ThreadPoolExecutor(1)
+        self._flushing: Future[None] | None = None
 
     def write(self, data: bytes) -> None:
         super().write(data)
         if self._hash:
             self._hash.update(data)
+        # The disk works while the rest arrives, which leaves little for the last `fsync`.
+        if self.end - self._flushed >= _FLUSH_BYTES and (
+            not self._flushing or self._flushing.done()
+        ):
+            self._await_flush()
+            self._flushed = self.end
+            self._flushing = self._flusher.submit(make_durable, self._partial)
+
+    def _await_flush(self) -> None:
+        """A disk may report a failure only once."""
+        if self._flushing:
+            with suppress(FileNotFoundError):
+                self._flushing.result()
+
+    def close(self) -> None:
+        super().close()
+        self._flusher.shutdown(wait=False)
 
     def complete(self, worker: str) -> str:
+        self._await_flush()
         whole = self._take()
         if self._hash is None:
             with whole.open("rb") as file:

@@ -42,6 +42,16 @@ def test_an_upload_resumes_and_is_stored_under_the_digest_of_what_arrived(tmp_pa
     assert blobs.path(digest).read_bytes() == b"abcdef"
 
 
+def test_a_disk_that_fails_during_an_upload_stores_no_blob(tmp_path, monkeypatch):
+    monkeypatch.setattr("rigci.orchestrator.files.blobs._FLUSH_BYTES", 2)
+    monkeypatch.setattr("os.fsync", mock.Mock(side_effect=[OSError("once"), *[None] * 9]))
+    with Upload(FolderBlobs(tmp_path), 1, "name", 0) as upload:
+        upload.write(b"abc")
+        with pytest.raises(OSError, match="once"):
+            upload.complete("w")
+    assert not list(tmp_path.glob("??/*"))
+
+
 def test_a_late_copy_of_an_upload_spoils_no_blob(tmp_path):
     blobs = FolderBlobs(tmp_path)
     with Upload(blobs, 1, "name", 0) as first, Upload(blobs, 1, "name", 0) as second:

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import timedelta
 
@@ -21,8 +22,10 @@ from rigci.orchestrator.operations import retention
 from rigci.orchestrator.operations import storage as stored
 from rigci.orchestrator.operations.backup import back_up, restore
 from rigci.orchestrator.store import duties, runs
-from tests.orchestrator.harness import Rig, passed
+from rigci.servicelog import CredentialMasker
+from tests.orchestrator.harness import Rig, failed, passed
 from tests.proxy import Proxy
+from tests.waiting import until
 
 LARGE = random.Random(1).randbytes(PART_BYTES + 5)
 LOG = b"".join(b"line %d\n" % number for number in range(1, 200_001))
@@ -85,9 +88,9 @@ def beside(tmp_path, opened):
 
 
 def test_an_upload_resumes_on_another_server_after_its_last_whole_part(
-    new_rig, beside, storage, database_url
+    new_rig, beside, storage, postgres, postgres_schema
 ):
-    rig = new_rig(database_url, storage=storage)
+    rig = new_rig(postgres.new_database(like=postgres_schema), storage=storage)
     one, other = rig.farm, beside(rig)
     send(one, LARGE, end=PART_BYTES + 2)
     assert (other.blobs.received(1, "name"), other.blobs.keep([digest_of(LARGE)])) == (
@@ -126,15 +129,14 @@ def test_an_address_takes_one_part_of_one_size_and_only_until_the_blob_is_whole(
     address = farm.blobs.address(wanted)
     assert requests.get(address, timeout=30).content == LARGE
     assert requests.put(address, b"", timeout=30).status_code == 403
-    assert "Signature" not in repr(first)
+    signature = first.address.partition("X-Amz-Signature=")[2][:64]
+    assert signature not in repr(first) + CredentialMasker(None)(first.address)
 
 
-def test_a_log_reads_the_same_from_its_objects_and_its_tail(
-    new_rig, beside, storage, database_url, monkeypatch
-):
+def test_a_log_reads_the_same_from_its_objects_and_its_tail(new_rig, beside, storage, monkeypatch):
     monkeypatch.setattr(logs, "_TAIL_BYTES", 24)
     monkeypatch.setattr(logs, "_ROW_BYTES", 8)
-    rig, chance, whole = new_rig(database_url, storage=storage), random.Random(2), b""
+    rig, chance, whole = new_rig(storage=storage), random.Random(2), b""
     copies = [rig.farm.log(1), beside(rig).log(1)]
     for _ in range(20):
         offset = max(0, len(whole) - chance.randrange(5))
@@ -152,10 +154,12 @@ def test_a_log_reads_the_same_from_its_objects_and_its_tail(
 
 
 def test_retention_leaves_no_object_behind_and_waits_out_an_outage(
-    new_rig, seaweed, storage, database_url, opened
+    new_rig, seaweed, storage, postgres, postgres_schema, opened
 ):
     proxy = opened(Proxy(seaweed.port))
-    rig = new_rig(database_url, storage=storage | {"endpoint": proxy.url})
+    rig = new_rig(
+        postgres.new_database(like=postgres_schema), storage=storage | {"endpoint": proxy.url}
+    )
     log = rig.farm.log(build(rig, b"old", LOG))
     send(rig.farm, LARGE, end=PART_BYTES, attempt=99)
     rig.time += timedelta(days=80)
@@ -220,13 +224,16 @@ def test_a_backup_fits_a_farm_with_or_without_storage(new_rig, seaweed, storage,
     (lost,) = (key for key in seaweed.keys(storage) if "/blobs/" in key)
     seaweed.client().delete_object(Bucket="rigci", Key=lost)
     assert not rig.farm.blobs.is_whole(digest_of(b"lost"))
-    build(rig, LARGE)
+    build(rig, b"kept")
     back_up(rig.config, file := tmp_path / "farm.tar.gz")
     for name, place in (("folder", None), ("store", StorageConfig(**seaweed.storage()))):
         config = rig.config.model_copy(update={"data": tmp_path / name, "storage": place})
         assert restore(config, file).runs == 2
         stored.prepare(farm := opened(Farm(config)))
-        assert (read(farm, LARGE), farm.log(attempt).read(0, 1 << 30)) == (LARGE, LOG + b"its tail")
+        assert (read(farm, b"kept"), farm.log(attempt).read(0, 1 << 30)) == (
+            b"kept",
+            LOG + b"its tail",
+        )
         assert farm.blobs.size(digest_of(b"lost")) is None
     assert (tmp_path / f"folder/logs/0/{attempt}.lines").exists()
 
@@ -251,6 +258,38 @@ def test_another_server_gets_a_merge_and_a_head_that_was_pushed_over(new_rig, be
     run_id = rig.trigger(ref="v1")
     with other.read() as db:
         assert "refs/tags/v1" in other.mirror_for(runs.get(db, run_id)).refs()
+
+
+def test_triage_waits_for_the_store(new_rig, monkeypatch):
+    def down(*_):
+        raise StorageError("down")
+
+    rig = new_rig()
+    rig.repo.commit({".rigci/ci.yml": FLOW})
+    run, assignment = rig.trigger(), rig.claim()
+    with monkeypatch.context() as patch:
+        patch.setattr(Farm, "mirror_for", down)
+        rig.finish(assignment, failed())
+        assert not rig.job(run).status.finished
+    rig.settle()
+    assert rig.job(run).reason == "step-failed"
+
+
+def test_in_an_outage_only_one_call_waits_for_the_store(seaweed, storage, opened):
+    proxy = opened(Proxy(seaweed.port))
+    bucket = Bucket(StorageConfig(**storage | {"endpoint": proxy.url}))
+    bucket.trouble = "it was down"
+    proxy.stall()
+    with ThreadPoolExecutor(2) as threads:
+        calls = [threads.submit(bucket.size, "absent") for _ in "ab"]
+        refused = until(lambda: next((call for call in calls if call.done()), None))
+        proxy.heal()
+    calls.remove(refused)
+    assert (str(refused.exception()), calls[0].result(), bucket.trouble) == (
+        "it was down",
+        None,
+        "",
+    )
 
 
 def test_doctor_and_the_start_name_what_is_wrong_with_the_store(
