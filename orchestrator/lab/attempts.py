@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.paths import is_below
+from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.outcome import MAX_OUTPUTS, Outcome, Progress, TryBatch
 from rigci.flows.wire.protocol import demands
 from rigci.flows.wire.spec import JobSpec, Selection
@@ -17,7 +18,7 @@ from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab import caches, holds, leases
 from rigci.orchestrator.lab.secrets import granted_secrets, known_secrets
 from rigci.orchestrator.model.records import Attempt, Phase, Purpose, Run
-from rigci.orchestrator.store import attempts, jobs, lab, results, runs
+from rigci.orchestrator.store import attempts, jobs, lab, results, runs, triage
 from rigci.orchestrator.store.database import Db
 
 logger = logging.getLogger(__name__)
@@ -134,6 +135,8 @@ def append_log(farm: Farm, attempt_id: int, offset: int, data: bytes) -> int:
 
 def record_progress(farm: Farm, db: Db, attempt: Attempt, progress: Progress) -> None:
     attempts.show_steps(db, attempt.id, progress.steps)
+    if any(step.status is Status.FAILED for step in progress.steps):
+        triage.forewarn(db, attempt.job_id)
     runs.update(db, attempt.run_id, farm.now())
 
 
@@ -146,6 +149,8 @@ def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
             raise TooLargeError(f"an attempt may report {MOST_TRIES:,} test results")
         results.add_tries(db, attempt.id, attempt.tries, new)
         attempts.count_tries(db, attempt.id, attempt.tries + len(new))
+        if any(one.case.status is CaseStatus.FAILED for one in new):
+            triage.forewarn(db, attempt.job_id)
     return attempt.tries + len(new)
 
 
@@ -210,6 +215,8 @@ def record_outcome(
     if outcome.artifacts:
         results.add_artifacts(db, attempt.id, outcome.artifacts)
     lifecycle.report(db, attempt, outcome, farm.now(), wake=wake)
+    if outcome.status is Status.FAILED:
+        triage.forewarn(db, attempt.job_id)
     if outcome.kept:
         holds.hold(farm, db, runs.get(db, attempt.run_id), attempt, folder=True)
 

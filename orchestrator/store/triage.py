@@ -5,15 +5,15 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, bindparam, exists, or_, select, text
+from sqlalchemy import Select, bindparam, exists, false, or_, select, text
 
 from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Purpose, Run, Stage
 from rigci.orchestrator.model.triage import Experiment, Unavailable
 from rigci.orchestrator.store import runs as run_queries
 from rigci.orchestrator.store.database import Db, signal
-from rigci.orchestrator.store.tables.history import bisections, experiments, inquiries
-from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
+from rigci.orchestrator.store.tables.history import bisections, experiments, forewarnings, inquiries
+from rigci.orchestrator.store.tables.runs import attempts, jobs, needs, runs
 from rigci.orchestrator.store.tables.service import waivers
 
 TRIAGE = "triage"
@@ -21,6 +21,8 @@ TRIAGE = "triage"
 BISECTED = "bisected"
 FOR_RESULTS = "results-"
 """Starts the key of a hidden run that gives the results from which other jobs are planned."""
+FOR_BUILDS = "builds-"
+"""Starts that of one which builds the base early. The id of the run that has failed follows."""
 
 _OPEN = text("NOT finished")
 _SCOPE = bindparam("scope", type_=runs.c.scope.type)
@@ -51,6 +53,27 @@ _WITH_RUNS = select(bisections).join(runs, runs.c.id == bisections.c.run_id)
 _JOB = bindparam("job_id", type_=inquiries.c.job_id.type)
 _IS_OPEN = select(inquiries.c.job_id).where(inquiries.c.job_id == _JOB)
 _REQUESTS = select(experiments).where(experiments.c.job_id == _JOB).order_by(experiments.c.id)
+_FOREWARN = (
+    forewarnings.insert()
+    .from_select(
+        ["job_id", "scope", "heeded"],
+        select(jobs.c.id, jobs.c.scope, false())
+        .join_from(jobs, runs, runs.c.id == jobs.c.run_id)
+        .where(
+            jobs.c.id == bindparam("failing", type_=jobs.c.id.type),
+            runs.c.base.is_not(None),
+            ~jobs.c.unstable,
+            exists().where(needs.c.job_id == jobs.c.id),
+            ~exists().where(forewarnings.c.job_id == jobs.c.id),
+        ),
+    )
+    .returning(forewarnings.c.job_id)
+)
+_FOREWARNED = select(forewarnings.c.job_id).where(
+    text("NOT heeded"),
+    forewarnings.c.scope == _SCOPE,
+    ~select(jobs.c.dirty).where(jobs.c.id == forewarnings.c.job_id).scalar_subquery(),
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -63,6 +86,21 @@ class Request:
     run_id: int | None
     trouble: Unavailable | None
     deadline: datetime
+
+
+def forewarn(db: Db, job_id: int) -> None:
+    """Something has failed in the job. That is news once, and only if its base needs building."""
+    if db.execute(_FOREWARN, {"failing": job_id}).all():
+        signal(db, TRIAGE)
+
+
+def forewarned(db: Db, scope: str) -> list[int]:
+    """A job that the scheduler has yet to see may be over, and then its inquiry goes first."""
+    return list(db.scalars(_FOREWARNED, {"scope": scope}))
+
+
+def mark_heeded(db: Db, job_id: int) -> None:
+    db.execute(forewarnings.update().where(forewarnings.c.job_id == job_id).values(heeded=True))
 
 
 def open_inquiry(db: Db, job_id: int, scope: str) -> None:
@@ -108,7 +146,15 @@ def drop_requests(db: Db, ids: Collection[int]) -> None:
 
 def unwanted_runs(db: Db, scope: str) -> list[Run]:
     """Hidden runs that nobody waits for."""
-    return run_queries.fetch(db, _UNWANTED, scope=scope)
+    found = run_queries.fetch(db, _UNWANTED, scope=scope)
+    return [run for run in found if not _builds_for_a_live_run(db, run.key or "")]
+
+
+def _builds_for_a_live_run(db: Db, key: str) -> bool:
+    if not key.startswith(FOR_BUILDS):
+        return False
+    asker = runs.c.id == int(key.split("-")[1])
+    return bool(db.scalar(select(runs.c.id).where(asker, runs.c.finished.is_(None))))
 
 
 def waiver(db: Db, repo: str, commit: str) -> str | None:

@@ -27,7 +27,7 @@ from rigci.orchestrator.runs.plan import Draft
 from rigci.orchestrator.runs.replan import replan
 from rigci.orchestrator.store import attempts, jobs, results, rollups, runs, triage
 from rigci.orchestrator.store.database import RUN_FINISHED, SCHEDULE, DatabaseError, Db, signal
-from rigci.orchestrator.triage import bisect, experiments, omitted, verdicts
+from rigci.orchestrator.triage import bisect, experiments, forewarnings, omitted, verdicts
 from rigci.orchestrator.triage.counterpart import NotYetError, draft_counterpart
 from rigci.orchestrator.triage.experiments import base_origin
 from rigci.orchestrator.triage.gather import Casefile, fixes
@@ -326,8 +326,11 @@ def step(farm: Farm) -> None:
     omitted.audit_all(farm)
     bisect.advance_all(farm)
     with farm.read() as db:
-        if not triage.unwanted_runs(db, farm.scope):
-            return
+        failing, unwanted = triage.forewarned(db, farm.scope), triage.unwanted_runs(db, farm.scope)
+    for job_id in failing:
+        forewarnings.heed(farm, job_id)
+    if not unwanted:
+        return
     with farm.write() as db:
         for run in triage.unwanted_runs(db, farm.scope):
             cancel(farm, db, run, "triage, which no longer needs it")
