@@ -9,6 +9,7 @@ from rigci import VERSION
 from rigci.orchestrator.api import errors, files, runs, worker
 from rigci.orchestrator.api.access import PREFIX
 from rigci.orchestrator.api.gate import Gate, well_formed
+from rigci.orchestrator.api.heartbeats import Heartbeats
 from rigci.orchestrator.farm import Farm
 
 
@@ -23,6 +24,7 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         redoc_url=None,
     )
     app.state.farm = farm
+    app.state.heartbeats = Heartbeats(farm)
     app.state.open = open_to_owner
     app.state.responses = responses = Counter[int]()
     app.add_middleware(Gate, farm=farm, open_to_owner=open_to_owner, responses=responses)

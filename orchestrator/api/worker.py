@@ -21,6 +21,7 @@ from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
 from rigci.orchestrator.api.content import ContentResponse
 from rigci.orchestrator.api.files import BYTES, kept_size, source_response
+from rigci.orchestrator.api.heartbeats import Heartbeats
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Arriving
 from rigci.orchestrator.lab import attempts, keyed, leases
@@ -56,13 +57,22 @@ class _Visitor:
             self.holds(db, attempt_id)
 
 
-def _visitor(request: Request) -> _Visitor:
-    farm: Farm = request.app.state.farm
-    token = request.headers.get("authorization", "").removeprefix("Bearer ")
-    worker = require_somewhere(identify(farm, token) if token else None, Role.WORKER)
+def _token(request: Request) -> str:
+    return request.headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def _release(request: Request) -> tuple[int, str]:
+    """The worker's protocol and version."""
     said = request.headers.get(HEADER, "1")
     protocol = int(said) if re.fullmatch(r"[0-9]{1,9}", said) else 0
-    version = request.headers.get("x-rigci-version", "unknown")[:40]
+    return protocol, request.headers.get("x-rigci-version", "unknown")[:40]
+
+
+def _visitor(request: Request) -> _Visitor:
+    farm: Farm = request.app.state.farm
+    token = _token(request)
+    worker = require_somewhere(identify(farm, token) if token else None, Role.WORKER)
+    protocol, version = _release(request)
     if why := refusal(protocol, version):
         if request.url.path.endswith("/heartbeat"):
             with farm.write() as db:
@@ -105,8 +115,21 @@ def finish(worker: Visitor, attempt_id: RowId, outcome: Outcome, request: Reques
     return _answer(None)
 
 
-@router.post("/heartbeat")
-def heartbeat(worker: Visitor, presence: Presence) -> Orders:
+async def _refuse_early(request: Request) -> None:
+    """Before the body is judged, which another protocol may shape otherwise."""
+    if refusal(*_release(request)) or not _token(request):
+        await run_in_threadpool(_visitor, request)
+
+
+@router.post("/heartbeat", dependencies=[Depends(_refuse_early)])
+async def heartbeat(request: Request, presence: Presence) -> Orders:
+    batches: Heartbeats = request.app.state.heartbeats
+    routine = await batches.answer(_token(request), presence)
+    return routine or await run_in_threadpool(_heartbeat, request, presence)
+
+
+def _heartbeat(request: Request, presence: Presence) -> Orders:
+    worker = _visitor(request)
     if presence.name != worker.name:
         raise NotAllowedError(f"the token is for the worker {worker.name}, not {presence.name}")
     with worker.farm.write() as db:

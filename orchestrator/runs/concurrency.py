@@ -1,13 +1,14 @@
 """Concurrency groups: of the runs and jobs that name one, one goes on and one waits.
 
-A job that is ready asks for its turn. Each pass of the scheduler then settles the groups from what
-is stored, so nothing has to be given back, and a restart forgets nothing.
+A job that is ready asks for its turn. Each pass of the scheduler then settles, from what is stored,
+the groups of the runs that it has touched. So nothing has to be given back, and a restart forgets
+nothing.
 """
 
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from rigci.flows.wire.spec import Group
 from rigci.flows.wire.status import Reason
@@ -19,6 +20,8 @@ from rigci.orchestrator.runs.cancel import cancel
 from rigci.orchestrator.store import attempts, concurrency, jobs, runs
 from rigci.orchestrator.store.concurrency import Turn
 from rigci.orchestrator.store.database import Db
+
+_RUNS_AT_ONCE = 10
 
 
 def has_turns(db: Db, run: Run, job: Job, *, own: bool) -> bool:
@@ -50,25 +53,47 @@ def _groups(run: Run, job: Job) -> Iterator[tuple[Group, str]]:
             yield group, hashlib.sha256(words.encode()).hexdigest()
 
 
-def settle(farm: Farm, db: Db) -> None:
-    turns = concurrency.contested(db, farm.scope)
+def _contested(db: Db, run_ids: Collection[int]) -> list[Turn]:
+    """In the groups of these runs, and of each flow that has one, which may wait for another."""
+    turns: list[Turn] = []
+    read, asked = set[str](), set(run_ids)
+    while groups := concurrency.contested(db, run_ids) - read:
+        read |= groups
+        turns += concurrency.of_groups(db, groups)
+        run_ids = {turn.run_id for turn in turns if not (turn.waits or turn.job_id)} - asked
+        asked |= run_ids
+    return turns
+
+
+def settle(farm: Farm, db: Db, run_ids: Collection[int]) -> None:
+    turns = _contested(db, run_ids)
     gone = {turn.id for turn in turns if turn.ended or (turn.waits and turn.stopping)}
     concurrency.remove(db, gone)
     groups: dict[str, list[Turn]] = defaultdict(list)
     for turn in turns:
         if turn.id not in gone:
             groups[turn.group].append(turn)
-    for group in groups.values():
-        # What a cancel changes shows in the next pass, which it signals.
+    for key in list(groups):
+        group = groups[key]
         if losers := _losers(group, groups):
             for turn, why in losers:
                 _cancel(farm, db, turn, why)
-            return
-        if winner := _next(group):
+            # What a cancel changes shows in the next pass, which it signals for these runs.
+            cancelled = {turn.run_id for turn, _ in losers}
+            for changed in {turn.group for turn in turns if turn.run_id in cancelled}:
+                groups[changed] = []
+        elif winner := _next(group):
             concurrency.grant(db, winner)
             for job_id in concurrency.members(db, winner):
                 jobs.wake(db, job_id)
             runs.update(db, winner.run_id, farm.now())
+
+
+def settle_next(farm: Farm, db: Db, after: int) -> int:
+    """Go round the runs that wait, a few at a time, in case a change has touched none of them."""
+    run_ids = concurrency.waiting_runs(db, farm.scope, after, _RUNS_AT_ONCE)
+    settle(farm, db, run_ids)
+    return run_ids[-1] if len(run_ids) == _RUNS_AT_ONCE else 0
 
 
 def _losers(group: Sequence[Turn], groups: dict[str, list[Turn]]) -> list[tuple[Turn, str]]:
@@ -123,8 +148,7 @@ def awaited(db: Db, run: Run, job: Job) -> str:
     """Completes "waiting for ...", if the job or its flow waits for a group."""
     for group, key in _groups(run, job):
         if concurrency.waits(db, run.id, group.span, key):
-            turns = concurrency.contested(db, job.scope)
-            holders = [turn for turn in turns if turn.group == key and not turn.waits]
+            holders = [turn for turn in concurrency.of_groups(db, [key]) if not turn.waits]
             which = f", which run {holders[-1].run_id} has" if holders else ""
             return f"the concurrency group {group.name}{which}"
     return ""

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.lab import holds, leases
 from rigci.orchestrator.lab.queue import place_entries, review
+from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.model.records import Entry, Job, Run
 from rigci.orchestrator.runs import concurrency
 from rigci.orchestrator.runs.advance import Judge, advance, end_if_done, fail
@@ -38,6 +39,7 @@ class Scheduler:
         self._send = send
         self._last_sweep: datetime | None = None
         self._grace_until = farm.now()
+        self._settled_up_to = 0
 
     def duties(self) -> list[Duty]:
         sweep_time = min(1, self._farm.config.lease / 8)
@@ -72,7 +74,6 @@ class Scheduler:
     def _pass(self, db: Db) -> list[tuple[int, str]]:
         farm = self._farm
         entries = self._advance_jobs(db)
-        concurrency.settle(farm, db)
         if any(_is_doubtful(entry) for entry in entries):
             review(farm, db)
         return place_entries(farm, db)
@@ -101,6 +102,7 @@ class Scheduler:
             signal(db, SCHEDULE)
         for run in touched.values():
             end_if_done(farm, db, run)
+        concurrency.settle(farm, db, touched)
         return queued
 
     def _give_up(self, job: Job, error: BaseException | None) -> None:
@@ -114,19 +116,24 @@ class Scheduler:
             fail(self._farm, db, job.id, message)
 
     def sweep(self) -> None:
+        """Whatever takes a look at every attempt is read outside the write transaction."""
         farm = self._farm
+        with farm.read() as db:
+            lapsed = leases.has_lapses(farm, db)
         with farm.write() as db:
             now = farm.now()
             since_last = now - self._last_sweep if self._last_sweep else farm.lease
             if not timedelta(0) <= since_last < farm.lease / 2:
                 # After a start, an outage or a jump of the clock, the silence is not the workers'.
                 self._grace_until = now + farm.lease
-            if now >= self._grace_until:
+            if lapsed and now >= self._grace_until:
                 leases.expire(farm, db)
             holds.end_overdue(farm, db)
             review(farm, db)
-            waiting = attempts.unclaimed_or_stopping(db, farm.scope)
+            self._settled_up_to = concurrency.settle_next(farm, db, self._settled_up_to)
         self._last_sweep = now
+        with farm.read() as db, roster_of(db, farm.scope):  # It stays fresh for triage and pages.
+            waiting = attempts.unclaimed_or_stopping(db, farm.scope)
         for attempt in waiting:
             if attempt.stopping:
                 self._send(attempt.worker, None)

@@ -59,7 +59,18 @@ _TURNS = (
     .join_from(turns, runs, runs.c.id == turns.c.run_id)
     .order_by(turns.c.id)
 )
-_WANTED = select(turns.c.group).where(text("waits"), turns.c.scope == bindparam("scope"))
+_WAITING = (
+    select(turns.c.run_id)
+    .where(text("waits"), turns.c.scope == bindparam("scope"), turns.c.run_id > bindparam("after"))
+    .order_by(turns.c.run_id)
+    .limit(bindparam("limit"))
+)
+_other = turns.alias()
+_WANTED = select(turns.c.group).where(
+    turns.c.run_id.in_(bindparam("run_ids", expanding=True)),
+    select(func.count()).where(_other.c.group == turns.c.group, _other.c.waits).scalar_subquery()
+    > 0,
+)
 _OF_GROUPS = _TURNS.where(turns.c.group.in_(bindparam("groups", expanding=True)))
 
 
@@ -73,11 +84,18 @@ def waits(db: Db, run_id: int, span: str, group: str) -> bool | None:
     return db.scalars(query).first()
 
 
-def contested(db: Db, scope: str) -> list[Turn]:
-    """All turns of the groups for which one waits, in the order in which they came."""
-    groups = list(set(db.scalars(_WANTED, {"scope": scope})))
-    rows = db.execute(_OF_GROUPS, {"groups": groups}).mappings() if groups else ()
-    return [Turn(**row) for row in rows]
+def waiting_runs(db: Db, scope: str, after: int, limit: int) -> list[int]:
+    return list(db.scalars(_WAITING, {"scope": scope, "after": after, "limit": limit}))
+
+
+def contested(db: Db, run_ids: Collection[int]) -> set[str]:
+    """The groups of these runs for which one waits."""
+    return set(db.scalars(_WANTED, {"run_ids": list(run_ids)})) if run_ids else set()
+
+
+def of_groups(db: Db, groups: Collection[str]) -> list[Turn]:
+    """In the order in which they came."""
+    return [Turn(**row) for row in db.execute(_OF_GROUPS, {"groups": list(groups)}).mappings()]
 
 
 def members(db: Db, turn: Turn) -> list[int]:

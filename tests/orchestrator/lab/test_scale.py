@@ -1,0 +1,139 @@
+"""What a job, a heartbeat and a sweep read does not grow with the lab. Rows are counted."""
+
+import json
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import event
+
+from rigci.orchestrator.api.heartbeats import answer_all
+from rigci.orchestrator.lab import roster
+from rigci.orchestrator.lab.roster import Roster, roster_of
+from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.store import lab, tokens
+from tests.orchestrator.harness import Rig, phone
+
+STEPS = [{"run": "make"}]
+
+
+@contextmanager
+def counted(rig):
+    """The statements on SQLite, and the rows that they return."""
+    counts = {"statements": 0, "rows": 0}
+
+    def note_row(_, row):
+        counts["rows"] += 1
+        return row
+
+    def note(_, cursor, *__):
+        counts["statements"] += 1
+        cursor.row_factory = note_row
+
+    event.listen(rig.farm.database.engine, "before_cursor_execute", note)
+    yield counts
+    event.remove(rig.farm.database.engine, "before_cursor_execute", note)
+
+
+def token_for(rig, name, role=Role.WORKER, **limits):
+    with rig.farm.write() as db:
+        return tokens.digest(tokens.create(db, name, role, actor="t", now=rig.time, **limits))
+
+
+def presence(rig, name, **news):
+    held = tuple(attempt for attempt, worker in rig.holding.items() if worker == name)
+    return rig.workers[name].model_copy(update={"attempts": held, **news})
+
+
+def costs(rig, size, monkeypatch):
+    """Each worker has a busy phone, an idle one and spare slots. Groups are contested."""
+    matrix = {"n": list(range(2 * size))}
+    grouped = {"matrix": matrix, "concurrency": "g${{ matrix.n }}", "runs-on": ["absent"]}
+    flows = {"ci": {"matrix": matrix, "device": {"soc": "SM8650"}}, "grouped": grouped}
+    files = {name: {"jobs": {"a": job | {"steps": STEPS}}} for name, job in flows.items()}
+    rig.repo.commit({f".rigci/{name}.yml": json.dumps(flow) for name, flow in files.items()})
+    for n in range(size):
+        rig.worker(f"w{n}", phone(f"p{n}"), phone(f"idle{n}", "SM8750"))
+    for flow in ("grouped", "grouped", "ci"):
+        rig.trigger(flow)
+    running = [rig.claim() for _ in range(size)]
+    monkeypatch.setattr("rigci.orchestrator.runs.concurrency.settle_next", lambda *_: 0)
+    rig.scheduler.sweep()
+    beats = {token_for(rig, name): presence(rig, name) for name in rig.workers}
+    with counted(rig) as beating:
+        assert len(answer_all(rig.farm, beats)) == size
+    with counted(rig) as sweep:
+        rig.scheduler.sweep()
+    looks = []
+    monkeypatch.setattr(roster, "device_fits", lambda *pair: not looks.append(pair))
+    with counted(rig) as job:
+        rig.finish(running[0])
+    monkeypatch.undo()
+    assert [one.device for one in rig.offered()] == [running[0].device]
+    return beating["statements"], sweep, job, len(looks)
+
+
+def test_heartbeats_the_sweep_and_a_job_cost_a_larger_lab_no_more(tmp_path, monkeypatch):
+    found = []
+    for size in (2, 8):
+        with closing(Rig(tmp_path / str(size))) as rig:
+            found.append(costs(rig, size, monkeypatch))
+    assert found[0] == found[1]
+    assert found[0][1]["rows"] > 0
+
+
+@pytest.fixture
+def busy(any_rig):
+    any_rig.repo.commit({".rigci/ci.yml": "jobs: {a: {device: {soc: SM8650}, steps: [run: x]}}"})
+    any_rig.worker("w", phone("p1"))
+    any_rig.trigger()
+    any_rig.claim()
+    return any_rig
+
+
+def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy):
+    rig, own = busy, token_for(busy, "w")
+    rig.time += timedelta(seconds=30)
+    warm = presence(rig, "w", devices=(phone("p1", temperature=41),), sequence=5)
+    with rig.farm.read() as db:
+        revision = lab.find_worker(db, "", "w").revision
+    assert answer_all(rig.farm, {own: warm})[own].lost == ()
+    with rig.farm.read() as db:
+        worker, (device,) = lab.find_worker(db, "", "w"), lab.all_devices(db)
+    assert (worker.seen, worker.revision, device.report.temperature) == (rig.time, revision, 41)
+    assert rig.live()[0].lease_until == rig.time + rig.farm.lease
+
+    rig.time += timedelta(seconds=1)
+    devices = [(), (phone("p1", state="resting"),), (phone("p1", holds=["0" * 64]),)]
+    news = [{"instance": "second"}, {"sequence": 4}, {"draining": True}, {"attempts": ()}]
+    for change in (*news, *({"devices": one} for one in devices)):
+        assert not answer_all(rig.farm, {own: warm.model_copy(update=change)}), change
+    assert not answer_all(rig.farm, {token_for(rig, "other"): warm, "unknown": warm})
+    for limits in ({"role": Role.ADMIN}, {"repos": ["project"]}, {"expires": rig.time}):
+        with rig.farm.write() as db:
+            tokens.revoke(db, "w", actor="t", now=rig.time)
+        assert not answer_all(rig.farm, {own: warm, token_for(rig, "w", **limits): warm}), limits
+    assert rig.live()[0].lease_until < rig.time + rig.farm.lease
+
+
+def test_the_roster_follows_the_database_and_forgets_what_was_rolled_back(busy):
+    def check():
+        with busy.farm.write() as db, roster_of(db, "", writing=True) as kept:
+            fresh = Roster()
+            for station in lab.changed_since(db, "", -1):
+                fresh.note(station)
+            assert (kept.devices, kept.idle) == (fresh.devices, fresh.idle)
+            return kept.idle
+
+    assert check() == set()
+    busy.worker("w", phone("p1"), phone("p2"))
+    assert check() == {"p2"}
+    with pytest.raises(ZeroDivisionError), busy.farm.write() as db:  # noqa: PT012
+        lab.update_device(db, "", "p2", quarantine="cracked")
+        with roster_of(db, "", writing=True) as kept:
+            assert kept.idle == set()
+        raise ZeroDivisionError
+    assert check() == {"p2"}
+    busy.worker("w", phone("p1"), phone("p2"), leaving=True)
+    busy.worker("other", phone("p2", "SM8750"))
+    assert check() == {"p2"}
