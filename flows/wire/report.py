@@ -34,6 +34,8 @@ class Failure(Record):
     """The verdict is only the likely one, and experiments are under way."""
     reproduce: str = ""
     """A shell command, quoted."""
+    symptom: str = ""
+    """Equal for tests that failed alike. Where it is empty, the message decides."""
 
 
 class MetricChange(Record):

@@ -8,11 +8,9 @@ from functools import cached_property
 
 from rigci.flows.wire.report import Failure, JobReport, RunReport
 from rigci.orchestrator.reports import digest
-from rigci.orchestrator.triage.rules.causes import symptom
+from rigci.orchestrator.triage.rules.causes import symptom, without_name
 
 _SILENT = symptom("")
-_MOST_SYMPTOMS = 50_000
-_symptoms: dict[bytes, str] = {}
 
 
 @dataclass(frozen=True)
@@ -66,9 +64,9 @@ class Cause:
 
     def difference(self, failure: Failure) -> str:
         """A line of another failure's message that the first one's lacks."""
-        shown = _without_name(self.failure, digest.explanation(self.failure))
+        shown = without_name(self.failure.test, digest.explanation(self.failure))
         lines = digest.excerpt(failure, 3) if failure.message != self.failure.message else ()
-        own = (line for line in lines if _without_name(failure, line) not in shown)
+        own = (line for line in lines if without_name(failure.test, line) not in shown)
         return next((line for line in own if not line.startswith("…")), "")
 
 
@@ -88,22 +86,9 @@ def by_cause(found: Iterable[digest.Found]) -> list[Cause]:
     return [Cause(key, same[0][0], [one[1:] for one in same]) for key, same in alike.items()]
 
 
-def _without_name(failure: Failure, text: str) -> str:
-    """A crash's output names the test, which is no part of its cause. A short id may be chance."""
-    return text.replace(failure.test, "test") if failure.test and len(failure.test) > 4 else text
-
-
-def _symptom(text: str) -> str:
-    """A live page asks again every second. A digest is the key, since messages are large."""
-    key = hashlib.sha256(text.encode(errors="replace")).digest()
-    if len(_symptoms) > _MOST_SYMPTOMS:
-        _symptoms.clear()
-    return _symptoms.get(key) or _symptoms.setdefault(key, symptom(text))
-
-
 def _key(run: RunReport, failure: Failure) -> str:
     """Only tests share one, and only if their messages say something."""
-    said = _symptom(_without_name(failure, digest.explanation(failure)))
+    said = failure.symptom or symptom(without_name(failure.test, digest.explanation(failure)))
     subject = "" if failure.test and said != _SILENT else digest.subject(failure)
     kind = (run.id, failure.verdict, failure.blocking, failure.confirming, subject, said)
     return hashlib.sha256(ascii(kind).encode()).hexdigest()[:12]

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Executable, Select, and_, case, func, or_, select
+from sqlalchemy import Executable, Select, and_, case, func, or_, select, tuple_
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.cases import CaseStatus, Try
@@ -25,6 +25,7 @@ ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, NO_PULL, ~runs.c.fork, ~runs.c.
 _WHOLE = and_(ON_BRANCH, ~runs.c.partial)
 _ENDED = (Status.PASSED, Status.FAILED, Status.ERROR)
 _LATEST_RUNS = 50
+_ALIKE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,15 +186,22 @@ def _speaking_for(repo: str, branch: str, commits: Collection[str]) -> Select[An
     ran that flow on the commit, which is the only way to fill such a gap.
     """
     whole = (runs.c.repo == repo, runs.c.commit.in_(commits), _WHOLE)
-    own = select(*runs.c["commit", "flow"]).where(*whole, runs.c.branch == branch).subquery()
-    has_own = select(own).where(own.c.commit == runs.c.commit, own.c.flow == runs.c.flow).exists()
-    stands_in = and_(runs.c.branch.is_(None), runs.c.tag.is_(None), ~has_own)
-    return select(runs).where(*whole, or_(runs.c.branch == branch, stands_in))
+    place = runs.c["commit", "flow"]
+    own = select(*place).where(*whole, runs.c.branch == branch).distinct().correlate(None)
+    stands_in = and_(runs.c.branch.is_(None), runs.c.tag.is_(None), tuple_(*place).not_in(own))
+    return select(runs.c.id, *place).where(*whole, or_(runs.c.branch == branch, stands_in))
 
 
 def ended_runs(db: Db, repo: str, branch: str, commits: Collection[str]) -> list[Run]:
-    """The branch's whole runs on these commits that have a result, oldest first."""
-    query = _speaking_for(repo, branch, commits).where(runs.c.status.in_(_ENDED))
+    """The branch's whole runs on these commits that have a result, oldest first.
+
+    Of those that share their commit, flow, event and result, only the latest few are read.
+    """
+    alike = runs.c["commit", "flow", "event", "status", "blocking", "snapshot"]
+    age = func.row_number().over(partition_by=list(alike), order_by=runs.c.id.desc()).label("age")
+    ended = _speaking_for(repo, branch, commits).where(runs.c.status.in_(_ENDED))
+    aged = ended.add_columns(age).subquery()
+    query = select(runs).where(runs.c.id.in_(select(aged.c.id).where(aged.c.age <= _ALIKE)))
     return sorted(run_queries.fetch(db, query), key=lambda run: run.id)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import ColumnElement, Row, and_, bindparam, func, or_, select
 
@@ -50,12 +51,12 @@ def add_tries(db: Db, attempt_id: int, first: int, tries: Sequence[Try]) -> None
     db.execute(results.insert(), rows)
 
 
-def as_try(row: Row[Any]) -> Try:
+def as_try(row: Row[Any], message: str | None = None) -> Try:
     case = Case(
         id=row.test,
         status=row.status,
         duration=row.duration,
-        message=row.message,
+        message=row.message if message is None else message,
         file=row.file,
         line=row.line,
         group=row.group,
@@ -104,7 +105,9 @@ def artifacts_of(db: Db, attempt_ids: Collection[int], **equal: str) -> list[tup
 NO_PULL = func.coalesce(runs.c.pr, 0) == 0
 """Given `pr IS NULL`, SQLite would walk the index of pull requests through every other run."""
 
-_KEYS_AT_ONCE = 5000
+_KEYS_AT_ONCE = 500
+_messages: WeakKeyDictionary[object, dict[str, str]] = WeakKeyDictionary()
+"""By transaction. Triage reads a test's tries more than once, and most say the same."""
 
 _NEWEST = 20
 
@@ -156,10 +159,11 @@ def briefs(db: Db, attempt_id: int) -> Iterator[Brief]:
 
 def tries_of(db: Db, attempt_id: int, tests: Collection[str]) -> Iterator[Try]:
     """Each test's tries are in running order."""
-    keys = map(hash_key, tests)
+    keys, known = map(hash_key, tests), _messages.setdefault(db.get_transaction(), {})
     while some := list(islice(keys, _KEYS_AT_ONCE)):
         rows = db.execute(_TRIES, {"keys": some, "attempt_id": attempt_id})
-        yield from map(as_try, sorted(rows, key=lambda row: row.position))
+        for row in sorted(rows, key=lambda row: row.position):
+            yield as_try(row, known.setdefault(row.message, row.message))
 
 
 def _serves(trust: Trust) -> ColumnElement[bool]:

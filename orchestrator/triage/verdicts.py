@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from rigci.flows.excerpts import shorten
 from rigci.flows.wire.cases import CaseStatus, Counts
 from rigci.flows.wire.report import Failure, Findings, GroupCounts
 from rigci.flows.wire.status import Reason, Status, Verdict, worst
@@ -10,11 +11,14 @@ from rigci.orchestrator.model.records import Attempt, Judgement
 from rigci.orchestrator.model.triage import Hardware
 from rigci.orchestrator.store.rollups import Sample
 from rigci.orchestrator.triage.results import Reading, Tested, absent_tests, hardware_of
-from rigci.orchestrator.triage.rules.causes import symptom
+from rigci.orchestrator.triage.rules.causes import symptom, without_name
 from rigci.orchestrator.triage.rules.decide import Decision
 from rigci.orchestrator.triage.rules.facts import Result
 
 _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FLAKY, CaseStatus.FAILED)
+_ROOM = 2_000_000
+"""Characters for a job's whole messages. Each report and page of its run reads them all."""
+_SHORT = 800
 
 
 def settled(reading: Reading, failures: Sequence[Failure] = ()) -> dict[tuple[int, str], Tested]:
@@ -52,23 +56,42 @@ def counted(reading: Reading, failures: Sequence[Failure] = ()) -> Findings:
     return Findings(
         tests=sum((group.tests for group in groups), unnamed),
         groups=tuple(group for group in groups if group.name or len(groups) > 1),
-        failures=tuple(failures),
+        failures=_as_stored(failures),
     )
+
+
+def _as_stored(failures: Sequence[Failure]) -> tuple[Failure, ...]:
+    """Tests' messages are cut once they fill the room, which goes first to one of each cause."""
+    stored = list(failures)
+    symptoms = {
+        at: symptom(without_name(one.test, one.message.strip("\n")))
+        for at, one in enumerate(failures)
+        if one.test and not one.errors
+    }
+    order = sorted(symptoms, key=lambda at: not failures[at].blocking)
+    firsts = {symptoms[at]: at for at in reversed(order)}
+    room = _ROOM
+    for at in sorted(order, key=lambda at: firsts[symptoms[at]] != at):
+        message = failures[at].message
+        room -= len(message)
+        message = message if room >= 0 else shorten(message, _SHORT)
+        stored[at] = failures[at].model_copy(update={"message": message, "symptom": symptoms[at]})
+    return tuple(stored)
 
 
 def judgement(
     reading: Reading, decision: Decision, before: tuple[str, Reading] | None = None
 ) -> Judgement:
     """A shard that never ran to its end blocks, whatever triage made of the others."""
-    failures = (*decision.failures, *_setbacks(reading, decision.failures))
+    findings = counted(reading, decision.failures)
     more = {
-        "failures": failures,
+        "failures": (*findings.failures, *_setbacks(reading, decision.failures)),
         "metrics": tuple(decision.metrics),
         "untested": decision.gap.tests,
         "waivable": decision.waivable,
         **(_omissions(reading, *before) if before else {}),
     }
-    findings = counted(reading, decision.failures).model_copy(update=more)
+    findings = findings.model_copy(update=more)
     if reading.whole:
         return Judgement(
             status=decision.status,

@@ -41,6 +41,9 @@ _MANY = 4
 _ENOUGH = 6
 """A difference that outlasts so many tries of each side is no chance."""
 
+_MOST_SYMPTOMS = 50_000
+_symptoms: dict[tuple[bytes, bool], str] = {}
+
 _WORDING = re.compile(r"\w+|[<>=!]")
 _VALUE = re.compile(
     r"""(?<!\w)b?(?:'(?:\\.|[^'\\])*+'?|"(?:\\.|[^"\\])*+"?)|\[[^][]*+\]|\{[^{}]*+\}|<\w[^<>]*+>"""
@@ -75,6 +78,19 @@ def _compare_crashes(ours: Sequence[str], theirs: Sequence[str]) -> Likeness:
 
 def symptom(message: str, *, with_values: bool = False) -> str:
     """A short name for a message's causes. Without their values, it is the same in every try."""
+    # Triage and a live page ask again and again. A digest is the key, since messages are large.
+    key = hashlib.sha256(message.encode(errors="replace")).digest(), with_values
+    if len(_symptoms) > _MOST_SYMPTOMS:
+        _symptoms.clear()
+    return _symptoms.get(key) or _symptoms.setdefault(key, _symptom(message, with_values))
+
+
+def without_name(test: str | None, text: str) -> str:
+    """A crash's output names the test, which is no part of its cause. A short id may be chance."""
+    return text.replace(test, "test") if test and len(test) > 4 else text
+
+
+def _symptom(message: str, with_values: bool) -> str:
     names = set()
     for cause in causes_in(message):
         wording = {" ".join(_WORDING.findall(_VALUE.sub("", line))) for line in cause.summary}
