@@ -110,10 +110,11 @@ SETTLED = 0.1
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,32}[ -/]{0,4}[@-~]|[78=>Mc])|\0+")
 _UNFINISHED = re.compile(rb"(?:\r{1,8}|\x1b(?:\[[0-?]{0,32}[ -/]{0,4})?)\Z")
 _LINE_END = re.compile(rb"\r+\n?")
-# As Linux, Zephyr, U-Boot and ESP-IDF say it.
+# As Linux, U-Boot, ESP-IDF and Zephyr say it.
+FATAL = re.compile(rb'Kernel panic - |"Synchronous Abort" handler|Guru Meditation Error')
 _CRASH = re.compile(
-    rb"Kernel panic - |Unable to handle kernel |kernel BUG at |BUG: (?:kernel NULL|unable to)"
-    rb'|Internal error: Oops|ZEPHYR FATAL ERROR|"Synchronous Abort" handler|Guru Meditation Error'
+    FATAL.pattern + rb"|Unable to handle kernel |kernel BUG at |BUG: (?:kernel NULL|unable to)"
+    rb"|Internal error: Oops|ZEPHYR FATAL ERROR"
 )
 _PROMPT = re.compile(rb"[>$#%] ?\Z")
 _KERNEL_MESSAGE = rb"\[ *\d+\.\d+\].*"
@@ -123,12 +124,13 @@ _ECHOED_BYTE = re.compile(rb"(%b)|." % _KERNEL_MESSAGE)
 
 
 @dataclass(eq=False)
-class _Typed:
+class Typed:
     """A line that is typed ahead is echoed twice: at once, and when a prompt takes it."""
 
     echo: regex.Pattern[bytes]
     one_word: bool
-    sent: int
+    start: int
+    """Of its answer: where it was typed, or where a prompt took it."""
     searched: int
     echoed: bool = False
 
@@ -151,7 +153,8 @@ class Transcript:
         """A crash before this offset fails no further step."""
         self.crash_is_meant = False
         """A step has waited for one, and nothing has been typed since."""
-        self._typed: list[_Typed] = []
+        self._typed: list[Typed] = []
+        self._latest: Typed | None = None
         self._echoes: list[tuple[int, int]] = []
         self._text = bytearray()
         self._held = b""
@@ -180,13 +183,22 @@ class Transcript:
         self.boot = self.cursor = self.shown = self.vetted = self.size
         self.crash_is_meant, self._typed = False, []
 
-    def begin_answer(self, typed: bytes) -> None:
-        """Nor may what came before this was typed, or its echo."""
-        self.cursor, self.crash_is_meant = self.size, False
+    def begin_answer(self, typed: bytes) -> Typed | None:
+        """Nor may what came before this was typed, or its echo. Returns its first line."""
+        self.cursor, self.crash_is_meant, self.heard = self.size, False, time.monotonic()
+        lines = []
         for line in filter(None, map(bytes.strip, typed.split(b"\n"))):
             letters = _BREAKS.join(regex.escape(bytes([byte])) for byte in line)
             echo = regex.compile(rb"%b *(?:%b)?\n" % (letters, _KERNEL_MESSAGE))
-            self._typed.append(_Typed(echo, b" " not in line, self.cursor, self.cursor))
+            lines.append(Typed(echo, b" " not in line, self.cursor, self.cursor))
+        self._typed += lines
+        self._latest = lines[0] if lines else None
+        return self._latest
+
+    @property
+    def may_be_behind(self) -> bool:
+        """No prompt is known to have taken the latest command, so an earlier one may still run."""
+        return self._latest in self._typed
 
     def past_echo(self) -> int:
         """Note the echoes that have come, and return the end of what cannot be a part of one."""
@@ -198,7 +210,7 @@ class Transcript:
                 before = self.between(at - 2, at)
                 prompted = _PROMPT.search(before)
                 # On a device that echoes nothing, one word may well end an answer.
-                alone = at == typed.sent or before.endswith(b"\n") or not typed.one_word
+                alone = at == typed.start or before.endswith(b"\n") or not typed.one_word
                 if not (prompted or (alone and not typed.echoed)):
                     continue
                 if found.partial:
@@ -208,6 +220,8 @@ class Transcript:
                 typed.echoed = True
                 if prompted:
                     self._typed.remove(typed)
+                    typed.start = at
+                    self.cursor = max(self.cursor, at if typed is self._latest else 0)
                     break
         return end if self.is_quiet(10 * SETTLED) else certain
 
@@ -233,10 +247,10 @@ class Transcript:
         self.shown += len(text)
         return text
 
-    def crashes(self, start: int, end: int) -> list[int]:
+    def crashes(self, start: int, end: int, kind: re.Pattern[bytes] = _CRASH) -> list[int]:
         """Where this boot has told of one."""
         start = max(start, self.boot, self.first)
-        return [start + found.start() for found in _CRASH.finditer(self.answers(start, end))]
+        return [start + found.start() for found in kind.finditer(self.answers(start, end))]
 
     def ends_in_panic(self, start: int) -> bool:
         """Linux has given up since `start`, so waiting any longer is pointless."""

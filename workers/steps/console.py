@@ -10,10 +10,10 @@ from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.outcome import Reach
 from rigci.flows.wire.spec import ConsoleAct, StepDefinition, StepKind
 from rigci.flows.wire.status import Reason, Status
-from rigci.workers.devices.console import KEPT_BYTES, POLL, SETTLED
+from rigci.workers.devices.console import FATAL, KEPT_BYTES, POLL, SETTLED, Typed
 from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.devices.lease import Lease
-from rigci.workers.process.commands import deadline
+from rigci.workers.process.commands import Stop, deadline
 from rigci.workers.results import OutputReader, Reading
 from rigci.workers.results.twins import Twins, worst_of_each
 from rigci.workers.steps.booting import always_talks, await_boot, follow, lease_with, refuse_a_fork
@@ -51,9 +51,12 @@ class Dialogue:
         self._context, self._step, self._lease = context, step, lease
         self._console, self._text = lease.board.console, lease.board.transcript
         self._rules = lease.config.health
-        self._start = self._results = self._checked = self._text.cursor
+        self._start = self._checked = self._text.cursor
         self._drops = self._console.drops
-        self._has_sent = False
+        self._has_waited = self._joined = False
+        """It has joined a run of tests that was under way when it first typed."""
+        self._opening: Typed | None = None
+        """The command that starts its tests, if one does. Earlier results are not theirs."""
         self._matches: list[int] = []
         self._fails: list[str] = []
 
@@ -76,19 +79,25 @@ class Dialogue:
         for act in acts:
             if act.waits:
                 self._expect(act)
+                self._has_waited = True
             elif act.sends:
                 self._send(act)
             else:
                 self._fails.append(act.fail)
         if self._step.format:
             self._await_results()
-        settled = deadline(10 * SETTLED)
-        while not (self._text.is_quiet(SETTLED) or settled()):
+        self._settle(10 * SETTLED)
+
+    def _settle(self, seconds: float) -> int:
+        """Wait for a pause in the output, and return how far that has come."""
+        late = deadline(seconds)
+        while not (self._text.is_quiet(SETTLED) or late()):
             time.sleep(POLL)
-        self._watch(self._text.past_echo())
+        self._watch(end := self._text.past_echo())
+        return end
 
     def reading(self) -> Reading | None:
-        return self._read(self._results, self._text.cursor)
+        return self._read(self._opening.start if self._opening else self._start, self._text.cursor)
 
     def _read(self, start: int, end: int) -> Reading | None:
         reader = OutputReader(self._step.format)
@@ -100,31 +109,31 @@ class Dialogue:
         return reading is not None and not reading.complete
 
     def _refuse_crash(self, end: int) -> None:
-        """Tests may crash on purpose, so within a run of them its results decide."""
-        text = self._text
-        crashes = text.crashes(text.vetted, text.size)
-        awaited = set(map(text.line_at, self._matches))
-        text.crash_is_meant |= any(text.line_at(at) in awaited for at in crashes[:100])
-        crashes = [at for at in crashes if at < end]
-        text.vetted, self._matches = self._last_line_end(text.vetted, end), []
-        for at in (
-            () if text.crash_is_meant or self._step.reconnects else crashes[:1] + crashes[-1:]
-        ):
-            if not self._is_amid_tests(at):
-                raise StepError(f"the device crashed, and no wait expects that: {text.line_at(at)}")
+        """Tests may crash on purpose. If the system can survive that, their results decide."""
+        text, start = self._text, self._text.vetted
+        awaited, self._matches = set(map(text.line_at, self._matches)), []
+        lines = map(text.line_at, text.crashes(start, text.size)[:100])
+        text.crash_is_meant |= not awaited.isdisjoint(lines)
+        text.vetted = self._last_line_end(start, end)
+        if text.crash_is_meant or self._step.reconnects:
+            return
+        crashes = text.crashes(start, end)
+        outside = [at for at in crashes[:1] + crashes[-1:] if not self._is_amid_tests(at)]
+        if refused := outside + text.crashes(start, end, FATAL):
+            line = text.line_at(min(refused))
+            raise StepError(f"the device crashed, and no wait expects that: {line}")
 
     def _send(self, act: ConsoleAct) -> None:
         variables = self._context.env | self._step.env
         text = variables.get(act.send_env) if act.send_env else act.send
         if text is None:
             raise StepError(f"`send-env` names {act.send_env}, which is not set")
-        self._watch(end := self._text.past_echo())
-        self._refuse_crash(end)
-        # Tests that have ended before anything was typed are not the ones that it starts.
-        if not (self._has_sent or (self._text.cursor > self._start and self._is_amid_tests(end))):
-            self._results = end
-        lines, self._has_sent = text.removesuffix("\n").encode(), True
-        self._text.begin_answer(lines)
+        self._refuse_crash(end := self._settle(3 * SETTLED))
+        lines = text.removesuffix("\n").encode()
+        typed = self._text.begin_answer(lines)
+        if not (self._opening or self._joined):
+            self._joined = self._has_waited and self._is_amid_tests(end)
+            self._opening = None if self._joined else typed
         try:
             self._console.write(lines + b"\n", self._context.stop)
         except DeviceLostError as error:
@@ -134,12 +143,18 @@ class Dialogue:
         pattern, text = act.match or regex.escape(act.expect), self._text
         searched = text.cursor
         fails = [act.fail] if act.fail else []
+        ripe: Stop | None = None
 
         def arrived() -> bool:
-            nonlocal searched
+            nonlocal ripe, searched
             quiet, end = text.is_quiet(SETTLED), text.past_echo()
             start = max(text.cursor, searched - _LONGEST_MATCH, text.first)
             found = self._search(pattern, start, end)
+            if found and text.may_be_behind:
+                # If this is the prompt of an earlier command, the echo comes next.
+                ripe = ripe or deadline(2 * SETTLED)
+                if not ripe():
+                    return False
             # More of the line could undo what an expression has matched at its very end.
             if found and (act.expect or quiet or found[1] < end):
                 self._watch(found[1], fails)

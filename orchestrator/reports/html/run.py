@@ -132,6 +132,7 @@ _PHASES = {
     **{
         kind.value: "test" if kind.runs_tests else "build" for kind in StepKind if kind.runs_program
     },
+    StepKind.CONSOLE.value: "test",
 }
 
 _TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)

@@ -31,7 +31,11 @@ ANSWERS = {
     "late": TAP + "ok 2 irq\n" + PANIC,
     "fault": TAP + "Internal error: Oops: 96000004\nok 2 irq",
     "crash": "Unable to handle kernel paging request\n" + PANIC,
+    "reset": TAP + '"Synchronous Abort" handler\nU-Boot\nok 2 irq',
+    "pause": "half\f done",
+    "later": "\f\ferror 5",
     "plan": "1..2",
+    "first": "ok 1 dma",
     "second": "ok 2 irq",
     "fine": TAP + "ok 2 irq",
     "slow": "\f\f\f1..3\nok 1 a\n\f\f\fok 2 b\n\f\f\fnot ok 3 c",
@@ -97,6 +101,17 @@ def test_what_is_no_answer(bench, acts):
     assert (end.message[:19], repr(wanted) in end.message) == ("the console did not", True)
 
 
+def test_the_prompt_of_an_earlier_command_is_no_answer(bench):
+    acts = ({"send": "pause"}, {"expect": "half"}, {"send": "later"}, PROMPT | {"fail": "error"})
+    assert bench.run(talk(*acts)).message.startswith("the console printed 'error 5'")
+
+
+def test_a_send_may_go_on_with_a_run_of_tests(bench):
+    assert not bench.run(talk({"send": "plan"})).reason
+    end = bench.run(talk(PROMPT, {"send": "first"}, PROMPT, {"send": "second"}, format="tap"))
+    assert (end.reason, end.executed) == (None, {"": 2})
+
+
 def test_an_echo_is_no_answer_in_the_next_step_and_no_result(bench):
     assert not bench.run(talk({"send": "echo done"})).reason
     assert bench.run(talk({"expect": "done", "timeout": 0.2})).reason
@@ -111,10 +126,11 @@ def test_tests_that_ended_before_the_send_do_not_count_and_slow_ones_get_their_t
     assert [one.case.id for one in bench.tries] == ["a", "b", "c"]
 
 
-def test_a_crash_fails_the_step_unless_it_is_awaited_or_within_a_run_of_tests(bench):
+def test_a_crash_fails_the_step_unless_it_is_awaited_or_a_run_of_tests_survives_it(bench):
     end = bench.run(talk({"send": "late"}, format="tap"))
     assert (end.reason, PANIC in end.message, len(bench.tries)) == ("step-failed", True, 2)
     assert not bench.run(talk({"send": "fault"}, format="tap")).reason
+    assert "Abort" in bench.run(talk({"send": "reset"}, format="tap")).message
     assert not bench.run(talk({"send": "crash"}, {"expect": "Unable to"})).reason
     assert not bench.run(talk(PROMPT, {"send": "grep 'Kernel panic - ' log"}, PROMPT)).reason
     assert "the device crashed" in bench.run(talk({"send": "crash"}, PROMPT)).message
