@@ -47,8 +47,9 @@ class WorkerConfig(FileModel):
     labels: Strings = ()
     forks: bool = False
     fork_env: Strings = ()
-    """Names or globs of the worker's variables that a fork's steps see too."""
+    """Names or globs of the worker's variables that the steps of a fork or a try see too."""
     fork_mounts: tuple[ConfigPath, ...] = ()
+    tries: Literal["auto", "trusted", "none"] = "auto"
     sandbox: Literal["auto", "none"] = "auto"
     containers: Literal["auto", "podman", "docker", "none"] = "auto"
     hide: tuple[ConfigPath, ...] = ()

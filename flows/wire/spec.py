@@ -369,9 +369,12 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 ImageDigest = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64})?$")]
 
 CONTAINER, FORK_CONTAINER = "container", "fork-container"
+TRY, TRY_CONTAINER = "try", "try-container"
 CAPABILITIES = {
     CONTAINER: "runs containers (with podman or docker)",
     FORK_CONTAINER: "runs forks' containers (with podman and the sandbox)",
+    TRY: "takes tries (`rigci doctor` says why one does not)",
+    TRY_CONTAINER: "runs tries' containers (with podman and the sandbox)",
 }
 """What only some hosts can do, in words that complete "a worker that".
 
@@ -401,7 +404,7 @@ class Trust(Record):
     pull: int | None = None
     fork: bool = False
     user: str | None = None
-    """Who sent it from a working tree, with `rigci try`."""
+    """Who sent it from a working tree, with `rigci try`. A worker runs it as a fork's."""
 
     @property
     def key(self) -> str:
@@ -451,7 +454,9 @@ class JobSpec(Record):
     @property
     def demands(self) -> tuple[str, ...]:
         """Those of `CAPABILITIES` that its worker must have."""
-        needed = {FORK_CONTAINER if self.trust.fork else CONTAINER: self.job.container}
+        trust = self.trust
+        container = TRY_CONTAINER if trust.user else FORK_CONTAINER if trust.fork else CONTAINER
+        needed = {container: self.job.container, TRY: trust.user}
         return tuple(sorted(name for name in needed if needed[name]))
 
     @property

@@ -140,7 +140,7 @@ def _row(run: "Json") -> list[object]:
         WORDS.get(stands, stands),
         run["repo"],
         run["flow"],
-        ref,
+        f"try by {run['tried_by']}" if run.get("tried_by") else ref,
         run["commit"][:10],
         ago(run["created"]),
         took,

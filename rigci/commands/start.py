@@ -163,8 +163,15 @@ def try_flow(
     with Client() as client:
         if from_run and stamp:
             _require_stamp(client.run(from_run), stamp)
-        flags = {"repo": repo, "from_run": from_run, "base": base, "event": event, "hold": seconds}
-        run_id = client.try_flow(flow or "", **flags | options)["id"]
+        run_id = client.try_flow(
+            flow or "",
+            repo=repo,
+            from_run=from_run,
+            base=base,
+            event=event,
+            hold=seconds,
+            **options,
+        )["id"]
 
         def cancel() -> None:
             with suppress(ConflictError):  # It has ended.

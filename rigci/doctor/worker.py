@@ -38,7 +38,7 @@ def checks(config: WorkerConfig) -> list[Probe]:
         broker(lambda: config.broker),
         Probe("server", partial(_server, config), "start the server, or correct `server`"),
         *(probe for device in config.devices for probe in _device_checks(device)),
-        Probe("sandbox", partial(_sandbox, config, fork=False), ""),
+        Probe("sandbox", partial(_sandbox_and_tries, config), ""),
     ]
     if engine_of(config) or config.containers not in ("auto", "none"):
         remedy = "make it work for this user, or set `containers: none`"
@@ -76,12 +76,28 @@ def _server(config: WorkerConfig) -> str:
     return f"{config.server} accepts the token of {name}"
 
 
+def _sandbox_and_tries(config: WorkerConfig) -> str:
+    detail = _sandbox(config, fork=False)
+    if config.forks or config.tries != "auto":
+        return detail
+    if config.wrapper:
+        return f"{detail}; it takes no tries without `forks: true` or `tries: trusted`"
+    try:
+        Policy(config).check(fork=True)
+    except NoSandboxError as error:
+        remedy = "install slirp4netns and iproute2, and let it open /dev/net/tun"
+        raise TroubleError(f"it can run no try: {error.args[0]}", remedy, warning=True) from None
+    return f"{detail}, and tries with a fork's limits"
+
+
 def _sandbox(config: WorkerConfig, *, fork: bool) -> str:
     whose, policy = "forks' jobs" if fork else "jobs", Policy(config)
     if config.wrapper:
         return f"{whose} run in {config.wrapper[0]}"
     if not policy.uses_bubblewrap(fork=fork):
         detail = f"{whose} have no sandbox, and can read all that the worker can, its token too"
+        if not config.forks and config.tries == "auto":
+            detail += ", so it takes no tries without `tries: trusted`"
         remedy = "on Linux, remove `sandbox: none`; elsewhere, set a `wrapper`"
         raise TroubleError(detail, remedy, warning=True)
     try:

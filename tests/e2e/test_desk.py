@@ -189,6 +189,9 @@ def test_a_virtual_devices_shell_is_in_the_sandbox(farm):
     status, out, _ = said(farm.ana, reserved(farm, "virtual"), look)
     assert status
     assert not re.search(rb"RIGCI_TOKEN|broker|repos", out)
+    said(farm.ana, "v1", f"touch {farm.folder}/left")
+    assert not (farm.folder / "left").exists()
+    assert said(farm.ana, "v1", f"ls {farm.repo.path}")[0]
 
 
 def test_only_the_holder_gets_in_and_only_while_the_reservation_lasts(farm):

@@ -100,7 +100,7 @@ class Rig:
         known = dict(self.workers.get(name) or new)
         facts = known | facts | {"name": name, "version": VERSION, "devices": devices}
         if facts["protocol"] == PROTOCOL:
-            facts["capabilities"] = sorted({*facts["capabilities"], *known_keys()})
+            facts["capabilities"] = sorted({*facts["capabilities"], *known_keys(), "try"})
         self.workers[name] = Presence(**facts)
         return self.beat(name)
 

@@ -25,7 +25,10 @@ from rigci.workers.devices.pool import DevicePool
 from rigci.workers.process.commands import run_process
 from rigci.workers.sandbox.adbgate import open_service
 
-_PROMPT = "export HISTFILE=; command -v bash >/dev/null && exec bash --norc; exec sh"
+_PROMPT = (
+    "export HISTFILE= PS1='$RIGCI_SERIAL $ '; "
+    "command -v bash >/dev/null && exec bash --norc; exec sh"
+)
 _QUIET_SECONDS = 2
 _ENDING_SECONDS = 5
 _log = logging.getLogger(__name__)

@@ -103,7 +103,8 @@ class Job:
         return self._halt() is not None
 
     def _occupy_slot(self) -> StepEnd | None:
-        if self._assignment.spec.trust.fork and not (self._host.config.forks or self._host.local):
+        trust = self._assignment.spec.trust
+        if trust.fork and not (trust.user or self._host.config.forks or self._host.local):
             return fault("this worker takes no fork's code; its config has `forks: false`")
         if lacking := set(self._assignment.spec.demands) - set(self._host.policy.capabilities):
             return fault(f"this worker lacks the capability {', '.join(sorted(lacking))}")

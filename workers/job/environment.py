@@ -103,8 +103,13 @@ class Host:
     """Gathered over all jobs, since the base does not know a secret that the change adds."""
 
     def admit(self, assignment: Assignment) -> Assignment:
-        """The assignment with the secrets that its steps get here."""
-        names = assignment.spec.job.secrets
+        """The assignment with the secrets and the trust that its steps get here."""
+        if (spec := assignment.spec).trust.user:
+            # Nobody has reviewed a try, and its sender need not be able to push.
+            trust = spec.trust.model_copy(update={"fork": self.config.tries != "trusted"})
+            spec = spec.model_copy(update={"trust": trust})
+            assignment = assignment.model_copy(update={"spec": spec})
+        names = spec.job.secrets
         self.known_secrets.update(assignment.known_secrets)
         secrets = {} if assignment.spec.trust.fork else assignment.secrets
         if self.local and not assignment.spec.trust.fork:

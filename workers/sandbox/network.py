@@ -83,6 +83,12 @@ class Network:
                 yield f"rule add priority {priority} to {place} {action}"
 
 
+def has_programs() -> bool:
+    """Whether the host has what such a network takes. Making one to see costs far more."""
+    programs = ("unshare", "nsenter", "ip", "slirp4netns")
+    return all(map(_find, programs)) and os.access("/dev/net/tun", os.R_OK | os.W_OK)
+
+
 def resolver_settings() -> str:
     """For /etc/resolv.conf. The host's own may name a server on its loopback address."""
     lines = []
@@ -122,8 +128,12 @@ def _slirp(pid: int) -> Iterator[None]:
             process.kill()
 
 
+def _find(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+
+
 def _program(name: str, package: str) -> str:
-    if found := shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin"):
+    if found := _find(name):
         return found
     raise RigciError(f"a fork's network cannot be made: {package} is not installed")
 

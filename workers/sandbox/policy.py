@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rigci.flows.errors import InputError, RigciError
-from rigci.flows.wire.spec import CONTAINER, FORK_CONTAINER
+from rigci.flows.wire.spec import CONTAINER, FORK_CONTAINER, TRY, TRY_CONTAINER
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.adb import AdbServer
@@ -30,7 +30,7 @@ from rigci.workers.sandbox import view
 from rigci.workers.sandbox.adbgate import Phone
 from rigci.workers.sandbox.bubblewrap import Bubblewrap
 from rigci.workers.sandbox.container import Container, Image, engine_of
-from rigci.workers.sandbox.network import Address, Network, resolver_settings
+from rigci.workers.sandbox.network import Address, Network, has_programs, resolver_settings
 from rigci.workers.sandbox.view import View
 from rigci.workers.workspace.workdir import Slot
 
@@ -77,11 +77,27 @@ class Policy:
     def engine(self) -> str | None:
         return engine_of(self._config)
 
+    @property
+    def _trusts_tries(self) -> bool:
+        return self._config.tries == "trusted"
+
+    @cached_property
+    def takes_tries(self) -> bool:
+        """And shells on its virtual devices, which also run any user's commands on the host."""
+        if self._config.tries != "auto":
+            return self._trusts_tries
+        return self._config.forks or (self.uses_bubblewrap(fork=False) and has_programs())
+
     @cached_property
     def capabilities(self) -> tuple[str, ...]:
         # The network of docker's containers is root's, so no fork's could be confined.
         for_forks = self.engine == "podman" and self.uses_bubblewrap(fork=True)
-        able = {CONTAINER: self.engine, FORK_CONTAINER: self._config.forks and for_forks}
+        able = {
+            CONTAINER: self.engine,
+            FORK_CONTAINER: self._config.forks and for_forks,
+            TRY: self.takes_tries,
+            TRY_CONTAINER: self.takes_tries and (self.engine if self._trusts_tries else for_forks),
+        }
         return tuple(name for name in able if able[name])
 
     @cached_property
@@ -177,7 +193,13 @@ class Policy:
         return own.plus(_device_folders(lease)) if lease and lease.virtual else own
 
     def at_desk(self, folder: Path, lease: Lease, fork: bool) -> Sandbox:
-        """For a person's commands on a virtual device: a job's, without a workspace or a cache."""
+        """For a person's commands on a virtual device: a try's, without a workspace or a cache."""
+        if not self.takes_tries:
+            raise RigciError(
+                f"a shell on {lease.serial} would run on the worker {self._config.name}, which "
+                "takes no tries; `rigci doctor` there says why"
+            )
+        fork = fork or not self._trusts_tries
         if words := self._config.wrapper:
             for name in _PLACEHOLDERS:
                 words = tuple(one.replace(f"{{{name}}}", str(folder)) for one in words)

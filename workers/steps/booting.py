@@ -27,7 +27,7 @@ def lease_with(context: StepContext, capability: str) -> Lease:
 def refuse_a_fork(context: StepContext, board: Board) -> None:
     if context.assignment.spec.trust.fork and not board.config.good_image:
         raise StepError(
-            "a fork's job may flash a device or type on its console only if the device has a "
+            "a fork or a try may flash a device or type on its console only if the device has a "
             "`good-image`, which undoes that"
         )
 

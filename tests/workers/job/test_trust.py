@@ -64,6 +64,29 @@ def test_a_fork_gets_no_secret_and_only_allowed_variables(tmp_path, monkeypatch)
     assert home.startswith(str(tmp_path))
 
 
+def test_a_try_has_the_sdks_but_neither_the_home_nor_the_other_variables(tmp_path, monkeypatch):
+    need("slirp4netns")
+    for name in ("HOME", "QNN_SDK_ROOT"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").write_text(f"in-{name}\n")
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setenv("CLOUD_KEY", "private")
+    look = f"cd {tmp_path}; exec 2>&-; cat */file; echo ${{CLOUD_KEY-no}}; "
+    look += "touch HOME/new QNN_SDK_ROOT/new || :"
+    rig = Rig(tmp_path / "work")
+    rig.run(look, trust=Trust(user="ana"))
+    assert (rig.printed(), list(tmp_path.glob("*/new"))) == (["in-QNN_SDK_ROOT", "no"], [])
+    rig = Rig(tmp_path / "work", tries="trusted")
+    rig.run(look, trust=Trust(user="ana"))
+    assert rig.printed() == ["in-HOME", "in-QNN_SDK_ROOT", "private"]
+
+
+@pytest.mark.parametrize("config", [{"sandbox": "none"}, {"wrapper": ["env"]}, {"tries": "none"}])
+def test_a_worker_that_cannot_confine_a_try_takes_none(tmp_path, config):
+    outcome = Rig(tmp_path, **config).run(f"touch {tmp_path}/ran", trust=Trust(user="ana"))
+    assert (outcome.reason, (tmp_path / "ran").exists()) == (Reason.WORKER_FAULT, False)
+
+
 def test_each_trust_has_its_own_workspace_and_cache(tmp_path):
     rig = Rig(tmp_path, forks=True)
     folders = []
