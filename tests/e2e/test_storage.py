@@ -5,6 +5,7 @@ import random
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from rigci import Client
@@ -64,7 +65,7 @@ def log_of(lab, run, job=0):
     return b"".join(lab.client.log(attempts[-1]["id"])) if attempts else b""
 
 
-def test_any_request_may_land_on_either_server(lab, tmp_path, seaweed):
+def test_any_request_may_land_on_either_server(lab, tmp_path):
     wait = f"seq 300000; echo so-far; until test -e {tmp_path}/go; do sleep 0.05; done"
     run = start(lab, tmp_path, wait, cache={"paths": "small", "key": "k"})
     live = until(lambda: (log := log_of(lab, run)).endswith(b"so-far\n") and log)
@@ -76,6 +77,11 @@ def test_any_request_may_land_on_either_server(lab, tmp_path, seaweed):
     signed = [line for line in map(str, lab.store.requests) if "X-Amz-Signature" in line]
     assert [sum(method in line for line in signed) for method in ("PUT", "GET")] == [2, 1]
 
+    def tails():
+        with psycopg.connect(lab.farm.settings["database"]) as db:
+            return db.execute("SELECT 1 FROM log_pieces WHERE key IS NULL").fetchall()
+
+    until(lambda: not tails(), what="the logs to reach the store")
     large = next(one for one in lab.client.artifacts(run) if one["path"] == "large")
     lab.client.download(large, tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == (tmp_path / "large").read_bytes()

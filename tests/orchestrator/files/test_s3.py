@@ -260,6 +260,18 @@ def test_another_server_gets_a_merge_and_a_head_that_was_pushed_over(new_rig, be
         assert "refs/tags/v1" in other.mirror_for(runs.get(db, run_id)).refs()
 
 
+def test_a_logs_tail_leaves_the_database_once_its_attempt_has_ended(new_rig, seaweed, storage):
+    rig = new_rig(storage=storage)
+    rig.repo.commit({".rigci/ci.yml": FLOW})
+    rig.trigger()
+    (log := rig.farm.log((assignment := rig.claim()).attempt)).append(0, b"words")
+    stored.log_duty(rig.farm).step()
+    assert seaweed.keys(storage) == []
+    rig.finish(assignment)
+    stored.log_duty(rig.farm).step()
+    assert (len(seaweed.keys(storage)), log.read(0, 9)) == (1, b"words")
+
+
 def test_triage_waits_for_the_store(new_rig, monkeypatch):
     def down(*_):
         raise StorageError("down")
