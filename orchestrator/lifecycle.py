@@ -180,10 +180,18 @@ def overturn(db: Db, job: Job, reason: Reason, message: str) -> None:
 
 
 def offer(
-    db: Db, entry: Entry, worker: str, device: Device | None, now: datetime, until: datetime
+    db: Db,
+    entry: Entry,
+    worker: str,
+    device: Device | None,
+    now: datetime,
+    until: datetime,
+    nonce: str | None = None,
 ) -> int:
-    """Turn a queued shard into an attempt, which the worker must claim in time. Returns its id."""
+    """Turn a queued shard into an attempt, and return its id. With a nonce, it is claimed."""
     queue.remove(db, entry)
+    if nonce:
+        _move_job(db, "claim", entry.job_id, status=Status.RUNNING)
     return attempts.insert(
         db,
         job_id=entry.job_id,
@@ -196,6 +204,7 @@ def offer(
         virtual=device.report.virtual if device else False,
         placed=now,
         lease_until=until,
+        **({"nonce": nonce, "status": Status.RUNNING, "started": now} if nonce else {}),
     )
 
 

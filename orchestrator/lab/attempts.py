@@ -49,27 +49,36 @@ def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
         attempt = attempts.find(db, attempt_id)
     if not (attempt and attempt.live and attempt.worker == worker):
         raise LeaseLostError(attempt_id)
-    assignment = assignment_of(farm, attempt)
-    wanted = demands(assignment)
+    try:
+        assignment = assignment_of(farm, attempt)
+    except Exception:
+        # Only a worker that holds it can report the fault, and so end the offers.
+        _take(farm, attempt_id, worker, nonce, ())
+        raise
+    _take(farm, attempt_id, worker, nonce, demands(assignment))
+    return assignment
+
+
+def _take(farm: Farm, attempt_id: int, worker: str, nonce: str, wanted: tuple[str, ...]) -> None:
     with farm.write() as db:
         attempt, now = attempts.find(db, attempt_id), farm.now()
         if not (attempt and attempt.worker == worker and attempt.phase is Phase.OFFERED):
             # The answer to a claim may get lost, and then the same claim comes again.
             leased(db, attempt_id, worker, nonce)
-            return assignment
+            return
         lab.mark_hearing(db, attempt.scope, worker)
         known = lab.find_worker(db, attempt.scope, worker)
         if known and set(wanted).issubset(known.capabilities):
             lifecycle.claim(db, attempt, nonce, now, now + farm.lease)
             runs.update(db, attempt.run_id, now, status=Status.RUNNING)
-            return assignment
+            return
         leases.take_back(farm, db, attempt, demands=wanted)
     raise LeaseLostError(attempt_id)
 
 
 def assignment_of(farm: Farm, attempt: Attempt) -> Assignment:
     with farm.read() as db:
-        job, run = jobs.get(db, attempt.job_id), runs.get(db, attempt.run_id)
+        job, run = jobs.with_run(db, attempt.job_id)
         durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
         hold = holds.device_to_hold(db, run, attempt) is not None
         serial = attempt.device if run.holder else None

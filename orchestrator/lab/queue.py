@@ -4,9 +4,10 @@ import heapq
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import NamedTuple
 
 from rigci.flows.wire.protocol import spec_demands
-from rigci.flows.wire.status import Reason
+from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab.placement import Shortage, explain
@@ -21,7 +22,7 @@ from rigci.orchestrator.model.records import (
     Purpose,
     Run,
 )
-from rigci.orchestrator.store import jobs, lab, queue
+from rigci.orchestrator.store import jobs, lab, queue, runs
 from rigci.orchestrator.store.database import SCHEDULE, Db, signal
 
 # A lower priority counts as having arrived later, so it ages into first place and never starves.
@@ -92,8 +93,17 @@ def entry_for(
     )
 
 
-def place_entries(farm: Farm, db: Db) -> list[tuple[int, str]]:
-    """Make an attempt for shards that can start now. Returns their ids and workers."""
+class Claimant(NamedTuple):
+    """A worker that claims the first attempt which it is given, as it is made."""
+
+    worker: str
+    nonce: str
+    run_id: int
+    """One that it has just worked for, which is running and has a new revision already."""
+
+
+def place_entries(farm: Farm, db: Db, claimant: Claimant | None = None) -> list[tuple[int, str]]:
+    """Make an attempt for shards that can start now. Returns the offers' ids and workers."""
     if not (lines := queue.lines(db, farm.scope)):
         return []
     with roster_of(db, farm.scope, writing=True) as roster:
@@ -103,10 +113,15 @@ def place_entries(farm: Farm, db: Db) -> list[tuple[int, str]]:
     now, placed = farm.now(), []
     until = now + min(farm.lease, CLAIM_TIME)
     for entry, worker, device in chosen:
-        attempt_id = lifecycle.offer(db, entry, worker, device, now, until)
+        if claimant and claimant.worker == worker:
+            lifecycle.offer(db, entry, worker, device, now, now + farm.lease, claimant.nonce)
+            if entry.run_id != claimant.run_id:
+                runs.update(db, entry.run_id, now, status=Status.RUNNING)
+            claimant = None
+        else:
+            placed.append((lifecycle.offer(db, entry, worker, device, now, until), worker))
         if device and device.last_kin != entry.kin:
             lab.update_device(db, farm.scope, device.serial, last_kin=entry.kin)
-        placed.append((attempt_id, worker))
     return placed
 
 

@@ -12,14 +12,14 @@ from rigci.flows.wire.outcome import Outcome
 from rigci.flows.wire.protocol import demands
 from rigci.flows.wire.status import Status
 from rigci.flows.wire.worker import ATTEMPT_TASK, Assignment
-from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab import attempts as reports
 from rigci.orchestrator.lab.leases import take_back
+from rigci.orchestrator.lab.queue import Claimant
 from rigci.orchestrator.model.records import Attempt
 from rigci.orchestrator.runs.advance import Judge
 from rigci.orchestrator.runs.scheduler import Scheduler
-from rigci.orchestrator.store import attempts, lab, runs
+from rigci.orchestrator.store import attempts, lab
 from rigci.orchestrator.store.database import DatabaseError
 
 
@@ -34,39 +34,33 @@ class Handover:
     """For the next attempt."""
 
     def finish(self, attempt_id: int, nonce: str, outcome: Outcome) -> Assignment | None:
-        attempt = reports.receive(self.farm, attempt_id, self.worker, nonce, outcome)
-        if attempt.live and outcome.status in (Status.PASSED, Status.FAILED):
-            try:
-                claimed = self._report_and_claim(attempt, outcome)
-            except DatabaseError:
-                raise
-            except Exception:
-                # The attempt has changed since it was read, or some job cannot be advanced.
-                # Nothing was stored, and the ordinary way deals with both.
-                pass
-            else:
-                reports.close(self.farm, attempt, outcome)
-                return claimed and self._hand_over(claimed)
-        reports.finish(self.farm, attempt_id, self.worker, nonce, outcome)
-        # An answer may get lost, and then the same request comes again.
-        with self.farm.read() as db:
-            live = attempts.live_on(db, self.farm.scope, self.worker)
-        return next((self._hand_over(one) for one in live if one.nonce == self.nonce), None)
+        farm = self.farm
+        attempt = reports.receive(farm, attempt_id, self.worker, nonce, outcome)
+        usual = attempt.live and outcome.status in (Status.PASSED, Status.FAILED)
+        if not (usual and self._report_and_claim(attempt, outcome)):
+            reports.finish(farm, attempt_id, self.worker, nonce, outcome)
+        # An answer may get lost, and then the same request finds the same attempt.
+        with farm.read() as db:
+            claimed = attempts.claimed_under(db, farm.scope, self.worker, self.nonce)
+        return self._hand_over(claimed) if claimed else None
 
-    def _report_and_claim(self, attempt: Attempt, outcome: Outcome) -> Attempt | None:
-        farm, claimed = self.farm, None
-        with farm.write() as db:
-            reports.record_outcome(farm, db, attempt, outcome, wake=False)
-            placed = dict(Scheduler(farm, self._send, self.judge).follow(db, attempt.job_id))
-            if own := next((one for one, worker in placed.items() if worker == self.worker), None):
-                del placed[own]
-                claimed, now = attempts.get(db, own), farm.now()
-                lifecycle.claim(db, claimed, self.nonce, now, now + farm.lease)
-                if claimed.run_id != attempt.run_id:
-                    runs.update(db, claimed.run_id, now, status=Status.RUNNING)
-        for attempt_id, worker in placed.items():
+    def _report_and_claim(self, attempt: Attempt, outcome: Outcome) -> bool:
+        farm, claimant = self.farm, Claimant(self.worker, self.nonce, attempt.run_id)
+        scheduler = Scheduler(farm, self._send, self.judge)
+        try:
+            with farm.write() as db:
+                reports.record_outcome(farm, db, attempt, outcome, wake=False)
+                offers = scheduler.follow(db, attempt.job_id, claimant)
+        except DatabaseError:
+            raise
+        except Exception:
+            # The attempt has changed since it was read, or some job cannot be advanced.
+            # Nothing was stored, and the ordinary way deals with both.
+            return False
+        for attempt_id, worker in offers:
             self._send(worker, attempt_id)
-        return claimed
+        reports.close(farm, attempt, outcome)
+        return True
 
     def _send(self, worker: str, attempt_id: int | None) -> None:
         self.farm.tell(worker, ATTEMPT_TASK, attempt_id)

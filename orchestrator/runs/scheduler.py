@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.lab import holds, leases
-from rigci.orchestrator.lab.queue import place_entries, review
+from rigci.orchestrator.lab.queue import Claimant, place_entries, review
 from rigci.orchestrator.lab.roster import roster_of
 from rigci.orchestrator.model.records import Entry, Job, Run
 from rigci.orchestrator.runs import concurrency
@@ -59,24 +59,25 @@ class Scheduler:
         for attempt_id, worker in placed:
             self._send(worker, attempt_id)
 
-    def follow(self, db: Db, job_id: int) -> list[tuple[int, str]]:
+    def follow(self, db: Db, job_id: int, claimant: Claimant) -> list[tuple[int, str]]:
         """A pass for an attempt that has just ended, on any server. Returns what to send."""
-        farm, job = self._farm, jobs.get(db, job_id)
+        farm, (job, run) = self._farm, jobs.with_run(db, job_id)
         if job.spec.job.groups:
             jobs.wake(db, job_id)
         else:
-            run = runs.get(db, job.run_id)
             if entries := advance(farm, db, run, job, self._judge):
                 queue.add(db, entries)
             end_if_done(farm, db, run)
-        return self._pass(db) if is_signalled(db, SCHEDULE) else place_entries(farm, db)
+        if is_signalled(db, SCHEDULE):
+            return self._pass(db, claimant)
+        return place_entries(farm, db, claimant)
 
-    def _pass(self, db: Db) -> list[tuple[int, str]]:
+    def _pass(self, db: Db, claimant: Claimant | None = None) -> list[tuple[int, str]]:
         farm = self._farm
         entries = self._advance_jobs(db)
         if any(_is_doubtful(entry) for entry in entries):
             review(farm, db)
-        return place_entries(farm, db)
+        return place_entries(farm, db, claimant)
 
     def _advance_jobs(self, db: Db) -> list[Entry]:
         farm = self._farm
