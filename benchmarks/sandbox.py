@@ -7,12 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.overhead import with_rigci, work
 from rigci.flows.wire.spec import Trust
 from tests import podman
 from tests.workers.bench import Rig
 
-ROUNDS, CONTAINER_ROUNDS, FARM_ROUNDS = 101, 5, 3
+ROUNDS, CONTAINER_ROUNDS = 101, 5
 BUDGET = 15
 
 
@@ -43,19 +42,6 @@ def compare(title, rounds, bare, confined, steps=1, **fields):
     )
 
 
-def on_a_farm(folder):
-    """The no-op jobs of `make bench`, on one worker after the other."""
-    with with_rigci.running(folder) as rigci:
-        rigci.farm.add_worker("bare", slots=work.SLOTS, sandbox="none")
-        seconds = {"one": [], "bare": []}
-        for name, other in [("one", "bare"), ("bare", "one")] * FARM_ROUNDS:
-            rigci.client.drain(other)
-            rigci.client.resume(name)
-            seconds[name].append(rigci.many())
-    within, without = map(statistics.median, seconds.values())
-    print(f"{work.JOBS} no-op jobs on a farm: without {without:.1f} s   with {within:.1f} s")
-
-
 def main():
     print(f"load before: {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as name:
@@ -68,7 +54,6 @@ def main():
             job = {"container": f"{registry.address}/tools@{registry.push('tools:1')}"}
             compare("a container, 1 step", CONTAINER_ROUNDS, bare, confined, job=job)
             compare("a container, 10 steps", CONTAINER_ROUNDS, bare, confined, steps=10, job=job)
-        on_a_farm(folder)
     print(f"load after: {os.getloadavg()[0]:.1f}")
 
 
