@@ -147,4 +147,8 @@ def json_schema() -> dict[str, Any]:
     ] + [{"required": ["uses"], "propertyNames": {"enum": list(KEYS_WITH_USES)}}]
     schema["$defs"]["Job"] |= {"if": {"required": ["uses"]}, "else": {"required": ["steps"]}}
     schema["patternProperties"] = {"^x-": {}}
+    schema["properties"]["steps"] = schema["$defs"]["Job"]["properties"]["steps"]
+    of_a_list = {"anyOf": [{"enum": list(StepsFile.model_fields)}, {"pattern": "^x-"}]}
+    schema |= {"if": {"required": ["steps"]}, "then": {"propertyNames": of_a_list}}
+    schema["else"] = {"required": schema.pop("required")}
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "rigci flow"}

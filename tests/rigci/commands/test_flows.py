@@ -95,8 +95,12 @@ def test_the_schema_accepts_what_lint_does_and_refuses_unknown_keys(rigci):
     for data in valid_flows():
         load_flow(data, "f.yml", used.get)
         validator.validate(as_an_editor_reads(data))
+    for data in (data for path, data in used.items() if path.endswith(".yml")):
+        validator.validate(as_an_editor_reads(data))
     for text in (
         "{}",
+        "steps: [ran: x]",
+        GOOD + "\nsteps: [run: x]",
         GOOD + "\njob: 1",
         GOOD + "\non: {push: {branch: main}}",
         "jobs: {a: {}}",
