@@ -116,7 +116,7 @@ class Reader:
         seen, jobs = set(top.seen), {}
         for key, body in bodies.items():
             names, spelled = matrices[key]
-            needs = _needs(body, outputs)
+            direct, needs = _needs(body, outputs), _ancestors(key, bodies, outputs)
             scope = replace(top, matrix=names, spelled=spelled, needs=needs, seen=set(top.seen))
             scope = self._check_steps(document, body, ("jobs", key), scope, used)
             rest = {
@@ -124,6 +124,12 @@ class Reader:
             }
             self._mistakes.add(document, scope.check(rest, JOB, ("jobs", key)))
             seen |= scope.seen
+            further = [
+                k for k in needs if k not in direct and Use("needs", (k.lower(),)) in scope.seen
+            ]
+            if further:
+                waits = ({"job": one, "artifacts": "false"} for one in further)
+                body = {**body, "needs": [*_entries(body), *waits]}
             only = file.jobs[key].only if key in file.jobs else tuple(Event)
             reads = frozenset(use.name for use in scope.seen)
             jobs[key] = JobTemplate(key, body, only, reads, len(repr((body, file.env))))
@@ -224,10 +230,27 @@ def _check_given(used: Usable, given: Mapping[str, Any], at: Place) -> Iterator[
         yield Mistake((*at, "uses"), f"{source} needs the input {missing}; set it under `with`")
 
 
-def _needs(job: Mapping[str, Any], outputs: Mapping[str, Names]) -> Mapping[str, Names]:
+def _entries(job: Mapping[str, Any]) -> list[Any]:
     written = job.get("needs", [])
-    entries = written if isinstance(written, list) else [written]
-    names = (one.get("job", "") if isinstance(one, dict) else one for one in entries)
+    return written if isinstance(written, list) else [written]
+
+
+def _ancestors(
+    key: str, bodies: Mapping[str, Mapping[str, Any]], outputs: Mapping[str, Names]
+) -> Mapping[str, Names]:
+    """The outputs of the jobs that it needs, and of those that they need in turn."""
+    found, coming = dict[str, Names](), [key]
+    while coming:
+        own = _needs(bodies.get(name := coming.pop(), {}), outputs)
+        if own is outputs and name != key:
+            continue  # An expression names its needs, so which they are is not known.
+        coming += [other for other in own if other not in found]
+        found |= own
+    return found
+
+
+def _needs(job: Mapping[str, Any], outputs: Mapping[str, Names]) -> Mapping[str, Names]:
+    names = (one.get("job", "") if isinstance(one, dict) else one for one in _entries(job))
     keys = [str(name).partition(" (")[0] for name in names]
     if any(OPENING in key for key in keys):
         return outputs

@@ -87,6 +87,8 @@ class Scope:
 
     def _note(self, use: Use, *, reads_outputs: bool) -> None:
         self.seen.add(Use(use.name))
+        if use.name == "needs" and use.keys:
+            self.seen.add(Use("needs", (use.keys[0].lower(),)))
         if use.name in ("needs", "jobs") and reads_outputs:
             job, part, *_ = (*map(str.lower, use.keys), "", "")
             if part != "result":
