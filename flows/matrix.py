@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from rigci.flows.yamltree import Bare
 
 MAX_COMBINATIONS = 256
 _MAX_BEFORE_EXCLUDE = 4096
+_WORD = re.compile(r"(\w[\w.+-]*)?")
 
 
 class Combination(NamedTuple):
@@ -50,6 +52,27 @@ def written_keys(written: Any) -> tuple[list[str] | None, list[str]]:
     names = list(dict.fromkeys(key for key, _ in pairs))
     computed = {key for key, value in pairs if any(find(value))}
     return names, [name for name in names if name not in computed]
+
+
+def may_borrow(written: Any, combination: Combination, *, from_a_fork: bool) -> bool:
+    """Whether another commit's combination can run under this matrix, with this commit's trust.
+
+    A key that the file spells out may stand in a command, so it must have one of the file's values.
+    A fork's other values must be mere words, since one might name an image or a program.
+    """
+    if from_a_fork and not all(map(_WORD.fullmatch, combination.variables.values())):
+        return False
+    for key in written_keys(written)[1]:
+        axis = written.get(key) or []
+        included = (entry[key] for entry in written.get("include") or [] if key in entry)
+        own = (*(axis if isinstance(axis, list) else [axis]), *included)
+        texts = {Combination("", "", {key: _typed(one)}).variables[key] for one in own}
+        given = (
+            word for name, word in combination.variables.items() if name.lower() == key.lower()
+        )
+        if not texts.issuperset(given):
+            return False
+    return True
 
 
 def without_empty_axes(filled: Any) -> Any:

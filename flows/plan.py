@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from rigci.flows.conditions import Occasion
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.expressions.syntax import lookup
 from rigci.flows.expressions.values import Value
 from rigci.flows.fill import Mistakes
 from rigci.flows.flow import Flow, Usable
-from rigci.flows.planner import Occasion, Planner
+from rigci.flows.planner import Planner
 from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import JobDefinition, RunOptions
 from rigci.flows.wire.status import Event

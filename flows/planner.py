@@ -5,16 +5,17 @@ planned again, with those results.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 from rigci.flows import matrix, patterns
+from rigci.flows.conditions import Ending, Made, Needs, Occasion, as_context
 from rigci.flows.expressions import values
 from rigci.flows.expressions.context import Context, truth
 from rigci.flows.expressions.scope import RUN_KEYS
-from rigci.flows.expressions.syntax import literal, lookup, spell
+from rigci.flows.expressions.syntax import Node, lookup, spell
 from rigci.flows.expressions.values import Value
 from rigci.flows.fill import Filler, Mistakes
 from rigci.flows.flow import Flow, JobTemplate
@@ -35,33 +36,6 @@ from rigci.flows.wire.status import Event, Reason
 _MAX_CONDITION = 21_000
 _MAX_REPEATS = 8
 _SIZE_OF_A_USE = 1000
-
-
-class Ending(NamedTuple):
-    result: str
-    """`success`, `failure`, `cancelled` or `skipped`."""
-    outputs: Mapping[str, str] | None = {}
-    """None where they are not known."""
-    hindered: bool = False
-    """It did not succeed, and no condition is the cause."""
-
-    @property
-    def needless(self) -> bool:
-        return self.result == "skipped" and not self.hindered
-
-
-@dataclass(frozen=True, kw_only=True)
-class Occasion:
-    """What is known of a run. A job that depends on anything else stays pending."""
-
-    run: Mapping[str, Value] = field(default_factory=dict)
-    changed: Callable[[], Sequence[str] | None] | None = None
-    """It gives None where there is nothing to compare with."""
-    ended: Mapping[str, Ending] = field(default_factory=dict)
-    forced: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Jobs that run whatever their condition, with their matrix values."""
-    every: bool = False
-    """No job is skipped, so that all can be checked and their rules read."""
 
 
 class _Verdict(NamedTuple):
@@ -86,26 +60,6 @@ class _Caller:
     groups: tuple[Group, ...] = ()
 
 
-class _Made(NamedTuple):
-    """What one combination became: a job, or the jobs of a used flow."""
-
-    key: str
-    jobs: list[JobDefinition]
-    outputs: Callable[[], Mapping[str, Any] | None]
-
-
-class _Needs(NamedTuple):
-    names: tuple[str, ...]
-    groups: dict[str, Ending | None]
-    """By key."""
-    hindered: list[str]
-    skipped: tuple[str, ...]
-    absent: list[str]
-    """The keys of which a condition skipped every job."""
-    ended: bool
-    pending: bool
-
-
 class Planner:
     def __init__(self, event: Event, occasion: Occasion, mistakes: Mistakes) -> None:
         self.event, self.occasion, self.mistakes = event, occasion, mistakes
@@ -127,43 +81,6 @@ class Planner:
         wanted = [patterns.check(values.text(glob)) for glob in globs]
         return files is None or any(patterns.matches(wanted, file) for file in files)
 
-    def ending(self, job: JobDefinition) -> Ending | None:
-        if job.name in self.occasion.ended or not job.skip:
-            return self.occasion.ended.get(job.name)
-        result = "failure" if job.skip.reason is Reason.INVALID_FLOW else "skipped"
-        return Ending(result, hindered=job.skip.reason is not Reason.CONDITION)
-
-    def endings(self, made: Iterable[_Made]) -> dict[str, Ending | None]:
-        """By key, all its combinations together."""
-        groups = defaultdict(list)
-        for one in made:
-            groups[one.key].append(one)
-        return {key: self._together(group) for key, group in groups.items()}
-
-    def _together(self, group: list[_Made]) -> Ending | None:
-        each = [self.ending(job) for one in group for job in one.jobs]
-        if len(ends := [end for end in each if end]) < len(each):
-            return None
-        hindered, results = any(end.hindered for end in ends), {end.result for end in ends}
-        order = ("failure", "cancelled", "skipped" if hindered else "success", "skipped")
-        result = next((word for word in order if word in results), "skipped")
-        outputs: dict[str, Any] = {}
-        for own in (one.outputs() for one in group):
-            if own is None:
-                return Ending(result, None, hindered)
-            outputs |= {name: value for name, value in own.items() if value or name not in outputs}
-        return Ending(result, outputs, hindered)
-
-
-def _as_context(endings: Mapping[str, Ending | None]) -> Value:
-    unknown = lookup("needs")
-    return {
-        key: {"result": end.result, "outputs": unknown if end.outputs is None else end.outputs}
-        if end
-        else unknown
-        for key, end in endings.items()
-    }
-
 
 class _Flow:
     """The run's own flow, or one use of another."""
@@ -176,11 +93,11 @@ class _Flow:
         self._context = planner.context.knowing(inputs=inputs)
         skipped = caller.verdict.skip is not None
         self._layout = Layout(flow, planner.event, self._context, self._mistakes, lenient=skipped)
-        self._made: dict[str, list[_Made]] = defaultdict(list)
+        self._made: dict[str, list[Made]] = defaultdict(list)
         """By each name that `needs` may use."""
         self._faulty: Counter[str] = Counter()
         """How many combinations of each job had errors. The rest would mostly repeat them."""
-        self._known_needs: dict[tuple[object, ...], _Needs] = {}
+        self._known_needs: dict[tuple[object, ...], Needs] = {}
         self._groups = caller.groups
         if written := flow.document.root.get("concurrency"):
             filler = self._filler(self._context)
@@ -191,7 +108,7 @@ class _Flow:
         lenient = lenient or self._caller.verdict.skip is not None
         return Filler(self._flow.document, context, self._mistakes, lenient=lenient)
 
-    def make(self) -> list[_Made]:
+    def make(self) -> list[Made]:
         slots = self._layout.slots(self._planner.event)
         made = []
         for name in self._layout.order(slots):
@@ -202,8 +119,8 @@ class _Flow:
                 made += self._make_open(template)
         return made
 
-    def outputs(self, made: list[_Made]) -> dict[str, Any]:
-        filler = self._filler(self._context.knowing(jobs=_as_context(self._planner.endings(made))))
+    def outputs(self, made: list[Made]) -> dict[str, Any]:
+        filler = self._filler(self._context.knowing(jobs=as_context(self._occasion.endings(made))))
         nodes = {k: filler.reduce(text, ("outputs", k)) for k, text in self._flow.outputs.items()}
         return {k: values.text(n.value) if n.known else lookup("needs") for k, n in nodes.items()}
 
@@ -217,7 +134,7 @@ class _Flow:
         ]
         return takes if any(take != Take(jobs=take.jobs) for take in takes) else []
 
-    def _make_open(self, template: JobTemplate) -> list[_Made]:
+    def _make_open(self, template: JobTemplate) -> list[Made]:
         key, before = template.key, len(self._mistakes.found)
         name = self._caller.name + key
         forced = self._occasion.forced
@@ -229,6 +146,8 @@ class _Flow:
         verdict, context = self._decide(template, None, forced=bool(ran))
         filler = self._filler(context, lenient=verdict.skip is not None)
         found = self._layout.combinations(template, filler, self._planner.event)
+        written, fork = template.body.get("matrix"), bool(self._occasion.run.get("fork"))
+        ran = [one for one in ran if matrix.may_borrow(written, one, from_a_fork=fork)]
         if ran and not (found or verdict.skip or (filler.unknown and not self._mistakes.found)):
             # A script that reads the diff finds nothing to do on the base.
             found, self._mistakes.found[before:] = ran, []
@@ -241,7 +160,7 @@ class _Flow:
         context = context.knowing(matrix=lookup("needs" if "needs" in filler.unknown else "run"))
         return [self._finish(template, Combination(key, key, {}), verdict, context, before)]
 
-    def _make(self, template: JobTemplate, combination: Combination) -> _Made:
+    def _make(self, template: JobTemplate, combination: Combination) -> Made:
         before, name = len(self._mistakes.found), self._name(template, combination)
         verdict, context = self._decide(template, combination, forced=name in self._occasion.forced)
         return self._finish(template, combination, verdict, context, before)
@@ -261,33 +180,14 @@ class _Flow:
     ) -> tuple[_Verdict, Context]:
         outer, written = self._caller.verdict, template.body.get("if")
         needs = self._needs(template, combination)
-        hindered, absent, groups = needs.hindered, needs.absent, needs.groups
         context = self._context.knowing(**({"matrix": combination.values} if combination else {}))
-        status = {"always": lambda: True, "cancelled": lambda: False}
-        if needs.ended:
-            context = context.knowing(needs=_as_context(groups))
-            status["success"] = lambda: not (hindered or absent)
-            status["failure"] = lambda: bool(hindered)
-
+        context = needs.added_to(context)
         at, explicit = ("jobs", template.key, "if"), is_explicit(written)
-        if explicit or not (hindered or absent or forced):
-            condition = self._filler(context.knowing(**status)).condition(written, at)
-        else:
-            condition = literal(forced and not hindered)
-        skip = None
-        if truth(condition) is False and hindered:
-            # Unless it would not have run anyway, it is work that a failure kept from running.
-            hoped = {
-                k: Ending("success", None) if e and e.hindered else e for k, e in groups.items()
-            }
-            status |= {"success": lambda: not absent, "failure": lambda: False}
-            context = context.knowing(needs=_as_context(hoped))
-            hope = self._filler(context.knowing(**status), lenient=True).condition(written, at)
-            if forced or truth(hope) is not False:
-                message = f"it needs {', '.join(hindered)}, which did not pass"
-                skip = Skip(reason=Reason.NEEDS_FAILED, message=message)
-        if truth(condition) is False and not (skip or forced):
-            skip = Skip(message=_why_skipped(written, [] if explicit else absent))
+
+        def ask(context: Context, lenient: bool) -> Node:
+            return self._filler(context, lenient=lenient).condition(written, at)
+
+        condition, skip = needs.decide(written, context, ask, forced=forced)
         undecided = truth(condition) is None
         pending = (
             spell(condition)[:_MAX_CONDITION] if needs.pending or undecided or outer.pending else ""
@@ -301,27 +201,16 @@ class _Flow:
             unexpanded=outer.unexpanded,
         ), context
 
-    def _needs(self, template: JobTemplate, combination: Combination | None) -> _Needs:
+    def _needs(self, template: JobTemplate, combination: Combination | None) -> Needs:
         """The combinations of a matrix mostly share theirs."""
         key = (template.key, *self._layout.wanted(template, combination))
         if key not in self._known_needs:
-            planner, needed = self._planner, self._needed(template, combination)
-            jobs = {job.name: job for one in needed for job in one.jobs}
-            ends = {name: end for name, job in jobs.items() if (end := planner.ending(job))}
-            groups = planner.endings(needed)
-            self._known_needs[key] = _Needs(
-                names=tuple(jobs),
-                groups=groups,
-                hindered=[name for name, end in ends.items() if end.hindered],
-                skipped=tuple(name for name, end in ends.items() if end.needless),
-                absent=[name for name, end in groups.items() if end and end.needless],
-                ended=len(ends) == len(jobs) and bool(jobs or not key[1:]),
-                pending=any(job.pending and name not in ends for name, job in jobs.items()),
-            )
+            needed = self._needed(template, combination)
+            self._known_needs[key] = Needs.of(self._occasion, needed, any_wanted=bool(key[1:]))
         return self._known_needs[key]
 
-    def _needed(self, template: JobTemplate, combination: Combination | None) -> list[_Made]:
-        found: dict[int, _Made] = {}
+    def _needed(self, template: JobTemplate, combination: Combination | None) -> list[Made]:
+        found: dict[int, Made] = {}
         for name in self._layout.wanted(template, combination):
             whole = self._made.get(name.partition(" (")[0], [])
             unexpanded = [one for one in whole if any(job.unexpanded for job in one.jobs)]
@@ -338,7 +227,7 @@ class _Flow:
         verdict: _Verdict,
         context: Context,
         before: int,
-    ) -> _Made:
+    ) -> Made:
         planner, name = self._planner, self._name(template, combination)
         filler = self._filler(context, lenient=verdict.skip is not None)
         if name in planner.taken:
@@ -348,7 +237,9 @@ class _Flow:
             made = self._use(used, template, combination, name, verdict, filler, before)
         else:
             job = self._job(template, combination, name, verdict, filler, before)
-            made = _Made(template.key, [job], lambda: (planner.ending(job) or Ending("")).outputs)
+            made = Made(
+                template.key, [job], lambda: (self._occasion.ending(job) or Ending("")).outputs
+            )
         for alias in {template.key, combination.name, combination.long_name}:
             self._made[alias].append(made)
         own = {self._caller.name + one for one in (combination.name, combination.long_name)}
@@ -377,7 +268,7 @@ class _Flow:
         verdict: _Verdict,
         filler: Filler,
         before: int,
-    ) -> _Made:
+    ) -> Made:
         job, caller = read_job(template, filler), self._caller
         given = job.given if job else {}
         inputs = inputs_of(used, given, filler, ("jobs", template.key, "with"))
@@ -397,7 +288,7 @@ class _Flow:
         flow = _Flow(self._planner, used, inputs, inner)
         made = flow.make()
         jobs = [job for one in made for job in one.jobs]
-        return _Made(template.key, jobs, cache(partial(flow.outputs, made)))
+        return Made(template.key, jobs, cache(partial(flow.outputs, made)))
 
     def _passed(self, secrets: Sequence[str]) -> tuple[str, ...]:
         passed = self._caller.secrets
@@ -441,10 +332,3 @@ class _Flow:
                 "env": {**self._caller.env, **job.env},
             }
         )
-
-
-def _why_skipped(condition: Any, absent: Sequence[str]) -> str:
-    if absent:
-        return f"it needs {', '.join(absent)}, which a condition skipped"
-    words = " ".join(str(condition).split()).removeprefix("${{").removesuffix("}}").strip()
-    return f"its condition is false: {words[:200]}{'…' * (len(words) > 200)}"

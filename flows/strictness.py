@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from rigci.flows.conditions import Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.flow import Flow
 from rigci.flows.patterns import matches
 from rigci.flows.plan import EVERY_JOB, plan
-from rigci.flows.planner import Occasion
 from rigci.flows.wire.spec import JobDefinition, JobSpec, MetricRule, RunOptions, StepDefinition
 from rigci.flows.wire.status import Event
 

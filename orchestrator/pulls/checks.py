@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from rigci.flows.conditions import Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_pull
 from rigci.flows.loader import Flow, FlowSet
 from rigci.flows.plan import EVERY_JOB, plan
-from rigci.flows.planner import Occasion
 from rigci.flows.text import decode
 from rigci.flows.wire.spec import JobDefinition
 from rigci.flows.wire.status import Event, Status

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
+from rigci.flows.conditions import Ending
 from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.flow import match_push
 from rigci.flows.git import GitError
-from rigci.flows.planner import Ending
 from rigci.flows.wire.spec import JobDefinition, RunOptions, RunRequest
 from rigci.flows.wire.status import Event, Reason, Status
 from rigci.orchestrator import lifecycle

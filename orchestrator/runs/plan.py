@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from rigci.flows.conditions import Ending, Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.git import full_ref
 from rigci.flows.patterns import matches, progress_into
 from rigci.flows.plan import plan
-from rigci.flows.planner import Ending, Occasion
 from rigci.flows.strictness import Flows, TargetRules
 from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import JobDefinition, JobSpec, RunOptions, Selection

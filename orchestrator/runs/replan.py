@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from rigci.flows.conditions import Ending
 from rigci.flows.errors import InputError
-from rigci.flows.planner import Ending
 from rigci.flows.wire.status import Reason, Status
 from rigci.orchestrator import lifecycle
 from rigci.orchestrator.farm import Farm

@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from rigci.flows.conditions import Ending, Occasion
 from rigci.flows.errors import InputError, NotFoundError
-from rigci.flows.planner import Ending, Occasion
 from rigci.flows.wire.spec import (
     JobDefinition,
     JobSpec,

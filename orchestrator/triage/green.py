@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from rigci.flows.conditions import Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.flow import match_push
 from rigci.flows.git import GitError
 from rigci.flows.loader import FLOW_FOLDER, Flow, FlowSet
 from rigci.flows.plan import plan
-from rigci.flows.planner import Occasion
 from rigci.flows.wire.history import Green
 from rigci.flows.wire.status import Event, Status
 from rigci.orchestrator.farm import Farm

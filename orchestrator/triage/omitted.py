@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from rigci.flows.conditions import Ending
 from rigci.flows.errors import InputError
 from rigci.flows.plan import plan
-from rigci.flows.planner import Ending
 from rigci.flows.wire.report import LeftOut
 from rigci.flows.wire.spec import JobDefinition, RunOptions
 from rigci.flows.wire.status import Reason, Status

@@ -3,10 +3,10 @@ import textwrap
 
 import pytest
 
+from rigci.flows.conditions import Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.loader import load_flow
 from rigci.flows.plan import plan
-from rigci.flows.planner import Occasion
 from rigci.flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions, StepDefinition
 from rigci.flows.wire.status import Event
 

@@ -4,10 +4,10 @@ import textwrap
 
 import pytest
 
+from rigci.flows.conditions import Ending, Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.loader import load_flow, load_flows
 from rigci.flows.plan import plan
-from rigci.flows.planner import Ending, Occasion
 from rigci.flows.wire.spec import RunOptions
 from rigci.flows.wire.status import Event
 
@@ -289,3 +289,37 @@ def test_all_errors_of_a_file_come_at_once():
 def test_a_list_of_steps_is_checked_by_itself_and_is_no_flow():
     found = load_flows({"a.yml": STEPS.encode(), "b.yml": b"steps: [rn: x]"})
     assert (found.flows, found.step_lists, list(found.errors)) == ({}, ["a.yml"], ["b.yml"])
+
+
+def test_another_commits_matrix_value_never_stands_in_a_command():
+    flow = load("""
+        jobs:
+          test:
+            matrix: {n: [1, 2], soc: "${{ fromJSON('[]') }}"}
+            steps: [run: "./test.sh ${{ matrix.n }}"]
+    """)
+    values = {"own": {"n": "2"}, "other": {"n": "; x"}, "upper": {"N": "; x"}}
+    found = jobs(flow, forced={f"test ({k})": one | {"soc": "A"} for k, one in values.items()})
+    assert [job.steps[0].command for job in found.values()] == ["./test.sh 2"]
+
+    forced = {f"test ({soc})": {"n": "1", "soc": soc} for soc in ("SM8650", "example.org/image")}
+    for fork, names in ((False, [*forced]), (True, ["test (SM8650)"])):
+        occasion = Occasion(run={"fork": fork}, forced=forced)
+        assert [job.name for job in plan(flow, Event.MANUAL, occasion=occasion).jobs] == names
+
+
+def test_a_job_reads_the_results_of_what_its_needs_need_and_takes_none_of_their_files():
+    flow = load("""
+        jobs:
+          plan: {steps: [run: ./plan.sh]}
+          test: {needs: plan, steps: [run: x]}
+          report:
+            needs: test
+            steps: [{run: x, env: {SOCS: "${{ needs.plan.outputs.socs }}"}}]
+    """)
+    report = jobs(flow, {"plan": gave(socs="A"), "test": gave()})["report"]
+    assert report.steps[0].env == {"SOCS": "A"}
+    assert {take.jobs: bool(take.artifacts) for take in report.takes} == {
+        ("test",): True,
+        ("plan",): False,
+    }

@@ -30,7 +30,7 @@ def examine_step(step: Step, facts: Facts) -> Ruling | BadDevice:
     if not step.repeatable:
         if facts.stored and step.reason is Reason.STEP_FAILED:
             return _compare([step], facts.stored, facts)
-        why = "only a run of the flow keeps artifacts, so there is nothing to compare this with"
+        why = "only a run of the flow keeps artifacts and outputs, so there is nothing to compare"
         return Ruling(Verdict.UNCLASSIFIED, why)
     again = _experiment(step, Question.WHOLE)
     if step.device and facts.peers(step.device) and step.reason in _ON_A_PEER:
