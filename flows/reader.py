@@ -14,6 +14,7 @@ from rigci.flows.expressions.scope import FLOW, JOB, STEP, Names, Scope
 from rigci.flows.expressions.syntax import Use
 from rigci.flows.fill import Mistakes, salvage
 from rigci.flows.flow import Flow, JobTemplate, Usable
+from rigci.flows.layout import MAX_JOBS
 from rigci.flows.paths import is_below
 from rigci.flows.schema import github
 from rigci.flows.schema.flow import FlowFile, StepsFile
@@ -24,6 +25,7 @@ from rigci.flows.yamlfile import Document, Mistake, Place, describe, suggest
 SUFFIXES = (".yml", ".yaml")
 MAX_DEPTH = 10
 MAX_FILES = 50
+_READS_A_NEED = re.compile(r"\bneeds\s*(?:\.|\[[\s\\']*)([\w-]+)")
 _SCRIPT = re.compile(r"\./|\.(?:sh|py)\b|\b(?:python3?|source|make)\b")
 _PLAIN = re.compile(r"\s*(?:(?:echo|printf|true|false|exit|test|cat)\b[^;&|`(]*)?")
 _ECHO = re.compile(r"""\s*(?:echo|printf)\s+["']?[\w-]+(?:=|<<)[^;&]*""")
@@ -116,7 +118,10 @@ class Reader:
         seen, jobs = set(top.seen), {}
         for key, body in bodies.items():
             names, spelled = matrices[key]
-            direct, needs = _needs(body, outputs), _ancestors(key, bodies, outputs)
+            direct = needs = _needs(body, outputs)
+            named = set(_READS_A_NEED.findall(repr(body).lower()))
+            if named.difference(map(str.lower, direct)) and len(bodies) <= MAX_JOBS:
+                needs = _ancestors(key, bodies, outputs)
             scope = replace(top, matrix=names, spelled=spelled, needs=needs, seen=set(top.seen))
             scope = self._check_steps(document, body, ("jobs", key), scope, used)
             rest = {
