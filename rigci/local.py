@@ -109,9 +109,11 @@ class LocalFarm:
         worker.start()
 
     def _watch_disk(self) -> None:
-        """A farm's worker waits until the server has room. Here it holds the room itself."""
+        """A farm's worker waits until the server has room, or is mended. Here nobody would come."""
         folder, full = self._farm.config.data, 0
         while not self._farm.stopping.wait(_PROBE_SECONDS):
+            if damage := self._farm.database.damage:
+                self._fail(damage)
             full = full + 1 if _is_full(folder) else 0
             if full >= _FULL_PROBES or self.server.app.state.responses[_NO_ROOM]:
                 remedy = "free some space, or set RIGCI_HOME to a folder on another disk"

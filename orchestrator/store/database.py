@@ -73,6 +73,15 @@ _CONNECTION: dict[str, Any] = {
 }
 
 
+_REPLACE = "restore a backup, or move the file aside to start afresh"
+_REMEDIES = {
+    sqlite3.SQLITE_ERROR: f"if another build of rigci or another program has changed it, {_REPLACE}",
+    sqlite3.SQLITE_CORRUPT: _REPLACE,
+    sqlite3.SQLITE_NOTADB: _REPLACE,
+    sqlite3.SQLITE_READONLY: "let this user write to the file and its folder",
+}
+
+
 class DatabaseError(RigciError):
     """The database is down, full or locked; the same call may work later."""
 
@@ -99,6 +108,8 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
         self.signals = Signals()
+        self.damage: DatabaseError | None = None
+        """The latest error that no retry can mend."""
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._turn = threading.Lock()
         self._sender = secrets.token_hex(4)
@@ -153,7 +164,11 @@ class Database:
             if not is_outage(error):
                 raise
             cause = str(error.orig).partition("\n")[0]
-            raise DatabaseError(f"cannot use the database {self}: {cause}") from error
+            message = f"cannot use the database {self}: {cause}"
+            if remedy := _REMEDIES.get(getattr(error.orig, "sqlite_errorcode", 0) & 0xFF):
+                self.damage = DatabaseError(f"{message}; {remedy}")
+                raise self.damage from error
+            raise DatabaseError(message) from error
 
     def now(self) -> datetime:
         """The database's time, on which all servers agree whatever their own clocks say."""

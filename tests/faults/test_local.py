@@ -1,17 +1,20 @@
-"""`rigci run` on a disk that fills, and under a wrong clock."""
+"""`rigci run` on a disk that fills, with a damaged database, and under a wrong clock."""
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 
 import pytest
 
+from rigci.local import local_farm
 from tests.e2e.held import running
 from tests.faults.clock import Clock
 from tests.faults.disks import Disks
 from tests.repos import Repo
+from tests.rigci.commands import runner
 from tests.waiting import until
 
 RIGCI = [sys.executable, "-m", "rigci"]
@@ -70,6 +73,17 @@ def test_sigterm_ends_a_run_whose_cancel_cannot_be_stored(tmp_path, disks, home)
     assert process.returncode in (1, 3)
     assert "Traceback" not in said
     assert not running([job])
+
+
+def test_a_database_that_lacks_a_column_stops_the_run(tmp_path, home, monkeypatch, capsys):
+    monkeypatch.chdir(project(tmp_path, "true"))
+    rigci = runner(capsys)
+    with local_farm(only_runs=True):
+        pass
+    with closing(sqlite3.connect(home / "rigci.db")) as db:
+        db.execute("ALTER TABLE attempts RENAME COLUMN message TO other")
+    done = rigci("run", "ci")
+    assert (done.status, "move the file aside" in done.err) == (3, True), done.err
 
 
 def test_commands_under_a_wrong_clock_delete_nothing(tmp_path, home):
