@@ -37,18 +37,20 @@ def scrub(lease: Lease, secrets: Mapping[str, str], stop: Stop) -> list[str]:
         return []
 
     def chore(*lines: str) -> bytes:
-        status, output = lease.chore([f"cd {shlex.quote(lease.folder)}", *lines], stop)
+        status, output = lease.chore(lines, stop)
         if status != 0:
             raise DeviceLostError(one_line(output))
         return output
 
-    listing = chore("rm -rf ../tmp/* ../tmp/.[!.]* ../tmp/..?*", "find . -type f -print0")
+    enter = f"cd {shlex.quote(lease.folder)}"
+    chore("remove_apps")  # Their data cannot be searched.
+    listing = chore(enter, "rm -rf ../tmp/* ../tmp/.[!.]* ../tmp/..?*", "find . -type f -print0")
     names = [os.fsdecode(name[2:]) for name in listing.split(b"\0")[:-1]]
     with tempfile.TemporaryDirectory(dir=system.private_temp()) as scratch:
         copies, leaks = Path(scratch, "files"), Leaks(secrets, Path(scratch), stop)
         retrieve(lease, names, copies, _MOST_BYTES, stop, Path(scratch))
         gone = [name for name in names if leaks.holds_secret(name, partial(_read, copies / name))]
-    chore(*(f"rm -f {shlex.quote(f'./{name}')}" for name in gone))
+    chore(enter, *(f"rm -f {shlex.quote(f'./{name}')}" for name in gone))
     masks = Secrets(list(secrets.values()))
     return [masks.mask(name) for name in gone]
 

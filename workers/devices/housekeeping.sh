@@ -158,8 +158,8 @@ take() {
     return 0
 }
 
-# sweep PLATFORM HOLDER KEPT: ends and removes every job, but for one that another holder is running.
-# Those that KEPT names only end, and lose their scripts.
+# sweep PLATFORM HOLDER KEPT [apps]: ends and removes every job, but for one that another holder is
+# running. Those that KEPT names only end, and lose their scripts. With `apps`, the apps stay.
 sweep() {
     shared=
     for job in jobs/*; do
@@ -187,7 +187,7 @@ sweep() {
         done
         rm -rf "$job" 2>/dev/null || { chmod -R u+rwx "$job"; rm -rf "$job"; } || return
     done
-    [ -n "$shared" ] || remove_apps
+    [ -n "$shared$4" ] || remove_apps
 }
 
 # --- Apps.

@@ -69,6 +69,8 @@ class DeviceMonitor:
         """The remedies that failed. They are not repeated until it has worked again."""
         self._spared = False
         self._kept: Sequence[str] = ()
+        self._latest_job = ""
+        """Its apps stay for as long as its folder does, or until another job comes."""
         self._stale = False
         """It has a folder that is no longer kept."""
         self._told = threading.Event()
@@ -141,6 +143,8 @@ class DeviceMonitor:
                 self._shell, self._config, self.report, health, name, self.board, again=again
             )
             held.callback(self._take_back, lease)
+            if not again:
+                self._latest_job = lease.job
             # A failure here costs an attempt, or a device that passes its checks and can start no
             # job would be offered the same one for ever.
             lease.open()
@@ -150,6 +154,7 @@ class DeviceMonitor:
         if self.report.state != DeviceState.READY:
             raise self._unavailable(self.report.detail)
         self._take_turn(held, _LOCK_PATIENCE)
+        self._stale, self._latest_job = self._stale or self._latest_job in self._kept, ""
         if self.board:
             held.enter_context(self.board.recording())
             if self._spared and self.board.altered:
@@ -212,6 +217,7 @@ class DeviceMonitor:
             return read_health("")
         platform = self.device.platform
         line = f"inspect {platform} {self._shell.holder} '{' '.join(self._kept)}'"
+        line += " apps" * (self._latest_job in self._kept)
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
         self._limit_boot(health)
         shortfall = 0 if health.free is None else self._rules.min_free - health.free

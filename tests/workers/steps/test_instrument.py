@@ -11,6 +11,7 @@ from rigci.flows.wire.cases import overall
 from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Event
 from rigci.orchestrator.triage.rules.causes import Likeness, compare, symptom
+from rigci.workers.desk.scrub import scrub
 from rigci.workers.devices.device import DeviceLostError
 from tests import googletest
 from tests.android import RUNNER, apk
@@ -152,6 +153,26 @@ def test_apps_go_with_their_job_even_if_it_could_not_clean_up(rig, phone, tmp_pa
     phone.plug()
     rig.becomes("ready")
     assert list(phone.apps()) == ["org.mail"]
+
+
+def test_a_held_jobs_apps_stay_until_another_job_a_secret_or_the_release(rig, phone):
+    def hold():
+        with rig.job() as lease:
+            assert not phone.apps()
+            (phone.folder / f"packages/{APP}").write_text("{}")
+            lease.chore(["mkdir -p apps", f": >apps/{APP}"], bool)
+            rig.keep(phone.serial, [lease.job])
+        assert list(phone.apps()) == [APP]
+        return lease.job
+
+    hold()
+    with rig.resume(phone.serial, hold()) as lease:
+        assert phone.apps()
+        scrub(lease, {"KEY": "hunter2-hunter2"}, bool)
+        assert not phone.apps()
+    hold()
+    rig.keep(phone.serial, [])
+    until(lambda: not phone.apps())
 
 
 def test_a_refused_apk_is_explained_and_someone_elses_app_stays(rig, phone, tmp_path):
