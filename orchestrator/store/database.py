@@ -75,7 +75,7 @@ _CONNECTION: dict[str, Any] = {
 
 _REPLACE = "restore a backup, or move the file aside to start afresh"
 _REMEDIES = {
-    sqlite3.SQLITE_ERROR: f"if another build of rigci or another program has changed it, {_REPLACE}",
+    sqlite3.SQLITE_ERROR: f"if another build of rigci has changed its tables, {_REPLACE}",
     sqlite3.SQLITE_CORRUPT: _REPLACE,
     sqlite3.SQLITE_NOTADB: _REPLACE,
     sqlite3.SQLITE_READONLY: "let this user write to the file and its folder",

@@ -107,7 +107,7 @@ KEPT_BYTES = 16 << 20
 SETTLED = 0.1
 """After so many silent seconds, an unfinished line is taken for a prompt."""
 
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,32}[ -/]{0,4}[@-~]|[78=>Mc])|\0+")
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,32}[ -/]{0,4}[@-~]|[78=>Mc])|[\0\a\b]+")
 _UNFINISHED = re.compile(rb"(?:\r{1,8}|\x1b(?:\[[0-?]{0,32}[ -/]{0,4})?)\Z")
 _LINE_END = re.compile(rb"\r+\n?")
 # As Linux, U-Boot, ESP-IDF and Zephyr say it.

@@ -17,7 +17,7 @@ from tests.workers.devices.rig import Rig
 TAP = "KTAP version 1\n1..2\nok 1 dma\n"
 PANIC = "[    1.500000] Kernel panic - not syncing: irq"
 ANSWERS = {
-    "version": "\x1b[1;32mrig\x1b[m 1.2",
+    "version": "\x1b[1;32mrig\x1b[m\a\b 1.2",
     "whoami": "root",
     "leak": "the key is hunter2-hunter2",
     "oops": "error 5\ndone",
