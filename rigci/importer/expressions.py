@@ -215,7 +215,7 @@ class Translator:
 
     def _env(self, node: Node, key: str, late: bool) -> Node:
         where = self.where
-        if late and not find_key(where.step.get("env") or {}, key):
+        if late and key.isidentifier() and not find_key(where.step.get("env") or {}, key):
             return node
         if (declared := where.declared(key)) is None:
             return self._variable(spell(node), key, late)

@@ -122,7 +122,8 @@ class Workflow:
             self._findings.add(job.findings)
         tree["jobs"] = placed(trees, written.lines)
         kept = {key: value for key, value in tree.items() if value}
-        return Converted(placed(kept, root.lines), self._findings, done)
+        lines = root.lines | {"name": min(root.lines.values())}  # The file's heading stays on top.
+        return Converted(placed(kept, lines), self._findings, done)
 
     def _leave(self, why: str, original: Mapping[str, Any]) -> None:
         finding = Finding(self._source.path, self._translator.line, why)

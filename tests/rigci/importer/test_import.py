@@ -209,6 +209,11 @@ def test_githubs_defaults_are_spelled_out(convert):
     }
 
 
+def test_a_variable_that_no_shell_could_read_is_put_in(convert):
+    job = convert("env: {cache-name: big}\nsteps:\n- run: make ${{ env.cache-name }}")[0]["a"]
+    assert (job["steps"], "env" in job) == ([{"run": "make big"}], False)
+
+
 def test_a_script_for_two_shells_becomes_two_steps(convert):
     job = "runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [ubuntu-latest, windows-latest]}}\n"
     steps = convert(job + "steps:\n- run: make ${{ matrix.os }} '${{ github.head_ref }}'")[0]["a"]
