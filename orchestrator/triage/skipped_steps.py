@@ -168,7 +168,7 @@ def _grounds(
     names.update(*map(scripts.words, steps[1:]))
     values = [
         {name: value for name, value in env.items() if name.lower() in names}
-        for env in (job.env, step.env, step.late_env)
+        for env in (job.env, job.late_env, step.env, step.late_env)
     ]
     asks_the_host = steps[1:] or any(use.name == "runner" for use in read)
     place = (job.runs_on, job.container) if asks_the_host else ()

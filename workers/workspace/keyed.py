@@ -246,7 +246,7 @@ class KeyedCaches:
         self._transfers(late).download([answer.archive], self._folder)
         whole = files.unpack(self._folder / answer.archive.path)
         self._say(f"rigci: restored the cache {answer.key}")
-        self._keys[index] = answer.key
+        self._keys[index] = answer.key or ""
         if answer.key == cache.key:
             self._unsaved.pop()
         return whole and answer.key == cache.key
