@@ -1,7 +1,9 @@
 """Attempts' logs, with a sparse index of line numbers."""
 
 import bisect
+import os
 import struct
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -78,6 +80,10 @@ class LogFile(Log):
         size = self.size
         if size >= _BLOCK:
             self._extend_index(size)
+        if len(data) >= _BLOCK and sys.platform == "linux":
+            # This starts the writing to the disk, for which `close` would have to wait.
+            with self.path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), offset, len(data), os.POSIX_FADV_DONTNEED)
         return size
 
     def close(self) -> None:
