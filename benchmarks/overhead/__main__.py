@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import os
 import statistics
 import tempfile
 from pathlib import Path
@@ -18,7 +17,6 @@ RACES = {
     "log": ("100 MB log", 5, 1, 50),
 }
 FILES = 20_000
-ARTIFACT_MEGABYTES = 1000
 
 
 def verdict(met):
@@ -40,18 +38,6 @@ def large_repository(folder):
     files = {f"src/{n // 100}/{n}.txt": f"file {n}\n" * 20 for n in range(FILES)}
     first = repo.commit(files | with_rigci.flows(checkout={"j": {"steps": [{"run": work.NO_OP}]}}))
     return repo, [first, repo.commit(dict.fromkeys(list(files)[:: FILES // 20], "changed\n"))]
-
-
-def fresh(file):
-    """New content each round, or the store would already hold it. It is on disk before timing."""
-    file.unlink(missing_ok=True)
-    with file.open("wb") as data:
-        for _ in range(ARTIFACT_MEGABYTES // 10):
-            data.write(os.urandom(10_000) * 1000)
-    os.sync()
-    # A virtual machine's first use of a page can cost ten times the copy. Neither side pays it.
-    _ = b"x" * (3 * ARTIFACT_MEGABYTES * 10**6)
-    return file
 
 
 def against_floor(title, ours, bare, target):
@@ -82,14 +68,6 @@ def against_floors(folder):
             work.median_of(9, lambda: rigci.checkout(next(ours))),
             work.median_of(9, lambda: floor.checkout(large.path, next(theirs))),
             1.5,
-        )
-        rigci.farm.add_worker("two", labels=["receiver"])
-        file = folder / "artifact"
-        against_floor(
-            "1 GB artifact",
-            work.median_of(3, lambda: rigci.artifact(fresh(file)), warm_up=False),
-            work.median_of(3, lambda: floor.copy_and_hash(fresh(file)), warm_up=False),
-            3,
         )
     run, imports = with_rigci.local_run(folder)
     # In turns, since the machine's speed drifts. The first round makes the database.

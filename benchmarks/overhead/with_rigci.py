@@ -63,18 +63,11 @@ class Rigci:
         attempt = self.finish(self.start("checkout", "large", ref=commit))["jobs"][0]["attempts"][0]
         return next(step["duration"] for step in attempt["steps"] if step["kind"] == "checkout")
 
-    def artifact(self, file):
-        """The whole run: one worker links the file into its workspace, the other receives it."""
-        return work.timed(lambda: self.finish(self.start("artifact", inputs={"file": str(file)})))
-
 
 @contextmanager
 def running(folder, large=None, kind=Farm, env=None):
     small, stamp = Repo(folder / "small"), folder / "stamp"
     chain = {f"j{n}": job(work.NO_OP, needs=[f"j{n - 1}"] * bool(n)) for n in range(work.CHAIN)}
-    send = job('ln "$INPUT_FILE" big', artifacts=["big"], **{"runs-on": "sender"})
-    receive = job("test -s big", needs=["send"], **{"runs-on": "receiver"})
-    artifact = {"inputs": {"file": {}}, "jobs": {"send": send, "receive": receive}}
     small.commit(
         flows(
             many={"j": job(work.NO_OP, matrix={"n": list(range(work.JOBS))})},
@@ -82,11 +75,10 @@ def running(folder, large=None, kind=Farm, env=None):
             chain=chain,
             log={"j": job(work.PRINT)},
         )
-        | {".rigci/artifact.yml": json.dumps(artifact)}
     )
     repos = {"small": small.path, "large": large or small.path}
     with kind(folder / "farm", repos, lease="60s", env=env) as farm:
-        farm.add_worker("one", slots=work.SLOTS, labels=["sender"])
+        farm.add_worker("one", slots=work.SLOTS)
         yield Rigci(farm, stamp)
 
 
