@@ -234,7 +234,8 @@ def _inheritance(
                     f"two shards of {maker}" if maker == job.name else f"{maker} and {job.name}"
                 )
                 message = f"{makers} made different files at {file.path}; give each its own path"
-                message += "" if maker == job.name else ", or use `separate: true` in `needs`"
+                if maker != job.name:
+                    message += ", or use `separate: true` or `artifacts: false` in `needs`"
                 return Judgement(
                     status=Status.FAILED, reason=Reason.ARTIFACT_CONFLICT, message=message
                 )
