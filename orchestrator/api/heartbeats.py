@@ -63,7 +63,7 @@ class Heartbeats:
 
 def answer_all(farm: Farm, beats: dict[str, Presence]) -> dict[str, Orders]:
     """Both are by the digest of a token. Whatever is not routine is left out."""
-    with farm.write() as db:
+    with farm.read() as db:
         callers = {digest: farm.guests.get(digest) for digest in beats}
         for digest, token in tokens.bearers(db, beats).items():
             with suppress(SignInError):
@@ -75,5 +75,9 @@ def answer_all(farm: Farm, beats: dict[str, Presence]) -> dict[str, Orders]:
         }
         presences = {name: beats[digest] for name, (digest, _) in workers.items()}
         repos = {name: limits for name, (_, limits) in workers.items()}
-        orders = leases.routine_heartbeats(farm, db, presences, repos)
+        routine = leases.routine_heartbeats(farm, db, presences, repos)
+    if not routine:
+        return {}
+    with farm.write() as db:
+        orders = leases.note_routine(farm, db, routine)
     return {workers[name][0]: own for name, own in orders.items()}

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rigci.flows.errors import ConflictError
@@ -45,10 +45,20 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
     return _orders(farm, db, presence, live, _note_devices(farm, db, presence))
 
 
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """A heartbeat that changes nothing but its leases and its devices' readings."""
+
+    revision: int
+    sequence: int
+    readings: list[DeviceReport]
+    orders: Orders
+
+
 def routine_heartbeats(
     farm: Farm, db: Db, presences: Mapping[str, Presence], repos: Mapping[str, tuple[str, ...]]
-) -> dict[str, Orders]:
-    """Answer, in a few statements for all, the workers that have no news. The rest are left out.
+) -> dict[str, Routine]:
+    """Those that have no news, found in a few statements for all. It only reads.
 
     Both mappings are by worker. `repos` has those that its token is limited to.
     """
@@ -58,19 +68,25 @@ def routine_heartbeats(
     devices: dict[str, list[Device]] = defaultdict(list)
     for device in lab.devices_on(db, farm.scope, presences):
         devices[device.worker].append(device)
-    orders: dict[str, Orders] = {}
-    readings: list[DeviceReport] = []
+    found = {}
     for known in lab.workers_named(db, farm.scope, presences):
         name, presence = known.name, presences[known.name]
         if known.repos == repos[name] and _is_routine(presence, known, live[name]):
             changed = _new_readings(presence, devices[name])
             if changed is not None:
-                orders[name] = _orders(farm, db, presence, live[name], devices[name])
-                readings += changed
-    if sequences := {name: presences[name].sequence for name in orders}:
+                orders = _orders(farm, db, presence, live[name], devices[name])
+                found[name] = Routine(known.revision, presence.sequence, changed, orders)
+    return found
+
+
+def note_routine(farm: Farm, db: Db, beats: Mapping[str, Routine]) -> dict[str, Orders]:
+    """A worker that has changed since it was read is left out."""
+    revisions = {one.name: one.revision for one in lab.workers_named(db, farm.scope, beats)}
+    own = {name: beat for name, beat in beats.items() if beat.revision == revisions.get(name)}
+    if sequences := {name: beat.sequence for name, beat in own.items()}:
         lab.note_beats(db, farm.scope, sequences, farm.now(), farm.now() + farm.lease)
-        lab.note_readings(db, farm.scope, readings)
-    return orders
+        lab.note_readings(db, farm.scope, [one for beat in own.values() for one in beat.readings])
+    return {name: beat.orders for name, beat in own.items()}
 
 
 def _is_routine(presence: Presence, known: Worker, live: Sequence[lab.Lease]) -> bool:

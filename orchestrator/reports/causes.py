@@ -4,13 +4,15 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from rigci.flows.wire.report import Failure, JobReport, RunReport
 from rigci.orchestrator.reports import digest
 from rigci.orchestrator.triage.rules.causes import symptom, without_name
 
 _SILENT = symptom("")
+_excerpt = lru_cache(maxsize=1024)(digest.excerpt)
+"""A live page asks again every second."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Cause:
     def difference(self, failure: Failure) -> str:
         """A line of another failure's message that the first one's lacks."""
         shown = without_name(self.failure.test, digest.explanation(self.failure))
-        lines = digest.excerpt(failure, 3) if failure.message != self.failure.message else ()
+        lines = _excerpt(failure, 3) if failure.message != self.failure.message else ()
         own = (line for line in lines if without_name(failure.test, line) not in shown)
         return next((line for line in own if not line.startswith("…")), "")
 

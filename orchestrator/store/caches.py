@@ -33,7 +33,7 @@ def _fetch(db: Db, query: Select[Any]) -> list[CacheEntry]:
 
 def starting_with(db: Db, repo: str, shelf: str, prefix: str, limit: int) -> list[CacheEntry]:
     """The exact key first, and then the newest."""
-    starts = func.substr(caches.c.key, 1, len(prefix)) == prefix
+    starts = func.substr(caches.c.key, 1, len(prefix), type_=caches.c.key.type) == prefix
     query = select(caches).filter_by(repo=repo, shelf=shelf).where(starts)
     return _fetch(db, query.order_by(caches.c.key != prefix, caches.c.id.desc()).limit(limit))
 

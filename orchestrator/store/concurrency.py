@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import and_, bindparam, exists, func, or_, select, text
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, text
 
 from rigci.orchestrator.model.records import Purpose, Stage
 from rigci.orchestrator.store.database import Db
@@ -33,6 +33,11 @@ class Turn:
     """It is a job's, whose shards run or are about to."""
 
 
+def _any(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """For an EXISTS, PostgreSQL may choose to hash the whole queue."""
+    return select(column).where(*conditions).limit(1).scalar_subquery().is_not(None)
+
+
 _MEMBERS = and_(
     jobs.c.run_id == turns.c.run_id,
     jobs.c.finished.is_(None),
@@ -45,8 +50,8 @@ _MEMBERS = and_(
 _BUSY = or_(
     jobs.c.stage == Stage.WAITING,
     jobs.c.dirty,
-    exists().where(queue.c.job_id == jobs.c.id),
-    exists().where(attempts.c.job_id == jobs.c.id, attempts.c.live),
+    _any(queue.c.job_id, queue.c.job_id == jobs.c.id),
+    _any(attempts.c.id, attempts.c.job_id == jobs.c.id, attempts.c.live),
 )
 _TURNS = (
     select(

@@ -61,7 +61,7 @@ def counted(reading: Reading, failures: Sequence[Failure] = ()) -> Findings:
 
 
 def _as_stored(failures: Sequence[Failure]) -> tuple[Failure, ...]:
-    """Tests' messages are cut once they fill the room, which goes first to one of each cause."""
+    """If tests' messages overfill the room, it is for one of each cause, and the rest are cut."""
     stored = list(failures)
     symptoms = {
         at: symptom(without_name(one.test, one.message.strip("\n")))
@@ -70,11 +70,11 @@ def _as_stored(failures: Sequence[Failure]) -> tuple[Failure, ...]:
     }
     order = sorted(symptoms, key=lambda at: not failures[at].blocking)
     firsts = {symptoms[at]: at for at in reversed(order)}
-    room = _ROOM
-    for at in sorted(order, key=lambda at: firsts[symptoms[at]] != at):
+    room, crowded = _ROOM, sum(len(failures[at].message) for at in order) > _ROOM
+    for at in order:
         message = failures[at].message
-        room -= len(message)
-        message = message if room >= 0 else shorten(message, _SHORT)
+        if crowded and (firsts[symptoms[at]] != at or (room := room - len(message)) < 0):
+            message = shorten(message, _SHORT)
         stored[at] = failures[at].model_copy(update={"message": message, "symptom": symptoms[at]})
     return tuple(stored)
 

@@ -104,7 +104,7 @@ _ENDING = re.compile(
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(?=:|$)")
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def causes_in(message: str) -> tuple[FailureCause, ...]:
     text = _PYTEST_SECTIONS.sub("", plain(message))
     # unittest puts the first line of a test's docstring above each of its tracebacks.

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import event
 
 from rigci.orchestrator.api.heartbeats import answer_all
-from rigci.orchestrator.lab import roster
+from rigci.orchestrator.lab import leases, roster
 from rigci.orchestrator.lab.roster import Roster, roster_of
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import lab, tokens
@@ -114,6 +114,17 @@ def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy):
             tokens.revoke(db, "w", actor="t", now=rig.time)
         assert not answer_all(rig.farm, {own: warm, token_for(rig, "w", **limits): warm}), limits
     assert rig.live()[0].lease_until < rig.time + rig.farm.lease
+
+
+def test_a_routine_heartbeat_does_not_undo_news_that_overtook_it(busy):
+    late = {"w": presence(busy, "w", devices=(phone("p1", battery=50),))}
+    with busy.farm.read() as db:
+        routine = leases.routine_heartbeats(busy.farm, db, late, {"w": ()})
+    busy.worker("w", phone("p1", state="resting"))
+    with busy.farm.write() as db:
+        assert routine
+        assert not leases.note_routine(busy.farm, db, routine)
+        assert lab.all_devices(db)[0].report.state == "resting"
 
 
 def test_the_roster_follows_the_database_and_forgets_what_was_rolled_back(busy):
