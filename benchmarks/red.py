@@ -117,10 +117,11 @@ def many_runs(folder, count):
             for total in (1, count):
                 copy_run(rig.farm, total)
                 assert last_green(rig.farm, "project").commit == commit
-                green = min(repeat(lambda: last_green(rig.farm, "project"), number=1))
-                board = min(visit("/repos/project")[0] for _ in range(5))
-                times = f"the board {board * 1e3:.0f} ms, the green commit {green * 1e3:.0f} ms"
-                print(f"{total:,} runs on a commit: {times}")
+                works = (lambda: visit("/repos/project"), lambda: last_green(rig.farm, "project"))
+                board, green = (
+                    1e3 * min(repeat(w, timer=time.process_time, number=1)) for w in works
+                )
+                print(f"{total:,} runs, in ms of CPU: the board {board:.0f}, green {green:.0f}")
 
 
 def copy_run(farm, total):

@@ -38,7 +38,7 @@ _busy = exists().where(
 _changed = (workers.c.scope == _SCOPE, workers.c.revision > bindparam("revision"))
 _hosts = exists().where(devices.c.scope == workers.c.scope, devices.c.worker == workers.c.name)
 _CHANGED = select(workers, _hosts, _taken).where(*_changed)
-_NAMES = bindparam("names", expanding=True)
+_NAMES = bindparam("names", expanding=True, type_=workers.c.name.type)
 _NAMED = select(workers).where(workers.c.scope == _SCOPE, workers.c.name.in_(_NAMES))
 _ON_WORKERS = select(devices).where(devices.c.scope == _SCOPE, devices.c.worker.in_(_NAMES))
 _WITH_USE = _ON_WORKERS.add_columns(_busy)

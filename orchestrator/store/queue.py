@@ -25,7 +25,7 @@ _REMOVE = queue.delete().where(_OF_JOB, queue.c.shard == bindparam("of_shard"))
 _FIELDS = [field.name for field in fields(Entry)]
 
 
-def _lines_where(*conditions: Any) -> Select[Any]:
+def _lines_where(*conditions: Any) -> Select[Any, Any]:
     """SELECT DISTINCT would read every entry; this hops along an index from demand to demand."""
     least = select(func.min(queue.c.demand).label("demand")).where(_IN_SCOPE, *conditions)
     hops = least.cte("hops", recursive=True)
