@@ -5,6 +5,8 @@ The seed fixes the faults, their targets and lengths. Where they land in a job i
 
 import argparse
 import contextlib
+import itertools
+import math
 import os
 import random
 import shutil
@@ -15,7 +17,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,7 +30,15 @@ from tests.faults.lab import Lab
 from tests.faults.network import HUB, Network, leave_the_machine_s_network
 from tests.faults.release import Release
 from tests.faults.sabotage import SAFEGUARDS
-from tests.faults.workload import FILES, JOBS_PER_COMMIT, Accepted, Checker, files_of, lines_of
+from tests.faults.workload import (
+    FILES,
+    JOBS,
+    JOBS_PER_COMMIT,
+    Accepted,
+    Checker,
+    files_of,
+    lines_of,
+)
 from tests.postgres import Postgres
 from tests.seaweed import Seaweed
 
@@ -175,19 +185,42 @@ class Rain:
             print(time.strftime("%T"), *filter(None, words), file=diary)
 
 
-def feed(lab: Lab, commits: int, accepted: list[Accepted], share: Callable[[], float]) -> None:
-    """Keep the farm a few commits ahead of the faults, so that there is work until the last."""
-    lab.repo.commit(FILES)
-    lab.repo.git("switch", "-qc", "work")
-    base = lab.repo.commit(files_of(0))
-    for number in range(1, commits + 1):
-        while number > min(COMMITS_AHEAD, 1 + commits / 8) + commits * share():
+class Feeder(threading.Thread):
+    """Keeps the farm a few commits ahead of the faults, so that there is work until the last."""
+
+    def __init__(
+        self, lab: Lab, flows: Sequence[str], jobs: int, share: Callable[[], float]
+    ) -> None:
+        super().__init__(daemon=True)
+        self.accepted: list[Accepted] = []
+        self.enough = threading.Event()
+        self.failed = True
+        self._lab, self._flows, self._share = lab, flows, share
+        self._commits = jobs // sum(JOBS[flow] for flow in flows)
+
+    def run(self) -> None:
+        lab = self._lab
+        # To excuse a failure, triage looks up to four commits back for a run that got to its end.
+        for _ in range(4):
+            lab.repo.commit(FILES | files_of(-1))
+        lab.repo.git("switch", "-qc", "work")
+        base = lab.repo.commit(files_of(0))
+        for number in itertools.takewhile(self._await_turn, range(1, self._commits + 1)):
+            commit = lab.repo.commit(files_of(number))
+            for flow in self._flows:
+                against = base if flow == "blamed" else None
+                trigger = partial(lab.client.trigger, "project", flow, ref=commit, base=against)
+                self.accepted.append(Accepted(lab.patiently(trigger)["id"], flow, number))
+            base = commit
+        self.failed = False
+
+    def _await_turn(self, number: int) -> bool:
+        ahead = min(COMMITS_AHEAD, 1 + self._commits / 8)
+        while (
+            early := number > ahead + self._commits * self._share()
+        ) and not self.enough.is_set():
             time.sleep(0.1)
-        commit = lab.repo.commit(files_of(number))
-        for flow, against in (("wide", None), ("blamed", base)):
-            trigger = partial(lab.client.trigger, "project", flow, ref=commit, base=against)
-            accepted.append(Accepted(lab.patiently(trigger)["id"], flow, number))
-        base = commit
+        return not early
 
 
 def await_quiet(lab: Lab, rain: Rain) -> None:
@@ -210,36 +243,44 @@ def await_quiet(lab: Lab, rain: Rain) -> None:
 
 
 def storm(
-    lab: Lab, *, jobs: int, faults: int, seed: int, choice: Mapping[Kind, int] = KINDS
+    lab: Lab,
+    *,
+    jobs: int,
+    faults: int,
+    seed: int,
+    minutes: float = math.inf,
+    choice: Mapping[Kind, int] = KINDS,
+    flows: Sequence[str] = tuple(JOBS),
 ) -> tuple[Checker, Rain]:
-    accepted: list[Accepted] = []
-    rain, commits = Rain(lab), jobs // JOBS_PER_COMMIT
-    arguments = (lab, commits, accepted, lambda: rain.fallen.total() / faults)
-    feeder = threading.Thread(target=feed, args=arguments, daemon=True)
+    rain, late = Rain(lab), time.monotonic() + 60 * minutes
+    feeder = Feeder(lab, flows, jobs, lambda: rain.fallen.total() / faults)
     feeder.start()
-    # The servers after a twentieth of the faults, and then the workers, over another fifth.
+    # The servers and then the workers, over the first quarter of the faults, or the first 70.
     old = [None, *lab.stations] if lab.release else []
-    upgrades = [(faults * (0.05 + 0.2 * n / len(old)), one) for n, one in enumerate(old)]
+    upgrades = [(min(faults / 4, 70) * n / len(old), one) for n, one in enumerate(old, 1)]
     for number, fault in enumerate(draw(seed, faults, lab, choice)):
+        if time.monotonic() > late and number < faults - len(choice):
+            continue
         # On a slow machine the faults would otherwise be over long before the jobs.
-        due = jobs * number // faults - min(JOBS_PER_COMMIT, jobs // 10)
+        due = jobs * rain.fallen.total() // faults - min(JOBS_PER_COMMIT, jobs // 10)
         rain.wait(lambda due=due: rain.done >= due, STUCK_SECONDS / 3)
         while upgrades and number >= upgrades[0][0]:
             station = upgrades.pop(0)[1]
             rain.upgrade(station) if station else rain.upgrade_servers()
         rain.start(fault)
     rain.end()
+    feeder.enough.set()
     services = [*lab.servers, *filter(None, [lab.store])]
     rain.wait(lambda: not feeder.is_alive() and all(one.ready() for one in services), STUCK_SECONDS)
     await_quiet(lab, rain)
-    return check(lab, accepted, commits), rain
+    return check(lab, feeder), rain
 
 
-def check(lab: Lab, accepted: list[Accepted], commits: int) -> Checker:
+def check(lab: Lab, feeder: Feeder) -> Checker:
+    checker, accepted = Checker(lab), list(feeder.accepted)
     print(f"checking {len(accepted)} runs", flush=True)
-    checker = Checker(lab)
-    if len(accepted) < 2 * commits:
-        checker.problems.append(f"unended: the server took {len(accepted)} of {2 * commits} runs")
+    if feeder.failed:
+        checker.problems.append(f"unended: the server took no run after {len(accepted)}")
     with ThreadPoolExecutor(3) as threads:
         for one, run in zip(accepted, threads.map(checker.fetch, accepted), strict=True):
             checker.check_run(one, run)
@@ -253,6 +294,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=10_000, help="without triage's own")
     parser.add_argument("--faults", type=int, default=1000, help=f"{len(KINDS)} give one of each")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="then skip to the end")
     parser.add_argument("--workers", type=int, default=6)
     parser.add_argument("--database", choices=("sqlite", "postgres"), default="postgres")
     parser.add_argument("--seed", type=int, default=1)
@@ -277,11 +319,11 @@ def main() -> int:
         store.wait_until_ready()
         size = {"workers": options.workers, "slots": 3}
         lab = Lab(folder, lease=LEASE, disable=options.disable, **size, **parts)
-        checker, rain = storm(
-            stack.enter_context(lab), jobs=options.jobs, faults=options.faults, seed=options.seed
-        )
+        plan = {name: getattr(options, name) for name in ("jobs", "faults", "seed", "minutes")}
+        checker, rain = storm(stack.enter_context(lab), **plan)
+    jobs = sum(count for name, count in checker.tally.items() if name.startswith("jobs"))
     print(
-        f"{options.jobs} jobs, {options.workers} workers, {rain.fallen.total()} faults, "
+        f"{jobs} jobs, {options.workers} workers, {rain.fallen.total()} faults, "
         f"{options.database}, seed {options.seed}: {time.monotonic() - started:.0f} s, "
         f"{sum(os.times()[:4]):.0f} s of CPU"
     )

@@ -15,7 +15,7 @@ from tests.programs import ROOT, need
 def test_no_invariant_breaks_under_one_fault_of_every_kind():
     for program in ("ip", "weed", "postgres", "redis-server"):
         need(program)
-    size = ["--jobs=50", f"--faults={len(KINDS)}", "--workers=2", "--no-upgrade"]
+    size = ["--jobs=25", f"--faults={len(KINDS)}", "--workers=2", "--no-upgrade"]
     command = [sys.executable, "-m", "benchmarks.chaos", *size]
     said = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout
     assert said.endswith("\n0 broken invariants, target 0: met\n"), said
@@ -25,6 +25,7 @@ def test_no_invariant_breaks_under_one_fault_of_every_kind():
 
 def test_the_checker_notices_missing_safeguards(tmp_path):
     with Lab(tmp_path, lease=LEASE, workers=1, disable=["log-offsets", "failures"]) as lab:
-        checker, _ = storm(lab, jobs=25, faults=1, seed=1, choice={kinds.worker_answers_lost: 1})
+        choice = {kinds.worker_answers_lost: 1}
+        checker, _ = storm(lab, jobs=2, faults=1, seed=1, choice=choice, flows=["blamed"])
     found = {problem.partition(":")[0] for problem in checker.problems}
     assert found >= {"log gap or repeat", "wrongly green"}

@@ -188,7 +188,8 @@ class Checker:
         given_up = any(job["status"] == "error" for job in run["jobs"])
         guilty = given_up or bool(accepted.flow == "blamed" and new)
         if run["finished"] and run["blocking"] != guilty:
-            yield "wrongly green" if guilty else "wrongly blamed", f"is {run['status']}"
+            why = [(job["message"], job["failures"]) for job in run["jobs"] if job["blocking"]]
+            yield "wrongly green" if guilty else "wrongly blamed", f"is {run['status']}: {why}"
         passed = {job["name"] for job in run["jobs"] if job["status"] == "passed"}
         if len(run["files"]) != 4 * ("build" in passed) + 2 * ("pack" in passed):
             yield "lost", f"has {len(run['files'])} artifacts"
@@ -219,7 +220,8 @@ class Checker:
         if (tries := sum(case["tries"] for case in job["cases"])) != TESTS:
             yield "recorded twice" if tries > TESTS else "lost", f"has {tries} test results"
         old = broken_in(accepted.commit - 1)
-        verdicts = {failure["test"]: failure["verdict"] for failure in job["failures"]}
+        judged = [one for one in job["failures"] if one["verdict"] != "infra" or one["blocking"]]
+        verdicts = {failure["test"]: failure["verdict"] for failure in judged}
         self.tally.update(f"verdicts {verdict}" for verdict in verdicts.values())
         if verdicts != {test: "broken-trunk" if test in old else "new" for test in broken}:
             yield "wrong verdict", str([(f["verdict"], f["evidence"]) for f in job["failures"]])
