@@ -235,8 +235,8 @@ class Transcript:
         return bytes(text)
 
     def line_at(self, offset: int) -> str:
-        line = self.between(offset - 1000, offset).rpartition(b"\n")[2]
-        line += self.between(offset, offset + 1000).partition(b"\n")[0]
+        line = self.between(offset - _READ_BYTES, offset).rpartition(b"\n")[2]
+        line += self.between(offset, offset + _READ_BYTES).partition(b"\n")[0]
         return line.decode(errors="replace").strip()
 
     def unshown(self) -> bytes:
