@@ -5,11 +5,12 @@ import resource
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
 
-from benchmarks.overhead import with_rigci, work
+from benchmarks.overhead import with_rigci
 from tests.e2e.farm import RIGCI, Farm
 from tests.repos import Repo
 
@@ -22,34 +23,29 @@ def cpu_seconds(farm):
     return ended + sum(sum(psutil.Process(one.pid).cpu_times()[:4]) for one in farm.services)
 
 
-def measure(farm, desk, stamp, line):
-    def start():
-        env = os.environ | farm.client_env() | {"RIGCI_HOME": str(farm.folder / "home")}
-        return subprocess.Popen([*RIGCI, "try", "ci"], cwd=desk, env=env, stdout=subprocess.PIPE)
-
-    def finish(command):
-        output = command.communicate()[0]
-        assert command.returncode == 0, output
-
+def measure(farm, desk, line):
     with (desk / "src/7/700.txt").open("a") as file:
         file.write(f"{line}\n")
-    before = cpu_seconds(farm)
-    return work.seconds_to_stamp(start, stamp, finish), cpu_seconds(farm) - before
+    env = os.environ | farm.client_env() | {"RIGCI_HOME": str(farm.folder / "home")}
+    before, began = cpu_seconds(farm), time.time()
+    subprocess.run([*RIGCI, "try", "ci"], cwd=desk, env=env, stdout=subprocess.PIPE, check=True)
+    [stamp] = farm.folder.glob("one/repos/large/try-*/cache*/stamp")
+    return float(stamp.read_text()) - began, cpu_seconds(farm) - before
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        repo, desk, stamp = Repo(folder / "large"), folder / "desk", folder / "stamp"
+        repo, desk = Repo(folder / "large"), folder / "desk"
         repo.git("config", "gc.auto", "0")
         files = {f"src/{n // 100}/{n}.txt": f"file {n}\n" * 20 for n in range(FILES)}
-        step = {"run": work.stamp_command(stamp)}
+        step = {"run": 'date +%s.%N > "$RIGCI_CACHE/stamp"'}
         repo.commit(files | with_rigci.flows(ci={"j": {"steps": [step]}}))
         repo.git("clone", "-q", "--no-local", ".", str(desk))
         with Farm(folder / "farm", {"large": repo.path}) as farm:
             farm.add_worker("one")
             farm.client.wait(farm.client.trigger("large", "ci")["id"])
-            first, *rest = (measure(farm, desk, stamp, f"edit {n}") for n in range(ROUNDS + 1))
+            first, *rest = (measure(farm, desk, f"edit {n}") for n in range(ROUNDS + 1))
     seconds, cpu = map(statistics.median, zip(*rest, strict=True))
     verdict = f"target {TARGET} s: {'met' if seconds < TARGET else 'MISSED'}"
     print(f"a person's first try  {first[0]:5.2f} s, {first[1]:5.2f} s of CPU for the whole run")

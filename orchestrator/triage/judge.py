@@ -291,11 +291,10 @@ class _Inquiry:
     ) -> bool:
         farm, run = self.farm, self.run
         on_branch = speaks_for_trunk(farm, db, run)
-        for hardware, own in samples.items() if not (run.fork or run.tried_by) else ():
+        counts = not (run.fork or run.tried_by)
+        for hardware, own in samples.items() if counts else ():
             rollups.record(db, run, self.job.spec, hardware, own, farm.now(), on_branch=on_branch)
-        for suspect in (
-            decision.flakes_on_base if not run.fork and is_for_trunk(farm, db, run) else ()
-        ):
+        for suspect in decision.flakes_on_base if counts and is_for_trunk(farm, db, run) else ():
             flake = rollups.Sample(
                 test=suspect.case.id,
                 status=CaseStatus.FLAKY,
