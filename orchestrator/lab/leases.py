@@ -84,7 +84,8 @@ def note_routine(farm: Farm, db: Db, beats: Mapping[str, Routine]) -> dict[str, 
     revisions = {one.name: one.revision for one in lab.workers_named(db, farm.scope, beats)}
     own = {name: beat for name, beat in beats.items() if beat.revision == revisions.get(name)}
     if sequences := {name: beat.sequence for name, beat in own.items()}:
-        lab.note_beats(db, farm.scope, sequences, farm.now(), farm.now() + farm.lease)
+        lab.note_beats(db, farm.scope, sequences, farm.now())
+        attempts.renew_on(db, farm.scope, own, farm.now() + farm.lease)
         lab.note_readings(db, farm.scope, [one for beat in own.values() for one in beat.readings])
     return {name: beat.orders for name, beat in own.items()}
 

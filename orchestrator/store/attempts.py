@@ -29,6 +29,12 @@ _OF_JOB = select(attempts).where(attempts.c.job_id == bindparam("job_id")).order
 _LIVE = select(attempts).where(LIVE, attempts.c.scope == bindparam("scope"))
 _OF_WORKER = _LIVE.where(attempts.c.worker == bindparam("worker"))
 _UNDER_NONCE = _OF_WORKER.where(attempts.c.nonce == bindparam("nonce"))
+_RENEW_ON = attempts.update().where(
+    LIVE,
+    attempts.c.nonce.is_not(None),
+    attempts.c.scope == bindparam("in_scope"),
+    attempts.c.worker.in_(bindparam("names", expanding=True)),
+)
 _EXPIRED = _LIVE.where(attempts.c.lease_until < bindparam("now"))
 _UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None) | attempts.c.stopping)
 _of_jobs = attempts.c.job_id.in_(bindparam("job_ids"))
@@ -83,6 +89,11 @@ def count_tries(db: Db, attempt_id: int, tries: int) -> None:
 def renew(db: Db, ids: Collection[int], until: datetime) -> None:
     if ids:
         db.execute(_UPDATE, [{"attempt_id": one, "lease_until": until} for one in ids])
+
+
+def renew_on(db: Db, scope: str, workers: Collection[str], until: datetime) -> None:
+    """Each attempt that these workers have claimed."""
+    db.execute(_RENEW_ON, {"in_scope": scope, "names": list(workers), "lease_until": until})
 
 
 def of_job(db: Db, job_id: int) -> list[Attempt]:

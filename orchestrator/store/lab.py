@@ -47,7 +47,6 @@ _OVERDUE = _RESERVED.where(devices.c.scope == _SCOPE, devices.c.reserved_until <
 _SILENT = (workers.c.scope == _SCOPE, workers.c.online, workers.c.seen < bindparam("since"))
 _ON_NAMED = (LIVE, attempts.c.scope == _SCOPE, attempts.c.worker.in_(_NAMES))
 _LEASES = select(*attempts.c["id", "worker", "nonce", "stopping"]).where(*_ON_NAMED)
-_RENEW = attempts.update().where(*_ON_NAMED, attempts.c.nonce.is_not(None))
 _LAPSED = or_(
     exists().where(*_SILENT),
     exists().where(LIVE, attempts.c.scope == _SCOPE, attempts.c.lease_until < bindparam("now")),
@@ -155,13 +154,9 @@ def leases_on(db: Db, scope: str, names: Collection[str]) -> list[Lease]:
     return [Lease(*row) for row in db.execute(_LEASES, {"in_scope": scope, "names": list(names)})]
 
 
-def note_beats(
-    db: Db, scope: str, sequences: Mapping[str, int], now: datetime, until: datetime
-) -> None:
-    """These workers are alive, and so is each attempt that they have claimed."""
+def note_beats(db: Db, scope: str, sequences: Mapping[str, int], now: datetime) -> None:
     beats = [{"named": name, "sequence": sequence} for name, sequence in sequences.items()]
     db.execute(_UPDATE_WORKER, [{"in_scope": scope, "seen": now, **beat} for beat in beats])
-    db.execute(_RENEW, {"in_scope": scope, "names": list(sequences), "lease_until": until})
 
 
 def note_readings(db: Db, scope: str, reports: Collection[DeviceReport]) -> None:
