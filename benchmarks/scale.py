@@ -28,7 +28,6 @@ from tests.postgres import Postgres
 SOCS = ["SM8450", "SM8550", "SM8650", "SM8750", "SM8850"]
 LABELS = ["root", "npu", "gpu", "dsp"]
 JOB_SECONDS, BEAT_SECONDS, READING_SECONDS, TARGET_MS = 600, 5, 30, 50
-WARM_UP = 10
 STEP = {"checkout": False, "queue-timeout": "24h", "steps": [{"run": "true"}]}
 FLOW = {
     "jobs": {
@@ -198,8 +197,9 @@ async def measure(farm, postgres, held, samples):
             group.create_task(host.beat(BEAT_SECONDS * n / len(hosts), beats))
             for n, host in enumerate(hosts)
         ]
-        await asyncio.sleep(BEAT_SECONDS + 1)
-        await end_jobs(hosts, rate, int(rate * (WARM_UP - BEAT_SECONDS)), chance)
+        while len(beats) < 2 * len(hosts):  # A cold server looks up each token, and reads the lab.
+            await asyncio.sleep(0.5)
+        await end_jobs(hosts, rate, int(rate * BEAT_SECONDS), chance)
         beats.clear()
         pids = (farm.server.pid, postgres.process.pid)
         began, before = time.perf_counter(), [cpu_seconds(pid) for pid in pids]

@@ -70,8 +70,11 @@ _BLOB = re.compile(rf"{_WORKERS}attempts/\d+/blobs/\w+")
 _SKIPPABLE = 64 << 10
 """An unread body up to this size is skipped, which is cheaper than a new connection."""
 
-_TRUST_SECONDS = 15
+_TRUST_SECONDS = 5
 """Routes look a token up every time; the gate only needs to know whose it probably is."""
+
+_WORKER_GRACE = 300
+"""More, after a worker's request was served. Or late heartbeats would cost more, and stay late."""
 
 
 def body_limit(limits: LimitsConfig, method: str, path: str) -> int:
@@ -111,8 +114,10 @@ class Gate:
             await response_for(error)(scope, receive, exchange.send)
         else:
             await self._app(scope, exchange.receive, exchange.send)
-            if caller and exchange.succeeded and scope["path"].startswith(_WORKERS):
-                self._known[token] = (caller, monotonic())  # The route has just looked it up.
+            if caller and exchange.status < 300 and scope["path"].startswith(_WORKERS):
+                self._known[token] = (caller, monotonic() + _WORKER_GRACE)
+            elif caller and exchange.status == 401:
+                self._known[token] = (caller, -math.inf)
 
     async def _admit(self, token: str, address: str) -> Caller | None:
         """Count the request. A token counts against its address until it has proved valid."""
@@ -160,7 +165,7 @@ class _Exchange:
         # The HTTP parser has refused a length that is no number.
         self.announced = int(headers.get(b"content-length", 0))
         self.unread = math.inf if b"transfer-encoding" in headers else self.announced
-        self.succeeded = False
+        self.status = 500
         self._received = 0
         self._limit = limit
         self._receive = receive
@@ -182,7 +187,7 @@ class _Exchange:
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self._responses[message["status"]] += 1
-            self.succeeded = message["status"] < 300
+            self.status = message["status"]
             if self.unread > _SKIPPABLE:
                 # To keep the connection, uvicorn would read all the rest.
                 message["headers"] = [*message["headers"], (b"connection", b"close")]

@@ -4,8 +4,6 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from fastapi.concurrency import run_in_threadpool
-
 from rigci.flows.wire.worker import Orders, Presence
 from rigci.orchestrator.api.access import SignInError, bearer_of
 from rigci.orchestrator.farm import Farm
@@ -52,7 +50,8 @@ class Heartbeats:
             batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
             beats = {beat.digest: beat.presence for beat in batch}
             try:
-                orders = await run_in_threadpool(answer_all, self._farm, beats)
+                # Not on the routes' threads, where it would wait behind all other requests.
+                orders = await asyncio.to_thread(answer_all, self._farm, beats)
             except Exception:
                 orders = {}  # Each tries by itself, and is then told what is wrong.
             for beat in batch:
