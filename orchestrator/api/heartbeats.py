@@ -13,7 +13,8 @@ from rigci.orchestrator.store import tokens
 
 _PAUSE = 0.05
 """Between two batches, so that they leave most of the write turns to jobs."""
-_MOST = 100
+_MOST = 2000
+"""Large, since on a busy server each batch waits long for its turn."""
 
 
 @dataclass(frozen=True)
