@@ -57,7 +57,9 @@ def _stored_tables(db: Db) -> MetaData:
 def dump(db: Db) -> Iterator[tuple[str, Rows]]:
     """Batches of rows with their table's name, each table after those that it refers to."""
     for table in _stored_tables(db).sorted_tables:
-        rows = db.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
+        # The database counts a worker's revision by itself, also while it is being filled.
+        columns = [one for one in table.c if (table.name, one.name) != ("workers", "revision")]
+        rows = db.execute(select(*columns).execution_options(yield_per=_ROWS_AT_ONCE))
         for batch in rows.mappings().partitions():
             yield table.name, [dict(row) for row in batch]
 

@@ -151,7 +151,7 @@ def test_green_bisect_show_and_mute(repo, rigci):
     assert rigci("bisect", run["id"], "--json").json["culprit"] == bad
     assert rigci("bisect", run["id"]).out == f"{bad} is the first bad commit: Break it\n"
     assert rigci("bisect", run["id"], "--test", "adds", "--json").json["culprit"] == bad
-    assert rigci("tests", "--json").json["failing"][0]["failing_since"] == head
+    assert rigci("tests", "--json").json["failing"][0]["failing_since"] == bad
     assert f"{head[:7]} (run {run['id']})" in rigci("tests", "show", "adds").out
 
     assert rigci("tests", "mute", "adds", "--until", "2999-01-01").status == 0
