@@ -1,6 +1,7 @@
 """Routine heartbeats, which a large lab sends by the hundred each second, in batches."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -31,6 +32,8 @@ class Heartbeats:
         self._waiting: list[Beat] = []
         self._task: asyncio.Task[None] | None = None
         self._gists: dict[str, int] = {}
+        # On the routes' threads a batch would wait behind requests, on the loop's behind uploads.
+        self._thread = ThreadPoolExecutor(1, "heartbeats")
 
     async def answer(self, token: str, presence: Presence) -> Orders | None:
         """None if it needs a transaction of its own, for its news or to be refused."""
@@ -51,8 +54,8 @@ class Heartbeats:
             batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
             beats = {beat.digest: beat.presence for beat in batch}
             try:
-                # Not on the routes' threads, where it would wait behind all other requests.
-                orders = await asyncio.to_thread(answer_all, self._farm, beats)
+                answering = self._thread.submit(answer_all, self._farm, beats)
+                orders = await asyncio.wrap_future(answering)
             except Exception:
                 orders = {}  # Each tries by itself, and is then told what is wrong.
             for beat in batch:

@@ -1,13 +1,16 @@
 """What a job, a heartbeat and a sweep read does not grow with the lab. Rows are counted."""
 
+import asyncio
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import event
 
-from rigci.orchestrator.api.heartbeats import answer_all
+from rigci.orchestrator.api.heartbeats import Heartbeats, answer_all
 from rigci.orchestrator.lab import leases, roster
 from rigci.orchestrator.lab.roster import Roster, roster_of
 from rigci.orchestrator.model.records import Role
@@ -148,3 +151,33 @@ def test_the_roster_follows_the_database_and_forgets_what_was_rolled_back(busy):
     busy.worker("w", phone("p1"), phone("p2"), leaving=True)
     busy.worker("other", phone("p2", "SM8750"))
     assert check() == {"p2"}
+
+
+def test_a_device_that_moved_during_an_attempt_is_free_once_that_has_ended(any_rig):
+    rig = any_rig
+    rig.repo.commit({".rigci/ci.yml": "jobs: {a: {device: {soc: SM8650}, steps: [run: x]}}"})
+    rig.worker("w", phone("p1"))
+    rig.trigger()
+    running = rig.claim()
+    rig.worker("w")
+    rig.worker("other", phone("p1"))
+    rig.trigger()
+    rig.finish(running)
+    assert [(one.worker, one.device) for one in rig.offered()] == [("other", "p1")]
+
+
+def test_heartbeats_are_answered_while_uploads_wait_for_a_store_that_hangs(rig):
+    rig.worker("w")
+    with rig.farm.write() as db:
+        token = tokens.create(db, "w", Role.WORKER, actor="t", now=rig.time)
+
+    async def beat():
+        loop, stored = asyncio.get_running_loop(), threading.Event()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        loop.run_in_executor(None, stored.wait)
+        try:
+            return await asyncio.wait_for(Heartbeats(rig.farm).answer(token, presence(rig, "w")), 5)
+        finally:
+            stored.set()
+
+    assert asyncio.run(beat()).lease == rig.farm.config.lease

@@ -76,14 +76,16 @@ def _add_worker_revisions() -> None:
     ]
     for table, event, condition in changes:
         name = f"revise_on_{table}_{event.split()[0].lower()}"
-        row, worker = (
-            "OLD" if event == "DELETE" else "NEW",
-            "name" if table == "workers" else "worker",
-        )
+        row = "OLD" if event == "DELETE" else "NEW"
+        whose = f"{row}.name" if table == "workers" else f"{row}.worker"
+        if table == "attempts":
+            # Its device may have moved to another worker meanwhile.
+            device = f"devices.scope = {row}.scope AND serial = {row}.device"
+            whose += f", (SELECT worker FROM devices WHERE {device})"
         body = (
             "UPDATE workers SET revision ="
             f" (SELECT max(revision) + 1 FROM workers WHERE scope = {row}.scope)"
-            f" WHERE scope = {row}.scope AND name = {row}.{worker};"
+            f" WHERE scope = {row}.scope AND name IN ({whose});"
         )
         trigger = f"CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW WHEN ({condition})"
         if op.get_bind().dialect.name == "sqlite":
