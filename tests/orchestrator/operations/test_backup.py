@@ -36,13 +36,8 @@ def fill(rig):
 
 
 def rows(farm):
-    """Without workers' revisions, which triggers give anew and only a running server compares."""
     with farm.read() as db:
-        return sorted(
-            (table, repr(row | {"revision": None} if table == "workers" else row))
-            for table, batch in dump.dump(db)
-            for row in batch
-        )
+        return sorted((table, repr(row)) for table, batch in dump.dump(db) for row in batch)
 
 
 def config_in(folder, database=None):
