@@ -118,7 +118,7 @@ class _Import:
             with suppress(InputError):
                 if file.suffix in SUFFIXES and file.name not in replaced:
                     root = yamltree.parse(read_bytes(file), "")
-                    names.append(str(isinstance(root, dict) and root.get("name")) or file.stem)
+                    names.append(str((isinstance(root, dict) and root.get("name")) or file.stem))
         return names
 
     def _files(self) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from rigci.flows import yamltree
@@ -15,7 +16,7 @@ from rigci.flows.yamlfile import read_bytes
 from rigci.flows.yamltree import Map
 from rigci.importer import scripts
 from rigci.importer.expressions import Translator, outcomes
-from rigci.importer.source import UnconvertibleError, keys, placed, possible, word
+from rigci.importer.source import UnconvertibleError, keys, listed, placed, possible, word
 
 LIBRARY = ".rigci/lib/github"
 """Where the files of this package's `lib` go."""
@@ -100,15 +101,41 @@ def _checkout(use: Use) -> Step:
         use.findings.submodules = submodules.replace("recursive", "true") * (submodules != "false")
         job = str(translator.where.job.get("steps"))
         if use.take("fetch-depth") != "0" or "origin/" not in job:
-            return None
+            return use.library("checkout", "submodules") if _follows_a_checkout(use) else None
         # A workspace has the history, but no branches.
-        return {"run": "git fetch --quiet origin '+refs/heads/*:refs/remotes/origin/*'"}
+        fetch = "git fetch --quiet origin '+refs/heads/*:refs/remotes/origin/*'"
+        back = 'git checkout --quiet --force --detach "$GITHUB_SHA"'
+        if _follows_a_checkout(use):
+            return {"run": f"{back}\n{fetch}\n", "shell": "sh"}
+        return {"run": fetch}
     use.take("fetch-depth")
     other = "" if own else use.late("repository")
     ref = "" if own and tested else use.late("ref")
     if own and not path:  # The ref may well turn out to be the tested commit.
         use.findings.submodules = "true" * (use.given.get("submodules") in ("true", "recursive"))
     return use.library("checkout", "submodules", repository=other, ref=ref, path=path)
+
+
+def _follows_a_checkout(use: Use) -> bool:
+    """Then the workspace may hold another commit by now."""
+    steps = listed(use.translator.where.job.get("steps"))
+    earlier = takewhile(lambda one: one is not use.step, steps)
+    return any(
+        word(one.get("uses")).startswith("actions/checkout")
+        and word(keys(one.get("with")).get("path")) in ("", ".", "./")
+        for one in map(keys, earlier)
+    )
+
+
+def _reads_a_step(key: str, use: Use) -> bool:
+    """Its output, or a variable that it sets."""
+    steps = str(use.translator.where.job.get("steps"))
+    return any(
+        read.name == "steps"
+        or (read.name == "env" and re.search(rf"\b{re.escape(read.keys[0])}(=|<<)", steps))
+        for read in uses(parse_template(key))
+        if read.keys
+    )
 
 
 def _cache_paths(use: Use) -> Iterator[str]:
@@ -131,7 +158,7 @@ def _cache(use: Use) -> Step:
     if use.action.endswith("/save") and any(one["paths"] == cache["paths"] for one in caches):
         return None
     key, *others = (translator.text(one.strip(), late=True) for one in written)
-    if any(read.name == "steps" for one in (key, *others) for read in uses(parse_template(one))):
+    if any(_reads_a_step(one, use) for one in (key, *others)):
         if not others:
             raise UnconvertibleError(
                 "a cache is restored before the steps, so its key cannot read one; use hashFiles()"

@@ -38,6 +38,7 @@ _PLANNED = {
     "github.event.after": "run.commit",
     "github.event.before": "run.before",
     "github.event.number": "run.pr",
+    "github.event.ref": "(run.event == 'push' || run.event == 'manual') && run.ref || ''",
     "github.event.repository.fork": "false",
     "github.event_name": "case(run.event == 'manual', 'workflow_dispatch', run.event)",
     "github.head_ref": _HEAD_REF,
@@ -119,6 +120,10 @@ class Translator:
         return word(written).strip() if node == before else spell(node)
 
     def node(self, node: Node, *, late: bool) -> Node:
+        if "== 'merge_group'" in (text := spell(node)) and "== 'pull_request'" not in text:
+            raise UnconvertibleError(
+                "a merge queue's runs have the event `pull_request` in rigci; ask for that"
+            )
         return _NOTHING.reduce(self._translate(node, late))
 
     def _translate(self, node: Node, late: bool) -> Node:
@@ -206,7 +211,7 @@ class Translator:
             raise UnconvertibleError(f"git has no remote that tells {name}; add it, or use --repo")
         if name.startswith("vars."):
             raise UnconvertibleError(f"only GitHub knows the value of {name}; write it in `env`")
-        raise UnconvertibleError(f"rigci has nothing for {name}; use `run`, or an input")
+        raise UnconvertibleError(f"rigci has nothing for {name}; use `run.*`, or an input")
 
     def _variable(self, name: str, variable: str, late: bool) -> Node:
         if not late:

@@ -102,7 +102,8 @@ class Job:
         except BadValueError as error:
             if "uses" in raw or (key == "strategy" and "max-parallel" not in str(error)):
                 raise BadValueError(str(error), key) from None
-            finding = Finding(translator.where.source.path, translator.line, str(error))
+            why = "this job has lost its `if`, since " * (key == "if") + str(error)
+            finding = Finding(translator.where.source.path, translator.line, why)
             self._failing.append(self.findings.failing(finding, {key: raw[key]}))
             self._failing[-1].lines = {}
 

@@ -16,11 +16,12 @@ from rigci.importer.source import Texts, UnconvertibleError
 MARK = re.compile("\ue000(\\d+)\ue001")
 
 _INTERPRETER = r"(?:(?:ba|z|da)?sh|python[\d.]*|perl|ruby|node|pwsh|powershell|cmd|su)(?:\.exe)?"
+_INLINE = r"(?:-\w?[ce]|-[eiluvx]*c[eiluvx]*|-command|--eval|/c|<<<)"
 _RUNS_TEXT = re.compile(
-    rf"(?is)(?:^|[\s(/])(?:{_INTERPRETER}\s(?:[^\"'\n]*\s)?(?:-\w?[ce]|-command|/c)\s"
+    rf"(?is)(?:^|[\s(/])(?:{_INTERPRETER}\s(?:[^\"'\n]*\s)?{_INLINE}\s"
     r"|(?:eval|ssh|trap|let|awk|iex|invoke-expression|adb\s.*shell)\s)"
 )
-_FEEDS_CODE = re.compile(rf"\|\s*(?:sudo\s+)?{_INTERPRETER}\s*(?:-\s*)?$")
+_FEEDS_CODE = re.compile(rf"\|\s*(?:sudo\s+)?{_INTERPRETER}(?:\s+-\w*)*\s*(?:$|[;&|)>]|--\s)")
 _READS_CODE = re.compile(rf"(?:^|[\s|/])(?:{_INTERPRETER}|ssh)\b|\.(?:sh|py|ps1)\b")
 _COUNTS = re.compile(r"\[\[.*\s-(?:eq|ne|lt|le|gt|ge)\s")
 _COMMAND_COMES = re.compile(

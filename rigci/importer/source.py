@@ -26,7 +26,8 @@ _MOST_LOOKUPS = 5000
 _TESTS = ("!", "==", "!=", "<", "<=", ">", ">=", "contains", "startsWith", "endsWith")
 _OUTSIDE = re.compile(
     r"(steps|needs|jobs)\b(?!.*\.(result|outcome|conclusion|python-path|cache-hit)$).*"
-    r"|github\.(ref|ref_name|head_ref|base_ref|event\.pull_request\.((head|base)\.ref|labels.*))"
+    r"|github\.(ref_name|head_ref|base_ref|(event\.)?ref)"
+    r"|github\.event\.pull_request\.((head|base)\.ref|labels.*)"
 )
 
 

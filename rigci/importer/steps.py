@@ -44,6 +44,9 @@ def variables(written: Any, translator: Translator) -> Map:
     env = keys(written)
     # No shell can read a name such as cache-name. An expression gets the value itself.
     names = [name for name in env if re.fullmatch(r"(?a)[A-Za-z_]\w*", name)]
+    for name in env:
+        if name not in names and f"env.{name}".lower() not in translator.where.source.text.lower():
+            raise UnconvertibleError(f"no variable can be named {name}; set it with `env` in `run`")
     found = {name: translator.value(word(env[name]), late=True) for name in names}
     return placed({k: v for k, v in found.items() if v != f"{OPENING} env.{k} }}}}"}, env.lines)
 

@@ -118,6 +118,12 @@ class Workflow:
             trees[testinfra.IMAGE_JOB] = testinfra.image_job()
         for key, job in jobs.items():
             trees[key] = job.tree(_needs(job, jobs), self._findings.secrets)
+            if any("unstable" in jobs[name].keys for name in job.needs if name in jobs):
+                why = (
+                    "this job needs one with `continue-on-error`; if that fails, "
+                    "this is skipped and blocks, unless its `if` calls always()"
+                )
+                self._findings.notes.append(Finding(self._source.path, written.lines[key], why))
         for job in jobs.values():
             self._findings.add(job.findings)
         tree["jobs"] = placed(trees, written.lines)

@@ -19,7 +19,9 @@ steps:
           git -c advice.detachedHead=false clone --quiet --shared -- . "$INPUT_PATH"
           git -C "$INPUT_PATH" config remote.origin.url "$(git config remote.origin.url)"
         elif [ -z "$ref" ]; then
-          exit 0
+          # An earlier step may have checked out something else.
+          [ "$(git rev-parse HEAD)" != "$GITHUB_SHA" ] || exit 0
+          git checkout --quiet --force --detach "$GITHUB_SHA"
         fi
       fi
       cd "$INPUT_PATH"

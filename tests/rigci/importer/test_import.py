@@ -125,6 +125,30 @@ def test_imported_workflows_run(rigci, repo, monkeypatch):
     assert f"\nheard: hello {note}\nfiles: got/a b/kept.txt got/bin/tool got/top.txt got\n" in log
 
 
+def test_a_second_checkout_comes_back_to_the_tested_commit(rigci, repo):
+    repo.commit({"version": "old"})
+    job = """
+        on: push
+        jobs:
+          a:
+            steps:
+              - uses: actions/checkout@v4
+              - run: git checkout HEAD^ && grep old version
+              - uses: actions/checkout@v4
+              - run: grep new version
+    """
+    repo.write({CI: dedent(job), "version": "new"})
+    rigci("import")
+    repo.commit()
+    assert rigci("run", "ci").status == 0
+
+
+def test_a_flow_that_is_there_keeps_its_name(rigci, repo):
+    jobs = "jobs: {a: {steps: [run: make]}}"
+    repo.write({CI: f"name: mine\non: push\n{jobs}", ".rigci/mine.yml": jobs})
+    assert (rigci("import").status, rigci("lint").status) == (0, 0)
+
+
 def test_it_overwrites_nothing_unless_asked(rigci, repo):
     repo.write({CI: "on: push\njobs: {a: {steps: [run: make]}}", ".rigci/ci.yml": "mine"})
     refused = rigci("import")
@@ -149,8 +173,9 @@ def convert(tmp_path):
     (tmp_path / CI).parent.mkdir(parents=True)
     repository = Repository(tmp_path, "acme/runtime")
 
-    def convert(job, top="on: push"):
-        (tmp_path / CI).write_text(f"{top}\njobs:\n  a:\n    " + job.replace("\n", "\n    "))
+    def convert(job, top="on: push", more=""):
+        job = job.replace("\n", "\n    ")
+        (tmp_path / CI).write_text(f"{top}\njobs:\n  a:\n    {job}\n{more}")
         found = import_workflows(repository, [CI])
         return yamltree.parse(found.files[".rigci/ci.yml"], "")["jobs"], found
 
@@ -171,6 +196,17 @@ def convert(tmp_path):
         ("steps: [run: make]", "on: {schedule: [cron: never]}", 1, "five fields"),
         ("uses: other/repo/.github/workflows/a.yml@v1", "on: push", 4, "not in this repository"),
         ("uses: ./.github/workflows/ci.yml", "on: push", 3, "uses itself"),
+        ("steps: [run: make]\nif: vars.ON", "on: push", 5, "has lost its `if`"),
+        ("steps: [run: make]\nif: github.event_name == 'merge_group'", "on: push", 5, "queue"),
+        ("steps:\n- {run: make, env: {java.home: /opt}}", "on: push", 5, "java.home"),
+        ("steps:\n- run: eval ${{ github.event.ref }}", "on: push", 5, "would run as code"),
+        (
+            "steps:\n- run: echo V=$(cat version) >> $GITHUB_ENV\n"
+            "- {uses: actions/cache@v4, with: {path: out, key: 'k-${{ env.V }}'}}",
+            "on: push",
+            6,
+            "cannot read one",
+        ),
         ("steps: make", "on: push", 3, "expected keys"),
     ],
 )
@@ -207,6 +243,11 @@ def test_githubs_defaults_are_spelled_out(convert):
         "checkout": "false",
         "steps": [{"if": "case(run.event == 'manual', inputs.dry, null)", "run": "sudo make"}],
     }
+
+
+def test_needing_a_job_that_may_fail_is_noted(convert):
+    _, found = convert("steps: [run: make]\ncontinue-on-error: true\n", more="  b: {needs: a}")
+    assert [(note.line, "is skipped" in note.why) for note in found.notes] == [(7, True)]
 
 
 def test_a_variable_that_no_shell_could_read_is_put_in(convert):
