@@ -15,7 +15,10 @@ from rigci.importer.source import Texts, UnconvertibleError
 
 MARK = re.compile("\ue000(\\d+)\ue001")
 
-_INTERPRETER = r"(?:(?:ba|z|da)?sh|python[\d.]*|perl|ruby|node|pwsh|powershell|cmd|su)(?:\.exe)?"
+_INTERPRETER = (
+    r"(?:(?:ba|z|da)?sh|python[\d.]*|perl|ruby|node|pwsh|powershell|cmd|su"
+    r"|\"?\$\{?(?:SHELL|BASH|PYTHON\w*)\}?\"?)(?:\.exe)?"
+)
 _INLINE = r"(?:-\w?[ce]|-[eiluvx]*c[eiluvx]*|-command|--eval|/c|<<<)"
 _RUNS_TEXT = re.compile(
     rf"(?is)(?:^|[\s(/])(?:{_INTERPRETER}\s(?:[^\"'\n]*\s)?{_INLINE}\s"

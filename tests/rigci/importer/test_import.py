@@ -245,8 +245,25 @@ def test_githubs_defaults_are_spelled_out(convert):
     }
 
 
-def test_needing_a_job_that_may_fail_is_noted(convert):
-    _, found = convert("steps: [run: make]\ncontinue-on-error: true\n", more="  b: {needs: a}")
+def test_a_job_outlasts_only_the_failures_that_github_tolerates(rigci, repo):
+    jobs = """
+        on: push
+        jobs:
+          frail: {continue-on-error: true, steps: [run: exit 1]}
+          firm: {steps: [run: exit 1]}
+          after: {needs: frail, if: github.sha != '', steps: [run: exit 0]}
+          never: {needs: [frail, firm], steps: [run: exit 0]}
+    """
+    repo.commit({CI: dedent(jobs)})
+    assert rigci("import", "--json").json["notes"] == []
+    ended = {job["name"]: job for job in rigci("run", "ci", "--json").json["jobs"]}
+    assert (ended["frail"]["blocking"], ended["after"]["status"]) == (False, "passed")
+    assert (ended["firm"]["blocking"], ended["never"]["status"]) == (True, "skipped")
+
+
+def test_needing_a_job_that_may_fail_on_some_runs_is_noted(convert):
+    job = "steps: [run: make]\ncontinue-on-error: ${{ github.event_name == 'push' }}\n"
+    _, found = convert(job, more="  b: {needs: a}")
     assert [(note.line, "is skipped" in note.why) for note in found.notes] == [(7, True)]
 
 

@@ -56,6 +56,8 @@ def test_a_script_means_what_it_meant_and_runs_no_input(script, tmp_path):
         ("bash", 'echo "@@" | bash -ex > log'),
         ("bash", 'docker run image bash -euxc "echo @@"'),
         ("bash", 'bash <<< "echo @@"'),
+        ("bash", '$SHELL -c "echo @@"'),
+        ("bash", '"${PYTHON_EXECUTABLE}" -c "print(@@)"'),
         ("bash", "echo $((@@ + 1))"),
         ("bash", '[[ "@@" -gt 1 ]]'),
         ("pwsh", 'Invoke-Expression "echo @@"'),
