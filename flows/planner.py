@@ -30,8 +30,9 @@ from rigci.flows.resolve import (
     resolve,
 )
 from rigci.flows.schema.sharing import Grouped
-from rigci.flows.wire.spec import NEVER, Group, JobDefinition, Skip, Take
+from rigci.flows.wire.spec import Group, JobDefinition, Skip, Take
 from rigci.flows.wire.status import Event, Reason
+from rigci.flows.wire.steps import NEVER
 
 _MAX_CONDITION = 21_000
 _MAX_REPEATS = 8

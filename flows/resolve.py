@@ -27,17 +27,8 @@ from rigci.flows.flow import Flow, JobTemplate, Usable
 from rigci.flows.schema.job import MAX_STEPS, Job, Metric
 from rigci.flows.schema.sharing import Concurrency
 from rigci.flows.schema.step import Step
-from rigci.flows.wire.spec import (
-    NEVER,
-    Cache,
-    ConsoleAct,
-    DeviceNeed,
-    Gate,
-    Group,
-    JobDefinition,
-    MetricRule,
-    StepDefinition,
-)
+from rigci.flows.wire.spec import Cache, DeviceNeed, Group, JobDefinition, MetricRule
+from rigci.flows.wire.steps import NEVER, ConsoleAct, Gate, StepDefinition
 from rigci.flows.yamlfile import BadValueError, Place
 
 _NAME_LENGTH = 60

@@ -11,8 +11,9 @@ from rigci.flows.errors import InputError
 from rigci.flows.flow import Flow
 from rigci.flows.patterns import matches
 from rigci.flows.plan import EVERY_JOB, plan
-from rigci.flows.wire.spec import JobDefinition, JobSpec, MetricRule, RunOptions, StepDefinition
+from rigci.flows.wire.spec import JobDefinition, JobSpec, MetricRule, RunOptions
 from rigci.flows.wire.status import Event
+from rigci.flows.wire.steps import StepDefinition
 
 Flows = Mapping[str, Flow]
 Place = tuple[str, str]

@@ -26,7 +26,7 @@ from rigci.flows.schema.values import (
     spelled,
     without_expressions,
 )
-from rigci.flows.wire.spec import StepKind
+from rigci.flows.wire.steps import StepKind
 from rigci.flows.yamlfile import BadValueError, FileModel, describe
 from rigci.flows.yamltree import Blank
 

@@ -29,7 +29,7 @@ from rigci.flows.schema.values import (
     also,
     spelled,
 )
-from rigci.flows.wire.spec import StepKind
+from rigci.flows.wire.steps import StepKind
 from rigci.flows.yamlfile import BadValueError, FileModel, keys_of
 
 COMMAND_KEYS = (*(kind.value for kind in StepKind if kind.traits.takes == "command"), "shell")

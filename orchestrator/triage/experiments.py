@@ -7,14 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from math import inf
 
-from rigci.flows.wire.spec import (
-    JobDefinition,
-    JobSpec,
-    Selection,
-    StepDefinition,
-    StepKind,
-)
+from rigci.flows.wire.spec import JobDefinition, JobSpec, Selection
 from rigci.flows.wire.status import Status
+from rigci.flows.wire.steps import StepDefinition, StepKind
 from rigci.orchestrator.farm import LOCAL_MODE, Farm, mode_of
 from rigci.orchestrator.lab.caches import may_build_on
 from rigci.orchestrator.lab.placement import EVERY_DEVICE, is_open_to

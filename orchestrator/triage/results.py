@@ -7,8 +7,9 @@ from functools import cached_property
 
 from rigci.flows.wire.cases import CaseStatus, Try, overall
 from rigci.flows.wire.outcome import ErrorLine, StepResult
-from rigci.flows.wire.spec import JobDefinition, StepDefinition, StepKind
+from rigci.flows.wire.spec import JobDefinition
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.steps import StepDefinition, StepKind
 from rigci.orchestrator.model.records import Attempt, Job
 from rigci.orchestrator.model.triage import Hardware
 from rigci.orchestrator.store import attempts, results

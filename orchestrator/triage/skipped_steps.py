@@ -14,7 +14,8 @@ from typing import NamedTuple
 from rigci.flows.expressions.context import Context, as_template, truth
 from rigci.flows.expressions.syntax import Use, lookup, parse, parse_template, uses
 from rigci.flows.strictness import work_of
-from rigci.flows.wire.spec import JobDefinition, StepDefinition, StepKind
+from rigci.flows.wire.spec import JobDefinition
+from rigci.flows.wire.steps import StepDefinition, StepKind
 from rigci.orchestrator.files.mirrors import Mirror
 from rigci.orchestrator.triage.results import step_names
 

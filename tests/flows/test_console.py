@@ -5,8 +5,8 @@ import pytest
 from rigci.flows.errors import InputError
 from rigci.flows.loader import load_flow
 from rigci.flows.plan import plan
-from rigci.flows.wire.spec import ConsoleAct
 from rigci.flows.wire.status import Event
+from rigci.flows.wire.steps import ConsoleAct
 
 
 def job(steps, device="device: {}"):

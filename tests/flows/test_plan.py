@@ -7,8 +7,9 @@ from rigci.flows.conditions import Occasion
 from rigci.flows.errors import InputError
 from rigci.flows.loader import load_flow
 from rigci.flows.plan import plan
-from rigci.flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions, StepDefinition
+from rigci.flows.wire.spec import DeviceNeed, JobDefinition, MetricRule, RunOptions
 from rigci.flows.wire.status import Event
+from rigci.flows.wire.steps import StepDefinition
 
 PIPELINE = """
     inputs:

@@ -9,8 +9,9 @@ from pathlib import Path
 import psutil
 
 from rigci.flows.errors import InputError
-from rigci.flows.wire.spec import JobDefinition, JobSpec, Selection, StepDefinition, Trust
+from rigci.flows.wire.spec import JobDefinition, JobSpec, Selection, Trust
 from rigci.flows.wire.status import Event, Reason, Status
+from rigci.flows.wire.steps import StepDefinition
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.masking import Secrets
 from rigci.workers.agent.spool import Spool

@@ -13,8 +13,8 @@ from rigci.flows.expressions.context import Context, truth
 from rigci.flows.expressions.syntax import lookup, parse
 from rigci.flows.paths import is_relative
 from rigci.flows.wire.outcome import MAX_OUTPUTS, StepResult
-from rigci.flows.wire.spec import NEVER, StepDefinition
 from rigci.flows.wire.status import Status
+from rigci.flows.wire.steps import NEVER, StepDefinition
 from rigci.workers.job import environment, github
 from rigci.workers.job.stepfiles import LONGEST_VALUE
 from rigci.workers.process.commands import Stop

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 from rigci.flows.errors import InputError, RigciError
 from rigci.flows.wire.outcome import ErrorLine, StepResult
-from rigci.flows.wire.spec import NEVER, StepDefinition, StepKind
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.steps import NEVER, StepDefinition, StepKind
 from rigci.flows.wire.transport import RefusedError
 from rigci.workers.agent.spool import MESSAGE_CHARACTERS, Spool
 from rigci.workers.agent.uplink import StoppedError

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from rigci.flows.wire.spec import StepKind
+from rigci.flows.wire.steps import StepKind
 from rigci.workers.steps.context import StepContext, StepEnd
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from rigci.flows.wire.spec import StepDefinition, StepKind
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.steps import StepDefinition, StepKind
 from rigci.workers.devices.board import Board
 from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.devices.lease import Lease

@@ -8,8 +8,8 @@ import regex
 
 from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.outcome import Reach
-from rigci.flows.wire.spec import ConsoleAct, StepDefinition, StepKind
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.steps import ConsoleAct, StepDefinition, StepKind
 from rigci.workers.devices.console import FATAL, KEPT_BYTES, POLL, SETTLED, Typed
 from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.devices.lease import Lease

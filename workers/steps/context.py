@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from rigci.flows.errors import InputError
 from rigci.flows.wire.cases import Try
 from rigci.flows.wire.outcome import Reach
-from rigci.flows.wire.spec import StepDefinition
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.steps import StepDefinition
 from rigci.flows.wire.worker import Assignment
 from rigci.workers.agent.spool import Spool
 from rigci.workers.job import environment, github

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from rigci.flows.wire.report import AttemptReport, JobReport, RunReport
-from rigci.flows.wire.spec import StepKind
 from rigci.flows.wire.status import Status
+from rigci.flows.wire.steps import StepKind
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.reports.html.cards import ROWS, Cards, cards

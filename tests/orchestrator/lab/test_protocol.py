@@ -5,8 +5,8 @@ from typing import Literal
 import pytest
 
 from rigci.flows.wire import protocol
-from rigci.flows.wire.spec import StepDefinition
 from rigci.flows.wire.status import Status
+from rigci.flows.wire.steps import StepDefinition
 from rigci.orchestrator.lab.attempts import LeaseLostError
 from rigci.orchestrator.reports.lab import worker_infos
 

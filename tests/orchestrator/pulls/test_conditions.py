@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rigci.flows.wire.outcome import StepResult
-from rigci.flows.wire.spec import NEVER
+from rigci.flows.wire.steps import NEVER
 from rigci.orchestrator.runs.cancel import cancel_run
 from tests.orchestrator.harness import failed, passed, ran
 

@@ -14,9 +14,9 @@ from rigci.flows.wire.spec import (
     JobSpec,
     MetricRule,
     Selection,
-    StepDefinition,
     Trust,
 )
+from rigci.flows.wire.steps import StepDefinition
 from rigci.orchestrator.model.records import Demand
 from rigci.orchestrator.model.triage import Hardware
 from rigci.orchestrator.store import rollups, tokens

@@ -7,7 +7,8 @@ import tty
 
 import pytest
 
-from rigci.flows.wire.spec import ConsoleAct, DeviceNeed, Trust
+from rigci.flows.wire.spec import DeviceNeed, Trust
+from rigci.flows.wire.steps import ConsoleAct
 from rigci.workers.devices.config import SerialConfig, SshConfig, VirtualConfig
 from rigci.workers.job.attempt import Job
 from tests.guest import Guest

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from rigci.flows.wire.spec import ConsoleAct, Selection, Trust
+from rigci.flows.wire.spec import Selection, Trust
+from rigci.flows.wire.steps import ConsoleAct
 from rigci.workers.devices.config import SerialConfig
 from rigci.workers.devices.device import DeviceLostError
 from tests.workers.bench import Bench, step

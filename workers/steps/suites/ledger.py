@@ -10,8 +10,9 @@ from math import inf
 from rigci.flows.patterns import matches
 from rigci.flows.wire.cases import Case, CaseStatus, Counts, Try, overall, runner_name
 from rigci.flows.wire.outcome import Reach
-from rigci.flows.wire.spec import Selection, StepDefinition
+from rigci.flows.wire.spec import Selection
 from rigci.flows.wire.status import Reason, Status
+from rigci.flows.wire.steps import StepDefinition
 from rigci.workers.process.commands import Exit
 from rigci.workers.results.lines import LineReader
 from rigci.workers.steps.context import StepContext, StepEnd
