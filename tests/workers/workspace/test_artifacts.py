@@ -328,12 +328,12 @@ def test_a_log_is_live_and_what_the_server_lost_is_sent_again(pair):
 
 
 def test_an_outcome_that_the_server_cannot_store_ends_in_an_error(pair, monkeypatch):
-    def finish(farm, attempt, worker, nonce, outcome):
+    def record(farm, db, attempt, outcome, **options):
         assert not outcome.steps, "a fault in the server"
-        real(farm, attempt, worker, nonce, outcome)
+        real(farm, db, attempt, outcome, **options)
 
-    real = attempts.finish
-    monkeypatch.setattr(attempts, "finish", finish)
+    real = attempts.record_outcome
+    monkeypatch.setattr(attempts, "record_outcome", record)
     monkeypatch.setattr("rigci.workers.agent.uplink._MOST_BREAKS", 2)
     job = pair.job("true", checkout=False)
     assert (job["status"], job["reason"]) == ("error", "worker-fault")
