@@ -152,7 +152,9 @@ def test_green_bisect_show_and_mute(repo, rigci):
     assert rigci("bisect", run["id"]).out == f"{bad} is the first bad commit: Break it\n"
     assert rigci("bisect", run["id"], "--test", "adds", "--json").json["culprit"] == bad
     assert rigci("tests", "--json").json["failing"][0]["failing_since"] == bad
-    assert f"{head[:7]} (run {run['id']})" in rigci("tests", "show", "adds").out
+    shown = rigci("tests", "show", "adds").out
+    assert f"{bad[:7]} (run {run['id']})" in shown
+    assert f"{head[:7]}  test  host    failed" in shown
 
     assert rigci("tests", "mute", "adds", "--until", "2999-01-01").status == 0
     assert "2999-01-01 23:59 UTC" in rigci("tests").out
