@@ -1,5 +1,6 @@
 """What a worker is told, and what it says of itself: Celery's messages, claims and heartbeats."""
 
+from collections.abc import Callable
 from enum import StrEnum
 
 from pydantic import Field
@@ -17,6 +18,9 @@ POKE_TASK = "rigci.poke"
 DEFAULT_CACHE = "default"
 """The default branch's, from which others start."""
 
+RECEIVERS: dict[str, Callable[..., None]] = {}
+"""The in-memory broker: by name, how each worker in this process takes a task and its arguments."""
+
 
 def queue_name(worker: str) -> str:
     return f"rigci.worker.{worker}"
@@ -24,8 +28,6 @@ def queue_name(worker: str) -> str:
 
 def celery_settings(broker: str) -> dict[str, object]:
     """Messages are hints that may be lost or repeated, so Celery's own guarantees are all off."""
-    if in_memory := broker.startswith("memory:"):
-        broker = "memory://localhost"  # kombu warns of an address without a host.
     redis_options = {
         # With emulation, a worker that holds a message exits when Redis drops.
         "ack_emulation": False,
@@ -43,7 +45,7 @@ def celery_settings(broker: str) -> dict[str, object]:
         # Left alone, kombu verifies no certificate. Options in the address replace this one, and
         # leave it to redis-py, which verifies.
         "broker_use_ssl": broker.lower().startswith("rediss:") and {"ssl_cert_reqs": "required"},
-        "broker_transport_options": {"polling_interval": 0.01} if in_memory else redis_options,
+        "broker_transport_options": redis_options,
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         "broker_channel_error_retry": True,

@@ -1,14 +1,14 @@
 """The web application, with the API's routes."""
 
 from collections import Counter
-from functools import cache
+from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI
+from fastapi import APIRouter, FastAPI
 
 from rigci import VERSION
 from rigci.orchestrator.api import errors, files, runs, worker
 from rigci.orchestrator.api.access import PREFIX
-from rigci.orchestrator.api.gate import Gate, well_formed
+from rigci.orchestrator.api.gate import Gate
 from rigci.orchestrator.api.heartbeats import Heartbeats
 from rigci.orchestrator.farm import Farm
 
@@ -16,7 +16,7 @@ from rigci.orchestrator.farm import Farm
 def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = False) -> FastAPI:
     """`only_runs` leaves out the routes that `rigci run` never calls, which take long to build."""
     # FastAPI's own documentation pages load scripts from elsewhere.
-    app = FastAPI(
+    app = _App(
         title="rigci",
         version=VERSION,
         openapi_url=f"{PREFIX}/openapi.json",
@@ -31,35 +31,28 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
     app.add_exception_handler(Exception, errors.as_fault)
     for kind in errors.HANDLED:
         app.add_exception_handler(kind, errors.as_json)
-    app.router.routes += _routes(only_runs).routes
+    # Including a router would build each of its routes a second time.
+    app.router.routes += [route for router in _routers(only_runs) for route in router.routes]
     return app
 
 
-@cache
-def _routes(only_runs: bool) -> APIRouter:
-    """They take long to build and hold nothing of a farm, so a process's servers share them."""
-    top = APIRouter()
-    _include(top, worker.router, runs.router, files.router)
+def _routers(only_runs: bool) -> list[APIRouter]:
+    routers = [worker.router, runs.router, files.router]
     if not only_runs:
         from rigci.orchestrator.api import calls, history, hooks, lab, operations, tries
 
-        _include(
-            top,
-            lab.router,
-            tries.router,
-            history.router,
-            lab.incident_router,
-            lab.schedule_router,
-            operations.router,
-        )
-        top.include_router(calls.router, prefix=PREFIX)
-        top.include_router(hooks.router)
-        top.include_router(operations.unprefixed)
-    return top
+        routers += [lab.router, tries.router, history.router]
+        routers += [lab.incident_router, lab.schedule_router, operations.router]
+        routers += [calls.router, hooks.router, operations.unprefixed]
+    return routers
 
 
-def _include(top: APIRouter, *routers: APIRouter) -> None:
-    for router in routers:
-        top.include_router(
-            router, prefix=PREFIX, dependencies=[Depends(well_formed)], responses=errors.DECLARED
-        )
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the errors of every route, which take longer to declare than the routes do."""
+        if not self.openapi_schema:
+            described = FastAPI(title=self.title, version=self.version)
+            for router in _routers(only_runs=False):
+                described.include_router(router, responses=errors.DECLARED)
+            self.openapi_schema = described.openapi()
+        return self.openapi_schema

@@ -24,7 +24,7 @@ from rigci.flows.wire.calls import (
     HungUpError,
     Order,
 )
-from rigci.orchestrator.api.access import identify, require_somewhere
+from rigci.orchestrator.api.access import PREFIX, identify, require_somewhere
 from rigci.orchestrator.api.polling import wait_until
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.farm import Farm
@@ -35,7 +35,7 @@ from rigci.orchestrator.lab.holds import tickets
 from rigci.orchestrator.model.records import Caller, Device, Role
 from rigci.orchestrator.store.lab import RELEASED
 
-router = APIRouter()
+router = APIRouter(prefix=PREFIX)
 
 _RINGS, _RING_SECONDS = 8, 2
 _GONE = (WebSocketDisconnect, RuntimeError, TimeoutError)

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
@@ -15,6 +15,7 @@ from rigci.flows.wire.report import ArtifactReport
 from rigci.flows.wire.spec import Artifact
 from rigci.orchestrator.api.access import Reader, RowId, TheFarm, User, may_read
 from rigci.orchestrator.api.content import ContentResponse
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Run
@@ -22,7 +23,7 @@ from rigci.orchestrator.reports.run import artifact_reports
 from rigci.orchestrator.store import attempts, jobs, results, runs
 from rigci.orchestrator.store.database import RUN_FINISHED
 
-router = APIRouter(tags=["files"])
+router = api_router(tags=["files"])
 
 BYTES = "application/octet-stream"
 INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 
 from rigci.flows.errors import InputError, NotFoundError
 from rigci.flows.wire.history import (
@@ -27,6 +27,7 @@ from rigci.orchestrator.api.access import (
     readable_repos,
     require,
 )
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.publish.follow import require_green_flows
@@ -34,7 +35,7 @@ from rigci.orchestrator.store import history, runs
 from rigci.orchestrator.triage import bisect, levels, mutes
 from rigci.orchestrator.triage.green import last_green
 
-router = APIRouter(tags=["history"])
+router = api_router(tags=["history"])
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import Body, Query
 from pydantic import ConfigDict, Field
 
 from rigci.flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
@@ -17,6 +17,7 @@ from rigci.orchestrator.api.access import (
     readable_repos,
     require,
 )
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.config.forge import WebAddress
 from rigci.orchestrator.lab import devices
 from rigci.orchestrator.model.records import Role
@@ -33,7 +34,7 @@ from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.incidents import Incident
 from rigci.orchestrator.triage import quarantine
 
-router = APIRouter(tags=["lab"])
+router = api_router(tags=["lab"])
 
 
 def _worker(db: Db, name: str) -> WorkerInfo:
@@ -108,7 +109,7 @@ def list_queue(
         return queued_jobs(db, limit, user.reach(Role.USER))
 
 
-schedule_router = APIRouter(tags=["schedules"])
+schedule_router = api_router(tags=["schedules"])
 
 
 @schedule_router.get("/schedules")
@@ -132,7 +133,7 @@ def pause_or_resume(
         return [info for info in schedule_infos(farm, db, [repo]) if info.flow == flow]
 
 
-incident_router = APIRouter(tags=["incidents"])
+incident_router = api_router(tags=["incidents"])
 
 
 class NewIncident(Record):

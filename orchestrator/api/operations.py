@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from rigci.flows.wire.protocol import PROTOCOL
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.api.access import Admin, Bearer, SomeUser, TheFarm, User
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.api.worker import Visitor
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.lab.dispatch import identity
@@ -14,7 +15,7 @@ from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import audit, people, tokens
 from rigci.orchestrator.store.audit import AuditEntry
 
-router = APIRouter(tags=["operations"])
+router = api_router(tags=["operations"])
 unprefixed = APIRouter(include_in_schema=False)
 
 

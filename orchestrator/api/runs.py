@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from rigci.flows.wire.report import CaseReport, RunReport
@@ -19,6 +19,7 @@ from rigci.orchestrator.api.access import (
     readable_repos,
     require,
 )
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Role
@@ -28,7 +29,7 @@ from rigci.orchestrator.runs import cancel, create
 from rigci.orchestrator.store import jobs, runs
 from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED, Db
 
-router = APIRouter(tags=["runs"])
+router = api_router(tags=["runs"])
 
 Number = Annotated[int | None, Query(ge=0, lt=2**53)]
 

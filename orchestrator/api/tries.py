@@ -2,7 +2,7 @@
 
 import tempfile
 
-from fastapi import APIRouter, Request
+from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -10,12 +10,13 @@ from pydantic import ValidationError
 from rigci.flows.errors import InputError
 from rigci.flows.wire.report import RunReport
 from rigci.orchestrator.api.access import SomeUser, TheFarm, require, require_somewhere
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import tries
 from rigci.orchestrator.runs.tries import Known, Offer, TryRequest
 
-router = APIRouter(tags=["tries"])
+router = api_router(tags=["tries"])
 
 
 @router.post("/tries/offer")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, cast
 
-from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi import Body, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
@@ -21,6 +21,7 @@ from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
 from rigci.orchestrator.api.content import ContentResponse
 from rigci.orchestrator.api.files import BYTES, kept_size, source_response
+from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.api.heartbeats import Heartbeats
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Arriving
@@ -35,7 +36,7 @@ from rigci.orchestrator.triage.judge import judge
 if TYPE_CHECKING:
     from rigci.orchestrator.files.s3.blobs import BucketBlobs
 
-router = APIRouter(prefix="/worker", include_in_schema=False)
+router = api_router(prefix="/worker", include_in_schema=False)
 
 Offset = Annotated[int, Query(ge=0, lt=2**53)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]

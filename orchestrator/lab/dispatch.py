@@ -6,13 +6,13 @@ import re
 import threading
 from typing import TYPE_CHECKING
 
-from celery import Celery
-
-from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
+from rigci.flows.fields import IN_MEMORY
+from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, RECEIVERS, celery_settings, queue_name
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.farm import Farm
 
 if TYPE_CHECKING:
+    from celery import Celery
     from redis import Redis
 
 logger = logging.getLogger(__name__)
@@ -32,10 +32,9 @@ class Dispatcher:
     def __init__(self, farm: Farm) -> None:
         self._farm = farm
         self._url = broker_url(farm.config)
-        self._app = Celery("rigci", set_as_current=False, fixups=[])
-        self._app.conf.update(celery_settings(self._url))
         self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="dispatch", daemon=True)
+        deliver = self._hand_over if self._url == IN_MEMORY else self._publish
+        self._thread = threading.Thread(target=deliver, name="dispatch", daemon=True)
         self.reached = threading.Event()
         """Set once the broker has answered."""
         farm.tell = lambda worker, task, *arguments: self._outbox.put((worker, task, arguments))
@@ -51,25 +50,36 @@ class Dispatcher:
         poke = attempt_id is None
         self._outbox.put((worker, POKE_TASK, ()) if poke else (worker, ATTEMPT_TASK, (attempt_id,)))
 
-    def _run(self) -> None:
+    def _hand_over(self) -> None:
+        self.reached.set()
+        while message := self._outbox.get():
+            worker, task, arguments = message
+            if receive := RECEIVERS.get(worker):
+                receive(task, *arguments)
+
+    def _publish(self) -> None:
+        from celery import Celery  # A local run would only wait for it.
+
+        app = Celery("rigci", set_as_current=False, fixups=[])
+        app.conf.update(celery_settings(self._url))
         while True:
             try:
-                self._publish_until_stopped()
+                self._publish_until_stopped(app)
                 return
             except Exception as error:  # Each transport raises its own kinds.
                 self._note(f"the broker {re.sub('//.*@', '//', self._url)} is unreachable: {error}")
             if self._discard_backlog():
                 return
 
-    def _publish_until_stopped(self) -> None:
-        with self._app.connection_for_write() as connection:
+    def _publish_until_stopped(self, app: "Celery") -> None:
+        with app.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
-            producer = self._app.amqp.Producer(connection, auto_declare=False)
+            producer = app.amqp.Producer(connection, auto_declare=False)
             self._note("")
             self.reached.set()
             while message := self._outbox.get():
                 worker, task, arguments = message
-                self._app.send_task(
+                app.send_task(
                     task,
                     args=arguments,
                     queue=queue_name(worker),

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,10 +15,8 @@ from kombu.utils.url import sanitize_url
 from rigci.flows.wire.calls import CALL_TASK
 from rigci.flows.wire.transport import cause
 from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, celery_settings, queue_name
-from rigci.workers.config import WorkerConfig
+from rigci.workers.agent.listener import Listener
 
-_SPARE_THREADS = 64
-"""For pokes, and attempts that are uploading or being stopped. Threads start only on demand."""
 _RETRY_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
@@ -28,25 +25,11 @@ class _ClosedError(Exception):
     """Unwinds Celery's loop."""
 
 
-class Listener:
-    """Unlike `celery worker`, it sets no signal handler and no global, and stops at once."""
+class CeleryListener(Listener):
+    """Unlike `celery worker`, it sets no signal handler and no global, and stops at once.
 
-    def __init__(
-        self,
-        config: WorkerConfig,
-        on_attempt: Callable[[int], None],
-        on_news: Callable[[], None],
-        on_call: Callable[[str, str], None] = lambda serial, call_id: None,
-    ) -> None:
-        """`on_news` is called for a poke, and when the broker comes or goes."""
-        self.trouble = "not connected to the broker yet"
-        self.tried = threading.Event()
-        """Set once the first connection has been made or has failed."""
-        self.closed = threading.Event()
-        self._config = config
-        self._on_attempt = on_attempt
-        self._on_news = on_news
-        self._on_call = on_call
+    It pokes the worker when the broker comes or goes.
+    """
 
     def start(self) -> None:
         threading.Thread(target=self._consume, name="rigci-consumer", daemon=True).start()
@@ -60,7 +43,7 @@ class Listener:
             _log.warning("%s; trying again until it works", trouble)
         changed, self.trouble = bool(trouble) != bool(self.trouble), trouble
         if changed and self.tried.is_set():
-            self._on_news()
+            self._tasks[POKE_TASK]()
         self.tried.set()
 
     def _consume(self) -> None:
@@ -80,22 +63,22 @@ class Listener:
 
         @app.task(name=ATTEMPT_TASK, shared=False)
         def attempt(number: int) -> None:
-            self._on_attempt(int(number))
+            self._tasks[ATTEMPT_TASK](int(number))
 
         @app.task(name=POKE_TASK, shared=False)
         def poke() -> None:
-            self._on_news()
+            self._tasks[POKE_TASK]()
 
         @app.task(name=CALL_TASK, shared=False)
         def call(serial: str, call_id: str) -> None:
-            self._on_call(str(serial), str(call_id))
+            self._tasks[CALL_TASK](str(serial), str(call_id))
 
         controller: Any = WorkController(
             app=app,
             hostname=f"rigci@{config.name}",
             queues=[queue_name(config.name)],
             pool_cls=_Pool,
-            concurrency=config.slots + _SPARE_THREADS,
+            concurrency=self._threads,
             consumer_cls=_Consumer,
             # Celery's event loop is one per process, and a process may have several workers.
             use_eventloop=False,
@@ -121,7 +104,7 @@ class _Pool(TaskPool):
 
 
 class _Consumer(Consumer):
-    listener: Listener
+    listener: CeleryListener
 
     def loop(self, _: Any, connection: Any, consumer: Any, *rest: Any) -> None:
         consumer.on_message = self.create_task_handler()

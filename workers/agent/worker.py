@@ -13,10 +13,12 @@ from pydantic import ValidationError
 from rigci import VERSION
 from rigci.flows.aging import READING_SECONDS
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
+from rigci.flows.fields import IN_MEMORY
+from rigci.flows.wire.calls import CALL_TASK
 from rigci.flows.wire.protocol import PROTOCOL, known_keys
 from rigci.flows.wire.transport import RefusedError, UnreachableError
-from rigci.flows.wire.worker import DeviceState, Orders, Presence
-from rigci.workers.agent.consumer import Listener
+from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, DeviceState, Orders, Presence
+from rigci.workers.agent.listener import Listener, MemoryListener
 from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
@@ -129,7 +131,7 @@ class Worker:
         self._config = config
         self._uplink = Uplink(config.server, token)
         self._heartbeat = Heartbeat(self._uplink, self._presence, self._obey, self.give_up)
-        self._listener = Listener(config, self._take, self._heartbeat.soon, self._answer)
+        self._listener = self._make_listener()
         workdir = Workdir(config.workdir)
         self._host = Host(
             config=config,
@@ -151,6 +153,18 @@ class Worker:
         self._disk_trouble = ""
         self._closing = threading.Lock()
         self._closed = False
+
+    def _make_listener(self) -> Listener:
+        tasks: dict[str, Callable[..., None]] = {
+            ATTEMPT_TASK: self._take,
+            POKE_TASK: self._heartbeat.soon,
+            CALL_TASK: self._answer,
+        }
+        if self._config.broker == IN_MEMORY:
+            return MemoryListener(self._config, tasks)
+        from rigci.workers.agent.consumer import CeleryListener  # Slow to import.
+
+        return CeleryListener(self._config, tasks)
 
     def start(self) -> None:
         """Return once the worker takes jobs, or has been told to leave."""
@@ -211,7 +225,7 @@ class Worker:
         with self._closing:
             if self._closed:
                 return
-            self._listener.closed.set()
+            self._listener.close()
             self._sweep_wanted.set()
             self._heartbeat.end()
             self._desk.release(self._desk.tickets(), "the device's worker is stopping")

@@ -37,7 +37,7 @@ def document(api):
     published = api.ask("nobody", "GET", "/api/v1/openapi.json").json()
     hidden = FastAPI()
     for route in worker.router.routes:
-        hidden.add_api_route(f"/api/v1{route.path}", route.endpoint, methods=route.methods)
+        hidden.add_api_route(route.path, route.endpoint, methods=route.methods)
     return tuple(map(schemathesis.openapi.from_dict, (published, hidden.openapi())))
 
 

@@ -1,6 +1,7 @@
 """Both ends of the broker, on a real Redis that speaks TLS."""
 
 import queue
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -11,9 +12,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK
 from rigci.orchestrator.config.server import ServerConfig
 from rigci.orchestrator.lab.dispatch import Dispatcher
-from rigci.workers.agent.consumer import Listener
+from rigci.workers.agent.consumer import CeleryListener
 from rigci.workers.config import WorkerConfig
 from tests.e2e.farm import Service
 from tests.programs import need
@@ -58,8 +60,14 @@ def test_the_certificate_is_verified(redis, monkeypatch, address, trusted, troub
     if trusted:
         monkeypatch.setenv("SSL_CERT_FILE", str(redis.certificate))
     broker, offers = "rediss://" + address.format(**vars(redis)), queue.SimpleQueue()
-    config = WorkerConfig(name="w", server="http://127.0.0.1", broker=broker)
-    listener = Listener(config, offers.put, lambda: None)
+    config = WorkerConfig(name="w", server="http://127.0.0.1", broker=broker, slots=1)
+    poked = threading.Event()
+
+    def attempt(number):
+        """It keeps the only slot, so the poke must get past it."""
+        offers.put(poked.wait(60) and number)
+
+    listener = CeleryListener(config, {ATTEMPT_TASK: attempt, POKE_TASK: poked.set})
     farm = SimpleNamespace(config=ServerConfig(broker=broker), broker_trouble="")
     dispatcher = Dispatcher(farm)
     listener.start()
@@ -73,7 +81,8 @@ def test_the_certificate_is_verified(redis, monkeypatch, address, trusted, troub
             assert trouble in farm.broker_trouble
         else:
             dispatcher.send("w", 7)
+            dispatcher.send("w", None)
             assert offers.get(timeout=60) == 7
     finally:
-        listener.closed.set()
+        listener.close()
         dispatcher.stop()

@@ -5,10 +5,9 @@ import signal
 import threading
 
 import pytest
-from celery import Celery
 
 from rigci.flows.errors import InputError, NotAllowedError, RigciError
-from rigci.flows.wire.worker import ATTEMPT_TASK, celery_settings, queue_name
+from rigci.flows.wire.worker import ATTEMPT_TASK
 from rigci.orchestrator.lab import leases
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.lab import worker_infos
@@ -57,10 +56,8 @@ def test_a_repeated_or_stale_message_runs_nothing(pair):
     pair.worker(slots=2)
     run, _ = start_held_job(pair)
     number = attempts(pair, run)[0]["id"]
-    with Celery(set_as_current=False) as app:
-        app.conf.update(celery_settings("memory://"))
-        for attempt in (number, number, 999):
-            app.send_task(ATTEMPT_TASK, args=[attempt], queue=queue_name(pair.name))
+    for attempt in (number, number, 999):
+        pair.server.farm.tell(pair.name, ATTEMPT_TASK, attempt)
     until(lambda: any("/999/claim" in line for line in pair.proxy.requests))
     (pair.folder / "gate").touch()
     assert pair.client.wait(run)["status"] == "passed"
