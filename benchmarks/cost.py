@@ -57,9 +57,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ExitStack() as running:
-        archive = subprocess.check_output(["git", "archive", options.against], cwd=ROOT)
-        (earlier := Path(name, "source")).mkdir()
-        subprocess.run(["tar", "-xC", earlier], input=archive, check=True)
+        earlier = with_rigci.source_of(options.against, Path(name))
         both = []
         for folder, source in ((Path(name, "now"), ROOT), (Path(name, "then"), earlier)):
             folder.mkdir()

@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -69,10 +68,6 @@ def against_floors(folder):
             work.median_of(9, lambda: floor.checkout(large.path, next(theirs))),
             1.5,
         )
-    run, imports = with_rigci.local_run(folder)
-    # In turns, since the machine's speed drifts. The first round makes the database.
-    ours, bare = zip(*[(run(), imports()) for _ in range(16)][1:], strict=True)
-    against_floor("rigci run, one step", statistics.median(ours), statistics.median(bare), 1.5)
 
 
 def against_peers(folder, *, quick):

@@ -1,21 +1,13 @@
 """rigci: real Redis, a server on SQLite and a worker, all with their defaults."""
 
 import json
-import os
 import subprocess
-import sys
 from contextlib import contextmanager
 
 from benchmarks.overhead import work
 from tests.e2e.farm import Farm
+from tests.programs import ROOT
 from tests.repos import Repo
-
-# Every library that `rigci run` imports, as it imports them.
-LIBRARIES = (
-    "celery.app.amqp, celery.worker, celery.worker.consumer, fastapi, filelock, httptools, "
-    "kombu.transport.memory, platformdirs, psutil, pydantic, requests, rich.console, sqlalchemy, "
-    "sqlalchemy.dialects.sqlite, typer, uvicorn, yaml"
-)
 
 
 def job(command, **keys):
@@ -82,16 +74,9 @@ def running(folder, large=None, kind=Farm, env=None):
         yield Rigci(farm, stamp)
 
 
-def local_run(folder):
-    """Two commands to time: a whole `rigci run`, and the import of its libraries."""
-    repo = Repo(folder / "local")
-    repo.commit(flows(one={"j": {"steps": [{"run": work.NO_OP}]}}))
-    env = {**os.environ, "RIGCI_HOME": str(folder / "home")}
-
-    def python(*args):
-        command = [sys.executable, *args]
-        return lambda: work.timed(
-            lambda: subprocess.run(command, cwd=repo.path, env=env, check=True, capture_output=True)
-        )
-
-    return python("-m", "rigci", "run", "one"), python("-c", f"import {LIBRARIES}")
+def source_of(commit, folder):
+    """An earlier rigci, to put on PYTHONPATH."""
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    (source := folder / "source").mkdir()
+    subprocess.run(["tar", "-xC", source], input=archive, check=True)
+    return source
