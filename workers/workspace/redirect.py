@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -191,14 +192,21 @@ def _survey(assignment: Assignment, slot: Slot, environ: Mapping[str, str], git:
         for mark in Path(root).glob("*/pyvenv.cfg"):
             imported |= _installed(mark.parent, roots)
     links, pythons = {}, {}
-    for entry in entries if roots else ():
+
+    @cache  # /bin is often /usr/bin, which has hundreds of links.
+    def links_into_checkouts(folder: str) -> list[str]:
+        with os.scandir(folder) as files:
+            return [file.name for file in files if file.is_symlink() and places.twin(file.path)]
+
+    for entry in dict.fromkeys(entries) if roots else ():
         installed = _installed(Path(entry).parent, roots)
         imported |= installed
         with suppress(OSError):
-            files = list(Path(entry).iterdir()) if os.name == "posix" else []
-            programs = (f for f in files if f.is_symlink() and not places.twin(entry))
-            links[entry] = [f for f in programs if places.twin(str(f))]
-            pythons[entry] = [f for f in files if installed and _is_python(f)]
+            if os.name == "posix" and not places.twin(entry):
+                names = links_into_checkouts(os.path.realpath(entry))
+                links[entry] = [Path(entry, name) for name in names]
+            if os.name == "posix" and installed:
+                pythons[entry] = list(filter(_is_python, Path(entry).iterdir()))
     return Survey(
         roots,
         {entry: files for entry, files in links.items() if files},
