@@ -51,11 +51,11 @@ class AdbServer:
         host, _, port = named.removeprefix("tcp:").rpartition(":")
         return host.strip("[]") or "127.0.0.1", int(port) if port.isdecimal() else ADB_PORT
 
-    def wire(self, serial: str, stop: Stop) -> Wire | None:
+    def wire(self, serial: str, stop: Stop, *, recent: bool) -> Wire | None:
         """An `adb:` of the operator's own may talk to another server than the usual one."""
         on_tcp = os.environ.get("ADB_SERVER_SOCKET", "tcp:").startswith("tcp:")
         known = self._config.adb_server or (self._config.adb == "adb" and on_tcp)
-        return Wire.to_phone(self.address, serial, stop) if known else None
+        return Wire.to_phone(self.address, serial, stop, recent=recent) if known else None
 
     def argv(self, *words: str) -> list[str]:
         program = self._config.adb
@@ -109,10 +109,11 @@ class AdbDevice:
             env["ANDROID_ADB_SERVER_PORT"] = port
         self.env = env
         self._outlasts_reboot = None if _ON_NETWORK.search(serial) else True
+        self._recent = False
 
     def run(self, line: str, output: Sink, stop: Stop, wrapper: Wrapper | None = None) -> str:
         sent = os.fsencode(line)
-        if len(sent) < _LONGEST_LINE and (wire := self.server.wire(self._serial, stop)):
+        if len(sent) < _LONGEST_LINE and (wire := self._wire(stop)):
             with closing(wire):
                 return wire.run(sent, output)
         complaint = run_client(self._argv("shell", line), output, stop)
@@ -130,7 +131,7 @@ class AdbDevice:
 
     def push(self, local: Path, remote: str, stop: Stop) -> None:
         target = f"{self.root}/{remote}"
-        if local.stat().st_size <= LARGEST_FILE and (wire := self.server.wire(self._serial, stop)):
+        if local.stat().st_size <= LARGEST_FILE and (wire := self._wire(stop)):
             with closing(wire):
                 if complaint := wire.push(local, target):
                     raise DeviceLostError(complaint)
@@ -141,6 +142,7 @@ class AdbDevice:
         self._copy(self._argv("pull", f"{self.root}/{remote}", str(local.absolute())), stop)
 
     def connect(self, *, afresh: bool) -> None:
+        self._recent = False
         state = self._state()
         if not _ADDRESS.search(self._serial):
             if state and afresh:
@@ -172,6 +174,11 @@ class AdbDevice:
 
     def close(self) -> None:
         """The adb server is the user's, and stays."""
+
+    def _wire(self, stop: Stop) -> Wire | None:
+        wire = self.server.wire(self._serial, stop, recent=self._recent)
+        self._recent = wire is not None
+        return wire
 
     def _state(self) -> str | None:
         """Raises DeviceRefusedError for one that only a person should change."""

@@ -37,14 +37,20 @@ class Wire:
         self._unread = bytearray()
 
     @classmethod
-    def to_phone(cls, server: tuple[str, int], serial: str, stop: Stop) -> "Wire | None":
-        """None if it takes the client: to start the server, for an old phone, or to say why not."""
+    def to_phone(
+        cls, server: tuple[str, int], serial: str, stop: Stop, *, recent: bool
+    ) -> "Wire | None":
+        """None if it takes the client: to start the server, for an old phone, or to say why not.
+
+        With `recent`, the phone is known not to be an old one.
+        """
         name = serial.encode(errors="surrogateescape")
         with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as failing:
-            with contextlib.closing(cls(server, stop)) as asked:
-                asked._request(b"host-serial:%s:features" % name)
-                features = asked._message().split(b",")
-            if b"shell_v2" in features:
+            if not recent:
+                with contextlib.closing(cls(server, stop)) as asked:
+                    asked._request(b"host-serial:%s:features" % name)
+                    recent = b"shell_v2" in asked._message().split(b",")
+            if recent:
                 wire = failing.enter_context(contextlib.closing(cls(server, stop)))
                 wire._request(b"host:transport:" + name)
                 failing.pop_all()

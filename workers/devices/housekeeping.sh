@@ -11,9 +11,13 @@
 #
 # It must run in mksh with toybox (Android 8 and later), in busybox and in dash. Hence no awk,
 # no hard links, which Android forbids, and no sums, since mksh counts in 32 bits.
+# Starting a program is most of what a chore costs, so those around each job start few.
 #
 # A virtual device may be on macOS, with no /proc, sha256sum or `stat -c`. The worker ends its
 # processes and locks its folder in any case, and a file without a stamp is known by its digest.
+
+unbroken=
+# The worker sets that to the name of a job that has just ended, if it beat from start to end.
 
 # --- Health. Answers are `name=value` lines.
 
@@ -24,25 +28,30 @@ health() {
 
 # inspect PLATFORM HOLDER KEPT: `sweep` and `health`. The sensors are read meanwhile.
 inspect() {
-    readings "$1" | { sweep "$@" </dev/null && space && cat; }
+    readings "$1" | {
+        sweep "$@" </dev/null && space || exit
+        while read -r line; do echo "$line"; done
+    }
 }
 
 space() {
     echo "root=$PWD"
     df -Pk . 2>/dev/null
     true 2>/dev/null >>probe || echo "writable=no"
-    ls -lnt store
+    set -- store/*
+    [ ! -e "$1" ] || ls -lnt store
     return 0
 }
 
+# What only a restart can change is not read again after an unbroken job.
 readings() {
-    echo "machine=$(uname -m)"
+    [ -n "$unbroken" ] || echo "machine=$(uname -m)"
     "sensors_$1" 2>/dev/null
     return 0
 }
 
 sensors_android() {
-    echo "soc=$(getprop ro.soc.model)"
+    [ -n "$unbroken" ] || echo "soc=$(getprop ro.soc.model)"
     echo "booted=$(getprop sys.boot_completed)"
     dumpsys battery
 }
@@ -73,11 +82,31 @@ crashes() {
 
 # --- Processes. All that rigci starts carry RIGCI_MARK, which begins with the job's name.
 
+# suspect JOB WATCHER: sets $environs and $links to the files in /proc of the processes that may be
+# an unbroken job's. Ids can wrap around and clocks can be set, so one is taken to be older than the
+# job only if both say so. Its folder has the date of the first look at it, which is never too early.
+suspect() {
+    [ $$ -gt "$2" ] && [ ! /proc/$$ -ot "jobs/$1/born" ] || return 0
+    environs=/proc/$$/environ links=/proc/$$/cwd
+    for entry in /proc/[0-9]*; do
+        if [ "$entry" -ot "jobs/$1/born" ]; then
+            [ "${entry#/proc/}" -gt "$2" ] && [ "${entry#/proc/}" -lt $$ ] || continue
+        fi
+        environs="$environs $entry/environ" links="$links $entry/cwd $entry/exe"
+    done
+}
+
+suspect_all() {
+    environs='/proc/[0-9]*/environ' links='/proc/[0-9]*/cwd /proc/[0-9]*/exe'
+}
+suspect_all
+
 # kill_marked PREFIX. A group is killed too, for the children that cleared their environment.
 kill_marked() {
     for round in 1 2 3 4 5; do
         # Not with -F, under which busybox stops at the first NUL.
-        marked=$(grep -l "RIGCI_MARK=$1" /proc/[0-9]*/environ 2>/dev/null)
+        marked=$(exec grep -l "RIGCI_MARK=$1" $environs 2>/dev/null)
+        suspect_all
         [ -n "$marked" ] || return 0
         for entry in $marked; do
             entry=${entry#/proc/}
@@ -95,10 +124,15 @@ read_stat() {
 }
 
 # kill_strays JOB FOLDER: what a harness on the host started by itself, known by being younger
-# than the job and by running in or from FOLDER.
+# than the job and by running in or from FOLDER. It needs a subshell.
 kill_strays() {
     read -r since <"jobs/$1/born" || return 0
-    ls -ldn /proc/[0-9]*/cwd /proc/[0-9]*/exe | grep -F -- "-> $2" | while read -r line; do
+    listing=$(exec ls -ldn $links)
+    set -f
+    IFS='
+'
+    for line in $listing; do
+        unset IFS
         case ${line#* -> } in
         "$PWD") continue ;;
         "$2" | "$2"/* | "$2 (deleted)") ;;
@@ -126,8 +160,9 @@ is_watched() {
 # It is started again after a restart that the job asked for.
 watch() {
     job="$PWD/jobs/$1"
-    mkdir -p -m 755 "$job" "$job/work" "$job/tmp" || return
-    mkdir -p -m 700 "$job/own" "$job/loans" || return
+    # The folders that are made on the way have the umask's mode.
+    umask 022
+    mkdir -p -m 700 "$job/work/../tmp/../own" "$job/loans" || return
     echo "$$ $2" >"$job/owner"
     # Two holders may both have found it free. Each looks only once it can itself be seen.
     for other in jobs/*; do
@@ -165,7 +200,10 @@ sweep() {
     for job in jobs/*; do
         [ -d "$job" ] || continue
         name=${job#jobs/}
-        if is_watched "$name"; then
+        if [ "$name" = "$unbroken" ] && read -r pid holder 2>/dev/null <"$job/owner"; then
+            kill -9 "-$pid" "$pid" 2>/dev/null
+            suspect "$name" "$pid"
+        elif is_watched "$name"; then
             if [ "$holder" != "$2" ]; then
                 echo "holder=$holder"
                 shared=yes

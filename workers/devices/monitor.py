@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 
 from rigci.flows.wire.worker import DeviceReport, DeviceState
 from rigci.workers.devices.board import Board
@@ -142,7 +143,7 @@ class DeviceMonitor:
             lease = Lease(
                 self._shell, self._config, self.report, health, name, self.board, again=again
             )
-            held.callback(self._take_back, lease)
+            held.callback(self._take_back, lease, health)
             if not again:
                 self._latest_job = lease.job
             # A failure here costs an attempt, or a device that passes its checks and can start no
@@ -191,11 +192,12 @@ class DeviceMonitor:
     def _unavailable(self, cause: str) -> DeviceUnavailableError:
         return DeviceUnavailableError(f"device {self.report.serial} is unavailable: {cause}")
 
-    def _take_back(self, lease: Lease) -> None:
+    def _take_back(self, lease: Lease, before: Health) -> None:
         try:
             if cause := lease.retire():
                 raise DeviceLostError(cause)
-            self._left = self._inspect(self._rules.timeout)
+            ended = (lease.job, before) if lease.tether.unbroken else None
+            self._left = self._inspect(self._rules.timeout, ended)
             self._left_at = time.monotonic()
             if lease.tether.undo_root():
                 raise DeviceLostError("adbd is restarting as the job found it")
@@ -207,8 +209,11 @@ class DeviceMonitor:
         finally:
             lease.close()
 
-    def _inspect(self, patience: float) -> Health:
-        """Clean up after earlier jobs, check the device, and report what was found."""
+    def _inspect(self, patience: float, unbroken: tuple[str, Health] | None = None) -> Health:
+        """Clean up after earlier jobs, check the device, and report what was found.
+
+        That is quicker given a job that was watched from start to end, and the check before it.
+        """
         self._left, self._stale = None, False
         if self.board and not self._spared:
             self.board.check(self._within(patience))
@@ -218,7 +223,10 @@ class DeviceMonitor:
         platform = self.device.platform
         line = f"inspect {platform} {self._shell.holder} '{' '.join(self._kept)}'"
         line += " apps" * (self._latest_job in self._kept)
+        line = f"unbroken={unbroken[0]}; {line}" if unbroken else line
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
+        if unbroken:
+            health = replace(health, machine=unbroken[1].machine, soc=unbroken[1].soc)
         self._limit_boot(health)
         shortfall = 0 if health.free is None else self._rules.min_free - health.free
         surplus = evictions(health.store, self._config.store_size, shortfall)

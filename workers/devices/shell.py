@@ -101,32 +101,26 @@ class DeviceShell:
 
     def run(self, line: str, output: Sink, stop: Stop, *, mark: str = "") -> int | None:
         """The exit status, or None if it was stopped. `kill_marked MARK` ends what it started."""
-        return self.run_and_check(line, "false", output, stop, mark=mark, lasting=False)[0]
+        marked = MarkedOutput(output)
+        command = marked.wrap(self._with_chores(line))
+        return self._run(_marked(command, mark) if mark else command, marked, stop)
 
     def run_and_check(
-        self,
-        line: str,
-        condition: str,
-        output: Sink,
-        stop: Stop,
-        *,
-        mark: str,
-        lasting: bool = True,
+        self, line: str, condition: str, output: Sink, stop: Stop, *, mark: str
     ) -> tuple[int | None, bool]:
         """As `run`, and whether a silent shell condition held afterwards, in one round trip.
 
-        With `lasting`, what it leaves in the background can go on writing.
+        It is for a job's own command: it has no chores, and its background can go on writing.
         """
         marked = MarkedOutput(output)
         command = marked.wrap(self._in_root(line), condition)
-        if lasting and self.device.platform != "virtual":
+        if self.device.platform != "virtual":
             command = _relayed(command)
-        status = self._run(_marked(command, mark) if mark else command, marked, stop)
-        return status, marked.confirmed
+        return self._run(_marked(command, mark), marked, stop), marked.confirmed
 
     def follow(self, line: str, output: Sink, stop: Stop, mark: str) -> None:
         """Run a line that is not meant to end, and so needs no exit marker."""
-        self.device.run(_marked(f"exec 2>&1; {self._in_root(line)}", mark), output, stop)
+        self.device.run(_marked(f"exec 2>&1; {self._with_chores(line)}", mark), output, stop)
 
     def ask(self, line: str, *, install: bool = False, stop: Stop | None = None) -> str:
         """The output of a chore that only a faulty device fails.
@@ -145,7 +139,10 @@ class DeviceShell:
 
     def _in_root(self, line: str) -> str:
         enter = f"cd -P {shlex.quote(self.device.root)} && [ -f {_CHORES_NAME} ]"
-        return f"{enter} || exit {_NOT_INSTALLED}; . ./{_CHORES_NAME}; {line}"
+        return f"{enter} || exit {_NOT_INSTALLED}; {line}"
+
+    def _with_chores(self, line: str) -> str:
+        return self._in_root(f". ./{_CHORES_NAME}; {line}")
 
     def _install(self) -> None:
         root = shlex.quote(self.device.root)

@@ -32,6 +32,8 @@ class Tether:
         """Why it has no shell now, through no fault of the lab's. Nothing beats meanwhile."""
         self.flashed = False
         self.expects_restart = False
+        self.unbroken = not self.bare
+        """Its first watchdog is its only one, so the device has not restarted."""
         self._user: str | None = None
         """A phone's user id, before the job could change it."""
 
@@ -63,7 +65,7 @@ class Tether:
     def let_go(self) -> None:
         """Stop watching it, until `rejoin`."""
         if not self.away:
-            self.away = "it did not come back from its restart"
+            self.away, self.unbroken = "it did not come back from its restart", False
             self.watchdog.stop()
 
     @contextmanager

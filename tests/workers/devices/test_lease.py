@@ -1,6 +1,7 @@
 """What holds for every kind of device."""
 
 import contextlib
+import os
 import secrets
 import signal
 from pathlib import Path
@@ -131,3 +132,25 @@ def test_step_files_are_asked_for_only_if_the_command_left_some(rig, monkeypatch
         with monkeypatch.context() as patch:
             patch.delattr(DeviceShell, "ask")
             assert lease.take([".rigci-env", ".rigci-summary"]) == {}
+
+
+@pytest.mark.parametrize("misled", ["dates", "ids"])
+def test_no_leftover_is_taken_for_a_process_from_before_the_job(rig, misled):
+    time = long_time()
+    with rig.job() as lease:
+        known, job = (lease.machine, lease.soc), Path(lease.folder).parent
+        sleep = f'"$(which sleep)" {time} >/dev/null 2>&1'
+        assert sh(lease, f"env -i {sleep} & cd /; setsid {sleep} &")[0].ok
+        until(lambda: sum(each.name() == "sleep" for each in running(time)) == 2)
+        if misled == "dates":  # The clock was set back, and is right again.
+            for each in running(time):
+                os.stat(f"/proc/{each.pid}")
+            sh(lease, "sleep 0.02; touch ../born")
+        else:  # They have wrapped around.
+            (job / "owner").write_text(f"{2**22 + 1} someone\n")
+    until(lambda: not running(time))
+    with rig.job() as lease:
+        assert (lease.machine, lease.soc) == known
+        assert lease.machine
+        folders = (Path(lease.folder).with_name(name) for name in ("work", "tmp", "own"))
+        assert [one.stat().st_mode & 0o777 for one in folders] == [0o755, 0o755, 0o700]
