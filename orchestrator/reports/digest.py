@@ -17,7 +17,7 @@ _MOST_COMPARED = 200
 def failures(runs: Sequence[RunReport]) -> list[Found]:
     """Every failure, those that block first."""
     found = [(run, job, failure) for run, job in jobs(runs) for failure in told_once(job.failures)]
-    return sorted(found, key=lambda item: (not item[2].blocking, _rank(item[2].verdict)))
+    return sorted(found, key=lambda item: (not item[2].blocking, _RANKS[item[2].verdict]))
 
 
 def told_once(of_job: Sequence[Failure]) -> Iterator[Failure]:
@@ -182,10 +182,7 @@ def metric_change(metric: MetricChange) -> str:
     return ", ".join(filter(None, [text, "regressed" * metric.regressed, metric.note]))
 
 
-def _rank(verdict: Verdict) -> int:
-    return list(Verdict).index(verdict)
-
-
+_RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _NOUNS = {
     Verdict.NEW: "new failure",
     Verdict.UNCLASSIFIED: "unclassified failure",

@@ -30,6 +30,8 @@ from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.verdicts import settled
 
+_ESCAPING = re.compile(r"\\(?=[\\'])")
+
 
 def stamp(commit: str, created: datetime) -> str:
     """Tells a run from those that have its number on another farm or in another `RIGCI_HOME`."""
@@ -37,18 +39,21 @@ def stamp(commit: str, created: datetime) -> str:
 
 
 def run_command(run: Run, *, virtual: bool) -> str:
-    return _command(run, run.options.jobs, run.options.tests, virtual)
+    start, end = _command(run, run.options.jobs, virtual)
+    return start + _flags("--test", run.options.tests) + end
 
 
 def with_commands(run: Run, job: Job, *, virtual: bool) -> tuple[Failure, ...]:
     """The job's failures, each with its command."""
-
+    if not job.findings.failures:
+        return ()
     levels = {one.name: one.against for one in job.findings.metrics if one.regressed}
+    start, end = _command(run, [job.name], virtual)
+    selected = _flags("--test", job.spec.selection.tests)
 
     def command(failure: Failure) -> str:
-        alone = failure.test and not failure.needs_company and _can_be_typed([failure.test])
-        tests = [failure.test] if failure.test and alone else job.spec.selection.tests
-        line = _command(run, [job.name], tests, virtual)
+        alone = failure.test and not failure.needs_company and _flags("--test", [failure.test])
+        line = start + (alone or selected) + end
         # The default branch's run has no base of its own to bring.
         level = None if run.base else levels.get(failure.metric or "")
         return f"{line} --base {level}" if level else line
@@ -59,22 +64,28 @@ def with_commands(run: Run, job: Job, *, virtual: bool) -> tuple[Failure, ...]:
     )
 
 
-def _command(run: Run, jobs: Iterable[str], tests: Iterable[str], virtual: bool) -> str:
-    """`--from` brings the commit, flow, event, inputs, base and virtual devices."""
+def _command(run: Run, jobs: Sequence[str], virtual: bool) -> tuple[str, str]:
+    """What stands before its tests, and after them.
+
+    `--from` brings the commit, flow, event, inputs, base and virtual devices.
+    """
     flow = [run.flow] if _can_be_typed([run.flow]) and not run.flow.startswith("-") else []
-    words = ["rigci", "run", *flow, "--from", str(run.id)]
-    for flag, values in (("--job", list(jobs)), ("--test", list(tests))):
-        # Without the flag more runs than is needed, and the failure with it.
-        if _can_be_typed(values):
-            words += [word for value in values for word in (flag, value)]
-    if run.options.repeat > 1:
-        words += ["--repeat", str(run.options.repeat)]
+    start = _typed("run", *flow, "--from", str(run.id)) + _flags("--job", jobs)
+    end = ["--repeat", str(run.options.repeat)] if run.options.repeat > 1 else []
     # A farm's devices are not here, and virtual ones are numbered anew.
     if run.options.device and run.scope != FARM and not virtual:
-        words += ["--device", run.options.device]
-    words += ["--stamp", stamp(run.commit, run.created)]
-    # Even between single quotes, fish takes a backslash before these two for an escape.
-    return re.sub(r"\\(?=[\\'])", r"'\\\\'", shlex.join(words))
+        end += ["--device", run.options.device]
+    return f"rigci{start}", _typed(*end, "--stamp", stamp(run.commit, run.created))
+
+
+def _flags(flag: str, values: Sequence[str]) -> str:
+    """Without the flag more runs than is needed, and the failure with it."""
+    return "".join(f" {flag}{_typed(one)}" for one in values) if _can_be_typed(values) else ""
+
+
+def _typed(*words: str) -> str:
+    """Even between single quotes, fish takes a backslash before these two for an escape."""
+    return " " + _ESCAPING.sub(r"'\\\\'", shlex.join(words))
 
 
 def _can_be_typed(values: Iterable[str]) -> bool:

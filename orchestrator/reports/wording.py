@@ -38,6 +38,8 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
+    if text.isprintable():
+        return text
     return " ".join(printable(text).replace("\t", " ").splitlines())
 
 

@@ -6,20 +6,20 @@ import hashlib
 from markupsafe import Markup
 
 from rigci.orchestrator.farm import Farm
-from rigci.orchestrator.reports.html.cards import MOST_ROWS
 from rigci.orchestrator.reports.html.render import STYLE, environment
 from rigci.orchestrator.reports.html.run import run_view
 from rigci.orchestrator.store import runs
 from rigci.orchestrator.store.database import Db
 
 _MOST_FAILURES = 500
+_MOST_ROWS = 2000
 
 
 def render(farm: Farm, db: Db, run_id: int) -> str:
     style = STYLE.read_text(encoding="utf-8")
     template = environment().get_template("report.html")
     return template.render(
-        view=run_view(farm, db, runs.get(db, run_id), _MOST_FAILURES, MOST_ROWS),
+        view=run_view(farm, db, runs.get(db, run_id), _MOST_FAILURES, _MOST_ROWS),
         root=farm.url,
         now=None,
         style=Markup(style),

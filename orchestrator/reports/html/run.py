@@ -10,7 +10,7 @@ from rigci.flows.wire.status import Status
 from rigci.flows.wire.steps import StepKind
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.reports.html.cards import ROWS, Cards, cards
+from rigci.orchestrator.reports.html.cards import Cards, cards
 from rigci.orchestrator.reports.html.render import Summary, summaries
 from rigci.orchestrator.reports.run import run_command, run_reports
 from rigci.orchestrator.reports.wording import abridge
@@ -224,7 +224,7 @@ class RunView:
     command: str
 
 
-def run_view(farm: Farm, db: Db, run: Run, most_failures: int, rows: int = ROWS) -> RunView:
+def run_view(farm: Farm, db: Db, run: Run, most_failures: int, rows: int | None = None) -> RunView:
     (report,) = run_reports(farm, db, [run])
     return RunView(
         run=report,

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from rigci.display.summary import ending
 from rigci.orchestrator.reports import markdown, text
 from rigci.orchestrator.reports.html.cards import cards
+from rigci.orchestrator.reports.html.render import environment
 from tests.reports import attempt, failure, job, run
 
 
@@ -74,3 +77,16 @@ def test_a_search_takes_words_of_the_test_its_message_and_its_place():
 
     assert found(words="op.n2 GPU") == found(words="7ffe0010", job=2) == [(2, "Op.N2")]
     assert found(words="absent") == found(cause="0") == []
+
+
+def test_a_page_lists_few_rows_and_a_causes_own_pages_list_the_rest():
+    others = [failure(f"t{n}", message=f"no file {'x' * n}") for n in range(1, 50)]
+    report = run(on(1, "A", "htp", *map(crash, range(300)), *others))
+    assert [cards([report], limit).rows for limit in (2, 20, 50)] == [25, 10, 4]
+    key = cards([report], 1).shown[0].key
+    page = cards([report], 50, 200, cause=key)
+    card = environment().get_template("parts.html").make_module({"root": "", "now": None}).card
+    html = card(page.shown[0], page, False, {"cause": key})
+    assert re.findall(r"<li>\s*<a[^>]*>Op.N(\d+)", html) == [str(n) for n in range(200, 300)]
+    first = card(page.shown[0], cards([report], 50, cause=key), False, {"cause": key})
+    assert f"skip=200&amp;cause={key}" in first
