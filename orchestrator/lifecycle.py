@@ -34,6 +34,7 @@ JOB_TRANSITIONS: Mapping[str, tuple[tuple[Stage, ...], Stage | None]] = {
     "reuse": ((Stage.WAITING,), None),
     "activate": ((Stage.WAITING,), Stage.ACTIVE),
     "claim": ((Stage.ACTIVE,), None),
+    "unclaim": ((Stage.ACTIVE,), None),
     "pin": ((Stage.ACTIVE, Stage.DONE), None),
     "halt": (_UNFINISHED, None),
     "cancel": (_UNFINISHED, None),
@@ -212,6 +213,11 @@ def claim(db: Db, attempt: Attempt, nonce: str, now: datetime, until: datetime) 
     running = Status.RUNNING
     _move_attempt(db, "claim", attempt, nonce=nonce, status=running, started=now, lease_until=until)
     _move_job(db, "claim", attempt.job_id, status=running)
+
+
+def unclaim(db: Db, job: Job) -> None:
+    """The only attempt that a worker had claimed has been taken back."""
+    _move_job(db, "unclaim", job.id, status=Status.QUEUED)
 
 
 def take_back(db: Db, attempt: Attempt) -> None:

@@ -11,6 +11,8 @@ from rigci.orchestrator.api.access import PREFIX
 from rigci.orchestrator.api.gate import Gate
 from rigci.orchestrator.api.heartbeats import Heartbeats
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.runs.handover import Handovers
+from rigci.orchestrator.triage.judge import judge
 
 
 def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = False) -> FastAPI:
@@ -25,6 +27,7 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
     )
     app.state.farm = farm
     app.state.heartbeats = Heartbeats(farm)
+    app.state.handovers = Handovers(farm, judge)
     app.state.open = open_to_owner
     app.state.responses = responses = Counter[int]()
     app.add_middleware(Gate, farm=farm, open_to_owner=open_to_owner, responses=responses)

@@ -32,6 +32,7 @@ class Heartbeats:
         self._waiting: list[Beat] = []
         self._task: asyncio.Task[None] | None = None
         self._gists: dict[str, int] = {}
+        self._last: dict[str, leases.Routine] = {}
         # On the routes' threads a batch would wait behind requests, on the loop's behind uploads.
         self._thread = ThreadPoolExecutor(1, "heartbeats")
 
@@ -54,7 +55,7 @@ class Heartbeats:
             batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
             beats = {beat.digest: beat.presence for beat in batch}
             try:
-                answering = self._thread.submit(answer_all, self._farm, beats)
+                answering = self._thread.submit(answer_all, self._farm, beats, self._last)
                 orders = await asyncio.wrap_future(answering)
             except Exception:
                 orders = {}  # Each tries by itself, and is then told what is wrong.
@@ -64,8 +65,10 @@ class Heartbeats:
             await asyncio.sleep(0 if len(batch) == _MOST else _PAUSE)
 
 
-def answer_all(farm: Farm, beats: dict[str, Presence]) -> dict[str, Orders]:
-    """Both are by the digest of a token. Whatever is not routine is left out."""
+def answer_all(
+    farm: Farm, beats: dict[str, Presence], last: dict[str, leases.Routine]
+) -> dict[str, Orders]:
+    """By the digest of a token. Whatever is not routine is left out. `last` is kept up to date."""
     with farm.read() as db:
         callers = {digest: farm.guests.get(digest) for digest in beats}
         for digest, token in tokens.bearers(db, beats).items():
@@ -78,9 +81,10 @@ def answer_all(farm: Farm, beats: dict[str, Presence]) -> dict[str, Orders]:
         }
         presences = {name: beats[digest] for name, (digest, _) in workers.items()}
         repos = {name: limits for name, (_, limits) in workers.items()}
-        routine = leases.routine_heartbeats(farm, db, presences, repos)
+        routine = leases.routine_heartbeats(farm, db, presences, repos, last)
     if not routine:
         return {}
     with farm.write() as db:
-        orders = leases.note_routine(farm, db, routine)
-    return {workers[name][0]: own for name, own in orders.items()}
+        noted = leases.note_routine(farm, db, routine)
+    last.update(noted)
+    return {workers[name][0]: beat.orders for name, beat in noted.items()}

@@ -5,20 +5,28 @@ import re
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
 from fastapi import Body, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, ValidationError
 
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.flows.wire.caches import CacheAnswer, CacheRequest
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.parts import PART_BYTES, Parts, Source
 from rigci.flows.wire.protocol import HEADER, NEXT_NONCE, refusal
+from rigci.flows.wire.record import Record
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
-from rigci.orchestrator.api.access import RowId, identify, require_here, require_somewhere
+from rigci.orchestrator.api.access import (
+    RowId,
+    bearer_of,
+    identify,
+    require_here,
+    require_somewhere,
+)
 from rigci.orchestrator.api.content import ContentResponse
 from rigci.orchestrator.api.files import BYTES, kept_size, source_response
 from rigci.orchestrator.api.gate import api_router
@@ -27,11 +35,11 @@ from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Arriving
 from rigci.orchestrator.lab import attempts, keyed, leases
 from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
-from rigci.orchestrator.model.records import Attempt, Role
-from rigci.orchestrator.runs.handover import Handover
-from rigci.orchestrator.store import jobs, lab, runs
+from rigci.orchestrator.model.records import Attempt, Caller, Role
+from rigci.orchestrator.runs.handover import Handovers
+from rigci.orchestrator.store import jobs, lab, runs, tokens
+from rigci.orchestrator.store.attempts import find as find_attempt
 from rigci.orchestrator.store.database import Db
-from rigci.orchestrator.triage.judge import judge
 
 if TYPE_CHECKING:
     from rigci.orchestrator.files.s3.blobs import BucketBlobs
@@ -70,9 +78,13 @@ def _release(request: Request) -> tuple[int, str]:
 
 
 def _visitor(request: Request) -> _Visitor:
-    farm: Farm = request.app.state.farm
     token = _token(request)
-    worker = require_somewhere(identify(farm, token) if token else None, Role.WORKER)
+    return _admit(request, identify(request.app.state.farm, token) if token else None)
+
+
+def _admit(request: Request, caller: Caller | None) -> _Visitor:
+    farm: Farm = request.app.state.farm
+    worker = require_somewhere(caller, Role.WORKER)
     protocol, version = _release(request)
     if why := refusal(protocol, version):
         if request.url.path.endswith("/heartbeat"):
@@ -93,40 +105,31 @@ def _visitor(request: Request) -> _Visitor:
 Visitor = Annotated[_Visitor, Depends(_visitor)]
 
 
-def _answer(assignment: Assignment | None) -> Response:
+R = TypeVar("R", bound=Record)
+
+
+def _read(kind: type[R], body: bytes) -> R:
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors(include_input=False)) from None
+
+
+def _answer(record: Record | None) -> Response:
     """FastAPI would check a record once more, on another thread."""
-    if assignment is None:
+    if record is None:
         return Response(status_code=204)
-    return Response(assignment.model_dump_json(), media_type="application/json")
+    return Response(record.model_dump_json(), media_type="application/json")
 
 
-@router.post("/attempts/{attempt_id}/claim")
-def claim(worker: Visitor, attempt_id: RowId) -> Response:
-    if not worker.nonce:
-        raise InputError("a claim needs the header X-Rigci-Nonce")
-    return _answer(attempts.claim(worker.farm, attempt_id, worker.name, worker.nonce))
-
-
-@router.post("/attempts/{attempt_id}/finish")
-def finish(worker: Visitor, attempt_id: RowId, outcome: Outcome, request: Request) -> Response:
-    if nonce := request.headers.get(NEXT_NONCE):
-        handover = Handover(worker.farm, judge, worker.name, worker.repos, nonce)
-        return _answer(handover.finish(attempt_id, worker.nonce, outcome))
-    attempts.finish(worker.farm, attempt_id, worker.name, worker.nonce, outcome)
-    return _answer(None)
-
-
-async def _refuse_early(request: Request) -> None:
-    """Before the body is judged, which another protocol may shape otherwise."""
-    if refusal(*_release(request)) or not _token(request):
+async def heartbeat(request: Request) -> Response:
+    if not (token := _token(request)) or refusal(*_release(request)):
+        # Before the body is judged, which another protocol may shape otherwise.
         await run_in_threadpool(_visitor, request)
-
-
-@router.post("/heartbeat", dependencies=[Depends(_refuse_early)])
-async def heartbeat(request: Request, presence: Presence) -> Orders:
+    presence = _read(Presence, await request.body())
     batches: Heartbeats = request.app.state.heartbeats
-    routine = await batches.answer(_token(request), presence)
-    return routine or await run_in_threadpool(_heartbeat, request, presence)
+    routine = await batches.answer(token, presence)
+    return _answer(routine or await run_in_threadpool(_heartbeat, request, presence))
 
 
 def _heartbeat(request: Request, presence: Presence) -> Orders:
@@ -137,6 +140,39 @@ def _heartbeat(request: Request, presence: Presence) -> Orders:
         orders = leases.heartbeat(worker.farm, db, presence)
         lab.limit_worker(db, worker.farm.scope, worker.name, worker.repos)
         return orders
+
+
+async def finish(request: Request) -> Response:
+    return _answer(await run_in_threadpool(_finish, request, await request.body()))
+
+
+def _finish(request: Request, body: bytes) -> Assignment | None:
+    farm: Farm = request.app.state.farm
+    if not re.fullmatch("[0-9]{1,15}", number := request.path_params["attempt_id"]):
+        raise HTTPException(422, "an attempt's id is a number")
+    with farm.read() as db:
+        token = tokens.bearer(db, tokens.digest(_token(request)))
+        found = find_attempt(db, attempt_id := int(number))
+    worker = _admit(request, bearer_of(farm, token)) if token else _visitor(request)
+    outcome = _read(Outcome, body)
+    if nonce := request.headers.get(NEXT_NONCE):
+        attempt = attempts.held(found, attempt_id, worker.name, worker.nonce, or_reported=True)
+        handovers: Handovers = request.app.state.handovers
+        return handovers.finish(attempt, outcome, nonce, worker.repos)
+    attempts.finish(farm, attempt_id, worker.name, worker.nonce, outcome)
+    return None
+
+
+# These are most of a lab's requests, and FastAPI's work for one would be much of its cost.
+router.add_route(f"{router.prefix}/heartbeat", heartbeat, ["POST"])
+router.add_route(f"{router.prefix}/attempts/{{attempt_id}}/finish", finish, ["POST"])
+
+
+@router.post("/attempts/{attempt_id}/claim")
+def claim(worker: Visitor, attempt_id: RowId) -> Response:
+    if not worker.nonce:
+        raise InputError("a claim needs the header X-Rigci-Nonce")
+    return _answer(attempts.claim(worker.farm, attempt_id, worker.name, worker.nonce))
 
 
 @router.put("/attempts/{attempt_id}/log")

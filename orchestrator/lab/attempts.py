@@ -19,7 +19,7 @@ from rigci.orchestrator.lab import caches, holds, leases
 from rigci.orchestrator.lab.secrets import granted_secrets, known_secrets
 from rigci.orchestrator.model.records import Attempt, Phase, Purpose, Run
 from rigci.orchestrator.store import attempts, jobs, lab, results, runs, triage
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import DatabaseError, Db
 
 logger = logging.getLogger(__name__)
 
@@ -35,22 +35,29 @@ def leased(
     db: Db, attempt_id: int, worker: str, nonce: str, *, or_reported: bool = False
 ) -> Attempt:
     """The attempt, if this claim of this worker holds it. Every request of a worker starts here."""
-    attempt = attempts.find(db, attempt_id)
-    if attempt is None or (attempt.worker, attempt.nonce) != (worker, nonce):
+    return held(attempts.find(db, attempt_id), attempt_id, worker, nonce, or_reported=or_reported)
+
+
+def held(
+    found: Attempt | None, attempt_id: int, worker: str, nonce: str, *, or_reported: bool
+) -> Attempt:
+    if found is None or (found.worker, found.nonce) != (worker, nonce):
         raise LeaseLostError(attempt_id)
-    if not (attempt.live or or_reported):
+    if not (found.live or or_reported):
         raise LeaseLostError(attempt_id)
-    return attempt
+    return found
 
 
 def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
     """A worker gets no assignment with a key that it would drop. The shard waits for another."""
-    with farm.read() as db:
-        attempt = attempts.find(db, attempt_id)
-    if not (attempt and attempt.live and attempt.worker == worker):
-        raise LeaseLostError(attempt_id)
     try:
-        assignment = assignment_of(farm, attempt)
+        with farm.read() as db:
+            attempt = attempts.find(db, attempt_id)
+            if not (attempt and attempt.live and attempt.worker == worker):
+                raise LeaseLostError(attempt_id)
+            assignment = assignment_of(farm, db, attempt)
+    except (LeaseLostError, DatabaseError):
+        raise
     except Exception:
         # Only a worker that holds it can report the fault, and so end the offers.
         _take(farm, attempt_id, worker, nonce, ())
@@ -76,13 +83,13 @@ def _take(farm: Farm, attempt_id: int, worker: str, nonce: str, wanted: tuple[st
     raise LeaseLostError(attempt_id)
 
 
-def assignment_of(farm: Farm, attempt: Attempt) -> Assignment:
-    with farm.read() as db:
-        job, run = jobs.with_run(db, attempt.job_id)
-        durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
-        hold = holds.device_to_hold(db, run, attempt) is not None
-        serial = attempt.device if run.holder else None
-        devices = lab.all_devices(db, scope=attempt.scope, serial=serial) if serial else []
+def assignment_of(farm: Farm, db: Db, attempt: Attempt) -> Assignment:
+    """It may call git, so the transaction must only read."""
+    job, run = jobs.with_run(db, attempt.job_id)
+    durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
+    hold = holds.device_to_hold(db, run, attempt) is not None
+    serial = attempt.device if run.holder else None
+    devices = lab.all_devices(db, scope=attempt.scope, serial=serial) if serial else []
     repo = farm.config.repos.get(run.repo)
     secrets = granted_secrets(farm, run, job)
     return Assignment(
@@ -164,7 +171,10 @@ def record_tries(db: Db, attempt: Attempt, batch: TryBatch) -> int:
 
 
 def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> None:
-    if receive(farm, attempt_id, worker, nonce, outcome).live:
+    with farm.read() as db:
+        attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
+    if attempt.live:
+        receive(farm, attempt, outcome)
         with farm.write() as db:
             attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
             if attempt.live:
@@ -172,19 +182,14 @@ def finish(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcom
         close(farm, attempt, outcome)
 
 
-def receive(farm: Farm, attempt_id: int, worker: str, nonce: str, outcome: Outcome) -> Attempt:
+def receive(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
     """An outcome is accepted once the log, tries and artifacts before it are all safely stored."""
-    with farm.read() as db:
-        attempt = leased(db, attempt_id, worker, nonce, or_reported=True)
-    if not attempt.live:
-        return attempt
     _check(farm, attempt, outcome)
-    log = farm.log(attempt_id)
-    if outcome.log.offset > log.size or outcome.tries.first > attempt.tries:
-        raise GapError(log=log.size, tries=attempt.tries)
-    if append_log(farm, attempt_id, outcome.log.offset, outcome.log.text.encode()):
+    log = farm.log(attempt.id)
+    if outcome.log.offset > (size := log.size) or outcome.tries.first > attempt.tries:
+        raise GapError(log=size, tries=attempt.tries)
+    if append_log(farm, attempt.id, outcome.log.offset, outcome.log.text.encode()):
         log.close()
-    return attempt
 
 
 def close(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
@@ -250,7 +255,8 @@ def _check(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
     if sum(file.size for file in outcome.artifacts) > farm.config.limits.artifacts:
         limit = farm.config.limits.artifacts
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
-    sizes = attachable(farm, attempt, {file.blob for file in outcome.artifacts})
+    blobs = {file.blob for file in outcome.artifacts}
+    sizes = attachable(farm, attempt, blobs) if blobs else {}
     for file in outcome.artifacts:
         if not is_below(file.path):
             raise InputError(f"the artifact path {file.path!r} leads out of the workspace")

@@ -49,45 +49,79 @@ def heartbeat(farm: Farm, db: Db, presence: Presence) -> Orders:
 class Routine:
     """A heartbeat that changes nothing but its leases and its devices' readings."""
 
-    revision: int
-    sequence: int
+    presence: Presence
+    repos: tuple[str, ...]
+    """Those that its token is limited to."""
+    stamp: lab.Stamp
+    """The worker's, before this heartbeat."""
     readings: list[DeviceReport]
     orders: Orders
+    settled: bool
+    """The worker lists just the attempts that are its own, so the answer may serve again."""
 
 
 def routine_heartbeats(
-    farm: Farm, db: Db, presences: Mapping[str, Presence], repos: Mapping[str, tuple[str, ...]]
+    farm: Farm,
+    db: Db,
+    presences: Mapping[str, Presence],
+    repos: Mapping[str, tuple[str, ...]],
+    last: Mapping[str, Routine] = {},
 ) -> dict[str, Routine]:
     """Those that have no news, found in a few statements for all. It only reads.
 
-    Both mappings are by worker. `repos` has those that its token is limited to.
+    The mappings are by worker. `last` has the heartbeats that this server noted before.
     """
+    stamps = lab.stamps(db, farm.scope, presences)
+    found = {
+        name: again
+        for name, stamp in stamps.items()
+        if name in last and (again := _repeated(last[name], presences[name], repos[name], stamp))
+    }
+    if not (rest := stamps.keys() - found):
+        return found
     live: dict[str, list[lab.Lease]] = defaultdict(list)
-    for lease in lab.leases_on(db, farm.scope, presences):
+    for lease in lab.leases_on(db, farm.scope, rest):
         live[lease.worker].append(lease)
     devices: dict[str, list[Device]] = defaultdict(list)
-    for device in lab.devices_on(db, farm.scope, presences):
+    for device in lab.devices_on(db, farm.scope, rest):
         devices[device.worker].append(device)
-    found = {}
-    for known in lab.workers_named(db, farm.scope, presences):
+    for known in lab.workers_named(db, farm.scope, rest):
         name, presence = known.name, presences[known.name]
         if known.repos == repos[name] and _is_routine(presence, known, live[name]):
-            changed = _new_readings(presence, devices[name])
-            if changed is not None:
+            present = [device for device in devices[name] if device.present]
+            changed = _new_readings(presence, [device.report for device in present])
+            if changed is not None and all(map(_is_as_reported, present)):
                 orders = _orders(farm, db, presence, live[name], devices[name])
-                found[name] = Routine(known.revision, presence.sequence, changed, orders)
+                settled = {one.id for one in live[name]} == set(presence.attempts)
+                found[name] = Routine(presence, known.repos, stamps[name], changed, orders, settled)
     return found
 
 
-def note_routine(farm: Farm, db: Db, beats: Mapping[str, Routine]) -> dict[str, Orders]:
+def _repeated(
+    last: Routine, presence: Presence, repos: tuple[str, ...], stamp: lab.Stamp
+) -> Routine | None:
+    """The same answer, if neither the worker nor the database has anything new to say."""
+    said, aside = last.presence, {"sequence": 0, "devices": ()}
+    if (
+        last.settled
+        and (stamp, repos) == ((last.stamp.revision, said.sequence), last.repos)
+        and presence.sequence >= said.sequence
+        and vars(presence) | aside == vars(said) | aside
+        and (changed := _new_readings(presence, said.devices)) is not None
+    ):
+        return Routine(presence, repos, stamp, changed, last.orders, settled=True)
+    return None
+
+
+def note_routine(farm: Farm, db: Db, beats: Mapping[str, Routine]) -> dict[str, Routine]:
     """A worker that has changed since it was read is left out."""
-    revisions = {one.name: one.revision for one in lab.workers_named(db, farm.scope, beats)}
-    own = {name: beat for name, beat in beats.items() if beat.revision == revisions.get(name)}
-    if sequences := {name: beat.sequence for name, beat in own.items()}:
-        lab.note_beats(db, farm.scope, sequences, farm.now())
+    stamps = lab.stamps(db, farm.scope, beats)
+    own = {name: beat for name, beat in beats.items() if beat.stamp == stamps.get(name)}
+    if steps := {name: beat.presence.sequence - beat.stamp.sequence for name, beat in own.items()}:
+        lab.note_beats(db, farm.scope, steps, farm.now())
         attempts.renew_on(db, farm.scope, own, farm.now() + farm.lease)
         lab.note_readings(db, farm.scope, [one for beat in own.values() for one in beat.readings])
-    return {name: beat.orders for name, beat in own.items()}
+    return own
 
 
 def _is_routine(presence: Presence, known: Worker, live: Sequence[lab.Lease]) -> bool:
@@ -99,20 +133,18 @@ def _is_routine(presence: Presence, known: Worker, live: Sequence[lab.Lease]) ->
     )
 
 
-def _new_readings(presence: Presence, known: Sequence[Device]) -> list[DeviceReport] | None:
+def _is_as_reported(device: Device) -> bool:
+    return not device.unchecked and device.healthy == (device.report.state == DeviceState.READY)
+
+
+def _new_readings(presence: Presence, known: Sequence[DeviceReport]) -> list[DeviceReport] | None:
     """The reports that have changed, or None if more than a device's readings has."""
-    present = {device.serial: device for device in known if device.present}
-    if present.keys() != {report.serial for report in presence.devices}:
+    old = {report.serial: vars(report) for report in known}
+    if old.keys() != {report.serial for report in presence.devices}:
         return None
-    changed = []
-    for report in presence.devices:
-        old = present[report.serial]
-        if old.unchecked or old.healthy != (report.state == DeviceState.READY):
-            return None
-        if report != old.report:
-            if report.model_copy(update=READINGS) != old.report.model_copy(update=READINGS):
-                return None
-            changed.append(report)
+    changed = [report for report in presence.devices if vars(report) != old[report.serial]]
+    if any(vars(report) | READINGS != old[report.serial] | READINGS for report in changed):
+        return None
     return changed
 
 
@@ -259,7 +291,11 @@ def take_back(
     farm.log(attempt.id).delete(db)
     job = jobs.get(db, attempt.job_id)
     if job.stage is Stage.ACTIVE and not job.halt:
-        lost = [one for one in attempts.of_job(db, job.id) if one.shard == attempt.shard]
+        others = attempts.of_job(db, job.id)
+        if attempt.nonce and not any(one.started for one in others):
+            lifecycle.unclaim(db, job)
+            runs.update(db, job.run_id, farm.now())
+        lost = [one for one in others if one.shard == attempt.shard]
         run = runs.get(db, job.run_id)
         entry = entry_for(farm, run, job, attempt.shard, lost, tuple(shun))
         if demands:

@@ -102,7 +102,7 @@ class Claimant(NamedTuple):
     """One that it has just worked for, which is running and has a new revision already."""
 
 
-def place_entries(farm: Farm, db: Db, claimant: Claimant | None = None) -> list[tuple[int, str]]:
+def place_entries(farm: Farm, db: Db, claimants: Sequence[Claimant] = ()) -> list[tuple[int, str]]:
     """Make an attempt for shards that can start now. Returns the offers' ids and workers."""
     if not (lines := queue.lines(db, farm.scope)):
         return []
@@ -112,12 +112,14 @@ def place_entries(farm: Farm, db: Db, claimant: Claimant | None = None) -> list[
         signal(db, SCHEDULE)
     now, placed = farm.now(), []
     until = now + min(farm.lease, CLAIM_TIME)
+    waiting, running = list(claimants), {one.run_id for one in claimants}
     for entry, worker, device in chosen:
-        if claimant and claimant.worker == worker:
+        if claimant := next((one for one in waiting if one.worker == worker), None):
+            waiting.remove(claimant)
             lifecycle.offer(db, entry, worker, device, now, now + farm.lease, claimant.nonce)
-            if entry.run_id != claimant.run_id:
+            if entry.run_id not in running:
                 runs.update(db, entry.run_id, now, status=Status.RUNNING)
-            claimant = None
+                running.add(entry.run_id)
         else:
             placed.append((lifecycle.offer(db, entry, worker, device, now, until), worker))
         if device and device.last_kin != entry.kin:

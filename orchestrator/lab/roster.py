@@ -21,7 +21,7 @@ from rigci.orchestrator.lab.placement import (
 )
 from rigci.orchestrator.model.records import Demand, Device, Entry, Worker
 from rigci.orchestrator.store import lab
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, on_rollback
 
 _PARTICULARS = {
     "serial": None,
@@ -205,7 +205,7 @@ def roster_of(db: Db, scope: str, *, writing: bool = False) -> Iterator[Roster]:
         copy = copies.setdefault((scope, writing), _Copy())
         lab.on_any_error(db, copy.drop)
     with copy.lock:
-        lab.on_rollback(db, copy.drop)
+        on_rollback(db, copy.drop)
         roster = copy.roster
         for station in lab.changed_since(db, scope, roster.revision):
             roster.note(station)

@@ -4,6 +4,7 @@ One write transaction stores the outcome, advances the job, places shards and ma
 Whatever is unusual takes the ordinary way: the scheduler's pass, a Celery message, and a claim.
 """
 
+import threading
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,67 +21,102 @@ from rigci.orchestrator.model.records import Attempt
 from rigci.orchestrator.runs.advance import Judge
 from rigci.orchestrator.runs.scheduler import Scheduler
 from rigci.orchestrator.store import attempts, lab
-from rigci.orchestrator.store.database import DatabaseError
+from rigci.orchestrator.store.database import DatabaseError, Db
 
 
-@dataclass(frozen=True)
-class Handover:
-    farm: Farm
-    judge: Judge
-    worker: str
-    repos: Collection[str]
-    """Those to which the worker's token is limited, if it is."""
+@dataclass
+class _Report:
+    attempt: Attempt
+    outcome: Outcome
     nonce: str
     """For the next attempt."""
+    stored: bool | None = None
+    """None until a transaction has tried."""
 
-    def finish(self, attempt_id: int, nonce: str, outcome: Outcome) -> Assignment | None:
-        farm = self.farm
-        attempt = reports.receive(farm, attempt_id, self.worker, nonce, outcome)
-        usual = attempt.live and outcome.status in (Status.PASSED, Status.FAILED)
-        if not (usual and self._report_and_claim(attempt, outcome)):
-            reports.finish(farm, attempt_id, self.worker, nonce, outcome)
-        # An answer may get lost, and then the same request finds the same attempt.
-        with farm.read() as db:
-            claimed = attempts.claimed_under(db, farm.scope, self.worker, self.nonce)
-        return self._hand_over(claimed) if claimed else None
 
-    def _report_and_claim(self, attempt: Attempt, outcome: Outcome) -> bool:
-        farm, claimant = self.farm, Claimant(self.worker, self.nonce, attempt.run_id)
-        scheduler = Scheduler(farm, self._send, self.judge)
+class Handovers:
+    def __init__(self, farm: Farm, judge: Judge) -> None:
+        self._farm = farm
+        self._scheduler = Scheduler(farm, self._send, judge)
+        self._changed = threading.Condition()
+        self._waiting: list[_Report] = []
+        self._storing = False
+
+    def finish(
+        self, attempt: Attempt, outcome: Outcome, nonce: str, repos: Collection[str]
+    ) -> Assignment | None:
+        """The caller has checked who holds the attempt. `repos` are those that it is limited to."""
+        farm = self._farm
+        if attempt.live and outcome.status in (Status.PASSED, Status.FAILED):
+            reports.receive(farm, attempt, outcome)
+            stored = self._store_in_turn(_Report(attempt, outcome, nonce))
+        else:
+            stored = not attempt.live
+        if not stored:
+            reports.finish(farm, attempt.id, attempt.worker, attempt.nonce or "", outcome)
+        elif attempt.live:
+            reports.close(farm, attempt, outcome)
+        return self._hand_over(attempt.worker, nonce, repos)
+
+    def _store_in_turn(self, report: _Report) -> bool:
+        """Reports that come during one transaction share the next, which one of them makes."""
+        with self._changed:
+            self._waiting.append(report)
+            self._changed.wait_for(lambda: report.stored is not None or not self._storing)
+            if report.stored is not None:
+                return report.stored
+            batch, self._waiting, self._storing = self._waiting, [], True
+        stored = False
         try:
-            with farm.write() as db:
-                reports.record_outcome(farm, db, attempt, outcome, wake=False)
-                offers = scheduler.follow(db, attempt.job_id, claimant)
+            stored = self._store(batch)
+        finally:
+            with self._changed:
+                for one in batch:
+                    one.stored = stored
+                self._storing = False
+                self._changed.notify_all()
+        return stored
+
+    def _store(self, batch: list[_Report]) -> bool:
+        claimants = [Claimant(one.attempt.worker, one.nonce, one.attempt.run_id) for one in batch]
+        try:
+            with self._farm.write() as db:
+                for one in batch:
+                    reports.record_outcome(self._farm, db, one.attempt, one.outcome, wake=False)
+                ended = (one.attempt.job_id for one in batch)
+                offers = self._scheduler.follow(db, ended, claimants)
         except DatabaseError:
             raise
         except Exception:
-            # The attempt has changed since it was read, or some job cannot be advanced.
+            # An attempt has changed since it was read, or some job cannot be advanced.
             # Nothing was stored, and the ordinary way deals with both.
             return False
         for attempt_id, worker in offers:
             self._send(worker, attempt_id)
-        reports.close(farm, attempt, outcome)
         return True
 
     def _send(self, worker: str, attempt_id: int | None) -> None:
-        self.farm.tell(worker, ATTEMPT_TASK, attempt_id)
+        self._farm.tell(worker, ATTEMPT_TASK, attempt_id)
 
-    def _hand_over(self, attempt: Attempt) -> Assignment | None:
+    def _hand_over(self, worker: str, nonce: str, repos: Collection[str]) -> Assignment | None:
         """Or give it back to the queue, if an ordinary claim of it would fail."""
+        farm = self._farm
         wanted: tuple[str, ...] = ()
-        with suppress(Exception):
-            assignment = reports.assignment_of(self.farm, attempt)
-            wanted = demands(assignment)
-            if (not self.repos or assignment.spec.repo in self.repos) and self._is_able(wanted):
-                return assignment
-        with self.farm.write() as db:
+        with farm.read() as db:
+            # An answer may get lost, and then the same request finds the same attempt.
+            if not (attempt := attempts.claimed_under(db, farm.scope, worker, nonce)):
+                return None
+            with suppress(Exception):
+                assignment = reports.assignment_of(farm, db, attempt)
+                wanted = demands(assignment)
+                allowed = not repos or assignment.spec.repo in repos
+                if allowed and self._is_able(db, worker, wanted):
+                    return assignment
+        with farm.write() as db:
             if (fresh := attempts.find(db, attempt.id)) and fresh.live:
-                take_back(self.farm, db, fresh, demands=wanted)
+                take_back(farm, db, fresh, demands=wanted)
         return None
 
-    def _is_able(self, wanted: tuple[str, ...]) -> bool:
-        if not wanted:
-            return True
-        with self.farm.read() as db:
-            known = lab.find_worker(db, self.farm.scope, self.worker)
-        return known is not None and set(wanted).issubset(known.capabilities)
+    def _is_able(self, db: Db, worker: str, wanted: tuple[str, ...]) -> bool:
+        known = lab.find_worker(db, self._farm.scope, worker) if wanted else None
+        return set(wanted).issubset(known.capabilities if known else ())

@@ -1,7 +1,7 @@
 """The scheduler: it advances dirty jobs, places shards, and sweeps up what was lost."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from rigci.orchestrator.farm import Duty, Farm
@@ -59,25 +59,31 @@ class Scheduler:
         for attempt_id, worker in placed:
             self._send(worker, attempt_id)
 
-    def follow(self, db: Db, job_id: int, claimant: Claimant) -> list[tuple[int, str]]:
-        """A pass for an attempt that has just ended, on any server. Returns what to send."""
-        farm, (job, run) = self._farm, jobs.with_run(db, job_id)
-        if job.spec.job.groups:
-            jobs.wake(db, job_id)
-        else:
+    def follow(
+        self, db: Db, job_ids: Iterable[int], claimants: Sequence[Claimant]
+    ) -> list[tuple[int, str]]:
+        """A pass for attempts that have just ended, on any server. Returns what to send."""
+        farm, touched = self._farm, {}
+        for job_id in dict.fromkeys(job_ids):
+            job, run = jobs.with_run(db, job_id)
+            if job.spec.job.groups:
+                jobs.wake(db, job_id)
+                continue
             if entries := advance(farm, db, run, job, self._judge):
                 queue.add(db, entries)
+            touched[run.id] = run
+        for run in touched.values():
             end_if_done(farm, db, run)
         if is_signalled(db, SCHEDULE):
-            return self._pass(db, claimant)
-        return place_entries(farm, db, claimant)
+            return self._pass(db, claimants)
+        return place_entries(farm, db, claimants)
 
-    def _pass(self, db: Db, claimant: Claimant | None = None) -> list[tuple[int, str]]:
+    def _pass(self, db: Db, claimants: Sequence[Claimant] = ()) -> list[tuple[int, str]]:
         farm = self._farm
         entries = self._advance_jobs(db)
         if any(_is_doubtful(entry) for entry in entries):
             review(farm, db)
-        return place_entries(farm, db, claimant)
+        return place_entries(farm, db, claimants)
 
     def _advance_jobs(self, db: Db) -> list[Entry]:
         farm = self._farm

@@ -10,7 +10,8 @@ from sqlalchemy import Executable, Update, bindparam, or_, select, text
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.outcome import StepResult
 from rigci.orchestrator.model.records import Attempt, Phase
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
+from rigci.orchestrator.store.tables.columns import among
 from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
 
 LIVE = text("live")
@@ -33,7 +34,7 @@ _RENEW_ON = attempts.update().where(
     LIVE,
     attempts.c.nonce.is_not(None),
     attempts.c.scope == bindparam("in_scope"),
-    attempts.c.worker.in_(bindparam("names", expanding=True)),
+    among(attempts.c.worker, "names"),
 )
 _EXPIRED = _LIVE.where(attempts.c.lease_until < bindparam("now"))
 _UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None) | attempts.c.stopping)
@@ -43,7 +44,7 @@ _OF_RUNS = select(attempts).where(attempts.c.job_id.in_(_own) | _of_jobs).order_
 
 
 def fetch(db: Db, query: Executable, **parameters: object) -> list[Attempt]:
-    return [Attempt(**row) for row in db.execute(query, parameters).mappings()]
+    return records(Attempt, db, query, **parameters)
 
 
 def insert(db: Db, **values: Any) -> int:

@@ -9,10 +9,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy import (
+    Connection,
+    Engine,
+    Executable,
+    bindparam,
+    create_engine,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.engine import ExceptionContext
 
 from rigci.flows.errors import InputError, RigciError
@@ -62,6 +73,8 @@ _WRITE_LOCK = 0x7269676369
 
 _CHANNEL = "rigci"
 
+_NOTIFY = select(func.pg_notify(_CHANNEL, bindparam("words")))
+
 # Unprobed, a query whose answer was lost in a partition would hold the write turn for two hours.
 _CONNECTION: dict[str, Any] = {
     "autocommit": True,
@@ -102,6 +115,21 @@ def is_signalled(db: Db, topic: str) -> bool:
     return topic in db.info["topics"]
 
 
+def on_rollback(db: Db, act: Callable[[], None]) -> None:
+    """If this is a write transaction and it fails, act before the next has its turn."""
+    db.info.get("undo", set()).add(act)
+
+
+T = TypeVar("T")
+
+
+def records(kind: Callable[..., T], db: Db, query: Executable, **parameters: object) -> list[T]:
+    """One for each row, whose columns are named as its fields are."""
+    result = db.execute(query, parameters)
+    names = tuple(result.keys())
+    return [kind(**dict(zip(names, row, strict=True))) for row in result.all()]
+
+
 class Database:
     """Write transactions take turns, so each sees all before it and needs no row locks."""
 
@@ -137,11 +165,18 @@ class Database:
     def write(self) -> Iterator[Db]:
         """Keep it short, and call neither git nor the network inside. It does not nest."""
         topics: set[str] = set()
-        with self._turn, self._transaction(self._begin_write) as db:
-            db.info["topics"] = topics
-            yield db
-            if topics and not self.is_sqlite:
-                db.execute(select(func.pg_notify(_CHANNEL, " ".join([self._sender, *topics]))))
+        undo: set[Callable[[], None]] = set()
+        with self._turn:
+            try:
+                with self._transaction(self._begin_write) as db:
+                    db.info.update(topics=topics, undo=undo)
+                    yield db
+                    if topics and not self.is_sqlite:
+                        db.execute(_NOTIFY, {"words": " ".join([self._sender, *topics])})
+            except BaseException:
+                for act in undo:
+                    act()
+                raise
         self.signals.send(topics)
 
     @contextmanager

@@ -10,7 +10,7 @@ from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.report import Findings
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Job, Run, Stage
-from rigci.orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.orchestrator.store.database import SCHEDULE, Db, records, signal
 from rigci.orchestrator.store.tables.runs import jobs, needs, runs, shard_durations
 
 
@@ -22,6 +22,7 @@ def _in(stages: Iterable[Stage]) -> ColumnElement[bool]:
 _ID = bindparam("job_id", type_=jobs.c.id.type)
 _GET = select(jobs).where(jobs.c.id == _ID)
 _WITH_RUN = _GET.add_columns(runs).join_from(jobs, runs)
+_OWN, _RUNS = jobs.c.keys(), runs.c.keys()
 _UPDATE = jobs.update().where(jobs.c.id == _ID)
 _FROM_STAGES = jobs.c.stage.in_(bindparam("stages", expanding=True))
 _IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.run_id == bindparam("run_id"))
@@ -51,7 +52,7 @@ _OF_RUNS = select(jobs).where(jobs.c.run_id.in_(bindparam("run_ids"))).order_by(
 
 
 def fetch(db: Db, query: Executable, **parameters: object) -> list[Job]:
-    return [Job(**row) for row in db.execute(query, parameters).mappings()]
+    return records(Job, db, query, **parameters)
 
 
 def insert(db: Db, run_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -84,9 +85,8 @@ def get(db: Db, job_id: int) -> Job:
 def with_run(db: Db, job_id: int) -> tuple[Job, Run]:
     if (row := db.execute(_WITH_RUN, {"job_id": job_id}).first()) is None:
         raise NotFoundError(f"there is no job {job_id}")
-    own, theirs = row[: len(jobs.c)], row[len(jobs.c) :]
-    job = Job(**dict(zip(jobs.c.keys(), own, strict=True)))
-    return job, Run(**dict(zip(runs.c.keys(), theirs, strict=True)))
+    job = Job(**dict(zip(_OWN, row, strict=False)))
+    return job, Run(**dict(zip(_RUNS, row[len(_OWN) :], strict=True)))
 
 
 def get_many(db: Db, ids: Collection[int]) -> dict[int, Job]:

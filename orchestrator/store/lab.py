@@ -10,7 +10,8 @@ from sqlalchemy import Executable, bindparam, event, exists, func, or_, select, 
 from rigci.flows.wire.worker import DeviceReport
 from rigci.orchestrator.model.records import Device, Worker
 from rigci.orchestrator.store.attempts import LIVE
-from rigci.orchestrator.store.database import SCHEDULE, Db, signal
+from rigci.orchestrator.store.database import SCHEDULE, Db, records, signal
+from rigci.orchestrator.store.tables.columns import among
 from rigci.orchestrator.store.tables.runs import attempts
 from rigci.orchestrator.store.tables.service import devices, workers
 
@@ -38,20 +39,30 @@ _busy = exists().where(
 _changed = (workers.c.scope == _SCOPE, workers.c.revision > bindparam("revision"))
 _hosts = exists().where(devices.c.scope == workers.c.scope, devices.c.worker == workers.c.name)
 _CHANGED = select(workers, _hosts, _taken).where(*_changed)
-_NAMES = bindparam("names", expanding=True, type_=workers.c.name.type)
-_NAMED = select(workers).where(workers.c.scope == _SCOPE, workers.c.name.in_(_NAMES))
-_ON_WORKERS = select(devices).where(devices.c.scope == _SCOPE, devices.c.worker.in_(_NAMES))
+_THE_WORKERS = (workers.c.scope == _SCOPE, among(workers.c.name, "names"))
+_NAMED = select(workers).where(*_THE_WORKERS)
+_STAMPS = select(*workers.c["name", "revision", "sequence"]).where(*_THE_WORKERS)
+_BEAT = workers.update().where(*_THE_WORKERS).values(sequence=workers.c.sequence + bindparam("by"))
+_ON_WORKERS = select(devices).where(devices.c.scope == _SCOPE, among(devices.c.worker, "names"))
 _WITH_USE = _ON_WORKERS.add_columns(_busy)
 _RESERVED = select(devices).where(text("reserved_by IS NOT NULL"))
 _OVERDUE = _RESERVED.where(devices.c.scope == _SCOPE, devices.c.reserved_until <= bindparam("now"))
 _SILENT = (workers.c.scope == _SCOPE, workers.c.online, workers.c.seen < bindparam("since"))
-_ON_NAMED = (LIVE, attempts.c.scope == _SCOPE, attempts.c.worker.in_(_NAMES))
+_ON_NAMED = (LIVE, attempts.c.scope == _SCOPE, among(attempts.c.worker, "names"))
 _LEASES = select(*attempts.c["id", "worker", "nonce", "stopping"]).where(*_ON_NAMED)
-_LAPSED = or_(
+_lapsed = or_(
     exists().where(*_SILENT),
     exists().where(LIVE, attempts.c.scope == _SCOPE, attempts.c.lease_until < bindparam("now")),
 )
-_NAMES_AT_ONCE = 500
+_LAPSED = select(_lapsed)
+_WORKER_FIELDS, _DEVICE_FIELDS = workers.c.keys(), devices.c.keys()
+
+
+class Stamp(NamedTuple):
+    """It changes with each of a worker's heartbeats, and with all that their answers rest on."""
+
+    revision: int
+    sequence: int
 
 
 class Lease(NamedTuple):
@@ -84,11 +95,11 @@ class Station:
 
 
 def _workers(db: Db, query: Executable, **parameters: object) -> list[Worker]:
-    return [Worker(**row) for row in db.execute(query, parameters).mappings()]
+    return records(Worker, db, query, **parameters)
 
 
 def _devices(db: Db, query: Executable, **parameters: object) -> list[Device]:
-    return [Device(**row) for row in db.execute(query, parameters).mappings()]
+    return records(Device, db, query, **parameters)
 
 
 def find_worker(db: Db, scope: str, name: str) -> Worker | None:
@@ -119,22 +130,15 @@ def mark_hearing(db: Db, scope: str, name: str) -> None:
 def changed_since(db: Db, scope: str, revision: int) -> list[Station]:
     found, names = {}, []
     for row in db.execute(_CHANGED, {"in_scope": scope, "revision": revision}).all():
-        worker = Worker(**dict(zip(workers.c.keys(), row, strict=False)))
+        worker = Worker(**dict(zip(_WORKER_FIELDS, row, strict=False)))
         found[worker.name] = Station(worker, row[-1], [], set())
         names += [worker.name] * row[-2]
-    columns = devices.c.keys()
-    for start in range(0, len(names), _NAMES_AT_ONCE):
-        some = {"in_scope": scope, "names": names[start : start + _NAMES_AT_ONCE]}
-        for row in db.execute(_WITH_USE, some).all():
-            device = Device(**dict(zip(columns, row, strict=False)))
-            found[device.worker].devices.append(device)
-            if row[-1]:
-                found[device.worker].busy.add(device.serial)
+    for row in db.execute(_WITH_USE, {"in_scope": scope, "names": names}).all() if names else ():
+        device = Device(**dict(zip(_DEVICE_FIELDS, row, strict=False)))
+        found[device.worker].devices.append(device)
+        if row[-1]:
+            found[device.worker].busy.add(device.serial)
     return list(found.values())
-
-
-def on_rollback(db: Db, act: Callable[[], None]) -> None:
-    event.listen(db, "rollback", lambda _: act())
 
 
 def on_any_error(db: Db, act: Callable[[], None]) -> None:
@@ -154,9 +158,16 @@ def leases_on(db: Db, scope: str, names: Collection[str]) -> list[Lease]:
     return [Lease(*row) for row in db.execute(_LEASES, {"in_scope": scope, "names": list(names)})]
 
 
-def note_beats(db: Db, scope: str, sequences: Mapping[str, int], now: datetime) -> None:
-    beats = [{"named": name, "sequence": sequence} for name, sequence in sequences.items()]
-    db.execute(_UPDATE_WORKER, [{"in_scope": scope, "seen": now, **beat} for beat in beats])
+def stamps(db: Db, scope: str, names: Collection[str]) -> dict[str, Stamp]:
+    rows = db.execute(_STAMPS, {"in_scope": scope, "names": list(names)}).all()
+    return {name: Stamp(revision, sequence) for name, revision, sequence in rows}
+
+
+def note_beats(db: Db, scope: str, steps: Mapping[str, int], now: datetime) -> None:
+    """Each worker's sequence goes up by its step, which is 1 for nearly all."""
+    for step in set(steps.values()):
+        names = [name for name in steps if steps[name] == step]
+        db.execute(_BEAT, {"in_scope": scope, "names": names, "by": step, "seen": now})
 
 
 def note_readings(db: Db, scope: str, reports: Collection[DeviceReport]) -> None:
@@ -166,7 +177,7 @@ def note_readings(db: Db, scope: str, reports: Collection[DeviceReport]) -> None
 
 def has_lapses(db: Db, scope: str, since: datetime, now: datetime) -> bool:
     """Whether a worker has been silent since then, or an attempt's lease has run out."""
-    return bool(db.scalar(select(_LAPSED), {"in_scope": scope, "since": since, "now": now}))
+    return bool(db.scalar(_LAPSED, {"in_scope": scope, "since": since, "now": now}))
 
 
 def mark_silent_workers(db: Db, scope: str, since: datetime) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Executable, Select, bindparam, func, select, text, type_coerce
 
 from rigci.orchestrator.model.records import Demand, Entry
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.runs import jobs, queue, runs
 
 _IN_SCOPE = queue.c.scope == bindparam("in_scope")
@@ -40,7 +40,7 @@ _LINES = {False: _lines_where(), True: _lines_where(text("unserved_since IS NOT 
 
 
 def _fetch(db: Db, query: Executable, **parameters: object) -> list[Entry]:
-    return [Entry(**row) for row in db.execute(query, parameters).mappings()]
+    return records(Entry, db, query, **parameters)
 
 
 def add(db: Db, entries: Sequence[Entry]) -> None:

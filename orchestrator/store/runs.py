@@ -9,7 +9,7 @@ from sqlalchemy import Select, bindparam, case, func, select
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Purpose, Run
-from rigci.orchestrator.store.database import RUN_CHANGED, Db, signal
+from rigci.orchestrator.store.database import RUN_CHANGED, Db, records, signal
 from rigci.orchestrator.store.jobs import UNFINISHED
 from rigci.orchestrator.store.tables.runs import runs
 
@@ -34,7 +34,7 @@ _CHANGED = (
 
 
 def fetch(db: Db, query: Select[Any], **parameters: object) -> list[Run]:
-    return [Run(**row) for row in db.execute(query, parameters).mappings()]
+    return records(Run, db, query, **parameters)
 
 
 def insert(db: Db, **values: Any) -> int:
@@ -61,10 +61,9 @@ def update_if_busy(db: Db, run_id: int, now: datetime) -> bool:
 
 
 def get(db: Db, run_id: int) -> Run:
-    row = db.execute(_GET, {"id": run_id}).mappings().first()
-    if row is None:
+    if not (found := fetch(db, _GET, id=run_id)):
         raise NotFoundError(f"there is no run {run_id}; `rigci runs` lists them")
-    return Run(**row)
+    return found[0]
 
 
 def get_many(db: Db, ids: Collection[int]) -> dict[int, Run]:

@@ -12,8 +12,9 @@ from rigci.flows.errors import ConflictError, InputError, NotFoundError
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import audit
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.people import end_sessions
+from rigci.orchestrator.store.tables.columns import among
 from rigci.orchestrator.store.tables.service import people, tokens
 
 _ACTIVE = tokens.c.revoked.is_(None)
@@ -31,9 +32,7 @@ class TokenInfo(Record):
 
 _INFOS = select(*tokens.c[tuple(TokenInfo.model_fields)])
 _BEARER = _INFOS.where(tokens.c.digest == bindparam("digest"), _ACTIVE)
-_BEARERS = _INFOS.add_columns(tokens.c.digest).where(
-    tokens.c.digest.in_(bindparam("digests", expanding=True)), _ACTIVE
-)
+_BEARERS = _INFOS.add_columns(tokens.c.digest).where(among(tokens.c.digest, "digests"), _ACTIVE)
 
 
 def generate() -> str:
@@ -81,16 +80,15 @@ def revoke(db: Db, name: str, *, actor: str, now: datetime) -> None:
 
 
 def listing(db: Db) -> list[TokenInfo]:
-    return [TokenInfo(**row) for row in db.execute(_INFOS.order_by(tokens.c.id)).mappings()]
+    return records(TokenInfo, db, _INFOS.order_by(tokens.c.id))
 
 
 def bearers(db: Db, digests: Collection[str]) -> dict[str, TokenInfo]:
     """By digest. They are not revoked, but may have expired."""
-    rows = db.execute(_BEARERS, {"digests": list(digests)}).mappings()
+    rows = records(dict, db, _BEARERS, digests=list(digests))
     return {row["digest"]: TokenInfo(**row) for row in rows}
 
 
 def bearer(db: Db, token_digest: str) -> TokenInfo | None:
     """It is not revoked, but may have expired."""
-    row = db.execute(_BEARER, {"digest": token_digest}).mappings().first()
-    return None if row is None else TokenInfo(**row)
+    return next(iter(records(TokenInfo, db, _BEARER, digest=token_digest)), None)

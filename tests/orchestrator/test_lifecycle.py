@@ -40,6 +40,7 @@ ON_JOBS = {
         {"held", "waiting", "active"},
     ),
     "end": (lambda db, job, now: lifecycle.end(db, job, PASS, now), {"held", "waiting", "active"}),
+    "unclaim": (lambda db, job, now: lifecycle.unclaim(db, job), {"active"}),
     "pin": (lambda db, job, now: lifecycle.pin(db, job, ""), {"active", "done"}),
     "overturn": (lambda db, job, now: lifecycle.overturn(db, job, Reason.NO_TESTS, ""), {"done"}),
 }

@@ -3,13 +3,14 @@
 import hashlib
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, get_origin
 
 from pydantic import TypeAdapter
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Dialect,
     Double,
     ForeignKey,
@@ -19,9 +20,13 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    bindparam,
     text,
 )
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import SchemaItem
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
@@ -77,6 +82,9 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
+_LONGEST_KEPT = 8000
+
+
 class Json(TypeDecorator[Any]):
     """A record, or a collection of them, as JSON text."""
 
@@ -86,12 +94,37 @@ class Json(TypeDecorator[Any]):
     def __init__(self, shape: Any) -> None:
         super().__init__()
         self.shape = shape
+        # A job's spec is read at each step of its way. Rows may share what cannot be changed.
+        size = 0 if get_origin(shape) in (dict, list) else 256
+        self._recent = lru_cache(size)(self._parse)
+
+    def _parse(self, value: str) -> Any:
+        return _adapter(self.shape).validate_json(value)
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else _adapter(self.shape).dump_json(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else _adapter(self.shape).validate_json(value)
+        if value is None:
+            return None
+        return self._recent(value) if len(value) <= _LONGEST_KEPT else self._parse(value)
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _write_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, words = (compiler.process(one, **options) for one in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each({words}))"
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({words} AS json))))"
+
+
+def among(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+    """As `in_`, for a list of words. It is one statement for any number, and so is planned once."""
+    return _Among(column, bindparam(parameter, type_=Json(list[str])))
 
 
 Kind = TypeEngine[Any] | type[TypeEngine[Any]]

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
+from rigci.flows.wire.outcome import Outcome
+from rigci.flows.wire.worker import Presence
 from rigci.orchestrator.api import worker
 from tests.orchestrator.api.routes import ROUTES, WORKER
 from tests.orchestrator.api.served import served
@@ -31,13 +33,22 @@ def api_on_postgres(tmp_path_factory, postgres):
         yield api
 
 
+def finish(attempt_id: int, outcome: Outcome):
+    """Its route reads the request by itself."""
+
+
+def heartbeat(presence: Presence):
+    """So does this one."""
+
+
 @pytest.fixture(scope="module")
 def document(api):
     """The published one, and the workers' routes, which are not published."""
     published = api.ask("nobody", "GET", "/api/v1/openapi.json").json()
     hidden = FastAPI()
     for route in worker.router.routes:
-        hidden.add_api_route(route.path, route.endpoint, methods=route.methods)
+        endpoint = {"finish": finish, "heartbeat": heartbeat}.get(route.name, route.endpoint)
+        hidden.add_api_route(route.path, endpoint, methods=route.methods - {"HEAD"})
     return tuple(map(schemathesis.openapi.from_dict, (published, hidden.openapi())))
 
 

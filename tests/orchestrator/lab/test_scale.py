@@ -1,6 +1,7 @@
 """What a job, a heartbeat and a sweep read does not grow with the lab. Rows are counted."""
 
 import asyncio
+import itertools
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from rigci.orchestrator.api.heartbeats import Heartbeats, answer_all
 from rigci.orchestrator.lab import leases, roster
 from rigci.orchestrator.lab.roster import Roster, roster_of
 from rigci.orchestrator.model.records import Role
+from rigci.orchestrator.runs.cancel import cancel_run
 from rigci.orchestrator.store import lab, tokens
 from tests.orchestrator.harness import Rig, phone
 
@@ -64,7 +66,7 @@ def costs(rig, size, monkeypatch):
     rig.scheduler.sweep()
     beats = {token_for(rig, name): presence(rig, name) for name in rig.workers}
     with counted(rig) as beating:
-        assert len(answer_all(rig.farm, beats)) == size
+        assert len(answer_all(rig.farm, beats, {})) == size
     with counted(rig) as sweep:
         rig.scheduler.sweep()
     looks = []
@@ -94,29 +96,61 @@ def busy(any_rig):
     return any_rig
 
 
-def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy):
-    rig, own = busy, token_for(busy, "w")
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy, remembers):
+    def answer(beats):
+        return answer_all(rig.farm, beats, last if remembers else {})
+
+    rig, own, last = busy, token_for(busy, "w"), {}
+    assert answer({own: presence(rig, "w", sequence=2)})
     rig.time += timedelta(seconds=30)
     warm = presence(rig, "w", devices=(phone("p1", temperature=41),), sequence=5)
     with rig.farm.read() as db:
         revision = lab.find_worker(db, "", "w").revision
-    assert answer_all(rig.farm, {own: warm})[own].lost == ()
+    assert answer({own: warm})[own].lost == ()
     with rig.farm.read() as db:
         worker, (device,) = lab.find_worker(db, "", "w"), lab.all_devices(db)
     assert (worker.seen, worker.revision, device.report.temperature) == (rig.time, revision, 41)
-    assert rig.live()[0].lease_until == rig.time + rig.farm.lease
+    assert (worker.sequence, rig.live()[0].lease_until) == (5, rig.time + rig.farm.lease)
 
     rig.time += timedelta(seconds=1)
     devices = [(), (phone("p1", state="resting"),), (phone("p1", holds=["0" * 64]),)]
     news = [{"instance": "second"}, {"sequence": 4}, {"draining": True}, {"attempts": ()}]
     for change in (*news, *({"devices": one} for one in devices)):
-        assert not answer_all(rig.farm, {own: warm.model_copy(update=change)}), change
-    assert not answer_all(rig.farm, {token_for(rig, "other"): warm, "unknown": warm})
+        assert not answer({own: warm.model_copy(update=change)}), change
+    assert not answer({token_for(rig, "other"): warm, "unknown": warm})
     for limits in ({"role": Role.ADMIN}, {"repos": ["project"]}, {"expires": rig.time}):
         with rig.farm.write() as db:
             tokens.revoke(db, "w", actor="t", now=rig.time)
-        assert not answer_all(rig.farm, {own: warm, token_for(rig, "w", **limits): warm}), limits
+        assert not answer({own: warm, token_for(rig, "w", **limits): warm}), limits
     assert rig.live()[0].lease_until < rig.time + rig.farm.lease
+
+
+def test_a_remembered_answer_serves_only_until_the_database_has_news(busy, monkeypatch):
+    def beat(last, **readings):
+        said = presence(rig, "w", devices=(phone("p1", **readings),), sequence=next(numbers))
+        return answer_all(rig.farm, {own: said}, last).get(own)
+
+    def change(**values):
+        with rig.farm.write() as db:
+            lab.update_device(db, "", "p1", **values)
+
+    rig, own, last, numbers = busy, token_for(busy, "w"), {}, itertools.count(10)
+    assert beat(last).spared == ()
+    with monkeypatch.context() as patch:
+        patch.delattr(lab, "devices_on")
+        assert beat(last, battery=50)
+    assert beat({}, battery=60), "another server's"
+    assert beat(last, battery=50)
+    with rig.farm.read() as db:
+        assert lab.all_devices(db)[0].report.battery == 50
+    change(quarantine="cracked")
+    assert beat(last).spared == ("p1",)
+    cancel_run(rig.farm, rig.live()[0].run_id, "ann")
+    assert beat(last).cancel == (rig.live()[0].id,)
+    rig.worker("other")
+    change(worker="other")
+    assert beat(last) is None
 
 
 def test_a_routine_heartbeat_does_not_undo_news_that_overtook_it(busy):

@@ -1,13 +1,16 @@
 """The claim that rides on a worker's report."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from rigci.flows.wire.status import Status
 from rigci.flows.wire.worker import ATTEMPT_TASK
 from rigci.orchestrator.lab import attempts
-from rigci.orchestrator.runs.handover import Handover
+from rigci.orchestrator.runs.handover import Handovers
 from rigci.orchestrator.triage.judge import judge
 from tests.orchestrator.harness import failed, lost_device, passed, phone
+from tests.waiting import until
 
 
 def start(rig, *devices, **jobs):
@@ -19,8 +22,38 @@ def start(rig, *devices, **jobs):
 
 
 def hand_over(rig, ended, outcome=None, *, nonces=("nonce", "next"), repos=(), judge=judge):
-    handover = Handover(rig.farm, judge, "host", repos, nonces[1])
-    return handover.finish(ended.attempt, nonces[0], outcome or passed())
+    attempt = held(rig, ended, nonces[0])
+    return Handovers(rig.farm, judge).finish(attempt, outcome or passed(), nonces[1], repos)
+
+
+def held(rig, assignment, nonce="nonce"):
+    with rig.farm.read() as db:
+        return attempts.leased(db, assignment.attempt, "host", nonce, or_reported=True)
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_reports_that_wait_share_a_transaction_and_each_gets_a_job_of_its_own(any_rig, twice):
+    """A report that comes twice fails the shared transaction, and none is lost for that."""
+    rig = any_rig
+    jobs = "a: {steps: [run: x]}, b: {shards: 2, steps: [run: x]}, c: {shards: 3, steps: [run: x]}"
+    rig.repo.commit({".rigci/ci.yml": f"jobs: {{{jobs}}}"})
+    rig.worker("host", slots=3)
+    run, ended = rig.trigger(), [held(rig, rig.claim()) for _ in range(3)]
+    handovers, sizes = Handovers(rig.farm, judge), []
+    store = handovers._store
+    handovers._store = lambda batch: sizes.append(len(batch)) or store(batch)
+    with ThreadPoolExecutor(4) as pool:
+        with rig.farm.write():
+            answers = []
+            for one in ended + ended[-1:] * twice:
+                answers.append(pool.submit(handovers.finish, one, passed(), f"n{one.id}", ()))
+                until(lambda: sum(sizes) + len(handovers._waiting) == len(answers))
+        handed = [answer.result() for answer in answers]
+    assert sizes == [1, 2 + twice]
+    rig.settle()
+    assert [job.status for job in rig.report(run).jobs][:2] == ["passed"] * 2
+    assert len({one.attempt for one in handed if one}) == (1 if twice else 3)
+    assert sorted(one.shard for one in rig.live()) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("keys", ["", "needs: a"])
@@ -69,6 +102,7 @@ def test_a_job_that_it_could_not_claim_goes_back_to_the_queue(rig, monkeypatch, 
     if cause == "capability":
         monkeypatch.setattr("rigci.orchestrator.runs.handover.demands", lambda _: ("later",))
     assert hand_over(rig, first, repos=["other"] * (cause == "token")) is None
+    assert rig.job(run, "b").status is Status.QUEUED
     rig.worker("host", capabilities=["later"])
     assert ([one.spec.job.name for one in rig.play()], rig.report(run).status) == (["b"], "passed")
     assert len(rig.job(run, "b").attempts) == 1

@@ -55,7 +55,7 @@ def _add_partial_index(name: str, table: str, columns: list[str], where: str) ->
 
 
 def _add_worker_revisions() -> None:
-    """A worker's revision becomes the newest with each change that placement must know of.
+    """A worker's revision becomes the newest with each change that placement or its orders read.
 
     A routine heartbeat sets none of these columns.
     """
@@ -65,13 +65,14 @@ def _add_worker_revisions() -> None:
     _add_partial_index("reserved_devices", "devices", ["scope"], "reserved_by IS NOT NULL")
     of_worker = "slots, labels, capabilities, forks, online, draining, drained_by, trouble, repos"
     of_device = "worker, present, healthy, unchecked, quarantine, reserved_by, held, last_kin"
+    of_device += ", access"
     changes = [
         ("workers", "INSERT", "true"),
         ("workers", f"UPDATE OF {of_worker}", "true"),
         ("devices", "INSERT", "true"),
         ("devices", f"UPDATE OF {of_device}", "true"),
         ("attempts", "INSERT", "NEW.live"),
-        ("attempts", "UPDATE OF live", "OLD.live <> NEW.live"),
+        ("attempts", "UPDATE OF live, stopping", "OLD.live"),
         ("attempts", "DELETE", "OLD.live"),
     ]
     for table, event, condition in changes:
@@ -82,6 +83,8 @@ def _add_worker_revisions() -> None:
             # Its device may have moved to another worker meanwhile.
             device = f"devices.scope = {row}.scope AND serial = {row}.device"
             whose += f", (SELECT worker FROM devices WHERE {device})"
+        elif table == "devices" and event != "INSERT":
+            whose += ", OLD.worker"
         body = (
             "UPDATE workers SET revision ="
             f" (SELECT max(revision) + 1 FROM workers WHERE scope = {row}.scope)"
