@@ -32,7 +32,7 @@ from rigci.orchestrator.store.triage import FOR_RESULTS
 from rigci.orchestrator.triage.counterpart import NotYetError, results_of, settled_draft
 from rigci.orchestrator.triage.experiments import hidden_origin
 from rigci.orchestrator.triage.results import Reading
-from rigci.orchestrator.triage.skipped_steps import Change, Doubt, trial
+from rigci.orchestrator.triage.skipped_steps import Doubt, doubts_of, trial
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,6 @@ class _Audit:
         self._blocks = any(job.blocking and job.status is not Status.SKIPPED for job in own)
         self._occasion = occasion_of(mirror, run, ended)
         self._changed = mirror.changed_files(run.base or self._target, run.tested)
-        self._change = Change(mirror, self._target, run.tested, self._changed)
         self._origin = cache(self._touched)
 
     def failed(self, new: New) -> bool:
@@ -112,7 +111,7 @@ class _Audit:
                 continue
             if own := self._ran.get(job.name):
                 passed_over = self._passed_over[job.name]
-                doubts[job.name] = list(self._change.doubts(own.spec.job, passed_over, job))
+                doubts[job.name] = list(doubts_of(own.spec.job, passed_over, job))
             else:
                 found.append(job.name)
         asked = {job: [one for one in own if one.after is not None] for job, own in doubts.items()}

@@ -4,9 +4,13 @@ import json
 
 import pytest
 
+from rigci.flows.loader import load_flows
+from rigci.flows.plan import plan
 from rigci.flows.wire.outcome import StepResult
+from rigci.flows.wire.status import Event
 from rigci.flows.wire.steps import NEVER
 from rigci.orchestrator.runs.cancel import cancel_run
+from rigci.orchestrator.triage.skipped_steps import doubts_of, trial
 from tests.orchestrator.harness import failed, passed, ran
 
 CI = ".rigci/ci.yml"
@@ -129,21 +133,19 @@ jobs:
       - {name: slow, run: x, if: steps.ask.outputs.slow}
       - {name: logs, run: y, if: "always() && steps.ask.outcome == 'failure'"}
 """,
-    "ci/ask.sh": "python -m helper",
-    "helper.py": "open('slow.txt')",
+    "ci/ask.sh": "echo slow=$(cat $(echo wols | rev).txt) >>$RIGCI_OUTPUT",
 }
 
 
 @pytest.mark.parametrize(
-    ("before", "edit", "trials", "verdict"),
+    ("before", "edit", "verdict"),
     [
-        ("off", {"a.c": ""}, 0, "success"),
-        ("off", {"ci/ask.sh": "python3 -m helper"}, 1, "success"),
-        ("on", {"slow.txt": "off"}, 1, "failure"),
+        ("off", {"a.c": ""}, "success"),
+        ("on", {"slow.txt": "off"}, "failure"),
     ],
 )
 def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
-    make_hub, before, edit, trials, verdict
+    make_hub, before, edit, verdict
 ):
     hub = make_hub(DECIDING | {"slow.txt": before})
     number = hub.open(edit)
@@ -158,9 +160,32 @@ def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
         names = enumerate(("slow", "logs"), 1)
         return passed(steps=[first, *(skipped | {"index": at, "name": n} for at, n in names)])
 
-    assert sum(one.experiment for one in hub.work(play)) == trials
+    assert sum(one.experiment for one in hub.work(play)) == 1
     assert hub.verdict(number) == verdict
     assert ("- `ci`: `test, step slow`\n" in hub.comment(number)) == (verdict == "failure")
+
+
+@pytest.mark.parametrize(
+    ("keys", "after"),
+    [
+        ("if: steps.ask.outputs.slow", [1]),
+        ("if: env.SLOW, env: {SLOW: '${{ steps.ask.outputs.slow }}'}", [1]),
+        ("if: env.SLOW", [2]),
+        ("if: hashFiles('slow')", [2]),
+        ("if: env.SLOW == 'yes', env: {SLOW: 'no'}", []),
+        ("if: env.TOKEN || env.RIGCI_CACHE_HIT == 'no' || runner.os == 'macOS'", []),
+    ],
+)
+def test_a_condition_is_in_doubt_if_any_step_could_sway_it(keys, after):
+    steps = f"[{{id: ask, run: x}}, test: y, {{name: slow, run: z, {keys}}}]"
+    text = f"jobs: {{a: {{secrets: TOKEN, unstable: true, steps: {steps}}}}}"
+    (job,) = plan(load_flows({CI: text.encode()}).find("ci"), Event.MANUAL).jobs
+    doubts = list(doubts_of(job, {"slow"}, job))
+    assert [one.after for one in doubts] == after
+    if after == [2]:
+        asked = trial(job, doubts)
+        assert [one.continue_on_error for one in asked.steps] == [False, True, False]
+        assert not asked.unstable
 
 
 def test_a_failed_producer_blocks_and_is_not_taken_for_a_condition(make_hub):
