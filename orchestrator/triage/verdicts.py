@@ -93,12 +93,14 @@ def judgement(
     }
     findings = findings.model_copy(update=more)
     if reading.whole:
+        # As on GitHub. The job's own flow may say so, since that lets more run and excuses nothing.
+        tolerated = reading.job.spec.job.github and reading.job.spec.job.unstable
         return Judgement(
             status=decision.status,
             reason=decision.reason,
             message=decision.message,
             blocking=decision.blocking,
-            usable=decision.usable,
+            usable=decision.usable or tolerated,
             findings=findings,
         )
     status, reason, message = _unfinished(reading)

@@ -7,10 +7,12 @@ from typing import Any
 
 from rigci.flows.expressions import OPENING
 from rigci.flows.expressions.scope import FIXED
-from rigci.flows.expressions.syntax import parse_template, uses
+from rigci.flows.expressions.syntax import parse_condition, parse_template, spell, uses
+from rigci.flows.resolve import is_explicit
 from rigci.flows.yamlfile import BadValueError
 from rigci.flows.yamltree import Map
 from rigci.importer import testinfra
+from rigci.importer.actions import LIBRARY
 from rigci.importer.expressions import Translator, secret_name
 from rigci.importer.findings import Finding, Findings
 from rigci.importer.source import Repository, UnconvertibleError, Where, keys, listed, placed, word
@@ -79,6 +81,9 @@ class Job:
         for key in [key for key in raw if key not in _ELSEWHERE]:
             translator.line = raw.lines.get(key, self._line)
             self._key(raw, key)
+        if "if" in raw and "if" not in self.keys and self.keys.pop("unstable", None):
+            why = "without its `if`, the jobs that need this one would run; add `unstable` after it"
+            self._leave(why, raw, "continue-on-error")
         if "uses" not in raw:
             self._finish(steps)
 
@@ -103,9 +108,12 @@ class Job:
             if "uses" in raw or (key == "strategy" and "max-parallel" not in str(error)):
                 raise BadValueError(str(error), key) from None
             why = "this job has lost its `if`, since " * (key == "if") + str(error)
-            finding = Finding(translator.where.source.path, translator.line, why)
-            self._failing.append(self.findings.failing(finding, {key: raw[key]}))
-            self._failing[-1].lines = {}
+            self._leave(why, raw, key)
+
+    def _leave(self, why: str, raw: Map, key: str) -> None:
+        finding = Finding(self._translator.where.source.path, raw.lines.get(key, self._line), why)
+        self._failing.append(self.findings.failing(finding, {key: raw[key]}))
+        self._failing[-1].lines = {}
 
     def _env(self, written: Any) -> Map:
         env = variables(written, self._translator)
@@ -168,8 +176,20 @@ class Job:
         elif not findings.checkout:
             self.keys["checkout"] = False
         self.keys["cache"] = findings.caches
+        if self._failing:
+            self._hold_back(steps)
         self.keys["steps"] = [*self._failing, *steps] or [{"run": "exit 0"}]
         self.keys["artifacts"] = UPLOADS * findings.uploads
+
+    def _hold_back(self, steps: list[Map]) -> None:
+        """What the job has lost may have guarded it, so none of its steps may outlast that."""
+        for step in steps:
+            # The steps of a used file may have conditions of their own.
+            if is_explicit(step.get("if")) or LIBRARY not in step.get("uses", LIBRARY):
+                self._failing[0]["id"] = "not-converted"
+                own = [f"({spell(parse_condition(step['if']))})"] if "if" in step else []
+                mended = "steps.not-converted.outcome == 'success'"
+                step["if"] = spell(parse_condition(" && ".join([*own, mended])))
 
     def refuse(self, why: str, key: str = "") -> None:
         """Nothing of it is kept but its place among the others."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rigci.flows.expressions import OPENING
-from rigci.flows.expressions.syntax import asks_status, lookup, parse_condition, spell
 from rigci.flows.yamlfile import BadValueError
 from rigci.flows.yamltree import Blank, Map
 from rigci.importer import testinfra
@@ -118,15 +117,7 @@ class Workflow:
         if any(testinfra.IMAGE_JOB in job.needs for job in jobs.values()):
             trees[testinfra.IMAGE_JOB] = testinfra.image_job()
         for key, job in jobs.items():
-            may_fail = {one: jobs[one].keys.get("unstable") for one in job.needs if one in jobs}
-            _outlast(job, {name for name, value in may_fail.items() if value in ("true", True)})
             trees[key] = job.tree(_needs(job, jobs), self._findings.secrets)
-            if any(OPENING in str(value) for value in may_fail.values()):
-                why = (
-                    "this job needs one with a computed `continue-on-error`; if that fails, "
-                    "this is skipped and blocks, unless its `if` calls always()"
-                )
-                self._findings.notes.append(Finding(self._source.path, written.lines[key], why))
         for job in jobs.values():
             self._findings.add(job.findings)
         tree["jobs"] = placed(trees, written.lines)
@@ -198,22 +189,6 @@ class Workflow:
 
 def _on_every_change(kinds: set[str]) -> bool:
     return not kinds or ("synchronize" in kinds and kinds <= _ON_A_CHANGE)
-
-
-def _outlast(job: Job, tolerated: set[str]) -> None:
-    """On GitHub, the failure of a job with `continue-on-error` holds back none that needs it."""
-    own = [parse_condition(job.keys["if"])] if job.keys.get("if") else []
-    if not tolerated or any(map(asks_status, own)):
-        return
-    parts = ["!cancelled()"]
-    for name in job.needs:
-        result = spell(lookup("needs", name, "result"))
-        parts.append(
-            f"({result} == 'success'" + f" || {result} == 'failure'" * (name in tolerated) + ")"
-        )
-    job.keys["if"] = spell(
-        parse_condition(" && ".join([*parts, *(f"({spell(one)})" for one in own)]))
-    )
 
 
 def _needs(job: Job, jobs: Mapping[str, Job]) -> list[Any]:

@@ -249,22 +249,50 @@ def test_a_job_outlasts_only_the_failures_that_github_tolerates(rigci, repo):
     jobs = """
         on: push
         jobs:
-          frail: {continue-on-error: true, steps: [run: exit 1]}
-          firm: {steps: [run: exit 1]}
-          after: {needs: frail, if: github.sha != '', steps: [run: exit 0]}
+          frail:
+            strategy: {matrix: {trial: [true, false]}}
+            continue-on-error: ${{ matrix.trial }}
+            steps: [run: "${{ matrix.trial }} && exit 1 || exit 0"]
+          firm: {continue-on-error: "${{ github.sha == '' }}", steps: [run: exit 1]}
+          after: {needs: frail, steps: [run: exit 0]}
+          gate: {needs: frail, if: "always() && needs.frail.result != 'success'", steps: [run: x]}
           never: {needs: [frail, firm], steps: [run: exit 0]}
     """
     repo.commit({CI: dedent(jobs)})
     assert rigci("import", "--json").json["notes"] == []
-    ended = {job["name"]: job for job in rigci("run", "ci", "--json").json["jobs"]}
-    assert (ended["frail"]["blocking"], ended["after"]["status"]) == (False, "passed")
-    assert (ended["firm"]["blocking"], ended["never"]["status"]) == (True, "skipped")
+    ended = rigci("run", "ci", "--json").json["jobs"]
+    assert {job["name"]: (job["status"], job["blocking"]) for job in ended} == {
+        "frail (true)": ("failed", False),
+        "frail (false)": ("passed", False),
+        "firm": ("failed", True),
+        "after": ("passed", False),
+        "gate": ("skipped", False),
+        "never": ("skipped", True),
+    }
 
 
-def test_needing_a_job_that_may_fail_on_some_runs_is_noted(convert):
-    job = "steps: [run: make]\ncontinue-on-error: ${{ github.event_name == 'push' }}\n"
-    _, found = convert(job, more="  b: {needs: a}")
-    assert [(note.line, "is skipped" in note.why) for note in found.notes] == [(7, True)]
+def test_a_job_that_has_lost_a_guard_runs_none_of_its_steps(rigci, repo):
+    jobs = """
+        on: push
+        jobs:
+          unasked:
+            if: vars.PUBLISH
+            continue-on-error: true
+            steps: &steps
+              - {if: always(), run: exit 0}
+              - {if: failure() || cancelled(), run: exit 0}
+              - uses: ./tidy
+          unapproved: {environment: release, steps: *steps}
+          later: {needs: unasked, steps: [run: exit 0]}
+    """
+    tidy = "runs: {using: composite, steps: [{if: always(), run: exit 0, shell: sh}]}"
+    repo.commit({CI: dedent(jobs), "tidy/action.yml": tidy})
+    rigci("import")
+    *guarded, later = rigci("run", "ci", "--json").json["jobs"]
+    for job in guarded:
+        first, *rest = (step["status"] for step in job["attempts"][0]["steps"])
+        assert (first, set(rest), len(rest) > 2) == ("failed", {"skipped"}, True)
+    assert (len(guarded), later["status"]) == (2, "skipped")
 
 
 def test_a_variable_that_no_shell_could_read_is_put_in(convert):
