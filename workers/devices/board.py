@@ -4,7 +4,7 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from rigci.workers.devices.device import (
     client_environment,
     one_line,
 )
+from rigci.workers.devices.flashing import Changeover, watching
 from rigci.workers.process.commands import Background, Sink, Stop, deadline, run_process
 
 log = logging.getLogger(__name__)
@@ -96,14 +97,23 @@ class Flasher:
         self._line, self._commands, self._seconds = line, commands, seconds
         self.writing = threading.Lock()
 
-    def write(self, image: Path, output: Sink = _discard) -> None:
+    def write(
+        self, image: Path, output: Sink, meanwhile: Callable[[], None] = lambda: None
+    ) -> None:
         """Only its deadline ends it, since half an image can leave a board beyond help."""
         path = str(image.absolute())
+
+        def never() -> bool:
+            meanwhile()
+            return False
+
         try:
-            with self.writing:
+            with self.writing, watching(image) as opened:
                 self._commands.run(
-                    "flash", self._line, self._seconds, bool, output, RIGCI_IMAGE=path
+                    "flash", self._line, self._seconds, never, output, RIGCI_IMAGE=path
                 )
+                if not opened():
+                    raise DeviceLostError("its `flash` command exited 0 and never opened the image")
         except DeviceLostError as error:
             raise FlashError(str(error)) from None
 
@@ -126,6 +136,8 @@ class Board:
         self.flasher = Flasher(config.flash, commands, rules.flash) if config.flash else None
         self.transcript = Transcript()
         """Of the present or the last `recording`."""
+        self.disregarded = ""
+        """What to tell of output that came during the last flash, and does not count."""
         unseen = isinstance(config, SerialConfig) and config.power
         self.unproved = "it has not been seen to boot" if unseen else ""
         """For a board with only a console, why it cannot be taken to work."""
@@ -186,6 +198,8 @@ class Board:
         self.transcript.begin_boot()
         if stop():
             raise DeviceLostError("flashing was called off")
+        if self.console and not self.power:
+            return self._flash_running(image, output)
         try:
             self.flasher.write(image, output)
         except FlashError:
@@ -193,8 +207,24 @@ class Board:
                 raise
             self.cycle(stop)  # It may be off, or hung so that it takes no image.
             self.flasher.write(image, output)
-        if self.power:
-            self.cycle(stop)
+        return self.cycle(stop) if self.power else None
+
+    def _flash_running(self, image: Path, output: Sink) -> None:
+        """The old image may print during the command, or even be restarted by it."""
+        assert self.flasher
+        assert self.console
+        text, self.disregarded = self.transcript, ""
+        with watching(image) as opened:
+            change = Changeover(text.boot, opened)
+            with self.console.listening(lambda _: change.hear(text.size, time.monotonic())):
+                self.flasher.write(image, output, lambda: change.look(time.monotonic()))
+            start = change.end(time.monotonic())
+        if start > text.boot:
+            self.disregarded = (
+                f"{start - text.boot:,} bytes that the console printed during the `flash` command "
+                "count as the old image's; the command must end as soon as it starts the new one"
+            )
+        text.begin_boot(start)
 
     def boot(self, stop: Stop) -> None:
         """Start what it holds. While recording."""
@@ -223,6 +253,7 @@ class Board:
             if late() or stop():
                 why = self.console.trouble or "it printed nothing"
                 why = "" if transcript.size > transcript.boot else f": {why}"
+                why += f" ({self.disregarded})" if self.disregarded else ""
                 ready = self.config.ready
                 raise DeviceLostError(f"its console did not print {ready!r} in {seconds:g} s{why}")
             start += max(len(text) - len(wanted), 0)

@@ -178,9 +178,9 @@ class Transcript:
             last = None if end is None else max(end - self.first, 0)
             return bytes(self._text[max(start - self.first, 0) : last])
 
-    def begin_boot(self) -> None:
+    def begin_boot(self, at: int | None = None) -> None:
         """Nothing that an earlier boot printed may answer a step."""
-        self.boot = self.cursor = self.shown = self.vetted = self.size
+        self.boot = self.cursor = self.shown = self.vetted = self.size if at is None else at
         self.crash_is_meant, self._typed = False, []
 
     def begin_answer(self, typed: bytes) -> Typed | None:

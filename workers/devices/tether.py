@@ -16,6 +16,8 @@ from rigci.workers.devices.shell import DeviceShell
 from rigci.workers.process.commands import Sink, Stop, deadline
 
 _POLL = 0.05
+_LAST_WORDS = 5
+"""The seconds that a device may take to drop after the command that restarts it has ended."""
 
 
 class Tether:
@@ -82,7 +84,10 @@ class Tether:
         finally:
             self.expects_restart = False
 
-    def drops_within(self, seconds: float, stop: Stop) -> bool:
+    def drops_soon(self, stop: Stop) -> bool:
+        return self._drops_within(min(_LAST_WORDS, self._rules.timeout), stop)
+
+    def _drops_within(self, seconds: float, stop: Stop) -> bool:
         over = deadline(0 if self._config.kind == "virtual" else seconds)
         while not (self.lost or over() or stop()):
             time.sleep(_POLL)
@@ -93,6 +98,7 @@ class Tether:
         board, device, rules = self._board, self._device, self._rules
         if board and board.power and (self.away or not board.config.takes_reboot):
             with self._switching(stop):
+                self.let_go()
                 return board.cycle(stop)
         with self.expecting_restart(), self.talking():
             if board:
@@ -101,7 +107,7 @@ class Tether:
                 self._shell.ask(f"kill_marked {self._job}.")
             # A sudden reboot cuts off its own answer, so only the drop counts.
             taken = device.order("reboot") if isinstance(device, AdbDevice) else device.reboot()
-            if not (self.drops_within(rules.boot if taken else rules.timeout, stop) or stop()):
+            if not (self._drops_within(rules.boot if taken else rules.timeout, stop) or stop()):
                 raise DeviceLostError("it was told to reboot, and stayed up")
         return self.let_go()
 
@@ -109,7 +115,11 @@ class Tether:
         assert self._board
         with self._switching(stop):
             self.flashed = True
+            if self._board.power:
+                self.let_go()
             self._board.flash(image, stop, output)
+            if not self.away:  # Or the old image's shell would answer for the new one.
+                self.drops_soon(stop)
 
     def rejoin(self, stop: Stop) -> None:
         """Wait until it has booted and beats again. Its folder is made anew if it has gone."""
@@ -156,7 +166,7 @@ class Tether:
     def _switching(self, stop: Stop) -> Iterator[None]:
         if cause := self.dropped():
             raise DeviceLostError(cause)
-        self.let_go()
+        self.expects_restart = True
         try:
             yield
         except FlashError:
@@ -165,6 +175,9 @@ class Tether:
             if stop():  # A timeout or a cancel has cut it short, which says nothing of the device.
                 raise InputError(str(error)) from None
             raise DeviceLostError(f"device {self._serial} was lost: {error}") from None
+        finally:
+            self.let_go()
+            self.expects_restart = False
 
     def _hand_files_back(self) -> str:
         """What root has made, the usual user could not remove. Returns the present user's id."""

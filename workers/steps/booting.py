@@ -1,17 +1,17 @@
 """Restarts within a job: waiting for the device, and saying whose fault it is if it stays away."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from rigci.flows.wire.status import Reason, Status
 from rigci.flows.wire.steps import StepDefinition, StepKind
 from rigci.workers.devices.board import Board
+from rigci.workers.devices.console import SETTLED
 from rigci.workers.devices.device import DeviceLostError
 from rigci.workers.devices.lease import Lease
 from rigci.workers.steps.context import StepContext, StepEnd, StepError
 
-_LAST_WORDS = 5
-"""The seconds that a device may take to drop after the command that restarts it has ended."""
 _SHOWN_LINES = 200
 
 
@@ -40,9 +40,14 @@ def follow(context: StepContext) -> bool:
 
 
 def with_console(context: StepContext, end: StepEnd, start: int) -> StepEnd:
-    """A failure shows what the console printed meanwhile, and names a crash in that."""
+    """A crash fails the step. A failure shows what the console printed meanwhile."""
     board = context.lease and context.lease.board
-    if not board or end.reason in (None, Reason.CANCELLED):
+    if not (board and board.console):
+        return end
+    if (crash := _unread_crash(context, board)) and end.reason in (None, Reason.TESTS_FAILED):
+        message = f"the device crashed: {crash}"
+        end = replace(end, status=Status.FAILED, reason=Reason.STEP_FAILED, message=message)
+    if end.reason in (None, Reason.CANCELLED):
         return end
     lines = board.transcript.unshown().splitlines(keepends=True)
     if lines and not context.step.kind.traits.on_board:
@@ -53,6 +58,32 @@ def with_console(context: StepContext, end: StepEnd, start: int) -> StepEnd:
     if not crashes or (crash := text.line_at(crashes[0])) in end.message:
         return end
     return replace(end, message=f"{end.message}; its console printed: {crash}")
+
+
+def _unread_crash(context: StepContext, board: Board) -> str:
+    """One that is the job's, and that no console step will judge."""
+    step, text = context.step, board.transcript
+    text.crash_is_meant &= not step.on_device
+    later = context.assignment.spec.job.steps[context.index + 1 :]
+    reader = next((one for one in later if always_talks(one) or _restarts(one)), None)
+    if step.kind is StepKind.CONSOLE or (reader and always_talks(reader) and not step.reconnects):
+        return ""
+    time.sleep(SETTLED)
+    start, end = text.vetted, text.size
+    text.vetted = end if step.reconnects else start + text.between(start, end).rfind(b"\n") + 1
+    flashed = context.lease and context.lease.tether.flashed
+    # Until then it runs another job's image, which this one has yet to touch.
+    inherited = any(one.kind is StepKind.FLASH for one in later) and not (flashed or step.on_device)
+    if step.reconnects or text.crash_is_meant or inherited:  # A panic is one way to restart.
+        return ""
+    if not (crashes := text.crashes(start, end)):
+        return ""
+    text.vetted = end
+    return text.line_at(crashes[0])
+
+
+def _restarts(step: StepDefinition) -> bool:
+    return step.reconnects or step.kind in (StepKind.FLASH, StepKind.REBOOT)
 
 
 def await_boot(context: StepContext, lease: Lease, *, then: int | None = None) -> None:
@@ -105,11 +136,9 @@ def across_restart(context: StepContext, run: Callable[[StepContext], StepEnd]) 
             if not on_device:
                 raise
             end = StepEnd(Status.PASSED)
-        if lease.tether.drops_within(min(_LAST_WORDS, lease.config.health.timeout), context.stop):
+        if lease.tether.drops_soon(context.stop):
             context.say(f"rigci: waiting for {lease.serial} to come back")
             await_boot(context, lease)
-            if lease.board:  # A panic is one way to restart.
-                lease.board.transcript.vetted = lease.board.transcript.size
             if on_device and end.exit_code is None:  # The shutdown killed it.
                 end = StepEnd(Status.PASSED)
     return end

@@ -39,6 +39,8 @@ def run(context: StepContext) -> StepEnd:
             raise StepError(f"the device did not take the image: {error}") from None
         finally:
             show(b"", last=True)
+    if lease.board.disregarded:
+        context.say(f"rigci: {lease.board.disregarded}")
     await_boot(context, lease)
     return StepEnd(Status.PASSED)
 

@@ -4,12 +4,14 @@ import os
 import shutil
 import threading
 import tty
+from contextlib import ExitStack
 
 import pytest
 
 from rigci.flows.wire.spec import DeviceNeed, Trust
 from rigci.flows.wire.steps import ConsoleAct
 from rigci.workers.devices.config import SerialConfig, SshConfig, VirtualConfig
+from rigci.workers.devices.flashing import Changeover
 from rigci.workers.job.attempt import Job
 from tests.guest import Guest
 from tests.programs import ROOT
@@ -168,14 +170,87 @@ def test_a_flash_is_whole_or_fails(lab_of, tmp_path, terminal):
     assert (outcomes[0].status, outcomes[0].reason) == ("failed", "timeout"), lab.log
 
 
+@pytest.fixture
+def printer(tmp_path, terminal):
+    """The keys of a board without power, which prints whatever is written to the file `uart`."""
+    os.mkfifo(uart := tmp_path / "uart")
+    line = os.open(uart, os.O_RDWR)
+
+    def copy():
+        while (data := os.read(line, 4096)) != b"\0":
+            os.write(terminal[1], data)
+
+    (thread := threading.Thread(target=copy)).start()
+    yield {"serial": "b1", "console": terminal[0], "working_directory": tmp_path, "health": PATIENT}
+    os.write(line, b"\0")
+    thread.join()
+    os.close(line)
+
+
+def test_the_old_image_cannot_pass_for_the_new_one(lab_of, printer):
+    restart = 'cat "$RIGCI_IMAGE" >copy; echo PASS >uart; sleep 2.2'
+    lab = lab_of(SerialConfig(flash=f"{restart}; cat copy >uart", **printer))
+    verdict = talk({"match": "PASS|FAIL", "fail": "FAIL"})
+    assert "'FAIL'" in lab.job("echo FAIL >image", FLASH, verdict).message, lab.log
+    assert "count as the old image's" in lab.log
+
+
+@pytest.mark.parametrize(
+    ("opened", "printed", "ended", "kept"),
+    [
+        (1, [0.5, 4], 4.1, [4]),
+        (0, [0.1, 0.2, 1.5, 1.9], 2, [1.5, 1.9]),
+        (0, [0.1, 0.2], 1.5, []),
+        (0, [20, 20.1], 23, []),
+        (0, [3], 4.5, [3]),
+        (0, [0.05], 0.1, [0.05]),
+        (0.15, [0.1, 0.2, 0.3], 0.4, []),
+    ],
+    ids=["halted", "restarted", "hung", "uploaded", "lingering", "instant", "never stopped"],
+)
+def test_the_new_image_begins_after_the_silence_of_its_writing(opened, printed, ended, kept):
+    change = Changeover(0, lambda: now >= opened)
+    for now in sorted([opened, *printed]):
+        change.hear(printed.index(now) + 1, now) if now in printed else change.look(now)
+    assert printed[change.end(ended) :] == kept
+
+
+def test_a_flasher_that_never_opens_the_image_has_failed(lab_of, printer):
+    flash = 'case $RIGCI_IMAGE in *.bin) ln "$RIGCI_IMAGE" served;; *) echo "no probe";; esac'
+    lab = lab_of(SerialConfig(flash=flash, **printer))
+    assert "never opened the image" in lab.job("touch image", FLASH).message
+    assert lab.job("touch a.bin", step("flash", globs=("a.bin",))).status == "passed", lab.log
+
+
+def test_a_crash_outside_a_console_step_fails_the_job(lab_of, printer, tmp_path, request):
+    lab = lab_of(SerialConfig(flash='cat "$RIGCI_IMAGE" >uart', **printer), sandbox="none")
+    line = "Internal error: Oops: 96000004"
+    oops = f"(cd {tmp_path}; rm -f heard; echo '{line}' >uart; until rm heard; do sleep 0.01; done)"
+    request.addfinalizer((held := ExitStack()).close)
+    console = lab.devices.board("b1").console
+    held.enter_context(console.listening(lambda _: (tmp_path / "heard").touch()))
+    passing, failing = (step("test", f"{oops}; printf '1..1\\n{w} 1\\n'") for w in ("ok", "not ok"))
+    for steps in ([oops], [passing], [failing], ["touch image", FLASH, oops, FLASH]):
+        outcome = lab.job(*steps)
+        assert (outcome.reason, outcome.message) == ("step-failed", f"the device crashed: {line}")
+    for steps in (
+        [oops, "true", talk({"expect": "Oops"}), "true"],
+        [step("run", oops, reconnects=True), "true"],
+        [f"{oops}; touch image", FLASH],
+    ):
+        assert lab.job(*steps).status == "passed", lab.log
+
+
 def test_an_image_that_panics_at_boot_is_the_jobs_failure(lab_of, lab, tmp_path, terminal):
     phone, good = lab.phone(), tmp_path / "good"
     good.write_text("good")
     wedged = phone.folder / "wedged"
     flash = f'if grep -q good "$RIGCI_IMAGE"; then rm -f {wedged}; else touch {wedged}; fi'
+    flash += f"; rm -rf {phone.tmp}/rigci/jobs/*"
     rig = lab_of(phone_config(lab, phone, flash=flash, good_image=good, console=terminal[0]))
     panic = b"[    0.900000] Kernel panic - not syncing: No working init found\r\n"
-    threading.Thread(target=lambda: until(wedged.exists) and os.write(terminal[1], panic)).start()
+    awaited = lambda: wedged.exists() and ".watch; health" in phone.commands[-1]  # noqa: E731
+    threading.Thread(target=lambda: until(awaited) and os.write(terminal[1], panic)).start()
 
     outcome = rig.job("echo rubbish >image", FLASH, on_device("true", always=True))
     assert (outcome.status, outcome.reason) == ("failed", "step-failed"), rig.log
