@@ -109,7 +109,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _collect_less_garbage() -> None:
     """Searching freshly imported modules for garbage, then again at exit, is a third of a run."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)  # More objects than a command starts with.
+    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
     atexit.register(gc.freeze)
 
 
