@@ -16,6 +16,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
+from rigci import Client
 from tests.faults import kinds
+from tests.faults.evidence import Evidence
 from tests.faults.lab import Lab
 from tests.faults.network import HUB, Network, leave_the_machine_s_network
 from tests.faults.release import Release
@@ -45,7 +50,7 @@ from tests.seaweed import Seaweed
 LEASE = 4
 FAULTS_AT_ONCE = 4
 PAUSE = 0.2
-COMMITS_AHEAD = 3
+COMMITS_AHEAD = 5
 STUCK_SECONDS = 90
 """With every fault mended, a farm in which no run changes for so long is stuck."""
 
@@ -118,27 +123,53 @@ def is_listening(server: Any) -> bool:
 class Rain:
     """Starts faults in their order, and mends each when its time is up."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, evidence: Evidence, flag: Callable[[str], None]) -> None:
         self.fallen: Counter[str] = Counter()
         self.hits = 0
         """Faults of a worker that found a job running there."""
         self.done = 0
-        self._lab = lab
+        self._lab, self._note, self._flag = lab, evidence.note, flag
         self._active: dict[str, tuple[Callable[[], bool], contextlib.ExitStack]] = {}
         self._started = self._looked = self._told = time.monotonic()
 
+    def pour(self, faults: Sequence[Fault], jobs: int, seconds: float, last: int) -> None:
+        """After so many seconds, it skips to the `last` faults."""
+        lab, count = self._lab, len(faults)
+        # Over the first quarter of the faults, or the first 70.
+        old = lab.stations if lab.release else []
+        upgrades = [(min(count / 4, 70) * n / len(old), one) for n, one in enumerate(old, 1)]
+        for number, fault in enumerate(faults):
+            late = time.monotonic() > self._started + seconds
+            if late and number < count - last:
+                continue
+            # On a slow machine the faults would otherwise be over long before the jobs.
+            due = jobs * self.fallen.total() // count - min(JOBS_PER_COMMIT, jobs // 10)
+            self.wait(lambda due=due: self.done >= due, 2 if late else STUCK_SECONDS / 3)
+            while upgrades and number >= upgrades[0][0]:
+                # As the changelog says, one worker goes with the servers.
+                if (station := upgrades.pop(0)[1]) is old[0]:
+                    self.upgrade_servers()
+                self.upgrade(station)
+            self.start(fault)
+
     def start(self, fault: Fault) -> None:
+        lab = self._lab
         self.wait(lambda: fault.target not in self._active and len(self._active) < FAULTS_AT_ONCE)
         if fault.target == "server":
-            self.wait(lambda: all(map(is_listening, self._lab.servers)), STUCK_SECONDS)
+            self.wait(lambda: all(map(is_listening, lab.servers)), STUCK_SECONDS)
+        if fault.target == "store":
+            self.wait(lambda: is_listening(lab.store), STUCK_SECONDS)
         if station := fault.arguments.get("station"):
-            self.hits += self.wait(partial(self._lab.is_working, station), 2 * PAUSE)
-        self._note(fault.kind.__name__, fault.target, fault.seconds, fault.arguments.get("seconds"))
+            self.hits += self.wait(partial(lab.is_working, station), 2 * PAUSE)
         mend = contextlib.ExitStack()
-        mend.enter_context(fault.kind(self._lab, **fault.arguments))
+        mend.enter_context(fault.kind(lab, **fault.arguments))
         end = time.monotonic() + fault.seconds
         self._active[fault.target] = (lambda: time.monotonic() > end, mend)
-        self.fallen[fault.kind.__name__.replace("_", " ")] += 1
+        self.fallen[name := fault.kind.__name__.replace("_", " ")] += 1
+        how = [f"{key}={value}" for key, value in fault.arguments.items() if key != "station"]
+        if fault.target == "server":
+            how.append(f"(the servers are now {[one.log.stem for one in lab.servers]})")
+        self._note(f"{fault.target}: {name} for {fault.seconds:.1f} s", *how)
         self.wait(lambda: False, PAUSE)
 
     def upgrade_servers(self) -> None:
@@ -150,18 +181,26 @@ class Rain:
 
     def upgrade(self, station: Any) -> None:
         self.wait(lambda: station.name not in self._active)
-        self._note("worker upgraded", station.name)
+        self._note(f"{station.name}: worker upgraded")
         mend = contextlib.ExitStack()
         mend.enter_context(kinds.worker_upgraded(self._lab, station))
-        self._active[station.name] = (lambda: not station.service.alive, mend)
+        end = time.monotonic() + STUCK_SECONDS - 1
 
-    def wait(self, condition: Callable[[], bool], seconds: float = 10 * STUCK_SECONDS) -> bool:
+        def has_left() -> bool:
+            if station.service.alive and time.monotonic() > end:
+                self._flag(f"unended: {station.name} was told to drain, and stayed")
+                station.service.kill()
+            return not station.service.alive
+
+        self._active[station.name] = (has_left, mend)
+
+    def wait(self, condition: Callable[[], bool], seconds: float = STUCK_SECONDS) -> bool:
         end = time.monotonic() + seconds
         while not (met := condition()) and time.monotonic() < end:
-            for target, (is_over, mend) in list(self._active.items()):
+            for target, (is_over, _) in list(self._active.items()):
                 if is_over():
-                    mend.close()
-                    del self._active[target]
+                    self._active.pop(target)[1].close()
+                    self._note(f"{target}: mended")
             if time.monotonic() > self._looked + 0.3:
                 self._look()
             time.sleep(0.1)
@@ -170,32 +209,41 @@ class Rain:
     def end(self) -> None:
         self.wait(lambda: not self._active)
 
+    def tell(self, progress: str) -> None:
+        """Every 15 s."""
+        if (now := time.monotonic()) > self._told + 15:
+            self._told, busy = now, psutil.cpu_percent()
+            print(f"{now - self._started:4.0f} s: {progress}; CPU {busy:.0f}% busy", flush=True)
+
     def _look(self) -> None:
         lab, self._looked = self._lab, time.monotonic()
-        lab.supervise()
+        for service, status, words in lab.supervise():
+            self._note(f"{service.log.stem} has exited {status}, and starts again")
+            # A server that starts while its database is down exits 3.
+            if not (service in lab.servers and status == 3 and "database" in words):
+                self._flag(f"crash: {service.log.stem} exited {status}: {words}")
         if "server" not in self._active:
             lab.route_to(*list(filter(is_listening, lab.servers)) or lab.servers)
         self.done = len(lines_of(lab.witness / "completed"))
-        if self._looked > self._told + 15:
-            self._told, seconds = self._looked, self._looked - self._started
-            print(f"{seconds:4.0f} s: {self.done} jobs, {self.fallen.total()} faults", flush=True)
-
-    def _note(self, *words: object) -> None:
-        with (self._lab.folder / "faults.log").open("a") as diary:
-            print(time.strftime("%T"), *filter(None, words), file=diary)
+        self.tell(f"{self.done} jobs, {self.fallen.total()} faults")
 
 
 class Feeder(threading.Thread):
     """Keeps the farm a few commits ahead of the faults, so that there is work until the last."""
 
     def __init__(
-        self, lab: Lab, flows: Sequence[str], jobs: int, share: Callable[[], float]
+        self,
+        lab: Lab,
+        evidence: Evidence,
+        flows: Sequence[str],
+        jobs: int,
+        share: Callable[[], float],
     ) -> None:
         super().__init__(daemon=True)
         self.accepted: list[Accepted] = []
         self.enough = threading.Event()
         self.failed = True
-        self._lab, self._flows, self._share = lab, flows, share
+        self._lab, self._note, self._flows, self._share = lab, evidence.note, flows, share
         self._commits = jobs // sum(JOBS[flow] for flow in flows)
 
     def run(self) -> None:
@@ -203,14 +251,18 @@ class Feeder(threading.Thread):
         # To excuse a failure, triage looks up to four commits back for a run that got to its end.
         for _ in range(4):
             lab.repo.commit(FILES | files_of(-1))
-        lab.repo.git("switch", "-qc", "work")
+        git = lab.repo.git
+        git("switch", "-qc", "work")
         base = lab.repo.commit(files_of(0))
         for number in itertools.takewhile(self._await_turn, range(1, self._commits + 1)):
             commit = lab.repo.commit(files_of(number))
+            # The last release's workers take only the default branch's jobs from today's server.
+            git("branch", "-f", "main", git("commit-tree", "-p", "main", "-m", "Copy", "work^{tree}"))
             for flow in self._flows:
-                against = base if flow == "blamed" else None
-                trigger = partial(lab.client.trigger, "project", flow, ref=commit, base=against)
+                where = {"ref": commit, "base": base} if flow == "blamed" else {"ref": "main"}
+                trigger = partial(lab.client.trigger, "project", flow, **where)
                 self.accepted.append(Accepted(lab.patiently(trigger)["id"], flow, number))
+                self._note(f"run {self.accepted[-1].run} is {flow} on commit {number}")
             base = commit
         self.failed = False
 
@@ -252,42 +304,46 @@ def storm(
     choice: Mapping[Kind, int] = KINDS,
     flows: Sequence[str] = tuple(JOBS),
 ) -> tuple[Checker, Rain]:
-    rain, late = Rain(lab), time.monotonic() + 60 * minutes
-    feeder = Feeder(lab, flows, jobs, lambda: rain.fallen.total() / faults)
+    """Whatever cuts the rain short, such as Ctrl-C, what has run so far is still checked."""
+    evidence = Evidence(lab)
+    checker = Checker(lab, evidence)
+    rain = Rain(lab, evidence, checker.flag)
+    feeder = Feeder(lab, evidence, flows, jobs, lambda: rain.fallen.total() / faults)
     feeder.start()
-    # The servers and then the workers, over the first quarter of the faults, or the first 70.
-    old = [None, *lab.stations] if lab.release else []
-    upgrades = [(min(faults / 4, 70) * n / len(old), one) for n, one in enumerate(old, 1)]
-    for number, fault in enumerate(draw(seed, faults, lab, choice)):
-        if time.monotonic() > late and number < faults - len(choice):
-            continue
-        # On a slow machine the faults would otherwise be over long before the jobs.
-        due = jobs * rain.fallen.total() // faults - min(JOBS_PER_COMMIT, jobs // 10)
-        rain.wait(lambda due=due: rain.done >= due, STUCK_SECONDS / 3)
-        while upgrades and number >= upgrades[0][0]:
-            station = upgrades.pop(0)[1]
-            rain.upgrade(station) if station else rain.upgrade_servers()
-        rain.start(fault)
-    rain.end()
-    feeder.enough.set()
-    services = [*lab.servers, *filter(None, [lab.store])]
-    rain.wait(lambda: not feeder.is_alive() and all(one.ready() for one in services), STUCK_SECONDS)
-    await_quiet(lab, rain)
-    return check(lab, feeder), rain
+    try:
+        rain.pour(list(draw(seed, faults, lab, choice)), jobs, 60 * minutes, len(choice))
+    except BaseException:
+        checker.flag(f"cut short: {traceback.format_exc()}")
+    try:
+        feeder.enough.set()
+        rain.end()
+        services = [*lab.servers, *filter(None, [lab.store])]
+        rain.wait(lambda: not feeder.is_alive(), STUCK_SECONDS)
+        rain.wait(lambda: all(one.ready() for one in services), STUCK_SECONDS)
+        await_quiet(lab, rain)
+        check(lab, feeder, checker, rain)
+    finally:
+        evidence.keep_records()
+    return checker, rain
 
 
-def check(lab: Lab, feeder: Feeder) -> Checker:
-    checker, accepted = Checker(lab), list(feeder.accepted)
-    print(f"checking {len(accepted)} runs", flush=True)
+def check(lab: Lab, feeder: Feeder, checker: Checker, rain: Rain) -> None:
+    """Each server is asked for its share of the runs."""
+    accepted = list(feeder.accepted)
     if feeder.failed:
-        checker.problems.append(f"unended: the server took no run after {len(accepted)}")
-    with ThreadPoolExecutor(3) as threads:
-        for one, run in zip(accepted, threads.map(checker.fetch, accepted), strict=True):
-            checker.check_run(one, run)
+        checker.flag(f"unended: the server took no run after {len(accepted)}")
+    checker.hear_the_witness()
     checker.check_devices()
     checker.check_processes()
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(Client(one.url, lab.token)) for one in lab.servers]
+        threads = ThreadPoolExecutor(len(clients) + 1)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        runs = threads.map(checker.fetch, itertools.cycle(clients), accepted)
+        for number, (one, run) in enumerate(zip(accepted, runs, strict=True)):
+            rain.tell(f"checked {number} of {len(accepted)} runs, {len(checker.problems)} problems")
+            checker.check_run(one, run)
     checker.check_services()
-    return checker
 
 
 def main() -> int:
@@ -300,11 +356,15 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--no-upgrade", action="store_true", help="start with today's code")
     parser.add_argument("--disable", nargs="+", choices=SAFEGUARDS, help="the check must then fail")
+    parser.add_argument("--folder", type=Path, help="a new one, which stays also if all is well")
     options = parser.parse_args()
     leave_the_machine_s_network()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    folder, started = Path(tempfile.mkdtemp(prefix="rigci-chaos-")), time.monotonic()
-    print(f"the processes' logs are in {folder}, and stay there if the check fails", flush=True)
+    if options.folder:
+        options.folder.mkdir(parents=True)
+    folder = Path(options.folder or tempfile.mkdtemp(prefix="rigci-chaos-")).resolve()
+    started = time.monotonic()
+    print(f"the evidence is in {folder}, and stays there if the check fails", flush=True)
     with contextlib.ExitStack() as stack:
         parts = {"network": stack.enter_context(contextlib.closing(Network()))}
         parts["store"] = store = stack.enter_context(contextlib.closing(Seaweed(folder / "store")))
@@ -331,9 +391,10 @@ def main() -> int:
     broken = Counter(problem.partition(":")[0].upper() for problem in checker.problems)
     for counts in (rain.fallen, checker.tally, broken):
         print("".join(f"{counts[name]:6} {name}\n" for name in sorted(counts)), end="")
-    print("".join(f"{problem}\n" for problem in checker.problems[:30]), end="")
+    if broken:
+        print(*checker.problems[:30], f"{folder}/problems.txt tells of each", sep="\n")
     print(f"{broken.total()} broken invariants, target 0: {'missed' if broken else 'met'}")
-    if not broken:
+    if not (broken or options.folder):
         shutil.rmtree(folder)
     return 1 if broken else 0
 

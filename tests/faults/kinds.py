@@ -6,10 +6,12 @@ from tests.waiting import until
 
 
 @contextmanager
-def _killed(service):
+def _killed(lab, service):
+    lab.stopped.add(service)
     service.kill()
     yield
     service.start(wait=False)
+    lab.stopped.remove(service)
 
 
 @contextmanager
@@ -60,7 +62,7 @@ def _skewed(clock, seconds):
 
 
 def redis_killed(lab):
-    return _killed(lab.farm.redis)
+    return _killed(lab, lab.farm.redis)
 
 
 def redis_frozen(lab):
@@ -84,7 +86,7 @@ def _next_victim(lab):
 
 
 def server_killed(lab):
-    return _killed(_next_victim(lab))
+    return _killed(lab, _next_victim(lab))
 
 
 def server_partitioned(lab):
@@ -93,8 +95,7 @@ def server_partitioned(lab):
 
 
 def store_killed(lab):
-    lab.store.wait_until_ready()
-    return _killed(lab.store)
+    return _killed(lab, lab.store)
 
 
 def store_frozen(lab):
@@ -119,7 +120,7 @@ def server_clock_skewed(lab, seconds):
 
 
 def worker_killed(lab, station):
-    return _killed(station.service)
+    return _killed(lab, station.service)
 
 
 def worker_frozen(lab, station):
@@ -161,11 +162,13 @@ def worker_answers_lost(lab, station):
 @contextmanager
 def worker_upgraded(lab, station):
     """A signal drains it, as its supervisor's would."""
+    lab.stopped.add(station.service)
     station.service.terminate()
     yield
     station.service.wait()
     lab.release.replace(station.service)
     station.service.start(wait=False)
+    lab.stopped.remove(station.service)
 
 
 def settle(lab):

@@ -72,6 +72,8 @@ class Lab(contextlib.ExitStack):
         self.witness = folder / "witness"
         """A folder that every job can write to, as `$WITNESS`, and that no fault touches."""
         self.witness.mkdir()
+        self.stopped = set()
+        """The services that a fault is keeping down."""
         self._slots, self._disable = slots, disable
         self._hub = HUB if network else "127.0.0.1"
         self._badge = secrets.token_hex(8)
@@ -113,8 +115,9 @@ class Lab(contextlib.ExitStack):
                 self._move_to_its_host(server)
         if self.store and not self.release:
             self._use_store()
+        self.token = tokens["admin"]
         self.front = self._proxy(farm.port)
-        self.client = farm.client = Client(self.front.url, tokens["admin"])
+        self.client = farm.client = Client(self.front.url, self.token)
         self.callback(self.client.close)
         self.stations = [self._station(name) for name in names]
         self.route_to(farm.server)
@@ -184,10 +187,14 @@ class Lab(contextlib.ExitStack):
             server.start(wait=False)
 
     def supervise(self):
-        """A server that starts while its database is down exits 3, and systemd would try again."""
-        for server in self.servers:
-            if server.process.poll() == 3:
-                server.start(wait=False)
+        """Start again what has ended by itself, as systemd would.
+
+        Yields each such service, with its exit status and its last line.
+        """
+        for service in filter(None, [*self.farm.services, self.store]):
+            if service not in self.stopped and (status := service.process.poll()) is not None:
+                words = service.output().rstrip().rpartition("\n")[2]
+                yield service.start(wait=False), status, words
 
     def redis(self):
         return redis.Redis("127.0.0.1", self.farm.redis_port)

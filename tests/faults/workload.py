@@ -72,7 +72,7 @@ execution="$RIGCI_RUN/$RIGCI_JOB/$$-$SRANDOM"
 if [[ $RIGCI_SERIAL && ! -e locked ]]; then
     : > locked
     exec 9> "$WITNESS/$RIGCI_SERIAL.lock"
-    flock -n 9 || echo "$RIGCI_SERIAL" >> "$WITNESS/shared"
+    flock -n 9 || echo "$RIGCI_SERIAL in use, in $execution" >> "$WITNESS/shared"
     sleep 600 > /dev/null 2>&1 &
 fi
 echo "execution $execution"
@@ -124,16 +124,19 @@ def lines_of(file):
 class Checker:
     """`problems` lists each broken invariant; `tally` counts how jobs and attempts ended."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, evidence):
         self.problems = []
-        self.tally = Counter(experiments=len(lines_of(lab.witness / "experiments")))
-        self._lab = lab
-        self._completed = set(lines_of(lab.witness / "completed"))
-        self._executions = set()
+        self.tally = Counter()
+        self._lab, self._evidence = lab, evidence
+        self._completed, self._executions = set(), set()
 
-    def fetch(self, accepted):
+    def hear_the_witness(self):
+        """Once the farm is idle, and before any run is checked."""
+        self.tally["experiments"] = len(lines_of(self._lab.witness / "experiments"))
+        self._completed = set(lines_of(self._lab.witness / "completed"))
+
+    def fetch(self, client, accepted):
         """All that the farm has of a run, or else the error. Threads may call it at once."""
-        client = self._lab.client
         try:
             run = client.run(accepted.run)
             for job in run["jobs"]:
@@ -151,33 +154,40 @@ class Checker:
 
     def check_run(self, accepted, run):
         if isinstance(run, Exception):
-            self.problems.append(f"lost: run {accepted.run} was accepted, and now: {run}")
+            self.flag(f"lost: run {accepted.run} was accepted, and now: {run}")
             return
         found = [("run", *problem) for problem in self._of_run(accepted, run)]
         for job in run["jobs"]:
             self.tally[f"jobs {job['status']}"] += 1
             found += [(f"{job['name']} of run", *one) for one in self._of_job(accepted, run, job)]
-        self.problems += [f"{kind}: {place} {run['id']} {what}" for place, kind, what in found]
+        if problems := [f"{kind}: {place} {run['id']} {what}" for place, kind, what in found]:
+            self.problems += problems
+            self._evidence.of_run(run, problems)
+
+    def flag(self, problem):
+        self.problems.append(problem)
+        self._evidence.tell(problem)
 
     def check_devices(self):
-        for serial in lines_of(self._lab.witness / "shared"):
-            self.problems.append(f"two holders: a job found {serial} in use")
+        for finding in lines_of(self._lab.witness / "shared"):
+            self.flag(f"two holders: a job found {finding}")
         for device in self._lab.client.devices():
             if device["state"] != "ready":
-                self.problems.append(f"device leaked: {device['serial']} is {device['state']}")
+                self.flag(f"device leaked: {device['serial']} is {device['state']}")
 
     def check_processes(self):
         """With the farm idle, nothing but the workers' guards may be running."""
         for process in self._lab.strays():
             if "rigci.workers.process.guard" not in process.cmdline():
-                self.problems.append(f"process left over: {' '.join(process.cmdline())}")
+                self.flag(f"process left over: {' '.join(process.cmdline())}")
 
     def check_services(self):
         for service in self._lab.farm.services:
             if not service.alive:
-                self.problems.append(f"crash: {service.log.stem} has ended by itself")
-            elif "Traceback" in service.output():
-                self.problems.append(f"crash: {service.log.name} has a traceback")
+                self.flag(f"crash: {service.log.stem} has ended by itself")
+            if count := service.output().count("Traceback"):
+                self.flag(f"crash: {service.log.name} has {count} tracebacks")
+        self._evidence.of_services()
 
     def _of_run(self, accepted, run):
         if len(run["jobs"]) != JOBS[accepted.flow]:
