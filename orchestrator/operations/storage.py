@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 from rigci.flows.errors import ConflictError, InputError, RigciError
 from rigci.flows.wire.record import Record
@@ -17,7 +18,7 @@ from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.files.logs import LogFile
 from rigci.orchestrator.files.s3.blobs import BucketBlobs
 from rigci.orchestrator.files.s3.bucket import Bucket, RefusedError
-from rigci.orchestrator.files.s3.logs import BucketLog
+from rigci.orchestrator.files.s3.logs import store_tails
 from rigci.orchestrator.files.uploads import StorageError
 from rigci.orchestrator.operations.retention import LOG_NOTE, is_expired
 from rigci.orchestrator.store import duties, log_pieces, objects, runs, settings
@@ -28,6 +29,9 @@ _LOGS = "logs/*/[0-9]*.log"
 _PIECE = 4 << 20
 _THREADS = 8
 _RUNS_AT_ONCE = 1000
+_TAILS_AT_ONCE = 20
+
+T = TypeVar("T")
 
 
 def _files(data: Path) -> Iterator[Path]:
@@ -94,9 +98,10 @@ def _switch(farm: Farm, bucket: Bucket) -> None:
 def store_ended_logs(farm: Farm) -> None:
     with farm.read() as db:
         ended = log_pieces.ended_with_tails(db)
-    for log in map(farm.log, ended):
-        if isinstance(log, BucketLog) and not farm.stopping.is_set():
-            log.store_tail()
+    # The first goes alone, since each try during an outage leaves a key to clear away.
+    for batch in chain(_batches(ended[:1]), _batches(ended[1:], _TAILS_AT_ONCE)):
+        if farm.bucket and not farm.stopping.is_set():
+            store_tails(farm.bucket, farm.database, farm.now(), batch)
 
 
 def log_duty(farm: Farm) -> Duty:
@@ -156,7 +161,8 @@ def move(
     def send(file: Path) -> int:
         sent = 0
         with suppress(FileNotFoundError):  # A server's retention may have deleted it.
-            sent = _send_log(farm, file) if file.suffix == ".log" else _send_blob(blobs, file)
+            is_log = file.suffix == ".log"
+            sent = _send_log(farm, blobs.bucket, file) if is_log else _send_blob(blobs, file)
         if not copy:
             file.unlink(missing_ok=True)
         return sent
@@ -171,9 +177,9 @@ def move(
     return Moved(files=totals["files"], bytes=totals["bytes"])
 
 
-def _batches(files: Iterable[Path]) -> Iterator[list[Path]]:
-    rest = iter(files)
-    return iter(lambda: list(islice(rest, 200)), [])
+def _batches(values: Iterable[T], size: int = 200) -> Iterator[list[T]]:
+    rest = iter(values)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 def _send_blob(blobs: BucketBlobs, file: Path) -> int:
@@ -187,15 +193,14 @@ def _send_blob(blobs: BucketBlobs, file: Path) -> int:
     return status.st_size
 
 
-def _send_log(farm: Farm, file: Path) -> int:
+def _send_log(farm: Farm, bucket: Bucket, file: Path) -> int:
     source, target = LogFile(file.parent.parent, int(file.stem)), farm.log(int(file.stem))
-    assert isinstance(target, BucketLog)
     if is_expired(source) and target.read(0, len(LOG_NOTE) + 1) != LOG_NOTE:
         target.delete()
     start, end = target.size, source.size
     for offset in range(start, end, _PIECE):
         target.append(offset, source.read(offset, _PIECE))
-    target.store_tail()
+    store_tails(bucket, farm.database, farm.now(), [int(file.stem)])
     return max(end - start, 0)
 
 

@@ -122,7 +122,10 @@ def duty(farm: Farm) -> Duty:
 
 
 def step(farm: Farm) -> None:
-    while True:
+    """It stops at the changes that come meanwhile, of which a busy farm has no end."""
+    with farm.read() as db:
+        reached, latest = duties.cursor(db, _FOLLOWER), runs.latest_revision(db)
+    while reached < latest:
         with farm.read() as db:
             changed = runs.changed_since(db, duties.cursor(db, _FOLLOWER))
         if not changed:
@@ -132,7 +135,7 @@ def step(farm: Farm) -> None:
                 if _speaks_for_its_branch(farm, run):
                     _compare_with_last(farm, db, run)
                     _name_culprits(farm, db, run)
-            duties.set_cursor(db, _FOLLOWER, changed[-1].revision)
+            duties.set_cursor(db, _FOLLOWER, reached := changed[-1].revision)
 
 
 def _speaks_for_its_branch(farm: Farm, run: Run) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import exists, select, text
+from sqlalchemy import bindparam, exists, func, select, text
 
 from rigci.orchestrator.store import objects
 from rigci.orchestrator.store.database import Db
@@ -19,16 +19,38 @@ class Piece(NamedTuple):
     data: bytes | None = None
 
 
-_PIECES = select(*pieces.c[Piece._fields]).order_by(pieces.c.start)
+class Extent(NamedTuple):
+    size: int = 0
+    lines: int = 0
+    last: int = 0
+    """Where its last piece starts."""
+    tail: int = 0
+    """Where its tail starts, which may be at its end."""
+
+
 _IN_TAIL = text("key IS NULL")
 _ATTEMPT = exists().where(attempts.c.id == pieces.c.attempt_id)
+_ID = bindparam("id", type_=pieces.c.attempt_id.type)
+_OWN, _FROM = pieces.c.attempt_id == _ID, bindparam("first", type_=pieces.c.start.type)
+_held = pieces.alias()
+_tail = select(func.min(_held.c.start)).where(_held.c.attempt_id == _ID, _IN_TAIL).scalar_subquery()
+_EXTENT = (
+    select(pieces.c.end, pieces.c.lines, pieces.c.start, func.coalesce(_tail, pieces.c.end))
+    .where(_OWN)
+    .order_by(pieces.c.start.desc())
+    .limit(1)
+)
+_BETWEEN = (
+    select(*pieces.c[Piece._fields])
+    .where(_OWN, pieces.c.start < bindparam("until"), pieces.c.end > _FROM)
+    .order_by(pieces.c.start)
+)
+_CUT = pieces.delete().where(_OWN, pieces.c.start >= _FROM)
+_INSERT = pieces.insert()
 
 
-def extent(db: Db, attempt_id: int) -> tuple[int, int]:
-    """The log's bytes and lines."""
-    query = select(pieces.c.end, pieces.c.lines).filter_by(attempt_id=attempt_id)
-    row = db.execute(query.order_by(pieces.c.start.desc()).limit(1)).first()
-    return (row.end, row.lines) if row else (0, 0)
+def extent(db: Db, attempt_id: int) -> Extent:
+    return Extent(*db.execute(_EXTENT, {"id": attempt_id}).first() or ())
 
 
 def marks(db: Db, attempt_id: int) -> list[tuple[int, int]]:
@@ -37,21 +59,15 @@ def marks(db: Db, attempt_id: int) -> list[tuple[int, int]]:
 
 
 def between(db: Db, attempt_id: int, start: int, end: int) -> list[Piece]:
-    query = _PIECES.filter_by(attempt_id=attempt_id)
-    rows = db.execute(query.where(pieces.c.start < end, pieces.c.end > start))
+    rows = db.execute(_BETWEEN, {"id": attempt_id, "first": start, "until": end})
     return [Piece(*row) for row in rows]
 
 
-def tail_starts(db: Db, attempt_id: int) -> list[int]:
-    query = select(pieces.c.start).filter_by(attempt_id=attempt_id).where(_IN_TAIL)
-    return sorted(db.scalars(query))
-
-
-def put(db: Db, attempt_id: int, piece: Piece) -> None:
+def put(db: Db, attempt_id: int, known: Extent, piece: Piece) -> None:
     """In place of those of the tail that it covers."""
-    own = pieces.delete().filter_by(attempt_id=attempt_id)
-    db.execute(own.where(pieces.c.start >= piece.start))
-    db.execute(pieces.insert().values(attempt_id=attempt_id, **piece._asdict()))
+    if piece.start < known.size:
+        db.execute(_CUT, {"id": attempt_id, "first": piece.start})
+    db.execute(_INSERT, {"attempt_id": attempt_id, **piece._asdict()})
 
 
 def remove(db: Db, attempt_id: int) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import ColumnElement, Table, bindparam, func, select
 
 from rigci.flows.aging import Cutoff
 from rigci.orchestrator.store.database import Db
@@ -30,16 +30,17 @@ class Upload(NamedTuple):
     multipart: str | None
 
 
-def expect(db: Db, key: str, now: datetime) -> None:
-    db.execute(strays.insert().values(key=key, due=now + _TO_WRITE))
+_ADOPT = strays.delete().where(strays.c.key == bindparam("name"), strays.c.due.is_not(None))
+_BLOB = select(blobs.c.key, blobs.c.size).where(blobs.c.digest == bindparam("digest"))
+
+
+def expect(db: Db, keys: Iterable[str], now: datetime) -> None:
+    db.execute(strays.insert(), [{"key": key, "due": now + _TO_WRITE} for key in keys])
 
 
 def adopt(db: Db, key: str) -> bool:
     """False if retention may have deleted it."""
-    return bool(db.execute(strays.delete().where(strays.c.key == key, _SPARED)).rowcount)
-
-
-_SPARED = strays.c.due.is_not(None)
+    return bool(db.execute(_ADOPT, {"name": key}).rowcount)
 
 
 def drop(db: Db, keys: Iterable[str | None], due: datetime | None = None) -> None:
@@ -59,7 +60,7 @@ def forget_strays(db: Db, keys: Collection[str]) -> None:
 
 
 def blob(db: Db, digest: str) -> Blob | None:
-    row = db.execute(select(blobs.c.key, blobs.c.size).filter_by(digest=digest)).first()
+    row = db.execute(_BLOB, {"digest": digest}).first()
     return Blob(*row) if row else None
 
 

@@ -48,7 +48,7 @@ class BucketBlobs:
 
     def size(self, digest: str) -> int | None:
         with self.database.read() as db:
-            return objects.sizes(db, [digest]).get(digest)
+            return found.size if (found := objects.blob(db, digest)) else None
 
     def is_whole(self, digest: str) -> bool:
         with self.database.read() as db:
@@ -95,7 +95,7 @@ class BucketBlobs:
 
     def new_key(self) -> str:
         with self.database.write() as db:
-            objects.expect(db, key := self.bucket.new_key(KIND), self.now())
+            objects.expect(db, [key := self.bucket.new_key(KIND)], self.now())
         return key
 
     def adopt(self, db: Db, digest: str, stored: objects.Blob, used: float) -> None:

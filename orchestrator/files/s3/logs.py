@@ -3,16 +3,17 @@
 So every server can show a live log, and a job with a short one can end while the store is down.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 from rigci.orchestrator.files.logs import Log
 from rigci.orchestrator.files.s3.bucket import Bucket
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.store import log_pieces, objects
 from rigci.orchestrator.store.database import Database, Db
-from rigci.orchestrator.store.log_pieces import Piece
+from rigci.orchestrator.store.log_pieces import Extent, Piece
 
 _TAIL_BYTES = 1 << 20
 _ROW_BYTES = 8 << 10
@@ -28,42 +29,24 @@ class BucketLog(Log):
     @property
     def size(self) -> int:
         with self._database.read() as db:
-            return log_pieces.extent(db, self._id)[0]
+            return log_pieces.extent(db, self._id).size
 
     def append(self, offset: int, data: bytes) -> int:
-        while (size := self._extend(offset, data, _TAIL_BYTES)) is None:
-            pass
-        return size
-
-    def store_tail(self) -> None:
-        """Move it from the database to the store."""
-        self._extend(0, b"", 0)
-
-    def _extend(self, offset: int, data: bytes, room: int) -> int | None:
-        """None if another request has changed the log meanwhile."""
-        with self._database.read() as db:
-            size, lines = log_pieces.extent(db, self._id)
-            if offset > size:
-                raise GapError(size=size)
-            new, starts = data[size - offset :], log_pieces.tail_starts(db, self._id)
-            start, end = starts[0] if starts else size, size + len(new)
-            if not (leaves := end - start > room):
-                if not new:
-                    return size
-                start = starts[-1] if starts and size - starts[-1] < _ROW_BYTES else size
-            tail = log_pieces.between(db, self._id, start, size)
-        content, key = b"".join([*(piece.data or b"" for piece in tail), new]), None
-        if leaves:
-            with self._database.write() as db:
-                objects.expect(db, key := self._bucket.new_key("logs"), self._now())
-            self._bucket.put(key, content)
-        piece = Piece(start, end, lines + new.count(b"\n"), key, None if key else content)
-        with self._database.write() as db:
-            found = log_pieces.extent(db, self._id)[0], log_pieces.tail_starts(db, self._id)
-            if found != (size, starts) or (key and not objects.adopt(db, key)):
-                return None
-            log_pieces.put(db, self._id, piece)
-        return end
+        while True:
+            with self._database.write() if data else self._database.read() as db:
+                known = log_pieces.extent(db, self._id)
+                if offset > known.size:
+                    raise GapError(size=known.size)
+                if not (new := data[known.size - offset :]):
+                    return known.size
+                if (end := known.size + len(new)) - known.tail <= _TAIL_BYTES:
+                    joins = known.tail <= known.last > known.size - _ROW_BYTES
+                    piece = _piece(db, self._id, known, known.last if joins else known.size, new)
+                    log_pieces.put(db, self._id, known, piece)
+                    return end
+                tail = _Tail(self._id, known, _piece(db, self._id, known, known.tail, new))
+            if _store(self._bucket, self._database, self._now(), [tail]):
+                return end
 
     def close(self) -> None:
         """What the database has taken is safe already."""
@@ -91,6 +74,47 @@ class BucketLog(Log):
     def _marks(self) -> list[tuple[int, int]]:
         with self._database.read() as db:
             return [(0, 0), *log_pieces.marks(db, self._id)]
+
+
+class _Tail(NamedTuple):
+    attempt_id: int
+    known: Extent
+    piece: Piece
+
+
+def store_tails(bucket: Bucket, database: Database, now: datetime, ids: Iterable[int]) -> None:
+    """Move those of the attempts' logs from the database to the store."""
+    with database.read() as db:
+        tails = [
+            _Tail(one, known, _piece(db, one, known, known.tail))
+            for one in ids
+            if (known := log_pieces.extent(db, one)).tail < known.size
+        ]
+    if tails:
+        _store(bucket, database, now, tails)
+
+
+def _piece(db: Db, attempt_id: int, known: Extent, start: int, new: bytes = b"") -> Piece:
+    """The tail from `start` on, and what is new."""
+    held = log_pieces.between(db, attempt_id, start, known.size) if start < known.size else []
+    data = b"".join([*(one.data or b"" for one in held), new])
+    return Piece(start, known.size + len(new), known.lines + new.count(b"\n"), data=data)
+
+
+def _store(bucket: Bucket, database: Database, now: datetime, tails: Sequence[_Tail]) -> bool:
+    """False if another request has changed one of the logs meanwhile, which then stays as it is."""
+    keyed, whole = {bucket.new_key("logs"): tail for tail in tails}, True
+    with database.write() as db:
+        objects.expect(db, keyed, now)
+    for key, tail in keyed.items():
+        bucket.put(key, tail.piece.data or b"")
+    with database.write() as db:
+        for key, (attempt_id, known, piece) in keyed.items():
+            if log_pieces.extent(db, attempt_id) == known and objects.adopt(db, key):
+                log_pieces.put(db, attempt_id, known, piece._replace(key=key, data=None))
+            else:
+                whole = False
+    return whole
 
 
 @lru_cache(maxsize=16)

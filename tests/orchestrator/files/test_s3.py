@@ -150,7 +150,7 @@ def test_a_log_reads_the_same_from_its_objects_and_its_tail(new_rig, beside, sto
     assert [log.line_at(start) for start in starts] == list(range(1, len(starts) + 1))
     for _ in ("with a tail", "without"):
         assert (log.read(0, 999), log.read(2**53, 1), log.read(7, 60)) == (whole, b"", whole[7:67])
-        log.store_tail()
+        logs.store_tails(rig.farm.bucket, rig.farm.database, rig.time, [1, 2])
 
 
 def test_retention_leaves_no_object_behind_and_waits_out_an_outage(
