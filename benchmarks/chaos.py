@@ -257,7 +257,12 @@ class Feeder(threading.Thread):
         for number in itertools.takewhile(self._await_turn, range(1, self._commits + 1)):
             commit = lab.repo.commit(files_of(number))
             # The last release's workers take only the default branch's jobs from today's server.
-            git("branch", "-f", "main", git("commit-tree", "-p", "main", "-m", "Copy", "work^{tree}"))
+            git(
+                "branch",
+                "-f",
+                "main",
+                git("commit-tree", "-p", "main", "-m", "Copy", "work^{tree}"),
+            )
             for flow in self._flows:
                 where = {"ref": commit, "base": base} if flow == "blamed" else {"ref": "main"}
                 trigger = partial(lab.client.trigger, "project", flow, **where)

@@ -99,6 +99,8 @@ class Server:
 
             # Each has mirrors of its own to keep up to date, and to pack.
             duties += [*mirror_duties(farm), retention.duty(farm, lasting=True)]
+            # Before any visitor needs it, since the store may be out by then.
+            duties.append(Duty(name="pages' key", step=self.app.state.tickets.load_key, every=5))
         return duties
 
     def schedules(self) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlsplit
@@ -27,6 +27,7 @@ from pydantic import AfterValidator
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
 from rigci.orchestrator.api import access
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.files.uploads import StorageError
 from rigci.orchestrator.forges.identity import ProviderError
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.reports.html.render import STYLE, environment
@@ -38,23 +39,53 @@ PREVIEW = timedelta(hours=8)
 
 
 class Tickets:
+    """Their key outlasts a restart, and all servers share it. No copy of the database has it."""
+
     def __init__(self, farm: Farm) -> None:
         self._farm = farm
+        self._path = farm.config.data / "pages.key"
+        self._loaded = b""
 
-    @cached_property
+    @property
     def _key(self) -> bytes:
-        """It outlasts a restart, and all servers share it. No copy of the database has it."""
-        path, bucket = self._farm.config.data / "pages.key", self._farm.bucket
-        with self._farm.database.lock(path.name):
-            if bucket:
-                if (size := bucket.size(path.name) or 0) < 32:
-                    bucket.put(path.name, key := secrets.token_hex(32).encode())
-                    return key
-                return b"".join(bucket.chunks(path.name, 0, size))
-            if not path.exists() or path.stat().st_size < 32:
-                with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-                    file.write(secrets.token_hex(32))
-            return path.read_bytes()
+        """While the store is out, the copy in this server's folder stands in for the store's."""
+        bucket = self._farm.bucket
+        if not self._loaded and bucket and bucket.trouble and (copy := self._in_folder()):
+            return copy
+        try:
+            return self.load_key()
+        except StorageError:
+            if copy := self._in_folder():
+                return copy
+            raise
+
+    def load_key(self) -> bytes:
+        if not self._loaded:
+            with self._farm.database.lock(self._path.name):
+                self._loaded = self._find_or_make_key()
+        return self._loaded
+
+    def _find_or_make_key(self) -> bytes:
+        name, key = self._path.name, secrets.token_hex(32).encode()
+        if not (bucket := self._farm.bucket):
+            return self._in_folder() or self._keep(key)
+        if (size := bucket.size(name) or 0) < 32:
+            bucket.put(name, key)
+        else:
+            key = b"".join(bucket.chunks(name, 0, size))
+        if key != self._in_folder():
+            with suppress(OSError):
+                self._keep(key)
+        return key
+
+    def _in_folder(self) -> bytes:
+        key = self._path.read_bytes() if self._path.exists() else b""
+        return key if len(key) >= 32 else b""
+
+    def _keep(self, key: bytes) -> bytes:
+        with open(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(key)
+        return key
 
     def issue(self, purpose: str, subject: str, lasts: timedelta) -> str:
         until = int((self._farm.now() + lasts).timestamp())
