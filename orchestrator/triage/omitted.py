@@ -159,9 +159,7 @@ class _Audit:
         for name, spec in trials.items():
             end = ended[spec.job.name]
             outcomes = (end.result == "success" and end.outputs) or {}
-            yield from (
-                (name, one) for one in asked[name] if outcomes.get(str(one.at)) == "skipped"
-            )
+            yield from ((name, one) for one in asked[name] if outcomes.get(str(one.at)) == "")
 
     def _touched(self, new: New) -> Origin:
         """On a commit with the target's content, whose diff has the pull request's paths."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from rigci.flows.expressions.context import Context, as_template, truth
-from rigci.flows.expressions.syntax import Use, lookup, parse, parse_template, uses
+from rigci.flows.expressions.syntax import Use, lookup, parse, parse_template, spell, uses
 from rigci.flows.strictness import work_of
 from rigci.flows.wire.spec import JobDefinition
 from rigci.flows.wire.steps import StepDefinition, StepKind
@@ -21,6 +21,7 @@ _ALL_IS_WELL = Context(
         "job": {"status": "success"},
     }
 )
+_RAN = "!= 'skipped' || ''"
 _SET_BY_RIGCI = ("rigci_", "github_", "runner_")
 
 
@@ -58,7 +59,7 @@ def doubts_of(
 
 
 def trial(job: JobDefinition, doubts: Sequence[Doubt]) -> JobDefinition:
-    """A job whose outputs say, by each step's position, whether that step is `skipped`."""
+    """A job with an output by each step's position, which is empty if every shard skips it."""
     asked, after = {doubt.at for doubt in doubts}, max(doubt.after or 0 for doubt in doubts)
     name, steps, outputs = f"{job.name} (conditions)", [], {}
     for at, step in enumerate(job.steps):
@@ -68,7 +69,9 @@ def trial(job: JobDefinition, doubts: Sequence[Doubt]) -> JobDefinition:
             steps.append(
                 StepDefinition(kind=StepKind.RUN, name=step.name, command="exit 0", id=own, **kept)
             )
-            outputs[str(at)] = as_template(lookup("steps", own, "outcome"))
+            outputs[str(at)] = as_template(
+                parse(f"{spell(lookup('steps', own, 'outcome'))} {_RAN}")
+            )
         elif at < after:
             # A test that is broken on the target must not pass for a condition that is false.
             steps.append(
@@ -77,7 +80,14 @@ def trial(job: JobDefinition, doubts: Sequence[Doubt]) -> JobDefinition:
     groups = tuple(
         one.model_copy(update={"span": name}) for one in job.groups if one.span == job.name
     )
-    nothing_kept = {"artifacts": (), "metrics": {}, "reuse": False, "shards": 1, "groups": groups}
+    shards = job.shards if any(step.runs_tests for step in steps) else 1
+    nothing_kept = {
+        "artifacts": (),
+        "metrics": {},
+        "reuse": False,
+        "shards": shards,
+        "groups": groups,
+    }
     fresh = {"name": name, "steps": tuple(steps), "outputs": outputs, "unstable": False}
     return job.model_copy(update=fresh | nothing_kept)
 

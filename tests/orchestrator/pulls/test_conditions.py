@@ -154,7 +154,7 @@ def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
         if one.experiment:
             assert [step.command for step in one.spec.job.steps] == ["ci/ask.sh", "exit 0"]
             wanted = hub.farm.mirror("project").read(one.tested, "slow.txt") == b"on"
-            return passed(outputs={"1": "success" if wanted else "skipped"})
+            return passed(outputs={"1": "true" if wanted else ""})
         first = {"index": 0, "kind": "run", "name": "ask", "status": "passed"}
         skipped = first | {"status": "skipped", "needless": True}
         names = enumerate(("slow", "logs"), 1)
@@ -178,14 +178,14 @@ def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
 )
 def test_a_condition_is_in_doubt_if_any_step_could_sway_it(keys, after):
     steps = f"[{{id: ask, run: x}}, test: y, {{name: slow, run: z, {keys}}}]"
-    text = f"jobs: {{a: {{secrets: TOKEN, unstable: true, steps: {steps}}}}}"
+    text = f"jobs: {{a: {{secrets: TOKEN, unstable: true, shards: 2, steps: {steps}}}}}"
     (job,) = plan(load_flows({CI: text.encode()}).find("ci"), Event.MANUAL).jobs
     doubts = list(doubts_of(job, {"slow"}, job))
     assert [one.after for one in doubts] == after
     if after == [2]:
         asked = trial(job, doubts)
         assert [one.continue_on_error for one in asked.steps] == [False, True, False]
-        assert not asked.unstable
+        assert (asked.unstable, asked.shards) == (False, 2)
 
 
 def test_a_failed_producer_blocks_and_is_not_taken_for_a_condition(make_hub):

@@ -110,10 +110,11 @@ def test_a_trial_tells_which_steps_would_be_skipped_and_runs_none_of_them(run):
     text = """
         steps:
           - {id: a, run: 'echo yes=1 >> "$RIGCI_OUTPUT"'}
+          - {test: "printf '1..1\\nnot ok 1\\n'"}
           - {run: exit 1}
           - {run: exit 1, if: steps.a.outputs.yes}
           - {run: exit 1, if: "!steps.a.outputs.yes"}
     """
-    outcome = run(text, doubts=[Doubt("", 2, 1), Doubt("", 3, 1)])
+    outcome = run(text, doubts=[Doubt("", 3, 2), Doubt("", 4, 1)])
     assert outcome.status is Status.PASSED
-    assert run.rig.spool.outputs == {"2": "success", "3": "skipped"}
+    assert run.rig.spool.outputs == {"3": "true", "4": ""}
