@@ -49,8 +49,6 @@ from rigci.workers.workspace.leaks import Leaks
 from rigci.workers.workspace.redirect import Redirect
 from rigci.workers.workspace.workdir import Slot
 
-_FULL_DISK_BYTES = 8 << 20
-"""A step that fails with less than this left has probably failed for that."""
 _FILES_TO_NAME = 1000
 _KEEP_APART = "Keep the job out of your checkout"
 
@@ -144,7 +142,8 @@ class Job:
         for name in assignment.withheld_secrets:
             why = "is not set in the environment" if host.local else "is not granted to this run"
             self._spool.log.say(f"rigci: the secret {name} {why}")
-        self._sequence = Steps(job, self.timeline, self._halt, self._disk_full)
+        disk_full = partial(host.workdir.was_full, since=time.monotonic())
+        self._sequence = Steps(job, self.timeline, self._halt, disk_full)
         with contextlib.ExitStack() as held:
 
             def lease() -> None:
@@ -344,9 +343,6 @@ class Job:
 
     def _ended_with(self, status: Status) -> bool:
         return any(result.status is status for result in self.timeline.results)
-
-    def _disk_full(self) -> bool:
-        return self._host.workdir.free_bytes() < _FULL_DISK_BYTES
 
 
 News = Callable[[str | None], Presence | None]

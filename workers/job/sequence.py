@@ -303,6 +303,7 @@ class Steps:
         unread = lease.board.transcript.cursor if lease and lease.board else 0
 
         def work() -> StepEnd:
+            self._disk_full()  # It remembers, in case there is room again when the step has failed.
             stepfiles.create(self._job.scratch)
             run = runner(step.kind)
             return across_restart(context, run) if step.reconnects else run(context)
@@ -332,7 +333,7 @@ class Steps:
         self._job.shutdown.check()
         if self._job.lease and (trouble := self._job.lease.fault()):
             return StepEnd(Status.ERROR, Reason.DEVICE_LOST, trouble)
-        return fault("the worker's disk is full") if self._disk_full() else None
+        return fault("the worker's disk was full") if self._disk_full() else None
 
     def _take_files(self, index: int, step: StepDefinition) -> None:
         job, mask = self._job, self._job.spool.secrets.mask

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import itertools
 import logging
+import math
 import os
 import re
 import shutil
@@ -31,6 +32,9 @@ from rigci.workers.process.commands import Stop
 BRANCH_AREA = Trust().key
 
 TRASH = ".rigci-trash-"
+
+_FULL_BYTES = 8 << 20
+"""A step that fails with less than this left has probably failed for that."""
 
 _log = logging.getLogger(__name__)
 
@@ -91,10 +95,18 @@ class Workdir:
         """Held for a moment by whoever enters an area or takes one away."""
         self._taken: set[Path] = set()
         """The slots of this process's jobs, whose locks need not be tried."""
+        self._last_full = -math.inf
 
     def free_bytes(self) -> int:
         self.path.mkdir(parents=True, exist_ok=True)
-        return shutil.disk_usage(self.path).free
+        if (free := shutil.disk_usage(self.path).free) < _FULL_BYTES:
+            self._last_full = time.monotonic()
+        return free
+
+    def was_full(self, since: float) -> bool:
+        """Also if there is room again, as there is soon after `sweep` has seen the lack."""
+        self.free_bytes()
+        return self._last_full >= since
 
     def clear(self, folder: Path) -> None:
         """Free a folder's name, even if a container has left files of root's in it."""

@@ -1,5 +1,6 @@
 """What a step sees, and how steps follow each other."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -296,3 +297,13 @@ def test_a_step_says_what_it_measured_and_which_folder_its_output_names(rig):
 def test_a_step_that_terminates_itself_has_failed(rig, monkeypatch):
     monkeypatch.setattr("rigci.workers.process.commands.Shutdown._SIGNAL_LAG", 0)
     assert rig.run("kill -TERM $$").reason is Reason.STEP_FAILED
+
+
+@pytest.mark.parametrize(("before", "reason"), [(True, "step-failed"), (False, "worker-fault")])
+def test_a_disk_that_was_full_during_a_failed_job_is_to_blame(rig, monkeypatch, before, reason):
+    """A worker that finds it full makes room at once, and so before the step has ended."""
+    usage, rooms = shutil.disk_usage("."), iter([0])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=next(rooms, 10**10)))
+    if before:
+        rig.host.workdir.free_bytes()
+    assert rig.run("true", "exit 1").reason == reason
