@@ -14,6 +14,7 @@ from rigci.orchestrator.config.server import StorageConfig
 from rigci.orchestrator.files.uploads import CHUNK, StorageError
 
 logger = logging.getLogger(__name__)
+logger.addHandler(logging.NullHandler())  # A command prints the error itself.
 
 _SIGNED_SECONDS = 900
 _CALLS = 24

@@ -12,7 +12,7 @@ from rigci.flows.wire.status import Event
 from rigci.orchestrator.model.records import Origin
 from rigci.orchestrator.publish import alerts
 from rigci.orchestrator.runs import create
-from rigci.orchestrator.store import runs
+from rigci.orchestrator.store import duties, runs
 from tests.orchestrator.harness import Rig, passed, ran
 
 ODD = "<!channel> @here"
@@ -155,3 +155,19 @@ def test_a_slowdown_and_its_culprit_are_told_with_both_figures(rig, hook):
     broke, culprit = news(rig, hook)
     assert broke.endswith("• `t: ms went from 100 to 200 (+100.0%)`")
     assert culprit.endswith(f"{guilty} `Tidy up`. With it, `ms went from 102 to 204 (+100.0%)`.")
+
+
+def test_the_follower_rests_on_a_farm_whose_runs_never_do(rig, monkeypatch):
+    run, rounds = rig.trigger(), []
+
+    def move_on(db, follower, revision, set_cursor=duties.set_cursor):
+        rounds.append(revision)
+        assert len(rounds) == 1
+        set_cursor(db, follower, revision)
+        runs.update(db, run, rig.time)
+
+    with rig.farm.write() as db:
+        runs.update(db, run, rig.time)
+    monkeypatch.setattr(duties, "set_cursor", move_on)
+    alerts.step(rig.farm)
+    assert rounds
