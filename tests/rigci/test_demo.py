@@ -11,10 +11,12 @@ import threading
 import venv
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
 
+from rigci.demo.sample import SampleProject
 from rigci.demo.story import departures
 from rigci.flows.wire.report import RunReport
 from tests.programs import ROOT
@@ -53,13 +55,17 @@ def environment(folder):
     return {"PATH": os.defpath, "HOME": str(folder), "RIGCI_HOME": str(folder / "the home")}
 
 
-def test_from_a_git_url_on_a_terminal_it_ends_on_the_pages(tmp_path):
-    need_backend("cpu")
+@pytest.fixture(scope="module")
+def told(tmp_path_factory):
+    """The demo on a terminal, from a git URL, and on the HTP simulator where that is installed."""
+    on_qnn = os.environ.get("QNN") == "1" or bool(find_spec("onnxruntime_qnn"))
+    need_backend("qnn" if on_qnn else "cpu")
+    tmp_path = tmp_path_factory.mktemp("demo")
     rigci = install(f"git+file://{checkout_copy(tmp_path / 'source')}", tmp_path / "env")
     terminal, its_side = pty.openpty()
     shown = bytearray()
     demo = subprocess.Popen(
-        [rigci, "demo"],
+        [rigci, "demo", *["--qnn"] * on_qnn],
         cwd=tmp_path,
         env={**environment(tmp_path), "TERM": "xterm"},
         stdin=subprocess.DEVNULL,
@@ -73,10 +79,19 @@ def test_from_a_git_url_on_a_terminal_it_ends_on_the_pages(tmp_path):
         until(lambda: b"Ctrl-C" in shown or demo.poll() is not None, timeout=500)
         text = re.sub(r"\x1b\[[0-9;?]*\w", "", shown.decode())
         assert demo.poll() is None, text[-4000:]
-        assert "CPU provider" in text
-        assert "models.dense_int8" in requests.get(re.search(r"Pages: +(\S+)", text)[1]).text
+        page = re.search(r"Pages: +(\S+)", text)[1]
+        api = page.partition("/runs/")[0] + "/api/v1/runs"
+        *runs, _, slow = requests.get(api).json()[::-1]
+        found = SimpleNamespace(
+            backend="Qualcomm's HTP" if on_qnn else "CPU provider",
+            text=text,
+            page=requests.get(page).text,
+            runs=runs,
+            slowdown=requests.get(f"{api}/{slow['id']}/bisection").json(),
+        )
         demo.send_signal(signal.SIGINT)
         assert demo.wait(90) == 0
+        return found
     finally:
         demo.kill()
         demo.wait()
@@ -92,27 +107,13 @@ def read_all(terminal, shown):
             return
 
 
-@pytest.fixture(scope="module")
-def from_a_wheel(tmp_path_factory):
-    """The demo's JSON, on the HTP simulator where it is installed."""
-    on_qnn = os.environ.get("QNN") == "1" or bool(find_spec("onnxruntime_qnn"))
-    need_backend("qnn" if on_qnn else "cpu")
-    folder = tmp_path_factory.mktemp("wheel")
-    source = checkout_copy(folder / "source")
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True
-    )
-    (wheel,) = source.glob("dist/*.whl")
-    command = [install(wheel, folder / "env"), "demo", "--no-serve", "--json"]
-    done = subprocess.run(
-        command + ["--qnn"] * on_qnn, cwd=folder, env=environment(folder), capture_output=True
-    )
-    assert done.returncode == 0, done.stderr.decode()
-    return json.loads(done.stdout)
+def test_it_ends_on_the_page_of_the_change(told):
+    assert told.backend in told.text
+    assert "models.dense_int8" in told.page
 
 
-def test_from_a_wheel_it_tells_the_four_problems_apart(from_a_wheel):
-    *flows, change = from_a_wheel["runs"]
+def test_it_tells_the_four_problems_apart(told):
+    *flows, change = told.runs
     assert [(run["flow"], run["status"]) for run in flows] == [
         ("online-prepare", "passed"),
         ("simulator", "passed"),
@@ -128,35 +129,61 @@ def test_from_a_wheel_it_tells_the_four_problems_apart(from_a_wheel):
     dropped, redone = next(j for j in change["jobs"] if j["name"] == "test (SM8650)")["attempts"]
     assert (dropped["status"], dropped["reason"]) == ("error", "device-lost")
     assert redone["device"] != dropped["device"]
-    assert "broken-trunk" in Path(from_a_wheel["report"]).read_text()
-
-    backend = {"cpu": "CPU provider", "qnn": "Qualcomm's HTP"}[from_a_wheel["backend"]]
-    for run in from_a_wheel["runs"]:
-        assert backend in run["jobs"][-1]["attempts"][-1]["summary"]
+    assert "broken-trunk" in Path(re.search(r"Report: (.+\.html)", told.text)[1]).read_text()
+    for run in told.runs:
+        assert told.backend in run["jobs"][-1]["attempts"][-1]["summary"]
 
 
-def test_it_traces_the_slowdown(from_a_wheel):
-    found = from_a_wheel["slowdown"]
+def test_it_traces_the_slowdown(told):
+    found = told.slowdown
     assert found["title"] == "Halve the tile size"
     assert (found["before"], found["after"]) == pytest.approx((12, 16), rel=0.01)
 
 
-def test_a_wrong_verdict_is_a_departure_from_the_script(from_a_wheel):
-    text = json.dumps(from_a_wheel["runs"][-1]).replace('"verdict": "flaky"', '"verdict": "infra"')
+def test_a_wrong_verdict_is_a_departure_from_the_script(told):
+    text = json.dumps(told.runs[-1]).replace('"verdict": "flaky"', '"verdict": "infra"')
     assert departures(RunReport.model_validate_json(text)) == [
         "missing: storage.keeps_a_write on SM8750 as flaky",
         "not expected: storage.keeps_a_write on SM8750 as infra",
     ]
 
 
+ON_THE_CPU = """
+import runpy, sys
+sys.path.insert(0, ".rigci/onnx-qnn")
+for words in ("build cpu SM8650 .", "runner bundle outputs", "compare reference outputs out.xml"):
+    sys.argv = words.split()
+    runpy.run_module(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_the_staged_commits_break_the_same_two_models_on_the_cpu(tmp_path):
+    need_backend("cpu")
+    sample = SampleProject.create(tmp_path, "cpu")
+    sample.break_main()
+    sample.make_change()
+    done = subprocess.run(
+        [sys.executable, "-c", ON_THE_CPU], cwd=sample.folder, capture_output=True, text=True
+    )
+    assert re.findall(r"(\w+): (output y is off|matches)", done.stdout) == [
+        ("conv_relu", "output y is off"),
+        ("mlp", "matches"),
+        ("dense_int8", "output y is off"),
+    ], done.stderr
+
+
 def test_it_exits_1_when_the_runner_succeeds_without_running_anything(capsys, monkeypatch):
     need_backend("cpu")
     monkeypatch.setenv("PATH", os.environ["PATH"])  # Restored afterwards; the demo extends it.
     monkeypatch.setenv("QNN_EXECUTOR_RUNNER", shutil.which("true"))
-    done = runner(capsys)("demo")
+    done = runner(capsys)("demo", "--no-serve", "--json")
     assert done.status == 1
-    assert "the runner wrote no output" in done.out
     assert "simulator should have passed" in done.err
+    said = done.json
+    assert (said["backend"], said["slowdown"]) == ("cpu", None)
+    assert "simulator should have passed on main" in said["problems"]
+    assert [run["flow"] for run in said["runs"]] == ["online-prepare", "simulator", "on-device"]
+    assert "the runner wrote no output" in Path(said["report"]).read_text()
 
 
 def test_qnn_without_the_simulator_fails_before_anything_runs(capsys, monkeypatch):
