@@ -45,11 +45,12 @@ def lab(repo: Repo, jobs: dict, devices: int, virtual: bool) -> Iterator[Client]
         yield farm.client
 
 
-def run(client: Client) -> dict:
+def run(client: Client, at_least: float = 0) -> dict:
     """The report of a new run, which must pass."""
     report = client.trigger("project", "bench")
+    # Asking about a hundred jobs takes processor time from the phones.
+    time.sleep(at_least)
     while not report["finished"]:
-        # Following every change of a hundred jobs would take processor time from the phones.
         time.sleep(2)
         report = client.run(report["id"])
     if report["status"] != "passed":
@@ -73,7 +74,7 @@ def busy(repo: Repo, virtual: bool, devices: int, jobs_each: int) -> None:
         "steps": [{"run": f"sleep {JOB_SECONDS}", "on-device": True}],
     }
     with lab(repo, {"work": job}, devices, virtual) as client:
-        report = run(client)
+        report = run(client, JOB_SECONDS * jobs_each)
     by_device = defaultdict(list)
     for attempt in (attempt for job in report["jobs"] for attempt in job["attempts"]):
         by_device[attempt["device"]].append(attempt)

@@ -165,13 +165,15 @@ class DeviceShell:
 
     def _run(self, command: str, marked: MarkedOutput, stop: Stop) -> int | None:
         stopped = False
+        # Hanging up on adbd ends nothing that a command has left, and saves a round trip.
+        linger = 0 if self.device.platform == "android" else _LINGER
 
         def over() -> bool:
             nonlocal stopped
             if marked.status is None:
                 stopped = stop()
             # A child left in the background may hold the connection open for ever.
-            return stopped or time.monotonic() > marked.seen + _LINGER
+            return stopped or time.monotonic() >= marked.seen + linger
 
         complaint = self.device.run(command, marked.feed, over, self._wrapper)
         marked.finish()
