@@ -65,6 +65,8 @@ class Lease:
         self.machine = programs.normal_machine(health.machine)
         self.programs: dict[str, str] = {}
         """The architecture of each deployed program, by its file name."""
+        self.passed = False
+        """The job says so at its end. It then need not wait while its device is cleaned."""
         self.lent: set[str] = set()
         """The hashes of the files that the job has on loan from the store."""
         fresh = f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-{secrets.token_hex(4)}".lstrip("-")

@@ -84,6 +84,9 @@ class DeviceMonitor:
         self._remedies = Remedies(config, serial, device, self.board, self._interrupted)
         self._booting_since: float | None = None
         self._checked = threading.Event()
+        self._cleaned = threading.Event()
+        """Clear while it is cleaned after a job that has gone on to its report."""
+        self._cleaned.set()
         self._thread = threading.Thread(target=self._watch, name=f"device-{serial}", daemon=True)
         self.report = DeviceReport(
             serial=serial,
@@ -107,6 +110,7 @@ class DeviceMonitor:
 
     def join(self) -> None:
         self._thread.join()
+        self._cleaned.wait()
         self.device.close()
         if self.board:
             self.board.close()
@@ -134,6 +138,7 @@ class DeviceMonitor:
 
     @contextmanager
     def lease(self, name: str, *, again: bool = False) -> Iterator[Lease]:
+        self._cleaned.wait()
         with ExitStack() as held:
             try:
                 health = self._claim_as_it_is(held) if again else self._claim(held)
@@ -150,6 +155,19 @@ class DeviceMonitor:
             # job would be offered the same one for ever.
             lease.open()
             yield lease
+            # If the check fails, a job that has come meanwhile goes back to the queue at no cost.
+            if lease.passed and lease.tether.unbroken and not (lease.virtual or self.board):
+                self._clean_meanwhile(held)
+
+    def _clean_meanwhile(self, held: ExitStack) -> None:
+        rest = ExitStack()
+        rest.callback(self._cleaned.set)
+        rest.push(held.pop_all())
+        self._cleaned.clear()
+        try:
+            threading.Thread(target=rest.close, name=f"clean-{self.report.serial}").start()
+        except RuntimeError:  # The host is out of threads.
+            rest.close()
 
     def _claim(self, held: ExitStack) -> Health:
         if self.report.state != DeviceState.READY:

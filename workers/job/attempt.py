@@ -71,7 +71,7 @@ class Job:
         self._device_logs: dict[str, str] = {}
 
     def run(self) -> Outcome:
-        """By the time this returns, the job's processes have ended and its device is free."""
+        """By the time this returns, the job's processes on the host have ended."""
         self._aside("checkout", "Prepare the workspace", self._occupy_slot)
         if self._spool.fault and not self._ended_with(Status.ERROR):
             self._aside("upload", "Keep the log", self._halt)
@@ -185,6 +185,7 @@ class Job:
             if job.lease and filled:
                 self._check_device(job.lease, slot)
                 self._hold(job, job.lease)
+                job.lease.passed = not decisive_of(self.timeline.results)
         if filled:
             self._keep_artifacts(job.bounds, slot)
             keyed.save(self._stop, passed=not decisive_of(self.timeline.results))

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -175,6 +176,23 @@ def test_a_hot_or_flat_phone_rests_and_explains_a_failure(lab, tmp_path):
         with refusal, rig.lease(phone.serial, "job"):
             pass
         assert (phone.jobs(), phone.reboots) == ([], 0)
+
+
+def test_a_passed_job_does_not_wait_for_the_check_but_the_next_one_does(lab, tmp_path):
+    phone = lab.phone()
+    with Rig(tmp_path, phone_config(lab, phone)) as rig:
+        with rig.job() as lease:
+            sh(lease, "sleep 600 &")
+            phone.set_battery(celsius=51)
+            phone.freeze()
+            lease.passed = True
+        assert phone.jobs()
+        threading.Timer(0.1, phone.thaw).start()
+        refusal = pytest.raises(DeviceUnavailableError, match="it is hot")
+        with refusal, rig.lease(phone.serial, "next"):
+            pass
+        assert phone.jobs() == []
+        until(lambda: not phone.processes("sleep", "600"))
 
 
 def test_a_full_phone_is_quarantined_until_it_has_room(lab, tmp_path):
