@@ -183,7 +183,8 @@ def test_it_exits_1_when_the_runner_succeeds_without_running_anything(capsys, mo
     assert (said["backend"], said["slowdown"]) == ("cpu", None)
     assert "simulator should have passed on main" in said["problems"]
     assert [run["flow"] for run in said["runs"]] == ["online-prepare", "simulator", "on-device"]
-    assert "the runner wrote no output" in Path(said["report"]).read_text()
+    assert "the runner wrote no output" in json.dumps(said["runs"][1])
+    assert "on-device" in Path(said["report"]).read_text()
 
 
 def test_qnn_without_the_simulator_fails_before_anything_runs(capsys, monkeypatch):
