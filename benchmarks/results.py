@@ -138,13 +138,19 @@ def scale(name: str, write: Callable[[Path, int], int], size: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the size")
-    divisor = 10 if parser.parse_args().quick else 1
-    scale("JUnit report of {:,} cases", write_report, 1_000_000 // divisor)
-    memory = scale("Console log of {:,} MB", write_log, 1000 // divisor)
-    show("peak memory in MB", memory, LOG_MEMORY_MB)
-    print("A log that is mostly tests' own output, against a bare loop over its lines")
-    for format in TALK:
-        compare(format, 100 // divisor)
+    parts = ("report", "log", "formats")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    divisor = 10 if options.quick else 1
+    if "report" in options.only:
+        scale("JUnit report of {:,} cases", write_report, 1_000_000 // divisor)
+    if "log" in options.only:
+        memory = scale("Console log of {:,} MB", write_log, 1000 // divisor)
+        show("peak memory in MB", memory, LOG_MEMORY_MB)
+    if "formats" in options.only:
+        print("A log that is mostly tests' own output, against a bare loop over its lines")
+        for format in TALK:
+            compare(format, 100 // divisor)
 
 
 if __name__ == "__main__":

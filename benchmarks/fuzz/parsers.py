@@ -22,14 +22,12 @@ from rigci.flows.loader import load_flow
 from rigci.flows.plan import plan
 from rigci.flows.wire.status import Event
 from rigci.workers import results
-from rigci.workers.results import search
-from rigci.workers.results.lines import LineReader
 from rigci.workers.steps import install
 from rigci.workers.steps.context import StepError
 from rigci.workers.steps.suites import script
 from tests import android
 from tests.programs import ROOT
-from tests.workers.results.samples import FAILING
+from tests.workers.results.samples import FAILING, line_by_line
 
 REPORTS = ROOT.parent / "shared" / "reports"
 
@@ -108,21 +106,17 @@ def report(format: str | None, data: bytes, cut: int = 0) -> results.Reading | N
 
 
 def check_report(format: str | None, data: bytes) -> None:
-    whole = report(format, data)
-    # unittest also takes a test's name from the end of any line, and its totals make up for one.
-    if format != "unittest" and (kind := results.CONSOLE_FORMATS.get(format)):
-        for line in LineReader().feed(data):
-            if not any(marker in f"\n{line.text}\n" for marker in kind.MARKERS):
-                (alone := kind()).read(line.text)
-                assert not alone.finish(), "a line without a marker starts a run"
+    with line_by_line():
+        whole = report(format, data)
     first = data.find(b"\n") + 1 or len(data)
     cut = first + zlib.crc32(data) % (len(data) - first + 1)
-    with mock.patch.object(search, "_DENSE", 0):
+    # Small windows leave more lines to be skimmed.
+    with mock.patch.object(results, "_WINDOW", (1, 40, 1000)[cut % 3]):
         other = report(format, data, cut)
     greens = [bool(one and one.green) for one in (whole, other)]
     assert greens[0] == greens[1], "a cut decides whether it is green"
     assert (whole and whole.counts) == (other and other.counts), "a cut changes the counts"
-    assert whole == other, "a cut changes the reading"
+    assert repr(whole) == repr(other), "a cut changes the reading"
 
 
 def report_samples(format: str | None, reports: Path) -> Iterator[bytes]:

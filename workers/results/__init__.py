@@ -1,6 +1,7 @@
 """Readers of test reports and console logs, and the choice between them."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,32 +14,26 @@ from rigci.workers.results.bazel import Bazel, target_of
 from rigci.workers.results.gtest import Gtest
 from rigci.workers.results.instrumentation import Instrumentation
 from rigci.workers.results.junit import JunitReader
-from rigci.workers.results.lines import (
-    KERNEL,
-    SLICE_BYTES,
-    Block,
-    BlockReader,
-    LineJoiner,
-    clean,
-    mark_kernel_lines,
-)
+from rigci.workers.results.lines import KERNEL, SLICE_BYTES, TextReader, clean
 from rigci.workers.results.pytest import Pytest
 from rigci.workers.results.report import Reading, merge
-from rigci.workers.results.search import lines_with
+from rigci.workers.results.search import places
 from rigci.workers.results.tap import Tap
 from rigci.workers.results.unittest import Unittest
 from rigci.workers.results.ztest import Ztest
 
 __all__ = ["FORMATS", "OutputReader", "Reading", "merge", "read_file"]
 
-_CONTEXT_LINES = 8
+_WINDOW = 16 * 1024
+"""Between runs, a format reads or skims about so many characters at a time."""
+_FROM_KERNEL = "\n" + KERNEL
 
 
 class Format(Protocol):
-    MARKERS: ClassVar[tuple[str, ...]]
-    """Text without any of these cannot start a run, so it need not be read line by line."""
+    """Skimming must leave a format just as reading each line would, so no result depends on it."""
+
     CUES: ClassVar[tuple[str, ...]]
-    """A line with none of these and no marker is plain: it neither starts nor ends anything."""
+    """During a run, each line with one of these is read."""
     running: bool
     """A run has started and not ended. What other formats find in it is only quoted."""
     named: int
@@ -46,38 +41,40 @@ class Format(Protocol):
 
     def read(self, line: str) -> None: ...
 
-    def skim(self, text: str) -> bool:
-        """Take plain lines, each after a newline, just as `read` would, or else return False."""
+    def must_read(self, text: str) -> bool:
+        """Whether these lines, which stand between newlines, are more than it can skim.
+
+        Between runs it is asked about all lines, and during one about those without a cue.
+        """
+
+    def skim(self, text: str) -> None: ...
 
     def finish(self) -> list[Reading]:
         """One reading for each run."""
 
 
 class ConsoleReader:
-    """Reads a console log, in which runs of several formats may follow or quote each other."""
+    """Reads a console log, in which runs of several formats may follow or quote each other.
+
+    Every format gets each line until one starts a run, and then that one alone until the run ends.
+    """
 
     def __init__(self, formats: Sequence[Format]) -> None:
         self._formats = formats
-        self._blocks = BlockReader(numbered=False)
-        self._joiner = LineJoiner()
+        self._text = TextReader()
         self._owner: Format | None = None
         self._in_kernel = False
         """The owner's run began on a line of the kernel's, so such lines are not foreign to it."""
-        self._marked: list[Format] = []
-        self._awake: list[Format] = []
-        self._words = self._markers = tuple(mark for each in formats for mark in each.MARKERS)
-        self._context: list[str] = []
         self._full = False
 
     def feed(self, data: bytes) -> None:
         if not self._full:
-            self._read(self._blocks.feed(data))
-            self._full = sum(each.named for each in self._formats) > report.REPORT_CASES
+            self._read(self._text.feed(data))
+            self._full = sum([each.named for each in self._formats]) > report.REPORT_CASES
 
     def finish(self) -> Reading | None:
         if not self._full:
-            self._read(self._blocks.finish())
-            self._read_text("".join(f"{line}\n" for line in self._joiner.finish()))
+            self._read(self._text.finish())
         readings = [reading for each in self._formats for reading in each.finish()]
         if not readings:
             return None
@@ -87,80 +84,66 @@ class ConsoleReader:
             return replace(reading, complete=False, problems=(problem, *reading.problems))
         return reading
 
-    def _read(self, blocks: list[Block]) -> None:
-        text = "".join(mark_kernel_lines(block).text() for block in blocks)
-        if text and self._joiner.has_work(text):
-            text = "".join(f"{line}\n" for line in self._joiner.mend(text[:-1].split("\n")))
-        self._read_text(text)
-
-    def _read_text(self, text: str) -> None:
-        if not text:
-            return
-        text = "\n" + text
-        if KERNEL in text:
-            self._wake(text.replace(KERNEL, ""))
-            stretches = [(0, len(text) - 1)]
-        else:
-            stretches = lines_with(words := self._words, text)
-            self._wake("".join(text[start : end + 1] for start, end in stretches))
-            if words != self._words:
-                stretches = lines_with(self._words, text)
-        if self._awake:
-            done = 0
-            for start, end in stretches:
-                self._skim(text[done:start])
-                self._dispatch(text[start:end].split("\n")[1:])
-                done = end
-            self._skim(text[done:-1])
-        last = text.rsplit("\n", _CONTEXT_LINES + 1)[1:-1]
-        # Earlier lines are kept only if they had no marker, or they might be read twice.
-        unread = [] if self._awake else self._context
-        self._context = [*unread, *(line.replace(KERNEL, "") for line in last)][-_CONTEXT_LINES:]
-
-    def _wake(self, text: str) -> None:
-        """A format also reads a little before its marker, and the block after it.
-
-        One that has found a test reads on, since TAP's need not be in a run that has started.
-        """
-        marked = [each for each in self._formats if any(mark in text for mark in each.MARKERS)]
-        for each in marked:
-            if each not in self._awake and not self._owner:
-                for line in self._context:
-                    each.read(line)
-        wanted = [*marked, *self._marked, self._owner]
-        self._awake = [each for each in self._formats if each in wanted or each.named]
-        self._marked = marked
-        self._words = (*self._markers, *(cue for each in self._awake for cue in each.CUES))
-
-    def _skim(self, text: str) -> None:
-        if not text:
-            return
-        if not self._owner and any(each.running for each in self._awake):
-            self._dispatch(text.split("\n")[1:])
-            return
-        for each in [self._owner] if self._owner else self._awake:
-            if not each.skim(text):
-                for line in text.split("\n")[1:]:
-                    each.read(line)
-
-    def _dispatch(self, lines: list[str]) -> None:
-        owner = self._owner
-        for line in lines:
-            if from_kernel := line.startswith(KERNEL):
-                if owner and not self._in_kernel:
-                    continue
-                line = line[1:]
-            if owner:
-                owner.read(line)
-                if not owner.running:
-                    owner = None
+    def _read(self, text: str) -> None:
+        """The text starts and ends with a newline. `done` is the one before the next line."""
+        done, last = 0, len(text) - 1
+        stops: dict[Format, list[int]] = {}
+        while done < last:
+            if not (owner := self._owner):
+                end = text.find("\n", min(done + _WINDOW, last))
+                done += self._await_run(text[done : end + 1])
                 continue
-            for each in self._awake:
-                each.read(line)
+            if owner not in stops:
+                stops[owner] = [*places(owner.CUES, text), last]
+                if KERNEL in text:
+                    stops[owner] = sorted(stops[owner] + places((_FROM_KERNEL,), text))
+            done = self._follow_run(owner, text, done, stops[owner])
+
+    def _await_run(self, text: str) -> int:
+        """Returns how far it got: to the end of the line that starts a run, if one does."""
+        plain = _unmarked(text)
+        readers = [each for each in self._formats if each.must_read(plain)]
+        start = end = 0
+        for line in text.split("\n")[1:-1] if readers else ():
+            start, end = end, end + len(line) + 1
+            for each in readers:
+                each.read(line.removeprefix(KERNEL))
                 if each.running:
-                    owner, self._in_kernel = each, from_kernel
+                    self._owner, self._in_kernel = each, line.startswith(KERNEL)
                     break
-        self._owner = owner
+            if self._owner:
+                plain = _unmarked(text[: end + 1])
+                break
+        for each in self._formats:
+            if each is self._owner:
+                plain = _unmarked(text[: start + 1])
+            elif plain != "\n" and each not in readers:
+                each.skim(plain)
+        return end or len(text) - 1
+
+    def _follow_run(self, owner: Format, text: str, done: int, stops: list[int]) -> int:
+        """Returns how far it got. A stop is in a line that must be read, or ends the text."""
+        last = stops[-1]
+        while done < last:
+            stop = stops[bisect_left(stops, done)]
+            start = text.rfind("\n", done, stop + 1)
+            if start > done and not owner.must_read(plain := text[done : start + 1]):
+                owner.skim(plain)
+                done = start
+            while done <= stop and done < last:
+                start, done = done + 1, text.find("\n", done + 1)
+                if text[start] != KERNEL:
+                    owner.read(text[start:done])
+                elif self._in_kernel:
+                    owner.read(text[start + 1 : done])
+                if not owner.running:
+                    self._owner = None
+                    return done
+        return done
+
+
+def _unmarked(text: str) -> str:
+    return text.replace(_FROM_KERNEL, "\n") if KERNEL in text else text
 
 
 CONSOLE_FORMATS: dict[str, Callable[[], Format]] = {
@@ -189,14 +172,19 @@ class OutputReader:
         self._reader: ConsoleReader | JunitReader | None = None
 
     def feed(self, data: bytes) -> None:
-        # Slices of one size make the result independent of how the bytes arrive.
+        # Slices of one size make even a report past a limit independent of how the bytes arrive.
+        if len(data) == SLICE_BYTES and not self._waiting:
+            self._pass_on(data)
+            return
         self._waiting += data
         while len(self._waiting) >= SLICE_BYTES:
-            self._pass_on()
+            self._pass_on(bytes(self._waiting[:SLICE_BYTES]))
+            del self._waiting[:SLICE_BYTES]
 
     def finish(self) -> Reading | None:
         """None if there was no report; `refusal` then says why."""
-        return self._pass_on().finish()
+        rest, self._waiting = bytes(self._waiting), bytearray()
+        return self._pass_on(rest).finish()
 
     @property
     def refusal(self) -> str:
@@ -204,9 +192,7 @@ class OutputReader:
             return f"not a JUnit report: {self._reader.fault}"
         return f"found no test results in it (looked for {self._format or ', '.join(FORMATS)})"
 
-    def _pass_on(self) -> ConsoleReader | JunitReader:
-        data = bytes(self._waiting[:SLICE_BYTES])
-        del self._waiting[:SLICE_BYTES]
+    def _pass_on(self, data: bytes) -> ConsoleReader | JunitReader:
         self._reader = self._reader or self._choose(data)
         self._reader.feed(data)
         return self._reader

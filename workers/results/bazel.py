@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Reading, shorten
+from rigci.workers.results.search import SPACE, finder
 
 _LABEL = r"(?:@[\w@.~+-]*+)?//[^\s:]*+:\S++"
 _RESULT = re.compile(
@@ -43,7 +44,13 @@ _STATUSES = {
     "TIMEOUT": CaseStatus.FAILED,
     "FAILED TO BUILD": CaseStatus.FAILED,
 }
+_SIGNS = (
+    rf"\n(?:{SPACE}*(?:@|//|Stats over )|={{20}} T|Executed |ERROR: |{_OTHER_ERRORS}"
+    r"|INFO: F|WARNING: Streamed|FAIL: |TIMEOUT: |FLAKY: |\[[\d,]+ / )"
+)
 _MOST_ERRORS = 5
+_EARLY_ERROR_CHARACTERS = 64 * 1024
+"""An error before the run may be another program's, and then no line of Bazel's ends it."""
 _RUN_FOLDER = re.compile(r"(?:shard|run)_\d+_of_\d+\w*|test_attempts")
 
 
@@ -109,11 +116,9 @@ class _Invocation:
 
 
 class Bazel:
-    MARKERS: ClassVar[tuple[str, ...]] = (
-        *("\n//", " //", "\n@", " @", " test target", "Streamed test", "\nExecuted "),
-        *(_OTHER_ERRORS, "\nERROR: ", "\t//", "\t@", "] Testing ", "From Testing "),
+    CUES: ClassVar[tuple[str, ...]] = (
+        *("//", "=" * 20, "Stats over ", "Executed ", "ERROR: ", "Build did NOT", _OTHER_ERRORS),
     )
-    CUES: ClassVar[tuple[str, ...]] = ("//", "=====", "Stats over ", "Testing ", "Build did NOT")
 
     def __init__(self) -> None:
         self.running = False
@@ -122,6 +127,7 @@ class Bazel:
         self._run = _Invocation()
         self._output: Message | None = None
         self._error: Message | None = None
+        self._error_size = 0
 
     def read(self, line: str) -> None:
         if self._output:
@@ -155,15 +161,19 @@ class Bazel:
             blamed = _BLAMED.search(line)
             self._error = self._run.errors.setdefault(blamed[1] if blamed else "", Message())
             self._error.add_line(line.partition(" (from target ")[0])
-        elif self._error and _EVENT.match(line):
+            self._error_size = 0
+        elif self._error and (_EVENT.match(line) or self._error_size > _EARLY_ERROR_CHARACTERS):
             self._error = None
         elif self._error and not line.startswith(_ADVICE):
             self._error.add_line(line)
+            self._error_size += 0 if self.running else len(line) + 1
 
-    def skim(self, text: str) -> bool:
+    def must_read(self, text: str) -> bool:
+        return bool(self._error and not self._output) or (not self.running and finder(_SIGNS)(text))
+
+    def skim(self, text: str) -> None:
         if self._output:
             self._output.add_lines(text)
-        return bool(self._output or not self._error)
 
     def finish(self) -> list[Reading]:
         # People paste the result lines alone, so only a log with Bazel's start needs its end.

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Origin, Reading
+from rigci.workers.results.search import finder
 
 PLACE_CHARACTERS = 1000
 UNFINISHED = "The output ends while this test is running."
@@ -112,6 +113,7 @@ _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?
 _HEADING = re.compile(r"(\S{1,100}): //[^\s:]{0,500}:(\S{1,200})\s*")
 """As in `SM8650: //ops:relu_test`, which a summary puts above each binary's totals."""
 _SANITIZER = re.compile(r"ERROR: \w+Sanitizer: [\w -]{0,80}")
+_SIGNS = r"\[(?:===| RU| {7}OK|  [FPS])|: //|: Failure|Sanitizer: |\nRan "
 _MOST_SILENT = 1000
 _RECENT_LINES = 6
 _OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")
@@ -142,18 +144,10 @@ class _BinaryRun:
 
 
 class Gtest:
-    MARKERS: ClassVar[tuple[str, ...]] = (
-        "[==========] ",
-        "[ RUN  ",
-        " OK ] ",
-        "[  FAILED",
-        "[  PASS",
-        "[  SKIP",
-        ": //",
-        "Sanitizer: ",
-        ": Failure\n",
+    CUES: ClassVar[tuple[str, ...]] = (
+        *("[==", "[--", "[ RUN", "OK ] ", "[  FAIL", "[  PASS", "[  SKIP"),
+        *("Failure", "): error: "),
     )
-    CUES: ClassVar[tuple[str, ...]] = ("[  SKIP", "[---", "Failure", "): error: ", "\nRan ")
 
     def __init__(self) -> None:
         self.running = False
@@ -191,11 +185,13 @@ class Gtest:
             run = self._runs[-1]
             self.running = bool(run.test) or (run.announced is not None and run.ran is None)
 
-    def skim(self, text: str) -> bool:
-        self._recent.extend(text.rsplit("\n", _RECENT_LINES)[1:])
+    def must_read(self, text: str) -> bool:
+        return not self.running and finder(_SIGNS)(text)
+
+    def skim(self, text: str) -> None:
+        self._recent.extend(text.rsplit("\n", _RECENT_LINES + 1)[1:-1])
         if self.running and self._runs[-1].test:
             self._runs[-1].output.add_lines(text)
-        return True
 
     def finish(self) -> list[Reading]:
         uses: Counter[str] = Counter()

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus
 from rigci.workers.results.report import Message, Reading
+from rigci.workers.results.search import finder
 
 _KEY = re.compile(r"INSTRUMENTATION_(?:STATUS|RESULT): ([^=]*)=(.*)")
 _CODE = re.compile(r"INSTRUMENTATION_(STATUS_)?CODE: (-?\d{1,10})\s*$")
@@ -13,6 +14,7 @@ _REFUSAL = re.compile(
     r"(?:onError: \S+ message=|android\.util\.AndroidException: )?"
     r"INSTRUMENTATION_(FAILED|ABORTED): (.*)"
 )
+_COUNT = re.compile(r"[0-9]{1,9}")
 _READ_KEYS = ("class", "test", "numtests", "stack", "stream", "Error", "shortMsg", "longMsg")
 _STARTED, _IN_PROGRESS, _RESULT_OK = 1, 2, -1
 _STATUSES = {0: CaseStatus.PASSED, -3: CaseStatus.SKIPPED, -4: CaseStatus.SKIPPED}
@@ -82,7 +84,7 @@ class Session:
             return
         name = values["test"].replace("\n", "\\n")
         test = values["class"] if name == "null" else f"{values['class']}#{name}"
-        if not self._announced and re.fullmatch(r"[0-9]{1,9}", count := values.get("numtests", "")):
+        if not self._announced and _COUNT.fullmatch(count := values.get("numtests", "")):
             self._announced, self.missing = True, int(count)
         if test not in self.running and (code == _STARTED or test not in self._ended):
             self.running[test] = None
@@ -125,8 +127,7 @@ class Session:
 
 
 class Instrumentation:
-    MARKERS: ClassVar[tuple[str, ...]] = ("INSTRUMENTATION_",)
-    CUES: ClassVar[tuple[str, ...]] = ()
+    CUES: ClassVar[tuple[str, ...]] = ("INSTRUMENTATION_",)
 
     def __init__(self) -> None:
         self.running = False
@@ -137,24 +138,27 @@ class Instrumentation:
         self._was_cut = False
 
     def read(self, line: str) -> None:
-        # `am` gives a refusal up to three times.
-        opens = (
-            _KEY.match(line) or _CODE.match(line) or (_REFUSAL.match(line) and not self._was_cut)
-        )
-        if self.running or opens:
+        if self.running or self._opens(line):
             self.running = True
             self._session.read(line)
             if self._session.over:
                 self._close()
 
-    def skim(self, text: str) -> bool:
+    def must_read(self, text: str) -> bool:
+        return not self.running and finder("INSTRUMENTATION_")(text)
+
+    def skim(self, text: str) -> None:
         self._session.skim(text)
-        return True
 
     def finish(self) -> list[Reading]:
         if self.running:
             self._close()
         return self._readings
+
+    def _opens(self, line: str) -> bool:
+        # `am` gives a refusal up to three times.
+        refusal = _REFUSAL.match(line) and not self._was_cut
+        return bool(refusal or _KEY.match(line) or _CODE.match(line))
 
     def _add(self, case: Case) -> None:
         self._cases.append(case)

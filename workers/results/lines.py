@@ -5,15 +5,14 @@ A serial console also prints kernel messages between a program's lines and insid
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rigci.flows.text import decoder
 from rigci.workers.results.report import LINE_BYTES
 from rigci.workers.results.search import finder
 
-SLICE_BYTES = LINE_BYTES // 2
-"""Even as UTF-16, so many bytes cannot hold a line that is over the limit."""
+SLICE_BYTES = LINE_BYTES
+"""So many bytes of UTF-8 cannot hold a line that is over the limit."""
 
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"
@@ -40,11 +39,16 @@ class Line(NamedTuple):
 
 def clean(text: str) -> str:
     """Whole lines without colour codes, NULs, byte order marks, returns and leading times."""
+    return _clean("\n" + text)[1:]
+
+
+def _clean(text: str) -> str:
+    """The text starts with a newline."""
     if "\r" in text:
         text = _RETURNS.sub("\n", text)
     if "\0" in text:
         text = text.replace("\0", "")
-    text = "\n" + text.replace("\ufeff", "")
+    text = text.replace("\ufeff", "")
     # A log that was copied from a web page has no-break spaces.
     text = text.replace("\xa0", " ")
     if "\x1b" in text:
@@ -53,11 +57,10 @@ def clean(text: str) -> str:
         text = _LEADING_JUNK.sub("\n", text)
     if finder(_PREFIX_START)(text):
         text = _PREFIX.sub("\n", text)
-    return text[1:]
+    return text
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(NamedTuple):
     """Whole lines in UTF-8. Cleaning them together is much faster than one by one."""
 
     data: bytes
@@ -93,8 +96,9 @@ class BlockReader:
 
     def feed(self, data: bytes) -> list[Block]:
         blocks: list[Block] = []
+        data = self._as_utf8(data)
         for start in range(0, len(data), SLICE_BYTES):
-            blocks += self._split_slice(self._as_utf8(data[start : start + SLICE_BYTES]))
+            blocks += self._split_slice(data[start : start + SLICE_BYTES])
         return blocks
 
     def finish(self) -> list[Block]:
@@ -122,7 +126,8 @@ class BlockReader:
             yield self._close_line()
         # Returns at the very end may be the start of CR LF, so they end no line yet.
         settled = data.rstrip(b"\r\0")
-        last = max(settled.rfind(b"\n"), settled.rfind(b"\r")) + 1
+        last = settled.rfind(b"\n") + 1
+        last = settled.rfind(b"\r", last) + 1 or last
         if first := _LINE_END.search(data, 0, last):
             self._extend_line(data[: first.end()])
             yield self._close_line()
@@ -169,7 +174,7 @@ KERNEL = "\x1f"
 """Starts a line that had the kernel's time stamp, which cleaning takes off."""
 
 _KERNEL_STAMP = r"\[ {0,4}[0-9]{1,10}\.[0-9]{6}\]"
-_LEADING_STAMP = re.compile(rf"(?:(?<=[\r\n])|\A)(?=(?:<\d>)?{_KERNEL_STAMP})".encode())
+_LEADING_STAMP = re.compile(rf"(?<=[\r\n])(?=(?:<[0-9]>)?{_KERNEL_STAMP})")
 _MESSAGE = re.compile(rf"(?:<\d>)?{_KERNEL_STAMP}(?:\[ *[TC]\d+\])? ?")
 _OTHER_RUNNERS = (
     r"1\.\.\d+|K?TAP version \d|Bail out!"
@@ -200,10 +205,31 @@ def is_kernel_message(text: str) -> bool:
     return bool(_MESSAGE.match(text))
 
 
-def mark_kernel_lines(block: Block) -> Block:
-    if not finder(_KERNEL_STAMP)(block.data.decode("latin-1")):
-        return block
-    return replace(block, data=_LEADING_STAMP.sub(KERNEL.encode(), block.data))
+class TextReader:
+    """Gives the clean lines that have ended, between newlines, with the kernel's marked."""
+
+    def __init__(self) -> None:
+        self._blocks = BlockReader(numbered=False)
+        self._joiner = LineJoiner()
+
+    def feed(self, data: bytes) -> str:
+        return self._text(self._blocks.feed(data))
+
+    def finish(self) -> str:
+        return self._text(self._blocks.finish()) + _ended(self._joiner.finish())
+
+    def _text(self, blocks: list[Block]) -> str:
+        text = b"".join([b"\n", *[block.data for block in blocks]]).decode(errors="replace")
+        if finder(_KERNEL_STAMP)(text):
+            text = _LEADING_STAMP.sub(KERNEL, text)
+        text = _clean(text)
+        if self._joiner.has_work(text):
+            return "\n" + _ended(self._joiner.mend(text.split("\n")[1:-1]))
+        return text
+
+
+def _ended(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
 
 
 class LineJoiner:

@@ -3,12 +3,13 @@
 import re
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from sys import intern
 from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Reading, shorten
-from rigci.workers.results.search import finder
+from rigci.workers.results.search import SPACE, finder
 
 _FAILING = {"FAILED", "ERROR", "SUBFAIL", "SUBFAILED"}
 _PASSING = {"PASSED", "XPASS"}
@@ -70,7 +71,7 @@ class Session:
 
     def add_outputs(self, text: str) -> None:
         if self.current:
-            self._output.add_lines(text, lambda line: _without_progress(_trimmed(line))[0])
+            self._output.add_lines(text, _as_output)
 
     def result(self, id: str, word: str, reason: str) -> None:
         test = self._tests[id]
@@ -117,14 +118,17 @@ class Session:
         if totals is None and self.current and not self._guess_alone:
             self._tests[self.current].guess = ""
         had_reports = bool(self._reports)
-        titles = Counter(_title(id) for id, test in self._tests.items() if _failed(test))
+        results = {id: test.results() for id, test in self._tests.items()}
+        failed = [id for id, words in results.items() if not _FAILING.isdisjoint(words)]
+        titles = Counter(map(_title, failed))
         # A test with no result in a session that ended is left to the totals.
         cases = [
-            self._case(id, test, titles)
-            for id, test in self._tests.items()
-            if totals is None or test.results()
+            self._case(id, words, titles)
+            for id, words in results.items()
+            if words or totals is None
         ]
-        unnamed = self._unnamed(Counter(totals) if totals is not None else self._dot_totals())
+        counted = Counter(totals) if totals is not None else self._dot_totals()
+        unnamed = self._unnamed(counted, results, failed)
         problems = []
         if self.stopped:
             problems.append(self.stopped)
@@ -144,32 +148,34 @@ class Session:
         words = {"passed": ".X", "failed": "FE", "skipped": "sx"}
         return Counter({word: sum(self.dots[dot] for dot in dots) for word, dots in words.items()})
 
-    def _unnamed(self, totals: Counter[str]) -> Counts:
+    def _unnamed(
+        self, totals: Counter[str], results: dict[str, list[str]], failures: list[str]
+    ) -> Counts:
         passed = totals["passed"] + totals["xpassed"]
         failed = totals["failed"] + totals["error"] + totals["errors"] + totals["subtests failed"]
         skipped = totals["skipped"] + totals["xfailed"]
-        for id, test in self._tests.items():
-            results = test.results()
-            passed -= sum(word in _PASSING for word in results)
-            failed -= sum(word in _FAILING for word in results)
-            skipped -= sum(word in _SKIPPING or word.startswith("SUBSKIP") for word in results)
+        for word, count in Counter(chain.from_iterable(results.values())).items():
+            passed -= count * (word in _PASSING)
+            failed -= count * (word in _FAILING)
+            skipped -= count * (word in _SKIPPING or word.startswith("SUBSKIP"))
+        for id in failures:
             # pytest also counts a pass for a test that failed only in its teardown or a subtest.
-            if _failed(test) and not {"PASSED", "FAILED"} & set(results):
-                passed -= "ERROR" not in results or _title(id) in self._failed_teardowns
+            if not {"PASSED", "FAILED"} & set(results[id]):
+                passed -= "ERROR" not in results[id] or _title(id) in self._failed_teardowns
         return Counts(passed=max(passed, 0), failed=max(failed, 0), skipped=max(skipped, 0))
 
-    def _case(self, id: str, test: _Test, titles: Counter[str]) -> Case:
-        results = set(test.results())
+    def _case(self, id: str, words: list[str], titles: Counter[str]) -> Case:
+        test = self._tests[id]
         file = intern(id.partition("::")[0])
         message, line = test.reason, None
-        if results & _FAILING:
+        if not _FAILING.isdisjoint(words):
             status = CaseStatus.FAILED
             message = self._take_report(_title(id), titles) or message
             place = re.search(rf"^{re.escape(file)}:(\d{{1,9}}): ", message, re.MULTILINE)
             line = int(place[1]) if place else None
-        elif results & _PASSING:
-            status = CaseStatus.FLAKY if "RERUN" in results else CaseStatus.PASSED
-        elif results & _SKIPPING:
+        elif not _PASSING.isdisjoint(words):
+            status = CaseStatus.FLAKY if "RERUN" in words else CaseStatus.PASSED
+        elif not _SKIPPING.isdisjoint(words):
             status = CaseStatus.SKIPPED
         else:
             status = CaseStatus.FAILED
@@ -179,7 +185,7 @@ class Session:
             id=id,
             status=status,
             duration=test.duration,
-            message=shorten(message),
+            message=message and shorten(message),
             file=file,
             line=line,
             group=file,
@@ -191,10 +197,6 @@ class Session:
         if titles[title] == 1:
             return "\n\n".join(map(str, reports))
         return str(reports.popleft()) if reports else ""
-
-
-def _failed(test: _Test) -> bool:
-    return not _FAILING.isdisjoint(test.results())
 
 
 def _title(id: str) -> str:
@@ -221,12 +223,15 @@ _OWN_TALLIES = {
 _NODE = re.compile(r"[^\s:\[][^:\[]{0,500}?\.\w++::[^\s\[]++")
 _PARAMETERS_END = re.compile(rf"\](?= {_WORD}| <- | - |$)")
 _RESULT = re.compile(rf"(?:<- \S+ )?{_WORD}(?: \((.*)\)?$)?")
-_LATE_RESULT = re.compile(rf"{_WORD}(?: \((.*))?$|^(PASSED)")
+_LATE_RESULT = re.compile(rf"{_WORD}(?:(?: \((.*))?$|(?<=^PASSED))")
 _XDIST = re.compile(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_WORD}(.*)")
 _SUMMARY = re.compile(rf"(?:[\[(].*? )?{_WORD}(.*)")
 _DOTS = re.compile(r"(?:\S+\.\w+ )?([.FEsxXRu,-]+)")
-_SPACE = r"\s\x1c-\x1f"
-_DOTS_START = rf"\n(?:[^ \n]+ )?[.FEsxXRu,-]+(?:[{_SPACE}][{_SPACE}\[\d]|[{_SPACE}]?(?:\n|$))"
+_DOTS_SIGN = rf"\n(?:[^ \n]+ )?[.FEsxXRu,-]+(?:{SPACE}{{2}}|{SPACE}?\n| [\[\d])"
+_DOTS_END = r"[.FEsxXRu,-]\n|[\] \t\v\f\x1c-\x1f]\n"
+_SIGNS = r"\n(?:=+ |!|INTERNALERROR|no tests |\d.* in [\d.])"
+_PERCENT_SIGN = r" \[ *\d+%\]"
+_DURATION_SIGN = r"\n\d+\.\d+s "
 _DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
 _STOPPED = re.compile(
     r"!+ ((?:\S*Interrupt|stopping after|_pytest\.|session-timeout).*) !+$|(INTERNALERROR)>"
@@ -238,14 +243,8 @@ _LONGEST = 2000
 
 
 class Pytest:
-    MARKERS: ClassVar[tuple[str, ...]] = (
-        *("= test session starts", "= FAILURES", "= ERRORS", _SHORT_SUMMARY, "%]\n"),
-        *(" passed", " failed", " skipped", " deselected", " error", "no tests ran"),
-        *(" xfailed", " xpassed", "\n!", "INTERNALERROR>", "%] \n", "%]  ", "%]\t"),
-    )
     CUES: ClassVar[tuple[str, ...]] = (
-        *("\n=", "\n_", "::", "%]", "PASS", "FAIL", "ERROR", "SKIP", "RERUN"),
-        *("collected", "s setup", "s call", "s teardown"),
+        *("\n=", "\n_", "\n!", "::", "PASS", "FAIL", "ERROR", "SKIP", "RERUN"),
     )
 
     def __init__(self) -> None:
@@ -261,10 +260,13 @@ class Pytest:
 
     def read(self, line: str) -> None:
         line = _trimmed(line)
+        if self._framed and not self._section and not line.startswith(("=", "!", "INTERNALERROR")):
+            self._progress(line)
+            return
         after_totals, self._after_totals = self._after_totals, False
         section = _SECTION.match(line)
         title = section[1] if section else ""
-        totals = _totals(title or line) if section or not self._framed else None
+        totals = _totals(title or line, self.running) if section or not self._framed else None
         if title == "test session starts":
             self._start()
         elif self._quoted_sessions:
@@ -283,15 +285,19 @@ class Pytest:
         else:
             self._progress(line)
 
-    def skim(self, text: str) -> bool:
+    def must_read(self, text: str) -> bool:
+        if not self._framed and finder(_SIGNS)(text):
+            return True
+        if self._section:
+            return self._section not in _REPORTS and finder(_DURATION_SIGN)(text)
+        return _may_have_dots(text) if self.running else finder(_PERCENT_SIGN)(text)
+
+    def skim(self, text: str) -> None:
         self._after_totals = False
         if self._quoted_sessions or self._section in _REPORTS:
             self._session.add_details(text)
         elif self.running and not self._section:
-            if _may_have_dots(text):
-                return False
             self._session.add_outputs(text)
-        return True
 
     def finish(self) -> list[Reading]:
         if self.running:
@@ -327,7 +333,7 @@ class Pytest:
         text, certain = _without_progress(line)
         if not self.running and not certain:
             return
-        if xdist := _XDIST.match(line):
+        if line.startswith("[gw") and (xdist := _XDIST.match(line)):
             if id := _find_node(xdist[2])[0]:
                 self._result(id, xdist[1])
         elif "::" in text and (node := _split_node(text))[0]:
@@ -353,8 +359,7 @@ class Pytest:
         if not self._session.current:
             return
         if result := _LATE_RESULT.search(text):
-            word = result[1] or result[3]
-            self._session.guess(word, _reason(result[2]), alone=text == word)
+            self._session.guess(result[1], _reason(result[2]), alone=text == result[1])
         else:
             self._session.add_output(text)
 
@@ -392,26 +397,35 @@ def _trimmed(line: str) -> str:
     return line[:_LONGEST].rstrip()
 
 
+def _as_output(line: str) -> str:
+    return _without_progress(_trimmed(line))[0]
+
+
 def _without_progress(line: str) -> tuple[str, bool]:
     """And whether that was a percentage, which only pytest prints so."""
-    if percent := _PERCENT.search(line):
+    if line.endswith(("]", "s")) and (percent := _PERCENT.search(line)):
         return line[: percent.start()].rstrip(), percent[0].endswith("%]")
     return line, False
 
 
 def _may_have_dots(text: str) -> bool:
     """No word gives a line of dots away, and a long line may become one when it is trimmed."""
-    half = _LONGEST // 2
-    long = any(text.find("\n", at, at + half) < 0 for at in range(0, len(text) - half + 1, half))
-    return long or finder(_DOTS_START)(text)
+    at = 0
+    while 0 <= at < len(text) - _LONGEST:
+        at = text.rfind("\n", at + 1, at + _LONGEST)
+    # The search for their ends is the quicker, since it need not stop at each line.
+    ends = not text.isascii() or finder(_DOTS_END)(text)
+    return at < 0 or (ends and finder(_DOTS_SIGN)(text))
 
 
-def _totals(text: str) -> dict[str, int] | None:
+def _totals(text: str, running: bool) -> dict[str, int] | None:
     totals = _TOTALS.match(text)
     if not totals:
         return None
     tally = {word: int(count) for count, word in _TALLY.findall(totals[1])}
-    own = tally.keys() & _OWN_TALLIES or totals[1].startswith("no tests") or "collected" in text
+    # Other programs collect things too.
+    collected = "collected" in text and (running or " deselected" in text or " error" in text)
+    own = tally.keys() & _OWN_TALLIES or totals[1].startswith("no tests ran") or collected
     return tally if own else None
 
 

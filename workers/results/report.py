@@ -1,9 +1,8 @@
 """What a report says, whether that is enough for a pass, and how much of it is kept."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 
 from rigci.flows import excerpts
@@ -21,6 +20,8 @@ XML_DEPTH = 200
 
 _HELD = 16 * MESSAGE_CHARACTERS
 
+_Tidy = Callable[[str], str | None]
+
 
 def shorten(message: str) -> str:
     return excerpts.shorten(message, MESSAGE_CHARACTERS)
@@ -29,15 +30,20 @@ def shorten(message: str) -> str:
 class Message:
     """Text that arrives in pieces, and is shortened whenever much has gathered."""
 
+    __slots__ = ("_later", "_later_size", "_pieces", "_size")
+
     def __init__(self) -> None:
         self._pieces: list[str] = []
         self._size = 0
-        self._later: list[Iterable[str]] = []
+        self._later: list[tuple[str, _Tidy | None]] = []
         self._later_size = 0
 
     def add(self, text: str) -> None:
         if self._later:
-            self._put_off((text,), len(text))
+            self._later.append((text, None))
+            self._later_size += len(text)
+            if self._later_size > _HELD:
+                self._catch_up()
             return
         self._pieces.append(text)
         self._size += len(text)
@@ -48,30 +54,27 @@ class Message:
     def add_line(self, line: str) -> None:
         self.add(line + "\n")
 
-    def add_lines(self, text: str, tidy: Callable[[str], str | None] = str) -> None:
-        """Each follows a newline. They are parted only when needed, as a pass's never are."""
-        self._put_off(_tidied(text, tidy), len(text))
-
-    def _put_off(self, pieces: Iterable[str], size: int) -> None:
-        self._later.append(pieces)
-        self._later_size += size
+    def add_lines(self, text: str, tidy: _Tidy = str) -> None:
+        """They stand between newlines, and are parted only when needed, unlike a pass's."""
+        self._later.append((text, tidy))
+        self._later_size += len(text)
         if self._later_size > _HELD:
             self._catch_up()
 
     def _catch_up(self) -> None:
         later, self._later, self._later_size = self._later, [], 0
-        for piece in chain.from_iterable(later):
-            self.add(piece)
+        for text, tidy in later:
+            if not tidy:
+                self.add(text)
+                continue
+            for line in map(tidy, text.split("\n")[1:-1]):
+                if line is not None:
+                    self.add(line + "\n")
 
     def __str__(self) -> str:
-        self._catch_up()
+        if self._later:
+            self._catch_up()
         return shorten("".join(self._pieces).strip())
-
-
-def _tidied(text: str, tidy: Callable[[str], str | None]) -> Iterator[str]:
-    for line in map(tidy, text.split("\n")[1:]):
-        if line is not None:
-            yield line + "\n"
 
 
 class Origin(NamedTuple):

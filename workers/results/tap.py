@@ -6,7 +6,7 @@ from typing import ClassVar
 from rigci.flows.wire.cases import CaseStatus
 from rigci.workers.results.lines import is_kernel_message
 from rigci.workers.results.report import Origin, Reading
-from rigci.workers.results.search import SPACES
+from rigci.workers.results.search import SPACE, SPACES, finder
 from rigci.workers.results.tap_levels import Level, Point
 
 _POINT = re.compile(r"(not )?ok(?: +(\d{1,9})\b)?(?:$| +(?:-(?: +|$))?(.*))")
@@ -20,16 +20,18 @@ _PROGRAM = "selftests: "
 """kselftest's runner names a program thus, and puts `# ` before each line that it prints."""
 _FILE = re.compile(r"(\S{1,500}) \.{2,}|(?:\+ )?\./(\S{1,500})")
 """How `prove`, or a script, names the file that it is about to run."""
+_SIGNS = (
+    rf"\n(?:{SPACE}*(?:[#}}]|---|ok|not ok|1\.\.|Bail out!)"
+    r"|[^ \n]+ \.\.|(?:\+ )?\./|not [\[<(\dA-Z]|not .*: )"
+)
+_BURIED_SIGNS = r"TAP version |ok \d"
 _DEEPEST = 32
 
 
 class Tap:
-    MARKERS: ClassVar[tuple[str, ...]] = (
-        *("\nok", "  ok ", "not ok", "\n1..", "TAP version", "# Subtest", "Bail out!"),
-    )
     CUES: ClassVar[tuple[str, ...]] = (
         *(f"\n{first}" for first in SPACES + "#}"),
-        *("ok ", "\nnot ", " ..", "./"),
+        *("\nok", "ok ", "\nnot ", "\n1..", "TAP version", "Bail out!"),
     )
 
     def __init__(self) -> None:
@@ -64,8 +66,18 @@ class Tap:
         self._read(len(line) - len(text), text, quoted=0)
         self._cut_quote = self._levels[0].quoting and is_kernel_message(text[1:].lstrip())
 
-    def skim(self, text: str) -> bool:
-        return not (self._cut_quote or self._levels[0].quoting)
+    def must_read(self, text: str) -> bool:
+        if self._cut_quote or self._levels[0].quoting:
+            return True
+        return not self.running and (
+            self._yaml_indent is not None
+            or any(level.continues_comment for level in self._levels)
+            or finder(_SIGNS)(text)
+            or finder(_BURIED_SIGNS)(text)
+        )
+
+    def skim(self, text: str) -> None:
+        """TAP keeps nothing of other output."""
 
     def finish(self) -> list[Reading]:
         self._close()

@@ -118,6 +118,10 @@ class Level:
         orphans = self._pending and self._pending.subtests
         return bool(orphans and (orphans.has_failure or orphans.has_orphan_failure))
 
+    @property
+    def continues_comment(self) -> bool:
+        return bool(self.notes_first and self._pending and self._pending.comments)
+
     def numbers(self) -> set[int]:
         return {point.number or place for place, point in enumerate(self.points, 1)}
 

@@ -1,19 +1,19 @@
 """The console output of Python's unittest, verbose or not. Subtests fold into their test."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Reading
-from rigci.workers.results.search import SPACES
+from rigci.workers.results.search import SPACES, finder
 
 _OWNER = r"\(([^\W\d][\w.<>-]*+)\)"
 # Before Python 3.11 a test with a failed subtest ends no line, so several can start on one.
 _START = re.compile(rf"(?<![\w.])([\w.]++) {_OWNER}(?: \.\.\.(?: |$)|$)")
 _SUBTEST = re.compile(rf"  ([\w.]++) {_OWNER} [(\[]")
-_RESULT = re.compile(r"(ok|FAIL|ERROR|expected failure|unexpected success)$|skipped u?['\"](.*)")
+_RESULT = re.compile(r"(?:ok|FAIL|ERROR|expected failure|unexpected success|skipped u?['\"](.*))$")
 _HEADING = re.compile(
     rf"(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (.+?)(?: {_OWNER}(.*))?$"
 )
@@ -24,7 +24,9 @@ _TALLY = re.compile(r"(?:^|, )([a-z ]+)=(\d{1,9})")
 _DOTS = re.compile(r"[.sxuFE]+")
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _THICK_RULE, _THIN_RULE = "=" * 70, "-" * 70
+_SIGNS = rf" \.\.\.|\ntest|\nRan |{_THICK_RULE}"
 _LONGEST = 2000
+_RECENT_LINES = 8
 _FOREIGN_LINES = 5
 """Fewer than this may come between a rule and its heading."""
 _STATUSES = {"ok": CaseStatus.PASSED, "expected failure": CaseStatus.SKIPPED}
@@ -58,12 +60,10 @@ class _SuiteRun:
 
 
 class Unittest:
-    MARKERS: ClassVar[tuple[str, ...]] = (") ...", "\ntest", _THICK_RULE, "\nRan ")
     CUES: ClassVar[tuple[str, ...]] = (
-        *(f"\n{dot}" for dot in ".sxuFE"),
         *(f"ok{end}" for end in SPACES + "\n"),
         *(" (", "FAIL", "ERROR", "expected failure", "unexpected success", "skipped "),
-        *("\nOK", "\nNO TESTS", "\nUNEXPECTED", _THIN_RULE),
+        *("Ran ", _THICK_RULE, _THIN_RULE),
     )
 
     def __init__(self) -> None:
@@ -73,6 +73,8 @@ class Unittest:
         self._run = _SuiteRun()
         self._current: _TestMethod | None = None
         self._since_rule = _FOREIGN_LINES
+        self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
+        """The lines before a run, which may turn out to have been its first."""
 
     def read(self, line: str) -> None:
         line = line.rstrip()
@@ -83,23 +85,29 @@ class Unittest:
         elif ran := _RAN.match(line):
             if run.ran is not None:
                 self._close(None)
-            self._run.ran, self._current, self.running = int(ran[1]), None, True
+            self._begin()
+            self._run.ran, self._current = int(ran[1]), None
         elif self._since_rule < _FOREIGN_LINES and (heading := self._heading(line)):
             self._since_rule = _FOREIGN_LINES
             self._failure(heading)
         elif self._current and self._current.listed:
             _add_detail(self._current, line)
-        elif line:
+        elif line and (self.running or self._may_begin(line)):
             self._progress(line)
+        if not self.running and run is self._run:
+            self._recent.append(line)
 
-    def skim(self, text: str) -> bool:
-        test = self._current
-        if self._since_rule < _FOREIGN_LINES or (test and test.listed):
-            return False
-        if test and not test.settled:
+    def must_read(self, text: str) -> bool:
+        if self._since_rule < _FOREIGN_LINES or self._run.ran is not None:
+            return True
+        return self._current.listed if self._current else finder(_SIGNS)(text)
+
+    def skim(self, text: str) -> None:
+        if not (test := self._current):
+            self._recent.extend(map(str.rstrip, text.rsplit("\n", _RECENT_LINES + 1)[1:-1]))
+        elif not test.settled:
             test.message = test.message or Message()
             test.message.add_lines(text, lambda line: line.rstrip() or None)
-        return True
 
     def finish(self) -> list[Reading]:
         if self.running:
@@ -110,22 +118,35 @@ class Unittest:
         heading = _HEADING.match(line[:_LONGEST])
         return heading if heading and (heading[2] or self._since_rule == 1) else None
 
+    def _may_begin(self, line: str) -> bool:
+        """Any program may print a test's name, but unittest goes on with ` ...`.
+
+        Where the test has a docstring, that is on the next line.
+        """
+        if " ..." in line and self._recent:
+            self._progress(self._recent[-1])
+        return self.running or ") ..." in line or line.startswith("test")
+
+    def _begin(self) -> None:
+        if self._recent:
+            self._run.dots = next(filter(_DOTS.fullmatch, reversed(self._recent)), "")
+            self._recent.clear()
+        self.running = True
+
     def _progress(self, line: str) -> None:
         if self._current and _SUBTEST.match(line):
             self._subtest(self._current, line)
             return
-        rest, started = line, False
-        for start in _START.finditer(line) if " (" in line else ():
+        searched = rest = 0
+        while line.find(" (", searched) >= 0 and (start := _START.search(line, searched)):
+            searched = start.end()
             if _is_test(start):
                 if self._run.ran is not None:
                     self._close(None)
                 self._current = self._add(_id(start[1], start[2]))
-                self._run.verbose = True
-                rest, started = line[start.end() :], True
+                self._run.verbose, rest = True, searched
         if self._current and not self._current.settled:
-            _note_result(self._current, rest, on_own_line=started)
-        elif _DOTS.fullmatch(line):
-            self._run.dots = line
+            _note_result(self._current, line[rest:], on_own_line=rest > 0)
 
     def _subtest(self, test: _TestMethod, line: str) -> None:
         if " ... skipped " in line:
@@ -140,7 +161,7 @@ class Unittest:
         test = self._run.by_id[id] = _TestMethod(id)
         self._run.tests.append(test)
         self.named += 1
-        self.running = True
+        self._begin()
         return test
 
     def _failure(self, heading: re.Match[str]) -> None:
@@ -181,14 +202,14 @@ def _note_result(test: _TestMethod, text: str, *, on_own_line: bool) -> None:
         if text:
             _add_detail(test, text)
         return
-    test.settled = on_own_line and result.start() == 0 and result[1] not in ("ok", "FAIL", "ERROR")
+    test.settled = on_own_line and result.start() == 0 and result[0] not in ("ok", "FAIL", "ERROR")
     test.blurred = result.start() > 0
-    if result[1] is None:
+    if result[1] is not None:
         test.status, test.message = CaseStatus.SKIPPED, None
-        _add_detail(test, result[2][:-1])
-    elif test.status is not CaseStatus.PASSED or result[1] != "ERROR":
+        _add_detail(test, result[1][:-1])
+    elif test.status is not CaseStatus.PASSED or result[0] != "ERROR":
         # An ERROR after a pass is that of the next class's fixture; the list at the end tells.
-        test.status = _STATUSES.get(result[1], CaseStatus.FAILED)
+        test.status = _STATUSES.get(result[0], CaseStatus.FAILED)
         if test.status is CaseStatus.PASSED:
             test.message = None
 
@@ -218,7 +239,7 @@ def _reading(run: _SuiteRun, verdict: re.Match[str] | None) -> Reading:
     skips -= sum(test.status is CaseStatus.SKIPPED for test in run.tests)
     failures, skips = _settle(run.tests, failures - run.listed_failures, skips)
     # A skipped class or subtest is a skip that `Ran` does not count, but dots are exact.
-    passed = max(run.ran - len(counted) - failures - skips, dots.count("."))
+    passed = max(run.ran - len(counted) - failures - skips, min(dots.count("."), run.ran))
     cases = [_case(test) for test in run.tests]
     silent = verdict[1] == "FAILED" and not failures
     silent = silent and all(case.status is not CaseStatus.FAILED for case in cases)

@@ -1,11 +1,11 @@
 """The console output of Zephyr's ztest, from Zephyr 3.2 on. Ids are `suite.test`."""
 
 import re
-from dataclasses import replace
 from typing import ClassVar
 
 from rigci.flows.wire.cases import Case, CaseStatus, Counts
 from rigci.workers.results.report import Message, Reading
+from rigci.workers.results.search import finder
 
 # None is anchored at the start of a line, since a test's last output may lack its newline.
 _SUITE = re.compile(r"Running TESTSUITE (\w+)$")
@@ -29,7 +29,6 @@ _MILD_TO_GRAVE = (CaseStatus.SKIPPED, CaseStatus.PASSED, CaseStatus.FAILED)
 
 
 class Ztest:
-    MARKERS: ClassVar[tuple[str, ...]] = ("Running TESTSUITE ",)
     CUES: ClassVar[tuple[str, ...]] = (
         "TESTSUITE ",
         "START - ",
@@ -80,21 +79,24 @@ class Ztest:
         elif self._test:
             self._output.add_line(line)
 
-    def skim(self, text: str) -> bool:
+    def must_read(self, text: str) -> bool:
+        return not self.running and finder("Running TESTSUITE ")(text)
+
+    def skim(self, text: str) -> None:
         if self._test:
             self._output.add_lines(text)
-        return True
 
     def finish(self) -> list[Reading]:
         if self.running:
             self._close(None)
         return self._readings
 
-    def _case(self, name: str, status: CaseStatus, message: str) -> Case:
-        place = _PLACE.search(message)
+    def _case(self, name: str, status: CaseStatus, message: str, seconds: float | None) -> Case:
+        place = _PLACE.search(message) if message else None
         return Case(
             id=f"{self._suite}.{name}",
             status=status,
+            duration=seconds,
             message=message,
             file=place[1] if place else None,
             line=int(place[2]) if place else None,
@@ -103,24 +105,26 @@ class Ztest:
     def _result(self, name: str, status: CaseStatus, seconds: float) -> None:
         if name != self._test:
             self._leave_test()
-        case = self._case(name, status, str(self._output) if status is CaseStatus.FAILED else "")
+        message = str(self._output) if status is CaseStatus.FAILED else ""
+        case = self._case(name, status, message, seconds)
         if (cut := self._cut.pop(case.id, None)) and "FATAL ERROR" in cut.message:
             self._add(cut)
-        self._add(replace(case, duration=seconds))
+        self._add(case)
         self._test, self._output = "", Message()
 
     def _leave_test(self) -> None:
         if self._test:
             message = f"it never ended\n{self._output}".strip()
-            case = self._case(self._test, CaseStatus.FAILED, message)
+            case = self._case(self._test, CaseStatus.FAILED, message, None)
             self._cut.setdefault(case.id, case)
         self._test, self._output = "", Message()
 
     def _add(self, case: Case) -> None:
         """Of a test's repeats and its line in the summary, the first of the worst counts."""
         known = self._cases.setdefault(case.id, case)
-        self.named += known is case
-        if _MILD_TO_GRAVE.index(case.status) > _MILD_TO_GRAVE.index(known.status):
+        if known is case:
+            self.named += 1
+        elif _MILD_TO_GRAVE.index(case.status) > _MILD_TO_GRAVE.index(known.status):
             self._cases[case.id] = case
 
     def _close(self, verdict: str | None) -> None:

@@ -1,9 +1,11 @@
 """Small reports of each format, and ways to read them."""
 
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
+from unittest import mock
 
 from rigci.flows.wire.cases import Counts
-from rigci.workers.results import OutputReader
+from rigci.workers.results import CONSOLE_FORMATS, OutputReader
 
 RULE, THIN = "=" * 70, "-" * 70
 
@@ -66,6 +68,15 @@ def read(data, format=None, cuts=()):
     for piece in pieces(data, cuts):
         reader.feed(piece)
     return reader.finish()
+
+
+@contextmanager
+def line_by_line():
+    """Nothing is skimmed."""
+    with ExitStack() as patches:
+        for kind in CONSOLE_FORMATS.values():
+            patches.enter_context(mock.patch.object(kind, "must_read", lambda _, text: bool(text)))
+        yield
 
 
 def pieces(data, cuts):

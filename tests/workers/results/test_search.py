@@ -6,11 +6,12 @@ import pytest
 
 from benchmarks.results import TALK
 from rigci.workers import results
-from rigci.workers.results import CONSOLE_FORMATS, report, search
-from tests.workers.results.samples import FAILING, read
+from rigci.workers.results import CONSOLE_FORMATS, report
+from rigci.workers.results.lines import SLICE_BYTES
+from tests.workers.results.samples import FAILING, line_by_line, read
 
 PLAIN = ["loaded node 17", "Wrote 4 kB", "", "größe  ", "日本 5ms", "a b [ 1/2]", "p" * 2100]
-# Each means something to one format, and has none of its markers.
+# Each means something to one format, and is easily overlooked.
 ODD = [
     *("[  SKIPPED ] Relu.Clamps (1 ms)", "a.cc(3): error: no", "a.cc:3: Failure", "./relu_test"),
     *("..F.", "t.py .s 5ms", "t.py . [ 50%] ", "t.py::test_c", "x RERUN", "___ test_a ___"),
@@ -20,6 +21,8 @@ ODD = [
     *("\t//a:b FAILED", "  Stats over 3 runs: ", "ERROR: no", "[1 / 2] Testing a", "=" * 80),
     *("START - t9", " FAIL - t1 in 0.1 seconds", " - FAIL - [op.t1] ", "TESTSUITE op failed."),
     *("INSTRUMENTATION_STATUS: stack=a", "INSTRUMENTATION_STATUS_CODE: -2", "[    1.000000] usb"),
+    *("FAIL: test_b (m.T.test_b)", "Says why. ... ok", "3 objects collected in 0.1s", " ok 1"),
+    *("\fok", "  ---", "\f//a:b PASSED", "t.py . [ 50%]\f", ".s\u2003", "Ran 1 test in 0.1s"),
 ]
 
 
@@ -42,18 +45,46 @@ def untidy(format, chance):
 
 @pytest.mark.parametrize("format", CONSOLE_FORMATS)
 def test_skimming_changes_no_reading(format, monkeypatch):
-    monkeypatch.setattr(search, "_DENSE", 0)
+    monkeypatch.setattr(results, "_WINDOW", 40)
     monkeypatch.setattr(report, "_HELD", 3000)
     monkeypatch.setattr(report, "MESSAGE_CHARACTERS", 1000)
     chance = random.Random(1)
     logs = [(untidy(format, chance), chance.choice([None, format])) for _ in range(60)]
     skimmed = [read(*log) for log in logs]
-    monkeypatch.setattr(results, "lines_with", lambda _, text: [(0, len(text) - 1)])
-    assert skimmed == [read(*log) for log in logs]
+    with line_by_line():
+        assert list(map(repr, skimmed)) == [repr(read(*log)) for log in logs]
     assert any(case.message for one in skimmed if one for case in one.cases)
 
 
-def test_a_word_that_ends_a_line_hides_none_that_starts_the_next():
-    text = "\n" + "a" * 300 + "\nthe end\nbegin it\nb\n"
-    ((start, end),) = search.lines_with(("end\n", "\nbegin"), text)
-    assert text[start:end] == "\nthe end\nbegin it"
+@pytest.mark.parametrize("format", CONSOLE_FORMATS)
+def test_no_cue_that_ends_a_line_can_hide_one_that_starts_the_next(format):
+    cues = CONSOLE_FORMATS[format].CUES
+    assert not ("\n" in [cue[0] for cue in cues] and "\n" in [cue[-1] for cue in cues])
+
+
+FAR = ("y" * 99 + "\n") * (3 * SLICE_BYTES // 100)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "# why\n{}not ok - a\n1..1\n",
+        "t/a.t ..\n{}1..1\nok 1 - a\n",
+        "    1..2\n{}    ok 1 - x\nok 1 - a\n1..1\n",
+        "t.py . [ 50%]\f\n{}t.py F [100%]\n",
+        "\f//a:b FAILED\n{}//a:c PASSED\n",
+    ],
+)
+def test_a_line_counts_however_far_it_is_from_the_next(log):
+    assert repr(read(log.format(FAR))) == repr(read(log.format("")))
+
+
+def test_what_follows_an_error_is_bazels_only_so_far():
+    end = "//a:b FAILED TO BUILD\n"
+    assert "the end" not in read(f"ERROR: no\n{FAR}the end\n{end}").cases[0].message
+    running = f"INFO: Found 1 test target...\nERROR: no\n{FAR}the end\n{end}"
+    assert read(running).cases[0].message.endswith("the end")
+
+
+def test_other_programs_collect_things_too():
+    assert read("no error\n3 objects collected in 0.1s\n") is None

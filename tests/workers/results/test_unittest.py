@@ -3,7 +3,9 @@
 import pytest
 
 from rigci.flows.wire.cases import Counts
+from rigci.workers.results.lines import SLICE_BYTES
 from tests.workers.results.samples import (
+    FAILING,
     RULE,
     THIN,
     assert_no_cut_is_green,
@@ -92,3 +94,24 @@ def test_unittest_before_python_3_11():
     )
     assert statuses(reading) == {id: UNITTEST_CASES[id] for id in statuses(reading)}
     assert reading.counts == Counts(passed=1, failed=2)
+
+
+def test_a_test_that_is_only_mentioned_starts_no_run():
+    stray = "FAIL: test_b (m.T.test_b)\n"
+    for distance in (0, 20, SLICE_BYTES):
+        gap = "\n" * distance
+        assert read(f"{stray}{gap}test_xpass 2 found\n") is None
+        assert read(stray + gap + FAILING["pytest"]) == read(FAILING["pytest"])
+        assert read(stray + gap + FAILING["unittest"]) == read(FAILING["unittest"])
+
+
+def test_a_first_test_with_a_docstring_starts_a_run():
+    for name in ("runTest (m.T.runTest)", "loading runTest (m.T.runTest)"):
+        reading = read(f"{name}\nHas a docstring. ... ")
+        assert statuses(reading) == {"m.T.runTest": "failed"}
+
+
+def test_dots_of_other_programs_are_no_passes():
+    assert not read(f"+ ls -a\n.\n..\n\n{THIN}\nRan 0 tests in 0.0s\n\nOK\n").green
+    skip = f"{THIN}\nRan 1 test in 0.0s\n\nOK (skipped=1)\n"
+    assert read("...\n" + "downloaded\n" * 10 + skip).counts == Counts(skipped=1)
