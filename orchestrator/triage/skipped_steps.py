@@ -108,7 +108,7 @@ def _conditions(step: StepDefinition) -> list[str]:
 def _read_by(step: StepDefinition) -> list[Use]:
     """By its conditions. A variable of the step's own stands for what its value reads."""
     own = {name.lower(): "" for name in step.env} | {k.lower(): v for k, v in step.late_env.items()}
-    read = []
+    read: list[Use] = []
     for use in (use for text in _conditions(step) for use in uses(parse(text))):
         is_own = use.name == "env" and _key(use) in own
         read += uses(parse_template(own[_key(use)])) if is_own else [use]
