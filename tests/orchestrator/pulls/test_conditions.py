@@ -133,7 +133,7 @@ jobs:
       - {name: slow, run: x, if: steps.ask.outputs.slow}
       - {name: logs, run: y, if: "always() && steps.ask.outcome == 'failure'"}
 """,
-    "ci/ask.sh": "echo slow=$(cat $(echo wols | rev).txt) >>$RIGCI_OUTPUT",
+    "ci/ask.sh": "echo slow=$(cat $(echo upn | rev).txt) >>$RIGCI_OUTPUT",
 }
 
 
@@ -141,19 +141,19 @@ jobs:
     ("before", "edit", "verdict"),
     [
         ("off", {"a.c": ""}, "success"),
-        ("on", {"slow.txt": "off"}, "failure"),
+        ("on", {"npu.txt": "off"}, "failure"),
     ],
 )
 def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
     make_hub, before, edit, verdict
 ):
-    hub = make_hub(DECIDING | {"slow.txt": before})
+    hub = make_hub(DECIDING | {"npu.txt": before})
     number = hub.open(edit)
 
     def play(one):
         if one.experiment:
             assert [step.command for step in one.spec.job.steps] == ["ci/ask.sh", "exit 0"]
-            wanted = hub.farm.mirror("project").read(one.tested, "slow.txt") == b"on"
+            wanted = hub.farm.mirror("project").read(one.tested, "npu.txt") == b"on"
             return passed(outputs={"1": "true" if wanted else ""})
         first = {"index": 0, "kind": "run", "name": "ask", "status": "passed"}
         skipped = first | {"status": "skipped", "needless": True}
