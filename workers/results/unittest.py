@@ -123,7 +123,7 @@ class Unittest:
 
         Where the test has a docstring, that is on the next line.
         """
-        if " ..." in line and self._recent:
+        if " ..." in line and self._recent and not any(map(_is_test, _START.finditer(line))):
             self._progress(self._recent[-1])
         return self.running or ") ..." in line or line.startswith("test")
 

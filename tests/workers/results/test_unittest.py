@@ -98,8 +98,7 @@ def test_unittest_before_python_3_11():
 
 def test_a_test_that_is_only_mentioned_starts_no_run():
     stray = "FAIL: test_b (m.T.test_b)\n"
-    for distance in (0, 20, SLICE_BYTES):
-        gap = "\n" * distance
+    for gap in ("", "\n" * 20, "y" * SLICE_BYTES + "\n"):
         assert read(f"{stray}{gap}test_xpass 2 found\n") is None
         assert read(stray + gap + FAILING["pytest"]) == read(FAILING["pytest"])
         assert read(stray + gap + FAILING["unittest"]) == read(FAILING["unittest"])
