@@ -23,7 +23,12 @@ from tests.repos import Repo
 from tests.waiting import until
 
 SOC = "SM8650"
-HEALTH = {"min-free": "1MB", "recheck": "1s"}
+DEVICE = {
+    "kind": "virtual",
+    "soc": SOC,
+    "health": {"min-free": "1MB", "recheck": "1s"},
+    "store-size": "10MB",  # It is on the worker's small disk.
+}
 
 
 @dataclass
@@ -99,7 +104,7 @@ class Lab(contextlib.ExitStack):
             tokens = {name: farm.token(name, "worker") for name in names}
             tokens["admin"] = farm.token("admin", "admin")
         farm.token = lambda name, _: tokens[name]
-        self.disks = Disks({self.folder / "data": disk, **{self.folder / n: "64m" for n in names}})
+        self.disks = Disks({self.folder / "data": disk, **{self.folder / n: "96m" for n in names}})
         self.callback(self.disks.close)
         self.callback(self._end_strays)
         self.callback(farm.close)
@@ -137,10 +142,7 @@ class Lab(contextlib.ExitStack):
             broker=f"redis://{self._hub}:{to_broker.port}/0",
             slots=self._slots,
             labels=[name],
-            devices=[
-                {"kind": "virtual", "serial": f"{name}-{x}", "soc": SOC, "health": HEALTH}
-                for x in "ab"
-            ],
+            devices=[DEVICE | {"serial": f"{name}-{x}"} for x in "ab"],
             **{"min-free": "10MB"},
         )
         self._confine(service)
