@@ -338,8 +338,6 @@ def check(lab: Lab, feeder: Feeder, checker: Checker, rain: Rain) -> None:
     if feeder.failed:
         checker.flag(f"unended: the server took no run after {len(accepted)}")
     checker.hear_the_witness()
-    checker.check_devices()
-    checker.check_processes()
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(Client(one.url, lab.token)) for one in lab.servers]
         threads = ThreadPoolExecutor(len(clients) + 1)
@@ -349,6 +347,8 @@ def check(lab: Lab, feeder: Feeder, checker: Checker, rain: Rain) -> None:
             rain.tell(f"checked {number} of {len(accepted)} runs, {len(checker.problems)} problems")
             checker.check_run(one, run)
     checker.check_services()
+    checker.check_processes()
+    checker.check_devices()
 
 
 def main() -> int:

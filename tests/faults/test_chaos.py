@@ -1,5 +1,6 @@
 """The chaos run of benchmarks/, short."""
 
+import re
 import subprocess
 import sys
 
@@ -29,3 +30,8 @@ def test_the_checker_notices_missing_safeguards(tmp_path):
         checker, _ = storm(lab, jobs=2, faults=1, seed=1, choice=choice, flows=["blamed"])
     found = {problem.partition(":")[0] for problem in checker.problems}
     assert found >= {"log gap or repeat", "wrongly green"}
+    account = (tmp_path / "problems.txt").read_text()
+    assert all(problem in account for problem in checker.problems)
+    assert re.search(
+        r"lab-1: worker answers lost .*\n(.*\n)*.* \(judged\) on lab-1-. failed", account
+    )

@@ -1,8 +1,11 @@
 """Flows whose jobs leave evidence outside the farm, and the checker that compares the two."""
 
+import contextlib
 import re
 from collections import Counter
 from typing import NamedTuple
+
+import psutil
 
 from tests.faults.lab import SOC
 
@@ -177,9 +180,14 @@ class Checker:
 
     def check_processes(self):
         """With the farm idle, nothing but the workers' guards may be running."""
+        others = {}
         for process in self._lab.strays():
-            if "rigci.workers.process.guard" not in process.cmdline():
-                self.flag(f"process left over: {' '.join(process.cmdline())}")
+            with contextlib.suppress(psutil.Error):
+                if "rigci.workers.process.guard" not in (words := process.cmdline()):
+                    others[process] = " ".join(words)
+        # A device's check or a mirror's fetch may be under way.
+        for process in psutil.wait_procs(others, timeout=10)[1]:
+            self.flag(f"process left over: {others[process]}")
 
     def check_services(self):
         for service in self._lab.farm.services:
@@ -241,7 +249,7 @@ class Checker:
         numbers = [int(n) for n in re.findall(r"^line (\d+)\n(?!==> error)", log, re.MULTILINE)]
         executions = re.findall(r"^execution (.*)\n", log, re.MULTILINE)
         whole = list(range(1, (LINES if decided else len(numbers)) + 1))
-        lines = list(filter(None, log.splitlines()))
+        lines = list(filter(None, log.split("\n")[:-1]))  # A lost one may end within a line.
         if numbers != whole or "\0" in log or len(executions) > 1 or len(set(lines)) < len(lines):
             yield "log gap or repeat", f"in attempt {attempt['id']}"
         for execution in executions:
