@@ -22,6 +22,14 @@ RECEIVERS: dict[str, Callable[..., None]] = {}
 """The in-memory broker: by name, how each worker in this process takes a task and its arguments."""
 
 
+LONGEST_INTERVAL = 5.0
+
+
+def heartbeat_interval(lease: float) -> float:
+    """Seconds from the answer to one heartbeat until the next."""
+    return min(lease / 4, LONGEST_INTERVAL)
+
+
 def queue_name(worker: str) -> str:
     return f"rigci.worker.{worker}"
 

@@ -1,11 +1,12 @@
 """Routine heartbeats, which a large lab sends by the hundred each second, in batches."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rigci.flows.wire.worker import Orders, Presence
+from rigci.flows.wire.worker import Orders, Presence, heartbeat_interval
 from rigci.orchestrator.api.access import SignInError, bearer_of
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.lab import leases
@@ -14,8 +15,9 @@ from rigci.orchestrator.store import tokens
 
 _PAUSE = 0.05
 """Between two batches, so that they leave most of the write turns to jobs."""
-_MOST = 2000
-"""Large, since on a busy server each batch waits long for its turn."""
+_ALWAYS = 20
+"""So many may be answered in any batch."""
+_HASTE = 1.25
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,13 @@ class Heartbeats:
         return await asyncio.shield(beat.answer)
 
     async def _work(self) -> None:
+        """A worker's next heartbeat follows its answer, so even answers spread a crowd out."""
+        seconds = _PAUSE
         while self._waiting:
-            batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
+            began = time.monotonic()
+            due = len(self._gists) * seconds / heartbeat_interval(self._farm.config.lease)
+            size = max(_ALWAYS, int(due * _HASTE))
+            batch, self._waiting = self._waiting[:size], self._waiting[size:]
             beats = {beat.digest: beat.presence for beat in batch}
             try:
                 answering = self._thread.submit(answer_all, self._farm, beats, self._last)
@@ -62,7 +69,8 @@ class Heartbeats:
             for beat in batch:
                 is_last = beats[beat.digest] is beat.presence
                 beat.answer.set_result(orders.get(beat.digest) if is_last else None)
-            await asyncio.sleep(0 if len(batch) == _MOST else _PAUSE)
+            await asyncio.sleep(_PAUSE)
+            seconds = time.monotonic() - began
 
 
 def answer_all(

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import gc
 import sys
 import threading
 import time
@@ -57,6 +58,10 @@ def _farm(file: Path) -> Iterator[str]:
     from rigci.orchestrator.server import Server
 
     with Server(config) as server:
+        # A search for garbage stops every request: for a third of a second, if it goes through
+        # the copy of a large lab. So young objects are searched often, and all of them seldom.
+        gc.freeze()
+        gc.set_threshold(1000, 2, 5000)
         yield f"the farm at {server.url}"
 
 

@@ -17,7 +17,15 @@ from rigci.flows.fields import IN_MEMORY
 from rigci.flows.wire.calls import CALL_TASK
 from rigci.flows.wire.protocol import PROTOCOL, known_keys
 from rigci.flows.wire.transport import RefusedError, UnreachableError
-from rigci.flows.wire.worker import ATTEMPT_TASK, POKE_TASK, DeviceState, Orders, Presence
+from rigci.flows.wire.worker import (
+    ATTEMPT_TASK,
+    POKE_TASK,
+    LONGEST_INTERVAL,
+    DeviceState,
+    Orders,
+    Presence,
+    heartbeat_interval,
+)
 from rigci.workers.agent.listener import Listener, MemoryListener
 from rigci.workers.agent.uplink import Uplink
 from rigci.workers.config import WorkerConfig
@@ -27,8 +35,6 @@ from rigci.workers.job.environment import Host
 from rigci.workers.job.sequence import describe
 from rigci.workers.process import system
 from rigci.workers.workspace.workdir import Workdir, ages_of, sweep
-
-_LONGEST_INTERVAL = 5.0
 
 _RETRY_SECONDS = 0.5
 
@@ -48,7 +54,7 @@ class Heartbeat:
         self._presence = presence
         self._obey = obey
         self._give_up = give_up
-        self._interval = _LONGEST_INTERVAL
+        self._interval = LONGEST_INTERVAL
         self._wake = threading.Event()
         self._ended = False
         self._failing = False
@@ -93,7 +99,7 @@ class Heartbeat:
         timeout = 2 * self._interval
         answer = self._uplink.send("POST", "/heartbeat", self._presence(), timeout=timeout)
         orders = Orders.model_validate_json(answer.content)
-        self._interval = min(orders.lease / 4, _LONGEST_INTERVAL)
+        self._interval = heartbeat_interval(orders.lease)
         if self._failing:
             _log.info("connected to the server at %s", self._uplink.server)
         self._failing = False
