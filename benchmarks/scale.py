@@ -70,6 +70,8 @@ def seed(rig, workers, queued):
         keys = [{"name": name, "digest": tokens.digest(name), **common} for name in names]
         db.execute(service.tokens.insert(), keys)
         size, more = JOBS_PER_RUN + 1, (busy + queued) // JOBS_PER_RUN
+        # The rig's clock stands still, and a real one would not.
+        sql("UPDATE queue SET rank = rank + job_id * 0.0001")
         copy(db, runs, more, id="id + n")
         copy(db, jobs, more, id=f"id + n * {size}", run_id="run_id + n")
         copy(db, queue, more, job_id=f"job_id + n * {size}", run_id="run_id + n", rank="rank + n")

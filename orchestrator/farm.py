@@ -92,6 +92,7 @@ class Farm:
         migrate(self.database)
         self.database.set_clock()
         self.read, self.write = self.database.read, self.database.write
+        self.glance = self.database.glance
         self.now: Callable[[], datetime] = self.database.now
         place = Place(config.data, config.storage, self.database, lambda: self.now())
         self.bucket, self.blobs, self.log = place.bucket, place.blobs, place.log

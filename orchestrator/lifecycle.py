@@ -188,8 +188,8 @@ def offer(
     now: datetime,
     until: datetime,
     nonce: str | None = None,
-) -> int:
-    """Turn a queued shard into an attempt, and return its id. With a nonce, it is claimed."""
+) -> Attempt:
+    """Turn a queued shard into an attempt. With a nonce, it is claimed."""
     queue.remove(db, entry)
     if nonce:
         _move_job(db, "claim", entry.job_id, status=Status.RUNNING)

@@ -149,7 +149,7 @@ def _run(
             **dict.fromkeys(("placed", "started"), start),
             **dict.fromkeys(("finished", "lease_until"), end),
         )
-        findings = _results(db, attempt, tests, failing) if soc else Findings()
+        findings = _results(db, attempt.id, tests, failing) if soc else Findings()
         ended = {"status": status, "blocking": status is Status.FAILED, "finished": end}
         done = {"stage": Stage.DONE, "dirty": False, "findings": findings}
         jobs.move(db, job.id, [job.stage], done | ended)
@@ -161,7 +161,7 @@ def _run(
     runs.update(db, run.id, end, created=start, admitted=start, reason=reason, **ended)
     if origin.pr:
         _open_pull(farm, db, origin.pr, origin.commit)
-    return attempt
+    return attempt.id
 
 
 def _sample(number: int, failing: int) -> rollups.Sample:

@@ -26,8 +26,8 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         redoc_url=None,
     )
     app.state.farm = farm
-    app.state.heartbeats = Heartbeats(farm)
-    app.state.handovers = Handovers(farm, judge)
+    app.state.handovers = handovers = Handovers(farm, judge)
+    app.state.heartbeats = Heartbeats(farm, lambda: handovers.busy)
     app.state.open = open_to_owner
     app.state.responses = responses = Counter[int]()
     app.add_middleware(Gate, farm=farm, open_to_owner=open_to_owner, responses=responses)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,11 +14,13 @@ from rigci.orchestrator.lab import leases
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.store import tokens
 
-_PAUSE = 0.05
+_PAUSE = 0.1
 """Between two batches, so that they leave most of the write turns to jobs."""
 _ALWAYS = 20
 """So many may be answered in any batch."""
 _HASTE = 1.25
+_COURTESIES = 20
+"""While reports are being stored, a batch waits for up to one more pause, in so many parts."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Beat:
 
 
 class Heartbeats:
-    def __init__(self, farm: Farm) -> None:
+    def __init__(self, farm: Farm, jobs_wait: Callable[[], bool] = bool) -> None:
+        self._jobs_wait = jobs_wait
         self._farm = farm
         self._waiting: list[Beat] = []
         self._task: asyncio.Task[None] | None = None
@@ -70,6 +74,9 @@ class Heartbeats:
                 is_last = beats[beat.digest] is beat.presence
                 beat.answer.set_result(orders.get(beat.digest) if is_last else None)
             await asyncio.sleep(_PAUSE)
+            for _ in range(_COURTESIES):
+                if self._jobs_wait():
+                    await asyncio.sleep(_PAUSE / _COURTESIES)
             seconds = time.monotonic() - began
 
 
@@ -77,7 +84,7 @@ def answer_all(
     farm: Farm, beats: dict[str, Presence], last: dict[str, leases.Routine]
 ) -> dict[str, Orders]:
     """By the digest of a token. Whatever is not routine is left out. `last` is kept up to date."""
-    with farm.read() as db:
+    with farm.glance() as db:  # What changes meanwhile shows in a worker's stamp.
         callers = {digest: farm.guests.get(digest) for digest in beats}
         for digest, token in tokens.bearers(db, beats).items():
             with suppress(SignInError):

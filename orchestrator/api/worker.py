@@ -150,7 +150,7 @@ def _finish(request: Request, body: bytes) -> Assignment | None:
     farm: Farm = request.app.state.farm
     if not re.fullmatch("[0-9]{1,15}", number := request.path_params["attempt_id"]):
         raise HTTPException(422, "an attempt's id is a number")
-    with farm.read() as db:
+    with farm.glance() as db:
         token = tokens.bearer(db, tokens.digest(_token(request)))
         found = find_attempt(db, attempt_id := int(number))
     worker = _admit(request, bearer_of(farm, token)) if token else _visitor(request)

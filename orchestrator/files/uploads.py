@@ -48,8 +48,9 @@ class Piece:
     def __init__(self, path: Path, offset: int) -> None:
         if offset > (size := size_of(path)):
             raise GapError(size=size)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
+        if not size:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
         self._file = path.open("r+b")
         self._known = size
         self.end = offset

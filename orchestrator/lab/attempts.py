@@ -188,7 +188,9 @@ def receive(farm: Farm, attempt: Attempt, outcome: Outcome) -> None:
     log = farm.log(attempt.id)
     if outcome.log.offset > (size := log.size) or outcome.tries.first > attempt.tries:
         raise GapError(log=size, tries=attempt.tries)
-    if append_log(farm, attempt.id, outcome.log.offset, outcome.log.text.encode()):
+    if outcome.log.text:
+        append_log(farm, attempt.id, outcome.log.offset, outcome.log.text.encode())
+    if outcome.log.text or size:
         log.close()
 
 

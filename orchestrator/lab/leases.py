@@ -117,9 +117,9 @@ def note_routine(farm: Farm, db: Db, beats: Mapping[str, Routine]) -> dict[str, 
     """A worker that has changed since it was read is left out."""
     stamps = lab.stamps(db, farm.scope, beats)
     own = {name: beat for name, beat in beats.items() if beat.stamp == stamps.get(name)}
-    if steps := {name: beat.presence.sequence - beat.stamp.sequence for name, beat in own.items()}:
-        lab.note_beats(db, farm.scope, steps, farm.now())
-        attempts.renew_on(db, farm.scope, own, farm.now() + farm.lease)
+    if sequences := {name: beat.presence.sequence for name, beat in own.items()}:
+        now = farm.now()
+        lab.note_beats(db, farm.scope, sequences, now, now + farm.lease)
         lab.note_readings(db, farm.scope, [one for beat in own.values() for one in beat.readings])
     return own
 
@@ -181,6 +181,8 @@ def _note_worker(farm: Farm, db: Db, presence: Presence, known: Worker | None) -
         facts["replaced"] = known.instance
     if known is None or any(getattr(known, name) != value for name, value in facts.items()):
         signal(db, SCHEDULE)
+    if known:  # The clock may have been set back.
+        facts["renewed_until"] = min(known.renewed_until, farm.now() + farm.lease)
     lab.update_worker(
         db, farm.scope, presence.name, seen=farm.now(), sequence=presence.sequence, **facts
     )
@@ -238,7 +240,8 @@ def _is_hosted(farm: Farm, db: Db, device: Device) -> bool:
 
 def has_lapses(farm: Farm, db: Db) -> bool:
     now = farm.now()
-    return lab.has_lapses(db, farm.scope, now - farm.lease, now)
+    silent = lab.has_silent_workers(db, farm.scope, now - farm.lease)
+    return silent or bool(attempts.expired(db, farm.scope, now))
 
 
 def expire(farm: Farm, db: Db) -> None:

@@ -102,11 +102,13 @@ class Claimant(NamedTuple):
     """One that it has just worked for, which is running and has a new revision already."""
 
 
-def place_entries(farm: Farm, db: Db, claimants: Sequence[Claimant] = ()) -> list[tuple[int, str]]:
-    """Make an attempt for shards that can start now. Returns the offers' ids and workers."""
-    if not (lines := queue.lines(db, farm.scope)):
+def place_entries(farm: Farm, db: Db, claimants: Sequence[Claimant] = ()) -> list[Attempt]:
+    """Make an attempt for shards that can start now."""
+    if not (lines := queue.lines(db, farm.scope)) and claimants:
         return []
+    # Also with nothing queued, so that the next job does not wait for the roster to catch up.
     with roster_of(db, farm.scope, writing=True) as roster:
+        roster.forget_kinds(but=lines)
         chosen = list(islice(_placements(db, farm.scope, lines, roster), _MOST_PLACED))
     if len(chosen) == _MOST_PLACED:
         signal(db, SCHEDULE)
@@ -116,12 +118,13 @@ def place_entries(farm: Farm, db: Db, claimants: Sequence[Claimant] = ()) -> lis
     for entry, worker, device in chosen:
         if claimant := next((one for one in waiting if one.worker == worker), None):
             waiting.remove(claimant)
-            lifecycle.offer(db, entry, worker, device, now, now + farm.lease, claimant.nonce)
+            lease = now + farm.lease
+            placed.append(lifecycle.offer(db, entry, worker, device, now, lease, claimant.nonce))
             if entry.run_id not in running:
                 runs.update(db, entry.run_id, now, status=Status.RUNNING)
                 running.add(entry.run_id)
         else:
-            placed.append((lifecycle.offer(db, entry, worker, device, now, until), worker))
+            placed.append(lifecycle.offer(db, entry, worker, device, now, until))
         if device and device.last_kin != entry.kin:
             lab.update_device(db, farm.scope, device.serial, last_kin=entry.kin)
     return placed
@@ -149,14 +152,28 @@ def review(farm: Farm, db: Db) -> None:
     """Run the clock of each line that nothing is fit to serve, and end its overdue jobs."""
     lines = queue.lines(db, farm.scope)
     timed = queue.lines(db, farm.scope, unserved=True) if lines else {}
-    # Also with nothing queued, so that the next job does not wait for the roster to catch up.
     with roster_of(db, farm.scope, writing=True) as roster:
-        roster.forget_kinds(but=lines)
         for demand in lines:
             if roster.is_stalled(demand):
                 _review_line(farm, db, roster, demand)
             elif demand in timed:
                 queue.mark_served(db, farm.scope, demand)
+
+
+def needs_review(farm: Farm, db: Db) -> bool:
+    """Whether `review` may have something to do. It only reads."""
+    lines = queue.lines(db, farm.scope)
+    timed = queue.lines(db, farm.scope, unserved=True) if lines else {}
+    # Also with nothing queued, so that the roster stays fresh for triage and pages.
+    with roster_of(db, farm.scope) as roster:
+        roster.forget_kinds(but=lines)
+        stalled = {demand for demand in lines if roster.is_stalled(demand)}
+    return stalled != timed.keys() or any(
+        demand.avoid_workers
+        or demand.avoid_devices
+        or queue.has_due_entries(db, farm.scope, demand, farm.now())
+        for demand in stalled
+    )
 
 
 def _review_line(farm: Farm, db: Db, roster: Roster, demand: Demand) -> None:

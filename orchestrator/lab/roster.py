@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from rigci.orchestrator.lab.placement import (
@@ -31,6 +32,7 @@ _PARTICULARS = {
     "holds": False,
 }
 _PASSING = {**READINGS, "holds": (), "detail": ""}
+_OF_A_BEAT = ("seen", "renewed_until", "sequence", "revision")
 _SPARE_KINDS = 200
 _NONE: frozenset[str] = frozenset()
 
@@ -53,7 +55,7 @@ class Roster:
 
     def note(self, station: lab.Station) -> None:
         worker, was = station.worker, self.workers.get(station.worker.name)
-        beat = {name: getattr(worker, name) for name in ("seen", "sequence", "revision")}
+        beat = {name: getattr(worker, name) for name in _OF_A_BEAT}
         changed = was is None or replace(was, **beat) != worker
         self.workers[worker.name] = worker
         self.revision = max(self.revision, worker.revision)
@@ -104,16 +106,16 @@ class Roster:
         if demand.serial:
             known = demand.serial in self.devices and self._fits(demand, demand.serial)
             return {demand.serial} if known else set()
-        kind = demand.model_copy(update=_PARTICULARS)
+        kind = _kind_of(demand)
         if (able := self._able.get(kind)) is None:
             every = self.devices if kind.device else self.workers
             names = self._with("soc", kind.soc.upper()) if kind.soc else every
             able = self._able[kind] = {name for name in names if self._fits(kind, name)}
         return able
 
-    def forget_kinds(self, but: Collection[Demand] = ()) -> None:
+    def forget_kinds(self, but: Collection[Demand]) -> None:
         if len(self._able) > len(but) + _SPARE_KINDS:
-            kept = {demand.model_copy(update=_PARTICULARS) for demand in but}
+            kept = set(map(_kind_of, but))
             self._able = {kind: able for kind, able in self._able.items() if kind in kept}
 
     def serving(self, demand: Demand) -> Iterator[str]:
@@ -130,10 +132,11 @@ class Roster:
     def _free_for(self, demand: Demand) -> set[str]:
         if not demand.device:
             return (self._of_its_kind(demand) & self._free_workers) - set(demand.avoid_workers)
-        free = self._of_its_kind(demand) & self._free_devices
-        for name in demand.avoid_devices if free else ():
+        if not (free := self._free_devices and self._of_its_kind(demand) & self._free_devices):
+            return set()
+        for name in demand.avoid_devices:
             free -= self._with("called", name)
-        for name in demand.avoid_workers if free else ():
+        for name in demand.avoid_workers:
             free -= self._with("worker", name)
         reserved = free & self._with("reserved")
         return free - {one for one in reserved if not is_open_to(demand, self.devices[one])}
@@ -163,6 +166,11 @@ class Roster:
         return self.devices[min(free)]
 
 
+@lru_cache(maxsize=1024)
+def _kind_of(demand: Demand) -> Demand:
+    return demand.model_copy(update=_PARTICULARS)
+
+
 def _put(names: set[str], name: str, belongs: bool) -> None:
     (names.add if belongs else names.discard)(name)
 
@@ -182,7 +190,7 @@ def _marks(device: Device) -> set[tuple[str, str]]:
 
 def _traits(device: Device) -> object:
     """All that may decide which jobs it can serve."""
-    return device.worker, in_service(device), device.report.model_copy(update=_PASSING)
+    return device.worker, in_service(device), vars(device.report) | _PASSING
 
 
 @dataclass
@@ -209,6 +217,4 @@ def roster_of(db: Db, scope: str, *, writing: bool = False) -> Iterator[Roster]:
         roster = copy.roster
         for station in lab.changed_since(db, scope, roster.revision):
             roster.note(station)
-        if not writing:
-            roster.forget_kinds()
         yield roster

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
@@ -295,6 +295,8 @@ class Worker:
     drained_by: str | None = None
     trouble: str = ""
     seen: datetime
+    renewed_until: datetime = datetime.fromtimestamp(0, UTC)  # noqa: RUF009 - it cannot change
+    """No lease that it has claimed ends earlier, whatever the attempt's own row says."""
     deaf_since: datetime | None = None
     """When it first let an attempt go unclaimed, if it has claimed none since."""
     repos: tuple[str, ...] = ()

@@ -65,14 +65,19 @@ def _contested(db: Db, run_ids: Collection[int]) -> list[Turn]:
     return turns
 
 
-def settle(farm: Farm, db: Db, run_ids: Collection[int]) -> None:
-    turns = _contested(db, run_ids)
+def _sorted_out(turns: Sequence[Turn]) -> tuple[set[int], dict[str, list[Turn]]]:
+    """Those that are over, and the others by group."""
     gone = {turn.id for turn in turns if turn.ended or (turn.waits and turn.stopping)}
-    concurrency.remove(db, gone)
     groups: dict[str, list[Turn]] = defaultdict(list)
     for turn in turns:
         if turn.id not in gone:
             groups[turn.group].append(turn)
+    return gone, groups
+
+
+def settle(farm: Farm, db: Db, run_ids: Collection[int]) -> None:
+    gone, groups = _sorted_out(turns := _contested(db, run_ids))
+    concurrency.remove(db, gone)
     for key in list(groups):
         group = groups[key]
         if losers := _losers(group, groups):
@@ -89,11 +94,15 @@ def settle(farm: Farm, db: Db, run_ids: Collection[int]) -> None:
             runs.update(db, winner.run_id, farm.now())
 
 
-def settle_next(farm: Farm, db: Db, after: int) -> int:
-    """Go round the runs that wait, a few at a time, in case a change has touched none of them."""
+def look_further(farm: Farm, db: Db, after: int) -> tuple[list[int], int]:
+    """Go round the runs that wait, a few at a time, in case a change has touched none of them.
+
+    It only reads. Returns the runs to settle, and where to go on.
+    """
     run_ids = concurrency.waiting_runs(db, farm.scope, after, _RUNS_AT_ONCE)
-    settle(farm, db, run_ids)
-    return run_ids[-1] if len(run_ids) == _RUNS_AT_ONCE else 0
+    gone, groups = _sorted_out(_contested(db, run_ids))
+    due = gone or any(_losers(group, groups) or _next(group) for group in list(groups.values()))
+    return run_ids if due else [], max(run_ids, default=0) if len(run_ids) == _RUNS_AT_ONCE else 0
 
 
 def _losers(group: Sequence[Turn], groups: dict[str, list[Turn]]) -> list[tuple[Turn, str]]:

@@ -32,6 +32,7 @@ class _Report:
     """For the next attempt."""
     stored: bool | None = None
     """None until a transaction has tried."""
+    claimed: Attempt | None = None
 
 
 class Handovers:
@@ -42,29 +43,34 @@ class Handovers:
         self._waiting: list[_Report] = []
         self._storing = False
 
+    @property
+    def busy(self) -> bool:
+        return self._storing or bool(self._waiting)
+
     def finish(
         self, attempt: Attempt, outcome: Outcome, nonce: str, repos: Collection[str]
     ) -> Assignment | None:
         """The caller has checked who holds the attempt. `repos` are those that it is limited to."""
-        farm = self._farm
+        farm, report = self._farm, _Report(attempt, outcome, nonce)
         if attempt.live and outcome.status in (Status.PASSED, Status.FAILED):
             reports.receive(farm, attempt, outcome)
-            stored = self._store_in_turn(_Report(attempt, outcome, nonce))
-        else:
-            stored = not attempt.live
-        if not stored:
-            reports.finish(farm, attempt.id, attempt.worker, attempt.nonce or "", outcome)
-        elif attempt.live:
+            self._store_in_turn(report)
+        if report.stored:
             reports.close(farm, attempt, outcome)
-        return self._hand_over(attempt.worker, nonce, repos)
+        else:
+            reports.finish(farm, attempt.id, attempt.worker, attempt.nonce or "", outcome)
+            # An answer may get lost, and then the same request finds the same attempt.
+            with farm.read() as db:
+                report.claimed = attempts.claimed_under(db, farm.scope, attempt.worker, nonce)
+        return self._hand_over(report.claimed, repos) if report.claimed else None
 
-    def _store_in_turn(self, report: _Report) -> bool:
+    def _store_in_turn(self, report: _Report) -> None:
         """Reports that come during one transaction share the next, which one of them makes."""
         with self._changed:
             self._waiting.append(report)
             self._changed.wait_for(lambda: report.stored is not None or not self._storing)
             if report.stored is not None:
-                return report.stored
+                return
             batch, self._waiting, self._storing = self._waiting, [], True
         stored = False
         try:
@@ -75,7 +81,6 @@ class Handovers:
                     one.stored = stored
                 self._storing = False
                 self._changed.notify_all()
-        return stored
 
     def _store(self, batch: list[_Report]) -> bool:
         claimants = [Claimant(one.attempt.worker, one.nonce, one.attempt.run_id) for one in batch]
@@ -84,34 +89,33 @@ class Handovers:
                 for one in batch:
                     reports.record_outcome(self._farm, db, one.attempt, one.outcome, wake=False)
                 ended = (one.attempt.job_id for one in batch)
-                offers = self._scheduler.follow(db, ended, claimants)
+                placed = self._scheduler.follow(db, ended, claimants)
         except DatabaseError:
             raise
         except Exception:
             # An attempt has changed since it was read, or some job cannot be advanced.
             # Nothing was stored, and the ordinary way deals with both.
             return False
-        for attempt_id, worker in offers:
-            self._send(worker, attempt_id)
+        claimed = {(one.worker, one.nonce): one for one in placed}
+        for report in batch:
+            report.claimed = claimed.get((report.attempt.worker, report.nonce))
+        for offered in (one for one in placed if not one.nonce):
+            self._send(offered.worker, offered.id)
         return True
 
     def _send(self, worker: str, attempt_id: int | None) -> None:
         self._farm.tell(worker, ATTEMPT_TASK, attempt_id)
 
-    def _hand_over(self, worker: str, nonce: str, repos: Collection[str]) -> Assignment | None:
+    def _hand_over(self, attempt: Attempt, repos: Collection[str]) -> Assignment | None:
         """Or give it back to the queue, if an ordinary claim of it would fail."""
         farm = self._farm
         wanted: tuple[str, ...] = ()
-        with farm.read() as db:
-            # An answer may get lost, and then the same request finds the same attempt.
-            if not (attempt := attempts.claimed_under(db, farm.scope, worker, nonce)):
-                return None
-            with suppress(Exception):
-                assignment = reports.assignment_of(farm, db, attempt)
-                wanted = demands(assignment)
-                allowed = not repos or assignment.spec.repo in repos
-                if allowed and self._is_able(db, worker, wanted):
-                    return assignment
+        with suppress(Exception), farm.glance() as db:
+            assignment = reports.assignment_of(farm, db, attempt)
+            wanted = demands(assignment)
+            allowed = not repos or assignment.spec.repo in repos
+            if allowed and self._is_able(db, attempt.worker, wanted):
+                return assignment
         with farm.write() as db:
             if (fresh := attempts.find(db, attempt.id)) and fresh.live:
                 take_back(farm, db, fresh, demands=wanted)

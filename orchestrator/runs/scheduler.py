@@ -6,12 +6,11 @@ from datetime import datetime, timedelta
 
 from rigci.orchestrator.farm import Duty, Farm
 from rigci.orchestrator.lab import holds, leases
-from rigci.orchestrator.lab.queue import Claimant, place_entries, review
-from rigci.orchestrator.lab.roster import roster_of
-from rigci.orchestrator.model.records import Entry, Job, Run
+from rigci.orchestrator.lab.queue import Claimant, needs_review, place_entries, review
+from rigci.orchestrator.model.records import Attempt, Entry, Job, Run
 from rigci.orchestrator.runs import concurrency
 from rigci.orchestrator.runs.advance import Judge, advance, end_if_done, fail
-from rigci.orchestrator.store import attempts, jobs, queue, runs
+from rigci.orchestrator.store import attempts, jobs, lab, queue, runs
 from rigci.orchestrator.store.database import (
     SCHEDULE,
     STOPPING,
@@ -39,7 +38,7 @@ class Scheduler:
         self._send = send
         self._last_sweep: datetime | None = None
         self._grace_until = farm.now()
-        self._settled_up_to = 0
+        self._looked_up_to = 0
 
     def duties(self) -> list[Duty]:
         sweep_time = min(1, self._farm.config.lease / 8)
@@ -56,13 +55,13 @@ class Scheduler:
         except _JobError as failure:
             self._give_up(failure.job, failure.__cause__)
             return
-        for attempt_id, worker in placed:
-            self._send(worker, attempt_id)
+        for attempt in placed:
+            self._send(attempt.worker, attempt.id)
 
     def follow(
         self, db: Db, job_ids: Iterable[int], claimants: Sequence[Claimant]
-    ) -> list[tuple[int, str]]:
-        """A pass for attempts that have just ended, on any server. Returns what to send."""
+    ) -> list[Attempt]:
+        """A pass for attempts that have just ended, on any server. Returns the new ones."""
         farm, touched = self._farm, {}
         for job_id in dict.fromkeys(job_ids):
             job, run = jobs.with_run(db, job_id)
@@ -78,7 +77,7 @@ class Scheduler:
             return self._pass(db, claimants)
         return place_entries(farm, db, claimants)
 
-    def _pass(self, db: Db, claimants: Sequence[Claimant] = ()) -> list[tuple[int, str]]:
+    def _pass(self, db: Db, claimants: Sequence[Claimant] = ()) -> list[Attempt]:
         farm = self._farm
         entries = self._advance_jobs(db)
         if any(_is_doubtful(entry) for entry in entries):
@@ -123,10 +122,13 @@ class Scheduler:
             fail(self._farm, db, job.id, message)
 
     def sweep(self) -> None:
-        """Whatever takes a look at every attempt is read outside the write transaction."""
+        """It looks outside the write transaction, which therefore usually has nothing to do."""
         farm = self._farm
         with farm.read() as db:
             lapsed = leases.has_lapses(farm, db)
+            overdue = lab.overdue_devices(db, farm.scope, farm.now())
+            doubtful = needs_review(farm, db)
+            unsettled, looked_up_to = concurrency.look_further(farm, db, self._looked_up_to)
         with farm.write() as db:
             now = farm.now()
             since_last = now - self._last_sweep if self._last_sweep else farm.lease
@@ -135,11 +137,13 @@ class Scheduler:
                 self._grace_until = now + farm.lease
             if lapsed and now >= self._grace_until:
                 leases.expire(farm, db)
-            holds.end_overdue(farm, db)
-            review(farm, db)
-            self._settled_up_to = concurrency.settle_next(farm, db, self._settled_up_to)
-        self._last_sweep = now
-        with farm.read() as db, roster_of(db, farm.scope):  # It stays fresh for triage and pages.
+            if overdue:
+                holds.end_overdue(farm, db)
+            if doubtful or lapsed:
+                review(farm, db)
+            concurrency.settle(farm, db, unsettled)
+        self._last_sweep, self._looked_up_to = now, looked_up_to
+        with farm.glance() as db:
             waiting = attempts.unclaimed_or_stopping(db, farm.scope)
         for attempt in waiting:
             if attempt.stopping:

@@ -11,14 +11,14 @@ from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.outcome import StepResult
 from rigci.orchestrator.model.records import Attempt, Phase
 from rigci.orchestrator.store.database import Db, records
-from rigci.orchestrator.store.tables.columns import among
 from rigci.orchestrator.store.tables.runs import attempts, jobs, runs
+from rigci.orchestrator.store.tables.service import workers
 
 LIVE = text("live")
 
 _ID = bindparam("attempt_id", type_=attempts.c.id.type)
 _GET = select(attempts).where(attempts.c.id == _ID)
-_INSERT = attempts.insert().returning(attempts.c.id)
+_INSERT = attempts.insert().returning(attempts)
 _UPDATE = attempts.update().where(attempts.c.id == _ID)
 _IN_PHASE = {
     Phase.OFFERED: attempts.c.live & attempts.c.nonce.is_(None),
@@ -30,14 +30,17 @@ _OF_JOB = select(attempts).where(attempts.c.job_id == bindparam("job_id")).order
 _LIVE = select(attempts).where(LIVE, attempts.c.scope == bindparam("scope"))
 _OF_WORKER = _LIVE.where(attempts.c.worker == bindparam("worker"))
 _UNDER_NONCE = _OF_WORKER.where(attempts.c.nonce == bindparam("nonce"))
-_RENEW_ON = attempts.update().where(
-    LIVE,
-    attempts.c.nonce.is_not(None),
-    attempts.c.scope == bindparam("in_scope"),
-    among(attempts.c.worker, "names"),
+_UNCLAIMED = select(attempts).where(
+    text("live AND (nonce IS NULL OR stopping)"), attempts.c.scope == bindparam("scope")
 )
-_EXPIRED = _LIVE.where(attempts.c.lease_until < bindparam("now"))
-_UNCLAIMED = _LIVE.where(attempts.c.nonce.is_(None) | attempts.c.stopping)
+_overdue = attempts.c.lease_until < bindparam("now", type_=attempts.c.lease_until.type)
+_unrenewed = select(workers.c.name).where(
+    workers.c.scope == bindparam("scope"), workers.c.renewed_until < bindparam("now")
+)
+_EXPIRED = (
+    _UNCLAIMED.where(_overdue, attempts.c.nonce.is_(None)),
+    _LIVE.where(_overdue, attempts.c.nonce.is_not(None), attempts.c.worker.in_(_unrenewed)),
+)
 _of_jobs = attempts.c.job_id.in_(bindparam("job_ids"))
 _own = select(jobs.c.id).where(jobs.c.run_id.in_(bindparam("run_ids")))
 _OF_RUNS = select(attempts).where(attempts.c.job_id.in_(_own) | _of_jobs).order_by(attempts.c.id)
@@ -47,9 +50,8 @@ def fetch(db: Db, query: Executable, **parameters: object) -> list[Attempt]:
     return records(Attempt, db, query, **parameters)
 
 
-def insert(db: Db, **values: Any) -> int:
-    attempt_id: int = db.execute(_INSERT, values).scalar_one()
-    return attempt_id
+def insert(db: Db, **values: Any) -> Attempt:
+    return fetch(db, _INSERT, **values)[0]
 
 
 def find(db: Db, attempt_id: int) -> Attempt | None:
@@ -92,11 +94,6 @@ def renew(db: Db, ids: Collection[int], until: datetime) -> None:
         db.execute(_UPDATE, [{"attempt_id": one, "lease_until": until} for one in ids])
 
 
-def renew_on(db: Db, scope: str, workers: Collection[str], until: datetime) -> None:
-    """Each attempt that these workers have claimed."""
-    db.execute(_RENEW_ON, {"in_scope": scope, "names": list(workers), "lease_until": until})
-
-
 def of_job(db: Db, job_id: int) -> list[Attempt]:
     return fetch(db, _OF_JOB, job_id=job_id)
 
@@ -136,7 +133,7 @@ def claimed_under(db: Db, scope: str, worker: str, nonce: str) -> Attempt | None
 
 
 def expired(db: Db, scope: str, now: datetime) -> list[Attempt]:
-    return fetch(db, _EXPIRED, scope=scope, now=now)
+    return [one for query in _EXPIRED for one in fetch(db, query, scope=scope, now=now)]
 
 
 def unclaimed_or_stopping(db: Db, scope: str) -> list[Attempt]:

@@ -161,6 +161,10 @@ class Database:
         """A consistent view."""
         return self._transaction(self._begin_read)
 
+    def glance(self) -> AbstractContextManager[Db]:
+        """For reads that need not agree with each other. It saves two round trips."""
+        return self._transaction("")
+
     @contextmanager
     def write(self) -> Iterator[Db]:
         """Keep it short, and call neither git nor the network inside. It does not nest."""
@@ -184,7 +188,8 @@ class Database:
         try:
             with self.engine.connect() as db:
                 try:
-                    db.exec_driver_sql(begin)
+                    if begin:
+                        db.exec_driver_sql(begin)
                 except exc.DBAPIError as error:
                     if not error.connection_invalidated:
                         raise

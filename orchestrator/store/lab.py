@@ -11,7 +11,7 @@ from rigci.flows.wire.worker import DeviceReport
 from rigci.orchestrator.model.records import Device, Worker
 from rigci.orchestrator.store.attempts import LIVE
 from rigci.orchestrator.store.database import SCHEDULE, Db, records, signal
-from rigci.orchestrator.store.tables.columns import among
+from rigci.orchestrator.store.tables.columns import among, listed
 from rigci.orchestrator.store.tables.runs import attempts
 from rigci.orchestrator.store.tables.service import devices, workers
 
@@ -33,8 +33,11 @@ _taken = (
     .where(LIVE, attempts.c.scope == workers.c.scope, attempts.c.worker == workers.c.name)
     .scalar_subquery()
 )
-_busy = exists().where(
-    LIVE, attempts.c.scope == devices.c.scope, attempts.c.device == devices.c.serial
+# For an EXISTS, PostgreSQL may choose to hash all live attempts.
+_busy = (
+    select(attempts.c.id)
+    .where(LIVE, attempts.c.scope == devices.c.scope, attempts.c.device == devices.c.serial)
+    .scalar_subquery()
 )
 _changed = (workers.c.scope == _SCOPE, workers.c.revision > bindparam("revision"))
 _hosts = exists().where(devices.c.scope == workers.c.scope, devices.c.worker == workers.c.name)
@@ -42,7 +45,13 @@ _CHANGED = select(workers, _hosts, _taken).where(*_changed)
 _THE_WORKERS = (workers.c.scope == _SCOPE, among(workers.c.name, "names"))
 _NAMED = select(workers).where(*_THE_WORKERS)
 _STAMPS = select(*workers.c["name", "revision", "sequence"]).where(*_THE_WORKERS)
-_BEAT = workers.update().where(*_THE_WORKERS).values(sequence=workers.c.sequence + bindparam("by"))
+_sequence = listed(workers.c.name, "sequences").cast(workers.c.sequence.type)
+_BEAT = workers.update().where(*_THE_WORKERS).values(sequence=_sequence)
+_READINGS = (
+    devices.update()
+    .where(devices.c.scope == _SCOPE, among(devices.c.serial, "serials"))
+    .values(report=listed(devices.c.serial, "reports"))
+)
 _ON_WORKERS = select(devices).where(devices.c.scope == _SCOPE, among(devices.c.worker, "names"))
 _WITH_USE = _ON_WORKERS.add_columns(_busy)
 _RESERVED = select(devices).where(text("reserved_by IS NOT NULL"))
@@ -50,11 +59,7 @@ _OVERDUE = _RESERVED.where(devices.c.scope == _SCOPE, devices.c.reserved_until <
 _SILENT = (workers.c.scope == _SCOPE, workers.c.online, workers.c.seen < bindparam("since"))
 _ON_NAMED = (LIVE, attempts.c.scope == _SCOPE, among(attempts.c.worker, "names"))
 _LEASES = select(*attempts.c["id", "worker", "nonce", "stopping"]).where(*_ON_NAMED)
-_lapsed = or_(
-    exists().where(*_SILENT),
-    exists().where(LIVE, attempts.c.scope == _SCOPE, attempts.c.lease_until < bindparam("now")),
-)
-_LAPSED = select(_lapsed)
+_ANY_SILENT = select(exists().where(*_SILENT))
 _WORKER_FIELDS, _DEVICE_FIELDS = workers.c.keys(), devices.c.keys()
 
 
@@ -163,21 +168,22 @@ def stamps(db: Db, scope: str, names: Collection[str]) -> dict[str, Stamp]:
     return {name: Stamp(revision, sequence) for name, revision, sequence in rows}
 
 
-def note_beats(db: Db, scope: str, steps: Mapping[str, int], now: datetime) -> None:
-    """Each worker's sequence goes up by its step, which is 1 for nearly all."""
-    for step in set(steps.values()):
-        names = [name for name in steps if steps[name] == step]
-        db.execute(_BEAT, {"in_scope": scope, "names": names, "by": step, "seen": now})
+def note_beats(
+    db: Db, scope: str, sequences: Mapping[str, int], now: datetime, until: datetime
+) -> None:
+    """They renew each lease that these workers have claimed."""
+    texts = {name: str(sequence) for name, sequence in sequences.items()}
+    values = {"names": list(texts), "sequences": texts, "seen": now, "renewed_until": until}
+    db.execute(_BEAT, {"in_scope": scope, **values})
 
 
 def note_readings(db: Db, scope: str, reports: Collection[DeviceReport]) -> None:
-    if rows := [{"in_scope": scope, "named": one.serial, "report": one} for one in reports]:
-        db.execute(_UPDATE_DEVICE, rows)
+    if texts := {one.serial: one.model_dump_json() for one in reports}:
+        db.execute(_READINGS, {"in_scope": scope, "serials": list(texts), "reports": texts})
 
 
-def has_lapses(db: Db, scope: str, since: datetime, now: datetime) -> bool:
-    """Whether a worker has been silent since then, or an attempt's lease has run out."""
-    return bool(db.scalar(_LAPSED, {"in_scope": scope, "since": since, "now": now}))
+def has_silent_workers(db: Db, scope: str, since: datetime) -> bool:
+    return bool(db.scalar(_ANY_SILENT, {"in_scope": scope, "since": since}))
 
 
 def mark_silent_workers(db: Db, scope: str, since: datetime) -> None:

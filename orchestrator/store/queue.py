@@ -22,6 +22,10 @@ _HEAD = (
 )
 _SHARDS = select(queue.c.shard).where(_OF_JOB)
 _REMOVE = queue.delete().where(_OF_JOB, queue.c.shard == bindparam("of_shard"))
+_since = queue.c.unserved_since
+_overdue = queue.c.patience + _since <= bindparam("now", type_=queue.c.patience.type)
+_OVERDUE = select(queue).where(*_IN_LINE, _overdue)
+_ANY_DUE = select(queue.c.job_id).where(*_IN_LINE, _since.is_(None) | _overdue).limit(1)
 _FIELDS = [field.name for field in fields(Entry)]
 
 
@@ -116,5 +120,10 @@ def mark_served(db: Db, scope: str, demand: Demand) -> None:
 def mark_unserved(db: Db, scope: str, demand: Demand, now: datetime) -> list[Entry]:
     """Start the line's clocks, and return the entries whose patience has run out."""
     _update_line(db, scope, demand, queue.c.unserved_since.is_(None), unserved_since=now)
-    overdue = queue.c.patience + queue.c.unserved_since <= now.timestamp()
-    return _fetch(db, select(queue).where(*_IN_LINE, overdue), in_scope=scope, in_line=demand)
+    return _fetch(db, _OVERDUE, in_scope=scope, in_line=demand, now=now.timestamp())
+
+
+def has_due_entries(db: Db, scope: str, demand: Demand, now: datetime) -> bool:
+    """Whether `mark_unserved` would start a clock, or return an entry."""
+    values = {"in_scope": scope, "in_line": demand, "now": now.timestamp()}
+    return db.scalar(_ANY_DUE, values) is not None

@@ -122,6 +122,23 @@ def _write_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({words} AS json))))"
 
 
+class _Listed(FunctionElement[str]):
+    inherit_cache = True
+
+
+@compiles(_Listed)
+def _write_listed(element: _Listed, compiler: SQLCompiler, **options: Any) -> str:
+    column, pairs = (compiler.process(one, **options) for one in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"(SELECT value FROM json_each({pairs}) WHERE key = {column})"
+    return f"((SELECT CAST({pairs} AS jsonb)) ->> {column})"
+
+
+def listed(column: ColumnElement[str], parameter: str) -> ColumnElement[str]:
+    """The text that a dict has for the row, so that one statement gives each row its own."""
+    return _Listed(column, bindparam(parameter, type_=Json(dict[str, str])))
+
+
 def among(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
     """As `in_`, for a list of words. It is one statement for any number, and so is planned once."""
     return _Among(column, bindparam(parameter, type_=Json(list[str])))

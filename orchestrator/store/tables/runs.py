@@ -168,6 +168,7 @@ attempts = numbered(
     partial_index("one_live_attempt_per_shard", "job_id", "shard", where="live", unique=True),
     partial_index("one_live_attempt_per_device", "scope", "device", where="live", unique=True),
     partial_index("live_attempts_by_worker", "scope", "worker", where="live"),
+    partial_index("unsettled_attempts", "scope", where="live AND (nonce IS NULL OR stopping)"),
 )
 
 results = Table(

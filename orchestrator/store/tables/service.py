@@ -38,6 +38,7 @@ workers = Table(
     optional("drained_by", Words),
     required("trouble", Words),
     required("seen", Time),
+    required("renewed_until", Time),
     optional("deaf_since", Time),
     required("repos", Json(tuple[str, ...])),
     # Triggers raise it, whenever placement must read the worker and its devices again.

@@ -16,7 +16,7 @@ from rigci.orchestrator.lab import leases, roster
 from rigci.orchestrator.lab.roster import Roster, roster_of
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.runs.cancel import cancel_run
-from rigci.orchestrator.store import lab, tokens
+from rigci.orchestrator.store import attempts, lab, tokens
 from tests.orchestrator.harness import Rig, phone
 
 STEPS = [{"run": "make"}]
@@ -62,7 +62,7 @@ def costs(rig, size, monkeypatch):
     for flow in ("grouped", "grouped", "ci"):
         rig.trigger(flow)
     running = [rig.claim() for _ in range(size)]
-    monkeypatch.setattr("rigci.orchestrator.runs.concurrency.settle_next", lambda *_: 0)
+    monkeypatch.setattr("rigci.orchestrator.runs.concurrency._RUNS_AT_ONCE", 0)
     rig.scheduler.sweep()
     beats = {token_for(rig, name): presence(rig, name) for name in rig.workers}
     with counted(rig) as beating:
@@ -101,6 +101,10 @@ def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy, reme
     def answer(beats):
         return answer_all(rig.farm, beats, last if remembers else {})
 
+    def lapsed(time):
+        with rig.farm.read() as db:
+            return attempts.expired(db, "", time)
+
     rig, own, last = busy, token_for(busy, "w"), {}
     assert answer({own: presence(rig, "w", sequence=2)})
     rig.time += timedelta(seconds=30)
@@ -111,7 +115,7 @@ def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy, reme
     with rig.farm.read() as db:
         worker, (device,) = lab.find_worker(db, "", "w"), lab.all_devices(db)
     assert (worker.seen, worker.revision, device.report.temperature) == (rig.time, revision, 41)
-    assert (worker.sequence, rig.live()[0].lease_until) == (5, rig.time + rig.farm.lease)
+    assert (worker.sequence, lapsed(rig.time + rig.farm.lease)) == (5, [])
 
     rig.time += timedelta(seconds=1)
     devices = [(), (phone("p1", state="resting"),), (phone("p1", holds=["0" * 64]),)]
@@ -123,7 +127,7 @@ def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy, reme
         with rig.farm.write() as db:
             tokens.revoke(db, "w", actor="t", now=rig.time)
         assert not answer({own: warm, token_for(rig, "w", **limits): warm}), limits
-    assert rig.live()[0].lease_until < rig.time + rig.farm.lease
+    assert lapsed(rig.time + rig.farm.lease) == rig.live() != []
 
 
 def test_a_remembered_answer_serves_only_until_the_database_has_news(busy, monkeypatch):

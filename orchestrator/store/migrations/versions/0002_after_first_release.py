@@ -45,6 +45,11 @@ def upgrade() -> None:
         "workers", sa.Column("capabilities", sa.Text, nullable=False, server_default="[]")
     )
     op.add_column("workers", sa.Column("protocol", sa.Integer, nullable=False, server_default="1"))
+    op.add_column(
+        "workers", sa.Column("renewed_until", sa.Double, nullable=False, server_default="0")
+    )
+    unsettled = "live AND (nonce IS NULL OR stopping)"
+    _add_partial_index("unsettled_attempts", "attempts", ["scope"], unsettled)
     _add_worker_revisions()
     _add_forewarnings()
 
