@@ -1,9 +1,9 @@
 """`rigci serve` and `rigci worker`."""
 
+import gc
 import logging
 import os
 import signal
-import gc
 import sys
 import threading
 import time

@@ -19,8 +19,8 @@ from rigci.flows.wire.protocol import PROTOCOL, known_keys
 from rigci.flows.wire.transport import RefusedError, UnreachableError
 from rigci.flows.wire.worker import (
     ATTEMPT_TASK,
-    POKE_TASK,
     LONGEST_INTERVAL,
+    POKE_TASK,
     DeviceState,
     Orders,
     Presence,
