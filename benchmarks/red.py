@@ -1,6 +1,7 @@
 """Awkward runs: very many failures, how soon the base is built, and many runs."""
 
 import argparse
+import gc
 import json
 import os
 import resource
@@ -15,10 +16,12 @@ from xml.sax.saxutils import escape
 from benchmarks.pages.visits import visitor
 from rigci.orchestrator.config.server import ServerConfig
 from rigci.orchestrator.farm import Farm
+from rigci.orchestrator.store import runs as run_queries
 from rigci.orchestrator.store.tables.runs import jobs, runs
 from rigci.orchestrator.triage.green import last_green
 from tests.e2e.farm import RIGCI
 from tests.orchestrator.harness import Rig
+from tests.postgres import Postgres
 from tests.repos import Repo
 
 SECONDS = 8
@@ -106,9 +109,10 @@ def early_build(folder):
     )
 
 
-def many_runs(folder, count):
+def many_runs(folder, count, database):
     """One real run on the branch's tip, and SQL's copies of it."""
-    with closing(Rig(folder)) as rig:
+    folder.mkdir()
+    with closing(Rig(folder, database)) as rig:
         commit = rig.repo.commit({".rigci/ci.yml": "on: push\njobs: {a: {steps: [run: make]}}"})
         rig.worker("w")
         rig.trigger()
@@ -118,19 +122,22 @@ def many_runs(folder, count):
                 copy_run(rig.farm, total)
                 assert last_green(rig.farm, "project").commit == commit
                 works = (lambda: visit("/repos/project"), lambda: last_green(rig.farm, "project"))
-                board, green = (
-                    1e3 * min(repeat(w, timer=time.process_time, number=1)) for w in works
-                )
-                print(f"{total:,} runs, in ms of CPU: the board {board:.0f}, green {green:.0f}")
+                board, green = (1e3 * min(repeat(work, number=1, repeat=25)) for work in works)
+                name = "PostgreSQL" if database else "SQLite"
+                print(f"{name}, {total:,} runs: the board {board:.1f} ms, green {green:.1f} ms")
 
 
 def copy_run(farm, total):
+    """The last copy ends as a run does."""
+    if total == 1:
+        return
     with farm.write() as db:
-        for table in (runs, jobs) if total > 1 else ():
+        for table in (runs, jobs):
             row = db.execute(table.select()).mappings().one()
             ids = [name for name in ("id", "run_id") if name in row]
             copies = [{**row, **dict.fromkeys(ids, n)} for n in range(2, total + 1)]
             db.execute(table.insert(), copies)
+        run_queries.update(db, total, farm.now(), finished=farm.now())
 
 
 def main():
@@ -138,11 +145,14 @@ def main():
     parser.add_argument("what", choices=["failures", "build", "runs"])
     parser.add_argument("--count", type=int, default=5000, help="of failures, or runs")
     arguments = parser.parse_args()
+    gc.set_threshold(50_000)  # As the `rigci` command does.
     with tempfile.TemporaryDirectory(prefix="rigci-bench-") as name:
         if arguments.what == "failures":
             many_failures(Path(name), arguments.count)
         elif arguments.what == "runs":
-            many_runs(Path(name), arguments.count)
+            many_runs(Path(name, "sqlite"), arguments.count, None)
+            with Postgres() as postgres:
+                many_runs(Path(name, "postgres"), arguments.count, postgres.new_database())
         else:
             early_build(Path(name))
 

@@ -131,6 +131,8 @@ class Run(Origin):
     admitted: datetime | None
     finished: datetime | None
     revision: int
+    overtaken: bool = False
+    """Several later runs on its commit, and an earlier one, were just like it and ended alike."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Executable, Select, and_, case, func, or_, select, tuple_
+from sqlalchemy import CompoundSelect, Executable, Select, and_, case, func, select, text, tuple_
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.cases import CaseStatus, Try
@@ -18,14 +18,13 @@ from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.store.results import NO_PULL, as_try
 from rigci.orchestrator.store.tables.history import bisections
 from rigci.orchestrator.store.tables.pulls import pulls
-from rigci.orchestrator.store.tables.runs import artifacts, attempts, jobs, results, runs
+from rigci.orchestrator.store.tables.runs import CURRENT, artifacts, attempts, jobs, results, runs
 
 _PREVIEWED = (".html", ".htm", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 ON_BRANCH = and_(runs.c.purpose == Purpose.FLOW, NO_PULL, ~runs.c.fork, ~runs.c.replay)
 _WHOLE = and_(ON_BRANCH, ~runs.c.partial)
 _ENDED = (Status.PASSED, Status.FAILED, Status.ERROR)
 _LATEST_RUNS = 50
-_ALIKE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,7 +150,7 @@ def flows(db: Db, repo: str) -> list[str]:
 
 def branches(db: Db, repo: str, limit: int = 30) -> list[str]:
     """Those of the latest runs, the most recent first."""
-    query = select(runs.c.branch).where(runs.c.repo == repo, ON_BRANCH, runs.c.branch.is_not(None))
+    query = select(runs.c.branch).where(runs.c.repo == repo, runs.c.branch > "", text(CURRENT))
     recent = db.scalars(query.order_by(runs.c.id.desc()).limit(500))
     return list(dict.fromkeys(recent))[:limit]
 
@@ -161,7 +160,7 @@ def tested_commits(db: Db, repo: str, branch: str, *, limit: int, skip: int) -> 
     first = func.min(runs.c.created)
     query = (
         select(runs.c.commit, func.min(runs.c.title), func.min(runs.c.actor), first)
-        .where(runs.c.repo == repo, runs.c.branch == branch, ON_BRANCH)
+        .where(runs.c.repo == repo, runs.c.branch == branch, text(CURRENT))
         .group_by(runs.c.commit)
         .order_by(first.desc())
     )
@@ -179,29 +178,27 @@ def local_trunk(db: Db, repo: str) -> tuple[str, str] | None:
     return None
 
 
-def _speaking_for(repo: str, branch: str, commits: Collection[str]) -> Select[Any]:
+def _speaking_for(repo: str, branch: str, commits: Collection[str]) -> CompoundSelect[Any]:
     """The branch's whole runs on these commits.
 
     A run that was started for a bare commit is no branch's. It stands in where the branch never
     ran that flow on the commit, which is the only way to fill such a gap.
     """
-    whole = (runs.c.repo == repo, runs.c.commit.in_(commits), _WHOLE)
     place = runs.c["commit", "flow"]
-    own = select(*place).where(*whole, runs.c.branch == branch).distinct().correlate(None)
-    stands_in = and_(runs.c.branch.is_(None), runs.c.tag.is_(None), tuple_(*place).not_in(own))
-    return select(runs.c.id, *place).where(*whole, or_(runs.c.branch == branch, stands_in))
+    whole = (runs.c.repo == repo, runs.c.commit.in_(commits), text(CURRENT), ~runs.c.partial)
+    own = select(runs.c.id, *place).where(*whole, runs.c.branch == branch).correlate(None)
+    gap = tuple_(*place).not_in(own.with_only_columns(*place))
+    bare = (runs.c.branch.is_(None), runs.c.tag.is_(None))
+    return own.union_all(select(runs.c.id, *place).where(*whole, *bare, gap))
 
 
 def ended_runs(db: Db, repo: str, branch: str, commits: Collection[str]) -> list[Run]:
     """The branch's whole runs on these commits that have a result, oldest first.
 
-    Of those that share their commit, flow, event and result, only the latest few are read.
+    Those that were overtaken are left out.
     """
-    alike = runs.c["commit", "flow", "event", "status", "blocking", "snapshot"]
-    age = func.row_number().over(partition_by=list(alike), order_by=runs.c.id.desc()).label("age")
-    ended = _speaking_for(repo, branch, commits).where(runs.c.status.in_(_ENDED))
-    aged = ended.add_columns(age).subquery()
-    query = select(runs).where(runs.c.id.in_(select(aged.c.id).where(aged.c.age <= _ALIKE)))
+    ids = select(_speaking_for(repo, branch, commits).subquery().c.id)
+    query = select(runs).where(runs.c.id.in_(ids), runs.c.status.in_(_ENDED))
     return sorted(run_queries.fetch(db, query), key=lambda run: run.id)
 
 
@@ -260,10 +257,12 @@ def newest_on_branch(db: Db, repo: str, flow: str, branch: str) -> tuple[Status,
 
 def culprits(db: Db, repo: str, branch: str, limit: int = 50) -> list[Culprit]:
     """Of the latest bisections of the branch's runs that found one."""
+    own = and_(runs.c.repo == repo, runs.c.branch == branch, ON_BRANCH)
+    # Given a join, the database would walk through all the branch's runs.
+    flow = select(case((own, runs.c.flow))).where(runs.c.id == bisections.c.run_id).label("flow")
     query = (
-        select(*bisections.c["candidates", "title", "run_id", "tests"], runs.c.flow)
-        .join_from(bisections, runs, runs.c.id == bisections.c.run_id)
-        .where(runs.c.repo == repo, runs.c.branch == branch, ON_BRANCH, bisections.c.finished)
+        select(*bisections.c["candidates", "title", "run_id", "tests"], flow)
+        .where(bisections.c.finished, flow.is_not(None))
         .order_by(bisections.c.run_id.desc())
         .limit(limit)
     )

@@ -4,16 +4,28 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, bindparam, case, func, select
+from sqlalchemy import Select, bindparam, case, func, select, text
 
 from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Purpose, Run
 from rigci.orchestrator.store.database import RUN_CHANGED, Db, records, signal
 from rigci.orchestrator.store.jobs import UNFINISHED
-from rigci.orchestrator.store.tables.runs import runs
+from rigci.orchestrator.store.tables.runs import CURRENT, runs
 
 _SHA_DIGITS = 40
+_ALIKE = 5
+_LIKENESS = (
+    "repo",
+    "branch",
+    "commit",
+    "flow",
+    "event",
+    "partial",
+    "snapshot",
+    "status",
+    "blocking",
+)
 _GET = select(runs).where(runs.c.id == bindparam("id"))
 _INSERT = runs.insert().returning(runs.c.id)
 _others = runs.alias()
@@ -25,6 +37,7 @@ _UPDATE = (
     .values(revision=case((_latest >= _floor, _latest + 1), else_=_floor))
 )
 _UPDATE_IF_BUSY = _UPDATE.where(UNFINISHED.exists())
+_OVERTAKE = runs.update().where(runs.c.id == bindparam("run_id")).values(overtaken=True)
 _CHANGED = (
     select(runs)
     .where(runs.c.revision > bindparam("revision"))
@@ -39,7 +52,7 @@ def fetch(db: Db, query: Select[Any], **parameters: object) -> list[Run]:
 
 def insert(db: Db, **values: Any) -> int:
     run_id: int = db.execute(_INSERT, values).scalar_one()
-    update(db, run_id, values["created"])
+    update(db, run_id, values["created"], finished=values.get("finished"))
     return run_id
 
 
@@ -50,7 +63,18 @@ def update(db: Db, run_id: int, now: datetime, **values: Any) -> None:
     so that it keeps growing after the run with the highest one is deleted.
     """
     db.execute(_UPDATE, {"run_id": run_id, "floor": int(now.timestamp() * 1000), **values})
+    if values.get("finished"):
+        overtake(db, get(db, run_id))
     signal(db, RUN_CHANGED)
+
+
+def overtake(db: Db, ended: Run) -> None:
+    """Of the runs that are like this one, the first and the latest few stay current."""
+    tagged = runs.c.tag.is_not(None) if ended.tag else runs.c.tag.is_(None)
+    alike = select(runs.c.id).filter_by(**{name: getattr(ended, name) for name in _LIKENESS})
+    ids = sorted(db.scalars(alike.where(text(CURRENT), tagged)))
+    if between := [{"run_id": run_id} for run_id in ids[1:-_ALIKE]]:
+        db.execute(_OVERTAKE, between)
 
 
 def update_if_busy(db: Db, run_id: int, now: datetime) -> bool:

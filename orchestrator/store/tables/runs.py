@@ -23,6 +23,9 @@ from rigci.orchestrator.store.tables.columns import (
     required,
 )
 
+CURRENT = "purpose = 'flow' AND coalesce(pr, 0) = 0 AND NOT fork AND NOT replay AND NOT overtaken"
+"""The runs that say how a branch's commits stand. Each commit has few, however often it ran."""
+
 runs = numbered(
     "runs",
     required("scope", Words),
@@ -69,12 +72,14 @@ runs = numbered(
     optional("admitted", Time),
     optional("finished", Time),
     required("revision", BigInteger, default=0),
+    required("overtaken", Boolean, default=False),
     Index("one_run_per_key", "key", unique=True),
     Index("runs_by_revision", "revision"),
     Index("runs_by_commit", "repo", "commit"),
     Index("runs_by_flow", "repo", "flow", "id"),
     Index("runs_by_branch", "repo", "branch", "id"),
     Index("runs_by_pull", "repo", "pr", "id"),
+    partial_index("current_runs", "repo", "branch", "commit", where=CURRENT),
     partial_index("unfinished_runs", "scope", where="finished IS NULL"),
 )
 

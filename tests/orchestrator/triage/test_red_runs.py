@@ -3,10 +3,11 @@
 import pytest
 
 from rigci.flows.wire.outcome import Progress
+from rigci.flows.wire.status import Status
 from rigci.orchestrator.lab.attempts import record_progress, record_tries
 from rigci.orchestrator.reports.run import case_reports
 from rigci.orchestrator.runs.cancel import cancel_run
-from rigci.orchestrator.store import attempts, jobs, listings
+from rigci.orchestrator.store import attempts, jobs, listings, runs
 from rigci.orchestrator.triage import verdicts as storing
 from rigci.orchestrator.triage.green import last_green
 from rigci.orchestrator.web.repos import board
@@ -88,14 +89,30 @@ def test_a_job_keeps_whole_messages_as_far_as_there_is_room(project, monkeypatch
 
 
 def test_the_board_and_the_green_commit_read_no_more_for_more_runs(project, monkeypatch):
-    monkeypatch.setattr(listings, "_ALIKE", 2)
+    monkeypatch.setattr(runs, "_ALIKE", 1)
     commit, farm, costs = project.commit({"a": passes}, HOST), project.rig.farm, []
     for _ in range(2):
-        for _ in range(2):
-            project.run()
+        newest = [project.run() for _ in range(2)][-1]
         with counted(project.rig) as cost:
             assert last_green(farm, "project").commit == commit
-            assert board(farm, "project", "main", 0).rows[0].cells
+            (cell,) = board(farm, "project", "main", 0).rows[0].cells.values()
+        assert cell.run_id == newest.id
         costs.append(cost)
     assert costs[0]["statements"] == costs[1]["statements"]
     assert costs[0]["rows"] == costs[1]["rows"]
+
+
+def test_only_runs_that_ended_alike_overtake_one_another(project, monkeypatch):
+    monkeypatch.setattr(runs, "_ALIKE", 1)
+    commit, farm = project.commit({"a": passes}, HOST), project.rig.farm
+    ids = [project.run().id for _ in range(3)]
+    for status in (Status.FAILED, Status.CANCELLED, Status.CANCELLED, Status.CANCELLED):
+        ids.append(project.rig.trigger())
+        with farm.write() as db:
+            runs.update(db, ids[-1], farm.now(), status=status, finished=farm.now())
+    with farm.read() as db:
+        assert [one for one in ids if runs.get(db, one).overtaken] == [ids[1], ids[5]]
+        assert [run.id for run in listings.ended_runs(db, "project", "main", [commit])] == [
+            ids[n] for n in (0, 2, 3)
+        ]
+    assert last_green(farm, "project").commit is None

@@ -52,6 +52,7 @@ def upgrade() -> None:
     _add_partial_index("unsettled_attempts", "attempts", ["scope"], unsettled)
     _add_worker_revisions()
     _add_forewarnings()
+    _add_overtaking()
 
 
 def _add_partial_index(name: str, table: str, columns: list[str], where: str) -> None:
@@ -113,6 +114,15 @@ def _add_forewarnings() -> None:
         sa.Column("heeded", sa.Boolean, nullable=False),
     )
     _add_partial_index("unheeded_forewarnings", "forewarnings", ["scope"], "NOT heeded")
+
+
+def _add_overtaking() -> None:
+    """Stored runs are overtaken when the next one like them ends."""
+    op.add_column(
+        "runs", sa.Column("overtaken", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    where = "purpose = 'flow' AND coalesce(pr, 0) = 0 AND NOT fork AND NOT replay AND NOT overtaken"
+    _add_partial_index("current_runs", "runs", ["repo", "branch", "commit"], where)
 
 
 def _add_admission() -> None:
