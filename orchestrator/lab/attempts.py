@@ -51,7 +51,7 @@ def held(
 def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
     """A worker gets no assignment with a key that it would drop. The shard waits for another."""
     try:
-        with farm.read() as db:
+        with farm.glance() as db:
             attempt = attempts.find(db, attempt_id)
             if not (attempt and attempt.live and attempt.worker == worker):
                 raise LeaseLostError(attempt_id)

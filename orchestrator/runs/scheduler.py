@@ -22,7 +22,8 @@ from rigci.orchestrator.store.database import (
 
 logger = logging.getLogger(__name__)
 
-_BATCH = 256
+_BATCH = 64
+"""Jobs in one pass. The first of a large run then start while the others are still queued."""
 _RESEND = timedelta(seconds=2)
 
 

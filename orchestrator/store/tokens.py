@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
@@ -85,7 +86,7 @@ def listing(db: Db) -> list[TokenInfo]:
 
 def bearers(db: Db, digests: Collection[str]) -> dict[str, TokenInfo]:
     """By digest. They are not revoked, but may have expired."""
-    rows = records(dict, db, _BEARERS, digests=list(digests))
+    rows = records(dict[str, Any], db, _BEARERS, digests=list(digests))
     return {row["digest"]: TokenInfo(**row) for row in rows}
 
 

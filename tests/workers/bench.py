@@ -17,8 +17,8 @@ from rigci.workers.agent.masking import Secrets
 from rigci.workers.agent.spool import Spool
 from rigci.workers.config import WorkerConfig
 from rigci.workers.devices.pool import DevicePool
-from rigci.workers.job.attempt import Job
 from rigci.workers.job.environment import Host
+from rigci.workers.job.work import Job
 from rigci.workers.process.commands import Background
 from rigci.workers.steps import runner
 from rigci.workers.steps.context import JobContext, StepContext, StepEnd

@@ -182,6 +182,10 @@ def masked_logging(secrets: Secrets) -> Iterator[None]:
     """Meanwhile the secrets are masked in this process's own log, whichever thread writes it."""
 
     def mask(record: logging.LogRecord) -> bool:
+        # Most jobs have only the worker's own secrets, and then share one search.
+        if id(secrets) in (done := vars(record).setdefault("masked_of", [])):
+            return True
+        done.append(id(secrets))
         record.msg, record.args = secrets.mask(record.getMessage()), None
         if record.exc_info:
             traceback = record.exc_text or logging.Formatter().formatException(record.exc_info)

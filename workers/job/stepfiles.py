@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import re
 import stat
 from collections.abc import Iterator
@@ -38,9 +37,10 @@ def take_from_host(scratch: Path, bounds: Bounds) -> dict[str, bytes]:
     written = {}
     for variable, file in HOST_FILES.items():
         path = scratch / file
-        if not os.path.lexists(path):
+        try:
+            status = path.lstat()
+        except OSError:
             continue
-        status = path.lstat()
         # Through a link, a step could have the worker read what the step cannot.
         if not stat.S_ISREG(status.st_mode):
             system.remove(path)

@@ -185,6 +185,9 @@ class Process(subprocess.Popen[bytes]):
 class Sandbox(contextlib.AbstractContextManager["Sandbox"]):
     """Where a job's commands run, from its first until `close`. This one is the host itself."""
 
+    counts_processes = False
+    """Whether its commands know `was_last`."""
+
     def start(self, command: Command) -> Running:
         errors = subprocess.PIPE if command.split else subprocess.STDOUT
         make = partial(
@@ -236,7 +239,7 @@ def run_process(
     if env is None:
         env = {name: value for name, value in os.environ.items() if name != "RIGCI_TOKEN"}
     mark, split = new_mark(), errors is not None
-    started, strangers = time.monotonic(), psutil.pids()
+    started, strangers = time.monotonic(), () if sandbox.counts_processes else psutil.pids()
     with _input(stdin) as source:
         process = sandbox.start(
             Command(argv=argv, env=marked(env, mark), cwd=cwd, stdin=source, split=split, mark=mark)

@@ -51,6 +51,8 @@ class SandboxError(RigciError):
 
 
 class Bubblewrap(Sandbox):
+    counts_processes = True
+
     def __init__(self, view: View, network: Network | None = None) -> None:
         """Without a `network`, it has the host's."""
         self._view = view
@@ -91,8 +93,7 @@ class Bubblewrap(Sandbox):
                 self._open = None
 
     def _launch(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        if not (bwrap := shutil.which("bwrap")):
-            raise SandboxError("bubblewrap is not installed")
+        bwrap = _bubblewrap(os.environ.get("PATH"))
         argv = [bwrap, "--unshare-pid", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]
         if self._network:
             # The network belongs to an outer user namespace, so that the job cannot change it.
@@ -115,6 +116,13 @@ class Bubblewrap(Sandbox):
                 **system.DETACHED,
             )
         return process, ours
+
+
+@functools.cache
+def _bubblewrap(search_path: str | None) -> str:
+    if not (program := shutil.which("bwrap", path=search_path)):
+        raise SandboxError("bubblewrap is not installed")
+    return program
 
 
 @functools.cache

@@ -43,7 +43,7 @@ def test_a_worker_has_the_labels_of_its_system(pair):
 
 
 def test_a_poke_gets_through_while_every_slot_is_busy(tmp_path, monkeypatch):
-    monkeypatch.setattr("rigci.workers.agent.worker._LONGEST_INTERVAL", 600)
+    monkeypatch.setattr("rigci.flows.wire.worker.LONGEST_INTERVAL", 600)
     with Pair(tmp_path, lease="1h") as pair:
         pair.worker(slots=1)
         run, pid = start_held_job(pair)
@@ -65,14 +65,19 @@ def test_a_repeated_or_stale_message_runs_nothing(pair):
     assert sum(f"/{number}/claim" in line for line in pair.proxy.requests) == 1
 
 
-def test_a_busy_worker_gets_its_next_job_with_its_report_though_an_answer_is_lost(pair):
-    pair.worker(slots=1)
+@pytest.mark.parametrize("stays_ready", [True, False])
+def test_a_busy_worker_gets_its_next_job_with_its_report_though_an_answer_is_lost(
+    pair, monkeypatch, stays_ready
+):
+    worker = pair.worker(slots=1)
     pair.proxy.break_once("/finish")
+    monkeypatch.setattr(type(worker), "ready", property(lambda _: stays_ready or pair.proxy.armed))
     job = {"steps": [f"echo $MATRIX_N >> {pair.folder}/ran"], "checkout": False}
     run = pair.run({"job": {**job, "matrix": {"n": [1, 2, 3]}}})
     assert (run["status"], (pair.folder / "ran").read_text()) == ("passed", "1\n2\n3\n")
     assert [len(job["attempts"]) for job in run["jobs"]] == [1, 1, 1]
-    assert (sum("/claim" in line for line in pair.proxy.requests), pair.proxy.armed) == (1, [])
+    claims = sum("/claim" in line for line in pair.proxy.requests)
+    assert (claims, pair.proxy.armed) == (1 if stays_ready else 2, [])
 
 
 def test_a_draining_worker_finishes_its_job_and_takes_no_other(pair):
@@ -134,7 +139,7 @@ def test_a_job_that_hangs_in_the_worker_is_given_up_and_redone(tmp_path, monkeyp
         pair.worker()
         pair.callback(mounted.set)
         with monkeypatch.context() as hanging:
-            hanging.setattr("rigci.workers.job.attempt.Job._fill_workspace", hang)
+            hanging.setattr("rigci.workers.job.work.Job._fill_workspace", hang)
             run = pair.start({"job": {"steps": ["true"], "checkout": False}})
             until(hangs.is_set)
             hanging.setattr("rigci.workers.job.attempt.STUCK_SECONDS", 0)

@@ -12,7 +12,7 @@ from rigci.flows.wire.spec import DeviceNeed, Trust
 from rigci.flows.wire.steps import ConsoleAct
 from rigci.workers.devices.config import SerialConfig, SshConfig, VirtualConfig
 from rigci.workers.devices.flashing import Changeover
-from rigci.workers.job.attempt import Job
+from rigci.workers.job.work import Job
 from tests.guest import Guest
 from tests.programs import ROOT
 from tests.rigci.commands import runner

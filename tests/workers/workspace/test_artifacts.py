@@ -168,7 +168,7 @@ PHASES = {
 def test_a_wait_for_the_server_obeys_a_cancel_and_the_timeout(
     pair, hanging, monkeypatch, phase, ending
 ):
-    monkeypatch.setattr("rigci.workers.job.attempt.CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("rigci.workers.job.work.CLEANUP_SECONDS", 0)
     reached = hanging(PHASES[phase])
     make = {
         "steps": [f"echo {uuid.uuid4()} > a"],
@@ -191,7 +191,7 @@ def test_time_that_runs_out_in_an_outage_is_not_the_codes_fault(pair, monkeypatc
     def unreachable(*_):
         raise UnreachableError("down")
 
-    monkeypatch.setattr("rigci.workers.job.attempt.CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("rigci.workers.job.work.CLEANUP_SECONDS", 0)
     monkeypatch.setattr("rigci.orchestrator.runs.advance.REDOS", 0)
     monkeypatch.setattr(ArtifactTransfers, "_missing", unreachable)
     job = pair.job("touch a", artifacts="a", timeout="1s", checkout=False)
