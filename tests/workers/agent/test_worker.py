@@ -122,7 +122,7 @@ def test_a_stopped_worker_s_job_is_redone(pair):
 
 def test_a_job_that_hangs_in_the_worker_is_given_up_and_redone(tmp_path, monkeypatch):
     hangs, mounted = threading.Event(), threading.Event()
-    monkeypatch.setattr("rigci.workers.agent.worker._LONGEST_INTERVAL", 1)
+    monkeypatch.setattr("rigci.flows.wire.worker.LONGEST_INTERVAL", 1)
     # The test moves the server's clock, so no lease runs out because the machine is slow.
     with Pair(tmp_path, lease="1h") as pair:
         farm = pair.server.farm
