@@ -1,5 +1,6 @@
 """What a chaos run leaves in its folder, so that a broken invariant's cause can be found there."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -63,7 +64,9 @@ class Evidence:
     def keep_records(self):
         """The database, which has triage's hidden runs too, and the first server's small disk."""
         lab = self._lab
-        shutil.copytree(lab.disks.seen_from_outside(lab.folder / "data"), lab.folder / "data-kept")
+        data = lab.disks.seen_from_outside(lab.folder / "data")
+        with contextlib.suppress(shutil.Error):  # It names the files that have gone meanwhile.
+            shutil.copytree(data, lab.folder / "data-kept")
         if lab.postgres:
             shutil.copy(lab.postgres.folder / "log", lab.folder / "postgres.log")
             dump = [need("pg_dump"), "--no-owner", f"--file={lab.folder}/database.sql"]

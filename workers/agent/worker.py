@@ -144,7 +144,7 @@ class Worker:
             token=token,
             local=local,
             workdir=workdir,
-            devices=DevicePool(config.devices, workdir.path, self._heartbeat.soon),
+            devices=DevicePool(config.devices, workdir.path, self._heartbeat.soon, config.min_free),
             slots=threading.Semaphore(config.slots),
         )
         self._desk = self._host.desk

@@ -53,8 +53,11 @@ class DeviceMonitor:
         device: Device,
         lock: HostLock,
         changed: Callable[[], None],
+        room: int,
     ) -> None:
+        """Its store leaves at least `room` bytes free."""
         self._config = config
+        self._room = max(room, config.health.min_free)
         self._rules = config.health
         self.device = device
         self._shell = DeviceShell(device, config.health.timeout)
@@ -246,7 +249,7 @@ class DeviceMonitor:
         if unbroken:
             health = replace(health, machine=unbroken[1].machine, soc=unbroken[1].soc)
         self._limit_boot(health)
-        shortfall = 0 if health.free is None else self._rules.min_free - health.free
+        shortfall = 0 if health.free is None else self._room - health.free
         surplus = evictions(health.store, self._config.store_size, shortfall)
         if surplus and not health.holder:
             health = read_health(self._shell.ask(f"{removal(surplus)} && health {platform}"))

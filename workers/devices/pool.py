@@ -35,13 +35,18 @@ log = logging.getLogger(__name__)
 
 class DevicePool:
     def __init__(
-        self, configs: Sequence[DeviceConfig], workdir: Path, changed: Callable[[], None]
+        self,
+        configs: Sequence[DeviceConfig],
+        workdir: Path,
+        changed: Callable[[], None],
+        min_free: int = 0,
     ) -> None:
+        """`min_free` is the worker's, which a virtual device's store must leave on its disk."""
         serials = Counter(config.serial for config in configs if config.serial)
         if twice := [serial for serial, count in serials.items() if count > 1]:
             raise InputError(f"two devices have the serial {twice[0]}; give each its own")
         self._configs = configs
-        self._workdir = workdir
+        self._workdir, self._min_free = workdir, min_free
         self._changed = changed
         self._monitors: dict[str, DeviceMonitor] = {}
         self._adding = threading.Lock()
@@ -112,9 +117,8 @@ class DevicePool:
             device = _device(config, serial, self._workdir)
             # Nobody else can have a virtual device's folder, so its lock needs no shared place.
             folder = Path(device.root).parent / ".locks" if config.kind == "virtual" else None
-            monitor = DeviceMonitor(
-                config, serial, device, HostLock(device.identity, folder), self._changed
-            )
+            lock, room = HostLock(device.identity, folder), self._min_free if folder else 0
+            monitor = DeviceMonitor(config, serial, device, lock, self._changed, room)
             self._monitors[serial] = monitor
         monitor.start()
 

@@ -15,9 +15,9 @@ def phone_config(lab, phone, **keys):
 
 
 class Rig(DevicePool):
-    def __init__(self, folder, *configs):
+    def __init__(self, folder, *configs, min_free=0):
         self.seen = []
-        super().__init__(configs, folder, lambda: self.seen.extend(self.reports()))
+        super().__init__(configs, folder, lambda: self.seen.extend(self.reports()), min_free)
 
     def __enter__(self):
         self.start()

@@ -141,6 +141,15 @@ def test_the_store_stays_within_its_size(tmp_path, workspace, lending):
         assert {names[digest] for digest in rig.report.holds} == {"a", "c"}
 
 
+def test_a_virtual_device_s_store_leaves_its_worker_the_room_to_take_jobs(tmp_path, workspace):
+    put(workspace / "a", noise("a", MB))
+    config = VirtualConfig(serial="sim-1", health=PATIENT)
+    with Rig(tmp_path / "worker", config, min_free=2**61) as rig:
+        with rig.job() as lease:
+            deploy(lease, tmp_path, "a")
+        assert rig.becomes("ready").holds == ()
+
+
 def test_a_phone_makes_room_and_says_when_it_cannot(lab, tmp_path, workspace):
     phone = lab.phone(capacity=5 * MB)
     for name, size in {"old": 2 * MB, "new": 2 * MB, "vast": 6 * MB}.items():
