@@ -42,6 +42,8 @@ _SUBTEST = re.compile(r".* \[subtest: (.*?)(?: \[twin: [^\]]*\])?\]")
 _MOST_LINES = 20_000
 _LONGEST_LINE = 2500
 _LOOKED_BACK = 1 << 18
+_REACH = 8 << 20
+"""Bytes searched at each end of a test's output. Runners print a failure at once, or last."""
 _NEAR = 20
 """So many lines after a heading are in view with it."""
 
@@ -94,7 +96,7 @@ def of_test(log: Log, attempt: AttemptReport, test: str, message: str, start: in
     if above == heading and between.count(b"\n") <= _NEAR:
         return heading
     opening = _OPENING.search(log.read(heading, _LONGEST_LINE).partition(b"\n")[0])
-    below = log.chunks(heading + opening.end(), failure) if opening else ()
+    below = log.chunks(heading + opening.end(), min(failure, heading + _REACH)) if opening else ()
     return heading if any(map(_OPENING.search, below)) else above + len(between)
 
 
@@ -129,6 +131,9 @@ def _names(heading: re.Match[str], test: str) -> bool:
 
 def _lines(log: Log, text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
     """Each line that holds the text, without colours, and the byte at which it starts."""
+    if end - start > 2 * _REACH:
+        yield from _lines(log, text, start, start + _REACH)
+        start = end - _REACH
     wanted, rest = text.encode(errors="replace"), b""
     for chunk in log.chunks(start, end) if wanted else ():
         data = rest + chunk

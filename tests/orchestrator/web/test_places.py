@@ -187,3 +187,12 @@ def test_the_first_error_is_one_that_blocks(rig):
         errors=errors,
     )
     assert seen.line(first_error(seen.log, seen.attempt, [old, step])) == "a.c:1:1: error: no"
+
+
+def test_of_a_huge_log_only_both_ends_are_searched(tmp_path, monkeypatch):
+    monkeypatch.setattr("rigci.orchestrator.web.places._REACH", 1000)
+    log, attempt = LogFile(tmp_path, 1), SimpleNamespace(steps=())
+    text = "make\n" + ("noise\n" * 500).join(f"[ RUN      ] A.{name}\n" for name in "XYZ")
+    log.append(0, text.encode())
+    found = [of_test(log, attempt, f"A.{name}", "", 0) for name in "XYZ"]
+    assert found == [5, 0, text.rindex("[ RUN")]
