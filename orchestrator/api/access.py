@@ -6,10 +6,8 @@ a route that does not think of repositories refuses a caller who is limited to s
 
 import re
 from collections.abc import Callable
-from typing import Annotated
 
-from fastapi import Depends, Path, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.requests import Request
 
 from rigci.flows.errors import NotAllowedError
 from rigci.orchestrator.api import owner
@@ -20,7 +18,6 @@ from rigci.orchestrator.store.database import Db
 
 PREFIX = "/api/v1"
 WRONG_TOKEN = "the token is wrong or revoked; an admin makes one with `rigci token create`"
-RowId = Annotated[int, Path(ge=1, lt=2**53)]
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _OWNER = Caller(name="local", role=Role.ADMIN)
@@ -30,20 +27,10 @@ _REPO_BY: dict[str, Callable[[Db, int], str | None]] = {
     "attempt_id": lambda db, number: runs.get(db, attempts.get(db, number).run_id).repo,
     "incident_id": lambda db, number: incidents.get(db, number).repo,
 }
-_bearer = HTTPBearer(auto_error=False, description="From `rigci token create`.")
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 class SignInError(NotAllowedError):
     """There is no valid token, as opposed to one with too small a role."""
-
-
-async def _farm(request: Request) -> Farm:
-    farm: Farm = request.app.state.farm
-    return farm
-
-
-TheFarm = Annotated[Farm, Depends(_farm)]
 
 
 def identify(farm: Farm, token: str) -> Caller:
@@ -91,13 +78,6 @@ def machine_owner(request: Request) -> Caller | None:
     return _OWNER if owner.is_own(request.scope["client"], request.scope["server"]) else None
 
 
-def _caller(request: Request, farm: TheFarm, credentials: Bearer) -> Caller | None:
-    digest = tokens.digest(credentials.credentials) if credentials else ""
-    if digest not in farm.guests and (own := machine_owner(request)):
-        return own
-    return holder(farm, digest) if digest else None
-
-
 def require_somewhere(caller: Caller | None, role: Role) -> Caller:
     """In at least one repository."""
     if caller is None:
@@ -129,40 +109,6 @@ def _repo_named(request: Request) -> str | None:
             with request.app.state.farm.read() as db:
                 return _REPO_BY[name](db, int(value))
     return request.path_params.get("repo")
-
-
-Anyone = Annotated[Caller | None, Depends(_caller)]
-
-
-async def _reader(farm: TheFarm, caller: Anyone) -> Caller | None:
-    # With nothing public, a stranger is not even told which runs exist.
-    readable_repos(farm, caller)
-    return caller and require_somewhere(caller, Role.USER)
-
-
-def _user(request: Request, caller: Anyone) -> Caller:
-    return require_here(request, caller, Role.USER)
-
-
-def _admin(request: Request, caller: Anyone) -> Caller:
-    return require_here(request, caller, Role.ADMIN)
-
-
-async def _some_user(caller: Anyone) -> Caller:
-    return require_somewhere(caller, Role.USER)
-
-
-async def _some_admin(caller: Anyone) -> Caller:
-    return require_somewhere(caller, Role.ADMIN)
-
-
-Reader = Annotated[Caller | None, Depends(_reader)]
-"""A person, or nobody. The route must go on to `may_read` or `readable_repos`."""
-User = Annotated[Caller, Depends(_user)]
-Admin = Annotated[Caller, Depends(_admin)]
-SomeUser = Annotated[Caller, Depends(_some_user)]
-"""Perhaps of only some repositories. The route must go on to `require` or `Caller.reach`."""
-SomeAdmin = Annotated[Caller, Depends(_some_admin)]
 
 
 def readable_repos(farm: Farm, reader: Caller | None) -> list[str] | None:

@@ -1,16 +1,14 @@
 """How errors become responses."""
 
 import errno
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastapi import Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
 
 from rigci.flows.errors import ConflictError, InputError, NotAllowedError, NotFoundError, RigciError
-from rigci.flows.wire.record import Record
 from rigci.orchestrator.api.access import SignInError
 from rigci.orchestrator.files.uploads import GapError
 from rigci.orchestrator.lab.attempts import LeaseLostError, TooLargeError
@@ -26,37 +24,19 @@ _STATUSES: dict[type[Exception], int] = {
     TooLargeError: 413,
     RigciError: 503,
 }
-HANDLED = (*_STATUSES, OSError, HTTPException, RequestValidationError)
+HANDLED = (*_STATUSES, OSError, HTTPException)
 
 
-class Problem(Record):
-    detail: str
-
-
-DECLARED: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": meaning}
-    for status, meaning in {
-        400: "The request is wrong.",
-        401: "The token is missing, wrong, expired or revoked.",
-        403: "The token's role is too small, or is for other repositories.",
-        404: "There is no such thing.",
-        409: "The request does not fit the present state.",
-        413: "The body is over the limit.",
-        422: "A parameter or the body has the wrong form.",
-        429: "Too many requests; `Retry-After` says how many seconds to wait.",
-        503: "The database, the data folder or a repository cannot be used just now.",
-    }.items()
-}
-"""For the OpenAPI document."""
+def malformed(problems: Sequence[Mapping[str, Any]]) -> HTTPException:
+    """From pydantic's list of errors."""
+    said = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in problems[:5]]
+    return HTTPException(422, "; ".join(said))
 
 
 def describe(error: Exception) -> tuple[int, str]:
     """The HTTP status and the message of any error in `HANDLED`."""
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
-    if isinstance(error, RequestValidationError):
-        problems = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:5]]
-        return 422, "; ".join(problems)
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         return 507 if full else 503, f"the server cannot use its data folder: {error.strerror}"

@@ -1,15 +1,12 @@
 """What is refused before any route sees it: too many requests, too large, or not text."""
 
-import json
 import math
 import re
 from collections import Counter
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
-from fastapi import APIRouter, Depends, Request
-from fastapi.concurrency import run_in_threadpool
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -45,23 +42,6 @@ class Throttle:
             self._paid_until.clear()
         self._paid_until[caller] = until
         return 0
-
-
-# A surrogate as an escape or in UTF-8, or the zero bytes of UTF-16, in which neither would show.
-_SUSPECT = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]|\0")
-
-
-async def _well_formed(request: Request) -> None:
-    """JSON can hold half a surrogate pair, which no database, file or answer can."""
-    if request.scope["route"].body_field and _SUSPECT.search(await request.body()):
-        try:
-            json.dumps(await request.json(), ensure_ascii=False).encode()
-        except ValueError:
-            raise HTTPException(422, "the body holds text that is not valid Unicode") from None
-
-
-def api_router(prefix: str = "", **settings: Any) -> APIRouter:
-    return APIRouter(prefix=PREFIX + prefix, dependencies=[Depends(_well_formed)], **settings)
 
 
 _WORKERS = f"{PREFIX}/worker/"

@@ -16,18 +16,16 @@ from rigci.flows.wire.history import (
     MuteRequest,
     Overview,
 )
-from rigci.orchestrator.api.access import (
+from rigci.orchestrator.api.access import may_read, readable_repos, require
+from rigci.orchestrator.api.routing import (
     Admin,
     Reader,
     RowId,
     SomeAdmin,
     TheFarm,
     User,
-    may_read,
-    readable_repos,
-    require,
+    api_router,
 )
-from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.publish.follow import require_green_flows

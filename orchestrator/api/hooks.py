@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
-from rigci.orchestrator.api.access import TheFarm
+from rigci.orchestrator.api.routing import TheFarm
 from rigci.orchestrator.triggers.poll import Receipt, Receiver
 
 router = APIRouter()

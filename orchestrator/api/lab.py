@@ -7,17 +7,16 @@ from pydantic import ConfigDict, Field
 
 from rigci.flows.wire.lab import DeviceInfo, QueuedJob, Reservation, WorkerInfo
 from rigci.flows.wire.record import Record
-from rigci.orchestrator.api.access import (
+from rigci.orchestrator.api.access import readable_repos, require
+from rigci.orchestrator.api.routing import (
     Admin,
     Reader,
     RowId,
     SomeAdmin,
     SomeUser,
     TheFarm,
-    readable_repos,
-    require,
+    api_router,
 )
-from rigci.orchestrator.api.gate import api_router
 from rigci.orchestrator.config.forge import WebAddress
 from rigci.orchestrator.lab import devices
 from rigci.orchestrator.model.records import Role

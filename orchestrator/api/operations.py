@@ -6,9 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 
 from rigci.flows.wire.protocol import PROTOCOL
 from rigci.flows.wire.record import Record
-from rigci.orchestrator.api.access import Admin, Bearer, SomeUser, TheFarm, User
-from rigci.orchestrator.api.gate import api_router
-from rigci.orchestrator.api.worker import Visitor
+from rigci.orchestrator.api.routing import Admin, Bearer, SomeUser, TheFarm, User, api_router
+from rigci.orchestrator.api.worker import visitor
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.lab.dispatch import identity
 from rigci.orchestrator.model.records import Role
@@ -63,7 +62,8 @@ def log_out(farm: TheFarm, _: SomeUser, bearer: Bearer) -> None:
 
 
 @router.get("/worker/identity", include_in_schema=False)
-def identify_worker(worker: Visitor) -> dict[str, str | int | None]:
+def identify_worker(request: Request) -> dict[str, str | int | None]:
+    worker = visitor(request)
     broker = identity(broker_url(worker.farm.config))
     return {"name": worker.name, "broker": broker, "protocol": PROTOCOL}
 

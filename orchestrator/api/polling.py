@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated
 
-from fastapi import Query
-from fastapi.concurrency import run_in_threadpool
+from starlette.concurrency import run_in_threadpool
 
+from rigci.flows.wire.report import RunReport
+from rigci.orchestrator.api.access import may_read
 from rigci.orchestrator.farm import Farm
-
-Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for news.")]
+from rigci.orchestrator.model.records import Caller
+from rigci.orchestrator.reports.run import run_report
+from rigci.orchestrator.store import runs
+from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED
 
 
 async def wait_until(
@@ -41,3 +43,23 @@ async def wait_until(
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken.wait(), min(every, end - loop.time()))
             woken.clear()
+
+
+async def awaited_report(
+    farm: Farm, reader: Caller | None, run_id: int, wait: float, after: int | None
+) -> RunReport:
+    def has_news() -> bool:
+        with farm.read() as db:
+            run = runs.get(db, run_id)
+        may_read(farm, reader, run.repo)
+        return run.status.finished or (after is not None and run.revision > after)
+
+    def report() -> RunReport:
+        with farm.read() as db:
+            return run_report(farm, db, run_id)
+
+    if after is None:
+        await wait_until(farm, has_news, wait, RUN_FINISHED)
+    else:
+        await wait_until(farm, has_news, wait, RUN_CHANGED, pause=0.02)
+    return await run_in_threadpool(report)

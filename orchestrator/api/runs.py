@@ -3,31 +3,29 @@
 from typing import Annotated, Literal
 
 from fastapi import Body, Query, Response
-from fastapi.concurrency import run_in_threadpool
 
 from rigci.flows.wire.report import CaseReport, RunReport
 from rigci.flows.wire.spec import Hold, RunRequest
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.api.access import (
+from rigci.orchestrator.api.access import may_read, readable_repos, require
+from rigci.orchestrator.api.polling import awaited_report
+from rigci.orchestrator.api.routing import (
     Admin,
     Reader,
     RowId,
     SomeUser,
     TheFarm,
     User,
-    may_read,
-    readable_repos,
-    require,
+    Wait,
+    api_router,
 )
-from rigci.orchestrator.api.gate import api_router
-from rigci.orchestrator.api.polling import Wait, wait_until
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports import junit, markdown, text
 from rigci.orchestrator.reports.run import case_reports, run_report, run_reports
 from rigci.orchestrator.runs import cancel, create
 from rigci.orchestrator.store import jobs, runs
-from rigci.orchestrator.store.database import RUN_CHANGED, RUN_FINISHED, Db
+from rigci.orchestrator.store.database import Db
 
 router = api_router(tags=["runs"])
 
@@ -92,18 +90,7 @@ async def get_run(
     farm: TheFarm, reader: Reader, run_id: RowId, wait: Wait = 0, after: Number = None
 ) -> RunReport:
     """With `wait`, answers once the run has ended or its revision is past `after`."""
-
-    def has_news() -> bool:
-        with farm.read() as db:
-            run = runs.get(db, run_id)
-        may_read(farm, reader, run.repo)
-        return run.status.finished or (after is not None and run.revision > after)
-
-    if after is None:
-        await wait_until(farm, has_news, wait, RUN_FINISHED)
-    else:
-        await wait_until(farm, has_news, wait, RUN_CHANGED, pause=0.02)
-    return await run_in_threadpool(_report, farm, run_id)
+    return await awaited_report(farm, reader, run_id, wait, after)
 
 
 def _render(farm: Farm, db: Db, run_id: int, form: str) -> str:

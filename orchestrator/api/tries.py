@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from rigci.flows.errors import InputError
 from rigci.flows.wire.report import RunReport
-from rigci.orchestrator.api.access import SomeUser, TheFarm, require, require_somewhere
-from rigci.orchestrator.api.gate import api_router
+from rigci.orchestrator.api.access import require, require_somewhere
+from rigci.orchestrator.api.routing import SomeUser, TheFarm, api_router
 from rigci.orchestrator.model.records import Role
 from rigci.orchestrator.reports.run import run_report
 from rigci.orchestrator.runs import tries

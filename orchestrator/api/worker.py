@@ -1,19 +1,25 @@
-"""The routes that workers call. They serve this release's workers and the last one's."""
+"""The routes that workers call. They serve this release's workers and the last one's.
+
+They do without FastAPI, whose work would be much of a job's cost and of a local run's start.
+"""
 
 import asyncio
 import re
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
-from fastapi import Body, Depends, HTTPException, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from rigci.flows.errors import InputError, NotAllowedError, NotFoundError
-from rigci.flows.wire.caches import CacheAnswer, CacheRequest
+from rigci.flows.wire.caches import CacheRequest
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.parts import PART_BYTES, Parts, Source
 from rigci.flows.wire.protocol import HEADER, NEXT_NONCE, refusal
@@ -21,15 +27,15 @@ from rigci.flows.wire.record import Record
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Assignment, Orders, Presence
 from rigci.orchestrator.api.access import (
-    RowId,
+    PREFIX,
     bearer_of,
     identify,
     require_here,
     require_somewhere,
 )
 from rigci.orchestrator.api.content import ContentResponse
-from rigci.orchestrator.api.files import BYTES, kept_size, source_response
-from rigci.orchestrator.api.gate import api_router
+from rigci.orchestrator.api.downloads import BYTES, kept_size, source_response
+from rigci.orchestrator.api.errors import malformed
 from rigci.orchestrator.api.heartbeats import Heartbeats
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.files.blobs import Arriving
@@ -44,11 +50,42 @@ from rigci.orchestrator.store.database import Db
 if TYPE_CHECKING:
     from rigci.orchestrator.files.s3.blobs import BucketBlobs
 
-router = api_router(prefix="/worker", include_in_schema=False)
-
-Offset = Annotated[int, Query(ge=0, lt=2**53)]
+Offset = Annotated[int, Field(ge=0, lt=2**53)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 _BUFFER = 4 << 20
+
+
+class Address(Record):
+    """What a route's path and query hold."""
+
+    attempt_id: Annotated[int, Field(ge=1, lt=2**53)]
+
+
+class InLog(Address):
+    offset: Offset
+
+
+class OfBlob(Address):
+    digest: Digest
+
+
+class OfParts(Address):
+    upload: Digest
+    size: Annotated[int, Field(ge=PART_BYTES, lt=2**53)]
+
+
+class InUpload(Address):
+    upload: Digest
+    offset: Offset
+    size: Offset
+
+
+class Commits(Record):
+    have: list[Sha]
+
+
+class Digests(Record):
+    digests: list[Digest]
 
 
 @dataclass(frozen=True)
@@ -77,7 +114,7 @@ def _release(request: Request) -> tuple[int, str]:
     return protocol, request.headers.get("x-rigci-version", "unknown")[:40]
 
 
-def _visitor(request: Request) -> _Visitor:
+def visitor(request: Request) -> _Visitor:
     token = _token(request)
     return _admit(request, identify(request.app.state.farm, token) if token else None)
 
@@ -102,21 +139,25 @@ def _admit(request: Request, caller: Caller | None) -> _Visitor:
     return _Visitor(farm, worker.name, nonce, tuple(worker.repos))
 
 
-Visitor = Annotated[_Visitor, Depends(_visitor)]
-
-
 R = TypeVar("R", bound=Record)
+A = TypeVar("A", bound=Address)
 
 
 def _read(kind: type[R], body: bytes) -> R:
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
-        raise RequestValidationError(error.errors(include_input=False)) from None
+        raise malformed(error.errors(include_input=False)) from None
+
+
+def _address(kind: type[A], request: Request) -> A:
+    try:
+        return kind.model_validate({**request.query_params, **request.path_params})
+    except ValidationError as error:
+        raise malformed(error.errors(include_input=False)) from None
 
 
 def _answer(record: Record | None) -> Response:
-    """FastAPI would check a record once more, on another thread."""
     if record is None:
         return Response(status_code=204)
     return Response(record.model_dump_json(), media_type="application/json")
@@ -125,7 +166,7 @@ def _answer(record: Record | None) -> Response:
 async def heartbeat(request: Request) -> Response:
     if not (token := _token(request)) or refusal(*_release(request)):
         # Before the body is judged, which another protocol may shape otherwise.
-        await run_in_threadpool(_visitor, request)
+        await run_in_threadpool(visitor, request)
     presence = _read(Presence, await request.body())
     batches: Heartbeats = request.app.state.heartbeats
     routine = await batches.answer(token, presence)
@@ -133,7 +174,7 @@ async def heartbeat(request: Request) -> Response:
 
 
 def _heartbeat(request: Request, presence: Presence) -> Orders:
-    worker = _visitor(request)
+    worker = visitor(request)
     if presence.name != worker.name:
         raise NotAllowedError(f"the token is for the worker {worker.name}, not {presence.name}")
     with worker.farm.write() as db:
@@ -148,12 +189,11 @@ async def finish(request: Request) -> Response:
 
 def _finish(request: Request, body: bytes) -> Assignment | None:
     farm: Farm = request.app.state.farm
-    if not re.fullmatch("[0-9]{1,15}", number := request.path_params["attempt_id"]):
-        raise HTTPException(422, "an attempt's id is a number")
+    attempt_id = _address(Address, request).attempt_id
     with farm.glance() as db:
         token = tokens.bearer(db, tokens.digest(_token(request)))
-        found = find_attempt(db, attempt_id := int(number))
-    worker = _admit(request, bearer_of(farm, token)) if token else _visitor(request)
+        found = find_attempt(db, attempt_id)
+    worker = _admit(request, bearer_of(farm, token)) if token else visitor(request)
     outcome = _read(Outcome, body)
     if nonce := request.headers.get(NEXT_NONCE):
         attempt = attempts.held(found, attempt_id, worker.name, worker.nonce, or_reported=True)
@@ -163,69 +203,53 @@ def _finish(request: Request, body: bytes) -> Assignment | None:
     return None
 
 
-# These are most of a lab's requests, and FastAPI's work for one would be much of its cost.
-router.add_route(f"{router.prefix}/heartbeat", heartbeat, ["POST"])
-router.add_route(f"{router.prefix}/attempts/{{attempt_id}}/finish", finish, ["POST"])
-
-
-@router.post("/attempts/{attempt_id}/claim")
-def claim(worker: Visitor, attempt_id: RowId) -> Response:
+def claim(worker: _Visitor, at: Address, _: bytes) -> Response:
     if not worker.nonce:
         raise InputError("a claim needs the header X-Rigci-Nonce")
-    return _answer(attempts.claim(worker.farm, attempt_id, worker.name, worker.nonce))
+    return _answer(attempts.claim(worker.farm, at.attempt_id, worker.name, worker.nonce))
 
 
-@router.put("/attempts/{attempt_id}/log")
-async def append_log(
-    worker: Visitor, attempt_id: RowId, offset: Offset, request: Request
-) -> dict[str, int]:
-    def append(data: bytes) -> int:
-        worker.check(attempt_id)
-        return attempts.append_log(worker.farm, attempt_id, offset, data)
-
-    return {"size": await run_in_threadpool(append, await request.body())}
+def append_log(worker: _Visitor, at: InLog, body: bytes) -> Response:
+    worker.check(at.attempt_id)
+    return JSONResponse({"size": attempts.append_log(worker.farm, at.attempt_id, at.offset, body)})
 
 
-@router.post("/attempts/{attempt_id}/progress", status_code=204)
-def report_progress(worker: Visitor, attempt_id: RowId, progress: Progress) -> None:
+def report_progress(worker: _Visitor, at: Address, body: bytes) -> Response:
+    progress = _read(Progress, body)
     with worker.farm.write() as db:
-        attempts.record_progress(worker.farm, db, worker.holds(db, attempt_id), progress)
+        attempts.record_progress(worker.farm, db, worker.holds(db, at.attempt_id), progress)
+    return _answer(None)
 
 
-@router.post("/attempts/{attempt_id}/tries")
-def add_tries(worker: Visitor, attempt_id: RowId, batch: TryBatch) -> dict[str, int]:
+def add_tries(worker: _Visitor, at: Address, body: bytes) -> Response:
+    batch = _read(TryBatch, body)
     with worker.farm.write() as db:
-        return {"size": attempts.record_tries(db, worker.holds(db, attempt_id), batch)}
+        size = attempts.record_tries(db, worker.holds(db, at.attempt_id), batch)
+    return JSONResponse({"size": size})
 
 
-@router.post("/attempts/{attempt_id}/source")
-def get_source(
-    worker: Visitor,
-    attempt_id: RowId,
-    have: Annotated[list[Sha], Body(embed=True)],
-) -> Response:
+def get_source(worker: _Visitor, at: Address, body: bytes) -> Response:
+    have = _read(Commits, body).have
     with worker.farm.read() as db:
-        run = runs.get(db, worker.holds(db, attempt_id).run_id)
+        run = runs.get(db, worker.holds(db, at.attempt_id).run_id)
     return source_response(worker.farm, run, [run.tested], have, tags=True)
 
 
-@router.post("/attempts/{attempt_id}/cache")
-def find_or_save_cache(worker: Visitor, attempt_id: RowId, request: CacheRequest) -> CacheAnswer:
+def find_or_save_cache(worker: _Visitor, at: Address, body: bytes) -> Response:
+    request = _read(CacheRequest, body)
     with worker.farm.read() as db:
-        shelves = keyed.Shelves(worker.farm, db, worker.holds(db, attempt_id), request)
-    return shelves.save(request.archive) if request.archive else shelves.find()
+        shelves = keyed.Shelves(worker.farm, db, worker.holds(db, at.attempt_id), request)
+    return _answer(shelves.save(request.archive) if request.archive else shelves.find())
 
 
-@router.get("/attempts/{attempt_id}/blobs/{digest}")
-def get_blob(worker: Visitor, attempt_id: RowId, digest: Digest) -> Response:
-    size = _readable_size(worker, attempt_id, digest)
-    return ContentResponse(partial(worker.farm.blobs.chunks, digest), size, BYTES)
+def get_blob(worker: _Visitor, at: OfBlob, _: bytes) -> Response:
+    size = _readable_size(worker, at.attempt_id, at.digest)
+    return ContentResponse(partial(worker.farm.blobs.chunks, at.digest), size, BYTES)
 
 
-@router.get("/attempts/{attempt_id}/blobs/{digest}/address")
-def get_address(worker: Visitor, attempt_id: RowId, digest: Digest) -> Source:
-    _readable_size(worker, attempt_id, digest)
-    return Source(address=_in_store(worker.farm).address(digest))
+def get_address(worker: _Visitor, at: OfBlob, _: bytes) -> Response:
+    _readable_size(worker, at.attempt_id, at.digest)
+    return _answer(Source(address=_in_store(worker.farm).address(at.digest)))
 
 
 def _readable_size(worker: _Visitor, attempt_id: int, digest: str) -> int:
@@ -250,29 +274,21 @@ def _needed_blobs(farm: Farm, job_id: int) -> dict[str, str]:
         return {file.blob: file.path for file in jobs.get(db, job_id).spec.artifacts}
 
 
-@router.post("/attempts/{attempt_id}/blobs")
-def find_missing_blobs(
-    worker: Visitor, attempt_id: RowId, digests: Annotated[list[Digest], Body(embed=True)]
-) -> dict[str, dict[str, int]]:
+def find_missing_blobs(worker: _Visitor, at: Address, body: bytes) -> Response:
+    digests = _read(Digests, body).digests
     with worker.farm.read() as db:
-        attempt = worker.holds(db, attempt_id)
+        attempt = worker.holds(db, at.attempt_id)
     blobs, held = worker.farm.blobs, attempts.attachable(worker.farm, attempt, digests)
     missing = (one for one in digests if not (one in held and blobs.is_whole(one)))
-    return {"missing": {one: blobs.received(attempt_id, one) for one in missing}}
+    return JSONResponse({"missing": {one: blobs.received(at.attempt_id, one) for one in missing}})
 
 
-@router.post("/attempts/{attempt_id}/blobs/{upload}/parts")
-def find_missing_parts(
-    worker: Visitor,
-    attempt_id: RowId,
-    upload: Digest,
-    size: Annotated[int, Query(ge=PART_BYTES, lt=2**53)],
-) -> Parts:
+def find_missing_parts(worker: _Visitor, at: OfParts, _: bytes) -> Response:
     """Once none is missing, an empty `put_blob` at the blob's end completes it."""
-    worker.check(attempt_id)
+    worker.check(at.attempt_id)
     blobs = _in_store(worker.farm)
-    _reserve(worker, attempt_id, upload, size)
-    return Parts(missing=tuple(blobs.parts(attempt_id, upload, size)))
+    _reserve(worker, at.attempt_id, at.upload, at.size)
+    return _answer(Parts(missing=tuple(blobs.parts(at.attempt_id, at.upload, at.size))))
 
 
 def _reserve(worker: _Visitor, attempt_id: int, upload: str, size: int) -> None:
@@ -281,24 +297,19 @@ def _reserve(worker: _Visitor, attempt_id: int, upload: str, size: int) -> None:
         raise TooLargeError(f"an attempt's artifacts may have {limit} bytes (`limits.artifacts`)")
 
 
-@router.put("/attempts/{attempt_id}/blobs/{upload}")
-async def put_blob(
-    worker: Visitor,
-    attempt_id: RowId,
-    upload: Digest,
-    offset: Offset,
-    size: Offset,
-    request: Request,
-) -> dict[str, str | None]:
+async def put_blob(request: Request) -> Response:
+    worker, at = await run_in_threadpool(visitor, request), _address(InUpload, request)
+
     def begin() -> Arriving:
-        worker.check(attempt_id)
-        _reserve(worker, attempt_id, upload, size)
-        return worker.farm.blobs.upload(attempt_id, upload, offset, size)
+        worker.check(at.attempt_id)
+        _reserve(worker, at.attempt_id, at.upload, at.size)
+        return worker.farm.blobs.upload(at.attempt_id, at.upload, at.offset, at.size)
 
     with closing(await run_in_threadpool(begin)) as part:
-        await _receive(request, part, size)
-        whole = part.end == size
-        return {"sha256": await run_in_threadpool(part.complete, worker.name) if whole else None}
+        await _receive(request, part, at.size)
+        whole = part.end == at.size
+        digest = await run_in_threadpool(part.complete, worker.name) if whole else None
+        return JSONResponse({"sha256": digest})
 
 
 async def _receive(request: Request, upload: Arriving, size: int) -> None:
@@ -323,3 +334,35 @@ async def _receive(request: Request, upload: Arriving, size: int) -> None:
                 chunks, handed_on = [], received
     finally:
         await writing
+
+
+_ATTEMPT = f"{PREFIX}/worker/attempts/{{attempt_id}}"
+
+
+def _route(
+    method: str, path: str, kind: type[A], serve: Callable[[_Visitor, A, bytes], Response]
+) -> Route:
+    def work(request: Request, body: bytes) -> Response:
+        return serve(visitor(request), _address(kind, request), body)
+
+    async def endpoint(request: Request) -> Response:
+        return await run_in_threadpool(work, request, await request.body())
+
+    return Route(_ATTEMPT + path, endpoint, methods=[method], name=serve.__name__)
+
+
+ROUTES = (
+    Route(f"{PREFIX}/worker/heartbeat", heartbeat, methods=["POST"]),
+    Route(f"{_ATTEMPT}/finish", finish, methods=["POST"]),
+    _route("POST", "/claim", Address, claim),
+    _route("PUT", "/log", InLog, append_log),
+    _route("POST", "/progress", Address, report_progress),
+    _route("POST", "/tries", Address, add_tries),
+    _route("POST", "/source", Address, get_source),
+    _route("POST", "/cache", Address, find_or_save_cache),
+    _route("GET", "/blobs/{digest}", OfBlob, get_blob),
+    _route("GET", "/blobs/{digest}/address", OfBlob, get_address),
+    _route("POST", "/blobs", Address, find_missing_blobs),
+    _route("POST", "/blobs/{upload}/parts", OfParts, find_missing_parts),
+    Route(f"{_ATTEMPT}/blobs/{{upload}}", put_blob, methods=["PUT"]),
+)

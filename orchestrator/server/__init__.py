@@ -5,7 +5,8 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
-from fastapi.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 
 from rigci import VERSION
 from rigci.orchestrator.api.app import create_app
@@ -41,7 +42,7 @@ class Server:
             storage.prepare(farm)
         self._dispatcher = Dispatcher(farm)
         self.app = create_app(farm, open_to_owner=open_to_owner, only_runs=only_runs)
-        self.app.add_api_route("/healthz", self._health, include_in_schema=False)
+        self.app.add_route("/healthz", self._health, include_in_schema=False)
         pages = open_to_owner or farm.mode.serves_others
         if pages:
             # Imported here, as are a farm's duties, so that a local run does not wait for them.
@@ -149,7 +150,7 @@ class Server:
         for loop in self._loops:
             loop.wake()
 
-    def _health(self) -> JSONResponse:
+    def _health(self, _: Request) -> JSONResponse:
         """A broker that fails later leaves it ready, since running jobs still need the server."""
         with self.farm.read():
             ready = self._dispatcher.reached.is_set()

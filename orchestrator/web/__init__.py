@@ -1,6 +1,7 @@
 """Pages for people."""
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter
+from starlette.applications import Starlette
 
 from rigci.orchestrator.api.errors import HANDLED
 from rigci.orchestrator.api.people import people_of
@@ -25,7 +26,7 @@ for _part in PARTS:
     _pages.include_router(_part.router, include_in_schema=False)
 
 
-def mount(app: FastAPI, farm: Farm) -> None:
+def mount(app: Starlette, farm: Farm) -> None:
     if farm.config.sign_in:
         people_of(farm)  # A secret that is not set stops the start, and not the first person.
     app.state.tickets = Tickets(farm)

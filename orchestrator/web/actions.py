@@ -13,7 +13,8 @@ from rigci.flows.wire.history import MuteRequest
 from rigci.flows.wire.lab import Reservation
 from rigci.flows.wire.record import Record
 from rigci.flows.yamlfile import BadValueError
-from rigci.orchestrator.api.access import RowId, require
+from rigci.orchestrator.api.access import require
+from rigci.orchestrator.api.routing import RowId
 from rigci.orchestrator.lab import devices
 from rigci.orchestrator.model.records import Purpose, Role
 from rigci.orchestrator.reports.html.render import query

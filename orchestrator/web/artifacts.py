@@ -14,13 +14,13 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 from rigci.flows.errors import NotAllowedError, NotFoundError
 from rigci.flows.text import decoder
 from rigci.flows.wire.spec import Artifact
-from rigci.orchestrator.api.access import RowId
-from rigci.orchestrator.api.files import (
+from rigci.orchestrator.api.downloads import (
     BYTES,
     artifact_response,
     download_response,
     find_artifact,
 )
+from rigci.orchestrator.api.routing import RowId
 from rigci.orchestrator.model.records import Caller, Role
 from rigci.orchestrator.store import jobs, listings, runs
 from rigci.orchestrator.web.visits import (

@@ -9,9 +9,9 @@ from rigci.flows.errors import NotFoundError
 from rigci.flows.wire.cases import CaseStatus
 from rigci.flows.wire.report import AttemptReport, JobReport
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.api.access import RowId
 from rigci.orchestrator.api.content import ContentResponse
-from rigci.orchestrator.api.files import INERT
+from rigci.orchestrator.api.downloads import INERT
+from rigci.orchestrator.api.routing import RowId
 from rigci.orchestrator.model.records import Attempt
 from rigci.orchestrator.operations.retention import is_expired
 from rigci.orchestrator.reports.html.cards import cards

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 
 from rigci.flows.git import GitError
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.api.access import RowId
+from rigci.orchestrator.api.routing import RowId
 from rigci.orchestrator.farm import Farm
 from rigci.orchestrator.model.records import Run
 from rigci.orchestrator.pulls.state import PullState

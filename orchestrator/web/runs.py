@@ -6,7 +6,8 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 
 from rigci.flows.wire.status import Status
-from rigci.orchestrator.api.access import RowId, readable_repos
+from rigci.orchestrator.api.access import readable_repos
+from rigci.orchestrator.api.routing import RowId
 from rigci.orchestrator.model.records import Purpose
 from rigci.orchestrator.reports.html.cards import cards
 from rigci.orchestrator.reports.html.run import run_view

@@ -11,6 +11,9 @@ import pytest
 
 from rigci import VERSION, Client
 from rigci.cli import MODULES
+from rigci.home import home
+from tests.databases import copy_schema
+from tests.repos import Repo
 from tests.rigci.commands import runner
 from tests.waiting import free_port
 
@@ -59,6 +62,19 @@ def test_light_commands_import_no_heavy_library(rigci, command):
     assert "typer" in modules
     assert not modules & {"celery", "sqlalchemy", "fastapi", "requests", "filelock"}
     assert ("pydantic" in modules) == (command == "lint")
+
+
+def test_a_local_run_imports_nothing_that_only_a_farm_needs(rigci, tmp_path):
+    repo = Repo(tmp_path / "small")
+    repo.commit({".rigci/one.yml": "jobs: {a: {steps: [run: 'true']}}"})
+    copy_schema(home())
+    code = "import sys, rigci.cli; assert rigci.cli.main() == 0; print(*sys.modules)"
+    command = [sys.executable, "-c", code, "run", "one"]
+    printed = subprocess.check_output(command, cwd=repo.path, text=True)
+    modules = set(printed.splitlines()[-1].split())
+    assert "sqlalchemy" in modules
+    farms = "celery kombu redis jinja2 alembic authlib boto3 psycopg websockets"
+    assert not modules & {*farms.split(), "prometheus_client", "cryptography"}
 
 
 def test_every_command_is_listed_and_has_help(rigci):

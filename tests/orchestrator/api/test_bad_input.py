@@ -1,5 +1,8 @@
 """No request, however odd, gets a 5xx."""
 
+import re
+from inspect import Parameter, Signature
+
 import pytest
 import schemathesis
 from fastapi import FastAPI
@@ -8,7 +11,9 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
-from rigci.flows.wire.outcome import Outcome
+from rigci.flows.wire.caches import CacheRequest
+from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
+from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Presence
 from rigci.orchestrator.api import worker
 from tests.orchestrator.api.routes import ROUTES, WORKER
@@ -33,12 +38,31 @@ def api_on_postgres(tmp_path_factory, postgres):
         yield api
 
 
-def finish(attempt_id: int, outcome: Outcome):
-    """Its route reads the request by itself."""
+BODIES = {
+    "heartbeat": Presence,
+    "finish": Outcome,
+    "progress": Progress,
+    "tries": TryBatch,
+    "source": worker.Commits,
+    "cache": CacheRequest,
+    "blobs": worker.Digests,
+}
 
 
-def heartbeat(presence: Presence):
-    """So does this one."""
+def describing(route):
+    """A function that takes what a worker's route reads from its request."""
+    kinds = {name: type(value) for name, value in route.query.items()}
+    for name in re.findall(r"{(\w+)}", route.template):
+        kinds[name] = int if name == "attempt_id" else Digest
+    if body := BODIES.get(route.template.rpartition("/")[2]):
+        kinds["body"] = body
+
+    def endpoint(): ...
+
+    endpoint.__signature__ = Signature(
+        [Parameter(name, Parameter.KEYWORD_ONLY, annotation=kinds[name]) for name in kinds]
+    )
+    return endpoint
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +70,9 @@ def document(api):
     """The published one, and the workers' routes, which are not published."""
     published = api.ask("nobody", "GET", "/api/v1/openapi.json").json()
     hidden = FastAPI()
-    for route in worker.router.routes:
-        endpoint = {"finish": finish, "heartbeat": heartbeat}.get(route.name, route.endpoint)
-        hidden.add_api_route(route.path, endpoint, methods=route.methods - {"HEAD"})
+    for route in ROUTES:
+        if route.allowed == WORKER:
+            hidden.add_api_route(route.template, describing(route), methods=[route.method])
     return tuple(map(schemathesis.openapi.from_dict, (published, hidden.openapi())))
 
 
