@@ -140,6 +140,7 @@ class Database:
         """The latest error that no retry can mend."""
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._turn = threading.Lock()
+        self._writer: Db | None = None
         self._sender = secrets.token_hex(4)
         # Between two looks at PostgreSQL's clock, a jump of this host's must change nothing.
         self._clock = time.time if self.is_sqlite else time.monotonic
@@ -184,9 +185,20 @@ class Database:
         self.signals.send(topics)
 
     @contextmanager
+    def _writing(self) -> Iterator[Db]:
+        """All writes share a connection, so its plans and its cached pages stay warm."""
+        db, self._writer = self._writer or self.engine.connect(), None
+        try:
+            yield db
+        except BaseException:
+            db.close()
+            raise
+        self._writer = db
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[Db]:
         try:
-            with self.engine.connect() as db:
+            with self._writing() if begin == self._begin_write else self.engine.connect() as db:
                 try:
                     if begin:
                         db.exec_driver_sql(begin)
@@ -269,11 +281,16 @@ class Database:
             raise DatabaseError(f"cannot listen to the database {self}") from error
 
     def close(self) -> None:
+        if self._turn.acquire(blocking=False):  # A write that is under way keeps its connection.
+            writer, self._writer = self._writer, None
+            self._turn.release()
+            if writer:
+                writer.close()
         self.engine.dispose()
 
 
 def _engine(url: str) -> Engine:
-    pool: dict[str, Any] = {"pool_size": 8, "max_overflow": 24, "pool_use_lifo": True}
+    pool: dict[str, Any] = {"pool_size": 16, "max_overflow": 16, "pool_use_lifo": True}
     if url.startswith("sqlite"):
         arguments = {"isolation_level": None, "timeout": 60, "check_same_thread": False}
         # Not parsed as an address, in which a folder named `a?b` would lose its end.

@@ -61,6 +61,7 @@ def _farm(file: Path) -> Iterator[str]:
         # A search for garbage stops every request: for a third of a second, if it goes through
         # the copy of a large lab. So young objects are searched often, and all of them seldom.
         gc.freeze()
+        gc.callbacks.clear()
         gc.set_threshold(1000, 2, 5000)
         yield f"the farm at {server.url}"
 
