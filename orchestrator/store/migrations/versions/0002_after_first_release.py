@@ -50,6 +50,10 @@ def upgrade() -> None:
     )
     unsettled = "live AND (nonce IS NULL OR stopping)"
     _add_partial_index("unsettled_attempts", "attempts", ["scope"], unsettled)
+    if op.get_bind().dialect.name == "postgresql":
+        # Heartbeats rewrite these rows. With room in its page, a new version touches no index.
+        for table in ("workers", "devices"):
+            op.execute(f"ALTER TABLE {table} SET (fillfactor = 50)")
     _add_worker_revisions()
     _add_forewarnings()
     _add_overtaking()
