@@ -82,15 +82,20 @@ def traits_of(job: JobReport, attempt: int | None) -> Mapping[str, str]:
 
 def by_cause(found: Iterable[digest.Found]) -> list[Cause]:
     """In the order of their first failures."""
-    alike: dict[str, list[digest.Found]] = defaultdict(list)
+    alike: dict[tuple[object, ...], list[digest.Found]] = defaultdict(list)
     for item in found:
-        alike[_key(item[0], item[2])].append(item)
-    return [Cause(key, same[0][0], [one[1:] for one in same]) for key, same in alike.items()]
+        alike[_kind(item[0], item[2])].append(item)
+    return [
+        Cause(_key(kind), same[0][0], [one[1:] for one in same]) for kind, same in alike.items()
+    ]
 
 
-def _key(run: RunReport, failure: Failure) -> str:
+def _kind(run: RunReport, failure: Failure) -> tuple[object, ...]:
     """Only tests share one, and only if their messages say something."""
     said = failure.symptom or symptom(without_name(failure.test, digest.explanation(failure)))
     subject = "" if failure.test and said != _SILENT else digest.subject(failure)
-    kind = (run.id, failure.verdict, failure.blocking, failure.confirming, subject, said)
+    return run.id, failure.verdict, failure.blocking, failure.confirming, subject, said
+
+
+def _key(kind: tuple[object, ...]) -> str:
     return hashlib.sha256(ascii(kind).encode()).hexdigest()[:12]

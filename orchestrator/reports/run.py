@@ -30,8 +30,6 @@ from rigci.orchestrator.store.database import Db
 from rigci.orchestrator.triage.results import Reading
 from rigci.orchestrator.triage.verdicts import settled
 
-_ESCAPING = re.compile(r"\\(?=[\\'])")
-
 
 def stamp(commit: str, created: datetime) -> str:
     """Tells a run from those that have its number on another farm or in another `RIGCI_HOME`."""
@@ -52,8 +50,9 @@ def with_commands(run: Run, job: Job, *, virtual: bool) -> tuple[Failure, ...]:
     selected = _flags("--test", job.spec.selection.tests)
 
     def command(failure: Failure) -> str:
-        alone = failure.test and not failure.needs_company and _flags("--test", [failure.test])
-        line = start + (alone or selected) + end
+        test = None if failure.needs_company else failure.test
+        tests = f" --test {_quote(test)}" if test and one_line(test) == test else selected
+        line = start + tests + end
         # The default branch's run has no base of its own to bring.
         level = None if run.base else levels.get(failure.metric or "")
         return f"{line} --base {level}" if level else line
@@ -84,8 +83,13 @@ def _flags(flag: str, values: Sequence[str]) -> str:
 
 
 def _typed(*words: str) -> str:
+    return "".join(f" {_quote(word)}" for word in words)
+
+
+def _quote(word: str) -> str:
     """Even between single quotes, fish takes a backslash before these two for an escape."""
-    return " " + _ESCAPING.sub(r"'\\\\'", shlex.join(words))
+    quoted = shlex.quote(word)
+    return re.sub(r"\\(?=[\\'])", r"'\\\\'", quoted) if "\\" in word else quoted
 
 
 def _can_be_typed(values: Iterable[str]) -> bool:
