@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from itertools import chain
 from urllib.parse import quote
 
@@ -17,6 +17,14 @@ from rigci.flows.errors import RigciError
 logger = logging.getLogger(__name__)
 
 _RANGE = re.compile(r"(?i)bytes=\s*([0-9]{0,18})-([0-9]{0,18})")
+_PIECE = 256 << 10
+
+
+async def _pieces(chunks: Iterator[bytes]) -> AsyncIterator[memoryview]:
+    """asyncio copies whatever the socket cannot take at once, which is less of a small piece."""
+    async for chunk in iterate_in_threadpool(chunks):
+        for start in range(0, len(chunk), _PIECE):
+            yield memoryview(chunk)[start : start + _PIECE]
 
 
 class ContentResponse(StreamingResponse):
@@ -47,7 +55,7 @@ class ContentResponse(StreamingResponse):
             return chain([next(chunks, b"")], chunks)
 
         # Until the first chunk is there, a failure can still be told as one.
-        self.body_iterator = iterate_in_threadpool(await run_in_threadpool(begin))
+        self.body_iterator = _pieces(await run_in_threadpool(begin))
         try:
             await super().__call__(scope, receive, send)
         except RigciError as error:

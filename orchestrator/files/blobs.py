@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import shutil
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -17,6 +18,7 @@ from rigci.orchestrator.files.uploads import CHUNK, GapError, Piece, make_durabl
 from rigci.orchestrator.store.database import Db
 
 _FLUSH_BYTES = 32 << 20
+_CHUNKS_AHEAD = 8
 
 
 class Arriving(Protocol):
@@ -202,13 +204,16 @@ class Upload(Piece):
         super().__init__(self._partial, offset)
         self._blobs = blobs
         self._hash = None if offset else hashlib.sha256()
+        self._hasher, self._hashing = ThreadPoolExecutor(1), deque[Future[None]]()
         self._flushed, self._flusher = offset, ThreadPoolExecutor(1)
         self._flushing: Future[None] | None = None
 
     def write(self, data: bytes) -> None:
-        super().write(data)
         if self._hash:
-            self._hash.update(data)
+            self._hashing.append(self._hasher.submit(self._hash.update, data))
+        super().write(data)
+        if len(self._hashing) > _CHUNKS_AHEAD:
+            self._hashing.popleft().result()
         # The disk works while the rest arrives, which leaves little for the last `fsync`.
         if self.end - self._flushed >= _FLUSH_BYTES and (
             not self._flushing or self._flushing.done()
@@ -225,11 +230,14 @@ class Upload(Piece):
 
     def close(self) -> None:
         super().close()
+        self._hasher.shutdown(wait=False)
         self._flusher.shutdown(wait=False)
 
     def complete(self, worker: str) -> str:
         self._await_flush()
         whole = self._take()
+        for chunk in self._hashing:
+            chunk.result()
         if self._hash is None:
             with whole.open("rb") as file:
                 self._hash = hashlib.file_digest(file, "sha256")

@@ -6,9 +6,13 @@ import threading
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from rigci.flows.errors import RigciError
 from rigci.flows.wire.calls import LARGEST_MESSAGE
+
+_READ_BYTES = 1 << 20
+_reading = threading.local()
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -23,10 +27,31 @@ def bind(host: str, port: int) -> socket.socket:
     return listening
 
 
+class _Http(HttpToolsProtocol, asyncio.BufferedProtocol):
+    """Takes a large body in fewer reads, and with fewer copies."""
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        """A listener's connections share one, since the parser copies what it keeps."""
+        buffer: memoryview = _reading.buffer
+        return buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(_reading.buffer[:nbytes])
+
+    def on_body(self, body: bytes) -> None:
+        # uvicorn adds it to what waits, and makes bytes of that. Neither copies a first piece now.
+        if not (waiting := self.cycle.body):
+            self.cycle.body = b""  # type: ignore[assignment]
+        elif not isinstance(waiting, bytearray):
+            self.cycle.body = bytearray(waiting)
+        super().on_body(body)
+
+
 class HttpListener(uvicorn.Server):
     def __init__(self, app: ASGIApp, listening: socket.socket, *, sockets: bool = True) -> None:
         config = uvicorn.Config(
             app,
+            http=_Http,
             ws="websockets-sansio" if sockets else "none",
             ws_max_size=LARGEST_MESSAGE,
             ws_ping_interval=None,
@@ -45,6 +70,7 @@ class HttpListener(uvicorn.Server):
         )
 
     def _run(self, listening: socket.socket) -> None:
+        _reading.buffer = memoryview(bytearray(_READ_BYTES))
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self.serve([listening]))
 

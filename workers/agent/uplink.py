@@ -28,7 +28,9 @@ Body = Record | dict[str, list[str]] | bytes | Iterable[bytes] | None
 
 CHUNK_BYTES = 1 << 20
 _SEND_BYTES = 128 << 10
-"""The most to write at once: each write must end within the time allowed for connecting."""
+"""What to write at once on a slow link: each write must end in the time allowed for connecting."""
+_QUICK_LINK = 50 << 20
+"""Bytes a second, from which whole chunks are written."""
 SLOW_ANSWER = 600.0
 """Seconds that the server may take to pack a repository or to check a large file."""
 _CONNECT_SECONDS = 5.0
@@ -58,11 +60,15 @@ class FileBody:
     def __iter__(self) -> Iterator[bytes]:
         return self.chunks(_SEND_BYTES)
 
-    def chunks(self, longest: int) -> Iterator[bytes]:
-        left = self._size
+    def chunks(self, least: int) -> Iterator[bytes]:
+        """They grow once they are taken quickly, which saves both ends work."""
+        # The second is for the socket's buffer, which takes the first ones at once on any link.
+        left, began = self._size, time.monotonic() - 1
         while left:
             if self._stop():
                 raise StoppedError
+            rate = (self._size - left) / (time.monotonic() - began)
+            longest = least if rate < _QUICK_LINK else CHUNK_BYTES
             if not (chunk := self._file.read(min(left, longest))):
                 raise InputError(f"{self._file.name} shrank while it was being kept")
             left -= len(chunk)
