@@ -1,6 +1,7 @@
 """Flows whose jobs leave evidence outside the farm, and the checker that compares the two."""
 
 import contextlib
+import itertools
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -159,6 +160,11 @@ class Checker:
         if isinstance(run, Exception):
             self.flag(f"lost: run {accepted.run} was accepted, and now: {run}")
             return
+        for job in run["jobs"]:
+            said = str([job["message"], job["failures"]])
+            lacks = job["blocking"] and "could not be run on" in said
+            job["unproven"] = lacks and self._lost_an_experiment(run)
+            self.tally["blocks for an experiment that was given up"] += job["unproven"]
         found = [("run", *problem) for problem in self._of_run(accepted, run)]
         for job in run["jobs"]:
             self.tally[f"jobs {job['status']}"] += 1
@@ -197,18 +203,33 @@ class Checker:
                 self.flag(f"crash: {service.log.name} has {count} tracebacks")
         self._evidence.of_services()
 
+    def _lost_an_experiment(self, run):
+        """Faults may take all four attempts of one too. Triage then cannot know, and blocks."""
+        client = self._lab.client
+        with contextlib.suppress(client.NotFoundError):
+            for later in map(client.run, itertools.count(run["id"] + 1)):
+                if run["finished"] and later["created"] > run["finished"]:
+                    break
+                if later["commit"] in (run["commit"], run["base"]) and not later["base"]:
+                    jobs = later["jobs"]
+                    if any(one["status"] == "error" and len(one["attempts"]) >= 4 for one in jobs):
+                        return True
+        return False
+
     def _of_run(self, accepted, run):
         if len(run["jobs"]) != JOBS[accepted.flow]:
             yield "lost", f"has {len(run['jobs'])} jobs"
         if not run["finished"]:
             yield "unended", f"is {run['status']}"
         new = set(broken_in(accepted.commit)) - set(broken_in(accepted.commit - 1))
-        given_up = any(job["status"] == "error" for job in run["jobs"])
+        given_up = any(job["status"] == "error" or job["unproven"] for job in run["jobs"])
         guilty = given_up or bool(accepted.flow == "blamed" and new)
         if run["finished"] and run["blocking"] != guilty:
             why = [(job["message"], job["failures"]) for job in run["jobs"] if job["blocking"]]
             yield "wrongly green" if guilty else "wrongly blamed", f"is {run['status']}: {why}"
-        passed = {job["name"] for job in run["jobs"] if job["status"] == "passed"}
+        passed = {
+            job["name"] for job in run["jobs"] if job["status"] == "passed" or job["unproven"]
+        }
         if len(run["files"]) != 4 * ("build" in passed) + 2 * ("pack" in passed):
             yield "lost", f"has {len(run['files'])} artifacts"
 
@@ -233,7 +254,7 @@ class Checker:
         broken = broken_in(accepted.commit) if job["name"] == "judged" else ()
         if job["status"] == "passed" and (broken or not decided):
             yield "wrongly green", "passed"
-        if job["status"] == "failed" and not broken:
+        if job["status"] == "failed" and not (broken or job["unproven"]):
             yield "wrongly blamed", f"failed: {job['message']}"
         if (tries := sum(case["tries"] for case in job["cases"])) != TESTS:
             yield "recorded twice" if tries > TESTS else "lost", f"has {tries} test results"
@@ -241,7 +262,10 @@ class Checker:
         judged = [one for one in job["failures"] if one["verdict"] != "infra" or one["blocking"]]
         verdicts = {failure["test"]: failure["verdict"] for failure in judged}
         self.tally.update(f"verdicts {verdict}" for verdict in verdicts.values())
-        if verdicts != {test: "broken-trunk" if test in old else "new" for test in broken}:
+        right = {test: "broken-trunk" if test in old else "new" for test in broken}
+        if job["unproven"]:
+            right |= {one["test"]: one["verdict"] for one in judged if one["blocking"]}
+        if verdicts != right:
             yield "wrong verdict", str([(f["verdict"], f["evidence"]) for f in job["failures"]])
 
     def _of_attempt(self, attempt, prefix, decided):
