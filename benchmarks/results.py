@@ -97,9 +97,11 @@ def compare(format: str, megabytes: int) -> None:
     tests = megabytes * 10**6 // BYTES_PER_TEST
     with tempfile.TemporaryDirectory() as folder:
         write_talk(path := Path(folder, "log"), format, tests)
-        rounds = [(read(path, tests)[0], bare_loop(path)) for _ in range(5)]
+        rounds = [(read(path, tests)[0], bare_loop(path)) for _ in range(9)]
     ours, floor = map(statistics.median, zip(*rounds, strict=True))
-    show(f"{format}, {ours:.2f} s against {floor:.2f} s", ours / floor, MOST_LOOPS)
+    # A shared machine's speed changes between rounds, so each is compared with its own loop.
+    ratio = statistics.median(seconds / loop for seconds, loop in rounds)
+    show(f"{format}, {ours:.2f} s against {floor:.2f} s", ratio, MOST_LOOPS)
 
 
 def read(path: Path, cases: int) -> tuple[float, float]:
