@@ -73,7 +73,7 @@ def test_a_local_run_imports_nothing_that_only_a_farm_needs(rigci, tmp_path):
     printed = subprocess.check_output(command, cwd=repo.path, text=True)
     modules = set(printed.splitlines()[-1].split())
     assert "sqlalchemy" in modules
-    farms = "celery kombu redis jinja2 alembic authlib boto3 psycopg websockets"
+    farms = "celery kombu redis fastapi jinja2 alembic authlib boto3 psycopg websockets"
     assert not modules & {*farms.split(), "prometheus_client", "cryptography"}
 
 
