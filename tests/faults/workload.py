@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -141,6 +142,12 @@ class Checker:
 
     def fetch(self, client, accepted):
         """All that the farm has of a run, or else the error. Threads may call it at once."""
+        if isinstance(run := self._fetch(client, accepted), Exception):
+            time.sleep(5)  # What is out of reach for a moment after the last fault is not lost.
+            return self._fetch(client, accepted)
+        return run
+
+    def _fetch(self, client, accepted):
         try:
             run = client.run(accepted.run)
             for job in run["jobs"]:

@@ -1,9 +1,11 @@
 """The store's objects, through boto3. Each gets a random key, and is written only once."""
 
 import logging
+import math
 import os
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -19,6 +21,7 @@ logger.addHandler(logging.NullHandler())  # A command prints the error itself.
 _SIGNED_SECONDS = 900
 _CALLS = 24
 """At once. A store that hangs must leave the server some threads for heartbeats."""
+_PROBE_SECONDS, _NEWS_SECONDS = 3.0, 1.0
 _ABSENT = ("404", "NoSuchKey", "NoSuchUpload")
 
 
@@ -35,7 +38,7 @@ class Bucket:
         self._name, _, prefix = config.url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
         self._calls = threading.Semaphore(_CALLS)
-        self._probe = threading.Lock()
+        self._news, self._probe_began = threading.Condition(), -math.inf
 
     @cached_property
     def _client(self) -> Any:
@@ -160,12 +163,10 @@ class Bucket:
 
     @contextmanager
     def _using(self, key: str) -> Iterator[None]:
-        """During an outage one call at a time waits for the store, and the others fail at once."""
-        turn = self._probe if self.trouble else self._calls
-        if not turn.acquire(timeout=0 if turn is self._probe else 2):
-            self._note(self.trouble or f"the store {self.url} is too slow to answer")
-            raise StorageError(self.trouble)
-        trouble = ""
+        probes, trouble = self._may_probe(), ""
+        if not self._calls.acquire(timeout=2):
+            self._note(trouble := self.trouble or f"the store {self.url} is too slow to answer")
+            raise StorageError(trouble)
         try:
             with self._translating(key):
                 yield
@@ -173,15 +174,34 @@ class Bucket:
             trouble = "" if isinstance(error, RefusedError) else str(error)
             raise
         finally:
-            self._note(trouble)
-            turn.release()
+            self._calls.release()
+            self._note(trouble, probed=probes)
 
-    def _note(self, trouble: str) -> None:
-        if trouble and not self.trouble:
-            logger.warning("%s", trouble)
-        elif self.trouble and not trouble:
-            logger.info("the store %s answers again", self.url)
-        self.trouble = trouble
+    def _may_probe(self) -> bool:
+        """During an outage few calls wait for the store. The others wait a moment for their news.
+
+        One is too few: a store that is starting may leave it hanging, and answer the next.
+        """
+        with self._news:
+            if not self.trouble:
+                return False
+            if (age := time.monotonic() - self._probe_began) > _PROBE_SECONDS:
+                self._probe_began = time.monotonic()
+                return True
+            if not self._news.wait_for(lambda: not self.trouble, _NEWS_SECONDS - age):
+                raise StorageError(self.trouble)
+            return False
+
+    def _note(self, trouble: str, *, probed: bool = False) -> None:
+        with self._news:
+            if trouble and not self.trouble:
+                logger.warning("%s", trouble)
+            elif self.trouble and not trouble:
+                logger.info("the store %s answers again", self.url)
+            self.trouble = trouble
+            if probed or not trouble:
+                self._probe_began = -math.inf
+            self._news.notify_all()
 
     @contextmanager
     def _translating(self, key: str) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import timedelta
@@ -287,7 +288,8 @@ def test_triage_waits_for_the_store(new_rig, monkeypatch):
     assert rig.job(run).reason == "step-failed"
 
 
-def test_in_an_outage_only_one_call_waits_for_the_store(seaweed, storage, opened):
+def test_in_an_outage_only_one_call_waits_for_the_store(seaweed, storage, opened, monkeypatch):
+    monkeypatch.setattr("rigci.orchestrator.files.s3.bucket._PROBE_SECONDS", 60)
     proxy = opened(Proxy(seaweed.port))
     bucket = Bucket(StorageConfig(**storage | {"endpoint": proxy.url}))
     bucket.trouble = "it was down"
@@ -314,3 +316,24 @@ def test_doctor_and_the_start_name_what_is_wrong_with_the_store(
     for start in (check.look, lambda: stored.prepare(beside(rig))):
         with pytest.raises(RigciError, match="SignatureDoesNotMatch"):
             start()
+
+
+def test_no_call_fails_for_an_outage_that_is_over(seaweed, storage, monkeypatch):
+    monkeypatch.setattr("rigci.orchestrator.files.s3.bucket._NEWS_SECONDS", 60)
+    bucket = Bucket(StorageConfig(**storage))
+    bucket.trouble = "it was down"
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(bucket.size, "abcd")) == [None] * 4
+
+
+def test_a_call_that_hangs_does_not_prolong_an_outage(seaweed, storage, opened, monkeypatch):
+    monkeypatch.setattr("rigci.orchestrator.files.s3.bucket._PROBE_SECONDS", 0)
+    proxy = opened(Proxy(seaweed.port))
+    bucket = Bucket(StorageConfig(**storage | {"endpoint": proxy.url}))
+    bucket.trouble = "it was down"
+    with ThreadPoolExecutor(1) as threads, socket.create_server(("127.0.0.1", 0)) as silent:
+        store, proxy.target = proxy.target, silent.getsockname()
+        hanging = threads.submit(bucket.size, "a")
+        until(lambda: proxy.carried)
+        proxy.target = store
+        assert (bucket.size("b"), bucket.trouble, hanging.done()) == (None, "", False)
