@@ -27,8 +27,11 @@ jobs:
           else
             echo "There is no NDK, so this build is for a virtual device." | tee "$out/no-ndk"
           fi
+          # The settings for Release hold even where the project names output folders of its own.
           cmake -S . -B "$INPUT_BUILD_FOLDER" "$@" -DCMAKE_BUILD_TYPE=Release \
             -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$out" -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$out" \
+            -DCMAKE_RUNTIME_OUTPUT_DIRECTORY_RELEASE="$out" \
+            -DCMAKE_LIBRARY_OUTPUT_DIRECTORY_RELEASE="$out" \
             -DCMAKE_GTEST_DISCOVER_TESTS_DISCOVERY_MODE=PRE_TEST
       - name: Build
         run: cmake --build "$INPUT_BUILD_FOLDER" --parallel "$(getconf _NPROCESSORS_ONLN)"
