@@ -17,7 +17,10 @@ app = typer.Typer()
 
 SHOWN_CASES = 50
 SHOWN_LINES = 12
-FORMAT_HELP = "junit, gtest, bazel, unittest, pytest or tap. Default: detected for each file."
+FORMAT_HELP = (
+    "junit, gtest, bazel, unittest, pytest, tap, ztest or instrumentation. "
+    "Default: detected for each file."
+)
 
 
 @app.command()

@@ -141,6 +141,7 @@ def test_gtest_adb_without_an_ndk_suits_only_a_virtual_device(
     init(repo, "gtest-adb")
     assert run("on-device", "--virtual", "SM8650")["jobs"][-1]["tests"]["passed"] == 2
     assert "TOOLCHAIN" not in calls()[0]
+    assert "-DCMAKE_RUNTIME_OUTPUT_DIRECTORY_RELEASE=" in calls()[0], "projects set the plain one"
     lab.phone(soc="SM8650")
     assert "a phone needs a build by the NDK" in run("on-device", status=1)["log"]
 
