@@ -50,13 +50,13 @@ def held(
 
 def claim(farm: Farm, attempt_id: int, worker: str, nonce: str) -> Assignment:
     """A worker gets no assignment with a key that it would drop. The shard waits for another."""
+    with farm.glance() as db:
+        attempt = attempts.find(db, attempt_id)
+    if not (attempt and attempt.live and attempt.worker == worker):
+        raise LeaseLostError(attempt_id)
     try:
-        with farm.glance() as db:
-            attempt = attempts.find(db, attempt_id)
-            if not (attempt and attempt.live and attempt.worker == worker):
-                raise LeaseLostError(attempt_id)
-            assignment = assignment_of(farm, db, attempt)
-    except (LeaseLostError, DatabaseError):
+        assignment = assignment_of(farm, attempt)
+    except DatabaseError:
         raise
     except Exception:
         # Only a worker that holds it can report the fault, and so end the offers.
@@ -83,13 +83,14 @@ def _take(farm: Farm, attempt_id: int, worker: str, nonce: str, wanted: tuple[st
     raise LeaseLostError(attempt_id)
 
 
-def assignment_of(farm: Farm, db: Db, attempt: Attempt) -> Assignment:
-    """It may call git, so the transaction must only read."""
-    job, run = jobs.with_run(db, attempt.job_id)
-    durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
-    hold = holds.device_to_hold(db, run, attempt) is not None
-    serial = attempt.device if run.holder else None
-    devices = lab.all_devices(db, scope=attempt.scope, serial=serial) if serial else []
+def assignment_of(farm: Farm, attempt: Attempt) -> Assignment:
+    """It may wait for a fetch from the forge, so the caller must hold no connection."""
+    with farm.glance() as db:
+        job, run = jobs.with_run(db, attempt.job_id)
+        durations = jobs.frozen_durations(db, job.id) if job.spec.job.shards > 1 else {}
+        hold = holds.device_to_hold(db, run, attempt) is not None
+        serial = attempt.device if run.holder else None
+        devices = lab.all_devices(db, scope=attempt.scope, serial=serial) if serial else []
     repo = farm.config.repos.get(run.repo)
     secrets = granted_secrets(farm, run, job)
     return Assignment(

@@ -21,7 +21,7 @@ from rigci.orchestrator.model.records import Attempt
 from rigci.orchestrator.runs.advance import Judge
 from rigci.orchestrator.runs.scheduler import Scheduler
 from rigci.orchestrator.store import attempts, lab
-from rigci.orchestrator.store.database import DatabaseError, Db
+from rigci.orchestrator.store.database import DatabaseError
 
 
 @dataclass
@@ -110,17 +110,20 @@ class Handovers:
         """Or give it back to the queue, if an ordinary claim of it would fail."""
         farm = self._farm
         wanted: tuple[str, ...] = ()
-        with suppress(Exception), farm.glance() as db:
-            assignment = reports.assignment_of(farm, db, attempt)
+        with suppress(Exception):
+            assignment = reports.assignment_of(farm, attempt)
             wanted = demands(assignment)
             allowed = not repos or assignment.spec.repo in repos
-            if allowed and self._is_able(db, attempt.worker, wanted):
+            if allowed and self._is_able(attempt.worker, wanted):
                 return assignment
         with farm.write() as db:
             if (fresh := attempts.find(db, attempt.id)) and fresh.live:
                 take_back(farm, db, fresh, demands=wanted)
         return None
 
-    def _is_able(self, db: Db, worker: str, wanted: tuple[str, ...]) -> bool:
-        known = lab.find_worker(db, self._farm.scope, worker) if wanted else None
-        return set(wanted).issubset(known.capabilities if known else ())
+    def _is_able(self, worker: str, wanted: tuple[str, ...]) -> bool:
+        if not wanted:
+            return True
+        with self._farm.glance() as db:
+            known = lab.find_worker(db, self._farm.scope, worker)
+        return known is not None and set(wanted).issubset(known.capabilities)

@@ -108,6 +108,15 @@ def test_a_job_that_it_could_not_claim_goes_back_to_the_queue(rig, monkeypatch, 
     assert len(rig.job(run, "b").attempts) == 1
 
 
+def test_no_claim_keeps_a_connection_while_it_waits_for_git(rig, monkeypatch):
+    """A forge that hangs would otherwise use up the pool, and leave none for heartbeats."""
+    pool, taken = rig.farm.database.engine.pool, []
+    monkeypatch.setattr(attempts, "_edited", lambda *_: taken.append(pool.checkedout()) or ())
+    _, first = start(rig, a="", b="")
+    assert hand_over(rig, first)
+    assert taken == [pool.checkedout()] * 2
+
+
 def test_a_fault_in_the_pass_loses_no_outcome(rig):
     run, first = start(rig, a="", b="")
     assert hand_over(rig, first, judge=None) is None
