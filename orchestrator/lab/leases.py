@@ -244,6 +244,13 @@ def has_lapses(farm: Farm, db: Db) -> bool:
     return silent or bool(attempts.expired(db, farm.scope, now))
 
 
+def limit_to_one_lease(farm: Farm, db: Db) -> None:
+    """What was granted before the clock was set back would otherwise outlast a dead worker."""
+    now = farm.now()
+    attempts.shorten_leases(db, farm.scope, now + farm.lease)
+    lab.backdate_beats(db, farm.scope, now, now + farm.lease)
+
+
 def expire(farm: Farm, db: Db) -> None:
     """Deal with the workers and attempts whose time has run out."""
     now = farm.now()

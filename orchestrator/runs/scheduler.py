@@ -136,6 +136,7 @@ class Scheduler:
             if not timedelta(0) <= since_last < farm.lease / 2:
                 # After a start, an outage or a jump of the clock, the silence is not the workers'.
                 self._grace_until = now + farm.lease
+                leases.limit_to_one_lease(farm, db)
             if lapsed and now >= self._grace_until:
                 leases.expire(farm, db)
             if overdue:

@@ -94,6 +94,11 @@ def renew(db: Db, ids: Collection[int], until: datetime) -> None:
         db.execute(_UPDATE, [{"attempt_id": one, "lease_until": until} for one in ids])
 
 
+def shorten_leases(db: Db, scope: str, until: datetime) -> None:
+    longer = (LIVE, attempts.c.scope == scope, attempts.c.lease_until > until)
+    db.execute(attempts.update().where(*longer).values(lease_until=until))
+
+
 def of_job(db: Db, job_id: int) -> list[Attempt]:
     return fetch(db, _OF_JOB, job_id=job_id)
 

@@ -177,6 +177,12 @@ def note_beats(
     db.execute(_BEAT, {"in_scope": scope, **values})
 
 
+def backdate_beats(db: Db, scope: str, now: datetime, until: datetime) -> None:
+    for column, latest in ((workers.c.seen, now), (workers.c.renewed_until, until)):
+        later = (workers.c.scope == scope, column > latest)
+        db.execute(workers.update().where(*later).values({column: latest}))
+
+
 def note_readings(db: Db, scope: str, reports: Collection[DeviceReport]) -> None:
     if texts := {one.serial: one.model_dump_json() for one in reports}:
         db.execute(_READINGS, {"in_scope": scope, "serials": list(texts), "reports": texts})

@@ -130,6 +130,22 @@ def test_a_batch_renews_leases_and_leaves_out_whatever_is_not_routine(busy, reme
     assert lapsed(rig.time + rig.farm.lease) == rig.live() != []
 
 
+@pytest.mark.parametrize("beats_again", [False, True])
+def test_a_clock_that_is_set_back_keeps_no_dead_workers_lease(busy, beats_again):
+    rig, own = busy, token_for(busy, "w")
+    (first,) = rig.live()
+    assert answer_all(rig.farm, {own: presence(rig, "w")}, {})
+    rig.time -= timedelta(days=1)
+    if beats_again:
+        assert answer_all(rig.farm, {own: presence(rig, "w")}, {})
+    rig.wait(rig.farm.config.lease, silent=["w"])
+    assert [one.id for one in rig.live()] == [first.id]
+    rig.wait(rig.farm.config.lease, silent=["w"])
+    with rig.farm.read() as db:
+        assert attempts.get(db, first.id).reason == "worker-lost"
+        assert not lab.find_worker(db, "", "w").online
+
+
 def test_a_remembered_answer_serves_only_until_the_database_has_news(busy, monkeypatch):
     def beat(last, **readings):
         said = presence(rig, "w", devices=(phone("p1", **readings),), sequence=next(numbers))
