@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        adb bubblewrap ca-certificates curl git iproute2 openssh-client slirp4netns \
+        adb bubblewrap ca-certificates curl git git-lfs iproute2 openssh-client slirp4netns \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /usr/src/rigci

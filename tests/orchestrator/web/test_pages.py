@@ -11,11 +11,12 @@ import pytest
 from rigci import display
 from rigci.flows.wire.history import MuteRequest
 from rigci.flows.wire.status import Event
+from rigci.orchestrator.model.records import Purpose
 from rigci.orchestrator.operations.retention import sweep
 from rigci.orchestrator.publish import comment
 from rigci.orchestrator.publish.statuses import flow_check
 from rigci.orchestrator.pulls.view import pull_view
-from rigci.orchestrator.store import expiry, incidents
+from rigci.orchestrator.store import expiry, incidents, runs
 from rigci.orchestrator.triage import levels, mutes
 from tests.orchestrator.harness import failed, ran
 from tests.orchestrator.project import Project, fails, fails_first, passes
@@ -139,6 +140,10 @@ def test_a_culprit_that_only_bisection_ran_opens_and_is_where_the_failure_began(
         assert "culprit" in row_of(user.html("/repos/project"), guilty)
         assert f"failing since {guilty[:7]}" in user.read("/repos/project/tests")
         assert "started by triage" in user.read(f"/repos/project/runs?commit={guilty}")
+        with any_rig.farm.read() as db:
+            (probe, *_) = runs.search(db, commit=guilty, purpose=Purpose.EXPERIMENT)
+        said = user.read(f"/runs/{probe.id}")
+        assert (probe.blocking, "An experiment" in said, "blocks a" in said) == (True, True, False)
 
 
 def test_a_trend_marks_each_change_of_level_on_its_own_metric(any_rig):
