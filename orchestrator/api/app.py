@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rigci.orchestrator.api import errors, worker
+from rigci.orchestrator.api import errors, worker, worker_files
 from rigci.orchestrator.api.access import PREFIX, identify
 from rigci.orchestrator.api.gate import Gate
 from rigci.orchestrator.api.heartbeats import Heartbeats
@@ -25,7 +25,7 @@ def create_app(farm: Farm, *, open_to_owner: bool = False, only_runs: bool = Fal
         from rigci.orchestrator.api.public import PublicApp
 
         app = PublicApp()
-    app.router.routes[:0] = worker.ROUTES
+    app.router.routes[:0] = worker.ROUTES + worker_files.ROUTES
     app.state.farm = farm
     app.state.handovers = handovers = Handovers(farm, judge)
     app.state.heartbeats = Heartbeats(farm, lambda: handovers.busy)

@@ -29,7 +29,7 @@ HANDLED = (*_STATUSES, OSError, HTTPException)
 
 def malformed(problems: Sequence[Mapping[str, Any]]) -> HTTPException:
     """From pydantic's list of errors."""
-    said = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in problems[:5]]
+    said = [f"{'.'.join(map(str, one['loc'])) or 'body'}: {one['msg']}" for one in problems[:5]]
     return HTTPException(422, "; ".join(said))
 
 

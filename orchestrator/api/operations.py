@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from rigci.flows.wire.protocol import PROTOCOL
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.api.routing import Admin, Bearer, SomeUser, TheFarm, User, api_router
-from rigci.orchestrator.api.worker import visitor
+from rigci.orchestrator.api.worker_routing import visitor
 from rigci.orchestrator.config.server import broker_url
 from rigci.orchestrator.lab.dispatch import identity
 from rigci.orchestrator.model.records import Role

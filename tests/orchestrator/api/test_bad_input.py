@@ -15,7 +15,7 @@ from rigci.flows.wire.caches import CacheRequest
 from rigci.flows.wire.outcome import Outcome, Progress, TryBatch
 from rigci.flows.wire.spec import Digest
 from rigci.flows.wire.worker import Presence
-from rigci.orchestrator.api import worker
+from rigci.orchestrator.api.worker_files import Commits, Digests
 from tests.orchestrator.api.routes import ROUTES, WORKER
 from tests.orchestrator.api.served import served
 
@@ -43,9 +43,9 @@ BODIES = {
     "finish": Outcome,
     "progress": Progress,
     "tries": TryBatch,
-    "source": worker.Commits,
+    "source": Commits,
     "cache": CacheRequest,
-    "blobs": worker.Digests,
+    "blobs": Digests,
 }
 
 
@@ -131,3 +131,8 @@ def test_schemathesis(api, document, route):
         case.call_and_validate(api.url, api.session, headers=headers, checks=checks)
 
     check()
+
+
+def test_a_workers_body_that_is_no_record_is_named(api):
+    response = api.ask("worker", "POST", "/api/v1/worker/heartbeat", ["no record"])
+    assert (response.status_code, response.json()["detail"][:6]) == (422, "body: ")

@@ -159,7 +159,7 @@ def hanging(monkeypatch):
 PHASES = {
     "checkout": "rigci.orchestrator.files.mirrors.Mirror.shallow",
     "upload": "rigci.orchestrator.files.blobs.Upload.complete",
-    "download": "rigci.orchestrator.api.worker._needed_blobs",
+    "download": "rigci.orchestrator.api.worker_files._needed_blobs",
 }
 
 
