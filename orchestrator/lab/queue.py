@@ -108,7 +108,7 @@ def place_entries(farm: Farm, db: Db, claimants: Sequence[Claimant] = ()) -> lis
         return []
     # Also with nothing queued, so that the next job does not wait for the roster to catch up.
     with roster_of(db, farm.scope, writing=True) as roster:
-        roster.forget_kinds(but=lines)
+        roster.lines = lines
         chosen = list(islice(_placements(db, farm.scope, lines, roster), _MOST_PLACED))
     if len(chosen) == _MOST_PLACED:
         signal(db, SCHEDULE)
@@ -166,7 +166,7 @@ def needs_review(farm: Farm, db: Db) -> bool:
     timed = queue.lines(db, farm.scope, unserved=True) if lines else {}
     # Also with nothing queued, so that the roster stays fresh for triage and pages.
     with roster_of(db, farm.scope) as roster:
-        roster.forget_kinds(but=lines)
+        roster.lines = lines
         stalled = {demand for demand in lines if roster.is_stalled(demand)}
     return stalled != timed.keys() or any(
         demand.avoid_workers

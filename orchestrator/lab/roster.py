@@ -44,6 +44,8 @@ class Roster:
         self.devices: dict[str, Device] = {}
         self.idle: set[str] = set()
         """Devices that are in service, and held by no attempt. A person may have reserved them."""
+        self.lines: Collection[Demand] = ()
+        """The queue's, as last seen. What serves them is worth remembering."""
         self._slots: dict[str, int] = {}
         self._preference: dict[str, tuple[int, str]] = {}
         self._free_workers: set[str] = set()
@@ -113,9 +115,9 @@ class Roster:
             able = self._able[kind] = {name for name in names if self._fits(kind, name)}
         return able
 
-    def forget_kinds(self, but: Collection[Demand]) -> None:
-        if len(self._able) > len(but) + _SPARE_KINDS:
-            kept = set(map(_kind_of, but))
+    def forget_kinds(self) -> None:
+        if len(self._able) > len(self.lines) + _SPARE_KINDS:
+            kept = set(map(_kind_of, self.lines))
             self._able = {kind: able for kind, able in self._able.items() if kind in kept}
 
     def serving(self, demand: Demand) -> Iterator[str]:
@@ -217,4 +219,5 @@ def roster_of(db: Db, scope: str, *, writing: bool = False) -> Iterator[Roster]:
         roster = copy.roster
         for station in lab.changed_since(db, scope, roster.revision):
             roster.note(station)
+        roster.forget_kinds()
         yield roster
