@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rigci.workers.results import read_file
@@ -18,6 +19,39 @@ MOST_SLOWDOWN = 1.5
 NOISE = "I0102 03:04:05.678901 4242 graph.cc:117] prepared node conv2d_17, 4096 bytes of VTCM\n"
 BYTES_PER_TEST = 20_000
 MOST_LOOPS = 2
+MOST_BUILD_LOOPS = 5
+BUILD = """\
+Requirement already satisfied: numpy>=1.26 in ./venv/lib/python3.11/site-packages (from ops) (2.1.0)
+  Building wheel for ops (pyproject.toml) ... done
+Setting up libfmt-dev:amd64 (9.1.0+ds1-2) ...
+-- Detecting CXX compiler ABI info - done
+[ 42%] Building CXX object ops/CMakeFiles/ops.dir/relu.cc.o
+[17/240] Linking CXX executable tests/relu_test
+[1,204 / 2,310] Compiling ops/relu.cc; 2s linux-sandbox ... (4 actions running)
+#12 3.141 [ 43%] Built target ops
+In file included from ../ops/relu.cc:3:
+../ops/tensor.h:88:21: warning: comparison of integers of different signs [-Wsign-compare]
+   88 |   for (int i = 0; i < shape.size(); ++i) {
+      |                   ~~^~~~~~~~~~~~~~
+#include <stdint.h>
+# define OPS_RANK 4
+// See https://example.org/ops for the layout.
+static int clamp (int value, ...) {
+  if (value < 0) {
+    return 0;
+  }
+}
+
+  This program is provided in the hope that it is of use, but it does
+not come with a warranty. Look at the licence before you pass it on.
+"""
+INDENTED = """\
+  {
+    "node": "conv2d_17",
+    "inputs": ["image", "weights", "bias"], "bytes of VTCM": 4096
+  }
+    at Graph.prepare (/src/graph.js:117:9)
+"""
 _STATUS = "INSTRUMENTATION_STATUS: class=a.Op\nINSTRUMENTATION_STATUS: test=t{n}\n"
 # By format: how a run starts, one test, and how it ends.
 TALK = {
@@ -75,10 +109,10 @@ def write_log(path: Path, megabytes: int) -> int:
     return tests
 
 
-def write_talk(path: Path, format: str, tests: int) -> None:
+def write_talk(path: Path, format: str, tests: int, said: str = NOISE) -> None:
     """A run of passing tests that print a lot."""
     start, test, end = TALK[format]
-    noise = NOISE * (BYTES_PER_TEST // len(NOISE))
+    noise = said * (BYTES_PER_TEST // len(said))
     with path.open("w") as file:
         file.write(start.format(n=tests))
         file.writelines(test.format(n=n + 1, noise=noise) for n in range(tests))
@@ -95,13 +129,26 @@ def bare_loop(path: Path) -> float:
 
 def compare(format: str, megabytes: int) -> None:
     tests = megabytes * 10**6 // BYTES_PER_TEST
+    against_loop(format, lambda path: write_talk(path, format, tests), tests, MOST_LOOPS)
+
+
+def compare_builds(megabytes: int) -> None:
+    size = megabytes * 10**6
+    log = BUILD * (size // len(BUILD)) + "".join(TALK["gtest"]).format(n=1, noise="")
+    against_loop("a build before one test", lambda path: path.write_text(log), 1, MOST_BUILD_LOOPS)
+    tests = size // BYTES_PER_TEST
+    write = partial(write_talk, format="tap", tests=tests, said=INDENTED)
+    against_loop("indented output in TAP", write, tests, MOST_BUILD_LOOPS)
+
+
+def against_loop(name: str, write: Callable[[Path], object], tests: int, most: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        write_talk(path := Path(folder, "log"), format, tests)
+        write(path := Path(folder, "log"))
         rounds = [(read(path, tests)[0], bare_loop(path)) for _ in range(9)]
     ours, floor = map(statistics.median, zip(*rounds, strict=True))
     # A shared machine's speed changes between rounds, so each is compared with its own loop.
     ratio = statistics.median(seconds / loop for seconds, loop in rounds)
-    show(f"{format}, {ours:.2f} s against {floor:.2f} s", ratio, MOST_LOOPS)
+    show(f"{name}, {ours:.2f} s against {floor:.2f} s", ratio, most)
 
 
 def read(path: Path, cases: int) -> tuple[float, float]:
@@ -140,7 +187,7 @@ def scale(name: str, write: Callable[[Path, int], int], size: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the size")
-    parts = ("report", "log", "formats")
+    parts = ("report", "log", "formats", "build")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     divisor = 10 if options.quick else 1
@@ -153,6 +200,9 @@ def main() -> None:
         print("A log that is mostly tests' own output, against a bare loop over its lines")
         for format in TALK:
             compare(format, 100 // divisor)
+    if "build" in options.only:
+        print("Other programs' output in short lines, against a bare loop over them")
+        compare_builds(100 // divisor)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ __all__ = ["FORMATS", "OutputReader", "Reading", "merge", "read_file"]
 
 _WINDOW = 16 * 1024
 """Between runs, a format reads or skims about so many characters at a time."""
+_PIECE = 400
+"""Text that a format cannot skim is halved until it is so short, and only then read."""
 _FROM_KERNEL = "\n" + KERNEL
 
 
@@ -91,7 +93,7 @@ class ConsoleReader:
         while done < last:
             if not (owner := self._owner):
                 end = text.find("\n", min(done + _WINDOW, last))
-                done += self._await_run(text[done : end + 1])
+                done += self._await_run(self._formats, text[done : end + 1])[1]
                 continue
             if owner not in stops:
                 stops[owner] = [*places(owner.CUES, text), last]
@@ -99,27 +101,37 @@ class ConsoleReader:
                     stops[owner] = sorted(stops[owner] + places((_FROM_KERNEL,), text))
             done = self._follow_run(owner, text, done, stops[owner])
 
-    def _await_run(self, text: str) -> int:
-        """Returns how far it got: to the end of the line that starts a run, if one does."""
+    def _await_run(self, formats: Sequence[Format], text: str) -> tuple[int, int]:
+        """The newlines around the line that starts a run. If none does, both are the last."""
         plain = _unmarked(text)
-        readers = [each for each in self._formats if each.must_read(plain)]
-        start = end = 0
-        for line in text.split("\n")[1:-1] if readers else ():
+        readers = [each for each in formats if each.must_read(plain)]
+        start = end = len(text) - 1
+        if readers:
+            start, end = self._find_start(readers, text)
+            plain = _unmarked(text[: end + 1])
+        for each in formats:
+            if each is self._owner:
+                plain = _unmarked(text[: start + 1])
+            elif plain != "\n" and each not in readers:
+                each.skim(plain)
+        return start, end
+
+    def _find_start(self, readers: Sequence[Format], text: str) -> tuple[int, int]:
+        if middle := _middle(text):
+            start, end = self._await_run(readers, text[: middle + 1])
+            if self._owner:
+                return start, end
+            start, end = self._await_run(readers, text[middle:])
+            return middle + start, middle + end
+        end = 0
+        for line in text.split("\n")[1:-1]:
             start, end = end, end + len(line) + 1
             for each in readers:
                 each.read(line.removeprefix(KERNEL))
                 if each.running:
                     self._owner, self._in_kernel = each, line.startswith(KERNEL)
-                    break
-            if self._owner:
-                plain = _unmarked(text[: end + 1])
-                break
-        for each in self._formats:
-            if each is self._owner:
-                plain = _unmarked(text[: start + 1])
-            elif plain != "\n" and each not in readers:
-                each.skim(plain)
-        return end or len(text) - 1
+                    return start, end
+        return end, end
 
     def _follow_run(self, owner: Format, text: str, done: int, stops: list[int]) -> int:
         """Returns how far it got. A stop is in a line that must be read, or ends the text."""
@@ -127,19 +139,40 @@ class ConsoleReader:
         while done < last:
             stop = stops[bisect_left(stops, done)]
             start = text.rfind("\n", done, stop + 1)
-            if start > done and not owner.must_read(plain := text[done : start + 1]):
-                owner.skim(plain)
-                done = start
-            while done <= stop and done < last:
+            if start > done:
+                done += _follow_plain(owner, text[done : start + 1])
+            if owner.running and done < last:
                 start, done = done + 1, text.find("\n", done + 1)
                 if text[start] != KERNEL:
                     owner.read(text[start:done])
                 elif self._in_kernel:
                     owner.read(text[start + 1 : done])
-                if not owner.running:
-                    self._owner = None
-                    return done
+            if not owner.running:
+                self._owner = None
+                break
         return done
+
+
+def _follow_plain(owner: Format, text: str) -> int:
+    """Returns how far it got in lines without a cue: to their end, or to that of the run."""
+    if not owner.must_read(text):
+        owner.skim(text)
+        return len(text) - 1
+    if middle := _middle(text):
+        done = _follow_plain(owner, text[: middle + 1])
+        return middle + _follow_plain(owner, text[middle:]) if owner.running else done
+    done = 0
+    for line in text.split("\n")[1:-1]:
+        owner.read(line)
+        done += len(line) + 1
+        if not owner.running:
+            break
+    return done
+
+
+def _middle(text: str) -> int:
+    """The newline at which to halve the text, or 0."""
+    return max(text.find("\n", len(text) // 2, -1), 0) if len(text) > _PIECE else 0
 
 
 def _unmarked(text: str) -> str:

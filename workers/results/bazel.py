@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ _TESTING = re.compile(
     r"INFO: Found (?:\d+ targets? and )?\d+ test target|WARNING: Streamed test output"
     rf"|(?:FAIL|TIMEOUT|FLAKY): {_LABEL} |INFO: From Testing |\[[\d,]+ / [\d,]+\] Testing "
 )
+_FAILING = re.compile(rf"(?:FAIL|FAILED|TIMEOUT|FLAKY): ({_LABEL}) ")
 _STATS = re.compile(r"\s+Stats over (\d{1,9}) runs: ")
 _EVENT = re.compile(
     r"(?:INFO|WARNING|DEBUG|FAIL|FAILED|FLAKY|TIMEOUT|PASS|Analyzing|Loading): |\[[\d,]+ / [\d,]+\]"
@@ -45,9 +46,14 @@ _STATUSES = {
     "FAILED TO BUILD": CaseStatus.FAILED,
 }
 _SIGNS = (
-    rf"\n(?:{SPACE}*(?:@|//|Stats over )|={{20}} T|Executed |ERROR: |{_OTHER_ERRORS}"
-    r"|INFO: F|WARNING: Streamed|FAIL: |TIMEOUT: |FLAKY: |\[[\d,]+ / )"
+    rf"//[^ \n:]*:[^ \n]+{SPACE}+(?:\([\d/ ]*cached\) |[A-Z]+[,\s\x1c-\x1f])|Stats over \d"
+    rf"|\n(?:={{20}} T|Executed \d|ERROR: |{_OTHER_ERRORS}|INFO: (?:Found|From T)"
+    r"|WARNING: Streamed|FAIL: |TIMEOUT: |FLAKY: )|\] Testing "
 )
+_RECENT_CHARACTERS = 8 * 1024 * 1024
+"""Results come last, so this much output is kept even of targets that are not known to fail."""
+_LEAST_KEPT, _MOST_KEPT = 1024, 256 * 1024
+"""About what one output takes in memory, however short or long it is."""
 _MOST_ERRORS = 5
 _EARLY_ERROR_CHARACTERS = 64 * 1024
 """An error before the run may be another program's, and then no line of Bazel's ends it."""
@@ -113,6 +119,20 @@ class _Invocation:
     gaps: list[str] = field(default_factory=list)
     unnamed: Counts = field(default_factory=Counts)
     build_failed: bool = False
+    failing: set[str] = field(default_factory=set)
+    """The targets of the `FAIL:` lines and their like, which Bazel prints as each test ends."""
+    recent: deque[tuple[str, int]] = field(default_factory=deque)
+    recent_size: int = 0
+
+    def end_output(self, label: str, size: int) -> None:
+        size = min(max(size, _LEAST_KEPT), _MOST_KEPT)
+        self.recent.append((label, size))
+        self.recent_size += size
+        while self.recent_size > _RECENT_CHARACTERS:
+            label, size = self.recent.popleft()
+            self.recent_size -= size
+            if label not in self.failing:
+                self.outputs.pop(label, None)
 
 
 class Bazel:
@@ -126,6 +146,8 @@ class Bazel:
         self._readings: list[Reading] = []
         self._run = _Invocation()
         self._output: Message | None = None
+        self._output_of = ""
+        self._output_size = 0
         self._error: Message | None = None
         self._error_size = 0
 
@@ -133,11 +155,14 @@ class Bazel:
         if self._output:
             if line == _OUTPUT_END:
                 self._output = None
+                self._run.end_output(self._output_of, self._output_size)
             else:
                 self._output.add_line(line)
+                self._output_size += len(line) + 1
         elif output := _OUTPUT.match(line):
             self.running = True
-            self._output = self._run.outputs.setdefault(output[1].removesuffix(":"), Message())
+            self._output_of, self._output_size = output[1].removesuffix(":"), 0
+            self._output = self._run.outputs.setdefault(self._output_of, Message())
         elif result := _RESULT.match(line):
             self._result(result[1], result[2], result[3].rstrip(), "cached) " in line)
         elif (stats := _STATS.match(line)) and self._run.cases:
@@ -155,6 +180,8 @@ class Bazel:
             self._readings[-1] = replace(self._readings[-1], problems=(_BUILD_FAILED,))
         else:
             self._build_error(line)
+        if self.running and not self._output and (failing := _FAILING.match(line)):
+            self._run.failing.add(failing[1])
 
     def _build_error(self, line: str) -> None:
         if line.startswith("ERROR: ") and "Build did NOT" not in line:
@@ -174,6 +201,7 @@ class Bazel:
     def skim(self, text: str) -> None:
         if self._output:
             self._output.add_lines(text)
+            self._output_size += len(text) - 1
 
     def finish(self) -> list[Reading]:
         # People paste the result lines alone, so only a log with Bazel's start needs its end.

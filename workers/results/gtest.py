@@ -113,7 +113,7 @@ _BINARY = re.compile(r"//\S*:\S+|\./\S+|\S*(?:[_-](?:unit)?tests?|[a-z]Tests?)(?
 _HEADING = re.compile(r"(\S{1,100}): //[^\s:]{0,500}:(\S{1,200})\s*")
 """As in `SM8650: //ops:relu_test`, which a summary puts above each binary's totals."""
 _SANITIZER = re.compile(r"ERROR: \w+Sanitizer: [\w -]{0,80}")
-_SIGNS = r"\[(?:===| RU| {7}OK|  [FPS])|: //|: Failure|Sanitizer: |\nRan "
+_SIGNS = r"\[(?:={10}\]| RU| {7}OK|  [FPS])|: //[^ \n:]*:|: Failure|Sanitizer: |\nRan \d"
 _MOST_SILENT = 1000
 _RECENT_LINES = 6
 _OWN_PREAMBLE = ("Running main() from", "Note: ", "Repeating all tests")

@@ -42,7 +42,9 @@ class Session:
         self.current = ""
         """The test that started last, while its result is still in doubt."""
         self.stopped = ""
-        self.dots: Counter[str] = Counter()
+        self.verbose: bool | None = None
+        """It names each test, so any dots are other output. Its first sure progress line tells."""
+        self._dots: Counter[str] = Counter()
         self._tests: defaultdict[str, _Test] = defaultdict(_Test)
         self._output = Message()
         self._guess_alone = False
@@ -50,7 +52,19 @@ class Session:
         self._report: Message | None = None
         self._failed_teardowns: set[str] = set()
 
+    def add_dots(self, dots: str, *, sure: bool) -> None:
+        self._dots.update(dots)
+        if sure:
+            self.verbose = False
+
+    def _note_verbose(self) -> None:
+        if self.verbose is None:
+            self.verbose = True
+            self._dots.clear()
+
     def begin(self, id: str) -> None:
+        if ".py::" in id:
+            self._note_verbose()
         test = self._tests[id]
         if test.guess:
             test.words.append(test.guess)
@@ -74,6 +88,7 @@ class Session:
             self._output.add_lines(text, _as_output)
 
     def result(self, id: str, word: str, reason: str) -> None:
+        self._note_verbose()
         test = self._tests[id]
         test.words.append(intern(word))
         test.reason = reason if word in _SKIPPING else test.reason
@@ -146,7 +161,7 @@ class Session:
 
     def _dot_totals(self) -> Counter[str]:
         words = {"passed": ".X", "failed": "FE", "skipped": "sx"}
-        return Counter({word: sum(self.dots[dot] for dot in dots) for word, dots in words.items()})
+        return Counter({word: sum(self._dots[dot] for dot in dots) for word, dots in words.items()})
 
     def _unnamed(
         self, totals: Counter[str], results: dict[str, list[str]], failures: list[str]
@@ -229,8 +244,11 @@ _SUMMARY = re.compile(rf"(?:[\[(].*? )?{_WORD}(.*)")
 _DOTS = re.compile(r"(?:\S+\.\w+ )?([.FEsxXRu,-]+)")
 _DOTS_SIGN = rf"\n(?:[^ \n]+ )?[.FEsxXRu,-]+(?:{SPACE}{{2}}|{SPACE}?\n| [\[\d])"
 _DOTS_END = r"[.FEsxXRu,-]\n|[\] \t\v\f\x1c-\x1f]\n"
-_SIGNS = r"\n(?:=+ |!|INTERNALERROR|no tests |\d.* in [\d.])"
+_SIGNS = r"\n(?:=+ .+ =|!+ |INTERNALERROR)"
+_TIME_SIGN = r" in [\d.]+(?:s| seconds)"
+_TOTALS_SIGN = rf"\n(?:no tests |\d).*{_TIME_SIGN}"
 _PERCENT_SIGN = r" \[ *\d+%\]"
+_PERCENT_END = rf"%\]{SPACE}*\n"
 _DURATION_SIGN = r"\n\d+\.\d+s "
 _DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
 _STOPPED = re.compile(
@@ -286,11 +304,13 @@ class Pytest:
             self._progress(line)
 
     def must_read(self, text: str) -> bool:
-        if not self._framed and finder(_SIGNS)(text):
+        if not self._framed and (finder(_SIGNS)(text) or _may_have_totals(text)):
             return True
         if self._section:
             return self._section not in _REPORTS and finder(_DURATION_SIGN)(text)
-        return _may_have_dots(text) if self.running else finder(_PERCENT_SIGN)(text)
+        if self.running:
+            return not self._session.verbose and _may_have_dots(text)
+        return _may_have_percentage(text)
 
     def skim(self, text: str) -> None:
         self._after_totals = False
@@ -338,8 +358,8 @@ class Pytest:
                 self._result(id, xdist[1])
         elif "::" in text and (node := _split_node(text))[0]:
             self._verbose(*node)
-        elif dots := _DOTS.fullmatch(text):
-            self._session.dots.update(dots[1])
+        elif not self._session.verbose and (dots := _DOTS.fullmatch(text)):
+            self._session.add_dots(dots[1], sure=certain or ".py " in text)
             self.running = True
         else:
             self._late_result(text)
@@ -408,14 +428,28 @@ def _without_progress(line: str) -> tuple[str, bool]:
     return line, False
 
 
+def _may_have_totals(text: str) -> bool:
+    return finder(_TIME_SIGN)(text) and finder(_TOTALS_SIGN)(text)
+
+
+def _may_have_percentage(text: str) -> bool:
+    """At a line's end. CMake prints them too, but at the start."""
+    return finder(_PERCENT_SIGN)(text) and (finder(_PERCENT_END)(text) or _has_long_line(text))
+
+
 def _may_have_dots(text: str) -> bool:
-    """No word gives a line of dots away, and a long line may become one when it is trimmed."""
+    """No word gives a line of dots away."""
+    # The search for their ends is the quicker, since it need not stop at each line.
+    ends = not text.isascii() or finder(_DOTS_END)(text)
+    return _has_long_line(text) or (ends and finder(_DOTS_SIGN)(text))
+
+
+def _has_long_line(text: str) -> bool:
+    """It has another end when it is trimmed."""
     at = 0
     while 0 <= at < len(text) - _LONGEST:
         at = text.rfind("\n", at + 1, at + _LONGEST)
-    # The search for their ends is the quicker, since it need not stop at each line.
-    ends = not text.isascii() or finder(_DOTS_END)(text)
-    return at < 0 or (ends and finder(_DOTS_SIGN)(text))
+    return at < 0
 
 
 def _totals(text: str, running: bool) -> dict[str, int] | None:

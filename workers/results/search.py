@@ -21,6 +21,11 @@ def finder(pattern: str) -> Callable[[str], bool]:
     return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
 
 
+def starts_line(pattern: str, text: str) -> bool:
+    """After any indent. The first search is the quicker, since it need not stop at each line."""
+    return finder(pattern)(text) and finder(rf"\n{SPACE}*(?:{pattern})")(text)
+
+
 def places(words: tuple[str, ...], text: str) -> list[int]:
     """Where the words start, in order. Beyond Latin-1, all reads as `?`.
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from rigci.flows.wire.cases import CaseStatus
 from rigci.workers.results.lines import is_kernel_message
 from rigci.workers.results.report import Origin, Reading
-from rigci.workers.results.search import SPACE, SPACES, finder
+from rigci.workers.results.search import SPACE, finder, starts_line
 from rigci.workers.results.tap_levels import Level, Point
 
 _POINT = re.compile(r"(not )?ok(?: +(\d{1,9})\b)?(?:$| +(?:-(?: +|$))?(.*))")
@@ -20,19 +20,25 @@ _PROGRAM = "selftests: "
 """kselftest's runner names a program thus, and puts `# ` before each line that it prints."""
 _FILE = re.compile(r"(\S{1,500}) \.{2,}|(?:\+ )?\./(\S{1,500})")
 """How `prove`, or a script, names the file that it is about to run."""
-_SIGNS = (
-    rf"\n(?:{SPACE}*(?:[#}}]|---|ok|not ok|1\.\.|Bail out!)"
-    r"|[^ \n]+ \.\.|(?:\+ )?\./|not [\[<(\dA-Z]|not .*: )"
+_DIRECTIVE = (
+    r"(?:(?:if|elif|else|error|warning)\b|\d+ (?:\d+\.\d|\[|DONE|CACHED|sha256:)"
+    r"|[ \t]*+(?:(?:define|undef|ifn?def|pragma)[ \t]+\w|include\w* ?[<\"]|endif\b|error \""
+    r"|(?:el)?if (?:defined|[!(_])|else[^\S\n]*+(?:/|(?!.))))"
 )
-_BURIED_SIGNS = r"TAP version |ok \d"
+"""Outside a run, these words after `#` are the C preprocessor's or Docker's, and no comment."""
+_NO_COMMENT = re.compile(_DIRECTIVE)
+_COMMENT = re.compile(rf"\n[^\S\n]*+#(?!{_DIRECTIVE})")
+_FIRST_WORDS = rf"ok[\s\x1c-\x1f]|not ok|1\.\.\d|---{SPACE}*\n"
+_START_SIGNS = rf"TAP version |Bail out!|\n(?:\+ )?\./[^ \n]+{SPACE}*\n"
+_INDENT = rf"\n{SPACE}"
+_FILE_END = rf" \.\.+{SPACE}*\n"
+_FILE_SIGN = rf"\n[^ \n]+{_FILE_END}"
+_BURIED_SIGNS = r"\nnot (?:[\[<(\dA-Z]|.*: )|ok \d"
 _DEEPEST = 32
 
 
 class Tap:
-    CUES: ClassVar[tuple[str, ...]] = (
-        *(f"\n{first}" for first in SPACES + "#}"),
-        *("\nok", "ok ", "\nnot ", "\n1..", "TAP version", "Bail out!"),
-    )
+    CUES: ClassVar[tuple[str, ...]] = ("ok", "1..", "---", "\nnot ", "TAP version", "Bail out!")
 
     def __init__(self) -> None:
         self.running = False
@@ -69,11 +75,20 @@ class Tap:
     def must_read(self, text: str) -> bool:
         if self._cut_quote or self._levels[0].quoting:
             return True
-        return not self.running and (
-            self._yaml_indent is not None
-            or any(level.continues_comment for level in self._levels)
-            or finder(_SIGNS)(text)
-            or finder(_BURIED_SIGNS)(text)
+        in_yaml = self._yaml_indent is not None
+        for level in self._levels:
+            if (level.continues_comment or (in_yaml and level.points)) and finder(_INDENT)(text):
+                return True
+        if (in_yaml or self._has_subtests()) and starts_line(r"[#}]|\.\.\.", text):
+            return True
+        if self.running:
+            return "#" in text and starts_line("#", text)
+        return (
+            starts_line(_FIRST_WORDS, text)
+            or finder(_START_SIGNS)(text)
+            or (finder(_FILE_END)(text) and finder(_FILE_SIGN)(text))
+            or (self._certain and finder(_BURIED_SIGNS)(text))
+            or (starts_line("#", text) and bool(_COMMENT.search(text)))
         )
 
     def skim(self, text: str) -> None:
@@ -112,6 +127,8 @@ class Tap:
 
     def _comment(self, indent: int, rest: str, quoted: int) -> None:
         text, self._yaml_indent = rest.strip(), None
+        if not (self.running or quoted or self._levels[0].quoting) and _NO_COMMENT.match(rest):
+            return
         level = self._level_at(indent)
         if text.startswith(_PROGRAM) and not level.quoting:
             level.quoting = level.notes_first = True
@@ -125,7 +142,9 @@ class Tap:
 
     def _other(self, indent: int, text: str) -> None:
         if text == "}":
-            self._leave(indent).close_braces()
+            self._yaml_indent = None
+            if self._has_subtests():
+                self._leave(indent).close_braces()
         elif indent:
             self._level_around(indent).continue_comment(text)
         elif not self.running and (file := _FILE.fullmatch(text)):
@@ -137,6 +156,11 @@ class Tap:
             is_next = int(found[1]) == len(self._levels[0].points) + 1
             if point and is_next and "not" not in text[: found.start()]:
                 self._buried = Point.of(point)
+
+    def _has_subtests(self) -> bool:
+        """Whether a `}` has anything to end."""
+        top, *inner = self._levels
+        return top.opens_braces or any(level.points or level.plan for level in inner)
 
     def _level_around(self, indent: int) -> Level:
         return next(level for level in reversed(self._levels) if level.indent <= indent)

@@ -122,6 +122,10 @@ class Level:
     def continues_comment(self) -> bool:
         return bool(self.notes_first and self._pending and self._pending.comments)
 
+    @property
+    def opens_braces(self) -> bool:
+        return bool(self.points) and self.points[-1].name.endswith("{")
+
     def numbers(self) -> set[int]:
         return {point.number or place for place, point in enumerate(self.points, 1)}
 
@@ -192,7 +196,7 @@ class Level:
         between.announced |= self.quoting or inner.notes_first
 
     def close_braces(self) -> None:
-        if self.points and self.points[-1].name.endswith("{") and self._pending:
+        if self.opens_braces and self._pending:
             self.points[-1].subtests, self._pending.subtests = self._pending.subtests, None
 
     def successor(self) -> "Level":

@@ -24,7 +24,13 @@ _TALLY = re.compile(r"(?:^|, )([a-z ]+)=(\d{1,9})")
 _DOTS = re.compile(r"[.sxuFE]+")
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _THICK_RULE, _THIN_RULE = "=" * 70, "-" * 70
-_SIGNS = rf" \.\.\.|\ntest|\nRan |{_THICK_RULE}"
+_SIGNS = rf"\nRan \d|\n{_THICK_RULE}[^=]"
+_START_SIGNS = r" \.\.\.|\ntest"
+_START_END = re.compile(
+    r"\((?<= \()(?!\d)(?:[^ ().\n]*+\.|(?<=Class \()|(?<=Module \())[^ ()\n]*+\)"
+    r"(?: \.\.\.|[^\S\n]*+\n)"
+)
+"""What may follow a test's name. It is found far more quickly than the name."""
 _LONGEST = 2000
 _RECENT_LINES = 8
 _FOREIGN_LINES = 5
@@ -100,7 +106,12 @@ class Unittest:
     def must_read(self, text: str) -> bool:
         if self._since_rule < _FOREIGN_LINES or self._run.ran is not None:
             return True
-        return self._current.listed if self._current else finder(_SIGNS)(text)
+        if self._current:
+            return self._current.listed
+        before = self._recent[-1] if self._recent else ""
+        return finder(_SIGNS)(text) or (
+            finder(_START_SIGNS)(text) and _names_test(f"\n{before}{text}")
+        )
 
     def skim(self, text: str) -> None:
         if not (test := self._current):
@@ -143,6 +154,8 @@ class Unittest:
             if _is_test(start):
                 if self._run.ran is not None:
                     self._close(None)
+                if self._current and self._current.status is CaseStatus.PASSED:
+                    self._current.message = None
                 self._current = self._add(_id(start[1], start[2]))
                 self._run.verbose, rest = True, searched
         if self._current and not self._current.settled:
@@ -190,6 +203,14 @@ def _is_test(start: re.Match[str]) -> bool:
     if name in _FIXTURES or owner.endswith((f".{name}", "._FailedTest")):
         return True
     return "." in owner and name.startswith(("test", "runTest"))
+
+
+def _names_test(text: str) -> bool:
+    for end in _START_END.finditer(text):
+        name = text.rfind(" ", 0, end.start() - 1) + 1
+        if (start := _START.search(text[name : end.end()].rstrip())) and _is_test(start):
+            return True
+    return False
 
 
 def _id(name: str, owner: str) -> str:

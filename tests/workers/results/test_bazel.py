@@ -1,6 +1,9 @@
+import tracemalloc
+
 import pytest
 
 from rigci.flows.wire.cases import Counts
+from rigci.workers.results import OutputReader, bazel
 from tests.workers.results.samples import FAILING, ONE_EACH, case, read, statuses
 
 
@@ -63,3 +66,25 @@ def test_bazel_build_errors_beside_passing_tests_are_not_green():
 @pytest.mark.parametrize("line", ["[1 / 2] Testing a", "INFO: From Testing a", "\t//a:b FAILED"])
 def test_any_line_that_starts_a_run_is_seen_without_others_near_it(line):
     assert not read(f"{line}\n").green
+
+
+@pytest.mark.parametrize("word", ["FAIL", "FAILED", "TIMEOUT"])
+def test_the_output_of_passing_targets_is_let_go_and_that_of_failing_ones_kept(word, monkeypatch):
+    def output(name, text):
+        return f"{'=' * 20} Test output for //a:{name}:\n{text}\n{'=' * 80}\n".encode()
+
+    monkeypatch.setattr(bazel, "_RECENT_CHARACTERS", 200_000)
+    reader = OutputReader()
+    reader.feed(f"INFO: Found 302 test targets...\n{word}: //a:first (see test.log)\n".encode())
+    reader.feed(output("first", "too early"))
+    tracemalloc.start()
+    try:
+        for n in range(300):
+            reader.feed(output(n, ("y" * 99 + "\n") * 200))
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    reader.feed(output("last", "too late") + b"//a:first FAILED\n//a:last FAILED\n")
+    assert held < 1_000_000
+    messages = [one.message for one in reader.finish().cases]
+    assert messages == ["FAILED\ntoo early", "FAILED\ntoo late"]

@@ -116,3 +116,22 @@ def test_an_internal_error_of_a_quiet_pytest_is_incomplete(python, tmp_path):
 @pytest.mark.parametrize("line", ["t.py .F [ 50%] ", f"! _pytest.outcomes.Exit: {'why ' * 20}!"])
 def test_any_line_that_starts_a_session_is_seen_without_others_near_it(line):
     assert not read(f"{line}\n").green
+
+
+DOTTY = """\
+import os
+print("...")
+def test_a(): print("\\n..F.s\\nimage.bin ....")
+def test_b(): print("\\n.....", flush=True); os._exit(0)
+"""
+
+
+def test_dots_that_tests_print_in_a_verbose_session_are_their_output(python):
+    reading = read(python(DOTTY, "pytest", "-vs", "m.py"))
+    assert (reading.counts, reading.complete) == (Counts(passed=1, failed=1), False)
+    assert case(reading, "m.py::test_b").message.endswith(".....")
+
+
+def test_a_printed_id_does_not_make_a_session_verbose():
+    log = "=== test session starts ===\nt.py ..\nt.py::test_a PASSED\n.F\n"
+    assert read(log).counts == Counts(passed=3, failed=1)

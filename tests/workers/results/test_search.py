@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from benchmarks.results import TALK
+from benchmarks.results import BUILD, INDENTED, TALK
 from rigci.workers import results
 from rigci.workers.results import CONSOLE_FORMATS, report
 from rigci.workers.results.lines import SLICE_BYTES
@@ -23,6 +23,8 @@ ODD = [
     *("INSTRUMENTATION_STATUS: stack=a", "INSTRUMENTATION_STATUS_CODE: -2", "[    1.000000] usb"),
     *("FAIL: test_b (m.T.test_b)", "Says why. ... ok", "3 objects collected in 0.1s", " ok 1"),
     *("\fok", "  ---", "\f//a:b PASSED", "t.py . [ 50%]\f", ".s\u2003", "Ran 1 test in 0.1s"),
+    *("#define A", "  # else", "  #0 0x1f", "ok 1 - a {", "  }", "  ...", " 1..2", "ok", "a (b.a)"),
+    *("setUpClass (m)", "Says why ...", "a [ 5%] b", "@a//b:c (cached) PASSED", "a: //b:c"),
 ]
 
 
@@ -45,7 +47,8 @@ def untidy(format, chance):
 
 @pytest.mark.parametrize("format", CONSOLE_FORMATS)
 def test_skimming_changes_no_reading(format, monkeypatch):
-    monkeypatch.setattr(results, "_WINDOW", 40)
+    monkeypatch.setattr(results, "_WINDOW", 100)
+    monkeypatch.setattr(results, "_PIECE", 20)
     monkeypatch.setattr(report, "_HELD", 3000)
     monkeypatch.setattr(report, "MESSAGE_CHARACTERS", 1000)
     chance = random.Random(1)
@@ -88,3 +91,33 @@ def test_what_follows_an_error_is_bazels_only_so_far():
 
 def test_other_programs_collect_things_too():
     assert read("no error\n3 objects collected in 0.1s\n") is None
+
+
+def lines_read(log, monkeypatch):
+    seen = []
+    for kind in CONSOLE_FORMATS.values():
+
+        def noting(self, line, read=kind.read):
+            seen.append(line)
+            read(self, line)
+
+        monkeypatch.setattr(kind, "read", noting)
+    assert read(log).green
+    return seen
+
+
+@pytest.mark.parametrize("format", CONSOLE_FORMATS)
+def test_a_build_around_a_run_is_skimmed(format, monkeypatch):
+    log = BUILD * 30 + runs_of(format)[0] + BUILD * 30
+    assert len(lines_read(log, monkeypatch)) < 100
+
+
+def test_indented_output_in_tap_is_skimmed(monkeypatch):
+    log = f"1..1\n{INDENTED * 200}  # why\n{INDENTED * 200}ok 1 - a\n"
+    assert len(lines_read(log, monkeypatch)) < 100
+
+
+def test_a_build_is_no_part_of_a_tap_failure():
+    failure = "not ok 1 - a\n# if it fails\n    #0 0x1f in main\n"
+    reading = read(f"{BUILD}{failure}{BUILD}1..1\n")
+    assert reading.cases[0].message == "if it fails\n0 0x1f in main"
