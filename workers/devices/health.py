@@ -113,7 +113,8 @@ class Watchdog:
         self._changed = threading.Condition()
         self._heard = time.monotonic()
         self._beats = 0
-        self._pid = 0
+        self.pid = 0
+        """On the device, once it has beaten."""
         self._unread = b""
         self._lost: str | None = None
         self._stopping = False
@@ -158,7 +159,7 @@ class Watchdog:
         # Two, because one may have been on its way before the connection broke.
         wanted = self._beats + 2
         try:
-            self._shell.ask(f"[ -d jobs/{self._job} ] && kill -USR1 {self._pid} || :")
+            self._shell.ask(f"[ -d jobs/{self._job} ] && kill -USR1 {self.pid} || :")
         except DeviceLostError as error:
             self.give_up(str(error))
         self._await_beats(wanted)
@@ -181,7 +182,7 @@ class Watchdog:
         with self._changed:
             self._unread += data
             for beat in _BEAT.finditer(self._unread):
-                self._pid = int(beat[1])
+                self.pid = self.pid or int(beat[1])
                 self._beats += 1
                 self._heard = time.monotonic()
             # What follows the last beat is the device's word on why there is no other.

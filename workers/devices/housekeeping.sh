@@ -16,8 +16,9 @@
 # A virtual device may be on macOS, with no /proc, sha256sum or `stat -c`. The worker ends its
 # processes and locks its folder in any case, and a file without a stamp is known by its digest.
 
-unbroken=
-# The worker sets that to the name of a job that has just ended, if it beat from start to end.
+unbroken= watcher=
+# If a job that has just ended beat from start to end, the worker sets these to its name and to the
+# process id in its beats. The id in its folder is no proof, since a job's files can land there.
 
 # --- Health. Answers are `name=value` lines.
 
@@ -200,9 +201,9 @@ sweep() {
     for job in jobs/*; do
         [ -d "$job" ] || continue
         name=${job#jobs/}
-        if [ "$name" = "$unbroken" ] && read -r pid holder 2>/dev/null <"$job/owner"; then
-            kill -9 "-$pid" "$pid" 2>/dev/null
-            suspect "$name" "$pid"
+        if [ "$name" = "$unbroken" ] && [ "$watcher" -gt 1 ]; then
+            kill -9 "-$watcher" "$watcher" 2>/dev/null
+            suspect "$name" "$watcher"
         elif is_watched "$name"; then
             if [ "$holder" != "$2" ]; then
                 echo "holder=$holder"

@@ -217,7 +217,7 @@ class DeviceMonitor:
         try:
             if cause := lease.retire():
                 raise DeviceLostError(cause)
-            ended = (lease.job, before) if lease.tether.unbroken else None
+            ended = (lease, before) if lease.tether.unbroken else None
             self._left = self._inspect(self._rules.timeout, ended)
             self._left_at = time.monotonic()
             if lease.tether.undo_root():
@@ -230,7 +230,7 @@ class DeviceMonitor:
         finally:
             lease.close()
 
-    def _inspect(self, patience: float, unbroken: tuple[str, Health] | None = None) -> Health:
+    def _inspect(self, patience: float, unbroken: tuple[Lease, Health] | None = None) -> Health:
         """Clean up after earlier jobs, check the device, and report what was found.
 
         That is quicker given a job that was watched from start to end, and the check before it.
@@ -244,7 +244,8 @@ class DeviceMonitor:
         platform = self.device.platform
         line = f"inspect {platform} {self._shell.holder} '{' '.join(self._kept)}'"
         line += " apps" * (self._latest_job in self._kept)
-        line = f"unbroken={unbroken[0]}; {line}" if unbroken else line
+        if unbroken:
+            line = f"unbroken={unbroken[0].job} watcher={unbroken[0].tether.watchdog.pid}; {line}"
         health = read_health(self._shell.ask(line, install=True, stop=self._within(patience)))
         if unbroken:
             health = replace(health, machine=unbroken[1].machine, soc=unbroken[1].soc)

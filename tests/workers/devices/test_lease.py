@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -134,11 +135,18 @@ def test_step_files_are_asked_for_only_if_the_command_left_some(rig, monkeypatch
             assert lease.take([".rigci-env", ".rigci-summary"]) == {}
 
 
+def test_no_file_of_a_job_has_the_sweep_end_a_stranger(rig):
+    stranger = subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True)
+    with stranger, rig.job() as lease:
+        Path(lease.folder).with_name("owner").write_text(f"{stranger.pid} someone\n")
+    assert stranger.returncode == 0
+
+
 @pytest.mark.parametrize("misled", ["dates", "ids"])
 def test_no_leftover_is_taken_for_a_process_from_before_the_job(rig, misled):
     time = long_time()
     with rig.job() as lease:
-        known, job = (lease.machine, lease.soc), Path(lease.folder).parent
+        known = (lease.machine, lease.soc)
         sleep = f'"$(which sleep)" {time} >/dev/null 2>&1'
         assert sh(lease, f"env -i {sleep} & cd /; setsid {sleep} &")[0].ok
         until(lambda: sum(each.name() == "sleep" for each in running(time)) == 2)
@@ -147,7 +155,7 @@ def test_no_leftover_is_taken_for_a_process_from_before_the_job(rig, misled):
                 os.stat(f"/proc/{each.pid}")
             sh(lease, "sleep 0.02; touch ../born")
         else:  # They have wrapped around.
-            (job / "owner").write_text(f"{2**22 + 1} someone\n")
+            lease.tether.watchdog.pid = 2**22 + 1
     until(lambda: not running(time))
     with rig.job() as lease:
         assert (lease.machine, lease.soc) == known
