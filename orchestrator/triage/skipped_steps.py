@@ -4,6 +4,7 @@ Often that can be read off the two flows. Nothing tells what a command reads, so
 reads what the job's steps or files give, the target's job is run as far as that condition.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,7 +23,10 @@ _ALL_IS_WELL = Context(
     }
 )
 _RAN = "!= 'skipped' || ''"
-_SET_BY_RIGCI = ("rigci_", "github_", "runner_")
+_SET_BY_RIGCI = re.compile(
+    r"rigci_((tested_)?commit|(base_)?branch|tag|event|pr|run|job|shards?|experiment"
+    r"|artifacts_url|cache_hit(_\d+)?)"
+)
 
 
 class Doubt(NamedTuple):
@@ -136,7 +140,7 @@ def _feeds(job: JobDefinition, step: StepDefinition, read: Sequence[Use]) -> boo
     ids = {one.lower() for one in (step.id, *(gate.id for gate in step.gates)) if one}
     for use in read:
         key = _key(use)
-        given = key.startswith(_SET_BY_RIGCI) or key in map(str.lower, job.secrets)
+        given = _SET_BY_RIGCI.fullmatch(key) or key in map(str.lower, job.secrets)
         if use.name == "hashFiles" or (use.name == "env" and not given):
             return True
         if use.name == "steps" and (key in ids or (ids and not key)):

@@ -171,6 +171,8 @@ def test_the_targets_job_is_asked_about_a_step_whose_grounds_may_have_changed(
         ("if: steps.ask.outputs.slow", [1]),
         ("if: env.SLOW, env: {SLOW: '${{ steps.ask.outputs.slow }}'}", [1]),
         ("if: env.SLOW", [2]),
+        ("if: env.RUNNER_SUITE", [2]),
+        ("if: env.RIGCI_SUITE", [2]),
         ("if: hashFiles('slow')", [2]),
         ("if: env.SLOW == 'yes', env: {SLOW: 'no'}", []),
         ("if: env.TOKEN || env.RIGCI_CACHE_HIT == 'no' || runner.os == 'macOS'", []),
