@@ -250,16 +250,26 @@ class _Steps:
         env = {**around.env, **_variables(step.env, filler, (*at, "env"))}
         env |= {key: literal(value) for key, value in input_variables(used, step.given).items()}
         env |= {variable_name("inputs", k): v for k, v in inputs.items() if isinstance(v, Node)}
-        gates = (*around.gates, gate) if step.id or gate.condition or gate.always else around.gates
+        needed = step.id or gate.condition or gate.always
+        gates = (*around.gates, gate) if needed else around.gates
         inner = replace(around, prefix=f"{name}/", gates=gates, env=env)
         context = filler.context.knowing(inputs=inputs)
         filler.mistakes.size += len(repr(used.document.root))
-        yield from self.of(used, used.document.root["steps"], ("steps",), context, inner)
+        steps = list(self.of(used, used.document.root["steps"], ("steps",), context, inner))
+        if not needed and any(one.outlasts_failure for one in steps):
+            steps = [_behind(gate, len(gates), one) for one in steps]
+        yield from steps
         ending = Filler(used.document, context.knowing(steps=self.ids), filler.mistakes)
         ending.lenient = filler.lenient
         outputs = {key: ending.reduce(one, ("outputs", key)) for key, one in used.outputs.items()}
         self.ids = {key: lookup("steps", name, key) for key in ("outcome", "conclusion")}
         self.ids["outputs"] = {key: _as_text(node, name, around) for key, node in outputs.items()}
+
+
+def _behind(gate: Gate, depth: int, step: StepDefinition) -> StepDefinition:
+    """The gate tells the worker where a list begins, which its `always` steps depend on."""
+    gates = () if step.condition == NEVER else (*step.gates[:depth], gate, *step.gates[depth:])
+    return step.model_copy(update={"gates": gates})
 
 
 def _as_text(output: Node, gate: str, around: _Around) -> Node:

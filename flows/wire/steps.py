@@ -241,6 +241,10 @@ class StepDefinition(Record):
         return self.kind.runs_tests or (self.kind is StepKind.CONSOLE and self.format is not None)
 
     @property
+    def outlasts_failure(self) -> bool:
+        return self.always or any(gate.always for gate in self.gates)
+
+    @property
     def runs_on_host(self) -> bool:
         """Whether it starts the user's own program on the worker."""
         return self.kind.runs_program and not self.on_device

@@ -12,7 +12,6 @@ from rigci.flows.resolve import is_explicit
 from rigci.flows.yamlfile import BadValueError
 from rigci.flows.yamltree import Map
 from rigci.importer import testinfra
-from rigci.importer.actions import LIBRARY
 from rigci.importer.expressions import Translator, secret_name
 from rigci.importer.findings import Finding, Findings
 from rigci.importer.source import Repository, UnconvertibleError, Where, keys, listed, placed, word
@@ -184,12 +183,11 @@ class Job:
     def _hold_back(self, steps: list[Map]) -> None:
         """What the job has lost may have guarded it, so none of its steps may outlast that."""
         for step in steps:
-            # The steps of a used file may have conditions of their own.
-            if is_explicit(step.get("if")) or LIBRARY not in step.get("uses", LIBRARY):
+            if is_explicit(step.get("if")):
                 self._failing[0]["id"] = "not-converted"
-                own = [f"({spell(parse_condition(step['if']))})"] if "if" in step else []
+                own = spell(parse_condition(step["if"]))
                 mended = "steps.not-converted.outcome == 'success'"
-                step["if"] = spell(parse_condition(" && ".join([*own, mended])))
+                step["if"] = spell(parse_condition(f"({own}) && {mended}"))
 
     def refuse(self, why: str, key: str = "") -> None:
         """Nothing of it is kept but its place among the others."""

@@ -175,6 +175,25 @@ def should_run(step: StepDefinition, earlier: Sequence[StepResult]) -> bool:
     )
 
 
+def _as_reached(
+    step: StepDefinition, steps: Sequence[StepDefinition], results: Sequence[StepResult]
+) -> StepDefinition:
+    """`always` does not count inside a list that a failure has kept from starting."""
+    own = results
+    for depth, gate in enumerate(step.gates):
+        inside = [
+            one
+            for one in results
+            if one.index is not None and any(gate.id == its.id for its in steps[one.index].gates)
+        ]
+        if gate.always:
+            own = inside
+        elif any(one.reason for one in own) and all(r.status is Status.SKIPPED for r in inside):
+            inner = (one.model_copy(update={"always": False}) for one in step.gates[depth:])
+            return step.model_copy(update={"always": False, "gates": (*step.gates[:depth], *inner)})
+    return step
+
+
 def decisive(results: Sequence[StepResult]) -> StepResult | None:
     """The step whose end is the attempt's; None if all passed."""
     for reason in _GRAVEST_FIRST:
@@ -235,6 +254,7 @@ class Steps:
 
     def _take_turn(self, index: int, step: StepDefinition) -> None:
         timeline, conditions, results = self._timeline, self._conditions, self._timeline.results
+        step = _as_reached(step, self._job.assignment.spec.job.steps, results)
         if not self._can_run(step):
             timeline.skip(step.kind, step.name, index, needless=step.condition == NEVER)
             return
@@ -273,8 +293,7 @@ class Steps:
         halted = self._halt()
         if halted and any(result.reason is halted.reason for result in results):
             self._cleanup_over = self._cleanup_over or deadline(CLEANUP_SECONDS)
-            always = step.always or any(gate.always for gate in step.gates)
-            return always and not self._halted()
+            return step.outlasts_failure and not self._halted()
         return True
 
     def _halted(self) -> StepEnd | None:

@@ -119,7 +119,8 @@ def _waits(context: StepContext, index: int) -> bool:
 
 
 def always_talks(step: StepDefinition) -> bool:
-    return step.kind is StepKind.CONSOLE and not (step.condition or step.gates)
+    asked = step.condition or any(gate.condition for gate in step.gates)
+    return step.kind is StepKind.CONSOLE and not asked
 
 
 def across_restart(context: StepContext, run: Callable[[StepContext], StepEnd]) -> StepEnd:

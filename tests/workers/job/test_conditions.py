@@ -19,6 +19,17 @@ steps:
   - {id: a, run: 'echo "text=$INPUT_WORD" >> "$RIGCI_OUTPUT"; echo DONE=1 >> "$RIGCI_ENV"'}
   - {name: second, run: "true"}
 """
+TIDY = b"""
+steps:
+  - {name: check, test: "echo 1..1; echo ok 1"}
+  - {name: tidy, if: always(), run: "true"}
+"""
+FILES = {
+    "probe.yml": PROBE,
+    "tidy.yml": TIDY,
+    "nested.yml": b"steps: [{uses: ./tidy.yml, always: true}]",
+    "failing.yml": b"steps: [{run: exit 1}, {uses: ./tidy.yml, always: true}]",
+}
 
 
 @pytest.fixture
@@ -27,7 +38,7 @@ def run(tmp_path):
 
     def run(text, *, read=False, doubts=(), **fields):
         text = "jobs:\n a:\n" + textwrap.indent(textwrap.dedent(text), "  ")
-        flow = load_flow(text.encode(), "f.yml", {"probe.yml": PROBE}.get)
+        flow = load_flow(text.encode(), "f.yml", FILES.get)
         (job,) = plan(flow, Event.MANUAL).jobs
         job = trial(job, doubts) if doubts else job
         keys = {"outputs": job.outputs, "outputs_read": read, "secrets": job.secrets}
@@ -90,6 +101,22 @@ def test_a_step_that_a_failure_held_back_is_not_put_down_to_its_condition(run):
     assert [name for name in found if found[name] == "needless"] == ["early", "anyway"]
     assert [name for name in found if found[name] == "skipped"] == ["held", "doubtful", "plain"]
     assert (found["handler"], found["second"]) == ("passed", "passed")
+
+
+@pytest.mark.parametrize(
+    ("before", "keys", "fate"),
+    [
+        ("run: exit 1", "uses: ./tidy.yml", "skipped"),
+        ("run: exit 1", "uses: ./tidy.yml, if: '!env.X'", "skipped"),
+        ("run: exit 1", "uses: ./nested.yml", "skipped"),
+        ("run: exit 1", "uses: ./nested.yml, if: failure()", "passed"),
+        ("run: exit 0", "uses: ./failing.yml", "passed"),
+        ("test: echo 1..1; echo not ok 1", "uses: ./tidy.yml", "passed"),
+    ],
+)
+def test_a_list_that_a_failure_kept_from_starting_runs_no_always_step(run, before, keys, fate):
+    found = fates(run(f"steps: [{before}, {{{keys}}}]"))
+    assert (found["check"], found["tidy"]) == (fate, fate)
 
 
 def test_a_condition_that_cannot_be_evaluated_fails_its_step(run):
