@@ -203,6 +203,9 @@ class Sandbox(contextlib.AbstractContextManager["Sandbox"]):
             of_folder = str(error.filename) == str(command.cwd)
             raise command.refusal(error.strerror, of_folder=of_folder) from error
 
+    def warm_up(self) -> None:
+        """Begin to make it, without waiting, since a command will come soon."""
+
     def for_chores(self, *writable: Path) -> "Sandbox":
         """For the worker's own commands on a job's files, which may write these folders too."""
         return UNCONFINED

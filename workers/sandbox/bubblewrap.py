@@ -59,6 +59,10 @@ class Bubblewrap(Sandbox):
         self._network = network
         self._held = contextlib.ExitStack()
         self._open: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._used = False
+
+    def warm_up(self) -> None:
+        self._open = self._open or self._launch()
 
     def for_chores(self, *writable: Path) -> Sandbox:
         network = self._network and replace(self._network, phone=None)
@@ -66,8 +70,8 @@ class Bubblewrap(Sandbox):
 
     def start(self, command: Command) -> Running:
         orders = _orders(command)
-        first = self._open is None
         process, control = self._open = self._open or self._launch()
+        first, self._used = not self._used, True
         try:
             child = _Child(control, command)
         except OSError:
@@ -90,7 +94,7 @@ class Bubblewrap(Sandbox):
         with self._held:
             if self._open:
                 _end(*self._open)
-                self._open = None
+            self._open, self._used = None, False
 
     def _launch(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         bwrap = _bubblewrap(os.environ.get("PATH"))

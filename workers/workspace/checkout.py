@@ -42,7 +42,8 @@ class Checkout:
         self._channel = channel
         self._sandbox = sandbox
         self._outside = git
-        self._git = self._fetching = git.within(sandbox.for_chores())
+        self._chores = sandbox.for_chores()
+        self._git = self._fetching = git.within(self._chores)
         self.pointers: list[Path] = []
         """The files that the repository's own settings keep Git LFS from fetching."""
 
@@ -52,6 +53,7 @@ class Checkout:
         seed = WorkerMirror(self._slot.branch_mirror, self._outside)
         try:
             mirror.fetch_from_server(commit, self._channel, seed)
+            self._chores.warm_up()  # Not earlier: it shows the mirror only if that exists.
             self._fill(self._slot.workspace, mirror, commit, origin)
         except GitError:
             # A power cut can leave a mirror with a ref whose objects never reached the disk.
@@ -78,7 +80,7 @@ class Checkout:
         try:
             self._update(folder, mirror, commit, origin, index)
         except (GitError, OSError):
-            # Git gives up on, for one, a folder that the last job made read-only.
+            # Git gives up on, for one, files that a container has left as root's.
             self._slot.workdir.clear(folder)
             system.remove(index)
             self._update(folder, mirror, commit, origin, index)
@@ -101,8 +103,8 @@ class Checkout:
         pointers = lfs.without_downloads(self._git)
         check_out = (*pointers, "checkout", "-q", "--force", "--detach", commit, "--")
         attributes = self._attributes(folder) if index.exists() else None
-        self._git(folder, *check_out)
         _tidy(folder, stat.S_IMODE(repository.stat().st_mode), self._slot.workdir)
+        self._git(folder, *check_out)
         self._git(folder, "clean", "-qffdx")
         if attributes is not None and attributes != self._attributes(folder):
             # Git does not write a file again just because its line ends or its filter changed.
