@@ -49,8 +49,8 @@ class ProcessTree:
             seen |= unseen
             for pid in unseen:
                 with contextlib.suppress(psutil.Error, OSError):
-                    process = psutil.Process(pid)
-                    if self._holds(process) and _runs(process) and not _is_adb_server(process):
+                    process = self._holds(pid) and psutil.Process(pid)
+                    if process and _runs(process) and not _is_adb_server(process):
                         found.append(process)
         return found
 
@@ -68,13 +68,13 @@ class ProcessTree:
             _signal(members, psutil.Process.kill)
             _wait(members, 0.5)
 
-    def _holds(self, process: psutil.Process) -> bool:
-        if self.session is not None and system.session_of(process.pid) == self.session:
+    def _holds(self, pid: int) -> bool:
+        if self.session is not None and system.session_of(pid) == self.session:
             return True
-        stamp = system.stamp_of(process.pid)
+        stamp = system.stamp_of(pid)
         if stamp is not None and stamp in self.marks:
             return True
-        marks = process.environ().get(MARK_VARIABLE, "").split()
+        marks = system.variable_of(pid, MARK_VARIABLE).split()
         return any(mark.isdecimal() and int(mark) in self.marks for mark in marks)
 
 
@@ -121,15 +121,17 @@ def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
     # Windows reuses ids at once and never corrects a parent's, so a "child" may be a stranger.
     if not processes or system.NAME == "windows":
         return list(dict.fromkeys(processes))
-    children: dict[int, list[psutil.Process]] = {}
+    children: dict[int, list[int]] = {}
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(pid)
-            children.setdefault(process.ppid(), []).append(process)
-    with_parent = {child.pid for parent in processes for child in children.get(parent.pid, ())}
+        with contextlib.suppress(psutil.Error, OSError):
+            children.setdefault(system.parent_of(pid), []).append(pid)
+    with_parent = {pid for parent in processes for pid in children.get(parent.pid, ())}
     family = [process for process in set(processes) if process.pid not in with_parent]
     for parent in family:
-        family.extend(child for child in children.pop(parent.pid, ()) if not _is_adb_server(child))
+        for pid in children.pop(parent.pid, ()):
+            with contextlib.suppress(psutil.Error):
+                if not _is_adb_server(child := psutil.Process(pid)):
+                    family.append(child)
     return list(filter(_runs, family))
 
 

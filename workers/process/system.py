@@ -14,13 +14,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
 from rigci.workers.process import windows
 
 if sys.platform == "win32":
     import _winapi
     import msvcrt
-
-    import psutil
 
     from rigci.workers.process import jobobjects
 
@@ -136,6 +136,26 @@ def session_of(pid: int) -> int | None:
         with contextlib.suppress(OSError):
             return os.getsid(pid)
     return None
+
+
+def parent_of(pid: int) -> int:
+    """This and `variable_of` are asked of every process, for which psutil is slow on Linux."""
+    if sys.platform == "linux":
+        return int(_of_process(pid, "stat").rpartition(b")")[2].split(maxsplit=2)[1])
+    return psutil.Process(pid).ppid()
+
+
+def variable_of(pid: int, name: str) -> str:
+    """As the process was started with it, or empty."""
+    if sys.platform == "linux":
+        rest = (b"\0" + _of_process(pid, "environ")).partition(b"\0%b=" % name.encode())[2]
+        return os.fsdecode(rest.partition(b"\0")[0])
+    return psutil.Process(pid).environ().get(name, "")
+
+
+def _of_process(pid: int, file: str) -> bytes:
+    with open(f"/proc/{pid}/{file}", "rb", buffering=0) as opened:
+        return opened.read()
 
 
 def exit_descriptor(pid: int) -> int | None:
