@@ -131,11 +131,12 @@ class Document:
 
     def errors(self, problems: Iterable[Mistake]) -> FileError:
         by_place: dict[Place, Mistake] = {}
+        blamed: set[Place] = set()
         for place, message in problems:
-            found = self.find(place)[0]
             # Pydantic also calls a list too short once its only item has failed.
-            if not any(other[: len(place)] == place for other in by_place):
-                by_place[place] = Mistake(found, message)
+            if place not in blamed:
+                by_place[place] = Mistake(self.find(place)[0], message)
+                blamed.update(place[:length] for length in range(len(place) + 1))
         ordered = sorted(by_place.values(), key=lambda problem: self.find(problem.place)[1])
         lines = [self._line(problem) for problem in ordered[:_MAX_SHOWN]]
         if ordered[_MAX_SHOWN:]:

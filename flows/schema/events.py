@@ -37,9 +37,13 @@ def _cron(expression: str) -> str:
     return expression
 
 
+_LONGEST_ZONE = 100
+"""Python would import each part of a name as a package, and run out of stack."""
+
+
 def _timezone(name: str) -> str:
     try:
-        zoneinfo.ZoneInfo(name)
+        zoneinfo.ZoneInfo(name if len(name) <= _LONGEST_ZONE else "/")
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         remedy = suggest(name, sorted(zoneinfo.available_timezones()), "time zones")
         if not remedy.endswith("?"):

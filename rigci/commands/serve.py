@@ -58,12 +58,18 @@ def _farm(file: Path) -> Iterator[str]:
     from rigci.orchestrator.server import Server
 
     with Server(config) as server:
-        # A search for garbage stops every request: for a third of a second, if it goes through
-        # the copy of a large lab. So young objects are searched often, and all of them seldom.
-        gc.freeze()
-        gc.callbacks.clear()
-        gc.set_threshold(1000, 2, 5000)
+        _collect_garbage_in_small_steps()
         yield f"the farm at {server.url}"
+
+
+def _collect_garbage_in_small_steps() -> None:
+    """For a process that lasts. Young objects are searched often, and all of them seldom.
+
+    A search stops every thread: for a third of a second, if it goes through a large lab's copy.
+    """
+    gc.freeze()
+    gc.callbacks.clear()
+    gc.set_threshold(1000, 2, 5000)
 
 
 @contextmanager
@@ -109,6 +115,7 @@ def worker(
     running = Worker(settings, token)
     _obey_signals(running)
     running.start()
+    _collect_garbage_in_small_steps()
     if running.ready:
         _log.info("%s takes jobs from %s", settings.name, settings.server)
     running.wait()

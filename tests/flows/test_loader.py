@@ -39,6 +39,11 @@ def error(text):
         ("on: {schedule: [{cron: '0 2 * * * *'}]}", "five fields"),
         ("on: {schedule: [{cron: '0 2 * * *', timezone: Europe/Berln}]}", "'Europe/Berlin'?"),
         ("on: {schedule: [{cron: '0 2 * * *', timezone: ../etc}]}", "unknown time zone"),
+        pytest.param(
+            f"on: {{schedule: [{{cron: '0 2 * * *', timezone: {'a/' * 1000}b}}]}}",
+            "unknown time zone",
+            id="a zone of a thousand parts",
+        ),
         ("inputs: {a: b}", "write {default: 'b'}"),
         ("inputs: {a: {type: boolean, default: 1}}", "use one of true, false"),
         ("inputs: {a: {options: [x], default: y}}", "not among `options`"),

@@ -165,6 +165,11 @@ def test_paths_are_relative_to_the_file(tmp_path):
         load_file(tmp_path / "absent.yml", Settings)
 
 
+def test_of_thousands_of_mistakes_the_first_are_shown_and_the_rest_counted():
+    with pytest.raises(InputError, match=r"(?s)^s.yml:3: parts\[0\]: .*\nand 4950 more$"):
+        load("title: t\nparts:\n" + "- x\n" * 5000)
+
+
 def test_durations_and_sizes():
     texts = ("500ms", "90s", "1.5m", "1h30m", "7d")
     assert [parse_duration(text) for text in texts] == [0.5, 90, 90, 5400, 604800]

@@ -186,8 +186,9 @@ class Outline:
                 fatal = final or (bool(exits) and "||" not in after[:-1] and after[-1:] == ["||"])
                 plain = not pipeline.negated
                 own = self._pipeline(pipeline, errexit and plain and not after, plain and fatal)
+                work = [command for command in own if command.works]
                 for earlier in guarding:
-                    earlier.guards += [command for command in own if command.works]
+                    earlier.guards += work
                 guarding = [*guarding, *own] if after[:1] == ["&&"] else []
                 found += own
         return found

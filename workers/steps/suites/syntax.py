@@ -63,6 +63,8 @@ _BRACKETS = re.compile(r"\[\[\s.{0,1000}?\s\]\]|\(\([^()\n]*\)\)", re.DOTALL)
 _TRICKY = re.compile(r"\$\(.*(?:\bcase\b|<<|\s#)|\$'.*\\'", re.DOTALL)
 _CLOSERS = {"", ")", "}", ";;", "then", "elif", "else", "fi", "do", "done", "esac"}
 _SEPARATORS = {"", "\n", ";", ";;", "&", "&&", "||", "|", "|&", "(", ")"}
+_NOT_TIMED = {*_SEPARATORS, "{", "!", "for", "while", "until", "if", "case", "time"}
+"""After `time`, only a simple command can be edited around."""
 _LONGEST = 1 << 16
 _LONGEST_SUBSTITUTION = 2000
 _MOST_WORDS = 3000
@@ -182,7 +184,7 @@ class _Parser:
         self._depth += 1
         if self._depth > _DEEPEST or self.peek() in ("select", "coproc", "!", *_CLOSERS):
             raise UnreadableError
-        if self.peek() == "time" and self.peek(1) in ("(", "{", "for", "while", "if"):
+        if self.peek() == "time" and self.peek(1 + (self.peek(1) == "-p")) in _NOT_TIMED:
             raise UnreadableError
         if keyword := self.accept("(", "{", "if", "for", "while", "until", "case"):
             command: Simple = self._block(Compound(keyword=keyword))

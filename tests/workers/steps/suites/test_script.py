@@ -205,7 +205,10 @@ def test_other_runners_flags(rig, command, before, becomes, after):
 
 @pytest.mark.parametrize(
     "script",
-    ["a 'b", "a <<END\nb", "if a; then b", "ls !(a)", "a $(case b in c) d;; esac)", "(" * 99],
+    [
+        *("a 'b", "a <<END\nb", "if a; then b", "ls !(a)", "a $(case b in c) d;; esac)", "(" * 99),
+        *("a; time", "time -p\na", "time ! a"),
+    ],
 )
 def test_what_the_parser_is_unsure_of_is_refused(script):
     with pytest.raises(UnreadableError):
