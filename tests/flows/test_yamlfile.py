@@ -166,7 +166,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
 
 
 def test_of_thousands_of_mistakes_the_first_are_shown_and_the_rest_counted():
-    with pytest.raises(InputError, match=r"(?s)^s.yml:3: parts\[0\]: .*\nand 4950 more$"):
+    with pytest.raises(InputError, match=r"(?s)^s.yml:3: parts\[0\]: .*\nand 4900 more$"):
         load("title: t\nparts:\n" + "- x\n" * 5000)
 
 
