@@ -84,6 +84,7 @@ def _install(context: StepContext, lease: Lease, package: str, files: dict[str, 
     return status is not None
 
 
+_MOST_ATTRIBUTES = 200
 _LARGEST_MANIFEST = 16 << 20
 _DAMAGE = zipfile.BadZipFile, zlib.error, struct.error, KeyError, EOFError, RuntimeError, ValueError
 _STRINGS, _ELEMENT, _UTF8, _TEXT = 0x0001, 0x0102, 0x100, 3
@@ -124,5 +125,6 @@ def _root_attributes(xml: bytes) -> dict[str, str]:
 
     at += chunk[1]
     first, size, count = struct.unpack_from("<HHH", xml, at + 8)
+    count = min(count, _MOST_ATTRIBUTES)
     found = (struct.unpack_from("<4xI7xBI", xml, at + first + n * size) for n in range(count))
     return {text(name): text(value) for name, kind, value in found if kind == _TEXT}
