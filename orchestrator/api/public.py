@@ -74,4 +74,4 @@ class PublicApp(FastAPI):
 
 async def _as_malformed(_: Request, error: RequestValidationError) -> Response:
     """The handler of that error knows whether a page or JSON is wanted."""
-    raise errors.malformed(error.errors())
+    raise errors.malformed(error.errors()) from error

@@ -176,8 +176,8 @@ async def as_page_or_json(request: Request, error: Exception) -> Response:
 
 def _as_page(request: Request, error: Exception) -> Response:
     status, message = describe(error)
-    if isinstance(error, RequestValidationError):
-        place, name, *_ = error.errors()[0]["loc"]
+    if isinstance(error.__cause__, RequestValidationError):
+        place, name, *_ = error.__cause__.errors()[0]["loc"]
         message = f"the address lacks a valid `{name}`; check that the whole link was copied"
         if place == "path":
             status, message = 404, "Not Found"
