@@ -17,7 +17,10 @@ _LONGEST_LINGERING = 2
 @contextmanager
 def watching(image: Path) -> Iterator[Callable[[], bool]]:
     """Gives whether any process may have used the file since. Only Linux can deny that."""
-    if sys.platform != "linux" or (events := ctypes.CDLL(None).inotify_init1(os.O_CLOEXEC)) < 0:
+    events = -1
+    if sys.platform == "linux":
+        events = ctypes.CDLL(None).inotify_init1(os.O_CLOEXEC)
+    if events < 0:
         yield lambda: True
         return
     try:
