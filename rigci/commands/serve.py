@@ -58,18 +58,16 @@ def _farm(file: Path) -> Iterator[str]:
     from rigci.orchestrator.server import Server
 
     with Server(config) as server:
-        _collect_garbage_in_small_steps()
+        # A search of all objects stops every request, for a third of a second in a large lab.
+        _collect_garbage(1000, 2, 5000)
         yield f"the farm at {server.url}"
 
 
-def _collect_garbage_in_small_steps() -> None:
-    """For a process that lasts. Young objects are searched often, and all of them seldom.
-
-    A search stops every thread: for a third of a second, if it goes through a large lab's copy.
-    """
+def _collect_garbage(*thresholds: int) -> None:
+    """For a process that lasts, once it has started. A command's own setting would let it swell."""
     gc.freeze()
     gc.callbacks.clear()
-    gc.set_threshold(1000, 2, 5000)
+    gc.set_threshold(*thresholds)
 
 
 @contextmanager
@@ -115,7 +113,7 @@ def worker(
     running = Worker(settings, token)
     _obey_signals(running)
     running.start()
-    _collect_garbage_in_small_steps()
+    _collect_garbage(700, 10, 10)  # Python's own: a job's objects are old by the time it ends.
     if running.ready:
         _log.info("%s takes jobs from %s", settings.name, settings.server)
     running.wait()
