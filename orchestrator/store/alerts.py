@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from rigci.orchestrator.model.records import Run
-from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.database import Db, records, signal
 from rigci.orchestrator.store.tables.service import notices, watched
 
 NOTICE = "notice"
@@ -48,7 +48,7 @@ def was_noticed(db: Db, key: str) -> bool:
 def unsent_notices(db: Db, repo: str) -> list[Notice]:
     query = select(*notices.c["id", "repo", "text", "created"])
     query = query.where(notices.c.repo == repo, notices.c.sent.is_(None)).order_by(notices.c.id)
-    return [Notice(**row) for row in db.execute(query).mappings()]
+    return records(Notice, db, query)
 
 
 def mark_sent(db: Db, notice: Notice, now: datetime) -> None:

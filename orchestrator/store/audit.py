@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from rigci.flows.wire.record import Record
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.service import audit
 
 
@@ -27,4 +27,4 @@ def newest(db: Db, limit: int, before: int | None = None) -> list[AuditEntry]:
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if before is not None:
         query = query.where(audit.c.id < before)
-    return [AuditEntry(**row) for row in db.execute(query).mappings()]
+    return records(AuditEntry, db, query)

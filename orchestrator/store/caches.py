@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Select, func, select
 
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.sharing import caches
 
 
@@ -28,7 +28,7 @@ class CacheEntry:
 
 
 def _fetch(db: Db, query: Select[Any]) -> list[CacheEntry]:
-    return [CacheEntry(**row) for row in db.execute(query).mappings()]
+    return records(CacheEntry, db, query)
 
 
 def starting_with(db: Db, repo: str, shelf: str, prefix: str, limit: int) -> list[CacheEntry]:

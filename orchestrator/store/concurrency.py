@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, text
 
 from rigci.orchestrator.model.records import Purpose, Stage
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.runs import attempts, jobs, queue, runs
 from rigci.orchestrator.store.tables.sharing import turns
 
@@ -100,7 +100,7 @@ def contested(db: Db, run_ids: Collection[int]) -> set[str]:
 
 def of_groups(db: Db, groups: Collection[str]) -> list[Turn]:
     """In the order in which they came."""
-    return [Turn(**row) for row in db.execute(_OF_GROUPS, {"groups": list(groups)}).mappings()]
+    return records(Turn, db, _OF_GROUPS, groups=list(groups))
 
 
 def members(db: Db, turn: Turn) -> list[int]:

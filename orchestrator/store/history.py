@@ -14,7 +14,7 @@ from rigci.flows.wire.cases import CaseStatus, Counts, overall
 from rigci.flows.wire.history import CaseHistory, Execution, Mute, OnDevice, Overview, Series
 from rigci.flows.wire.status import Status
 from rigci.orchestrator.model.records import Purpose
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.columns import hash_key
 from rigci.orchestrator.store.tables.history import mutes, series
 from rigci.orchestrator.store.tables.runs import attempts, jobs, results, runs
@@ -35,7 +35,7 @@ def _select(repos: Repos) -> Select[*tuple[Any, ...]]:
 
 
 def _fetch(db: Db, query: Select[*tuple[Any, ...]]) -> tuple[Series, ...]:
-    return tuple(Series(**row) for row in db.execute(query).mappings())
+    return tuple(records(Series, db, query))
 
 
 def overview(
@@ -145,7 +145,7 @@ def similar_ids(db: Db, words: str, repos: Repos = None, limit: int = 5) -> list
 def active_mutes(db: Db, now: datetime, repos: Repos = None) -> list[Mute]:
     query = select(*mutes.c[tuple(Mute.model_fields)]).order_by(mutes.c.until, mutes.c.test)
     query = query.where(mutes.c.until > now, _within(mutes.c.repo, repos))
-    return [Mute(**row) for row in db.execute(query).mappings()]
+    return records(Mute, db, query)
 
 
 def add_mute(db: Db, mute: Mute) -> None:

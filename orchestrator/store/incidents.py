@@ -7,7 +7,7 @@ from sqlalchemy import or_, select
 from rigci.flows.errors import ConflictError, NotFoundError
 from rigci.flows.wire.record import Record
 from rigci.orchestrator.store import audit, pulls
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.pulls import incidents
 
 
@@ -38,7 +38,7 @@ def search(db: Db, repo: str | None = None, *, closed_too: bool = False) -> list
         query = query.where(or_(incidents.c.repo == repo, incidents.c.repo.is_(None)))
     if not closed_too:
         query = query.where(incidents.c.closed.is_(None))
-    return [Incident(**row) for row in db.execute(query.limit(1000)).mappings()]
+    return records(Incident, db, query.limit(1000))
 
 
 def add(

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, case, null, select
 
-from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.database import Db, records, signal
 from rigci.orchestrator.store.tables.pulls import outbox
 
 _of_repo = select(outbox).where(outbox.c.repo == bindparam("repo"))
@@ -62,7 +62,7 @@ def next_due(db: Db, repo: str, now: datetime) -> OutboxRow | None:
 
 def unsent(db: Db, repo: str) -> list[OutboxRow]:
     query = select(outbox).where(outbox.c.repo == repo, outbox.c.due.is_not(None))
-    return [OutboxRow(**row) for row in db.execute(query).mappings()]
+    return records(OutboxRow, db, query)
 
 
 def mark_sent(db: Db, entry: OutboxRow, now: datetime, pace: str, remote_id: int | None) -> None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, bindparam, func, select, text
 
 from rigci.orchestrator.store import audit
-from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.database import Db, records, signal
 from rigci.orchestrator.store.tables.pulls import deliveries, pulls, refs
 from rigci.orchestrator.store.tables.runs import artifacts
 from rigci.orchestrator.store.tables.service import approvals
@@ -38,7 +38,7 @@ class PullRow:
 
 def _fetch(db: Db, *conditions: ColumnElement[bool], **equal: object) -> list[PullRow]:
     query = select(pulls).where(*conditions).filter_by(**equal).order_by(pulls.c.looked)
-    return [PullRow(**row) for row in db.execute(query).mappings()]
+    return records(PullRow, db, query)
 
 
 def get(db: Db, repo: str, number: int, queue: str = "") -> PullRow | None:
@@ -52,7 +52,7 @@ def open_ones(db: Db, repo: str, **equal: str | int) -> list[PullRow]:
 
 def changed(db: Db, repo: str) -> list[PullRow]:
     query = select(pulls).where(pulls.c.repo == repo, text("changes > 0"))
-    return [PullRow(**row) for row in db.execute(query).mappings()]
+    return records(PullRow, db, query)
 
 
 def _is(row: PullRow) -> Sequence[ColumnElement[bool]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from rigci.orchestrator.store.database import Db
+from rigci.orchestrator.store.database import Db, records
 from rigci.orchestrator.store.tables.service import schedules
 
 
@@ -27,7 +27,7 @@ class ScheduleRow:
 
 def search(db: Db, **equal: str | int) -> list[ScheduleRow]:
     query = select(schedules).filter_by(**equal).order_by(*schedules.c["repo", "flow", "id"])
-    return [ScheduleRow(**row) for row in db.execute(query).mappings()]
+    return records(ScheduleRow, db, query)
 
 
 def add(db: Db, **values: Any) -> None:

@@ -11,7 +11,7 @@ from rigci.orchestrator.model.bisection import Bisection
 from rigci.orchestrator.model.records import Purpose, Run, Stage
 from rigci.orchestrator.model.triage import Experiment, Unavailable
 from rigci.orchestrator.store import runs as run_queries
-from rigci.orchestrator.store.database import Db, signal
+from rigci.orchestrator.store.database import Db, records, signal
 from rigci.orchestrator.store.tables.history import bisections, experiments, forewarnings, inquiries
 from rigci.orchestrator.store.tables.runs import attempts, jobs, needs, runs
 from rigci.orchestrator.store.tables.service import waivers
@@ -129,7 +129,7 @@ def open_on_device(db: Db, scope: str, serial: str) -> list[int]:
 
 
 def requests(db: Db, job_id: int) -> list[Request]:
-    return [Request(**row) for row in db.execute(_REQUESTS, {"job_id": job_id}).mappings()]
+    return records(Request, db, _REQUESTS, job_id=job_id)
 
 
 def add_request(db: Db, **values: Any) -> None:
@@ -169,7 +169,7 @@ def add_waiver(db: Db, repo: str, commit: str, actor: str, now: datetime) -> Non
 
 def _bisections(db: Db, query: Select[Any]) -> list[Bisection]:
     ordered = query.order_by(bisections.c.run_id, bisections.c.number)
-    return [Bisection(**row) for row in db.execute(ordered).mappings()]
+    return records(Bisection, db, ordered)
 
 
 def bisections_of(db: Db, run_id: int) -> list[Bisection]:
@@ -189,7 +189,7 @@ def find_bisection(
 
 
 def open_bisections(db: Db, scope: str) -> list[Bisection]:
-    return [Bisection(**row) for row in db.execute(_OPEN_BISECTIONS, {"scope": scope}).mappings()]
+    return records(Bisection, db, _OPEN_BISECTIONS, scope=scope)
 
 
 def ended_bisections(db: Db, repo: str, *, pull: int | None) -> list[Bisection]:
